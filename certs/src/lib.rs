@@ -1,0 +1,1 @@
+//! The `certs` part of tailkeeper.

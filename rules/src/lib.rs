@@ -1,0 +1,1 @@
+//! The `rules` part of tailkeeper.

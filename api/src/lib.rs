@@ -1,1 +1,16 @@
-//! The `api` part of tailkeeper.
+//! The `tailscale.com/v1alpha1` API, and the Services and Ingresses that the operator acts on.
+
+pub mod annotations;
+mod hostname;
+mod ingress;
+mod metadata;
+mod route;
+mod service;
+mod tag;
+
+pub use hostname::{Hostname, HostnameError};
+pub use ingress::*;
+pub use metadata::{Metadata, OurKeys};
+pub use route::{Route, RouteError};
+pub use service::*;
+pub use tag::{Tag, TagError};

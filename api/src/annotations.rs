@@ -1,0 +1,100 @@
+//! The `tailscale.com/` annotations, and the values that they hold.
+
+use crate::Metadata;
+
+pub const PREFIX: &str = "tailscale.com/";
+
+pub const EXPOSE: &str = "tailscale.com/expose";
+pub const HOSTNAME: &str = "tailscale.com/hostname";
+pub const TAGS: &str = "tailscale.com/tags";
+pub const TAILNET_IP: &str = "tailscale.com/tailnet-ip";
+/// The former name of [`TAILNET_IP`], which only standalone proxies read.
+pub const OLD_TAILNET_IP: &str = "tailscale.com/ts-tailnet-target-ip";
+pub const TAILNET_FQDN: &str = "tailscale.com/tailnet-fqdn";
+pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
+/// Also read as a label, which wins.
+pub const PROXY_CLASS: &str = "tailscale.com/proxy-class";
+pub const FUNNEL: &str = "tailscale.com/funnel";
+pub const FORWARD_CLUSTER_TRAFFIC: &str = "tailscale.com/experimental-forward-cluster-traffic-via-ingress";
+pub const HTTP_REDIRECT: &str = "tailscale.com/http-redirect";
+pub const HTTP_ENDPOINT: &str = "tailscale.com/http-endpoint";
+pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
+
+/// Every annotation that a user may set.
+pub const ALL: [&str; 13] = [
+    EXPOSE,
+    HOSTNAME,
+    TAGS,
+    TAILNET_IP,
+    OLD_TAILNET_IP,
+    TAILNET_FQDN,
+    PROXY_GROUP,
+    PROXY_CLASS,
+    FUNNEL,
+    FORWARD_CLUSTER_TRAFFIC,
+    HTTP_REDIRECT,
+    HTTP_ENDPOINT,
+    SHARE_ACME_ACCOUNT,
+];
+
+/// Kubernetes' deprecated way to choose an Ingress class. It selects nothing here.
+pub const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
+/// The label on everything that the operator creates.
+pub const MANAGED_LABEL: &str = "tailscale.com/managed";
+
+/// An annotation that turns something on with exactly one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub key: &'static str,
+    pub on: &'static str,
+    pub off: &'static str,
+}
+
+impl Switch {
+    pub const EXPOSE: Self = Self::boolean(EXPOSE);
+    pub const FUNNEL: Self = Self::boolean(FUNNEL);
+    pub const FORWARD_CLUSTER_TRAFFIC: Self = Self::boolean(FORWARD_CLUSTER_TRAFFIC);
+    pub const HTTP_REDIRECT: Self = Self::boolean(HTTP_REDIRECT);
+    pub const HTTP_ENDPOINT: Self = Self { key: HTTP_ENDPOINT, on: "enabled", off: "disabled" };
+    pub const SHARE_ACME_ACCOUNT: Self = Self::boolean(SHARE_ACME_ACCOUNT);
+
+    pub const ALL: [Self; 6] = [
+        Self::EXPOSE,
+        Self::FUNNEL,
+        Self::FORWARD_CLUSTER_TRAFFIC,
+        Self::HTTP_REDIRECT,
+        Self::HTTP_ENDPOINT,
+        Self::SHARE_ACME_ACCOUNT,
+    ];
+
+    const fn boolean(key: &'static str) -> Self {
+        Self { key, on: "true", off: "false" }
+    }
+}
+
+impl Metadata {
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.annotations.get(switch.key) == Some(switch.on)
+    }
+
+    /// Whether the operator created this object.
+    pub fn is_managed(&self) -> bool {
+        self.labels.get(MANAGED_LABEL) == Some("true")
+    }
+
+    /// The items of the tags annotation, trimmed but unchecked. `None` means the operator's default tags.
+    pub fn tags(&self) -> Option<Vec<&str>> {
+        Some(self.annotations.get(TAGS)?.split(',').map(str::trim).collect())
+    }
+
+    /// The ProxyClass of a standalone proxy: the label, else the annotation, else `default`. Empty opts out.
+    pub fn proxy_class<'a>(&'a self, default: Option<&'a str>) -> Option<&'a str> {
+        let named = self.labels.get(PROXY_CLASS).or_else(|| self.annotations.get(PROXY_CLASS));
+        named.or(default).filter(|name| !name.is_empty())
+    }
+
+    /// The ProxyGroup that the object names, unless the value is empty.
+    pub fn proxy_group(&self) -> Option<&str> {
+        self.annotations.non_empty(PROXY_GROUP)
+    }
+}

@@ -1,0 +1,81 @@
+//! Object metadata cut down to what rules and plans read, for the kinds that a cluster has thousands of.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+
+use crate::annotations::{INGRESS_CLASS, PREFIX};
+
+/// The metadata of a [`Service`](crate::Service) or an [`Ingress`](crate::Ingress). Absent text is empty.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub generate_name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub namespace: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: OurKeys,
+    #[serde(deserialize_with = "or_default")]
+    pub annotations: OurKeys,
+}
+
+/// The entries of a label or annotation map that concern the operator, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OurKeys(Box<[(String, String)]>);
+
+impl OurKeys {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+
+    pub fn non_empty(&self, key: &str) -> Option<&str> {
+        self.get(key).filter(|value| !value.is_empty())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+impl<'de> Deserialize<'de> for OurKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(OurKeysVisitor)
+    }
+}
+
+struct OurKeysVisitor;
+
+impl<'de> Visitor<'de> for OurKeysVisitor {
+    type Value = OurKeys;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<OurKeys, A::Error> {
+        let mut kept = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            if key.starts_with(PREFIX) || key.starts_with("tailkeeper.dev/") || key == INGRESS_CLASS {
+                kept.push((key, map.next_value::<Option<String>>()?.unwrap_or_default()));
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        kept.sort();
+        Ok(OurKeys(kept.into()))
+    }
+}
+
+/// Reads `null` as an absent field, as the API server does.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(field: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(field)?.unwrap_or_default())
+}

@@ -14,3 +14,10 @@ pub use metadata::{Metadata, OurKeys};
 pub use route::{Route, RouteError};
 pub use service::*;
 pub use tag::{Tag, TagError};
+
+mod crds;
+mod kinds;
+mod schema;
+
+pub use crds::{crds, crds_yaml};
+pub use kinds::*;

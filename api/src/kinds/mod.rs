@@ -1,0 +1,33 @@
+//! The custom resources, a file for each kind.
+//!
+//! Fields hold whatever the schema lets in, so that a wrong tag or route can be reported. Accessors apply the defaults.
+
+mod connector;
+mod dns_config;
+mod peer_relay;
+mod pod;
+mod proxy_class;
+mod proxy_group;
+mod proxy_group_policy;
+mod recorder;
+mod tailnet;
+
+pub use connector::*;
+pub use dns_config::*;
+pub use peer_relay::*;
+pub use pod::*;
+pub use proxy_class::*;
+pub use proxy_group::*;
+pub use proxy_group_policy::*;
+pub use recorder::*;
+pub use tailnet::*;
+
+/// An empty string means the same as an absent one throughout the API.
+fn non_empty(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|value| !value.is_empty())
+}
+
+/// Empty while the API server has yet to fill in a `generateName`.
+fn name_of(object: &impl kube::Resource) -> &str {
+    object.meta().name.as_deref().unwrap_or_default()
+}

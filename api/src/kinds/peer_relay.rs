@@ -1,0 +1,139 @@
+//! PeerRelay: relays for devices that cannot connect directly.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{name_of, non_empty};
+use crate::schema;
+
+/// The relays and their load balancers.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "tailscale.com", version = "v1alpha1", kind = "PeerRelay", plural = "peerrelays")]
+#[kube(shortname = "pr", status = "PeerRelayStatus", derive = "Default", derive = "PartialEq")]
+#[kube(doc = "Tailscale devices that relay traffic between peers that cannot connect directly. Each replica \
+    gets a UDP load balancer of its own.")]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Status",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "PeerRelayReady")].reason"#
+))]
+#[kube(printcolumn(name = "Endpoints", type_ = "string", json_path = ".status.endpoints[*].address"))]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = schema::cel(RULES))]
+pub struct PeerRelaySpec {
+    /// ACL tags of the devices. Defaults to the operator's proxy tags. The tailnet's policy grants use of relays by
+    /// tag.
+    #[schemars(inner(regex(pattern = schema::TAG)))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// Replica i is named `<hostnamePrefix>-<i>` on the tailnet. Defaults to the PeerRelay's name.
+    #[schemars(regex(pattern = schema::HOSTNAME_PREFIX))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname_prefix: Option<String>,
+    /// Number of relays.
+    #[schemars(range(min = 0), extend("default" = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// Name of the ProxyClass that shapes the Pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy_class: Option<String>,
+    /// Name of the Tailnet to join, if not the operator's own. Cannot be changed.
+    #[schemars(transform = schema::immutable_tailnet)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tailnet: Option<String>,
+    /// Changes to each replica's LoadBalancer Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<PeerRelayService>,
+    /// Settings for the AWS Load Balancer Controller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws: Option<PeerRelayAws>,
+}
+
+const RULES: &[schema::CelRule] = &[schema::CelRule {
+    id: "peerrelay-eip-count",
+    rule: "!has(self.aws) || self.replicas <= size(self.aws.elasticIPs)",
+    message: "each replica needs an Elastic IP of its own; add to aws.elasticIPs, or lower replicas",
+}];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerRelayService {
+    /// Annotations to add to each Service. Those that the operator needs for a public load balancer win.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerRelayAws {
+    /// Fixed public addresses. Entry i serves replica i, so list one at least for each replica.
+    #[schemars(length(min = 1), extend("x-kubernetes-list-type" = "atomic"))]
+    #[serde(rename = "elasticIPs")]
+    pub elastic_ips: Vec<ElasticIp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ElasticIp {
+    /// The Elastic IP's allocation, such as `eipalloc-0a1b2c3d`.
+    #[schemars(regex(pattern = r"^eipalloc-[0-9a-f]+$"))]
+    #[serde(rename = "allocationID")]
+    pub allocation_id: String,
+    /// The public subnet to put the load balancer in, such as `subnet-0a1b2c3d`.
+    #[schemars(regex(pattern = r"^subnet-[0-9a-f]+$"))]
+    #[serde(rename = "subnetID")]
+    pub subnet_id: String,
+}
+
+/// What the operator last saw of the relays.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerRelayStatus {
+    /// PeerRelayReady is true when every replica has a public address and a ready Pod.
+    #[schemars(transform = schema::conditions)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The public addresses at which peers reach the relays.
+    #[schemars(transform = schema::keyed_by(&["replica", "address"]))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<PeerRelayEndpoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerRelayEndpoint {
+    /// Ordinal of the replica behind this address.
+    pub replica: i32,
+    /// An address of the replica's load balancer.
+    pub address: String,
+    /// The UDP port.
+    pub port: i32,
+}
+
+impl PeerRelay {
+    pub const DEFAULT_REPLICAS: i32 = 1;
+
+    pub fn replicas(&self) -> i32 {
+        self.spec.replicas.unwrap_or(Self::DEFAULT_REPLICAS)
+    }
+
+    /// The Tailnet to join, or `None` for the operator's own.
+    pub fn tailnet(&self) -> Option<&str> {
+        non_empty(&self.spec.tailnet)
+    }
+
+    /// The ProxyClass that the spec names.
+    pub fn proxy_class(&self) -> Option<&str> {
+        non_empty(&self.spec.proxy_class)
+    }
+
+    /// What each replica's hostname starts with.
+    pub fn hostname_prefix(&self) -> &str {
+        non_empty(&self.spec.hostname_prefix).unwrap_or(name_of(self))
+    }
+}

@@ -125,3 +125,36 @@ fn allow_unnamed(reference: &mut JSONSchemaProps) {
     reference.x_kubernetes_map_type = Some("atomic".into());
     children(reference).for_each(|(_, name)| name.default = Some(JSON("".into())));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_fits_the_annotation_of_a_client_side_apply() {
+        for crd in crds() {
+            let size = serde_json::to_string(&crd).unwrap().len();
+            assert!(size < 200 * 1024, "{:?} takes {size} bytes of 256 KiB", crd.metadata.name);
+        }
+    }
+
+    #[test]
+    fn every_field_is_explained() {
+        fn check(path: &str, schema: &mut JSONSchemaProps) {
+            for (name, child) in children(schema) {
+                assert!(name.is_empty() || child.description.is_some(), "{path}.{name} has no description");
+                check(&format!("{path}.{name}"), child);
+            }
+        }
+        for mut crd in crds() {
+            let kind = crd.spec.names.kind.clone();
+            let parts = root_schemas(&mut crd).flat_map(children);
+            parts.for_each(|(name, part)| check(&format!("{kind}.{name}"), part));
+        }
+    }
+
+    #[test]
+    fn yaml_holds_the_same_definitions() {
+        assert_eq!(serde_saphyr::from_multiple::<CustomResourceDefinition>(&crds_yaml()).unwrap(), crds());
+    }
+}

@@ -31,3 +31,6 @@ fn non_empty(field: &Option<String>) -> Option<&str> {
 fn name_of(object: &impl kube::Resource) -> &str {
     object.meta().name.as_deref().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,1 +1,2 @@
 //! The tailkeeper operator.
+pub mod tailnet;

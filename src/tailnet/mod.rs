@@ -1,0 +1,16 @@
+//! The Tailscale API client: auth keys, devices and Tailscale Services of one tailnet.
+
+mod client;
+mod credentials;
+mod error;
+#[cfg(test)]
+mod tests;
+mod token;
+mod transport;
+mod types;
+
+pub use client::{Client, DEFAULT_BASE_URL};
+pub use credentials::{Credentials, DEFAULT_JWT_FILE, JwtSource};
+pub use error::{Error, ErrorKind};
+pub use transport::Observation;
+pub use types::{AuthKey, Device, DeviceId, KeyId, KeyInfo, MintedKey, Service, key_description};

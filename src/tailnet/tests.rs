@@ -1,0 +1,284 @@
+//! The client against a scripted server on loopback.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderMap, Method, StatusCode, Uri};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::transport::{MAX_WAIT, retry_after};
+use super::*;
+
+struct Seen {
+    line: String,
+    authorization: String,
+    body: String,
+}
+
+/// Grants numbered tokens, and answers other calls from a script and then with `{}`.
+#[derive(Default)]
+struct Script {
+    token_replies: VecDeque<Response>,
+    replies: VecDeque<Response>,
+    logins: Vec<Seen>,
+    calls: Vec<Seen>,
+}
+
+type Shared = Arc<Mutex<Script>>;
+
+async fn answer(State(script): State<Shared>, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
+    let authorization = headers.get("authorization").map(|v| v.to_str().unwrap().to_owned()).unwrap_or_default();
+    let seen = Seen { line: format!("{method} {uri}"), authorization, body };
+    let mut script = script.lock();
+    if uri.path().starts_with("/api/v2/oauth/") {
+        script.logins.push(seen);
+        let grant = json!({ "access_token": format!("bearer{}", script.logins.len()), "expires_in": 3600 });
+        script.token_replies.pop_front().unwrap_or_else(|| reply(200, grant))
+    } else {
+        script.calls.push(seen);
+        script.replies.pop_front().unwrap_or_else(|| reply(200, json!({})))
+    }
+}
+
+fn reply(status: u16, body: Value) -> Response {
+    (StatusCode::from_u16(status).unwrap(), body.to_string()).into_response()
+}
+
+fn with_header(status: u16, name: &'static str, value: &'static str) -> Response {
+    (StatusCode::from_u16(status).unwrap(), [(name, value)]).into_response()
+}
+
+fn oauth() -> Credentials {
+    Credentials::OAuth { client_id: "id".into(), client_secret: "hunter2\n".into() }
+}
+
+async fn serve_with(credentials: Credentials, replies: impl IntoIterator<Item = Response>) -> (Client, Shared) {
+    let script = Shared::new(Mutex::new(Script { replies: replies.into_iter().collect(), ..Script::default() }));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let app = axum::Router::new().fallback(answer).with_state(script.clone());
+    tokio::spawn(async { axum::serve(listener, app).await });
+    (Client::new(&url, credentials).unwrap(), script)
+}
+
+async fn serve(replies: impl IntoIterator<Item = Response>) -> (Client, Shared) {
+    serve_with(oauth(), replies).await
+}
+
+fn device() -> DeviceId {
+    DeviceId::parse("n1").unwrap()
+}
+
+#[tokio::test]
+async fn a_key_is_single_use_described_and_unprintable() {
+    let (client, script) = serve([reply(200, json!({ "id": "k1", "key": "tskey-auth-k1-s" }))]).await;
+    let minted = client.create_key(&["tag:k8s".into()], "web-0").await.unwrap();
+    assert_eq!((minted.id.as_str(), minted.key.expose()), ("k1", "tskey-auth-k1-s"));
+    assert!(!format!("{minted:?} {client:?} {:?}", oauth()).contains("tskey"));
+    let script = script.lock();
+    assert_eq!(script.logins[0].body, "grant_type=client_credentials&client_id=id&client_secret=hunter2");
+    assert_eq!(script.calls[0].line, "POST /api/v2/tailnet/-/keys");
+    let sent: Value = serde_json::from_str(&script.calls[0].body).unwrap();
+    let create = json!({ "reusable": false, "ephemeral": false, "tags": ["tag:k8s"], "preauthorized": true });
+    assert_eq!((&sent["capabilities"]["devices"]["create"], &sent["description"]), (&create, &json!("web-0")));
+}
+
+#[tokio::test]
+async fn key_creation_is_not_repeated_after_a_server_error() {
+    for failure in [reply(500, json!({})), with_header(503, "retry-after", "1")] {
+        let (client, script) = serve([failure]).await;
+        assert!(client.create_key(&[], "").await.unwrap_err().is_transient());
+        assert_eq!(script.lock().calls.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn concurrent_calls_share_one_login_and_one_refusal() {
+    let (client, script) = serve([]).await;
+    script.lock().token_replies.push_back(reply(401, json!({ "message": "bad secret hunter2" })));
+    for result in futures::future::join_all((0..8).map(|_| client.list_keys())).await {
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::CredentialsRefused);
+        assert!(error.to_string().contains("bad secret [redacted]"), "{error}");
+    }
+    futures::future::try_join_all((0..8).map(|_| client.list_keys())).await.unwrap();
+    assert_eq!(script.lock().logins.len(), 2);
+}
+
+#[tokio::test]
+async fn a_refused_token_is_replaced_once() {
+    let (client, script) = serve([401, 200, 401, 401].map(|status| reply(status, json!({})))).await;
+    client.list_keys().await.unwrap();
+    assert_eq!(client.list_keys().await.unwrap_err().kind(), ErrorKind::CredentialsRefused);
+    let used: Vec<String> = script.lock().calls.iter().map(|call| call.authorization.clone()).collect();
+    assert_eq!(used, [1, 2, 2, 3].map(|n| format!("Bearer bearer{n}")));
+}
+
+#[tokio::test]
+async fn each_exchange_uses_a_fresh_identity_token_before_the_old_grant_expires() {
+    let issued = Mutex::new(0);
+    let source: JwtSource = Box::new(move || {
+        *issued.lock() += 1;
+        Box::pin(std::future::ready(Ok(format!("jwt{}\n", issued.lock()))))
+    });
+    let (client, script) = serve_with(Credentials::JwtSource { client_id: "id".into(), source }, []).await;
+    client.list_keys().await.unwrap();
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(3550)).await;
+    tokio::time::resume();
+    client.list_keys().await.unwrap();
+    let logins: Vec<String> = script.lock().logins.iter().map(|seen| format!("{} {}", seen.line, seen.body)).collect();
+    assert_eq!(logins, [1, 2].map(|n| format!("POST /api/v2/oauth/token-exchange client_id=id&jwt=jwt{n}")));
+}
+
+#[tokio::test]
+async fn credential_files_are_checked_trimmed_and_reloaded() {
+    let folder = tempfile::tempdir().unwrap();
+    let (id, secret) = (folder.path().join("client_id"), folder.path().join("client_secret"));
+    let files = || Credentials::OAuthFiles { client_id_file: id.clone(), client_secret_file: secret.clone() };
+    assert!(files().check().unwrap_err().to_string().contains("client_id does not exist"));
+    std::fs::write(&id, "id\r\n").unwrap();
+    std::fs::write(&secret, "\n").unwrap();
+    assert!(files().check().unwrap_err().to_string().contains("client_secret is empty"));
+
+    let (client, script) = serve_with(files(), []).await;
+    for content in ["one\n", "one", "", "two"] {
+        std::fs::write(&secret, content).unwrap();
+        client.list_keys().await.unwrap();
+    }
+    let logins: Vec<String> = script.lock().logins.iter().map(|seen| seen.body.clone()).collect();
+    assert_eq!(logins, ["one", "two"].map(|s| format!("grant_type=client_credentials&client_id=id&client_secret={s}")));
+}
+
+#[tokio::test]
+async fn a_404_means_gone_whatever_its_body() {
+    let (client, _) = serve([(); 5].map(|()| (StatusCode::NOT_FOUND, "<html>").into_response())).await;
+    client.delete_device(&device()).await.unwrap();
+    client.delete_service("svc:web").await.unwrap();
+    client.revoke_key(&KeyId::parse("k1").unwrap()).await.unwrap();
+    assert_eq!(client.get_service("svc:web").await, Ok(None));
+    assert_eq!(client.list_devices().await.unwrap_err().kind(), ErrorKind::Other);
+}
+
+#[tokio::test]
+async fn failures_are_told_apart() {
+    let tags = "requested tags [tag:x] are invalid or not permitted";
+    let cases = [
+        (reply(400, json!({ "message": tags })), ErrorKind::TagNotPermitted, "[tag:x]"),
+        (reply(403, json!({ "message": "no" })), ErrorKind::ScopeMissing, "scope devices:core"),
+        (reply(502, json!({ "message": "trace 8f3a" })), ErrorKind::Transient, "failed with HTTP 502"),
+        (reply(501, json!({ "message": "not yours" })), ErrorKind::Other, "HTTP 501: not yours"),
+        (with_header(302, "location", "/elsewhere"), ErrorKind::Other, "redirects"),
+        (reply(400, json!({ "message": "a\n\u{1b}b tskey-x bearer1 REQ-7" })), ErrorKind::Other, "a b [redacted] [r"),
+        (reply(400, json!({ "message": "é".repeat(4000) })), ErrorKind::Other, "é…"),
+    ];
+    for (response, kind, words) in cases {
+        let (client, script) = serve([response]).await;
+        let error = client.set_device_tags(&device(), &["tag:x".into()]).await.unwrap_err();
+        let text = error.to_string();
+        assert_eq!((error.kind(), script.lock().calls.len()), (kind, 1), "{text}");
+        assert!(text.contains(words) && text.len() < 800 && !text.contains("8f3a") && !text.contains("REQ"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_short_pause_is_sat_out_and_a_long_one_holds_every_call() {
+    let replies =
+        [with_header(429, "retry-after", "0"), reply(200, json!({})), with_header(429, "retry-after", "9999")];
+    let (client, script) = serve(replies).await;
+    client.list_keys().await.unwrap();
+    let first = client.list_keys().await.unwrap_err();
+    let second = client.clone().list_keys().await.unwrap_err();
+    assert!(first.retry_after().is_some_and(|wait| wait <= MAX_WAIT && wait > MAX_WAIT / 2));
+    assert_eq!((first.to_string(), script.lock().calls.len()), (second.to_string(), 3));
+}
+
+#[test]
+fn retry_after_takes_seconds_or_a_date() {
+    let now = "2026-01-01T00:00:00Z".parse().unwrap();
+    let headers = ["7", "Thu, 01 Jan 2026 00:00:30 GMT", "Wed, 31 Dec 2025 00:00:00 GMT", "soon"];
+    assert_eq!(headers.map(|h| retry_after(h, now).map(|wait| wait.as_secs())), [Some(7), Some(30), Some(0), None]);
+}
+
+#[tokio::test]
+async fn a_silent_server_meets_the_deadline() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let record = seen.clone();
+    let mut client = Client::new(&format!("http://{}", listener.local_addr().unwrap()), oauth())
+        .unwrap()
+        .with_observer(move |observation| record.lock().push((observation.call, observation.status)));
+    client.transport.deadline = Duration::from_millis(50);
+    let error = client.list_keys().await.unwrap_err();
+    assert!(error.is_transient() && error.to_string().ends_with("no answer in time"), "{error}");
+    assert_eq!(*seen.lock(), [("token", None)]);
+}
+
+#[tokio::test]
+async fn a_service_keeps_fields_that_we_do_not_know() {
+    let stored = json!({ "name": "svc:web", "addrs": ["100.100.1.1"], "displayName": "Web", "tags": null });
+    let (client, script) = serve([reply(200, stored)]).await;
+    let mut service = client.get_service("svc:web").await.unwrap().unwrap();
+    service.ports = vec!["tcp:443".into()];
+    client.put_service(&service).await.unwrap();
+    let put = &script.lock().calls[1];
+    assert_eq!(put.line, "PUT /api/v2/tailnet/-/vip-services/svc:web");
+    let expected = json!({ "name": "svc:web", "addrs": ["100.100.1.1"], "displayName": "Web", "ports": ["tcp:443"] });
+    assert_eq!(serde_json::from_str::<Value>(&put.body).unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_name_stays_one_path_segment() {
+    let (client, script) = serve([]).await;
+    client.delete_service("svc:a/b?c#%").await.unwrap();
+    for name in ["", "..", ".\n."] {
+        assert!(client.delete_service(name).await.is_err());
+        assert_eq!(DeviceId::parse(name), None);
+    }
+    let lines: Vec<String> = script.lock().calls.iter().map(|call| call.line.clone()).collect();
+    assert_eq!(lines, ["DELETE /api/v2/tailnet/-/vip-services/svc:a%2Fb%3Fc%23%25"]);
+}
+
+#[tokio::test]
+async fn unset_times_and_null_lists_are_read() {
+    let keys = json!({ "keys": [{ "id": "k", "created": "2026-01-01T00:00:00Z", "revoked": "0001-01-01T00:00:00Z" }] });
+    let devices = json!({ "devices": [{ "nodeId": "n1", "created": "", "tags": null }] });
+    let (client, _) = serve([keys, devices, json!({ "vipServices": null })].map(|body| reply(200, body))).await;
+    let key = client.list_keys().await.unwrap().remove(0);
+    assert!(key.created.is_some() && key.revoked.is_none());
+    assert_eq!(client.list_devices().await.unwrap()[0].node_id, device());
+    assert_eq!(client.list_services().await, Ok(vec![]));
+}
+
+#[tokio::test]
+async fn https_is_unknown_without_the_scope() {
+    let (client, _) = serve([reply(200, json!({ "httpsEnabled": false })), reply(403, json!({}))]).await;
+    assert_eq!([client.https_enabled().await, client.https_enabled().await], [Ok(Some(false)), Ok(None)]);
+}
+
+#[tokio::test]
+async fn a_probe_puts_lasting_faults_before_passing_ones() {
+    let (client, _) = serve([500, 403, 403, 500, 200, 200].map(|status| reply(status, json!({})))).await;
+    let error = client.probe().await.unwrap_err();
+    assert_eq!((error.kind(), error.to_string().matches("scope").count()), (ErrorKind::ScopeMissing, 2));
+    assert_eq!(client.probe().await.unwrap_err().kind(), ErrorKind::Transient);
+    client.probe().await.unwrap();
+}
+
+#[test]
+fn a_base_url_is_checked_without_being_quoted() {
+    for url in ["", "localhost:80", "ftp://127.0.0.1", "http://me:hunter2@127.0.0.1", "http://127.0.0.1/?a"] {
+        assert!(!Client::new(url, oauth()).unwrap_err().to_string().contains("hunter2"));
+    }
+    assert_eq!(Client::new("http://127.0.0.1:1/base//", oauth()).unwrap().base_url(), "http://127.0.0.1:1/base");
+}
+
+#[test]
+fn long_descriptions_fit_and_stay_distinct() {
+    let [a, b] = ["a", "b"].map(|end| key_description(&format!("{}.{end}", "é".repeat(60))));
+    assert!(a != b && a.len() == 50 && key_description(&a) == a);
+}

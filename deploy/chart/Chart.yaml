@@ -1,0 +1,9 @@
+apiVersion: v2
+name: tailkeeper
+description: A Tailscale operator for Kubernetes with admission checks and status that explains itself
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# Webhook matchConditions are stable from 1.30.
+kubeVersion: ">=1.30.0-0"
+keywords: [tailscale, operator, admission]

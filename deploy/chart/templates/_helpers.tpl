@@ -1,0 +1,117 @@
+{{/* Non-empty in the full profile. */}}
+{{- define "tailkeeper.full" -}}
+{{- if eq .Values.profile "full" }}true{{ end -}}
+{{- end }}
+
+{{- define "tailkeeper.selector" -}}
+app.kubernetes.io/name: tailkeeper
+{{- end }}
+
+{{/* Name and labels of one of our own cluster-scoped objects. */}}
+{{- define "tailkeeper.clusterMetadata" -}}
+name: tailkeeper
+labels:
+  {{- include "tailkeeper.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "tailkeeper.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "tailkeeper.clusterMetadata" . }}
+{{- end }}
+
+{{- define "tailkeeper.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Values.serviceAccount.name | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "tailkeeper.pullSecrets" -}}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The name that an official release with these values gives to its state Secret, and before "-oauth". */}}
+{{- define "tailkeeper.officialName" -}}
+{{- $name := "operator" }}
+{{- with .Values.nameOverride }}
+{{- $name = ternary $.Release.Name (printf "%s-%s" $.Release.Name .) (contains . $.Release.Name) }}
+{{- end }}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* How the operator logs in: none, volume, identity or secret. */}}
+{{- define "tailkeeper.login" -}}
+{{- if not (include "tailkeeper.full" .) }}none
+{{- else if .Values.oauthSecretVolume }}volume
+{{- else if .Values.oauth.audience }}identity
+{{- else }}secret
+{{- end }}
+{{- end }}
+
+{{/* Takes the image's values and the tag to use when they name none. */}}
+{{- define "tailkeeper.image" -}}
+{{- $image := first . }}
+{{- $image.repo | default $image.repository }}
+{{- with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default (last .) }}{{ end }}
+{{- end }}
+
+{{- define "tailkeeper.bindHost" -}}
+{{- with .Values.operatorConfig.bindAddress }}{{ ternary (printf "[%s]" .) . (contains ":" .) }}{{ end }}
+{{- end }}
+
+{{- define "tailkeeper.resources" -}}
+[connectors, dnsconfigs, peerrelays, proxyclasses, proxygrouppolicies, proxygroups, recorders, tailnets]
+{{- end }}
+
+{{/* The same list, each with the given subresource. */}}
+{{- define "tailkeeper.subresources" -}}
+{{- range include "tailkeeper.resources" . | fromYamlArray }}
+- {{ . }}/{{ $ }}
+{{- end }}
+{{- end }}
+
+{{/* The operator's variables as JSON, with the literal values of extraEnv laid over them. */}}
+{{- define "tailkeeper.settings" -}}
+{{- $operator := .Values.operatorConfig }}
+{{- $proxy := .Values.proxyConfig }}
+{{- $env := dict
+  "OPERATOR_DEFAULT_LOAD_BALANCER" (toString $operator.defaultLoadBalancer)
+  "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
+  "OPERATOR_LOGGING" $operator.logging
+  "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
+  "PROXY_TAGS" $proxy.defaultTags
+  "TAILKEEPER_ADMISSION_MODE" .Values.webhook.mode
+  "TAILKEEPER_DISABLE_RULES" (join "," .Values.webhook.disabledRules)
+  "TAILKEEPER_DRAIN_SECONDS" (toString (int $operator.drainSeconds))
+  "TAILKEEPER_LOG_FORMAT" $operator.logFormat
+}}
+{{- if include "tailkeeper.full" . }}
+{{- $env = merge $env (dict
+  "K8S_PROXY_IMAGE" $proxy.kubeAPIServerImage
+  "OPERATOR_LOGIN_SERVER" .Values.loginServer
+  "OPERATOR_SECRET" (include "tailkeeper.officialName" .)
+  "OPERATOR_SHARED_ACME_ACCOUNT_KEY" (toString $operator.sharedACMEAccountKey)
+  "PROXY_FIREWALL_MODE" $proxy.firewallMode
+  "PROXY_IMAGE" (include "tailkeeper.image" (list $proxy.image $proxy.version))
+  "PROXY_PRIORITY_CLASS_NAME" $proxy.priorityClassName
+  "TAILKEEPER_DISRUPTION_BUDGETS" (toString $proxy.disruptionBudgets)
+  "TAILKEEPER_RECORDER_IMAGE" ($proxy.recorderImage | default (printf "tailscale/tsrecorder:%s" $proxy.version))
+) }}
+{{- end }}
+{{- $login := include "tailkeeper.login" . }}
+{{- if eq $login "identity" }}
+{{- $_ := set $env "CLIENT_ID" .Values.oauth.clientId }}
+{{- else if ne $login "none" }}
+{{- $env = merge $env (dict "CLIENT_ID_FILE" "/oauth/client_id" "CLIENT_SECRET_FILE" "/oauth/client_secret") }}
+{{- end }}
+{{- if .Values.webhook.tls.secretName }}
+{{- $env = merge $env (dict "TAILKEEPER_TLS_CERT_FILE" "/tls/tls.crt" "TAILKEEPER_TLS_KEY_FILE" "/tls/tls.key") }}
+{{- end }}
+{{- range $operator.extraEnv }}
+{{- if hasKey . "value" }}{{ $_ := set $env .name .value }}{{ end }}
+{{- end }}
+{{- toJson $env }}
+{{- end }}

@@ -1,0 +1,24 @@
+{{- /* Mistakes that span several values, which the schema cannot word. Renders nothing. */ -}}
+{{- $oauth := .Values.oauth }}
+{{- $login := include "tailkeeper.login" . }}
+{{- if and (include "tailkeeper.full" .) (ne (toString .Values.apiServerProxyConfig.mode) "false") }}
+{{- fail "apiServerProxyConfig.mode: tailkeeper has no in-process API server proxy. Set it to \"false\" and create a ProxyGroup of type kube-apiserver, with apiServerProxyConfig.allowImpersonation=true for auth mode." }}
+{{- end }}
+{{- if and (eq $login "identity") (not $oauth.clientId) }}
+{{- fail "oauth.clientId: workload identity (oauth.audience) needs the client ID of the federated identity." }}
+{{- end }}
+{{- if and (eq $login "secret") (ne (empty $oauth.clientId) (empty $oauth.clientSecret)) }}
+{{- fail "oauth.clientId and oauth.clientSecret: set both, or neither and create the Secret yourself." }}
+{{- end }}
+{{- if and .Values.operatorConfig.hostNetwork (eq (int .Values.webhook.port) 10250) }}
+{{- fail "webhook.port: on the host's network 10250 belongs to the kubelet. Choose a free port, such as 9443." }}
+{{- end }}
+{{- if eq (int .Values.webhook.port) (int .Values.operatorConfig.healthPort) }}
+{{- fail "webhook.port and operatorConfig.healthPort must differ." }}
+{{- end }}
+{{- if and .Values.webhook.tls.caBundle (not .Values.webhook.tls.secretName) }}
+{{- fail "webhook.tls.caBundle: set webhook.tls.secretName too, or leave both empty to let tailkeeper run its own CA." }}
+{{- end }}
+{{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "nameserver") }}
+{{- fail "serviceAccount.name: the proxies use this account. Choose another, such as tailkeeper or operator." }}
+{{- end }}

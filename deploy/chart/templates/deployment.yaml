@@ -1,0 +1,173 @@
+{{- $operator := .Values.operatorConfig -}}
+{{- $login := include "tailkeeper.login" . -}}
+{{- $host := include "tailkeeper.bindHost" . -}}
+{{- $tls := .Values.webhook.tls.secretName -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tailkeeper.metadata" . | nindent 2 }}
+  {{- with merge (dict) ($operator.annotations | default dict) (.Values.annotations | default dict) }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      {{- /* On the host's network, a new Pod may need the ports of the one that it replaces. */}}
+      maxSurge: {{ ternary 0 1 $operator.hostNetwork }}
+      maxUnavailable: {{ ternary 1 0 $operator.hostNetwork }}
+  selector:
+    matchLabels:
+      {{- include "tailkeeper.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "tailkeeper.selector" . | fromYaml) ($operator.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $operator.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ .Values.serviceAccount.name | quote }}
+      # Else Kubernetes would set TAILKEEPER_* variables of its own, after the Service.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add $operator.drainSeconds 25 }}
+      {{- if $operator.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- range $field, $value := dict
+        "affinity" $operator.affinity
+        "imagePullSecrets" .Values.imagePullSecrets
+        "nodeSelector" $operator.nodeSelector
+        "priorityClassName" $operator.priorityClassName
+        "securityContext" $operator.podSecurityContext
+        "tolerations" $operator.tolerations
+      }}
+      {{- with $value }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- with $operator.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "tailkeeper.selector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - name: tailkeeper
+          image: {{ include "tailkeeper.image" (list $operator.image .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ $operator.image.pullPolicy }}
+          args:
+            - run
+            - --components={{ if include "tailkeeper.full" . }}webhook,aggregator,reconciler{{ else }}webhook{{ end }}
+            - --webhook-addr={{ $host }}:{{ int .Values.webhook.port }}
+            - --health-addr={{ $host }}:{{ int $operator.healthPort }}
+          env:
+            {{- $extra := list }}
+            {{- range $operator.extraEnv }}{{ $extra = append $extra .name }}{{ end }}
+            {{- range $name, $path := dict
+              "OPERATOR_NAMESPACE" "metadata.namespace"
+              "OPERATOR_SERVICE_ACCOUNT_NAME" "spec.serviceAccountName"
+              "POD_NAME" "metadata.name"
+            }}
+            {{- if not (has $name $extra) }}
+            - name: {{ $name }}
+              valueFrom:
+                fieldRef:
+                  fieldPath: {{ $path }}
+            {{- end }}
+            {{- end }}
+            {{- range $name, $value := include "tailkeeper.settings" . | fromJson }}
+            {{- if and $value (not (has $name $extra)) }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- with $operator.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: {{ int .Values.webhook.port }}
+            - name: health
+              containerPort: {{ int $operator.healthPort }}
+          # The first list of a large cluster can take minutes.
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with $operator.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with $operator.securityContext }}
+          securityContext:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- if or $tls (ne $login "none") }}
+          volumeMounts:
+            {{- if ne $login "none" }}
+            - name: credentials
+              mountPath: {{ ternary "/var/run/secrets/tailscale/serviceaccount" "/oauth" (eq $login "identity") }}
+              readOnly: true
+            {{- end }}
+            {{- if $tls }}
+            - name: tls
+              mountPath: /tls
+              readOnly: true
+            {{- end }}
+      volumes:
+        {{- if eq $login "volume" }}
+        - name: credentials
+          {{- toYaml .Values.oauthSecretVolume | nindent 10 }}
+        {{- else if eq $login "identity" }}
+        - name: credentials
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: {{ .Values.oauth.audience | quote }}
+                  expirationSeconds: 3600
+                  path: token
+        {{- else if eq $login "secret" }}
+        - name: credentials
+          secret:
+            secretName: {{ include "tailkeeper.officialName" . }}-oauth
+        {{- end }}
+        {{- if $tls }}
+        - name: tls
+          secret:
+            secretName: {{ quote $tls }}
+        {{- end }}
+      {{- end }}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "tailkeeper.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tailkeeper.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,111 @@
+{{- define "tailkeeper.configurationMetadata" -}}
+{{ include "tailkeeper.clusterMetadata" . }}
+{{- with .Values.webhook.annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- /* Takes the root and the path to call. */}}
+{{- define "tailkeeper.call" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: {{ $root.Values.webhook.failurePolicy }}
+timeoutSeconds: {{ int $root.Values.webhook.timeoutSeconds }}
+clientConfig:
+  service:
+    name: tailkeeper
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+  {{- with $root.Values.webhook.tls.caBundle }}
+  caBundle: {{ b64enc . }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes the root and a CEL test of o. Matches when the old or the new object is ours and is no child of ours. */}}
+{{- define "tailkeeper.ours" -}}
+{{- $root := first . -}}
+{{- with $root.Values.webhook.namespaceSelector -}}
+namespaceSelector:
+  {{- toYaml . | nindent 2 }}
+{{ end -}}
+matchConditions:
+  - name: not-a-child-of-the-operator
+    expression: >-
+      request.namespace != '{{ $root.Release.Namespace }}' ||
+      object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
+  - name: uses-tailscale
+    expression: >-
+      [object, oldObject].exists(o, o != null && (
+      {{- last . | nindent 6 }}))
+{{- end }}
+
+{{- $settings := include "tailkeeper.settings" . | fromJson }}
+{{- $class := toJson $settings.OPERATOR_INGRESS_CLASS_NAME }}
+{{- $marked := list
+  "o.metadata.?annotations.orValue({}).exists(key, key.startsWith('tailscale.com/'))"
+  "o.metadata.?labels.orValue({}).exists(key, key.startsWith('tailscale.com/'))"
+}}
+{{- $ingress := concat $marked (list
+  (printf "o.?spec.?ingressClassName.orValue('') == %s" $class)
+  (printf "o.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue('') == %s" $class)
+) }}
+{{- $service := append $marked "o.?spec.?loadBalancerClass.orValue('') == 'tailscale'" }}
+{{- if eq $settings.OPERATOR_DEFAULT_LOAD_BALANCER "true" }}
+{{- $service = append $service "(o.?spec.?type.orValue('') == 'LoadBalancer' && !has(o.spec.loadBalancerClass))" }}
+{{- end }}
+{{- $egress := list }}
+{{- range list "tailnet-ip" "tailnet-fqdn" "ts-tailnet-target-ip" }}
+{{- $egress = append $egress (printf "o.metadata.?annotations[?'tailscale.com/%s'].hasValue()" .) }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "tailkeeper.configurationMetadata" . | nindent 2 }}
+webhooks:
+  - name: resources.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [tailscale.com]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: {{ include "tailkeeper.resources" . }}
+  - name: ingresses.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingresses]
+    {{- include "tailkeeper.ours" (list . (join " ||\n" $ingress)) | nindent 4 }}
+  - name: services.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services]
+    {{- include "tailkeeper.ours" (list . (join " ||\n" $service)) | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "tailkeeper.configurationMetadata" . | nindent 2 }}
+webhooks:
+  - name: defaults.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/mutate") | nindent 4 }}
+    rules:
+      - apiGroups: [tailscale.com]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [connectors, dnsconfigs, proxygroups, recorders]
+  - name: egress-services.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/mutate") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [services]
+    {{- include "tailkeeper.ours" (list . (join " ||\n" $egress)) | nindent 4 }}

@@ -1,0 +1,153 @@
+# Values of the official tailscale-operator chart keep their names and meaning.
+
+# full: webhook, status aggregator and reconciler.
+# webhook-only: admission checks beside the official operator, with no Tailscale credentials.
+profile: full
+
+replicas: 2
+
+oauth:
+  # With clientSecret, the chart creates the Secret operator-oauth. Leave both empty to create it yourself.
+  clientId: ""
+  clientSecret: ""
+  # With clientId, selects workload identity federation in place of a secret.
+  audience: ""
+# Any volume source that holds the files client_id and client_secret. Wins over oauth.
+oauthSecretVolume: {}
+# The control server, if it is not Tailscale's own.
+loginServer: ""
+
+# Only name the Secrets <name>-oauth and <name> (the official operator's state), as in the official chart.
+nameOverride: ""
+fullnameOverride: ""
+
+# The CRDs stay when the release is uninstalled. The webhook-only profile never installs them.
+installCRDs: true
+
+serviceAccount:
+  # The subject of workload identity tokens. Use "operator" to keep a trust rule made for the official operator.
+  name: tailkeeper
+
+imagePullSecrets: []
+
+operatorConfig:
+  image:
+    # No image is published: build deploy/Dockerfile, push it, and name it here.
+    repository: tailkeeper
+    # Defaults to the chart's appVersion.
+    tag: ""
+    # Wins over tag.
+    digest: ""
+    pullPolicy: IfNotPresent
+  # info, debug or dev.
+  logging: info
+  # text or json.
+  logFormat: text
+  # The address that both listeners bind. Use "::" in an IPv6 cluster.
+  bindAddress: 0.0.0.0
+  # Serves /healthz, /readyz and /metrics.
+  healthPort: 8081
+  # For clusters whose API server cannot reach Pod addresses. Needs another webhook.port.
+  hostNetwork: false
+  # How long a stopping replica goes on admitting while the Service forgets it.
+  drainSeconds: 5
+  # Serve LoadBalancer Services that name no class.
+  defaultLoadBalancer: false
+  sharedACMEAccountKey: false
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  # Empty spreads replicas over nodes and zones where it can.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  annotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  serviceAccountAnnotations: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile:
+      type: RuntimeDefault
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+  # An entry replaces the chart's variable of the same name.
+  extraEnv: []
+
+ingressClass:
+  name: tailscale
+  enabled: true
+
+proxyConfig:
+  image:
+    repository: tailscale/tailscale
+    # Defaults to the Tailscale version below. When taking over, keep the image that your proxies run.
+    tag: ""
+    digest: ""
+  # The version of the proxy and Recorder images, unless they name their own.
+  version: v1.102.3
+  # Whole image references. Empty means tailscale/k8s-proxy:latest and tailscale/tsrecorder:<version>.
+  kubeAPIServerImage: ""
+  recorderImage: ""
+  # Comma-separated.
+  defaultTags: tag:k8s
+  # auto, iptables or nftables.
+  firewallMode: auto
+  defaultProxyClass: ""
+  priorityClassName: ""
+  # A PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas.
+  disruptionBudgets: true
+
+apiServerProxyConfig:
+  # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.
+  allowImpersonation: "false"
+  # Must stay "false": use a ProxyGroup of type kube-apiserver.
+  mode: "false"
+
+webhook:
+  # Private GKE clusters let the API server reach 10250 with no firewall rule.
+  port: 10250
+  # enforce, or warn to turn every denial into a warning.
+  mode: enforce
+  # Rule ids to switch off.
+  disabledRules: []
+  # Ignore admits while the webhook is down. Fail refuses changes to Tailscale objects until it is back.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  # Limits the namespaces whose Ingresses and Services are checked.
+  namespaceSelector: {}
+  # For both webhook configurations, such as cert-manager.io/inject-ca-from.
+  annotations: {}
+  tls:
+    # A kubernetes.io/tls Secret to serve. Empty lets tailkeeper run its own CA.
+    secretName: ""
+    # The PEM of that certificate's CA, unless something else injects it.
+    caBundle: ""
+
+# For tailkeeper's own Pods, when there are two or more.
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port. Empty allows any, as the API server's address differs from cluster to cluster.
+  webhookFrom: []
+  metricsFrom: []
+  # Egress rules. Empty leaves egress open.
+  egress: []
+
+# Both need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -158,26 +158,25 @@ impl Ingress {
         self.metadata.proxy_group().is_none() && self.metadata.is_on(switch)
     }
 
-    /// Whether a rule is served. A standalone proxy matches its host with the TLS host, and a ProxyGroup with
-    /// `<hostname>.<tailnet_domain>`; where that domain is not known, any domain passes.
-    pub fn keeps(&self, rule: &IngressRule, tailnet_domain: Option<&str>) -> bool {
-        if rule.host.is_empty() {
-            return true;
-        }
-        if self.metadata.proxy_group().is_none() {
-            return self.tls_host() == Some(&rule.host);
-        }
-        rule.host.split_once('.').is_some_and(|(label, domain)| {
-            label.eq_ignore_ascii_case(&self.hostname()) && tailnet_domain.is_none_or(|known| known == domain)
-        })
+    /// The rules that are served, with their indexes. A standalone proxy matches a rule's host with the TLS host,
+    /// and a ProxyGroup with `<hostname>.<tailnet_domain>`; where that domain is not known, any domain passes.
+    pub fn kept_rules(&self, tailnet_domain: Option<&str>) -> Vec<(usize, &IngressRule)> {
+        let name_on_group = self.metadata.proxy_group().map(|_| self.hostname());
+        let matches = |host: &str| match &name_on_group {
+            None => self.tls_host() == Some(host),
+            Some(name) => host.split_once('.').is_some_and(|(label, domain)| {
+                label.eq_ignore_ascii_case(name) && tailnet_domain.is_none_or(|known| known == domain)
+            }),
+        };
+        self.spec.rules.iter().enumerate().filter(|(_, rule)| rule.host.is_empty() || matches(&rule.host)).collect()
     }
 
-    /// The default backend, then the paths of the rules that it [keeps](Self::keeps), in order.
+    /// The default backend, then the paths of the [kept rules](Self::kept_rules), in order.
     pub fn kept_paths(&self, tailnet_domain: Option<&str>) -> Vec<KeptPath<'_>> {
         let default = self.spec.default_backend.iter();
         let mut kept: Vec<_> =
             default.map(|backend| KeptPath { mount: "/", backend, path_type: None, position: None }).collect();
-        for (i, rule) in self.spec.rules.iter().enumerate().filter(|(_, rule)| self.keeps(rule, tailnet_domain)) {
+        for (i, rule) in self.kept_rules(tailnet_domain) {
             kept.extend(rule.http.iter().flat_map(|http| &http.paths).enumerate().map(|(j, path)| KeptPath {
                 mount: if path.path.is_empty() { "/" } else { &path.path },
                 backend: &path.backend,

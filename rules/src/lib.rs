@@ -1,1 +1,31 @@
-//! The `rules` part of tailkeeper.
+//! Validation and defaults, as pure functions of an object, its old version and a [`Lookup`].
+//!
+//! The webhook, the reconciler and `check` all call [`validate`], so an object gets the same words everywhere.
+
+mod catalogue;
+mod checks;
+mod claim;
+mod defaults;
+mod field;
+mod finding;
+mod lookup;
+mod resource;
+mod rule;
+mod settings;
+mod validate;
+mod world;
+
+pub use catalogue::RuleId;
+pub use claim::{Claim, claims};
+pub use defaults::defaults;
+pub use field::{FieldPath, Segment};
+pub use finding::{Finding, Verdict};
+pub use lookup::{AccountFacts, Fact, Lookup, Owner, SecretFacts};
+pub use resource::{DecodeError, Kind, Resource};
+pub use rule::UnknownRule;
+pub use settings::Settings;
+pub use validate::validate;
+pub use world::World;
+
+/// The most replicas that an object may ask for, unless `replicas-limit` is switched off.
+pub const MAX_REPLICAS: i32 = 100;

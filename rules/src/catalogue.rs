@@ -1,0 +1,418 @@
+//! Every rule: its id, verdict, reason and remedy. `docs/rules.md` is generated from this table.
+
+use crate::{Verdict, rule::catalogue};
+
+catalogue! {
+    "Several kinds" {
+        SchemaConstraint = "schema-constraint", Deny,
+            on "every custom resource",
+            why "A field breaks its type, pattern, enum or bound, or a required one is absent. The CRD enforces this \
+             too.",
+            fix "correct the value; kubectl explain describes the field";
+        ReplicasLimit = "replicas-limit", Deny,
+            on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder",
+            why "Over 100 replicas is most likely a typo, and each replica mints an auth key and joins the tailnet.",
+            fix "lower replicas, or switch this rule off if you mean it";
+        TailnetImmutable = "tailnet-immutable", Deny,
+            on "Connector, PeerRelay, ProxyGroup, Recorder",
+            why "Devices cannot move from one tailnet to another. The CRD enforces this too.",
+            fix "restore the value, or delete the object and create it anew";
+        UpdateNotApplied = "update-not-applied", Warn,
+            on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder, standalone Ingress and Service",
+            why "Some fields are read only at creation: tags, an added or removed tailnet, a nameserver's cluster IP \
+             and a Recorder's Pod labels.",
+            fix "delete the object and create it anew to apply the change";
+        ReferenceInvalid = "reference-invalid", Deny,
+            on "every kind that names another object",
+            why "No ProxyClass, ProxyGroup, Tailnet, Secret or ServiceAccount can have such a name.",
+            fix "give the bare name, in lower-case letters, digits, dashes and dots";
+        TailnetMissing = "tailnet-missing", Warn,
+            on "Connector, PeerRelay, ProxyGroup, Recorder",
+            why "Nothing starts until the Tailnet exists.",
+            fix "create the Tailnet, or correct the name";
+        ProxyClassMissing = "proxyclass-missing", Warn,
+            on "Connector, PeerRelay, ProxyGroup, standalone Ingress and Service",
+            why "Nothing starts until the ProxyClass exists.",
+            fix "create the ProxyClass, or correct the name";
+        ProxyClassPartlyIgnored = "proxyclass-partly-ignored", Warn,
+            on "Connector, PeerRelay, standalone Ingress and Service",
+            why "Only ProxyGroups get static endpoints. Egress proxies, PeerRelays and Ingresses that forward \
+             cluster traffic get no metrics. PeerRelays accept no routes.",
+            fix "use a ProxyClass without that setting";
+        SecretMissing = "secret-missing", Warn,
+            on "Recorder, Tailnet",
+            why "The credentials are read from a Secret in the operator's namespace, and it is not there.",
+            fix "create the Secret in the operator's namespace, or correct the name";
+        NameTooLong = "name-too-long", Deny,
+            on "Connector, DNSConfig, Ingress, PeerRelay, ProxyGroup, Recorder",
+            why "The name goes into labels and volume names of 63 characters. The most is 63 for a Connector, \
+             DNSConfig or Ingress, 61 for a Recorder or kube-apiserver group, 51 for a PeerRelay, 49 for an \
+             egress group and 48 for an ingress group.",
+            fix "choose a shorter name";
+        NameRevisionLength = "name-revision-length", Warn,
+            on "PeerRelay, ProxyGroup, Recorder",
+            why "A Pod label holds the StatefulSet's name, a dash and a hash of up to 10 characters. With a name of \
+             53 to 61 characters, Pods start only when the hash is short.",
+            fix "choose a shorter name";
+        NameDot = "name-dot", Deny,
+            on "Connector, PeerRelay, ProxyGroup, Recorder, standalone Ingress",
+            why "StatefulSets and Services are named after the object, and their names cannot hold a dot. Of a \
+             Connector's or Ingress's name, only the first 43 characters count.",
+            fix "use dashes in place of dots";
+        NameTakesOver = "name-takes-over", Warn,
+            on "ProxyGroup, Recorder",
+            why "The object's Role and RoleBinding take its name. `operator` and `proxies` belong to the \
+             installation, and a ProxyGroup and a Recorder cannot share one.",
+            fix "choose another name";
+        LabelSyntax = "label-syntax", Deny,
+            on "DNSConfig, ProxyClass, Recorder",
+            why "The API server would refuse the object that carries this label or selector.",
+            fix "use up to 63 letters, digits, dashes, underscores and dots, with a letter or digit at each end; a \
+             key may start with a domain and a slash";
+        AnnotationSyntax = "annotation-syntax", Deny,
+            on "PeerRelay, ProxyClass, Recorder",
+            why "The API server would refuse the object that carries these annotations: a key is malformed, or they \
+             exceed 256 KiB.",
+            fix "write the key as name or domain/name, where name is up to 63 letters, digits, dashes, underscores \
+             and dots";
+        ImageSyntax = "image-syntax", Deny,
+            on "DNSConfig, ProxyClass, Recorder",
+            why "No node can pull an image by this reference.",
+            fix "write it as registry/path:tag, with no URL scheme and a lower-case path";
+        PodSpecInvalid = "pod-spec-invalid", Deny,
+            on "DNSConfig, ProxyClass, Recorder",
+            why "The API server would refuse the Pod: dnsPolicy None without nameservers, a request above its limit, \
+             or an Exists toleration with a value.",
+            fix "correct the Pod setting";
+        ValueOverridden = "value-overridden", Warn,
+            on "PeerRelay, ProxyClass, Recorder",
+            why "The operator sets this label, variable or load balancer annotation itself, or drops it (resource \
+             claims).",
+            fix "remove it";
+        DeviceHostnameInvalid = "device-hostname-invalid", Warn,
+            on "Connector, PeerRelay, ProxyGroup, standalone Ingress",
+            why "A device would ask for a hostname that is not a DNS label, and the control server decides what \
+             becomes of it.",
+            fix "choose a hostname of up to 63 letters, digits and inner dashes";
+        DeviceHostnameDuplicate = "device-hostname-duplicate", Warn,
+            on "Connector, standalone Ingress and Service",
+            why "When two devices on a tailnet ask for one hostname, the later gets a numbered suffix.",
+            fix "choose another hostname";
+        HaHostnameDuplicate = "ha-hostname-duplicate", Warn,
+            on "Ingress and Service on a group, kube-apiserver ProxyGroup",
+            why "Only one object can hold a Tailscale Service, or the `<namespace>-<name>` entry in an egress \
+             group's config.",
+            fix "choose another hostname, or remove the other object";
+    }
+    "Annotations" {
+        TagsInvalid = "tags-invalid", Deny,
+            on "Ingress, Service",
+            why "The Tailscale API refuses a malformed or empty tag.",
+            fix "write each item as tag:name, where name is a letter and then letters, digits or dashes";
+        TagsWhitespace = "tags-whitespace", Warn,
+            on "Ingress, Service",
+            why "tailkeeper trims the spaces, but the official operator sends them along and is refused.",
+            fix "remove the spaces";
+        AnnotationValue = "annotation-value", Warn,
+            on "Ingress, ProxyGroup, Service",
+            why "A switch is on for exactly one value. Anything else turns it off.",
+            fix "use the exact value, in lower case";
+        AnnotationIgnored = "annotation-ignored", Warn,
+            on "Ingress, ProxyGroup, Service",
+            why "This annotation is not read on such an object. A Service with `tailscale.com/expose: \"false\"` is \
+             exempt.",
+            fix "remove it";
+        AnnotationUnknown = "annotation-unknown", Warn,
+            on "Ingress, ProxyGroup, Service",
+            why "No such `tailscale.com/` annotation exists. The message suggests the nearest one.",
+            fix "correct the key, or remove it";
+        ProxyClassLabelWins = "proxyclass-label-wins", Warn,
+            on "standalone Ingress and Service",
+            why "The proxy-class label and annotation differ, and only the label is read.",
+            fix "remove one of the two";
+        ProxyGroupMissing = "proxygroup-missing", Warn,
+            on "Ingress and Service on a group",
+            why "Nothing is served until the ProxyGroup exists.",
+            fix "create the ProxyGroup, or correct the name";
+        ProxyGroupWrongType = "proxygroup-wrong-type", Deny,
+            on "Ingress and Service on a group",
+            why "Ingresses and exposed Services need an ingress group, and egress Services an egress group. A \
+             group's type never changes.",
+            fix "name a ProxyGroup of the right type";
+        ProxyGroupNotAllowed = "proxygroup-not-allowed", Deny,
+            on "any Ingress or Service",
+            why "Once a namespace has a ProxyGroupPolicy, it may use only the groups that its policies list.",
+            fix "name a group that a policy lists";
+    }
+    "Ingress" {
+        IngressClassAnnotation = "ingress-class-annotation", Warn,
+            on "any Ingress",
+            why "The `kubernetes.io/ingress.class` annotation is not read, so the operator passes this Ingress by.",
+            fix "set spec.ingressClassName";
+        IngressTlsSingleHost = "ingress-tls-single-host", Deny,
+            on "Ingress on a group",
+            why "An Ingress on a ProxyGroup is one Tailscale Service with one name.",
+            fix "keep one entry with one host, and give each other host an Ingress of its own";
+        IngressTlsExtraIgnored = "ingress-tls-extra-ignored", Warn,
+            on "standalone Ingress",
+            why "A proxy has one name, which comes from the first TLS host.",
+            fix "give each other host an Ingress of its own";
+        IngressTlsSecretIgnored = "ingress-tls-secret-ignored", Warn,
+            on "Ingress",
+            why "Proxies get their own certificate for their ts.net name.",
+            fix "remove secretName";
+        IngressTlsDomainIgnored = "ingress-tls-domain-ignored", Warn,
+            on "Ingress",
+            why "Only the host's first label is used. The domain is always the tailnet's.",
+            fix "give the first label alone";
+        IngressHostnameInvalid = "ingress-hostname-invalid", Deny,
+            on "Ingress on a group",
+            why "A Tailscale Service's name must be one DNS label.",
+            fix "set spec.tls[0].hosts[0] to up to 63 letters, digits and inner dashes";
+        IngressNoBackend = "ingress-no-backend", Deny,
+            on "Ingress",
+            why "Neither the default backend nor a served rule leads to a Service.",
+            fix "add a Service backend";
+        IngressRuleHostIgnored = "ingress-rule-host-ignored", Warn,
+            on "Ingress",
+            why "A rule with a host is served only if that is the TLS host (standalone) or the full ts.net name (on \
+             a group).",
+            fix "remove the host";
+        IngressRuleNoHttp = "ingress-rule-no-http", Deny,
+            on "Ingress",
+            why "A served rule has no paths. It does nothing, and it crashes the official operator.",
+            fix "add http.paths, or remove the rule";
+        IngressResourceBackend = "ingress-resource-backend", Warn,
+            on "Ingress",
+            why "Proxies forward to Services only, so a resource backend is skipped.",
+            fix "use a service backend";
+        IngressPathExact = "ingress-path-exact", Warn,
+            on "Ingress",
+            why "Proxies match every path as a prefix.",
+            fix "use pathType Prefix";
+        IngressPathPattern = "ingress-path-pattern", Warn,
+            on "Ingress",
+            why "Proxies know no wildcards or regular expressions, so `*`, `(` and `$` match themselves.",
+            fix "give a plain prefix";
+        IngressPathDuplicate = "ingress-path-duplicate", Warn,
+            on "Ingress",
+            why "Of two equal paths, the later wins. An empty path and the default backend count as `/`.",
+            fix "remove one of the two";
+        IngressBackendMissing = "ingress-backend-missing", Warn,
+            on "Ingress",
+            why "The path is not served until its Service exists.",
+            fix "create the Service in this namespace, or correct the name";
+        IngressBackendUnusable = "ingress-backend-unusable", Warn,
+            on "Ingress",
+            why "Proxies forward to a cluster IP and port, and the Service lacks one of them.",
+            fix "name a Service with a cluster IP, and one of its ports";
+        IngressHttpBoth = "ingress-http-both", Warn,
+            on "Ingress on a group",
+            why "Port 80 either serves the application or redirects. With both switches on, it serves.",
+            fix "remove one of the two annotations";
+    }
+    "Service" {
+        ServiceHeadless = "service-headless", Deny,
+            on "Service",
+            why "A headless Service has no cluster IP to forward to.",
+            fix "use a Service with a cluster IP";
+        ServiceTwoTargets = "service-two-targets", Deny,
+            on "Service",
+            why "An egress Service leads to one target.",
+            fix "remove one of the two annotations";
+        ServiceTargetFqdn = "service-target-fqdn", Deny,
+            on "Service",
+            why "The target must be a full MagicDNS name.",
+            fix "write it as device.tailnet.ts.net";
+        ServiceTargetIp = "service-target-ip", Deny,
+            on "Service",
+            why "The target must be one IPv4 or IPv6 address.",
+            fix "give the address alone, with no length or port";
+        ServiceHostnameInvalid = "service-hostname-invalid", Deny,
+            on "Service",
+            why "The hostname, which is `<namespace>-<name>` unless the annotation sets it, must be one DNS label.",
+            fix "set tailscale.com/hostname to up to 63 letters, digits and inner dashes";
+        ServiceTargetOldName = "service-target-old-name", Warn,
+            on "standalone egress Service",
+            why "`ts-tailnet-target-ip` is the former name of `tailnet-ip`. It wins over `tailnet-fqdn`, and \
+             ProxyGroups do not read it.",
+            fix "use tailscale.com/tailnet-ip";
+        ServiceExposeAndTarget = "service-expose-and-target", Warn,
+            on "Service",
+            why "A Service either is exposed to the tailnet or leads to it, so one of the two requests is ignored.",
+            fix "use a Service for each direction";
+        ServiceProxyGroupUnserved = "service-proxygroup-unserved", Deny,
+            on "Service",
+            why "The proxy-group annotation, even when empty, rules out a standalone proxy. A group cannot expose an \
+             ExternalName Service, and does not read the former target annotation.",
+            fix "remove the annotation to get a standalone proxy";
+        ServiceEgressRewritten = "service-egress-rewritten", Warn,
+            on "standalone egress Service",
+            why "The operator turns the Service into an ExternalName and removes its selector.",
+            fix "set type: ExternalName and any externalName as a placeholder";
+        ServiceEgressType = "service-egress-type", Deny,
+            on "egress Service on a group",
+            why "The operator points `externalName` at the group, which only an ExternalName Service has.",
+            fix "set type: ExternalName and any externalName as a placeholder";
+        ServiceEgressNoPorts = "service-egress-no-ports", Deny,
+            on "egress Service on a group",
+            why "A group forwards only the ports that are listed.",
+            fix "list each port of the target";
+        ServiceEgressPortName = "service-egress-port-name", Deny,
+            on "egress Service on a group",
+            why "The operator adds a port named `tailscale-health-check` itself.",
+            fix "choose another port name";
+        ServiceEgressPortIgnored = "service-egress-port-ignored", Warn,
+            on "egress Service on a group",
+            why "Traffic reaches the target on `port`, never on `targetPort`. SCTP fails where proxies use nftables.",
+            fix "remove targetPort, and set port to the target's port";
+    }
+    "Connector and ProxyGroup" {
+        ConnectorNoRole = "connector-no-role", Deny,
+            on "Connector",
+            why "The device would do nothing. The CRD enforces this too.",
+            fix "set subnetRouter, appConnector or exitNode: true";
+        ConnectorAppExclusive = "connector-app-exclusive", Deny,
+            on "Connector",
+            why "An app connector can have no other role. The CRD enforces this too.",
+            fix "move subnetRouter and exitNode to a second Connector";
+        ConnectorHostnameReplicas = "connector-hostname-replicas", Deny,
+            on "Connector",
+            why "Several replicas cannot share one hostname. The CRD enforces this too.",
+            fix "use hostnamePrefix in place of hostname";
+        ConnectorHostnameAndPrefix = "connector-hostname-and-prefix", Deny,
+            on "Connector",
+            why "Only one of the two can name the devices. The CRD enforces this too.",
+            fix "remove one";
+        ConnectorRouteSyntax = "connector-route-syntax", Deny,
+            on "Connector",
+            why "Proxies refuse a leading zero in an IPv4 octet or a length, though the CRD lets it by.",
+            fix "write it like 10.0.0.0/8";
+        ConnectorRouteHostBits = "connector-route-host-bits", Deny,
+            on "Connector",
+            why "Proxies refuse a route with bits set beyond its length.",
+            fix "give the network's address";
+        ConnectorRouteVia = "connector-route-via", Deny,
+            on "Connector",
+            why "A 4via6 route needs a length of 96 or more and a site id up to 65535.",
+            fix "generate the route with tailscale debug via";
+        ConnectorRouteDefaultPair = "connector-route-default-pair", Deny,
+            on "Connector",
+            why "Proxies accept `0.0.0.0/0` and `::/0` only together.",
+            fix "remove it and set exitNode: true, or list both default routes";
+        ConnectorReplicasSameHostname = "connector-replicas-same-hostname", Warn,
+            on "Connector",
+            why "Without a prefix, every replica asks for the same hostname.",
+            fix "set hostnamePrefix";
+        ConnectorReplicasZero = "connector-replicas-zero", Warn,
+            on "Connector",
+            why "No device serves the routes, and the official operator leaves one Pod crashing without its config.",
+            fix "use one replica or more, or delete the Connector";
+        ProxyGroupTypeImmutable = "proxygroup-type-immutable", Deny,
+            on "ProxyGroup",
+            why "Each type has its own Pods and config. The CRD enforces this too.",
+            fix "restore the type, and create a second ProxyGroup";
+        ProxyGroupReservedName = "proxygroup-reserved-name", Deny,
+            on "ProxyGroup",
+            why "Its Pods would run as `kube-apiserver-auth-proxy`, the ServiceAccount that may impersonate anyone.",
+            fix "choose another name";
+        ProxyGroupApiServerIgnored = "proxygroup-apiserver-ignored", Warn,
+            on "ProxyGroup",
+            why "Only a kube-apiserver group reads `kubeAPIServer`.",
+            fix "remove it";
+        ProxyGroupAuthAccountMissing = "proxygroup-auth-account-missing", Warn,
+            on "ProxyGroup",
+            why "In auth mode, Pods run as the ServiceAccount `kube-apiserver-auth-proxy`, which is installed only \
+             on request.",
+            fix "install that ServiceAccount with its right to impersonate, or set mode: noauth";
+        ProxyGroupClassMismatch = "proxygroup-class-mismatch", Warn,
+            on "ProxyGroup",
+            why "The class has the wrong image for the group's type, an init container for a kube-apiserver group, \
+             or fewer static ports than replicas; or it needs Services, which a name that starts with a digit \
+             rules out.",
+            fix "change the ProxyClass, or name another";
+        ProxyGroupClassLocalAddr = "proxygroup-class-local-addr", Warn,
+            on "ProxyGroup",
+            why "Egress Pods drain by way of the health check on port 9002, so moving it costs graceful failover.",
+            fix "remove TS_LOCAL_ADDR_PORT from the ProxyClass";
+    }
+    "Other kinds" {
+        ProxyClassInitDebug = "proxyclass-init-debug", Deny,
+            on "ProxyClass",
+            why "The init container has no debug endpoints.",
+            fix "remove debug, or move it to tailscaleContainer";
+        ProxyClassEnvOverride = "proxyclass-env-override", Warn,
+            on "ProxyClass",
+            why "The operator configures proxies through such variables, and an override can break them.",
+            fix "remove it unless you are sure";
+        ProxyClassMonitorNeedsMetrics = "proxyclass-monitor-needs-metrics", Deny,
+            on "ProxyClass",
+            why "The ServiceMonitor would have nothing to scrape. The CRD enforces this too.",
+            fix "set enable: true, or turn serviceMonitor off";
+        ProxyClassMonitorCrdMissing = "proxyclass-monitor-crd-missing", Warn,
+            on "ProxyClass",
+            why "The class is not ready until the cluster serves ServiceMonitors.",
+            fix "install the Prometheus operator's CRDs, or turn serviceMonitor off";
+        ProxyClassPortInvalid = "proxyclass-port-invalid", Deny,
+            on "ProxyClass",
+            why "Ports run from 1 to 65535, and a range cannot end before it starts.",
+            fix "use ports from 1 to 65535, with endPort no lower than port";
+        ProxyClassPortOverlap = "proxyclass-port-overlap", Deny,
+            on "ProxyClass",
+            why "Two entries hold the same port. Ranges include both ends.",
+            fix "merge the entries, or move one";
+        ProxyClassPortRange = "proxyclass-port-range", Warn,
+            on "ProxyClass",
+            why "The API server refuses NodePorts outside its range, which is 30000 to 32767 unless the cluster sets \
+             another.",
+            fix "use ports in the cluster's NodePort range";
+        ProxyClassPortClash = "proxyclass-port-clash", Warn,
+            on "ProxyClass",
+            why "A NodePort can belong to one class only.",
+            fix "use ports that no other ProxyClass has";
+        RecorderNoAccess = "recorder-no-access", Deny,
+            on "Recorder",
+            why "With neither the UI nor S3, nobody can get at the recordings.",
+            fix "set enableUI: true, or storage.s3";
+        RecorderReplicasNeedS3 = "recorder-replicas-need-s3", Deny,
+            on "Recorder",
+            why "Replicas need storage that they share. The CRD enforces this too.",
+            fix "set storage.s3, or use one replica";
+        RecorderS3Incomplete = "recorder-s3-incomplete", Warn,
+            on "Recorder",
+            why "An empty endpoint or bucket is passed to the recorder as it is.",
+            fix "set it";
+        RecorderAccountConflict = "recorder-account-conflict", Warn,
+            on "Recorder",
+            why "The operator creates the ServiceAccount, and never takes over one that it does not own.",
+            fix "choose a name that is free, or delete that ServiceAccount";
+        DnsConfigSingleton = "dnsconfig-singleton", Warn,
+            on "DNSConfig",
+            why "A cluster has one nameserver, so only one DNSConfig can be served.",
+            fix "keep one DNSConfig";
+        DnsConfigClusterIp = "dnsconfig-cluster-ip", Deny,
+            on "DNSConfig",
+            why "The nameserver's Service needs one real cluster IP.",
+            fix "give a free address in the cluster's Service range, or remove the field";
+        PeerRelayEipCount = "peerrelay-eip-count", Deny,
+            on "PeerRelay",
+            why "Each replica needs an Elastic IP of its own. The CRD enforces this too.",
+            fix "add to aws.elasticIPs, or lower replicas";
+        PeerRelayEipDuplicate = "peerrelay-eip-duplicate", Warn,
+            on "PeerRelay",
+            why "An Elastic IP attaches to one load balancer only.",
+            fix "give each entry its own allocation";
+        TailnetSecretKeys = "tailnet-secret-keys", Warn,
+            on "Tailnet",
+            why "Credentials are `client_id` with either `client_secret` or `audience`. An empty value counts as absent.",
+            fix "add the key to the Secret";
+        TailnetLoginUrl = "tailnet-login-url", Deny,
+            on "Tailnet",
+            why "API calls and logins go to this URL.",
+            fix "write it like https://controlplane.tailscale.com";
+        PolicyGroupUnusable = "policy-group-unusable", Warn,
+            on "ProxyGroupPolicy",
+            why "The entry permits nothing, as no group has that name and type. There are no wildcards.",
+            fix "name a ProxyGroup of that type";
+    }
+}

@@ -1,0 +1,135 @@
+//! What the kinds that put devices on a tailnet share: replicas, tags, the tailnet and hostnames.
+
+use std::collections::BTreeSet;
+
+use tailkeeper_api::{Hostname, Tag};
+
+use super::Review;
+use crate::{
+    Claim, FieldPath, Kind, MAX_REPLICAS, Resource,
+    RuleId::{self, *},
+    claims,
+    finding::quote,
+};
+
+impl Review<'_> {
+    pub(super) fn replicas(&mut self, field: &'static str, replicas: i32) {
+        if replicas < 0 {
+            self.report_with_fix(SchemaConstraint, field, "is negative", "use 0 or more");
+        } else if replicas > MAX_REPLICAS {
+            self.report(ReplicasLimit, field, format!("is {replicas}, above the limit of {MAX_REPLICAS}"));
+        }
+    }
+
+    /// `spec.tags`, where an empty list means the operator's default.
+    pub(super) fn spec_tags(&mut self, tags: &[String], old: Option<&[String]>) {
+        for (i, tag) in tags.iter().enumerate() {
+            if let Err(why) = tag.parse::<Tag>() {
+                let problem = format!("{} is not a tag: {why}", quote(tag));
+                self.report_with_fix(
+                    SchemaConstraint,
+                    FieldPath::new("spec.tags").index(i),
+                    problem,
+                    TagsInvalid.fix(),
+                );
+            }
+        }
+        if let Some(old) = old {
+            self.tags_update("spec.tags".into(), tags, old);
+        }
+    }
+
+    pub(super) fn tags_update<T: AsRef<str>>(&mut self, field: FieldPath, tags: &[T], old: &[T]) {
+        let in_effect = |tags: &[T]| -> BTreeSet<String> {
+            match tags {
+                [] => self.settings.default_tags.iter().cloned().collect(),
+                tags => tags.iter().map(|tag| tag.as_ref().into()).collect(),
+            }
+        };
+        if in_effect(tags) != in_effect(old) {
+            let fix = "retag them in the admin console, or delete the object and create it anew";
+            self.report_with_fix(UpdateNotApplied, field, "changes, but running devices keep their tags", fix);
+        }
+    }
+
+    /// `spec.tailnet` as written, and on an update as it was.
+    pub(super) fn tailnet(&mut self, tailnet: Option<&str>, old: Option<Option<&str>>) {
+        const FIELD: &str = "spec.tailnet";
+        let name = tailnet.unwrap_or_default();
+        match old {
+            Some(old) if old.unwrap_or_default() == name => {}
+            Some(Some(_)) if tailnet.is_some() => self.report(TailnetImmutable, FIELD, "cannot be changed"),
+            Some(_) => {
+                self.report(UpdateNotApplied, FIELD, "is added or removed, but running devices stay where they are")
+            }
+            None => {}
+        }
+        if !name.is_empty() && self.reference(&FIELD.into(), "Tailnet", name) && self.lookup.tailnet(name).is_none() {
+            self.report(TailnetMissing, FIELD, format!("there is no Tailnet {}", quote(name)));
+        }
+    }
+
+    /// Reports under `rule` a hostname that is not a DNS label. `source` is the field that it comes from.
+    pub(super) fn hostname(&mut self, rule: RuleId, source: &FieldPath, hostname: &str) {
+        if let Err(why) = hostname.parse::<Hostname>() {
+            self.report(rule, source.clone(), format!("the hostname {} is not a DNS label: {why}", quote(hostname)));
+        }
+    }
+
+    /// For a kind whose devices are `<prefix>-<ordinal>`. The last has the longest name.
+    pub(super) fn numbered_hostnames(&mut self, prefix: &str, is_set: bool, replicas: i32) {
+        let source = if is_set { "spec.hostnamePrefix" } else { super::names::NAME };
+        self.hostname(DeviceHostnameInvalid, &source.into(), &format!("{prefix}-{}", replicas.max(1) - 1));
+    }
+
+    /// Reports the first of the object's claims that another object makes too.
+    pub(super) fn contested_claims(&mut self, source: &FieldPath) {
+        let contested = claims(self.resource, self.settings).into_iter().find_map(|claim| {
+            let rival = self.lookup.claimants(&claim).into_iter().find(|other| self.is_rival(&claim, other))?;
+            Some((claim, self.describe(&rival)))
+        });
+        match contested {
+            None => {}
+            Some((Claim::DeviceHostname { hostname, .. }, rival)) => {
+                let problem = format!("{rival} asks for the hostname {} too", quote(&hostname));
+                self.report(DeviceHostnameDuplicate, source.clone(), problem);
+            }
+            Some((Claim::TailscaleService(hostname), rival)) => {
+                let problem =
+                    format!("{rival} asks for the Tailscale Service {} too", quote(&format!("svc:{hostname}")));
+                self.report(HaHostnameDuplicate, source.clone(), problem);
+            }
+            Some((Claim::EgressKey { .. }, rival)) => {
+                let problem = format!("{rival} has the same <namespace>-<name> entry in this group's config");
+                self.report_with_fix(HaHostnameDuplicate, super::names::NAME, problem, "choose another name or group");
+            }
+        }
+    }
+
+    fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {
+        if other.is_same_object(self.resource) || other.is_deleting() {
+            return false;
+        }
+        let both_ingresses = other.kind() == Kind::Ingress && self.resource.kind() == Kind::Ingress;
+        if !matches!(claim, Claim::TailscaleService(_)) || both_ingresses {
+            return true;
+        }
+        // A group that does not exist yet may turn out to be on either tailnet.
+        let group = |resource: &Resource| match resource {
+            Resource::ProxyGroup(group) => Some(group.clone()),
+            Resource::Ingress(ingress) => self.lookup.proxy_group(ingress.metadata.proxy_group()?),
+            Resource::Service(service) => self.lookup.proxy_group(service.metadata.proxy_group()?),
+            _ => None,
+        };
+        group(self.resource).zip(group(other)).is_none_or(|(ours, theirs)| ours.tailnet() == theirs.tailnet())
+    }
+
+    /// Any Pod may call the webhook, so an object of another namespace goes unnamed.
+    fn describe(&self, other: &Resource) -> String {
+        if other.namespace().is_empty() || other.namespace() == self.resource.namespace() {
+            format!("{} {}", other.kind(), quote(other.name()))
+        } else {
+            "an object in another namespace".into()
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Ingress.
+
+use std::{collections::HashSet, sync::Arc};
+
+use tailkeeper_api::{
+    Ingress, IngressMode, KeptPath, PathType, ProxyGroupType, ServiceBackend, ServiceType, annotations::*,
+};
+
+use super::{Review, annotations::Reader, names};
+use crate::{FieldPath, RuleId::*, finding::quote};
+
+const STANDALONE: Reader = Reader::new(
+    "an Ingress without a ProxyGroup",
+    &[TAGS, PROXY_GROUP, PROXY_CLASS, FUNNEL, FORWARD_CLUSTER_TRAFFIC, HTTP_REDIRECT],
+);
+const ON_GROUP: Reader = Reader::new("an Ingress on a ProxyGroup", &[TAGS, PROXY_GROUP, HTTP_REDIRECT, HTTP_ENDPOINT]);
+const NOT_OURS: Reader = Reader {
+    description: "an Ingress that is not of the operator's class",
+    reads: &[],
+    fix: "set spec.ingressClassName, or remove it",
+};
+
+pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>) {
+    let (metadata, class) = (&ingress.metadata, &review.settings.ingress_class);
+    review.permitted_group(metadata, ProxyGroupType::Ingress);
+    let source = if ingress.tls_host().is_some() { tls_host() } else { names::NAME.into() };
+    let has_extra_hosts = ingress.spec.tls.len() > 1 || ingress.spec.tls.iter().any(|tls| tls.hosts.len() > 1);
+    match ingress.mode(class) {
+        IngressMode::NotOurs => return not_ours(review, ingress),
+        IngressMode::Standalone => {
+            let old = old.filter(|old| old.mode(class) == IngressMode::Standalone);
+            review.annotations(metadata.annotations.iter(), &STANDALONE);
+            review.tags_annotation(metadata, old.map(|old| &old.metadata));
+            review.standalone_name();
+            review.standalone_class(metadata, !ingress.forwards_cluster_traffic());
+            review.hostname(DeviceHostnameInvalid, &source, &ingress.hostname());
+            if has_extra_hosts {
+                review.report(
+                    IngressTlsExtraIgnored,
+                    "spec.tls",
+                    "has several entries or hosts, and only the first is served",
+                );
+            }
+        }
+        IngressMode::Group { group } => {
+            review.annotations(metadata.annotations.iter(), &ON_GROUP);
+            review.tags_annotation(metadata, None);
+            review.name_length(names::LABEL_LENGTH);
+            review.proxy_group(group, ProxyGroupType::Ingress);
+            review.hostname(IngressHostnameInvalid, &source, &ingress.hostname());
+            if has_extra_hosts {
+                let problem = "has several entries or hosts, but an Ingress on a ProxyGroup has one name";
+                review.report(IngressTlsSingleHost, "spec.tls", problem);
+            }
+            if ingress.http_endpoint() && metadata.is_on(Switch::HTTP_REDIRECT) {
+                let problem = format!("has no effect, because {HTTP_ENDPOINT} serves port 80");
+                review.report(IngressHttpBoth, FieldPath::annotation(HTTP_REDIRECT), problem);
+            }
+        }
+    }
+    review.contested_claims(&source);
+    tls(review, ingress);
+    let paths = ingress.kept_paths(None);
+    let has_backend = paths.iter().any(|path| path.backend.service.is_some());
+    rules(review, ingress, has_backend);
+    if has_backend {
+        served_paths(review, &metadata.namespace, &paths);
+    }
+}
+
+fn tls_host() -> FieldPath {
+    FieldPath::new("spec.tls").index(0).field("hosts").index(0)
+}
+
+fn rule(index: usize) -> FieldPath {
+    FieldPath::new("spec.rules").index(index)
+}
+
+fn not_ours(review: &mut Review, ingress: &Ingress) {
+    let (metadata, class) = (&ingress.metadata, &review.settings.ingress_class);
+    if metadata.is_managed() {
+        return;
+    }
+    if ingress.spec.ingress_class_name.is_none() && metadata.annotations.get(INGRESS_CLASS) == Some(class) {
+        let problem = format!("is not set, and the annotation {INGRESS_CLASS} is not read");
+        review.report_with_fix(IngressClassAnnotation, "spec.ingressClassName", problem, format!("set it to {class}"));
+    }
+    review.annotations(metadata.annotations.iter(), &NOT_OURS);
+}
+
+fn tls(review: &mut Review, ingress: &Ingress) {
+    for (i, _) in ingress.spec.tls.iter().enumerate().filter(|(_, tls)| !tls.secret_name.is_empty()) {
+        let field = FieldPath::new("spec.tls").index(i).field("secretName");
+        review.report(IngressTlsSecretIgnored, field, "is never read, as the proxy gets its own certificate");
+    }
+    if let Some(host) = ingress.tls_host().filter(|host| !host.ends_with(".ts.net"))
+        && let Some((_, domain)) = host.split_once('.')
+    {
+        review.report(
+            IngressTlsDomainIgnored,
+            tls_host(),
+            format!("{} gives way to the tailnet's domain", quote(domain)),
+        );
+    }
+}
+
+fn rules(review: &mut Review, ingress: &Ingress, has_backend: bool) {
+    let on_group = ingress.metadata.proxy_group().is_some();
+    let kept = ingress.kept_rules(None);
+    // On a group, only the tailnet's domain decides whether a rule with a host is served.
+    for (i, _) in kept.iter().filter(|(_, rule)| rule.http.is_none() && (!on_group || rule.host.is_empty())) {
+        review.report(IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
+    }
+    let all = ingress.spec.rules.iter().enumerate();
+    let mut dropped = all.filter(|(i, _)| kept.binary_search_by_key(i, |(kept, _)| *kept).is_err());
+    let host_fix = if on_group {
+        "remove the rule's host, or give the Ingress's full ts.net name"
+    } else {
+        "remove the rule's host, or make it equal spec.tls[0].hosts[0]"
+    };
+    if has_backend {
+        for (i, dropped) in dropped {
+            let problem = format!("{} is not this Ingress's name, so the rule is dropped", quote(&dropped.host));
+            review.report_with_fix(IngressRuleHostIgnored, rule(i).field("host"), problem, host_fix);
+        }
+    } else if let Some((_, dropped)) = dropped.next() {
+        let problem = format!("nothing is served, as the rule for the host {} is dropped", quote(&dropped.host));
+        review.report_with_fix(IngressNoBackend, "spec.rules", problem, host_fix);
+    } else {
+        let field = if ingress.spec.rules.is_empty() { "spec.defaultBackend" } else { "spec.rules" };
+        review.report(IngressNoBackend, field, "nothing is served, as no backend is a Service");
+    }
+}
+
+fn served_paths(review: &mut Review, namespace: &str, paths: &[KeptPath]) {
+    let mut mounts = HashSet::new();
+    for path in paths {
+        let field = |name| match path.position {
+            Some((i, j)) => rule(i).field("http.paths").index(j).field(name),
+            None => FieldPath::new("spec.defaultBackend"),
+        };
+        let Some(service) = &path.backend.service else {
+            review.report(IngressResourceBackend, field("backend"), "is not a Service, so it is skipped");
+            continue;
+        };
+        if path.path_type == Some(PathType::Exact) {
+            review.report(IngressPathExact, field("pathType"), "is Exact, but everything below the path is served too");
+        }
+        if path.mount.contains(['*', '(', '$']) {
+            review.report(IngressPathPattern, field("path"), format!("{} is matched literally", quote(path.mount)));
+        }
+        if !mounts.insert(path.mount) {
+            review.report(
+                IngressPathDuplicate,
+                field("path"),
+                format!("{} replaces an earlier backend", quote(path.mount)),
+            );
+        }
+        backend(review, namespace, service, || field("backend").field("service"));
+    }
+}
+
+fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field: impl Fn() -> FieldPath) {
+    let (name, port) = (&backend.name, &backend.port);
+    let Some(service) = review.lookup.service(namespace, name) else {
+        return review.report(
+            IngressBackendMissing,
+            field().field("name"),
+            format!("there is no Service {}", quote(name)),
+        );
+    };
+    let mut ports = service.spec.ports.iter();
+    let fault = if service.is_headless() {
+        "is headless".into()
+    } else if service.spec.type_ == ServiceType::ExternalName {
+        "is an ExternalName".into()
+    } else if port.name.is_empty() && !ports.any(|offered| offered.port == port.number) {
+        format!("has no port {}", port.number)
+    } else if !port.name.is_empty() && !ports.any(|offered| offered.name == port.name) {
+        format!("has no port named {}", quote(&port.name))
+    } else {
+        return;
+    };
+    review.report(IngressBackendUnusable, field(), format!("Service {} {fault}", quote(name)));
+}

@@ -1,0 +1,81 @@
+//! The rules themselves: a file for each kind, and one for each topic that several kinds share.
+
+mod annotations;
+mod connector;
+mod devices;
+mod dns_config;
+mod ingress;
+mod names;
+mod peer_relay;
+mod pod;
+mod policy;
+mod proxy_class;
+mod proxy_group;
+mod recorder;
+mod references;
+mod service;
+mod syntax;
+mod tailnet;
+
+use crate::{FieldPath, Finding, Lookup, Resource, RuleId, Settings};
+
+/// Keeps a reply small, whatever is sent.
+const MAX_FINDINGS_PER_RULE: u16 = 1000;
+
+/// The judging of one object.
+struct Review<'a> {
+    resource: &'a Resource,
+    settings: &'a Settings,
+    lookup: &'a dyn Lookup,
+    findings: Vec<Finding>,
+    counts: [u16; RuleId::ALL.len()],
+}
+
+impl Review<'_> {
+    /// Reports a fault with the rule's general fix. `problem` must not hold list indexes: it identifies the fault
+    /// across an update.
+    fn report(&mut self, rule: RuleId, field: impl Into<FieldPath>, problem: impl Into<String>) {
+        self.report_with_fix(rule, field, problem, rule.fix());
+    }
+
+    fn report_with_fix(
+        &mut self,
+        rule: RuleId,
+        field: impl Into<FieldPath>,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
+        let count = &mut self.counts[rule as usize];
+        if *count < MAX_FINDINGS_PER_RULE && !self.settings.disabled.contains(&rule) {
+            *count += 1;
+            self.findings.push(Finding::new(rule, field, problem).with_fix(fix));
+        }
+    }
+}
+
+pub(crate) fn run(
+    resource: &Resource,
+    old: Option<&Resource>,
+    settings: &Settings,
+    lookup: &dyn Lookup,
+) -> Vec<Finding> {
+    let mut review = Review { resource, settings, lookup, findings: Vec::new(), counts: [0; _] };
+    macro_rules! old {
+        ($variant:ident) => {
+            if let Some(Resource::$variant(old)) = old { Some(old) } else { None }
+        };
+    }
+    match resource {
+        Resource::Connector(new) => connector::check(&mut review, new, old!(Connector)),
+        Resource::DnsConfig(new) => dns_config::check(&mut review, new, old!(DnsConfig)),
+        Resource::Ingress(new) => ingress::check(&mut review, new, old!(Ingress)),
+        Resource::PeerRelay(new) => peer_relay::check(&mut review, new, old!(PeerRelay)),
+        Resource::ProxyClass(new) => proxy_class::check(&mut review, new),
+        Resource::ProxyGroup(new) => proxy_group::check(&mut review, new, old!(ProxyGroup)),
+        Resource::ProxyGroupPolicy(new) => policy::check(&mut review, new),
+        Resource::Recorder(new) => recorder::check(&mut review, new, old!(Recorder)),
+        Resource::Service(new) => service::check(&mut review, new, old!(Service)),
+        Resource::Tailnet(new) => tailnet::check(&mut review, new),
+    }
+    review.findings
+}

@@ -1,0 +1,107 @@
+//! Names of other objects: whether they can exist, whether they do, and whether they fit.
+
+use std::sync::Arc;
+
+use tailkeeper_api::{
+    Metadata, ProxyClass, ProxyGroupType,
+    annotations::{PROXY_CLASS, PROXY_GROUP},
+};
+
+use super::{Review, syntax};
+use crate::{Fact, FieldPath, RuleId::*, SecretFacts, finding::quote};
+
+/// Which optional parts of a ProxyClass a proxy without a group takes. None takes static endpoints.
+#[derive(Clone, Copy)]
+pub struct ClassUse {
+    pub metrics: bool,
+    pub accept_routes: bool,
+}
+
+impl Review<'_> {
+    /// Returns whether an object of this kind could have the name.
+    pub(super) fn reference(&mut self, field: &FieldPath, kind: &str, name: &str) -> bool {
+        let is_valid = syntax::is_dns_subdomain(name);
+        if !is_valid {
+            self.report(ReferenceInvalid, field.clone(), format!("no {kind} can be named {}", quote(name)));
+        }
+        is_valid
+    }
+
+    /// The class that `field` names.
+    pub(super) fn proxy_class(&mut self, field: &FieldPath, name: &str) -> Option<Arc<ProxyClass>> {
+        // A fault in the operator's default is not the user's to fix, so it must not refuse their object.
+        let is_default = self.settings.default_proxy_class.as_deref() == Some(name);
+        if !is_default && !self.reference(field, "ProxyClass", name) {
+            return None;
+        }
+        let class = self.lookup.proxy_class(name);
+        if class.is_none() {
+            let note = if is_default { ", the operator's default" } else { "" };
+            self.report(ProxyClassMissing, field.clone(), format!("there is no ProxyClass {}{note}", quote(name)));
+        }
+        class
+    }
+
+    /// The class of a proxy that is not a ProxyGroup's.
+    pub(super) fn partly_used_class(&mut self, field: FieldPath, name: Option<&str>, uses: ClassUse) {
+        let Some((name, class)) = name.and_then(|name| Some((name, self.proxy_class(&field, name)?))) else { return };
+        for (setting, is_ignored) in [
+            ("staticEndpoints", class.node_ports().is_some()),
+            ("metrics", class.metrics_enabled() && !uses.metrics),
+            ("tailscale.acceptRoutes", class.accepts_routes() && !uses.accept_routes),
+        ] {
+            if is_ignored {
+                let problem = format!("ProxyClass {} sets {setting}, which this proxy ignores", quote(name));
+                self.report(ProxyClassPartlyIgnored, field.clone(), problem);
+            }
+        }
+    }
+
+    /// The class of a standalone Ingress or Service.
+    pub(super) fn standalone_class(&mut self, metadata: &Metadata, has_metrics: bool) {
+        let label = metadata.labels.get(PROXY_CLASS);
+        if let Some((label, annotation)) = label.zip(metadata.annotations.get(PROXY_CLASS))
+            && label != annotation
+        {
+            let problem = format!("is ignored, because the label of that name says {}", quote(label));
+            self.report(ProxyClassLabelWins, FieldPath::annotation(PROXY_CLASS), problem);
+        }
+        if let Some(name) = metadata.proxy_class(self.settings.default_proxy_class.as_deref()) {
+            let map = if label.is_some() { "metadata.labels" } else { "metadata.annotations" };
+            let uses = ClassUse { metrics: has_metrics, accept_routes: true };
+            self.partly_used_class(FieldPath::new(map).key(PROXY_CLASS), Some(name), uses);
+        }
+    }
+
+    /// The group that an Ingress or Service is on.
+    pub(super) fn proxy_group(&mut self, name: &str, needed: ProxyGroupType) {
+        let field = FieldPath::annotation(PROXY_GROUP);
+        if !self.reference(&field, "ProxyGroup", name) {
+            return;
+        }
+        match self.lookup.proxy_group(name).map(|group| group.spec.type_) {
+            None => self.report(ProxyGroupMissing, field, format!("there is no ProxyGroup {}", quote(name))),
+            Some(actual) if actual != needed => {
+                let problem = format!("ProxyGroup {} is of type {actual}", quote(name));
+                self.report_with_fix(ProxyGroupWrongType, field, problem, format!("name a group of type {needed}"));
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// The Secret that `field` names, if it is known to exist.
+    pub(super) fn secret(&mut self, field: &'static str, name: &str) -> Option<SecretFacts> {
+        if !self.reference(&field.into(), "Secret", name) {
+            return None;
+        }
+        match self.lookup.secret(name) {
+            Fact::Present(secret) => return Some(secret),
+            Fact::Unknown => {}
+            Fact::Absent => {
+                let problem = format!("there is no Secret {} in namespace {}", quote(name), self.settings.namespace);
+                self.report(SecretMissing, field, problem);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,166 @@
+//! Service.
+
+use std::{net::IpAddr, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use tailkeeper_api::{Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, annotations::*};
+
+use super::{Review, annotations::Reader, names, syntax};
+use crate::{FieldPath, RuleId::*, finding::quote};
+
+// An exposed Service reads no target, but `service-expose-and-target` says so better.
+const STANDALONE: Reader = Reader::new(
+    "a Service without a ProxyGroup",
+    &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
+);
+const GROUP_INGRESS: Reader = Reader::new(
+    "a Service exposed on a ProxyGroup",
+    &[EXPOSE, HOSTNAME, TAGS, PROXY_GROUP, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
+);
+const GROUP_EGRESS: Reader =
+    Reader::new("an egress Service on a ProxyGroup", &[EXPOSE, HOSTNAME, PROXY_GROUP, TAILNET_IP, TAILNET_FQDN]);
+const UNSERVED: Reader = Reader::new(
+    "a Service",
+    &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, PROXY_GROUP, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
+);
+const NOT_OURS: Reader = Reader {
+    description: "a Service that is not exposed and has no tailnet target",
+    reads: &[EXPOSE],
+    fix: "expose the Service or give it a target, or remove the annotation",
+};
+
+pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>) {
+    let (metadata, default_load_balancer) = (&service.metadata, review.settings.default_load_balancer);
+    let mode = service.mode(default_load_balancer);
+    policy(review, service, mode);
+    let reader = match mode {
+        ServiceMode::NotOurs if metadata.is_managed() => return,
+        ServiceMode::NotOurs => return review.annotations(metadata.annotations.iter(), &NOT_OURS),
+        ServiceMode::Unserved => {
+            unserved(review, service);
+            &UNSERVED
+        }
+        ServiceMode::ExposeIp | ServiceMode::ExposeName => {
+            review.standalone_class(metadata, true);
+            &STANDALONE
+        }
+        ServiceMode::Egress(_) => {
+            review.standalone_class(metadata, false);
+            standalone_egress(review, service);
+            &STANDALONE
+        }
+        ServiceMode::GroupIngress { group } => {
+            review.proxy_group(group, ProxyGroupType::Ingress);
+            &GROUP_INGRESS
+        }
+        ServiceMode::GroupEgress { group, .. } => {
+            review.proxy_group(group, ProxyGroupType::Egress);
+            group_egress(review, service);
+            &GROUP_EGRESS
+        }
+    };
+    review.annotations(metadata.annotations.iter(), reader);
+    let old = old.filter(|old| mode.is_standalone() && old.mode(default_load_balancer).is_standalone());
+    review.tags_annotation(metadata, old.map(|old| &old.metadata));
+    if service.is_headless() {
+        review.report(ServiceHeadless, "spec.clusterIP", "is None, and a headless Service cannot be proxied");
+    }
+    targets(review, service, mode);
+    let source = metadata.annotations.get(HOSTNAME).map_or(names::NAME.into(), |_| FieldPath::annotation(HOSTNAME));
+    review.hostname(ServiceHostnameInvalid, &source, &service.hostname());
+    review.contested_claims(&source);
+}
+
+/// A Service answers to the list for what it asks, and also to the list for what it would get.
+fn policy(review: &mut Review, service: &Service, mode: ServiceMode) {
+    let asks_for_ingress = service.is_exposed(review.settings.default_load_balancer)
+        || service.spec.load_balancer_class.as_deref() == Some(Service::LOAD_BALANCER_CLASS);
+    if asks_for_ingress {
+        review.permitted_group(&service.metadata, ProxyGroupType::Ingress);
+    }
+    if !asks_for_ingress || matches!(mode, ServiceMode::GroupEgress { .. }) {
+        review.permitted_group(&service.metadata, ProxyGroupType::Egress);
+    }
+}
+
+fn unserved(review: &mut Review, service: &Service) {
+    let (problem, or) = if service.metadata.proxy_group().is_none() {
+        ("is empty, which rules out both a group and a standalone proxy", "name a ProxyGroup")
+    } else if service.is_exposed(review.settings.default_load_balancer) {
+        ("names a group, which cannot expose an ExternalName Service", "use a Service with a cluster IP")
+    } else {
+        ("names a group, which does not read the former target annotation", "use tailscale.com/tailnet-ip")
+    };
+    let fix = format!("{}, or {or}", ServiceProxyGroupUnserved.fix());
+    review.report_with_fix(ServiceProxyGroupUnserved, FieldPath::annotation(PROXY_GROUP), problem, fix);
+}
+
+fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
+    let annotations = &service.metadata.annotations;
+    let (ip, fqdn) = (annotations.non_empty(TAILNET_IP), annotations.non_empty(TAILNET_FQDN));
+    if ip.is_some() && fqdn.is_some() {
+        review.report(
+            ServiceTwoTargets,
+            FieldPath::annotation(TAILNET_FQDN),
+            format!("is set along with {TAILNET_IP}"),
+        );
+    }
+    if let Some(name) = fqdn.filter(|name| !syntax::is_magic_dns_name(name)) {
+        let problem = format!("{} is not a full MagicDNS name", quote(name));
+        review.report(ServiceTargetFqdn, FieldPath::annotation(TAILNET_FQDN), problem);
+    }
+    let ip_key = if ip.is_none() && matches!(mode, ServiceMode::Egress(_)) { OLD_TAILNET_IP } else { TAILNET_IP };
+    if let Some(address) = annotations.non_empty(ip_key).filter(|address| address.parse::<IpAddr>().is_err()) {
+        review.report(
+            ServiceTargetIp,
+            FieldPath::annotation(ip_key),
+            format!("{} is not an IP address", quote(address)),
+        );
+    }
+    let target =
+        [TAILNET_IP, TAILNET_FQDN, OLD_TAILNET_IP].into_iter().find(|key| annotations.non_empty(key).is_some());
+    if let Some(key) = target.filter(|_| service.is_exposed(review.settings.default_load_balancer)) {
+        let problem = match mode {
+            ServiceMode::GroupEgress { .. } => "makes this an egress Service, so it is not exposed",
+            _ => "is ignored, because the Service is exposed",
+        };
+        review.report(ServiceExposeAndTarget, FieldPath::annotation(key), problem);
+    }
+}
+
+fn standalone_egress(review: &mut Review, service: &Service) {
+    if service.metadata.annotations.get(OLD_TAILNET_IP).is_some() {
+        review.report(ServiceTargetOldName, FieldPath::annotation(OLD_TAILNET_IP), "has been renamed");
+    }
+    if service.spec.type_ != ServiceType::ExternalName {
+        review.report(ServiceEgressRewritten, "spec.type", "will be changed to ExternalName, and the selector removed");
+    }
+}
+
+fn group_egress(review: &mut Review, service: &Service) {
+    if service.spec.type_ != ServiceType::ExternalName {
+        review.report(ServiceEgressType, "spec.type", "must be ExternalName for egress on a ProxyGroup");
+    }
+    if service.spec.ports.is_empty() {
+        review.report(ServiceEgressNoPorts, "spec.ports", "is empty, so the ProxyGroup has nothing to forward");
+    }
+    for (i, port) in service.spec.ports.iter().enumerate() {
+        let field = |name| FieldPath::new("spec.ports").index(i).field(name);
+        if port.name == "tailscale-health-check" {
+            review.report(ServiceEgressPortName, field("name"), "is the name of a port that the operator adds");
+        }
+        let is_redirected = match &port.target_port {
+            Some(IntOrString::Int(number)) => ![0, port.port].contains(number),
+            Some(IntOrString::String(name)) => !name.is_empty(),
+            None => false,
+        };
+        if is_redirected {
+            let problem = format!("is ignored, so traffic reaches the target on port {}", port.port);
+            review.report(ServiceEgressPortIgnored, field("targetPort"), problem);
+        }
+        if port.protocol == Protocol::Sctp {
+            let problem = "is SCTP, which fails where proxies use nftables";
+            review.report_with_fix(ServiceEgressPortIgnored, field("protocol"), problem, "use TCP or UDP");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Names that only one object can hold.
+
+use tailkeeper_api::{IngressMode, ProxyGroupType, ServiceMode};
+
+use crate::{MAX_REPLICAS, Resource, Settings};
+
+/// A name that an object asks for. Hostnames are in lower case, as a tailnet ignores case.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    /// A standalone device; `None` is the operator's own tailnet.
+    DeviceHostname { tailnet: Option<String>, hostname: String },
+    /// `svc:<hostname>`. Its tailnet is that of the claimant's ProxyGroup, and so no part of the claim.
+    TailscaleService(String),
+    /// An entry in the config of an egress ProxyGroup.
+    EgressKey { group: String, key: String },
+}
+
+/// What an object claims. This depends on no other object, so a cache can index it.
+pub fn claims(resource: &Resource, settings: &Settings) -> Vec<Claim> {
+    let device = |tailnet: Option<&str>, hostname: String| Claim::DeviceHostname {
+        tailnet: tailnet.map(str::to_owned),
+        hostname: hostname.to_ascii_lowercase(),
+    };
+    let service = |hostname: &str| Claim::TailscaleService(hostname.to_ascii_lowercase());
+    match resource {
+        Resource::Connector(connector) => {
+            let ordinals = 0..connector.replicas().min(MAX_REPLICAS);
+            let mut claims: Vec<_> =
+                ordinals.map(|i| device(connector.tailnet(), connector.device_hostname(i))).collect();
+            claims.dedup();
+            claims
+        }
+        Resource::ProxyGroup(group) if group.spec.type_ == ProxyGroupType::KubeApiServer => {
+            vec![service(group.api_server_hostname())]
+        }
+        Resource::Ingress(ingress) => match ingress.mode(&settings.ingress_class) {
+            IngressMode::NotOurs => vec![],
+            IngressMode::Standalone => vec![device(None, ingress.hostname())],
+            IngressMode::Group { .. } => vec![service(&ingress.hostname())],
+        },
+        Resource::Service(object) => match object.mode(settings.default_load_balancer) {
+            ServiceMode::NotOurs | ServiceMode::Unserved => vec![],
+            ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => {
+                vec![device(None, object.hostname())]
+            }
+            ServiceMode::GroupIngress { .. } => vec![service(&object.hostname())],
+            ServiceMode::GroupEgress { group, .. } => {
+                vec![Claim::EgressKey { group: group.into(), key: object.egress_key() }]
+            }
+        },
+        _ => vec![],
+    }
+}

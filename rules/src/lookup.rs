@@ -1,0 +1,61 @@
+//! What rules may ask about other objects.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+
+use crate::{Claim, Resource};
+
+/// The rest of the cluster. No query may scan Services or Ingresses, or call the API server.
+///
+/// Answers may include the object under review; rules leave it out themselves.
+pub trait Lookup {
+    fn proxy_group(&self, name: &str) -> Option<Arc<ProxyGroup>>;
+    fn proxy_class(&self, name: &str) -> Option<Arc<ProxyClass>>;
+    fn recorder(&self, name: &str) -> Option<Arc<Recorder>>;
+    fn tailnet(&self, name: &str) -> Option<Arc<Tailnet>>;
+    fn service(&self, namespace: &str, name: &str) -> Option<Arc<Service>>;
+    fn policies(&self, namespace: &str) -> Vec<Arc<ProxyGroupPolicy>>;
+    fn proxy_classes(&self) -> Vec<Arc<ProxyClass>>;
+    fn dns_configs(&self) -> Vec<Arc<DnsConfig>>;
+    /// A Secret in the operator's namespace.
+    fn secret(&self, name: &str) -> Fact<SecretFacts>;
+    /// A ServiceAccount in the operator's namespace.
+    fn service_account(&self, name: &str) -> Fact<AccountFacts>;
+    /// Whether the cluster serves Prometheus' ServiceMonitor kind.
+    fn has_service_monitors(&self) -> bool;
+    /// Every object whose [`claims`](crate::claims) include this one.
+    fn claimants(&self, claim: &Claim) -> Vec<Resource>;
+}
+
+/// An answer about an object that the operator may not be allowed to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact<T> {
+    /// It cannot be read, so rules that depend on it stay silent.
+    Unknown,
+    Absent,
+    Present(T),
+}
+
+impl<T> From<Option<T>> for Fact<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Absent, Self::Present)
+    }
+}
+
+/// All that rules learn of a Secret. Its values never reach them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SecretFacts {
+    pub non_empty_keys: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AccountFacts {
+    pub owners: Vec<Owner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}

@@ -1,0 +1,31 @@
+//! The operator-wide settings that change a verdict.
+
+use std::collections::BTreeSet;
+
+use crate::RuleId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The operator's namespace, which holds the Secrets and ServiceAccounts that specs name.
+    pub namespace: String,
+    pub ingress_class: String,
+    /// Whether a LoadBalancer Service without a class is ours.
+    pub default_load_balancer: bool,
+    pub default_proxy_class: Option<String>,
+    pub default_tags: Vec<String>,
+    /// Rules that stay silent.
+    pub disabled: BTreeSet<RuleId>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            namespace: "tailscale".into(),
+            ingress_class: "tailscale".into(),
+            default_load_balancer: false,
+            default_proxy_class: None,
+            default_tags: vec!["tag:k8s".into()],
+            disabled: BTreeSet::new(),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A [`Lookup`] over objects held in memory.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+
+use crate::{AccountFacts, Claim, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims};
+
+/// A cluster in which only the inserted objects exist.
+#[derive(Debug, Default)]
+pub struct World {
+    settings: Settings,
+    /// By kind and namespace, then by name.
+    objects: HashMap<(Kind, String), BTreeMap<String, Resource>>,
+    claimants: HashMap<Claim, Vec<Resource>>,
+    secrets: HashMap<String, SecretFacts>,
+    accounts: HashMap<String, AccountFacts>,
+    service_monitors: bool,
+    secrets_and_accounts_hidden: bool,
+}
+
+impl World {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), ..Self::default() }
+    }
+
+    /// Adds an object, and returns the version that it replaces.
+    pub fn insert(&mut self, resource: Resource) -> Option<Resource> {
+        let peers = self.objects.entry((resource.kind(), resource.namespace().into())).or_default();
+        let old = peers.insert(resource.name().into(), resource.clone());
+        for claim in old.iter().flat_map(|old| claims(old, &self.settings)) {
+            self.claimants.entry(claim).or_default().retain(|claimant| !claimant.is_same_object(&resource));
+        }
+        for claim in claims(&resource, &self.settings) {
+            self.claimants.entry(claim).or_default().push(resource.clone());
+        }
+        old
+    }
+
+    /// Takes note of a manifest that rules read but do not judge: a Secret or ServiceAccount in the operator's
+    /// namespace (or in none), or the ServiceMonitor CRD. Anything else is ignored.
+    pub fn insert_context(&mut self, manifest: &Value) {
+        let metadata = &manifest["metadata"];
+        let name = metadata["name"].as_str().unwrap_or_default();
+        let ours = metadata["namespace"].as_str().is_none_or(|namespace| namespace == self.settings.namespace);
+        match manifest["kind"].as_str() {
+            Some("Secret") if ours => {
+                let entries = ["data", "stringData"].into_iter().filter_map(|map| manifest[map].as_object()).flatten();
+                let filled = entries.filter(|(_, value)| !value.is_null() && *value != "");
+                let non_empty_keys = filled.map(|(key, _)| key.clone()).collect();
+                self.secrets.insert(name.into(), SecretFacts { non_empty_keys });
+            }
+            Some("ServiceAccount") if ours => {
+                let owners = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
+                self.accounts.insert(name.into(), AccountFacts { owners });
+            }
+            Some("CustomResourceDefinition") => {
+                self.service_monitors |= name == "servicemonitors.monitoring.coreos.com"
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes every Secret and ServiceAccount [unknown](Fact::Unknown), as for a reader who may not list them.
+    pub fn hide_secrets_and_accounts(&mut self) {
+        self.secrets_and_accounts_hidden = true;
+    }
+
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Resource> {
+        self.objects.get(&(kind, namespace.into()))?.get(name)
+    }
+
+    fn list(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &Resource> {
+        self.objects.get(&(kind, namespace.into())).into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn fact<T: Clone>(&self, found: Option<&T>) -> Fact<T> {
+        if self.secrets_and_accounts_hidden { Fact::Unknown } else { found.cloned().into() }
+    }
+}
+
+/// A function from a [`Resource`] to its object, if it is of this variant.
+macro_rules! only {
+    ($variant:ident) => {
+        |resource| if let Resource::$variant(object) = resource { Some(object.clone()) } else { None }
+    };
+}
+
+impl Lookup for World {
+    fn proxy_group(&self, name: &str) -> Option<Arc<ProxyGroup>> {
+        self.get(Kind::ProxyGroup, "", name).and_then(only!(ProxyGroup))
+    }
+
+    fn proxy_class(&self, name: &str) -> Option<Arc<ProxyClass>> {
+        self.get(Kind::ProxyClass, "", name).and_then(only!(ProxyClass))
+    }
+
+    fn recorder(&self, name: &str) -> Option<Arc<Recorder>> {
+        self.get(Kind::Recorder, "", name).and_then(only!(Recorder))
+    }
+
+    fn tailnet(&self, name: &str) -> Option<Arc<Tailnet>> {
+        self.get(Kind::Tailnet, "", name).and_then(only!(Tailnet))
+    }
+
+    fn service(&self, namespace: &str, name: &str) -> Option<Arc<Service>> {
+        self.get(Kind::Service, namespace, name).and_then(only!(Service))
+    }
+
+    fn policies(&self, namespace: &str) -> Vec<Arc<ProxyGroupPolicy>> {
+        self.list(Kind::ProxyGroupPolicy, namespace).filter_map(only!(ProxyGroupPolicy)).collect()
+    }
+
+    fn proxy_classes(&self) -> Vec<Arc<ProxyClass>> {
+        self.list(Kind::ProxyClass, "").filter_map(only!(ProxyClass)).collect()
+    }
+
+    fn dns_configs(&self) -> Vec<Arc<DnsConfig>> {
+        self.list(Kind::DnsConfig, "").filter_map(only!(DnsConfig)).collect()
+    }
+
+    fn secret(&self, name: &str) -> Fact<SecretFacts> {
+        self.fact(self.secrets.get(name))
+    }
+
+    fn service_account(&self, name: &str) -> Fact<AccountFacts> {
+        self.fact(self.accounts.get(name))
+    }
+
+    fn has_service_monitors(&self) -> bool {
+        self.service_monitors
+    }
+
+    fn claimants(&self, claim: &Claim) -> Vec<Resource> {
+        self.claimants.get(claim).cloned().unwrap_or_default()
+    }
+}

@@ -1,2 +1,3 @@
 //! The tailkeeper operator.
+pub mod lease;
 pub mod tailnet;

@@ -81,7 +81,8 @@ impl World {
     fn assert_every_replica_is_trusted(&self) {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.trusted());
-        let provider = rustls::ServerConfig::builder().crypto_provider().clone();
+        #[expect(deprecated, reason = "ring is the provider that kube brings")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let now = UnixTime::since_unix_epoch(self.now.as_duration().unsigned_abs());
         for (_, leaf) in &self.replicas {

@@ -1,1 +1,104 @@
-//! The `check` part of tailkeeper.
+//! `tailkeeper check`: the verdicts of the API server and the webhook, on files or on what is already live.
+
+mod cluster;
+mod judge;
+mod manifest;
+mod output;
+mod read;
+mod report;
+mod schema;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ColorChoice;
+use clap::builder::BoolishValueParser;
+use tailkeeper_rules::{RuleId, Settings, UnknownRule};
+
+use crate::judge::Judge;
+use crate::output::Format;
+
+/// Check manifests, or a live cluster, against the schemas and the admission rules
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exit status: 0 no denial, 1 a denial, 2 unreadable input.")]
+pub struct Args {
+    /// YAML or JSON files, folders to search for them, or - for standard input
+    #[arg(value_name = "PATH", required_unless_present = "cluster")]
+    paths: Vec<PathBuf>,
+    /// Namespace of the manifests that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// Exit with 1 on warnings too
+    #[arg(long, visible_alias = "strict")]
+    deny_warnings: bool,
+    /// How to print the findings
+    #[arg(short = 'o', long, visible_alias = "output", value_enum, default_value_t)]
+    format: Format,
+    /// When to colour text; auto means on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    color: ColorChoice,
+    #[command(flatten, next_help_heading = "Cluster")]
+    cluster: cluster::ClusterArgs,
+    #[command(flatten, next_help_heading = "The operator's settings")]
+    operator: OperatorArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct OperatorArgs {
+    /// Namespace of the operator, which holds the Secrets and ServiceAccounts that specs name
+    #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAMESPACE", default_value = "tailscale")]
+    operator_namespace: String,
+    /// Class of the Ingresses that the operator serves
+    #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
+    ingress_class: String,
+    /// The operator also serves LoadBalancer Services that name no class
+    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = BoolishValueParser::new())]
+    default_load_balancer: bool,
+    /// ProxyClass of the proxies that name none
+    #[arg(long, env = "PROXY_DEFAULT_CLASS", value_name = "NAME")]
+    default_proxy_class: Option<String>,
+    /// Rules to switch off, as ids joined by commas
+    #[arg(long, env = "TAILKEEPER_DISABLE_RULES", value_name = "IDS", value_parser = rule_ids)]
+    disable_rules: Vec<BTreeSet<RuleId>>,
+}
+
+fn rule_ids(list: &str) -> Result<BTreeSet<RuleId>, UnknownRule> {
+    list.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::parse).collect()
+}
+
+impl From<OperatorArgs> for Settings {
+    fn from(args: OperatorArgs) -> Self {
+        Self {
+            namespace: args.operator_namespace,
+            ingress_class: args.ingress_class,
+            default_load_balancer: args.default_load_balancer,
+            default_proxy_class: args.default_proxy_class.filter(|class| !class.is_empty()),
+            disabled: args.disable_rules.into_iter().flatten().collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Runs the command and prints its report.
+pub async fn run(args: Args) -> ExitCode {
+    let mut judge = Judge::new(args.operator.into(), args.namespace);
+    for input in read::expand(&args.paths) {
+        judge.add_file(input.name(), input.open().and_then(read::read_text));
+    }
+    if args.cluster.is_wanted() {
+        cluster::load(&args.cluster, &mut judge, args.paths.is_empty()).await;
+    }
+    let report = judge.finish();
+    match output::print(&report, args.format, args.color) {
+        // A reader such as `head` may leave early, which changes no verdict.
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            eprintln!("error: cannot write the report: {error}");
+            ExitCode::from(2)
+        }
+        _ => report.exit_code(args.deny_warnings).into(),
+    }
+}

@@ -59,7 +59,7 @@ impl fmt::Display for Finding {
 }
 
 /// A user's text inside a message: quoted, escaped and cut short.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     match text.char_indices().nth(100) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

@@ -19,7 +19,7 @@ pub use catalogue::RuleId;
 pub use claim::{Claim, claims};
 pub use defaults::defaults;
 pub use field::{FieldPath, Segment};
-pub use finding::{Finding, Verdict};
+pub use finding::{Finding, Verdict, quote};
 pub use lookup::{AccountFacts, Fact, Lookup, Owner, SecretFacts};
 pub use resource::{DecodeError, Kind, Resource};
 pub use rule::UnknownRule;

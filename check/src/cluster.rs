@@ -1,0 +1,168 @@
+//! Reads what is live. Nothing is written, and only the Secrets that a spec names are fetched.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Secret, Service, ServiceAccount};
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use serde_json::{Value, json};
+use tailkeeper_rules::{Kind, Resource};
+
+use crate::judge::Judge;
+use crate::read::ReadError;
+use crate::report::Unreadable;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ClusterArgs {
+    /// Audit the objects in the cluster; with PATH, judge the files as changes to that cluster
+    #[arg(long)]
+    cluster: bool,
+    /// Kubeconfig to use in place of KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE", requires = "cluster")]
+    kubeconfig: Option<PathBuf>,
+    /// Context to use in place of the kubeconfig's current one
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    context: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    // The parser's message would quote the file, tokens included.
+    #[error("the kubeconfig is not valid; `kubectl config view` shows where")]
+    Unparsable,
+    #[error("{0}; name a cluster with --kubeconfig, KUBECONFIG or --context")]
+    Config(String),
+    #[error("cannot {action}: {cause}")]
+    Request { action: String, code: Option<u16>, cause: String },
+}
+
+impl Failure {
+    fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Request { code: Some(code), .. } if *code == wanted)
+    }
+}
+
+impl ClusterArgs {
+    pub fn is_wanted(&self) -> bool {
+        self.cluster
+    }
+
+    async fn connect(&self) -> Result<Client, Failure> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = match self.kubeconfig.as_ref().map(Kubeconfig::read_from) {
+            Some(Ok(kubeconfig)) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
+            Some(Err(error)) => Err(error),
+            None => Config::from_kubeconfig(&options).await,
+        };
+        let names_no_cluster =
+            self.kubeconfig.is_none() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none();
+        let config = config.or_else(|error| match error {
+            kube::config::KubeconfigError::Parse(_) => Err(Failure::Unparsable),
+            error => {
+                names_no_cluster.then(Config::incluster).and_then(Result::ok).ok_or(Failure::Config(error.to_string()))
+            }
+        })?;
+        Client::try_from(config).map_err(|error| Failure::Config(error.to_string()))
+    }
+}
+
+/// Adds the cluster's objects to the judge's world, and with `audit` to what it judges.
+pub(crate) async fn load(args: &ClusterArgs, judge: &mut Judge, audit: bool) {
+    if let Err(failure) = read(args, judge, audit).await {
+        // In half a world, every reference would look broken.
+        judge.dismiss_all();
+        judge.report.unreadable.push(Unreadable { file: None, error: ReadError::new(failure) });
+    }
+}
+
+async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), Failure> {
+    let client = args.connect().await?;
+    for resource in judged_resources() {
+        let Some(kind) = Kind::find(&resource.group, &resource.kind) else { continue };
+        let api = Api::all_with(client.clone(), &resource);
+        match list(&api, &resource.plural, |object| judge.add_live(kind, &object, audit)).await {
+            Err(failure) if failure.has_code(404) => judge.report.notes.push(format!("the cluster has no {kind} CRD")),
+            result => result?,
+        }
+    }
+    match request("discover monitoring.coreos.com", client.list_api_group_resources("monitoring.coreos.com/v1")).await {
+        Ok(group) => group.resources.iter().for_each(|served| {
+            let name = format!("{}.monitoring.coreos.com", served.name);
+            judge.world.insert_context(&json!({"kind": "CustomResourceDefinition", "metadata": {"name": name}}));
+        }),
+        Err(failure) if failure.has_code(404) => {}
+        Err(failure) => return Err(failure),
+    }
+    match read_secrets_and_accounts(&client, judge).await {
+        Err(failure) if failure.has_code(403) => {
+            judge.world.hide_secrets_and_accounts();
+            judge.report.notes.push(format!("rules on Secrets and ServiceAccounts were skipped: {failure}"));
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+fn judged_resources() -> impl Iterator<Item = ApiResource> {
+    let custom = tailkeeper_api::crds().into_iter().map(|crd| {
+        let gvk = GroupVersionKind::gvk(&crd.spec.group, &crd.spec.versions[0].name, &crd.spec.names.kind);
+        ApiResource::from_gvk_with_plural(&gvk, &crd.spec.names.plural)
+    });
+    custom.chain([ApiResource::erase::<Ingress>(&()), ApiResource::erase::<Service>(&())])
+}
+
+async fn read_secrets_and_accounts(client: &Client, judge: &mut Judge) -> Result<(), Failure> {
+    let namespace = judge.settings().namespace.clone();
+    let names = judge.resources().filter_map(|resource| match resource {
+        Resource::Tailnet(tailnet) => Some(tailnet.spec.credentials.secret_name.as_str()),
+        Resource::Recorder(recorder) => recorder.s3_secret_name(),
+        _ => None,
+    });
+    // A name goes into the URL, so one that no Secret can have is not asked for.
+    let is_name = |name: &&str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+    };
+    let secrets: Api<Secret> = Api::namespaced(client.clone(), &namespace);
+    for name in names.filter(is_name).map(str::to_owned).collect::<BTreeSet<_>>() {
+        let secret = request(&format!("get Secret {namespace}/{name}"), secrets.get_opt(&name)).await?;
+        judge.world.insert_context(&json!(secret));
+    }
+    let accounts = Api::namespaced_with(client.clone(), &namespace, &ApiResource::erase::<ServiceAccount>(&()));
+    list(&accounts, "serviceaccounts", |mut account| {
+        account["kind"] = "ServiceAccount".into();
+        judge.world.insert_context(&account);
+    })
+    .await
+}
+
+async fn list(api: &Api<DynamicObject>, plural: &str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
+    let mut params = ListParams::default().limit(500);
+    loop {
+        let page = request(&format!("list {plural}"), api.list(&params)).await?;
+        page.items.iter().for_each(|object| each(json!(object)));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+async fn request<T>(action: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    let (code, cause) = match tokio::time::timeout(REQUEST_DEADLINE, call).await {
+        Ok(Ok(reply)) => return Ok(reply),
+        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
+        Ok(Err(error)) => {
+            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            (None, format!("no reply from the API server: {}", causes.last().unwrap_or(&error)))
+        }
+        Err(_) => (None, format!("no reply from the API server in {} s", REQUEST_DEADLINE.as_secs())),
+    };
+    Err(Failure::Request { action: action.into(), code, cause })
+}

@@ -1,0 +1,117 @@
+//! A document that remembers where its parts were written.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tailkeeper_rules::{FieldPath, Segment};
+
+/// Both count from 1; the column counts characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// Where `text` ends if it starts here.
+    pub fn after(self, text: &str) -> Self {
+        match text.rsplit_once('\n') {
+            Some((_, last)) => Self { line: self.line + text.matches('\n').count(), column: last.chars().count() + 1 },
+            None => Self { column: self.column + text.chars().count(), ..self },
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// Where the value's key stands, or the value itself if it has none.
+    pub at: Position,
+    /// Where the same key stood earlier in the map.
+    pub(super) replaces: Option<Position>,
+    /// Shared between an anchor and its aliases.
+    pub(super) content: Arc<Content>,
+}
+
+#[derive(Debug)]
+pub(super) enum Content {
+    Scalar(Value),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+impl Node {
+    pub(super) fn new(at: Position, content: Content) -> Self {
+        Self { at, replaces: None, content: Arc::new(content) }
+    }
+
+    pub(super) fn map(at: Position, fields: BTreeMap<String, Node>) -> Self {
+        Self::new(at, Content::Map(fields.into_iter().collect()))
+    }
+
+    pub fn fields(&self) -> &[(String, Node)] {
+        if let Content::Map(fields) = &*self.content { fields } else { &[] }
+    }
+
+    pub fn items(&self) -> Option<&[Node]> {
+        if let Content::List(items) = &*self.content { Some(items) } else { None }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let fields = self.fields();
+        Some(&fields[fields.binary_search_by(|(name, _)| name.as_str().cmp(key)).ok()?].1)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Content::Scalar(value) = &*self.content { value.as_str() } else { None }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match &*self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(fields) => fields.iter().map(|(key, value)| (key.clone(), value.to_json())).collect(),
+        }
+    }
+
+    /// Where the field stands, or else its nearest parent.
+    pub fn locate(&self, field: &FieldPath) -> Position {
+        let mut node = self;
+        for segment in field.segments() {
+            let child = match segment {
+                Segment::Field(name) => node.get(name),
+                Segment::Key(key) => node.get(key),
+                Segment::Index(index) => node.items().and_then(|items| items.get(*index)),
+            };
+            let Some(child) = child else { break };
+            node = child;
+        }
+        node.at
+    }
+
+    /// Each key that its map repeats, with the position of the one that loses.
+    pub fn repeated_keys(&self) -> Vec<(FieldPath, Position)> {
+        let mut found = Vec::new();
+        self.find_repeats(&mut Vec::new(), &mut found);
+        found
+    }
+
+    fn find_repeats(&self, path: &mut Vec<Segment>, found: &mut Vec<(FieldPath, Position)>) {
+        found.extend(self.replaces.map(|earlier| (path.iter().cloned().collect(), earlier)));
+        let fields = self.fields().iter().map(|(key, value)| (segment(key), value));
+        let items = self.items().into_iter().flatten().enumerate().map(|(index, item)| (Segment::Index(index), item));
+        for (segment, child) in fields.chain(items) {
+            path.push(segment);
+            child.find_repeats(path, found);
+            path.pop();
+        }
+    }
+}
+
+/// The step to a key that no schema describes: `.name`, but `[example.com/name]`.
+pub(crate) fn segment(key: &str) -> Segment {
+    let is_word = !key.is_empty() && key.chars().all(char::is_alphanumeric);
+    if is_word { Segment::Field(key.to_owned().into()) } else { Segment::Key(key.into()) }
+}

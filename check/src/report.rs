@@ -1,0 +1,77 @@
+//! What a run found.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tailkeeper_rules::Finding;
+
+use crate::read::{Position, ReadError};
+
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    /// In the order of the input.
+    pub faults: Vec<Fault>,
+    pub unreadable: Vec<Unreadable>,
+    /// Checks that could not be made.
+    pub notes: Vec<String>,
+    pub checked: usize,
+    /// Documents of kinds that no rule judges.
+    pub skipped: usize,
+}
+
+impl Report {
+    pub fn denials(&self) -> usize {
+        self.faults.iter().filter(|fault| fault.finding.is_denial()).count()
+    }
+
+    pub fn warnings(&self) -> usize {
+        self.faults.len() - self.denials()
+    }
+
+    pub fn exit_code(&self, deny_warnings: bool) -> u8 {
+        let failures = if deny_warnings { self.faults.len() } else { self.denials() };
+        if self.unreadable.is_empty() { u8::from(failures > 0) } else { 2 }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// Absent for a live object.
+    pub place: Option<Place>,
+    pub object: ObjectName,
+    pub finding: Finding,
+}
+
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub file: Arc<str>,
+    pub at: Position,
+    /// The line itself, if it is fit to show.
+    pub excerpt: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Unreadable {
+    /// Absent if it is the cluster that could not be read.
+    pub file: Option<Arc<str>>,
+    pub error: ReadError,
+}
+
+/// Any part may be empty in a faulty manifest.
+#[derive(Clone, Debug)]
+pub(crate) struct ObjectName {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.kind.is_empty() { "object" } else { &self.kind })?;
+        match (&*self.namespace, &*self.name) {
+            (_, "") => Ok(()),
+            ("", name) => write!(f, " {name}"),
+            (namespace, name) => write!(f, " {namespace}/{name}"),
+        }
+    }
+}

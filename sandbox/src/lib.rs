@@ -1,1 +1,36 @@
-//! The `sandbox` part of tailkeeper.
+//! A local cluster for the demo, the tests and the benchmarks.
+//!
+//! etcd, kube-apiserver and kube-controller-manager are real. The kubelet, the proxies, the load balancer, cluster DNS
+//! and the Tailscale API are simulated, and share no code with the operator so that they can catch its mistakes.
+//! Every socket is on loopback. The public API blocks; the simulators run on a runtime of their own.
+
+mod cluster;
+mod control_plane;
+mod json;
+mod kubelet;
+mod network;
+mod operator;
+mod pki;
+mod process;
+mod proxy;
+mod runtime;
+mod sandbox;
+mod server;
+mod tailnet;
+mod tools;
+mod traffic;
+
+pub use cluster::{ApiError, Cluster, Reply};
+pub use control_plane::Family;
+pub use json::{ObjectExt, parse_yaml};
+pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
+pub use network::LoadBalancer;
+pub use operator::{Operator, OperatorSpec};
+pub use runtime::patience;
+pub use sandbox::{Sandbox, SandboxBuilder};
+pub use tailnet::{AuthKey, Device, KeyState, Scope, Tailnet, TailnetState};
+pub use tools::Tool;
+pub use traffic::{Call, CutOff, Fault, Injection, Traffic, Verb, Watches, faults};
+
+/// The namespace of `deploy/install.yaml`, where the operator keeps its children.
+pub const NAMESPACE: &str = "tailscale";

@@ -1,0 +1,183 @@
+//! The real etcd, kube-apiserver and kube-controller-manager.
+
+use std::{net::TcpStream, path::PathBuf, process::Command, sync::Arc};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{
+    Tool,
+    cluster::Client,
+    json::{encode, random_text},
+    network::WEBHOOK_SOCKET,
+    pki::Pki,
+    process::{Port, Process, Workspace},
+    runtime::block_on,
+};
+
+const CONTROLLERS: &str =
+    "statefulset,deployment,replicaset,garbagecollector,namespace,serviceaccount,endpointslice,resourcequota";
+
+/// Each group that is served costs start-up time, caches and watches.
+const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
+    flowcontrol.apiserver.k8s.io/v1=false";
+
+/// The IP families of a cluster's Pods and Services. In a dual-stack cluster IPv4 comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Family {
+    #[default]
+    Ipv4,
+    Ipv6,
+    DualStack,
+}
+
+impl Family {
+    fn service_range(self) -> &'static str {
+        match self {
+            Self::Ipv4 => "10.96.0.0/16",
+            Self::Ipv6 => "fd00:10:96::/112",
+            Self::DualStack => "10.96.0.0/16,fd00:10:96::/112",
+        }
+    }
+}
+
+pub(crate) struct ControlPlane {
+    pub client: Client,
+    pub pki: Pki,
+    pub kubeconfig: PathBuf,
+    controller_manager: Option<Process>,
+    api_server: Mutex<(Command, Process)>,
+    _etcd: Process,
+    _ports: [Port; 3],
+    workspace: Arc<Workspace>,
+}
+
+impl ControlPlane {
+    /// Starts etcd and the API server.
+    pub fn start(workspace: Arc<Workspace>, family: Family) -> Result<Self> {
+        let [etcd_port, peer_port, api_port] = [Port::claim()?, Port::claim()?, Port::claim()?];
+        let mut api_command = go_command(&workspace, Tool::ApiServer)?;
+        let etcd = start_etcd(&workspace, &etcd_port, &peer_port)?;
+
+        let pki = Pki::generate()?;
+        let token = random_text(32);
+        let signing_key = rcgen::KeyPair::generate()?;
+        // Calls to cluster Services go to a socket of ours, so the API server never dials a cluster IP.
+        let egress = json!({
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": {
+                "proxyProtocol": "HTTPConnect",
+                "transport": {"uds": {"udsName": workspace.path(WEBHOOK_SOCKET)}},
+            }}],
+        });
+        for (flag, content) in [
+            ("tls-cert-file", &pki.certificate_pem),
+            ("tls-private-key-file", &pki.key_pem),
+            ("service-account-key-file", &signing_key.public_key_pem()),
+            ("service-account-signing-key-file", &signing_key.serialize_pem()),
+            ("token-auth-file", &format!("{token},admin,admin,system:masters\n")),
+            ("egress-selector-config-file", &egress.to_string()),
+        ] {
+            api_command.arg(format!("--{flag}")).arg(workspace.write(flag, content)?);
+        }
+        let advertised = if family == Family::Ipv6 { "::1" } else { "127.0.0.1" };
+        api_command.args([
+            &format!("--etcd-servers=http://{}", etcd_port.addr),
+            &format!("--secure-port={}", api_port.addr.port()),
+            &format!("--advertise-address={advertised}"),
+            &format!("--service-cluster-ip-range={}", family.service_range()),
+            &format!("--runtime-config={UNUSED_APIS}"),
+            "--bind-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            "--allow-privileged",
+            "--enable-priority-and-fairness=false",
+            "--max-requests-inflight=0",
+            "--max-mutating-requests-inflight=0",
+            "--profiling=false",
+        ]);
+        let api_server = workspace.spawn("kube-apiserver", &mut api_command)?;
+
+        let url = format!("https://{}", api_port.addr);
+        let kubeconfig = workspace.write("kubeconfig", kubeconfig(&url, &pki, &token))?;
+        let client = Client::new(url, &pki.ca_pem, token)?;
+        await_ready(&api_server, &client)?;
+        Ok(Self {
+            client,
+            pki,
+            kubeconfig,
+            controller_manager: None,
+            api_server: Mutex::new((api_command, api_server)),
+            _etcd: etcd,
+            _ports: [etcd_port, peer_port, api_port],
+            workspace,
+        })
+    }
+
+    /// Call this once the CRDs are served: the garbage collector looks for new kinds only twice a minute.
+    pub fn start_controllers(&mut self) -> Result<()> {
+        let mut command = go_command(&self.workspace, Tool::ControllerManager)?;
+        command.arg("--kubeconfig").arg(&self.kubeconfig).arg(format!("--controllers={CONTROLLERS}"));
+        command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000", "--kube-api-burst=4000"]);
+        let process = self.workspace.spawn("kube-controller-manager", &mut command)?;
+        let first_sign = "/api/v1/namespaces/default/serviceaccounts/default";
+        process.poll("start its controllers", || block_on(self.client.get(first_sign)).ok())?;
+        self.controller_manager = Some(process);
+        Ok(())
+    }
+
+    pub fn restart_api_server(&self) -> Result<()> {
+        let (command, process) = &mut *self.api_server.lock();
+        process.kill();
+        *process = self.workspace.spawn("kube-apiserver", command)?;
+        await_ready(process, &self.client)
+    }
+}
+
+pub(crate) fn kubeconfig(url: &str, pki: &Pki, token: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "sandbox", "cluster": {"server": url, "certificate-authority-data": encode(&pki.ca_pem)}}],
+        "users": [{"name": "sandbox", "user": {"token": token}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+        "current-context": "sandbox",
+    });
+    format!("{config:#}\n")
+}
+
+fn go_command(workspace: &Workspace, tool: Tool) -> Result<Command> {
+    let mut command = workspace.command(&tool.locate()?);
+    // Collecting garbage less often trades some memory for a good part of the start-up CPU.
+    command.env_clear().env("GOGC", "300");
+    Ok(command)
+}
+
+fn start_etcd(workspace: &Workspace, clients: &Port, peers: &Port) -> Result<Process> {
+    let mut command = go_command(workspace, Tool::Etcd)?;
+    command.arg("--data-dir").arg(workspace.path("etcd")).args([
+        &format!("--listen-client-urls=http://{}", clients.addr),
+        &format!("--advertise-client-urls=http://{}", clients.addr),
+        &format!("--listen-peer-urls=http://{}", peers.addr),
+        &format!("--initial-advertise-peer-urls=http://{}", peers.addr),
+        &format!("--initial-cluster=default=http://{}", peers.addr),
+        "--unsafe-no-fsync",
+        "--heartbeat-interval=50",
+        "--election-timeout=250",
+    ]);
+    // etcd 3.4 refuses to start on Arm without this.
+    if cfg!(target_arch = "aarch64") {
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    let etcd = workspace.spawn("etcd", &mut command)?;
+    etcd.poll("listen", || TcpStream::connect(clients.addr).ok())?;
+    Ok(etcd)
+}
+
+fn await_ready(api_server: &Process, client: &Client) -> Result<()> {
+    api_server.poll("become ready", || block_on(client.get("/readyz")).ok()).map(drop)
+}

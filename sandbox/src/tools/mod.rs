@@ -1,0 +1,134 @@
+//! Finding, and if need be installing, the programs that the sandbox runs.
+
+mod download;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    env,
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::Workspace;
+use download::Releases;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Kubectl,
+    Helm,
+}
+
+impl Tool {
+    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache. Failing that, fills the cache from conda-forge, or
+    /// else from the tool's own releases.
+    pub fn locate(self) -> Result<PathBuf> {
+        Finder::from_env().locate(self)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Helm => "helm",
+        }
+    }
+
+    /// The conda-forge package and its version constraint.
+    fn package(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Etcd => ("etcd", ">=3.4.16"),
+            Self::ApiServer | Self::ControllerManager => ("kubernetes-server", "=1.34"),
+            Self::Kubectl => ("kubernetes-client", "=1.34"),
+            Self::Helm => ("kubernetes-helm", ">=3"),
+        }
+    }
+}
+
+struct Finder {
+    search_path: Vec<PathBuf>,
+    cache: PathBuf,
+    releases: Releases,
+}
+
+impl Finder {
+    fn from_env() -> Self {
+        let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let path = env::var_os("PATH").unwrap_or_default();
+        let caches = folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        Self {
+            search_path: folder("KUBEBUILDER_ASSETS").into_iter().chain(env::split_paths(&path)).collect(),
+            cache: caches.unwrap_or_else(env::temp_dir).join("tailkeeper"),
+            releases: Releases::official(),
+        }
+    }
+
+    fn locate(&self, tool: Tool) -> Result<PathBuf> {
+        if let Some(path) = self.search(tool.name()) {
+            return Ok(path);
+        }
+        let prefix = self.cache.join(tool.package().0);
+        let binary = prefix.join("bin").join(tool.name());
+        // Parallel tests, in this process or another, wait for the first one to finish installing.
+        fs::create_dir_all(&self.cache).with_context(|| format!("create {}", self.cache.display()))?;
+        let lock = File::create(self.cache.join("lock"))?;
+        lock.lock()?;
+        // An interrupted installation leaves this marker, and is done again.
+        let unfinished = prefix.with_extension("unfinished");
+        if unfinished.exists() && prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        if !is_executable(&binary) {
+            File::create(&unfinished)?;
+            self.install(tool, &prefix, &binary).with_context(|| {
+                format!("could not install {}; put it on PATH or in the folder KUBEBUILDER_ASSETS names", tool.name())
+            })?;
+            fs::remove_file(&unfinished)?;
+        }
+        Ok(binary)
+    }
+
+    fn search(&self, name: &str) -> Option<PathBuf> {
+        self.search_path.iter().map(|folder| folder.join(name)).find(|path| is_executable(path))
+    }
+
+    fn install(&self, tool: Tool, prefix: &Path, binary: &Path) -> Result<()> {
+        for installer in ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| self.search(name)) {
+            match install_with_conda(&installer, tool, prefix, binary) {
+                Ok(()) => return Ok(()),
+                Err(error) => progress(format_args!("{error:#}")),
+            }
+        }
+        self.releases.download(tool, binary)
+    }
+}
+
+fn install_with_conda(installer: &Path, tool: Tool, prefix: &Path, binary: &Path) -> Result<()> {
+    let (package, version) = tool.package();
+    progress(format_args!("installing {package} from conda-forge into {}", prefix.display()));
+    let workspace = Workspace::new()?;
+    let mut command = workspace.command(installer);
+    command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    let output = command.arg(prefix).arg(format!("{package}{version}")).output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success() && is_executable(binary), "{} failed: {}", installer.display(), complaint.trim());
+    Ok(())
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Writes past the test runner's capture: a first run would otherwise seem to hang.
+fn progress(message: std::fmt::Arguments) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "sandbox: {message}");
+}

@@ -1,0 +1,168 @@
+//! Waiting on watches, and checking what the operator did or left behind.
+
+use std::time::Duration;
+
+use super::{Call, ObjectExt, TailnetState, Value, World, objects::is_about};
+
+/// How long the operator must write nothing to count as settled.
+const LULL: Duration = Duration::from_millis(750);
+
+const CHILD_KINDS: [&str; 11] = [
+    "StatefulSet",
+    "Deployment",
+    "Pod",
+    "Secret",
+    "ConfigMap",
+    "Service",
+    "EndpointSlice",
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "PodDisruptionBudget",
+];
+
+/// The labels by which children name their parent.
+const PARENT_LABELS: [&str; 4] = [
+    "tailscale.com/parent-resource",
+    "tailscale.com/proxy-group",
+    "ts_proxy_parent_name",
+    "app.kubernetes.io/instance",
+];
+
+impl World {
+    /// Waits until the object exists and passes `test`, and gives that version.
+    #[track_caller]
+    pub fn wait(&self, kind: &str, name: &str, mut test: impl FnMut(&Value) -> bool) -> Value {
+        let result = self.cluster().wait(kind, name, &mut |object| object.is_some_and(&mut test));
+        self.must(format_args!("wait for {kind} {name}"), result).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_exists(&self, kind: &str, name: &str) -> Value {
+        self.wait(kind, name, |_| true)
+    }
+
+    #[track_caller]
+    pub fn wait_gone(&self, kind: &str, name: &str) {
+        let result = self.cluster().wait(kind, name, &mut |object| object.is_none());
+        self.must(format_args!("wait for {kind} {name} to go"), result);
+    }
+
+    /// Waits until a condition has this status, at the current generation if it records one. Gives the object.
+    #[track_caller]
+    pub fn wait_condition(&self, kind: &str, name: &str, condition: &str, status: &str) -> Value {
+        self.wait(kind, name, |object| current(object, condition)["status"] == status)
+    }
+
+    /// Like [`Self::wait_condition`], for a reason.
+    #[track_caller]
+    pub fn wait_reason(&self, kind: &str, name: &str, condition: &str, reason: &str) -> Value {
+        self.wait(kind, name, |object| current(object, condition)["reason"] == reason)
+    }
+
+    /// Like [`Self::wait_condition`], for a message that contains `text`.
+    #[track_caller]
+    pub fn wait_message(&self, kind: &str, name: &str, condition: &str, text: &str) -> Value {
+        self.wait(kind, name, |object| current(object, condition)["message"].text().contains(text))
+    }
+
+    /// Waits until the objects that match a label selector pass `test`.
+    #[track_caller]
+    pub fn wait_list(&self, kind: &str, labels: &str, mut test: impl FnMut(&[Value]) -> bool) -> Vec<Value> {
+        self.must(format_args!("wait for {kind} {labels}"), self.cluster().wait_list(kind, labels, &mut test))
+    }
+
+    /// Waits until `parent` has exactly one child of this kind. This finds children with generated names.
+    #[track_caller]
+    pub fn wait_child(&self, kind: &str, parent: &str) -> Value {
+        self.wait_list(kind, &format!("{}={parent}", PARENT_LABELS[0]), |children| children.len() == 1).remove(0)
+    }
+
+    /// Waits for an Event with this reason about an object, and gives the Event.
+    #[track_caller]
+    pub fn wait_event(&self, kind: &str, name: &str, reason: &str) -> Value {
+        let is_wanted = |event: &Value| event["reason"] == reason && is_about(event, kind, name);
+        self.wait_list("Event", "", |events| events.iter().any(is_wanted))
+            .into_iter()
+            .find(is_wanted)
+            .unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_tailnet(&self, test: impl Fn(&TailnetState) -> bool) -> TailnetState {
+        self.must("wait for the tailnet", self.tailnet().wait(test))
+    }
+
+    /// Restarts a Pod's container, and waits until it runs again.
+    #[track_caller]
+    pub fn restart_container(&self, pod: &str) {
+        let status = |pod: &Value| pod["status"]["containerStatuses"][0].clone();
+        let before = status(&self.wait("Pod", pod, |pod| status(pod)["ready"] == true));
+        self.kubelet().restart_container(pod);
+        self.wait("Pod", pod, |pod| {
+            status(pod)["ready"] == true && status(pod)["restartCount"] != before["restartCount"]
+        });
+    }
+
+    /// Deletes a StatefulSet's Pod, and gives its successor as soon as that exists.
+    #[track_caller]
+    pub fn replace_pod(&self, name: &str) -> Value {
+        let old = self.get("Pod", name);
+        self.delete("Pod", name);
+        self.wait("Pod", name, |pod| pod.uid() != old.uid())
+    }
+
+    /// Waits until the operator has stopped writing to objects whose name contains `fragment`. Gives a mark for
+    /// [`Self::assert_no_changes`].
+    #[track_caller]
+    pub fn settle(&self, fragment: &str) -> usize {
+        let lull = self.traffic().wait_for_lull(LULL, |call| call.is_change() && call.name.contains(fragment));
+        self.must("wait for the operator to settle", lull)
+    }
+
+    /// Asserts that since `mark`, and for a moment more, the operator wrote to no object whose name contains `fragment`.
+    #[track_caller]
+    pub fn assert_no_changes(&self, mark: usize, fragment: &str) {
+        self.settle(fragment);
+        let changes = self.traffic().changes_since(mark);
+        assert_none("wrote", changes.iter().filter(|call| call.name.contains(fragment)));
+    }
+
+    /// Asserts that RBAC refused the operator nothing.
+    #[track_caller]
+    pub fn assert_nothing_forbidden(&self) {
+        assert_none("was refused", self.traffic().forbidden().iter());
+    }
+
+    /// Waits until no object names `parent` in its labels, and the tailnet has neither a Tailscale Service nor a device
+    /// called `hostname` or `hostname-<number>`.
+    #[track_caller]
+    pub fn assert_nothing_left(&self, parent: &str, hostname: &str) {
+        for kind in CHILD_KINDS {
+            for label in PARENT_LABELS {
+                self.wait_list(kind, &format!("{label}={parent}"), <[Value]>::is_empty);
+            }
+        }
+        let is_ours = |name: &str| {
+            name == hostname
+                || name.rsplit_once('-').is_some_and(|(stem, n)| stem == hostname && n.parse::<u32>().is_ok())
+        };
+        self.wait_tailnet(|tailnet| {
+            !tailnet.services.contains_key(&format!("svc:{hostname}"))
+                && !tailnet.devices.values().any(|device| is_ours(&device.hostname))
+        });
+    }
+}
+
+/// The condition, unless it speaks of an earlier generation.
+fn current<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let condition = object.condition(kind);
+    let observed = &condition["observedGeneration"];
+    if observed.is_null() || *observed == object["metadata"]["generation"] { condition } else { &Value::Null }
+}
+
+#[track_caller]
+fn assert_none<'a>(deed: &str, calls: impl Iterator<Item = &'a Call>) {
+    let calls: Vec<_> = calls.map(Call::to_string).collect();
+    assert!(calls.is_empty(), "the operator {deed}:\n{}", calls.join("\n"));
+}

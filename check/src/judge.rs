@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tailkeeper_api::{IngressMode, ServiceMode};
 use tailkeeper_rules::{Finding, Kind, Resource, RuleId, Segment, Settings, Verdict, World, validate};
 
@@ -17,9 +17,11 @@ const MAX_EXCERPT_BYTES: usize = 160;
 pub(crate) struct Judge {
     settings: Settings,
     default_namespace: String,
-    schemas: Schemas,
-    /// Until `finish`, only what is live and the files' Secrets and ServiceAccounts.
+    schemas: &'static Schemas,
+    /// What is live. The files are laid over it in `finish`.
     pub world: World,
+    /// The files' objects that rules read but do not judge.
+    context: Vec<Value>,
     subjects: Vec<Subject>,
     pub report: Report,
 }
@@ -54,8 +56,9 @@ impl Judge {
         Self {
             settings,
             default_namespace,
-            schemas: Schemas::new(),
+            schemas: Schemas::shared(),
             world,
+            context: Vec::new(),
             subjects: Vec::new(),
             report: Report::default(),
         }
@@ -91,7 +94,7 @@ impl Judge {
             self.report.unreadable.push(Unreadable { file: Some(file.name.clone()), error });
         }
         for manifest in manifests(document) {
-            let subject = match manifest.recognise(&self.schemas, &self.settings) {
+            let subject = match manifest.recognise(self.schemas, &self.settings) {
                 Recognition::Judged(kind) => self.examine(kind, &manifest),
                 Recognition::Mistyped(finding) => {
                     Subject { findings: vec![finding], ..Subject::new(self.name(&manifest, None)) }
@@ -108,9 +111,9 @@ impl Judge {
     fn add_context(&mut self, manifest: &Manifest) {
         self.report.skipped += 1;
         if matches!(manifest.kind, "Secret" | "ServiceAccount" | "CustomResourceDefinition") {
-            let mut object = manifest.node.to_json();
-            object["kind"] = manifest.kind.into();
-            self.world.insert_context(&object);
+            let [metadata, data, text] =
+                ["metadata", "data", "stringData"].map(|key| manifest.node.get(key).map(Node::to_json));
+            self.context.push(json!({"kind": manifest.kind, "metadata": metadata, "data": data, "stringData": text}));
         }
     }
 
@@ -118,8 +121,7 @@ impl Judge {
         let namespace = manifest.metadata("namespace").unwrap_or(&self.default_namespace);
         let name = manifest.metadata("name").or(manifest.metadata("generateName")).unwrap_or_default();
         let namespace = if kind.is_some_and(Kind::is_namespaced) { namespace } else { "" };
-        // The name is repeated in each of the object's findings.
-        let [kind, namespace, name] = [manifest.kind, namespace, name].map(|part| part.chars().take(253).collect());
+        let [kind, namespace, name] = [manifest.kind, namespace, name].map(read::shorten);
         ObjectName { kind, namespace, name }
     }
 
@@ -178,6 +180,7 @@ impl Judge {
         for resource in self.subjects.iter().filter_map(|subject| subject.resource.clone()) {
             self.world.insert(resource);
         }
+        self.context.iter().for_each(|object| self.world.insert_context(object));
         self.report.checked = self.subjects.len();
         for (subject, old) in self.subjects.into_iter().zip(old_versions) {
             let resource = subject.resource.as_ref().filter(|_| subject.is_whole);

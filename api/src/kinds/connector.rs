@@ -40,7 +40,7 @@ pub struct ConnectorSpec {
     pub hostname_prefix: Option<String>,
     /// Number of devices. Defaults to 1.
     #[schemars(range(min = 0))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// Name of the ProxyClass that shapes the Pods.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -30,7 +30,7 @@ pub struct Nameserver {
     pub image: Option<NameserverImage>,
     /// Number of nameserver Pods. Defaults to 1.
     #[schemars(range(min = 0))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// The Service in front of the Pods.
     #[serde(skip_serializing_if = "Option::is_none")]

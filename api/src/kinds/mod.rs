@@ -27,6 +27,12 @@ fn non_empty(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|value| !value.is_empty())
 }
 
+/// The API server does not hold an `int32` field to 32 bits. A larger count reads as the largest, for rules to refuse.
+fn replica_count<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<i32>, D::Error> {
+    let count: Option<f64> = serde::Deserialize::deserialize(field)?;
+    Ok(count.map(|count| count as i32))
+}
+
 /// Empty while the API server has yet to fill in a `generateName`.
 fn name_of(object: &impl kube::Resource) -> &str {
     object.meta().name.as_deref().unwrap_or_default()

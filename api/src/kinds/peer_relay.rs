@@ -37,7 +37,7 @@ pub struct PeerRelaySpec {
     pub hostname_prefix: Option<String>,
     /// Number of relays.
     #[schemars(range(min = 0), extend("default" = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// Name of the ProxyClass that shapes the Pods.
     #[serde(skip_serializing_if = "Option::is_none")]

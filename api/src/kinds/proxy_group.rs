@@ -36,7 +36,7 @@ pub struct ProxyGroupSpec {
     pub tags: Vec<String>,
     /// Number of proxy Pods. Defaults to 2.
     #[schemars(range(min = 0))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// Replica i is named `<hostnamePrefix>-<i>` on the tailnet. Defaults to the group's name.
     #[schemars(regex(pattern = schema::HOSTNAME_PREFIX))]

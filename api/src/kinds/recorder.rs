@@ -33,7 +33,7 @@ pub struct RecorderSpec {
     pub tags: Vec<String>,
     /// Number of recorder Pods. More than 1 needs `storage.s3`.
     #[schemars(range(min = 0), extend("default" = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// Name of the Tailnet to join, if not the operator's own. Cannot be changed.
     #[schemars(transform = schema::immutable_tailnet)]

@@ -64,6 +64,11 @@ fn numeric_quantities_and_unnamed_pull_secrets_decode() {
 }
 
 #[test]
+fn a_replica_count_beyond_32_bits_decodes() {
+    assert_eq!(with_spec::<ProxyGroup>(json!({"type": "egress", "replicas": 3_000_000_000_u32})).replicas(), i32::MAX);
+}
+
+#[test]
 fn absent_and_empty_fields_take_their_defaults() {
     let group: ProxyGroup = with_spec(json!({"type": "kube-apiserver", "tailnet": "", "proxyClass": ""}));
     assert_eq!((group.replicas(), group.tailnet(), group.proxy_class()), (2, None, None));

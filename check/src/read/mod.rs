@@ -8,7 +8,7 @@ mod yaml;
 
 pub(crate) use encoding::read_text;
 pub(crate) use files::expand;
-pub(crate) use node::{Node, Position, segment};
+pub(crate) use node::{Node, Position, segment, shorten};
 pub(crate) use yaml::parse;
 
 /// Why some input, or the rest of it, was not checked. Never quotes the input, which may hold a Secret.

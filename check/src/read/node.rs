@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tailkeeper_rules::{FieldPath, Segment};
 
+const MAX_REPEATS: usize = 10;
+
 /// Both count from 1; the column counts characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
@@ -91,7 +93,7 @@ impl Node {
         node.at
     }
 
-    /// Each key that its map repeats, with the position of the one that loses.
+    /// The first few keys that their map repeats, each with the position of the one that loses.
     pub fn repeated_keys(&self) -> Vec<(FieldPath, Position)> {
         let mut found = Vec::new();
         self.find_repeats(&mut Vec::new(), &mut found);
@@ -99,6 +101,9 @@ impl Node {
     }
 
     fn find_repeats(&self, path: &mut Vec<Segment>, found: &mut Vec<(FieldPath, Position)>) {
+        if found.len() == MAX_REPEATS {
+            return;
+        }
         found.extend(self.replaces.map(|earlier| (path.iter().cloned().collect(), earlier)));
         let fields = self.fields().iter().map(|(key, value)| (segment(key), value));
         let items = self.items().into_iter().flatten().enumerate().map(|(index, item)| (Segment::Index(index), item));
@@ -113,5 +118,10 @@ impl Node {
 /// The step to a key that no schema describes: `.name`, but `[example.com/name]`.
 pub(crate) fn segment(key: &str) -> Segment {
     let is_word = !key.is_empty() && key.chars().all(char::is_alphanumeric);
-    if is_word { Segment::Field(key.to_owned().into()) } else { Segment::Key(key.into()) }
+    if is_word { Segment::Field(shorten(key).into()) } else { Segment::Key(shorten(key)) }
+}
+
+/// Cuts a name or key that many findings may repeat. No valid one is this long.
+pub(crate) fn shorten(text: &str) -> String {
+    text.chars().take(320).collect()
 }

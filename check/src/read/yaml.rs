@@ -22,7 +22,7 @@ pub(crate) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), ReadEr
     while !rest.is_empty() {
         let part;
         (part, rest) = rest.split_at(first_json_object(rest).unwrap_or(rest.len()));
-        Reader::new(part, origin, &mut used).documents(&mut each).map_err(|error| explain_template(text, error))?;
+        Reader::new(part, origin, &mut used).documents(&mut each).map_err(|error| add_likely_cause(text, error))?;
         origin = origin.after(part);
     }
     Ok(())
@@ -39,9 +39,19 @@ fn first_json_object(text: &str) -> Option<usize> {
     Some(stream.byte_offset()).filter(|end| starts_object(&text[*end..]))
 }
 
-fn explain_template(text: &str, mut error: ReadError) -> ReadError {
-    if error.at.and_then(|at| text.lines().nth(at.line - 1)).is_some_and(|line| line.contains("{{")) {
-        error.cause.push_str("; if this is a template, check its output: helm template CHART | tailkeeper check -");
+/// The parser may notice a fault only on the line after it.
+fn add_likely_cause(text: &str, mut error: ReadError) -> ReadError {
+    const CAUSES: [(&str, &str); 3] = [
+        ("{{", "if this is a template, check its output: helm template CHART | tailkeeper check -"),
+        ("\u{A0}", "this line or the one above holds a no-break space (U+00A0), so retype its spaces"),
+        ("\t", "indent with spaces, not tabs"),
+    ];
+    let line = error.at.map_or(0, |at| at.line);
+    let near: Vec<_> = text.lines().take(line).skip(line.saturating_sub(2)).collect();
+    let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
+    let is_near = |sign: &str| near.iter().any(|line| line.contains(sign));
+    if let Some((_, cause)) = CAUSES.iter().find(|(sign, _)| !is_json && is_near(sign)) {
+        error.cause = format!("{}; {cause}", error.cause);
     }
     error
 }

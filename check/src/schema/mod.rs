@@ -4,8 +4,8 @@ mod builtin;
 mod scalar;
 mod walk;
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
 
 use kube::core::cel::{CompiledSchema, Validator, compile_schema};
 use serde_json::{Value, json};
@@ -16,13 +16,13 @@ use crate::read::segment;
 pub(crate) struct Schemas {
     kinds: BTreeMap<Kind, KindSchema>,
     patterns: scalar::Patterns,
-    validator: OnceCell<Validator>,
+    validator: OnceLock<Validator>,
 }
 
 struct KindSchema {
     api_version: String,
     schema: Value,
-    cel: OnceCell<CompiledSchema>,
+    cel: OnceLock<CompiledSchema>,
 }
 
 pub(crate) struct Outcome {
@@ -32,7 +32,12 @@ pub(crate) struct Outcome {
 }
 
 impl Schemas {
-    pub fn new() -> Self {
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Schemas> = LazyLock::new(Schemas::new);
+        &SHARED
+    }
+
+    fn new() -> Self {
         let custom = tailkeeper_api::crds().into_iter().filter_map(|crd| {
             let version = crd.spec.versions.first()?;
             let schema = json!(version.schema.as_ref()?.open_api_v3_schema);
@@ -44,9 +49,9 @@ impl Schemas {
         });
         let kinds = custom.chain(builtin::kinds()).map(|(kind, api_version, mut schema)| {
             schema["properties"]["metadata"] = builtin::metadata(kind);
-            (kind, KindSchema { api_version, schema, cel: OnceCell::new() })
+            (kind, KindSchema { api_version, schema, cel: OnceLock::new() })
         });
-        Self { kinds: kinds.collect(), patterns: Default::default(), validator: OnceCell::new() }
+        Self { kinds: kinds.collect(), patterns: Default::default(), validator: OnceLock::new() }
     }
 
     /// Each kind with its `apiVersion`.

@@ -1,9 +1,9 @@
 //! The constraints on a single string or number.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
 
+use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::Value;
 use tailkeeper_rules::quote;
@@ -13,11 +13,11 @@ pub(super) type Complaint = (String, String);
 
 /// Compiles each of the schemas' patterns once, when it is first needed.
 #[derive(Default)]
-pub(super) struct Patterns(RefCell<HashMap<String, Regex>>);
+pub(super) struct Patterns(Mutex<HashMap<String, Regex>>);
 
 impl Patterns {
     fn matches(&self, pattern: &str, text: &str) -> bool {
-        let mut compiled = self.0.borrow_mut();
+        let mut compiled = self.0.lock();
         let compile = || Regex::new(pattern).expect("the schemas' patterns are valid");
         compiled.entry(pattern.into()).or_insert_with(compile).is_match(text)
     }

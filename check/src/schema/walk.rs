@@ -5,8 +5,10 @@ use tailkeeper_rules::{FieldPath, Segment, quote};
 
 use super::scalar::{Complaint, Patterns, check_integer, check_string};
 use super::{Outcome, fault};
-use crate::read::segment;
+use crate::read::{segment, shorten};
 use crate::spelling::{is_slip, nearest};
+
+const MAX_FINDINGS: usize = 100;
 
 pub(super) fn conform(schema: &Value, object: &mut Value, patterns: &Patterns) -> Outcome {
     let mut walk = Walk { patterns, path: Vec::new(), outcome: Outcome { findings: Vec::new(), is_whole: true } };
@@ -21,7 +23,15 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    fn is_full(&self) -> bool {
+        self.outcome.findings.len() >= MAX_FINDINGS
+    }
+
     fn report(&mut self, (problem, fix): Complaint) {
+        if self.is_full() {
+            self.outcome.is_whole = false;
+            return;
+        }
         self.outcome.findings.push(fault(self.path.iter().cloned().collect::<FieldPath>(), problem, fix));
     }
 
@@ -105,7 +115,7 @@ impl Walk<'_> {
 
     fn map(&mut self, schema: &Value, entries: &mut Map<String, Value>) -> Option<Complaint> {
         entries.retain(|key, value| {
-            self.within(Segment::Key(key.clone()), |walk| {
+            self.within(Segment::Key(shorten(key)), |walk| {
                 check_string(&schema["propertyNames"], key, walk.patterns).into_iter().for_each(|bad| walk.report(bad));
                 !value.is_null() && walk.value(&schema["additionalProperties"], value)
             })
@@ -147,7 +157,7 @@ impl Walk<'_> {
 
     /// Reports the field, and returns the one that it is surely a slip for.
     fn unknown_field(&mut self, name: &str, schema: &Value) -> Option<String> {
-        let known = schema["properties"].as_object()?;
+        let known = schema["properties"].as_object().filter(|_| !self.is_full())?;
         let guess = nearest(name, known.keys().map(String::as_str))?;
         let is_sure = is_slip(name, guess);
         let parent = known.iter().find(|(_, field)| field["properties"].get(name).is_some());

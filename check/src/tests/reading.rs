@@ -48,6 +48,8 @@ fn what_is_no_manifest_says_so() {
     assert_lines(b"a: 1\nb: \0", &["2: not valid UTF-8"]);
     assert_lines(b"\xFF\xFEa\0\n\0\x00\xD8", &["2: not valid UTF-8"]);
     assert!(lines(&check("metadata:\n  name: {{ .Release.Name }}\n"))[0].contains("helm template"));
+    assert!(lines(&check("apiVersion:\u{A0}v1\nkind: Service\n"))[0].contains("no-break space"));
+    assert!(lines(&check("metadata:\n\tname: a\n"))[0].contains("indent with spaces"));
     for harmless in ["", "# nothing\n", "---\n---\n", "replicas: 2\n", "- op: add\n", "kind: List\nitems: []\n"] {
         assert_lines(harmless, &[]);
     }
@@ -68,6 +70,14 @@ fn each_limit_is_a_refusal() {
     let level = |n: usize| format!("- &a{} [{}]\n", n + 1, format!("*a{n},").repeat(10));
     assert_lines(format!("- &a0 x\n{}", (0..30).map(level).collect::<String>()), &["7: aliases expand past"]);
     assert_lines(format!("- &a {}\n- [{}]", "x".repeat(100_000), "*a,".repeat(200)), &["2: aliases expand past"]);
+}
+
+#[test]
+fn one_object_cannot_flood_the_report() {
+    let fields: String = (0..500).map(|n| format!("  k{n}: 1\n  k{n}: 1\n")).collect();
+    let report = check(format!("{GROUP}? {}\n:\n{fields}spec:\n  type: egress\n{fields}", "x".repeat(5000)));
+    assert_eq!((report.denials(), report.warnings()), (100, 10));
+    assert!(lines(&report).iter().all(|line| line.len() < 500));
 }
 
 #[test]

@@ -1,1 +1,14 @@
-//! The `webhook` part of tailkeeper.
+//! The admission webhook: an AdmissionReview in, a verdict or a patch out.
+//!
+//! `POST /validate` runs the rules and `POST /mutate` writes the defaults. Neither has a side effect, so dry runs
+//! need no care.
+
+mod admission;
+mod deadline;
+mod reply;
+mod request;
+mod routes;
+mod server;
+
+pub use admission::{Admission, Endpoint, Host, Mode, Observation, Outcome, UnknownMode};
+pub use server::serve;

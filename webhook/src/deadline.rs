@@ -1,0 +1,92 @@
+//! A stream that gives a request little time, and the pause between requests a lot.
+//!
+//! hyper has one timeout for both. A short one would close idle connections under the API server, which does not
+//! retry a review; a long one would let stalled clients pile up.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    time::{Instant, Sleep, sleep},
+};
+
+/// From a request's first byte, or from the handshake, to the reply.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than the API server's 90 seconds, so that it is the one to close.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Deadline<S> {
+    stream: S,
+    timer: Pin<Box<Sleep>>,
+    is_idle: bool,
+}
+
+impl<S> Deadline<S> {
+    pub fn new(stream: S) -> Self {
+        Self { stream, timer: Box::pin(sleep(REQUEST_TIMEOUT)), is_idle: false }
+    }
+
+    fn set_idle(&mut self, is_idle: bool) {
+        if self.is_idle != is_idle {
+            self.is_idle = is_idle;
+            self.timer.as_mut().reset(Instant::now() + if is_idle { IDLE_TIMEOUT } else { REQUEST_TIMEOUT });
+        }
+    }
+
+    fn or_timeout<T>(&mut self, poll: Poll<io::Result<T>>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
+        if poll.is_ready() { poll } else { self.timer.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into())) }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Deadline<S> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let poll = Pin::new(&mut self.stream).poll_read(cx, buf);
+        if poll.is_ready() {
+            self.set_idle(false);
+        }
+        self.or_timeout(poll, cx)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Deadline<S> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let poll = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.set_idle(poll.is_ready());
+        self.or_timeout(poll, cx)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let poll = Pin::new(&mut self.stream).poll_flush(cx);
+        self.or_timeout(poll, cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let poll = Pin::new(&mut self.stream).poll_shutdown(cx);
+        self.or_timeout(poll, cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_may_be_long_but_a_request_may_not() {
+        for (next_request, timeout) in [(&b""[..], IDLE_TIMEOUT), (b"PO", REQUEST_TIMEOUT)] {
+            let (mut client, server) = duplex(64);
+            let mut server = Deadline::new(server);
+            server.write_all(b"reply").await.unwrap();
+            client.write_all(next_request).await.unwrap();
+            let started = Instant::now();
+            let error = server.read_to_end(&mut Vec::new()).await.unwrap_err();
+            assert_eq!((error.kind(), started.elapsed()), (io::ErrorKind::TimedOut, timeout));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading an AdmissionReview, without building a tree of the objects in it.
+
+use std::borrow::Cow;
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tailkeeper_rules::Kind;
+
+/// An update carries two objects of up to 3 MiB each.
+pub const MAX_BODY_BYTES: usize = 7 << 20;
+/// The deepest of real objects, managed fields included, reach about 20.
+const MAX_DEPTH: usize = 100;
+
+/// Why a request gets no verdict.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the Content-Type must be application/json")]
+    ContentType,
+    #[error("the body is larger than 7 MiB")]
+    TooLarge,
+    #[error("the body did not arrive in time")]
+    Stalled,
+    #[error("the body was cut short")]
+    Truncated,
+    #[error("the body is nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("the body is not an AdmissionReview with a request: see line {line}, column {column}")]
+    Malformed { line: usize, column: usize },
+    #[error("the review could not be finished")]
+    Aborted,
+}
+
+impl Refusal {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::ContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::Truncated | Self::TooDeep | Self::Malformed { .. } => StatusCode::BAD_REQUEST,
+            Self::Aborted => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Review<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a> {
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: GroupKind<'a>,
+    #[serde(borrow)]
+    operation: Cow<'a, str>,
+    sub_resource: Option<String>,
+    pub name: Option<String>,
+    namespace: Option<String>,
+    #[serde(borrow)]
+    pub object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub old_object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub struct GroupKind<'a> {
+    #[serde(borrow, default)]
+    pub group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
+        if is_too_deep(body) {
+            return Err(Refusal::TooDeep);
+        }
+        let review: Review = serde_json::from_slice(body)
+            .map_err(|error| Refusal::Malformed { line: error.line(), column: error.column() })?;
+        Ok(review.request)
+    }
+
+    /// The object's kind, unless this is a deletion, a subresource or a kind that has no rules.
+    pub fn judged_kind(&self) -> Option<Kind> {
+        let is_write = matches!(&*self.operation, "CREATE" | "UPDATE");
+        let is_whole = self.sub_resource.as_deref().is_none_or(str::is_empty);
+        Kind::find(&self.kind.group, &self.kind.kind).filter(|_| is_write && is_whole)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or("default")
+    }
+}
+
+/// The parser limits depth only in the fields that it reads, and skips the others at any depth.
+fn is_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut bytes) = (0, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'{' | b'[' if depth == MAX_DEPTH => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b'"' => {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
+                    bytes.next();
+                }
+            }
+            _ => {}
+        }
+    }
+    false
+}

@@ -70,8 +70,11 @@ pub fn quote(text: &str) -> String {
 pub(crate) fn nearest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let text = text.chars().take(100).collect::<String>().to_lowercase();
     let scored = candidates.into_iter().map(|candidate| {
-        // Edits find typos; Jaro-Winkler finds a name that was cut short or run on.
-        (strsim::normalized_damerau_levenshtein(&text, candidate) + strsim::jaro_winkler(&text, candidate), candidate)
+        // Edits find typos, Jaro-Winkler a shared start, and the last term a name with words left out.
+        let score = strsim::normalized_damerau_levenshtein(&text, candidate)
+            + strsim::jaro_winkler(&text, candidate)
+            + f64::from(candidate.contains(&text));
+        (score, candidate)
     });
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }

@@ -1,0 +1,71 @@
+//! An update is refused only for faults that it introduces.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn router(routes: &[&str]) -> Value {
+    custom("Connector", "router", json!({"subnetRouter": {"advertiseRoutes": routes}}))
+}
+
+fn verdicts(manifests: &[Value]) -> Vec<String> {
+    summary(&judge(manifests))
+}
+
+#[test]
+fn a_fault_that_only_moves_is_a_warning() {
+    let moved = [router(&["10.0.0.1/8"]), router(&["172.16.0.0/12", "10.0.0.1/8"])];
+    assert_eq!(verdicts(&moved), ["warn connector-route-host-bits"]);
+}
+
+#[test]
+fn another_fault_of_the_same_rule_is_refused() {
+    for added in ["10.0.0.2/8", "10.0.0.1/8"] {
+        let findings = judge(&[router(&["10.0.0.1/8"]), router(&["10.0.0.1/8", added])]);
+        assert_eq!(summary(&findings), ["deny connector-route-host-bits", "warn connector-route-host-bits"]);
+        assert_eq!(findings[0].field.to_string(), "spec.subnetRouter.advertiseRoutes[1]");
+    }
+}
+
+#[test]
+fn faults_can_be_repaired_one_at_a_time() {
+    let tagged = |tags| service("shop", "db", &[("expose", "true"), ("tags", tags)], json!({}));
+    assert_eq!(verdicts(&[tagged("a,b"), tagged("tag:a,b")]), ["warn tags-invalid", "warn update-not-applied"]);
+
+    let class = |ports: &[u16]| {
+        let ports: Vec<_> = ports.iter().map(|port| json!({"port": port})).collect();
+        custom("ProxyClass", "direct", json!({"staticEndpoints": {"nodePort": {"ports": ports}}}))
+    };
+    let halfway = [class(&[30001, 30001, 30002, 30002]), class(&[30001, 30002, 30002])];
+    assert_eq!(verdicts(&halfway), ["warn proxyclass-port-overlap"]);
+}
+
+#[test]
+fn an_object_that_is_being_deleted_is_left_alone() {
+    let mut manifests = [router(&["10.0.0.0/8"]), router(&["10.0.0.1/8"])];
+    for manifest in &mut manifests {
+        manifest["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    }
+    assert_eq!(judge(&manifests), []);
+    assert_eq!(verdicts(&manifests[1..]), ["deny connector-route-host-bits"]);
+}
+
+#[test]
+fn a_narrowed_policy_blocks_only_a_change_of_group_or_direction() {
+    let policy = custom("ProxyGroupPolicy", "none", json!({}));
+    let on_group = |annotations: &[_]| service("default", "db", annotations, json!({}));
+    let old = on_group(&[("proxy-group", "a"), ("expose", "true")]);
+    let is_denied = |new| judge(&[policy.clone(), old.clone(), new]).iter().any(|finding| finding.is_denial());
+    assert!(!is_denied(on_group(&[("proxy-group", "a"), ("expose", "true"), ("hostname", "db")])));
+    assert!(is_denied(on_group(&[("proxy-group", "b"), ("expose", "true")])));
+    assert!(is_denied(on_group(&[("proxy-group", "a")])));
+}
+
+#[test]
+fn fields_that_are_read_only_at_creation_warn() {
+    let dns = |ip| custom("DNSConfig", "dns", json!({"nameserver": {"service": {"clusterIP": ip}}}));
+    let recorder =
+        |team| custom("Recorder", "rec", json!({"enableUI": true, "statefulSet": {"pod": {"labels": {"team": team}}}}));
+    assert_eq!(verdicts(&[dns("10.96.0.5"), dns("10.96.0.6")]), ["warn update-not-applied"]);
+    assert_eq!(verdicts(&[recorder("a"), recorder("b")]), ["warn update-not-applied"]);
+}

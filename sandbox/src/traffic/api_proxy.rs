@@ -182,11 +182,11 @@ impl Route {
 
 /// Passes on whole JSON events, so that an injected one never lands inside another, each with its arrival time.
 async fn read_events(mut body: reqwest::Body, events: &mpsc::UnboundedSender<(Instant, Bytes)>) {
-    let mut pending = Vec::new();
+    let (mut pending, mut is_json) = (Vec::new(), None);
     while let Some(Ok(frame)) = http_body_util::BodyExt::frame(&mut body).await {
         pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         // Protobuf watches, which Go clients ask for, have no lines.
-        if pending.last() == Some(&b'\n') || pending.first() != Some(&b'{') {
+        if pending.last() == Some(&b'\n') || !*is_json.get_or_insert(pending.starts_with(b"{")) {
             let _ = events.send((Instant::now(), std::mem::take(&mut pending).into()));
         }
     }

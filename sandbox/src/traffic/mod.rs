@@ -2,6 +2,8 @@
 
 mod api_proxy;
 pub mod faults;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fmt,

@@ -11,4 +11,4 @@ mod routes;
 mod server;
 
 pub use admission::{Admission, Endpoint, Host, Mode, Observation, Outcome, UnknownMode};
-pub use server::serve;
+pub use server::{MAX_CONNECTIONS, serve};

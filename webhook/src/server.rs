@@ -23,7 +23,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Admission, deadline::Deadline, routes};
 
-pub(crate) const MAX_CONNECTIONS: usize = 512;
+/// More connections wait, while idle ones are closed to make room.
+pub const MAX_CONNECTIONS: usize = 400;
 /// The most that a connection buffers, and so the limit on a request's headers.
 const BUFFER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);

@@ -62,7 +62,7 @@ struct OperatorArgs {
     #[arg(long, env = "PROXY_DEFAULT_CLASS", value_name = "NAME")]
     default_proxy_class: Option<String>,
     /// Rules to switch off, as ids joined by commas
-    #[arg(long, env = "TAILKEEPER_DISABLE_RULES", value_name = "IDS", value_parser = rule_ids)]
+    #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "IDS", value_parser = rule_ids)]
     disable_rules: Vec<BTreeSet<RuleId>>,
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Fields hold whatever the schema lets in, so that a wrong tag or route can be reported. Accessors apply the defaults.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
+
 mod connector;
 mod dns_config;
 mod peer_relay;

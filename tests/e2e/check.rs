@@ -1,0 +1,123 @@
+//! `tailkeeper check` as a command, beside kubectl, and on a live cluster.
+
+use std::{fs::File, process::Command};
+
+use crate::harness::*;
+
+const DENIED: &str = "tests/cases/ingress-ha-two-tls-hosts.yaml";
+const DOUBTFUL: &str = "tests/cases/connector-proxyclass-not-created.yaml";
+
+/// The `verdict rule` of each finding on the objects whose name starts with `prefix`.
+fn findings(run: &Run, prefix: &str) -> Vec<String> {
+    let report: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:?}"));
+    let ours = report["findings"].as_array().unwrap().iter().filter(|it| it["name"].text().starts_with(prefix));
+    ours.map(|it| format!("{} {}", it["verdict"].text(), it["rule"].text())).collect()
+}
+
+#[test]
+fn exit_status_tells_denials_from_unreadable_input() {
+    assert_eq!(tailkeeper(&["check", DOUBTFUL]).code, Some(0));
+    assert_eq!(tailkeeper(&["check", "--deny-warnings", DOUBTFUL]).code, Some(1));
+    assert_eq!(tailkeeper(&["check", DENIED]).code, Some(1));
+    assert_eq!(tailkeeper(&["check", "--disable-rules", "ingress-tls-single-host", DENIED]).code, Some(0));
+
+    let partly = tailkeeper(&["check", "absent.yaml", DENIED]);
+    assert_eq!(partly.code, Some(2));
+    assert!(partly.stderr.starts_with("absent.yaml: error:") && partly.stdout.starts_with(DENIED), "{partly:?}");
+}
+
+#[test]
+fn reads_standard_input_and_colours_only_on_request() {
+    let piped =
+        |args: &[&str]| run(Command::new(BINARY).env_clear().args(args).stdin(File::open(DENIED).unwrap())).stdout;
+    let plain = piped(&["check", "-"]);
+    assert!(plain.starts_with("<stdin>:") && !plain.contains('\u{1b}'), "{plain}");
+    assert!(piped(&["check", "--color", "always", "-"]).contains('\u{1b}'));
+}
+
+#[test]
+fn agrees_with_kubectl_and_the_api_server_on_the_schemas() {
+    let w = unmanaged();
+    let container = |fields: &str| format!("{{statefulSet: {{pod: {{tailscaleContainer: {fields}}}}}}}");
+    let specs = [
+        ("Connector", "{exitNode: yes, replicas: 1.0, hostname: ~}", true),
+        ("Connector", "{exitNode: no}", false),
+        ("Connector", "{exitNode: 'true'}", false),
+        ("Connector", "{exitNode: true, hostname: 12}", false),
+        ("Connector", "{exitNode: true, hostname: ab, replicas: 0x2}", false),
+        ("Connector", "{exitNode: true, <<: {exitNode: false}}", false),
+        ("Connector", "{exitnode: true}", false),
+        ("Recorder", "{enableUI: on, replicas: ~}", true),
+        ("Recorder", "{enableUI: on, replicas: 2}", false),
+        ("PeerRelay", "{aws: {elasticIPs: [{allocationID: eipalloc-0, subnetID: subnet-0}]}}", true),
+        ("ProxyClass", &container("{resources: {limits: {cpu: 2, memory: 1Gi}}}"), true),
+        ("ProxyClass", &container("{resources: {limits: {cpu: 0.5}}}"), false),
+        ("ProxyClass", &container("{env: [{name: DEBUG, value: on}]}"), false),
+    ];
+    for (kind, spec, is_valid) in specs {
+        let manifest =
+            format!("apiVersion: tailscale.com/v1alpha1\nkind: {kind}\nmetadata: {{name: check-dry}}\nspec: {spec}");
+        let path = w.write_file("check-dry.yaml", manifest).unwrap().display().to_string();
+        for run in [w.kubectl(&["create", "--dry-run=server", "-f", &path]), tailkeeper(&["check", &path])] {
+            assert_eq!(run.code, Some(if is_valid { 0 } else { 1 }), "{spec}: {run:?}");
+        }
+    }
+}
+
+const LIVE: &str = "
+apiVersion: v1
+kind: Secret
+metadata: {name: check-live, namespace: tailscale}
+stringData: {client_id: hunter2}
+---
+apiVersion: tailscale.com/v1alpha1
+kind: Tailnet
+metadata: {name: check-live}
+spec: {credentials: {secretName: check-live}, loginUrl: 'http://127.0.0.1:1'}
+---
+apiVersion: tailscale.com/v1alpha1
+kind: Connector
+metadata: {name: check-live}
+spec: {tailnet: check-live, subnetRouter: {advertiseRoutes: [10.0.0.1/8]}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: check-reader}
+rules:
+- {apiGroups: [tailscale.com], resources: ['*'], verbs: [list]}
+- {apiGroups: ['', networking.k8s.io], resources: [services, ingresses], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: check-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: check-reader}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: check-reader}]
+";
+
+#[test]
+fn audits_what_is_live_and_judges_files_as_changes_to_it() {
+    let w = unmanaged();
+    w.apply(LIVE);
+    let check = |args: &[&str]| w.tailkeeper(&[&["check", "--cluster", "--format", "json"], args].concat());
+    let audit = check(&[]);
+    assert_eq!(findings(&audit, "check-live"), ["deny connector-route-host-bits", "warn tailnet-secret-keys"]);
+    assert!(audit.code == Some(1) && !audit.stdout.contains("hunter2"));
+
+    let change =
+        LIVE.replace("client_id:", "client_secret: a, client_id:").replace("tailnet: check-live", "tailnet: x");
+    let change = w.write_file("check-change.yaml", change).unwrap().display().to_string();
+    let mut found = findings(&check(&[&change]), "");
+    found.sort();
+    assert_eq!(found, ["deny tailnet-immutable", "warn connector-route-host-bits", "warn tailnet-missing"]);
+
+    let check_as = |user: &str| {
+        let mut config = parse_yaml(&std::fs::read_to_string(w.kubeconfig()).unwrap()).unwrap().remove(0);
+        config["users"][0]["user"]["as"] = user.into();
+        check(&["--kubeconfig", &w.write_file(user, config.to_string()).unwrap().display().to_string()])
+    };
+    let limited = check_as("check-reader");
+    assert_eq!(findings(&limited, "check-live"), ["deny connector-route-host-bits"]);
+    assert!(limited.stdout.contains("rules on Secrets and ServiceAccounts were skipped"), "{limited:?}");
+    let refused = check_as("check-stranger");
+    assert!(refused.code == Some(2) && refused.stdout.contains("cannot list connectors"), "{refused:?}");
+}

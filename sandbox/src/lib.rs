@@ -6,6 +6,7 @@
 
 mod cluster;
 mod control_plane;
+pub mod demo;
 mod json;
 mod kubelet;
 mod network;

@@ -8,6 +8,9 @@ use std::{
 
 use crate::harness::*;
 
+const VERBS: &str = "get, update, patch";
+const CONTAINERBOOT: (&str, &str) = ("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)");
+
 /// A one-replica StatefulSet with its Secrets, ConfigMap and RBAC, as an operator would write them.
 struct Proxy {
     name: &'static str,
@@ -19,8 +22,10 @@ impl Proxy {
         Self { name, pod: format!("{name}-0") }
     }
 
-    fn create(&self, verbs: &str, env: &str) {
+    fn create(&self, verbs: &str, env: &[(&str, &str)]) {
         let Self { name, pod } = self;
+        let entry = |(name, value): &(&str, &str)| format!("            - {}\n", json!({"name": name, "value": value}));
+        let env: String = env.iter().map(entry).collect();
         unmanaged().apply(&format!(
             r#"
 {{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: tailscale}}}}
@@ -62,8 +67,7 @@ spec:
             - {{name: POD_IPS, valueFrom: {{fieldRef: {{fieldPath: status.podIPs}}}}}}
             - {{name: TS_KUBE_SECRET, value: $(POD_NAME)}}
             - {{name: TS_ENABLE_HEALTH_CHECK, value: "true"}}
-            - {{name: TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR, value: /etc/tsconfig/$(POD_NAME)}}
-            {env}
+{env}
 "#
         ));
     }
@@ -84,9 +88,9 @@ spec:
         key
     }
 
-    fn start(&self, env: &str) -> Value {
+    fn start(&self, env: &[(&str, &str)]) -> Value {
         self.authorize();
-        self.create("get, update, patch", env);
+        self.create(VERBS, &[&[CONTAINERBOOT], env].concat());
         self.wait_key("device_ips")
     }
 
@@ -124,7 +128,7 @@ fn a_pod_passes_each_hold_in_turn_and_logs_in() {
     let [unschedulable, pull, login] =
         [Hold::Unschedulable, Hold::ImagePull, Hold::Login].map(|hold| w.kubelet().hold("stages-*", hold));
     w.tailnet().add_device("stages-0");
-    proxy.create("get, update, patch", "");
+    proxy.create(VERBS, &[CONTAINERBOOT]);
     w.wait_reason("Pod", "stages-0", "PodScheduled", "Unschedulable");
     unschedulable.release();
     proxy.wait_waiting("ImagePullBackOff");
@@ -157,7 +161,7 @@ fn a_pod_passes_each_hold_in_turn_and_logs_in() {
 #[test]
 fn only_the_older_generation_clears_its_device_keys_on_restart() {
     let (w, proxy) = (unmanaged(), Proxy::new("generations"));
-    let id = proxy.start("").data("device_id");
+    let id = proxy.start(&[]).data("device_id");
     let login = w.kubelet().hold(&proxy.pod, Hold::Login);
     let successor = w.replace_pod(&proxy.pod);
     let state = w.wait("Secret", &proxy.pod, |state| state.data("pod_uid").as_deref() == Some(successor.uid()));
@@ -173,7 +177,7 @@ fn only_the_older_generation_clears_its_device_keys_on_restart() {
 #[test]
 fn a_proxy_whose_device_is_deleted_asks_for_a_new_key() {
     let (w, proxy) = (unmanaged(), Proxy::new("reissue"));
-    let old_id = proxy.start("").data("device_id").unwrap();
+    let old_id = proxy.start(&[]).data("device_id").unwrap();
     w.tailnet().delete_device(&old_id);
     assert!(proxy.wait_key("reissue_authkey").data("reissue_authkey").unwrap().starts_with("tskey-auth-"));
     proxy.authorize();
@@ -187,9 +191,9 @@ fn a_wrong_role_or_config_crashes_the_proxy() {
         |proxy: &Proxy| proxy.wait_waiting("CrashLoopBackOff")["lastState"]["terminated"]["message"].clone();
     let (unauthorized, misconfigured) = (Proxy::new("wrong-role"), Proxy::new("wrong-config"));
     unauthorized.authorize();
-    unauthorized.create("get, update", "");
+    unauthorized.create("get, update", &[CONTAINERBOOT]);
     misconfigured.configure(json!({"Hostnam": "typo"}));
-    misconfigured.create("get, update, patch", "");
+    misconfigured.create(VERBS, &[CONTAINERBOOT]);
     assert!(last_words(&unauthorized).text().contains("cannot patch"));
     assert!(last_words(&misconfigured).text().contains("unknown field `hostnam`"));
 }
@@ -197,11 +201,11 @@ fn a_wrong_role_or_config_crashes_the_proxy() {
 #[test]
 fn an_ingress_proxy_reloads_issues_certificates_and_withdraws() {
     let (w, proxy) = (unmanaged(), Proxy::new("serving"));
-    proxy.start(
-        r#"- {name: TS_SERVE_CONFIG, value: /etc/proxies/serve.json}
-            - {name: TS_INGRESS_PROXIES_CONFIG_PATH, value: /etc/proxies/ingress-config.json}
-            - {name: TS_EXPERIMENTAL_CERT_SHARE, value: "true"}"#,
-    );
+    proxy.start(&[
+        ("TS_SERVE_CONFIG", "/etc/proxies/serve.json"),
+        ("TS_INGRESS_PROXIES_CONFIG_PATH", "/etc/proxies/ingress-config.json"),
+        ("TS_EXPERIMENTAL_CERT_SHARE", "true"),
+    ]);
     let domain = "shop.tail1234.ts.net";
     w.tailnet().edit(|tailnet| tailnet.services.insert("svc:shop".into(), json!({"name": "svc:shop"})));
     w.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {domain}, namespace: tailscale}}}}"));
@@ -227,7 +231,7 @@ fn an_ingress_proxy_reloads_issues_certificates_and_withdraws() {
 #[test]
 fn an_egress_proxy_confirms_its_config_and_answers_probes_through_its_service() {
     let (w, proxy) = (unmanaged(), Proxy::new("outbound"));
-    proxy.start("- {name: TS_EGRESS_PROXIES_CONFIG_PATH, value: /etc/proxies}");
+    proxy.start(&[("TS_EGRESS_PROXIES_CONFIG_PATH", "/etc/proxies")]);
     let peer = w.tailnet().add_device("warehouse");
     proxy.mount("egress-services", json!({"default-db": {"tailnetTarget": {"fqdn": peer.name}, "ports": []}}));
     let status = proxy.wait_key("egress-services").data_json("egress-services");
@@ -256,6 +260,42 @@ fn an_egress_proxy_confirms_its_config_and_answers_probes_through_its_service() 
 }
 
 #[test]
+fn k8s_proxy_reads_its_config_through_the_api() {
+    let (w, proxy) = (unmanaged(), Proxy::new("api"));
+    let config = json!({
+        "Version": "v1alpha1",
+        "AuthKey": proxy.authorize(),
+        "State": "kube:api-0",
+        "ServerURL": w.tailnet().url(),
+        "HealthCheckEnabled": true,
+        "Hostname": "api-0",
+        "AdvertiseServices": ["svc:api"],
+    });
+    w.set_secret_key("api-0-config", "config.hujson", Some(&config.to_string()));
+    proxy.create(VERBS, &[("TS_K8S_PROXY_CONFIG", "kube:tailscale/$(POD_NAME)-config")]);
+    let state = proxy.wait_key("device_ips");
+    assert_eq!(advertised(&state), json!(["svc:api"]));
+    assert_eq!(state.data_json("device_ips"), json!(w.tailnet().device("api-0").unwrap().addresses));
+}
+
+#[test]
+fn a_recorder_writes_only_its_profile() {
+    let (w, proxy) = (unmanaged(), Proxy::new("taping"));
+    w.set_secret_key("taping-0-config", "authkey", Some(&proxy.authorize()));
+    let env = [
+        ("TS_AUTHKEY_FILE", "/etc/tsconfig/$(POD_NAME)/authkey"),
+        ("TS_STATE", "kube:$(POD_NAME)"),
+        ("TSRECORDER_HOSTNAME", "$(POD_NAME)"),
+        ("TSRECORDER_LOGIN_SERVER", w.tailnet().url()),
+    ];
+    proxy.create(VERBS, &env);
+    let state = proxy.wait_key("_current-profile");
+    let profile = state.data_json(&state.data("_current-profile").unwrap());
+    assert_eq!(profile["Config"]["NodeID"], w.tailnet().device("taping-0").unwrap().id);
+    assert_eq!(state.data("pod_uid"), None);
+}
+
+#[test]
 fn the_load_balancer_gives_the_chosen_addresses() {
     let w = unmanaged();
     let ingress = |service: &Value| service["status"]["loadBalancer"]["ingress"].clone();
@@ -268,4 +308,18 @@ fn the_load_balancer_gives_the_chosen_addresses() {
     w.wait("Service", "balanced", |service| ingress(service) == json!([{"hostname": "localhost"}]));
     w.load_balancer().set_addresses("balanced", &[]);
     w.wait("Service", "balanced", |service| ingress(service).is_null());
+}
+
+#[test]
+fn the_api_server_reaches_services_only_through_the_sandbox() {
+    let w = unmanaged();
+    let before = w.webhook_attempts();
+    let group = json!({
+        "apiVersion": "tailscale.com/v1alpha1",
+        "kind": "ProxyGroup",
+        "metadata": {"name": "unreviewed"},
+        "spec": {"type": "egress"},
+    });
+    w.must("dry run", w.cluster().dry_run(&group));
+    assert!(w.webhook_attempts() > before);
 }

@@ -1,3 +1,19 @@
-//! The tailkeeper operator.
-pub mod lease;
-pub mod tailnet;
+//! The tailkeeper operator. The command line is its interface; this library exists for the binary and its tests.
+
+mod aggregator;
+mod cache;
+pub mod cli;
+mod cluster;
+mod labels;
+mod lease;
+mod ledger;
+mod metrics;
+mod problem;
+mod proxy;
+mod reconciler;
+mod service;
+mod settings;
+mod tailnet;
+mod tailnets;
+mod work;
+mod writer;

@@ -38,6 +38,8 @@ pub struct ServiceSpec {
     pub ports: Box<[ServicePort]>,
     #[serde(rename = "selector", deserialize_with = "has_entries")]
     pub has_selector: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub health_check_node_port: i32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -59,6 +61,8 @@ pub struct ServicePort {
     pub protocol: Protocol,
     pub port: i32,
     pub target_port: Option<IntOrString>,
+    #[serde(deserialize_with = "or_default")]
+    pub node_port: i32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]

@@ -3,4 +3,5 @@
 pub mod harness;
 
 mod check;
+mod proxy_group;
 mod simulation;

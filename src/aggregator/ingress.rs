@@ -1,0 +1,16 @@
+//! The status of an Ingress. It has no conditions, so what is wrong goes into an Event.
+
+use tailkeeper_api::{Ingress, IngressMode};
+
+use super::Report;
+use crate::cache::{Cached, View};
+
+pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
+    match ingress.mode(&view.settings.ingress_class) {
+        IngressMode::NotOurs => Report::default(),
+
+        IngressMode::Standalone => Report::default(),
+
+        IngressMode::Group { .. } => Report::default(),
+    }
+}

@@ -1,0 +1,119 @@
+//! The one writer of status. Each report is a pure function of the cache, so none waits for the Tailscale API.
+
+mod diagnosis;
+mod health;
+mod ingress;
+mod provisioning;
+mod proxy_class;
+pub mod proxy_group;
+mod replicas;
+mod report;
+mod service;
+mod tailnet;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use health::Summary;
+pub use provisioning::Provisioning;
+pub use replicas::{Replica, Replicas};
+pub use report::{Condition, Report};
+
+use crate::cache::{Cached, Follower, Object, View};
+use crate::cluster::{Kind, Part};
+use crate::metrics::Metrics;
+use crate::problem::{Cause, Problem};
+use crate::work::{Backoff, Pace, Subject};
+use crate::writer::{Setback, Writer};
+
+const CONCURRENT_WRITES: usize = 16;
+
+/// What the object's status should be.
+pub fn report(view: &View, object: &Arc<Object>) -> Report {
+    if let Some(error) = object.decode_error() {
+        let mut report = Report::default();
+        report.conclude(object, Some(Problem::new(Cause::Invalid, error)));
+        return report;
+    }
+    let report = match object.kind {
+        Kind::ProxyGroup => Cached::of(object).map(|group| proxy_group::report(view, &group)),
+        Kind::ProxyClass => Cached::of(object).map(|class| proxy_class::report(view, &class)),
+        Kind::Tailnet => Cached::of(object).map(|tailnet| tailnet::report(view, &tailnet)),
+        Kind::Service => Cached::of(object).map(|service| service::report(view, &service)),
+        Kind::Ingress => Cached::of(object).map(|ingress| ingress::report(view, &ingress)),
+        _ => None,
+    };
+    report.unwrap_or_default()
+}
+
+pub struct Aggregator {
+    writer: Arc<Writer>,
+    metrics: Arc<Metrics>,
+    follower: Arc<Follower>,
+    permits: Semaphore,
+    backoffs: Mutex<HashMap<Subject, Backoff>>,
+}
+
+impl Aggregator {
+    pub fn new(writer: Arc<Writer>, metrics: Arc<Metrics>) -> Arc<Self> {
+        let follower = writer.cache.follow(|object| object.as_parent().into_iter().collect());
+        Arc::new(Self {
+            writer,
+            metrics,
+            follower,
+            permits: Semaphore::new(CONCURRENT_WRITES),
+            backoffs: Mutex::default(),
+        })
+    }
+
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        self.follower.queue.serve(&stop, |subject| self.clone().pass(subject)).await;
+    }
+
+    async fn pass(self: Arc<Self>, subject: Subject) {
+        let _permit = self.permits.acquire().await;
+        let Err(setback) = self.publish(&subject).await else {
+            self.backoffs.lock().remove(&subject);
+            return;
+        };
+        let mut backoffs = self.backoffs.lock();
+        let backoff = backoffs.entry(subject.clone()).or_default();
+        if let Setback::Failed { problem, .. } = setback
+            && backoff.failures() == 3
+        {
+            tracing::warn!(%subject, "cannot write status: {}", problem.message().escape_debug());
+        }
+        self.follower.queue.push(&subject, Pace::After(backoff.fail()));
+    }
+
+    async fn publish(&self, subject: &Subject) -> Result<(), Setback> {
+        let Subject::Parent(kind, name) = subject else { return Ok(()) };
+        let found = self.writer.cache.read_for(&self.follower, subject, |view| {
+            view.object(*kind, name).map(|object| (object.clone(), report(view, object)))
+        });
+        self.metrics.replicas(
+            kind.name(),
+            name.to_string(),
+            found.as_ref().and_then(|(_, report)| report.summary.count),
+        );
+        let Some((object, report)) = found else { return Ok(()) };
+
+        let patch = report.patch(&object.status(), jiff::Timestamp::now()).map(|status| json!({ "status": status }));
+        let is_news = patch.is_some() || *kind == Kind::Ingress;
+        match patch {
+            // Other controllers keep conditions on Services too, and a patch replaces the whole list.
+            Some(patch) if !kind.is_custom() => drop(self.writer.patch(&object, Part::Status, patch).await?),
+            Some(patch) => drop(self.writer.patch_any_version(&object, Part::Status, patch).await?),
+            None => {}
+        }
+        for notice in report.notices.iter().filter(|_| is_news) {
+            self.writer.notify(&object, notice).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! The status of a Service: its mode's conditions, and none that an earlier mode left.
+
+use tailkeeper_api::{Service, ServiceMode};
+
+use super::Report;
+use crate::cache::{Cached, View};
+
+pub const PROXY_READY: &str = "TailscaleProxyReady";
+pub const INGRESS_VALID: &str = "TailscaleIngressSvcValid";
+pub const INGRESS_CONFIGURED: &str = "TailscaleIngressSvcConfigured";
+pub const EGRESS_VALID: &str = "TailscaleEgressSvcValid";
+pub const EGRESS_CONFIGURED: &str = "TailscaleEgressSvcConfigured";
+pub const EGRESS_READY: &str = "TailscaleEgressSvcReady";
+
+const STANDALONE: &[&str] = &[PROXY_READY];
+const GROUP_INGRESS: &[&str] = &[INGRESS_VALID, INGRESS_CONFIGURED];
+const GROUP_EGRESS: &[&str] = &[EGRESS_VALID, EGRESS_CONFIGURED, EGRESS_READY];
+
+pub fn report(view: &View, service: &Cached<Service>) -> Report {
+    let (mut report, conditions) = match service.mode(view.settings.default_load_balancer) {
+        ServiceMode::NotOurs | ServiceMode::Unserved => (Report::default(), &[][..]),
+
+        ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => (Report::default(), STANDALONE),
+
+        ServiceMode::GroupIngress { .. } => (Report::default(), GROUP_INGRESS),
+
+        ServiceMode::GroupEgress { .. } => (Report::default(), GROUP_EGRESS),
+    };
+    let all = [STANDALONE, GROUP_INGRESS, GROUP_EGRESS].into_iter().flatten();
+    report.retired.extend(all.filter(|name| !conditions.contains(name)));
+    report
+}

@@ -1,0 +1,120 @@
+//! A Pod, cut down to whether it runs and why not.
+
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    readiness_gates: Vec<Gate>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Gate {
+    condition_type: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<PodIp>,
+    conditions: Vec<PodCondition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Deserialize)]
+struct PodIp {
+    ip: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodCondition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerStatus {
+    pub name: String,
+    pub image: String,
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub running: Option<Detail>,
+    pub waiting: Option<Detail>,
+    pub terminated: Option<Detail>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Detail {
+    pub exit_code: i32,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Pod {
+    /// The Pod's addresses, the primary one first.
+    pub fn ips(&self) -> impl Iterator<Item = std::net::IpAddr> {
+        self.status.pod_ips.iter().filter_map(|address| address.ip.parse().ok())
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&PodCondition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub fn is_true(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_true("Ready")
+    }
+
+    /// The readiness gates that have not passed yet.
+    pub fn closed_gates(&self) -> impl Iterator<Item = &str> {
+        self.spec.readiness_gates.iter().map(|gate| gate.condition_type.as_str()).filter(|gate| !self.is_true(gate))
+    }
+
+    /// Init containers come first.
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    /// Whether there is evidence that the proxy is not running. Sidecars are not judged.
+    pub fn is_down(&self) -> bool {
+        let mut proxies =
+            self.containers().filter(|c| matches!(c.name.as_str(), "tailscale" | "tailscaled" | "recorder"));
+        let has_stopped = proxies.any(|proxy| proxy.state.waiting.is_some() || proxy.state.terminated.is_some());
+        has_stopped || self.has_lost_node() || matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+    }
+
+    /// A kubelet says why a Pod is not ready. The node controller, speaking for a lost Node, does not.
+    pub fn has_lost_node(&self) -> bool {
+        let is_unexplained =
+            self.condition("Ready").is_some_and(|ready| ready.status == "False" && ready.reason.is_empty());
+        is_unexplained && self.is_running() && self.closed_gates().next().is_none()
+    }
+
+    /// Whether any main container runs.
+    pub fn is_running(&self) -> bool {
+        self.status.container_statuses.iter().any(|status| status.state.running.is_some())
+    }
+}

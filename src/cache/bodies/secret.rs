@@ -1,0 +1,71 @@
+//! Secrets and ConfigMaps.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+
+use crate::proxy::State;
+
+/// Binary values by key. It has no `Debug`, so that it cannot be logged.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct Data(BTreeMap<String, Option<ByteString>>);
+
+impl Data {
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.0.get(key).map(|value| value.as_ref().map_or(&[][..], |bytes| &bytes.0))
+    }
+
+    /// The value without surrounding white space, if it is text and not empty.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        Some(str::from_utf8(self.get(key)?).ok()?.trim()).filter(|text| !text.is_empty())
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for Data {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), Some(ByteString(value.into())))).collect())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(from = "WireSecret")]
+pub struct Secret {
+    pub data: Data,
+    state: OnceLock<Box<State>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSecret {
+    r#type: String,
+    data: Data,
+}
+
+impl From<WireSecret> for Secret {
+    fn from(wire: WireSecret) -> Self {
+        // Helm keeps whole releases in Secrets.
+        let data = if wire.r#type.starts_with("helm.sh/") { Data::default() } else { wire.data };
+        Self { data, state: OnceLock::new() }
+    }
+}
+
+impl Secret {
+    /// The Secret read as a proxy's state.
+    pub fn state(&self) -> &State {
+        self.state.get_or_init(|| Box::new(State::read(&self.data)))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+    pub binary_data: Data,
+}

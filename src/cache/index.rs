@@ -1,0 +1,73 @@
+//! The ways to find objects other than by name.
+
+use tailkeeper_api::{Ingress, Service};
+use tailkeeper_rules::Claim;
+
+use super::{Event, Object};
+use crate::cluster::{Kind, Name};
+use crate::labels;
+use crate::settings::Settings;
+use crate::tailnets::TailnetName;
+use crate::work::Subject;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Index {
+    /// A subject's children, Pods aside.
+    Children(Subject),
+    /// The Pods of a subject's workloads.
+    Pods(Subject),
+    /// The objects that ask for one name.
+    Claim(Claim),
+    /// The Services and Ingresses that name a ProxyGroup.
+    GroupMembers(String),
+    /// The custom resources whose devices are on a Tailnet.
+    TailnetUsers(TailnetName),
+    /// The ProxyGroupPolicies of a namespace.
+    Policies(String),
+    /// The EndpointSlices of a Service.
+    Slices(Name),
+    /// The Service that holds a node port.
+    NodePort(i32),
+    /// The PodDisruptionBudgets that users made.
+    ForeignBudgets,
+    /// The Events about the object with this UID.
+    Events(String),
+}
+
+pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
+    let mut indexes = Vec::new();
+    let meta = &object.meta;
+    indexes.extend(object.owner.clone().map(if object.kind == Kind::Pod { Index::Pods } else { Index::Children }));
+    if let Some(resource) = object.resource() {
+        indexes.extend(tailkeeper_rules::claims(&resource, settings).into_iter().map(Index::Claim));
+    }
+    match object.kind {
+        Kind::Service => {
+            let Some(service) = object.body::<Service>() else { return indexes };
+            let group = service.metadata.proxy_group().filter(|_| settings.selects_service(&service));
+            indexes.extend(group.map(|group| Index::GroupMembers(group.into())));
+            let node_ports = service.spec.ports.iter().map(|port| port.node_port);
+            let node_ports = node_ports.chain([service.spec.health_check_node_port]);
+            indexes.extend(node_ports.filter(|port| *port != 0).map(Index::NodePort));
+        }
+        Kind::Ingress => {
+            let ingress = object.body::<Ingress>().filter(|ingress| settings.selects_ingress(ingress));
+            indexes
+                .extend(ingress.and_then(|ingress| Some(Index::GroupMembers(ingress.metadata.proxy_group()?.into()))));
+        }
+        Kind::ProxyGroup | Kind::Connector | Kind::Recorder | Kind::PeerRelay => {
+            indexes.push(Index::TailnetUsers(TailnetName::of(object)));
+        }
+        Kind::ProxyGroupPolicy => indexes.push(Index::Policies(meta.namespace.clone())),
+        Kind::EndpointSlice => {
+            indexes
+                .extend(meta.label(labels::SLICE_SERVICE).map(|name| Index::Slices(Name::new(&meta.namespace, name))));
+        }
+        Kind::PodDisruptionBudget if object.owner.is_none() => indexes.push(Index::ForeignBudgets),
+        Kind::Event => {
+            indexes.extend(object.body::<Event>().map(|event| Index::Events(event.involved_object.uid.clone())))
+        }
+        _ => {}
+    }
+    indexes
+}

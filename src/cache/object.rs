@@ -1,0 +1,246 @@
+//! One cached object: its metadata, the few fields that we read, and its JSON if we may have to write it.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::bodies::{self, Body};
+use super::index::{self, Index};
+use crate::cluster::{Kind, Name, Reach};
+use crate::labels::{self, Labels};
+use crate::settings::Settings;
+use crate::work::Subject;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub deletion_grace_period_seconds: i64,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|held| held == finalizer)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// Orders claims to one name: the oldest wins.
+    pub fn seniority(&self) -> (Option<Timestamp>, &str, &str) {
+        (self.creation_timestamp, &self.namespace, &self.name)
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or(0)
+    }
+}
+
+pub struct Object {
+    pub kind: Kind,
+    pub meta: Meta,
+    /// The subject whose child this is.
+    pub owner: Option<Subject>,
+    pub(super) indexes: Box<[Index]>,
+    body: Result<Arc<dyn Any + Send + Sync>, String>,
+    json: Option<Box<str>>,
+    /// The hash of a desired state that this version is known to satisfy.
+    satisfies: AtomicU64,
+}
+
+impl Object {
+    pub fn parse(kind: Kind, json: &str, settings: &Settings) -> Result<Self, serde_json::Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Meta,
+        }
+        let mut meta = serde_json::from_str::<Envelope>(json)?.metadata;
+        meta.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        let is_local = meta.namespace == settings.namespace;
+        let mut object = Object {
+            kind,
+            owner: Subject::owning(kind, &meta).filter(|_| is_local),
+            meta,
+            indexes: Box::default(),
+            body: bodies::decode(kind, json),
+            json: None,
+            satisfies: AtomicU64::new(0),
+        };
+        object.indexes = index::indexes(&object, settings).into();
+        let is_related = kind.is_custom() || object.is_marked(json, settings);
+        if is_related || (is_local && object.may_be_child()) {
+            object.json = Some(json.into());
+        } else if !is_local && kind.reach() != Reach::Cluster {
+            object.meta.labels = Labels::new();
+            object.meta.annotations = Labels::new();
+            object.meta.owner_references = Vec::new();
+        }
+        Ok(object)
+    }
+
+    /// Whether this is a Service or Ingress that is ours, or still bears our traces.
+    fn is_marked(&self, json: &str, settings: &Settings) -> bool {
+        let is_selected = match self.kind {
+            Kind::Service => {
+                self.body::<tailkeeper_api::Service>().is_some_and(|service| settings.selects_service(&service))
+            }
+            Kind::Ingress => {
+                self.body::<tailkeeper_api::Ingress>().is_some_and(|ingress| settings.selects_ingress(&ingress))
+            }
+            _ => return false,
+        };
+        let has_condition = json.contains(r#""type":"Tailscale"#);
+        is_selected || has_condition || labels::PARENT_FINALIZERS.iter().any(|ours| self.meta.has_finalizer(ours))
+    }
+
+    fn may_be_child(&self) -> bool {
+        let is_foreign_slice = self.kind == Kind::EndpointSlice && self.owner.is_none();
+        let is_helm_release = self.meta.name.starts_with("sh.helm.release.");
+        !(is_foreign_slice || is_helm_release || matches!(self.kind, Kind::Event | Kind::Ingress))
+    }
+
+    /// The subject that reconciles and reports this object, if it is a user's object that concerns us.
+    pub fn as_parent(&self) -> Option<Subject> {
+        let is_parent = self.kind.is_custom()
+            || (matches!(self.kind, Kind::Service | Kind::Ingress)
+                && self.json.is_some()
+                && self.meta.label(labels::MANAGED) != Some("true"));
+        is_parent.then(|| self.subject())
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::Parent(self.kind, self.name())
+    }
+
+    pub fn name(&self) -> Name {
+        Name::new(&self.meta.namespace, &self.meta.name)
+    }
+
+    pub fn body<T: Body>(&self) -> Option<Arc<T>> {
+        self.body.as_ref().ok()?.clone().downcast().ok()
+    }
+
+    /// Why the object's fields could not be read, if they could not.
+    pub fn decode_error(&self) -> Option<&str> {
+        self.body.as_ref().err().map(String::as_str)
+    }
+
+    /// The object as the API server has it; `Null` for objects that are none of our business.
+    pub fn json(&self) -> Value {
+        self.json.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The object's status, without the cost of parsing the rest.
+    pub fn status(&self) -> Value {
+        #[derive(Deserialize)]
+        struct Envelope {
+            status: Value,
+        }
+        let envelope = self.json.as_deref().and_then(|json| serde_json::from_str::<Envelope>(json).ok());
+        envelope.map(|envelope| envelope.status).unwrap_or_default()
+    }
+
+    /// A reference that makes this object the controlling owner of another.
+    pub fn as_owner(&self) -> Value {
+        json!({
+            "apiVersion": self.kind.api_version(), "kind": self.kind.name(),
+            "name": self.meta.name, "uid": self.meta.uid,
+            "controller": true, "blockOwnerDeletion": true,
+        })
+    }
+
+    /// Whether both are one object with the same spec and annotations, ours aside.
+    pub fn is_edition_of(&self, other: &Object) -> bool {
+        fn edition(Object { meta, .. }: &Object) -> impl PartialEq {
+            let annotations: Vec<_> =
+                meta.annotations.iter().filter(|(key, _)| key.starts_with("tailscale.com/")).collect();
+            (&meta.uid, meta.generation, annotations)
+        }
+        edition(self) == edition(other)
+    }
+
+    pub fn is_known_to_satisfy(&self, desired_hash: u64) -> bool {
+        self.satisfies.load(Ordering::Relaxed) == desired_hash
+    }
+
+    pub fn note_satisfies(&self, desired_hash: u64) {
+        self.satisfies.store(desired_hash, Ordering::Relaxed);
+    }
+
+    /// Whether nothing holds a deleted object any longer, so that the API server has dropped it.
+    pub(super) fn is_gone(&self) -> bool {
+        self.meta.is_deleting() && self.meta.finalizers.is_empty() && self.meta.deletion_grace_period_seconds == 0
+    }
+}
+
+// Never the content: it may be a Secret's.
+impl std::fmt::Debug for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.name())
+    }
+}
+
+/// An object together with its decoded fields.
+pub struct Cached<T> {
+    pub object: Arc<Object>,
+    pub body: Arc<T>,
+}
+
+impl<T: Body> Cached<T> {
+    pub fn of(object: &Arc<Object>) -> Option<Self> {
+        Some(Self { body: object.body()?, object: object.clone() })
+    }
+}
+
+impl<T> Cached<T> {
+    pub fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object.meta.name
+    }
+}
+
+impl<T> Clone for Cached<T> {
+    fn clone(&self) -> Self {
+        Self { object: self.object.clone(), body: self.body.clone() }
+    }
+}
+
+impl<T> Deref for Cached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.body
+    }
+}

@@ -1,0 +1,58 @@
+//! Finds the cluster.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::cache::{Cache, Coverage, Watches};
+use crate::cluster::Cluster;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ConnectionArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+pub struct Connection {
+    pub cluster: Cluster,
+    url: http::Uri,
+}
+
+impl ConnectionArgs {
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let is_named = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let config = match (&self.kubeconfig, kube::Config::incluster()) {
+            (Some(path), _) => {
+                async { kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await }.await
+            }
+            (None, Ok(in_cluster)) if !is_named => Ok(in_cluster),
+            (None, _) => kube::Config::from_kubeconfig(&options).await,
+        };
+        // Only the first line: a parser goes on to quote the file, which holds credentials.
+        let config = config.map_err(|error| {
+            let why = error.to_string();
+            anyhow!(
+                "cannot find a cluster: {}. Set KUBECONFIG, or run in a Pod",
+                why.lines().next().unwrap_or_default()
+            )
+        })?;
+        let url = config.cluster_url.clone();
+        Ok(Connection { cluster: Cluster::connect(config).context("cannot use the kubeconfig")?, url })
+    }
+}
+
+impl Connection {
+    /// Fills the cache.
+    pub async fn load(&self, cache: &Arc<Cache>, coverage: Coverage) -> anyhow::Result<Arc<Watches>> {
+        let watches = Watches::load(self.cluster.clone(), cache.clone(), coverage).await;
+        watches.with_context(|| format!("cannot read the cluster at {}", self.url))
+    }
+}

@@ -1,0 +1,171 @@
+//! `tailkeeper run`: checks all that can be wrong at start, then hands over to the service.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tailkeeper_certs::{Certificates, Lifetimes};
+use tokio::net::TcpListener;
+
+use super::connection::ConnectionArgs;
+use super::logging;
+use super::settings::SettingsArgs;
+use crate::cache::{Cache, Coverage};
+use crate::cluster::Cluster;
+use crate::service::{self, Controllers, Health, Service, Webhook};
+use crate::settings::Vantage;
+use crate::tailnet::{Client, Credentials, DEFAULT_JWT_FILE};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Component {
+    Webhook,
+    Aggregator,
+    Reconciler,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The parts to run
+    #[arg(long, value_name = "PART,...", value_delimiter = ',', default_value = "webhook,aggregator,reconciler")]
+    components: Vec<Component>,
+    /// Where the admission webhook listens
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:10250")]
+    webhook_addr: String,
+    /// Where /healthz, /readyz and /metrics are served
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:8081")]
+    health_addr: String,
+    /// `enforce` denies faults; `warn` only reports them
+    #[arg(long, env = "TAILKEEPER_ADMISSION_MODE", value_name = "MODE", default_value = "enforce")]
+    admission_mode: tailkeeper_webhook::Mode,
+    /// A serving certificate that something else renews [default: make our own]
+    #[arg(long, env = "TAILKEEPER_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, env = "TAILKEEPER_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// How long our own CA lasts
+    #[arg(long, env = "TAILKEEPER_CA_LIFETIME_SECONDS", value_name = "SECONDS")]
+    ca_lifetime_seconds: Option<u64>,
+    /// How long to go on admitting after SIGTERM, while the Service stops sending to this Pod
+    #[arg(long, env = "TAILKEEPER_DRAIN_SECONDS", value_name = "SECONDS", default_value = "0")]
+    drain_seconds: u16,
+    #[arg(long, env = "TAILKEEPER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    /// The form of log lines
+    log_format: logging::Format,
+    /// This replica's name in the Lease [default: a random one]
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    identity: Option<String>,
+    #[command(flatten)]
+    credentials: CredentialArgs,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tailscale credentials")]
+pub struct CredentialArgs {
+    /// The file that holds the OAuth client's ID
+    #[arg(long, env = "CLIENT_ID_FILE", value_name = "FILE")]
+    client_id_file: Option<PathBuf>,
+    /// The file that holds the OAuth client's secret
+    #[arg(long, env = "CLIENT_SECRET_FILE", value_name = "FILE")]
+    client_secret_file: Option<PathBuf>,
+    /// Log in with workload identity, as this client
+    #[arg(long, env = "CLIENT_ID", value_name = "ID")]
+    client_id: Option<String>,
+    /// The file that holds the identity token for --client-id
+    #[arg(long, env = "TAILKEEPER_IDENTITY_TOKEN_FILE", value_name = "FILE", default_value = DEFAULT_JWT_FILE)]
+    identity_token_file: PathBuf,
+}
+
+impl CredentialArgs {
+    pub fn client(self, login_url: &str) -> anyhow::Result<Client> {
+        let credentials = match (self.client_id, self.client_id_file, self.client_secret_file) {
+            (Some(client_id), ..) => Credentials::JwtFile { client_id, jwt_file: self.identity_token_file },
+            (None, Some(client_id_file), Some(client_secret_file)) => {
+                Credentials::OAuthFiles { client_id_file, client_secret_file }
+            }
+            _ => bail!(
+                "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for \
+                 workload identity; `--components webhook` needs none"
+            ),
+        };
+        credentials.check()?;
+        Client::new(login_url, credentials).context("OPERATOR_LOGIN_SERVER")
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    logging::start(args.settings.logging, args.log_format);
+    let shutdown = service::on_signal()?;
+    let [admits, aggregates, reconciles] =
+        [Component::Webhook, Component::Aggregator, Component::Reconciler].map(|part| args.components.contains(&part));
+    let cache =
+        Cache::new(args.settings.into_settings(if reconciles { Vantage::Reconciling } else { Vantage::Reporting }));
+    if reconciles {
+        refuse_in_process_proxy()?;
+    }
+    let tailnet = reconciles.then(|| args.credentials.client(&cache.settings.login_url)).transpose()?;
+    let webhook_listener = if admits { Some(listen(&args.webhook_addr, "--webhook-addr").await?) } else { None };
+    let health = Arc::new(Health::default());
+    tokio::spawn(health.clone().serve(listen(&args.health_addr, "--health-addr").await?));
+
+    let connection = args.connection.connect().await?;
+    let coverage = if aggregates || reconciles { Coverage::Everything } else { Coverage::Admission };
+    let Some(watches) = shutdown.run_until_cancelled(connection.load(&cache, coverage)).await.transpose()? else {
+        return Ok(());
+    };
+
+    let webhook = match webhook_listener {
+        Some(listener) => Some(Webhook {
+            listener,
+            certificates: match args.tls_cert_file.zip(args.tls_key_file) {
+                Some((certificate, key)) => Certificates::mounted(certificate, key)?,
+                None => own_certificates(&connection.cluster, &cache.settings.namespace, args.ca_lifetime_seconds),
+            },
+            mode: args.admission_mode,
+            drain: Duration::from_secs(args.drain_seconds.into()),
+        }),
+        None => None,
+    };
+    let identity = args.identity.unwrap_or_else(|| format!("tailkeeper-{:016x}", fastrand::u64(..)));
+    let controllers = (aggregates || reconciles).then_some(Controllers { identity, aggregates, tailnet });
+    Service { cluster: connection.cluster, cache, watches, health, shutdown }.run(webhook, controllers).await
+}
+
+fn own_certificates(cluster: &Cluster, namespace: &str, ca_seconds: Option<u64>) -> Certificates {
+    let mut settings = tailkeeper_certs::Settings::new(namespace);
+    if let Some(seconds) = ca_seconds {
+        settings.lifetimes = Lifetimes::for_ca(Duration::from_secs(seconds));
+    }
+    Certificates::self_managed(cluster.client(), settings)
+}
+
+/// Starting without it would silently cut off everyone who reaches the cluster that way.
+fn refuse_in_process_proxy() -> anyhow::Result<()> {
+    for variable in ["APISERVER_PROXY", "AUTH_PROXY"] {
+        if std::env::var(variable).is_ok_and(|mode| !matches!(mode.as_str(), "" | "false")) {
+            bail!(
+                "{variable} asks for the in-process API server proxy, which tailkeeper does not have. Create a ProxyGroup of type kube-apiserver, then unset it"
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
+    let listener = match address.parse::<SocketAddr>() {
+        // Both families where there is IPv6, since a Pod's only address may be either.
+        Ok(any) if any.ip().is_unspecified() && any.is_ipv4() => match TcpListener::bind(("::", any.port())).await {
+            Err(error) if error.kind() != std::io::ErrorKind::AddrInUse => TcpListener::bind(any).await,
+            bound => bound,
+        },
+        _ => TcpListener::bind(address).await,
+    };
+    listener
+        .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}. Choose a free HOST:PORT with {flag}"))
+}

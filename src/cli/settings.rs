@@ -1,0 +1,147 @@
+//! The flags and variables that shape what the operator makes. The variables are the official operator's.
+
+use std::convert::Infallible;
+
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
+use tailkeeper_api::Tag;
+use tailkeeper_rules::RuleId;
+
+use super::logging::Level;
+use crate::settings::{Settings, Vantage};
+use crate::tailnet::DEFAULT_BASE_URL;
+
+const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Operator settings")]
+pub struct SettingsArgs {
+    /// The namespace of the operator and its proxies [default: the Pod's, else tailscale]
+    #[arg(long, short, env = "OPERATOR_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    namespace: Option<String>,
+    /// The operator's ServiceAccount, whose tokens log in to Tailnets that use workload identity
+    #[arg(long, env = "OPERATOR_SERVICE_ACCOUNT_NAME", value_name = "NAME", default_value = "tailkeeper")]
+    service_account: String,
+    /// The control server and API of the operator's own tailnet
+    #[arg(long, env = "OPERATOR_LOGIN_SERVER", value_name = "URL", default_value = DEFAULT_BASE_URL)]
+    login_server: String,
+    /// The class of the Ingresses to serve
+    #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
+    ingress_class: String,
+    /// Serve LoadBalancer Services that name no class
+    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_name = "BOOL", value_parser = exactly_true,
+          action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    default_load_balancer: bool,
+    /// Let ingress groups share one ACME account per tailnet, unless they opt out
+    #[arg(long, env = "OPERATOR_SHARED_ACME_ACCOUNT_KEY", value_name = "BOOL", value_parser = exactly_true,
+          action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    shared_acme_account_key: bool,
+    /// The official operator's state Secret, read for the ID that owns its Tailscale Services
+    #[arg(long, env = "OPERATOR_SECRET", value_name = "NAME", default_value = "operator")]
+    operator_secret: String,
+    /// The image of proxies
+    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/tailscale:latest")]
+    proxy_image: String,
+    /// The image of API server proxies
+    #[arg(long, env = "K8S_PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/k8s-proxy:latest")]
+    k8s_proxy_image: String,
+    /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder:stable]
+    #[arg(long, env = "TAILKEEPER_RECORDER_IMAGE", value_name = "IMAGE")]
+    recorder_image: Option<String>,
+    /// The tags of devices whose resource names none
+    #[arg(long, env = "PROXY_TAGS", value_name = "TAG,...", value_delimiter = ',', value_parser = tag, default_value = "tag:k8s")]
+    proxy_tags: Vec<String>,
+    /// The firewall that proxies use
+    #[arg(long, env = "PROXY_FIREWALL_MODE", value_name = "MODE", value_parser = ["auto", "iptables", "nftables"])]
+    proxy_firewall_mode: Option<String>,
+    /// The ProxyClass of ProxyGroups, Ingresses and Services that name none
+    #[arg(long, env = "PROXY_DEFAULT_CLASS", value_name = "NAME")]
+    default_proxy_class: Option<String>,
+    /// The PriorityClass of standalone proxies and Connectors
+    #[arg(long, env = "PROXY_PRIORITY_CLASS_NAME", value_name = "NAME")]
+    proxy_priority_class: Option<String>,
+    /// Keep a PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas
+    #[arg(long, env = "TAILKEEPER_DISRUPTION_BUDGETS", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+          action = ArgAction::Set, default_value = "true")]
+    disruption_budgets: bool,
+    /// Rules to switch off, by id
+    #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "ID,...", value_delimiter = ',',
+          value_parser = |id: &str| id.trim().parse::<RuleId>())]
+    disable_rules: Vec<RuleId>,
+    /// The cluster's DNS domain [default: from /etc/resolv.conf, else cluster.local]
+    #[arg(long, env = "TAILKEEPER_CLUSTER_DOMAIN", value_name = "DOMAIN")]
+    cluster_domain: Option<String>,
+    /// An HTTP proxy into the cluster network, for egress health probes when running outside it
+    #[arg(long, env = "TAILKEEPER_PROBE_PROXY", value_name = "URL")]
+    probe_proxy: Option<url::Url>,
+    /// How much the operator and its API server proxies log
+    #[arg(long, env = "OPERATOR_LOGGING", value_name = "LEVEL", default_value = "info")]
+    pub logging: Level,
+}
+
+impl SettingsArgs {
+    pub fn into_settings(self, vantage: Vantage) -> Settings {
+        let in_pod = || Some(std::fs::read_to_string(NAMESPACE_FILE).ok()?.trim().to_owned());
+        let namespace = self.namespace.or_else(in_pod).unwrap_or_else(|| "tailscale".into());
+        let detected = || cluster_domain(&std::fs::read_to_string("/etc/resolv.conf").ok()?, &namespace);
+        Settings {
+            cluster_domain: self.cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into()),
+            rules: tailkeeper_rules::Settings {
+                namespace,
+                ingress_class: self.ingress_class,
+                default_load_balancer: self.default_load_balancer,
+                default_proxy_class: self.default_proxy_class,
+                default_tags: self.proxy_tags,
+                disabled: self.disable_rules.into_iter().collect(),
+            },
+            service_account: self.service_account,
+            login_url: self.login_server.trim_end_matches('/').into(),
+            proxy_image: self.proxy_image,
+            k8s_proxy_image: self.k8s_proxy_image,
+            recorder_image: self.recorder_image,
+            firewall_mode: self.proxy_firewall_mode,
+            priority_class: self.proxy_priority_class,
+            shared_acme_account: self.shared_acme_account_key,
+            disruption_budgets: self.disruption_budgets,
+            debug_proxies: self.logging == Level::Debug,
+            operator_secret: self.operator_secret,
+            probe_proxy: self.probe_proxy,
+            vantage,
+        }
+    }
+}
+
+/// As the official operator reads it, so that the same variables give the same Pod templates.
+fn exactly_true(value: &str) -> Result<bool, Infallible> {
+    Ok(value == "true")
+}
+
+fn tag(text: &str) -> Result<String, tailkeeper_api::TagError> {
+    text.trim().parse::<Tag>().map(|tag| tag.to_string())
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.parse::<tailkeeper_api::Hostname>().is_ok() && text == text.to_lowercase();
+    is_valid.then(|| text.into()).ok_or("a namespace is up to 63 lower-case letters, digits and inner dashes")
+}
+
+/// A Pod's search path begins `<namespace>.svc.<domain> svc.<domain> <domain>`.
+fn cluster_domain(resolv_conf: &str, namespace: &str) -> Option<String> {
+    let search = resolv_conf.lines().filter_map(|line| line.strip_prefix("search")).next_back()?;
+    let mut entries = search.split_whitespace().map(|entry| entry.trim_end_matches('.'));
+    let (own, services, domain) = (entries.next()?, entries.next()?, entries.next()?);
+    (own.starts_with(&format!("{namespace}.svc")) && services.strip_prefix("svc.") == Some(domain))
+        .then(|| domain.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cluster_domain_comes_only_from_a_pods_search_path() {
+        let in_pod = "nameserver 10.0.0.10\nsearch ts.svc.k8s.corp svc.k8s.corp k8s.corp corp\n";
+        assert_eq!(cluster_domain(in_pod, "ts").as_deref(), Some("k8s.corp"));
+        assert_eq!(cluster_domain("search a.example b.example c.example", "ts"), None);
+    }
+}

@@ -1,0 +1,42 @@
+//! The record, on a parent, of the devices that it has on a tailnet.
+//!
+//! State Secrets name the devices too, but a person or the garbage collector can delete those first.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::Object;
+use crate::tailnet::DeviceId;
+use crate::tailnets::TailnetName;
+
+pub const ANNOTATION: &str = "tailkeeper.dev/devices";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The parent's UID. A copy of the parent, in this cluster or another, must not delete the original's devices.
+    uid: String,
+    #[serde(default)]
+    pub tailnet: TailnetName,
+    /// By replica name.
+    #[serde(default)]
+    pub devices: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: DeviceId,
+    /// The tags that the spec asked for when the device was last tagged, or first seen.
+    pub tags: Vec<String>,
+}
+
+impl Ledger {
+    pub fn new(parent: &Object, tailnet: TailnetName) -> Self {
+        Self { uid: parent.meta.uid.clone(), tailnet, devices: BTreeMap::new() }
+    }
+
+    pub fn of(parent: &Object) -> Option<Self> {
+        let ledger: Self = serde_json::from_str(parent.meta.annotation(ANNOTATION)?).ok()?;
+        (ledger.uid == parent.meta.uid).then_some(ledger)
+    }
+}

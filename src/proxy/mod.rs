@@ -1,0 +1,16 @@
+//! What a stock proxy reads and writes.
+
+mod config;
+mod state;
+
+pub use config::{ApiServerConfig, AppConnector, CapVersion, Config, TailscaledConfig};
+pub use state::{Endpoints, Profile, State};
+
+/// The port of a proxy's health and metrics endpoints.
+pub const LOCAL_PORT: u16 = 9002;
+
+/// JSON as the official operator writes it, so that a take-over finds nothing to rewrite.
+pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026").into_bytes()
+}

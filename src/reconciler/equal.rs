@@ -1,0 +1,108 @@
+//! Whether a stored value is what the API server makes of a desired one.
+//!
+//! A default that is unknown here costs one needless write per start, which the API server turns into nothing.
+
+use serde_json::Value;
+
+/// `key` is the value's own key, and `container` that of the map which holds it.
+pub fn equal(container: &str, key: &str, want: &Value, have: &Value) -> bool {
+    match (want, have) {
+        (_, Value::Null) => is_blank(container, want),
+        (Value::Object(wanted), Value::Object(had)) => {
+            wanted.iter().all(|(inner, value)| equal(key, inner, value, &have[inner]))
+                && had.keys().all(|inner| wanted.contains_key(inner) || is_default(key, inner, have))
+        }
+        (Value::Array(wanted), Value::Array(had)) => {
+            wanted.len() == had.len() && wanted.iter().zip(had).all(|(want, have)| equal(container, key, want, have))
+        }
+        (Value::String(want), Value::String(have)) if matches!(container, "requests" | "limits") => {
+            want == have || nano_units(want).is_some_and(|amount| Some(amount) == nano_units(have))
+        }
+        _ => want == have,
+    }
+}
+
+/// Whether the API server leaves this value out.
+fn is_blank(container: &str, value: &Value) -> bool {
+    let holds_free_text = matches!(
+        container,
+        "labels" | "annotations" | "data" | "binaryData" | "selector" | "nodeSelector" | "matchLabels"
+    );
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty() && !holds_free_text,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    }
+}
+
+/// Whether `map[key]` is what the API server fills in by itself.
+pub fn is_default(container: &str, key: &str, map: &Value) -> bool {
+    let value = &map[key];
+    is_blank(container, value)
+        || match (container, key) {
+            ("spec", "serviceAccount") | ("ports", "nodePort") => true,
+            ("spec", "restartPolicy") => value == "Always",
+            ("spec", "dnsPolicy") => value == "ClusterFirst",
+            ("spec", "schedulerName") => value == "default-scheduler",
+            ("spec", "terminationGracePeriodSeconds") => value == 30,
+            ("containers" | "initContainers", "terminationMessagePath") => value == "/dev/termination-log",
+            ("containers" | "initContainers", "terminationMessagePolicy") => value == "File",
+            ("containers" | "initContainers", "imagePullPolicy") => {
+                value == default_pull_policy(map["image"].as_str().unwrap_or_default())
+            }
+            ("fieldRef", "apiVersion") => value == "v1",
+            ("secret" | "configMap", "defaultMode") => value == 0o644,
+            ("httpGet", "scheme") => value == "HTTP",
+            ("ports", "protocol") => value == "TCP",
+            ("ports", "targetPort") => *value == map["port"],
+            _ => false,
+        }
+}
+
+fn default_pull_policy(image: &str) -> &'static str {
+    let (name, digest) = image.split_once('@').map_or((image, None), |(name, digest)| (name, Some(digest)));
+    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    if tag == Some("latest") || (tag.is_none() && digest.is_none()) { "Always" } else { "IfNotPresent" }
+}
+
+/// A Kubernetes quantity in billionths, since `0.5` is stored as `500m`.
+fn nano_units(quantity: &str) -> Option<i128> {
+    let number_end = quantity.find(|c: char| !c.is_ascii_digit() && !".+-".contains(c)).unwrap_or(quantity.len());
+    let (number, suffix) = quantity.split_at(number_end);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let (binary, decimal) = match ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == suffix) {
+        Some(step) => (10 * (step as u32 + 1), 0),
+        None => match ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|unit| *unit == suffix) {
+            Some(step) => (0, 3 * step as i64 - 9),
+            None => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
+        },
+    };
+    let exponent = u32::try_from(9 + decimal - fraction.len() as i64).ok()?;
+    format!("{whole}{fraction}")
+        .parse::<i128>()
+        .ok()?
+        .checked_mul(10_i128.checked_pow(exponent)?)?
+        .checked_mul(1 << binary)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_compare_by_amount() {
+        for (written, stored) in [("1000m", "1"), ("0.5Gi", "512Mi"), ("1e3", "1k"), (".1", "100m")] {
+            assert_eq!(nano_units(written).unwrap(), nano_units(stored).unwrap(), "{written}");
+        }
+        assert_ne!(nano_units("1M"), nano_units("1Mi"));
+        assert_eq!(nano_units("9e999999999"), None);
+    }
+
+    #[test]
+    fn the_default_pull_policy_follows_the_tag() {
+        let policies = ["p", "p:latest", "host:5000/p", "p:v1", "p@sha256:0"].map(default_pull_policy);
+        assert_eq!(policies, ["Always", "Always", "Always", "IfNotPresent", "IfNotPresent"]);
+    }
+}

@@ -1,0 +1,19 @@
+//! An Ingress gets what its mode calls for. What an earlier mode left behind is pruned like any surplus child.
+
+use tailkeeper_api::{Ingress, IngressMode};
+
+use super::{Blueprint, Parent};
+use crate::cache::{Cached, View};
+use crate::problem::Problem;
+
+impl Parent for Ingress {
+    fn blueprint(view: &View, ingress: &Cached<Self>) -> Result<Blueprint, Problem> {
+        match ingress.mode(&view.settings.ingress_class) {
+            IngressMode::NotOurs => Ok(Blueprint::default()),
+
+            IngressMode::Standalone => Ok(Blueprint::default()),
+
+            IngressMode::Group { .. } => Ok(Blueprint::default()),
+        }
+    }
+}

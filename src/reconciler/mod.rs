@@ -1,0 +1,77 @@
+//! Makes the cluster and the tailnet what the users' objects ask for.
+//!
+//! Each kind is a pure function from a [`View`] to a [`Blueprint`]. [`converge`] turns that into a [`Plan`], and the
+//! [`Executor`] carries it out.
+
+mod child;
+mod converge;
+mod diff;
+mod equal;
+mod executor;
+mod ingress;
+pub mod installation;
+mod outcome;
+mod plan;
+pub mod proxy_class;
+pub mod proxy_group;
+mod rbac;
+pub mod replica;
+mod service;
+pub mod tailnet;
+pub mod workload;
+
+use tailkeeper_api as api;
+use tailkeeper_rules::Finding;
+
+pub use child::{Child, Family};
+pub use converge::{Blueprint, Parent};
+pub use executor::Executor;
+pub use outcome::Outcome;
+pub use plan::{Effect, Plan, Step};
+
+use crate::cache::{Object, View};
+use crate::cluster::Kind;
+use crate::problem::{Cause, Problem};
+use crate::tailnets::TailnetName;
+use crate::work::Subject;
+
+/// The subjects that exist whatever the cluster holds.
+const STANDING: [Subject; 2] = [Subject::Installation, Subject::StrayKeys(TailnetName::OWN)];
+
+/// The subjects that an object gives rise to.
+fn roots(object: &Object) -> Vec<Subject> {
+    let mut roots = Vec::from_iter(object.as_parent());
+    if object.kind == Kind::Tailnet {
+        roots.push(Subject::StrayKeys(TailnetName::new(&object.meta.name)));
+    }
+    roots
+}
+
+pub fn plan(view: &View, subject: &Subject) -> Plan {
+    match subject {
+        Subject::Parent(Kind::ProxyGroup, name) => converge::plan::<api::ProxyGroup>(view, name),
+        Subject::Parent(Kind::ProxyClass, name) => converge::plan::<api::ProxyClass>(view, name),
+        Subject::Parent(Kind::Tailnet, name) => converge::plan::<api::Tailnet>(view, name),
+        Subject::Parent(Kind::Service, name) => converge::plan::<api::Service>(view, name),
+        Subject::Parent(Kind::Ingress, name) => converge::plan::<api::Ingress>(view, name),
+        Subject::Parent(..) => Plan::default(),
+        Subject::Installation => installation::plan(view),
+        Subject::StrayKeys(tailnet) => replica::stray::plan(view, tailnet),
+    }
+}
+
+/// Fails with the words that admission would have used, if there are any findings.
+pub fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(), Problem> {
+    let lines: Vec<String> = findings.into_iter().map(Finding::to_string).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Problem::new(Cause::Invalid, lines.join("\n"))) }
+}
+
+/// Fails if admission would deny the object.
+pub fn admit(view: &View, object: &Object) -> Result<(), Problem> {
+    refuse(view.findings(object).iter().filter(|finding| finding.is_denial()))
+}
+
+/// A replica count from a spec that the rules have admitted.
+pub fn count(replicas: i32) -> u32 {
+    replicas.try_into().unwrap_or(0)
+}

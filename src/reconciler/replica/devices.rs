@@ -1,0 +1,149 @@
+//! Keeps a parent's ledger true, and its devices in line with it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::Fleet;
+use super::key::Situation;
+use crate::cache::{Fact, Object, View};
+use crate::ledger::{self, Entry, Ledger};
+use crate::reconciler::{Effect, Executor, Step};
+use crate::tailnet::{DeviceId, KeyId};
+use crate::tailnets::{Access, TailnetName};
+use crate::writer::{Notice, Setback};
+
+/// What we last did to a device. The next pass carries it into the ledger.
+#[derive(PartialEq)]
+enum Done {
+    Deleted,
+    Tagged(Vec<String>),
+}
+
+impl Fact for Done {
+    type Key = DeviceId;
+}
+
+/// A parent's ledger during one pass.
+pub struct Books<'a> {
+    view: &'a View<'a>,
+    parent: &'a Arc<Object>,
+    pub ledger: Ledger,
+}
+
+impl<'a> Books<'a> {
+    pub fn open(view: &'a View<'a>, parent: &'a Arc<Object>) -> Self {
+        let mut ledger = Ledger::of(parent).unwrap_or_else(|| Ledger::new(parent, TailnetName::declared_by(parent)));
+        ledger.devices.retain(|_, entry| match view.fact::<Done>(&entry.id).as_deref() {
+            Some(Done::Deleted) => false,
+            Some(Done::Tagged(tags)) => {
+                entry.tags.clone_from(tags);
+                true
+            }
+            None => true,
+        });
+        Self { view, parent, ledger }
+    }
+
+    pub fn device(&self, replica: &str) -> Option<&DeviceId> {
+        self.ledger.devices.get(replica).map(|entry| &entry.id)
+    }
+
+    pub fn is_deleted(&self, device: &DeviceId) -> bool {
+        self.view.fact::<Done>(device).as_deref() == Some(&Done::Deleted)
+    }
+
+    /// Notes a wanted replica's device, and returns what the tailnet must be told about it.
+    pub fn enter(&mut self, fleet: &Fleet, replica: &str, situation: &Situation) -> Option<Step> {
+        let Situation { state, record, has_started, .. } = situation;
+        let device = state.device().filter(|device| state.rejected_key.is_none() && !self.is_deleted(device))?;
+        let entry = self.ledger.devices.entry(replica.to_owned()).or_insert_with(|| {
+            let spent_key = record.as_ref().filter(|record| record.device.as_ref() != Some(device));
+            Entry { id: device.clone(), tags: spent_key.map_or(&fleet.tags, |record| &record.tags).clone() }
+        });
+        if entry.id != *device {
+            // The replica lost its state and logged in anew. Only the running Pod's word is proof of that.
+            let is_certain = *has_started && state.device_id.as_ref().is_none_or(|id| id == device);
+            return is_certain.then(|| delete(&fleet.access, &entry.id));
+        }
+        let differs = BTreeSet::from_iter(&entry.tags) != BTreeSet::from_iter(&fleet.tags);
+        differs.then(|| call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone())))
+    }
+
+    /// A warning if the spec names another tailnet than the devices are on.
+    pub fn misplacement(&self) -> Option<Step> {
+        let (actual, declared) = (&self.ledger.tailnet, TailnetName::declared_by(self.parent));
+        let message =
+            format_args!("spec.tailnet: the devices stay on {actual}; to move them to {declared}, scale to 0 and back");
+        (*actual != declared)
+            .then(|| Step::Notify { about: self.parent.clone(), notice: Notice::new("TailnetNotChanged", message) })
+    }
+
+    /// The annotation's new value, if it needs one.
+    pub fn close(self) -> Option<Value> {
+        let text = serde_json::to_string(&self.ledger).ok().filter(|_| !self.ledger.devices.is_empty());
+        let is_changed = text.as_deref() != self.parent.meta.annotation(ledger::ANNOTATION);
+        (is_changed && !self.parent.meta.is_deleting()).then(|| json!(text))
+    }
+}
+
+pub fn delete(access: &Access, device: &DeviceId) -> Step {
+    call(access, Request::Delete(device.clone()))
+}
+
+pub fn revoke_key(access: &Access, key: &KeyId) -> Step {
+    call(access, Request::RevokeKey(key.clone()))
+}
+
+fn call(access: &Access, request: Request) -> Step {
+    Step::effect(Call { access: access.clone(), request })
+}
+
+struct Call {
+    access: Access,
+    request: Request,
+}
+
+enum Request {
+    Delete(DeviceId),
+    Retag(DeviceId, Vec<String>),
+    RevokeKey(KeyId),
+}
+
+impl Effect for Call {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        Some(&self.access.name)
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(async move {
+            let (client, cache) = (executor.tailnet(&self.access)?, &executor.writer.cache);
+            match &self.request {
+                Request::Delete(device) => {
+                    client.delete_device(device).await?;
+                    cache.set_fact(device, Some(Done::Deleted));
+                }
+                Request::Retag(device, tags) => {
+                    client.set_device_tags(device, tags).await?;
+                    cache.set_fact(device, Some(Done::Tagged(tags.clone())));
+                }
+                Request::RevokeKey(key) => client.revoke_key(key).await?,
+            }
+            tracing::info!(tailnet = %self.access.name, "done: {self}");
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.request {
+            Request::Delete(device) => write!(f, "delete device {device}"),
+            Request::Retag(device, tags) => write!(f, "tag device {device} with {}", tags.join(", ")),
+            Request::RevokeKey(key) => write!(f, "revoke auth key {key}"),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Revokes auth keys that we minted and no Secret holds, as after a crash between the two.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::Deserialize;
+
+use super::devices;
+use super::key::Record;
+use crate::cache::{Meta, View};
+use crate::cluster::{self, Kind, Name};
+use crate::labels::sha256_hex;
+use crate::reconciler::{Effect, Executor, Plan, Step, installation};
+use crate::tailnet::{KeyId, key_description};
+use crate::tailnets::{Access, TailnetName};
+use crate::writer::{self, Setback};
+
+const INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What the descriptions of this installation's keys start with. Other clusters may share the tailnet.
+fn prefix(view: &View) -> String {
+    format!("tailkeeper {} ", &sha256_hex(installation::owner_id(view).as_str())[..8])
+}
+
+pub(super) fn description(view: &View, replica: &str) -> String {
+    key_description(&format!("{}{replica}", prefix(view)))
+}
+
+pub fn plan(view: &View, tailnet: &TailnetName) -> Plan {
+    let Ok(access) = Access::unchecked(view, tailnet) else { return Plan::default() };
+    Plan { recheck: Some(INTERVAL), ..Plan::of([Step::effect(Sweep { access, prefix: prefix(view) })]) }
+}
+
+struct Sweep {
+    access: Access,
+    prefix: String,
+}
+
+impl Sweep {
+    async fn sweep(&self, executor: &Executor) -> Result<(), Setback> {
+        let mut keys = executor.tailnet(&self.access)?.list_keys().await?;
+        let cached: HashSet<KeyId> = executor
+            .writer
+            .cache
+            .read(|view| view.objects(Kind::Secret).filter_map(|secret| Some(Record::of(&secret.meta)?.id)).collect());
+        keys.retain(|key| key.description.starts_with(&self.prefix) && !key.invalid && key.revoked.is_none());
+        keys.retain(|key| !cached.contains(&key.id));
+        let (awaited, unheld): (Vec<_>, Vec<_>) =
+            keys.iter().partition(|key| executor.mint.awaits(&key.description, &key.id));
+        if !unheld.is_empty() {
+            // A key may have been stored since we looked, or by the leader before us.
+            let stored = stored_keys(executor).await?;
+            for key in unheld.into_iter().filter(|key| !stored.contains(&key.id)) {
+                executor.take(&devices::revoke_key(&self.access, &key.id)).await?;
+            }
+        }
+        if awaited.is_empty() { Ok(()) } else { Err(Setback::Stale) }
+    }
+}
+
+async fn stored_keys(executor: &Executor) -> Result<HashSet<KeyId>, Setback> {
+    #[derive(Deserialize)]
+    struct List {
+        items: Vec<Item>,
+    }
+    #[derive(Deserialize)]
+    struct Item {
+        metadata: Meta,
+    }
+    let namespace = &executor.writer.cache.settings.namespace;
+    let reply = executor.writer.cluster.call(http::Method::GET, &Kind::Secret.collection(namespace), None).await;
+    let list = reply.and_then(|json| serde_json::from_str::<List>(&json).map_err(cluster::Error::from));
+    let list = list.map_err(|error| writer::failed("list", Kind::Secret, &Name::new(namespace, "*"), error))?;
+    Ok(list.items.iter().filter_map(|secret| Some(Record::of(&secret.metadata)?.id)).collect())
+}
+
+impl Effect for Sweep {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        Some(&self.access.name)
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(self.sweep(executor))
+    }
+}
+
+impl fmt::Display for Sweep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "revoke stray auth keys of {}", self.access.name)
+    }
+}

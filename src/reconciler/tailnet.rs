@@ -1,0 +1,92 @@
+//! Tailnet: its credentials are probed, and it stays until nothing needs it to clean up.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use tailkeeper_api::Tailnet;
+
+use super::{Blueprint, Effect, Executor, Parent, Plan, Step};
+use crate::cache::{Cached, Fact, Index, Object, View};
+use crate::labels::{FINALIZER, PARENT_FINALIZERS};
+use crate::problem::Problem;
+use crate::tailnets::{Access, TailnetName};
+use crate::writer::Setback;
+
+const RECHECK_VALID: Duration = Duration::from_secs(600);
+const RECHECK_REFUSED: Duration = Duration::from_secs(30);
+
+/// What Tailscale last said of a Tailnet's credentials. A network fault says nothing of them.
+#[derive(PartialEq)]
+pub struct Verdict {
+    access: Access,
+    at: Instant,
+    pub refusal: Option<Problem>,
+}
+
+impl Fact for Verdict {
+    type Key = TailnetName;
+}
+
+impl Verdict {
+    pub fn on(view: &View, access: &Access) -> Option<Arc<Self>> {
+        view.fact::<Self>(&access.name).filter(|verdict| verdict.access == *access)
+    }
+}
+
+/// The resources that still have to clean up on this Tailnet.
+pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    let users = view.members(&Index::TailnetUsers(TailnetName::new(&tailnet.meta.name))).iter();
+    users.filter(|user| PARENT_FINALIZERS.iter().any(|finalizer| user.meta.has_finalizer(finalizer)))
+}
+
+impl Parent for Tailnet {
+    fn blueprint(view: &View, tailnet: &Cached<Self>) -> Result<Blueprint, Problem> {
+        super::admit(view, &tailnet.object)?;
+        let access = Access::through(view, tailnet)?;
+        let due_in = Verdict::on(view, &access).and_then(|verdict| {
+            let interval = if verdict.refusal.is_some() { RECHECK_REFUSED } else { RECHECK_VALID };
+            interval.checked_sub(verdict.at.elapsed())
+        });
+        let extra = match due_in {
+            Some(delay) => Plan { recheck: Some(delay), ..Plan::default() },
+            None => Plan::of([Step::effect(Probe(access))]),
+        };
+        Ok(Blueprint { finalizers: vec![FINALIZER], extra, ..Blueprint::default() })
+    }
+
+    fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
+        dependants(view, tailnet).next().is_some()
+    }
+}
+
+struct Probe(Access);
+
+impl Effect for Probe {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        Some(&self.0.name)
+    }
+
+    fn is_read_only(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(async move {
+            let refusal = match executor.tailnet(&self.0)?.probe().await {
+                Err(error) if error.is_transient() => return Err(error.into()),
+                result => result.err().map(Problem::from),
+            };
+            let verdict = Verdict { access: self.0.clone(), at: Instant::now(), refusal };
+            executor.writer.cache.set_fact(&self.0.name, Some(verdict));
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Display for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "check the credentials of {}", self.0.name)
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs the reconciler and the aggregator for as long as this replica holds the Lease.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::Service;
+use crate::aggregator::Aggregator;
+use crate::cluster::Name;
+use crate::lease::{Elector, Leadership};
+use crate::reconciler::Executor;
+use crate::tailnet::Client;
+use crate::tailnets::Clients;
+use crate::writer::Writer;
+
+/// How long passes that are under way may take to finish, before the next leader is let in.
+const FINISHING_TIME: Duration = Duration::from_secs(1);
+
+pub struct Controllers {
+    pub identity: String,
+    pub aggregates: bool,
+    /// The client of the operator's own tailnet, if the reconciler runs.
+    pub tailnet: Option<Client>,
+}
+
+impl Controllers {
+    pub(super) async fn run(self, service: &Service) -> anyhow::Result<()> {
+        let settings = &service.cache.settings;
+        let elector = Elector::new(service.cluster.client(), &settings.namespace, &self.identity);
+        let account = Name::new(&settings.namespace, &settings.service_account);
+        let metrics = &service.health.metrics;
+        let clients =
+            self.tailnet.map(|own| Arc::new(Clients::new(own, service.cluster.clone(), account, metrics.clone())));
+        let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
+        let terms = async {
+            let mut leads = leadership.watch();
+            while service
+                .shutdown
+                .run_until_cancelled(leads.wait_for(|leads| *leads))
+                .await
+                .is_some_and(|led| led.is_ok())
+            {
+                metrics.leader.set(1);
+                tokio::select! {
+                    () = lead(service, &leadership, self.aggregates, clients.clone()) => {}
+                    _ = leads.wait_for(|leads| !leads) => {}
+                    () = async { service.shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
+                }
+                metrics.leader.set(0);
+                metrics.forget_replicas();
+            }
+            stopped.cancel();
+            Ok(())
+        };
+        tokio::try_join!(terms, elector.run(stopped.clone()))?;
+        Ok(())
+    }
+}
+
+async fn lead(service: &Service, leadership: &Leadership, aggregates: bool, clients: Option<Arc<Clients>>) {
+    // Another replica may have led in the meantime.
+    service.cache.forget_facts();
+    let leadership = leadership.clone();
+    let writer = Arc::new(Writer::new(service.cluster.clone(), service.cache.clone(), move || leadership.may_write()));
+    let (metrics, stop) = (&service.health.metrics, &service.shutdown);
+    let executor = clients.map(|clients| Executor::new(writer.clone(), clients, metrics.clone()).run(stop.clone()));
+    let aggregator = aggregates.then(|| Aggregator::new(writer, metrics.clone()).run(stop.clone()));
+    tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));
+}

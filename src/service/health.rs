@@ -1,0 +1,65 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tailkeeper_certs::Certificates;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::Watches;
+use crate::metrics::Metrics;
+
+#[derive(Default)]
+pub struct Health {
+    pub metrics: Arc<Metrics>,
+    pub(super) parts: OnceLock<Parts>,
+}
+
+/// What there is to check once the cache is filled.
+pub(super) struct Parts {
+    pub watches: Arc<Watches>,
+    pub certificates: Option<Certificates>,
+    pub shutdown: CancellationToken,
+}
+
+impl Health {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let routes = axum::Router::new()
+            .route("/healthz", get(live))
+            .route("/readyz", get(ready))
+            .route("/metrics", get(metrics));
+        if let Err(error) = axum::serve(listener, routes.with_state(self)).await {
+            tracing::error!(%error, "the health server stopped");
+        }
+    }
+}
+
+async fn live(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    match health.parts.get().and_then(|parts| parts.watches.stalled()) {
+        Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} makes no progress\n", kind.plural())),
+        None => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
+async fn ready(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    let obstacle = match health.parts.get() {
+        None => "the cache is not filled yet\n",
+        Some(parts) if parts.shutdown.is_cancelled() => "shutting down\n",
+        Some(Parts { certificates: Some(certificates), .. }) if !certificates.is_ready() => {
+            "the webhook has no certificate that the API server trusts\n"
+        }
+        Some(_) => return (StatusCode::OK, "ok\n"),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, obstacle)
+}
+
+async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    if let Some(expiry) = health.parts.get().and_then(|parts| parts.certificates.as_ref()?.expires()) {
+        health.metrics.certificate_expiry.set(expiry.as_second());
+    }
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], health.metrics.render())
+}

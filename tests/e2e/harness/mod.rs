@@ -40,6 +40,19 @@ pub fn shared() -> &'static World {
     &SHARED
 }
 
+/// As [`shared`], on a cluster that has only IPv4.
+pub fn shared_ipv4() -> &'static World {
+    static IPV4: LazyLock<World> = LazyLock::new(|| World::start(Sandbox::builder(), None).with_operator(&operator()));
+    &IPV4
+}
+
+/// As [`shared`], on a cluster that has only IPv6.
+pub fn shared_ipv6() -> &'static World {
+    static IPV6: LazyLock<World> =
+        LazyLock::new(|| World::start(Sandbox::builder().family(Family::Ipv6), None).with_operator(&operator()));
+    &IPV6
+}
+
 /// A shared dual-stack world with `deploy/install.yaml` applied but no operator, so that nothing acts on its objects.
 pub fn unmanaged() -> &'static World {
     static UNMANAGED: LazyLock<World> =

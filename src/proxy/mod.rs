@@ -1,6 +1,7 @@
 //! What a stock proxy reads and writes.
 
 mod config;
+pub mod serve;
 mod state;
 
 pub use config::{ApiServerConfig, AppConnector, CapVersion, Config, TailscaledConfig};

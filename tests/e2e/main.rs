@@ -2,6 +2,9 @@
 
 pub mod harness;
 
+mod certificates;
+mod chart;
 mod check;
+mod leadership;
 mod proxy_group;
 mod simulation;

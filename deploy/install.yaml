@@ -5926,8 +5926,6 @@ spec:
               value: "5"
             - name: TAILKEEPER_LOG_FORMAT
               value: "text"
-            - name: TAILKEEPER_RECORDER_IMAGE
-              value: "tailscale/tsrecorder:v1.102.3"
           ports:
             - name: webhook
               containerPort: 10250

@@ -6,4 +6,7 @@ version: 0.1.0
 appVersion: 0.1.0
 # Webhook matchConditions are stable from 1.30.
 kubeVersion: ">=1.30.0-0"
+annotations:
+  # The default tag of the proxy image.
+  tailkeeper.dev/tailscale-version: v1.102.3
 keywords: [tailscale, operator, admission]

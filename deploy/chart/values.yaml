@@ -43,8 +43,6 @@ operatorConfig:
   logging: info
   # text or json.
   logFormat: text
-  # The address that both listeners bind. Use "::" in an IPv6 cluster.
-  bindAddress: 0.0.0.0
   # Serves /healthz, /readyz and /metrics.
   healthPort: 8081
   # For clusters whose API server cannot reach Pod addresses. Needs another webhook.port.
@@ -88,13 +86,12 @@ ingressClass:
 proxyConfig:
   image:
     repository: tailscale/tailscale
-    # Defaults to the Tailscale version below. When taking over, keep the image that your proxies run.
+    # Defaults to the Tailscale version in Chart.yaml. When taking over, keep the image that your proxies run.
     tag: ""
     digest: ""
-  # The version of the proxy and Recorder images, unless they name their own.
-  version: v1.102.3
-  # Whole image references. Empty means tailscale/k8s-proxy:latest and tailscale/tsrecorder:<version>.
+  # A whole image reference. Empty means tailscale/k8s-proxy:latest.
   kubeAPIServerImage: ""
+  # Likewise. Empty leaves a Recorder the image that it runs, and gives a new one tailscale/tsrecorder:stable.
   recorderImage: ""
   # Comma-separated.
   defaultTags: tag:k8s

@@ -160,7 +160,7 @@ fn every_option_renders_objects_that_the_api_server_accepts() {
             "oauth": {"clientId": "id", "audience": "audience"},
             "imagePullSecrets": [{"name": "pull"}],
             "operatorConfig": {
-                "hostNetwork": true, "bindAddress": "::", "podLabels": {"team": "net"}, "annotations": {"a": "b"},
+                "hostNetwork": true, "podLabels": {"team": "net"}, "annotations": {"a": "b"},
                 "tolerations": [{"operator": "Exists"}], "serviceAccountAnnotations": {"a": "b"},
             },
             "webhook": {"port": 9443, "namespaceSelector": {"matchLabels": {"a": "b"}}, "annotations": {"a": "b"}},
@@ -184,7 +184,7 @@ fn alerts_and_variables_name_things_that_the_binary_has() {
         "prometheusRule": {"enabled": true},
         "serviceMonitor": {"enabled": true},
         "loginServer": "http://127.0.0.1",
-        "proxyConfig": {"defaultProxyClass": "a", "priorityClassName": "a", "kubeAPIServerImage": "a"},
+        "proxyConfig": {"defaultProxyClass": "a", "priorityClassName": "a", "kubeAPIServerImage": "a", "recorderImage": "a"},
         "webhook": {"disabledRules": ["a"], "tls": {"secretName": "a"}},
     }));
     let help = tailkeeper(&["run", "--help"]).success();
@@ -270,7 +270,9 @@ fn the_webhook_only_profile_lives_beside_another_release() {
     assert_eq!(w.apply(&egress_group("out"))["spec"]["replicas"], 2);
     w.settle("");
     w.must("stop", replica.stop());
-    w.assert_nothing_forbidden();
+    // It asks once whether it may read Secrets, and does without them.
+    let refused: Vec<_> = w.traffic().forbidden().into_iter().map(|call| (call.verb, call.resource)).collect();
+    assert_eq!(refused, [(Verb::List, "secrets".to_owned())]);
     let written: Vec<String> =
         w.traffic().calls().into_iter().filter(Call::is_write).map(|call| call.resource).collect();
     assert_eq!(written, ["secrets", "validatingwebhookconfigurations", "mutatingwebhookconfigurations"]);

@@ -58,10 +58,6 @@ imagePullSecrets:
 {{- with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default (last .) }}{{ end }}
 {{- end }}
 
-{{- define "tailkeeper.bindHost" -}}
-{{- with .Values.operatorConfig.bindAddress }}{{ ternary (printf "[%s]" .) . (contains ":" .) }}{{ end }}
-{{- end }}
-
 {{- define "tailkeeper.resources" -}}
 [connectors, dnsconfigs, peerrelays, proxyclasses, proxygrouppolicies, proxygroups, recorders, tailnets]
 {{- end }}
@@ -95,10 +91,10 @@ imagePullSecrets:
   "OPERATOR_SECRET" (include "tailkeeper.officialName" .)
   "OPERATOR_SHARED_ACME_ACCOUNT_KEY" (toString $operator.sharedACMEAccountKey)
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
-  "PROXY_IMAGE" (include "tailkeeper.image" (list $proxy.image $proxy.version))
+  "PROXY_IMAGE" (include "tailkeeper.image" (list $proxy.image (index .Chart.Annotations "tailkeeper.dev/tailscale-version")))
   "PROXY_PRIORITY_CLASS_NAME" $proxy.priorityClassName
   "TAILKEEPER_DISRUPTION_BUDGETS" (toString $proxy.disruptionBudgets)
-  "TAILKEEPER_RECORDER_IMAGE" ($proxy.recorderImage | default (printf "tailscale/tsrecorder:%s" $proxy.version))
+  "TAILKEEPER_RECORDER_IMAGE" $proxy.recorderImage
 ) }}
 {{- end }}
 {{- $login := include "tailkeeper.login" . }}

@@ -1,6 +1,5 @@
 {{- $operator := .Values.operatorConfig -}}
 {{- $login := include "tailkeeper.login" . -}}
-{{- $host := include "tailkeeper.bindHost" . -}}
 {{- $tls := .Values.webhook.tls.secretName -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -70,8 +69,8 @@ spec:
           args:
             - run
             - --components={{ if include "tailkeeper.full" . }}webhook,aggregator,reconciler{{ else }}webhook{{ end }}
-            - --webhook-addr={{ $host }}:{{ int .Values.webhook.port }}
-            - --health-addr={{ $host }}:{{ int $operator.healthPort }}
+            - --webhook-addr=0.0.0.0:{{ int .Values.webhook.port }}
+            - --health-addr=0.0.0.0:{{ int $operator.healthPort }}
           env:
             {{- $extra := list }}
             {{- range $operator.extraEnv }}{{ $extra = append $extra .name }}{{ end }}

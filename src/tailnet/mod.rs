@@ -12,5 +12,4 @@ mod types;
 pub use client::{Client, DEFAULT_BASE_URL};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, JwtSource};
 pub use error::{Error, ErrorKind};
-pub use transport::Observation;
-pub use types::{AuthKey, Device, DeviceId, KeyId, KeyInfo, MintedKey, Service, key_description};
+pub use types::{AuthKey, Device, DeviceId, KeyId, Service, key_description};

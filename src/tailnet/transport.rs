@@ -31,7 +31,6 @@ pub struct Observation {
     pub call: &'static str,
     /// `None` when no answer came.
     pub status: Option<u16>,
-    pub duration: Duration,
 }
 
 pub(super) type Observer = Arc<dyn Fn(Observation) + Send + Sync>;
@@ -143,11 +142,10 @@ impl Transport {
             Some(wait) => tokio::time::sleep(wait).await,
             None => {}
         }
-        let started = Instant::now();
         let reply = self.receive(call, request).await;
         if let Some(observer) = &self.observer {
             let status = reply.as_ref().ok().map(|reply| reply.status.as_u16());
-            observer(Observation { call: call.name, status, duration: started.elapsed() });
+            observer(Observation { call: call.name, status });
         }
         reply
     }

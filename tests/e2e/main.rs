@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod admission;
 mod certificates;
 mod chart;
 mod check;

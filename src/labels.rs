@@ -28,6 +28,11 @@ pub const PARENT_FINALIZERS: [&str; 4] = [
     "tailscale.com/kube-apiserver-finalizer",
 ];
 
+/// Every finalizer that it puts on an object of its own.
+pub const CHILD_FINALIZERS: [&str; 2] = [ACME_FINALIZER, DNS_FINALIZER];
+pub const ACME_FINALIZER: &str = "tailscale.com/acme-account-protection";
+pub const DNS_FINALIZER: &str = "tailscale.com/dns-records-reconciler";
+
 pub fn from<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }

@@ -29,6 +29,8 @@ const RETRY_LIMIT: Duration = Duration::from_secs(5);
 pub enum Coverage {
     /// What the rules read. Secrets are left out if we may not read them.
     Admission,
+    /// What can have our finalizers. Kinds whose CRDs are gone are left out.
+    Finalizers,
     Everything,
 }
 
@@ -42,6 +44,14 @@ impl Coverage {
             kinds.extend([StatefulSet, Deployment, Pod, PodDisruptionBudget, Event]);
         }
         kinds
+    }
+
+    fn can_spare(self, kind: Kind, error: &cluster::Error) -> bool {
+        match self {
+            Coverage::Admission => kind == Kind::Secret && error.code() == Some(403),
+            Coverage::Finalizers => error.is_not_found(),
+            Coverage::Everything => false,
+        }
     }
 }
 
@@ -84,8 +94,7 @@ impl Watches {
             failures.push((Kind::ServiceMonitor, watches.list_patiently(Kind::ServiceMonitor).await));
         }
         let failures = failures.into_iter().filter_map(|(kind, result)| Some((kind, result.err()?)));
-        let is_optional = |kind| coverage == Coverage::Admission && kind == Kind::Secret;
-        let failures = failures.filter(|(kind, error)| !(is_optional(*kind) && error.code() == Some(403)));
+        let failures = failures.filter(|(kind, error)| !coverage.can_spare(*kind, error));
         explain(failures.collect()).map_or_else(|| Ok(Arc::new(watches)), Err)
     }
 

@@ -2,8 +2,10 @@
 
 mod connection;
 mod logging;
+mod release;
 mod run;
 mod settings;
+mod status;
 
 use std::process::ExitCode;
 
@@ -17,6 +19,12 @@ enum Command {
     Run(Box<run::Args>),
     /// Judge manifests as the admission webhook would, without a cluster
     Check(tailkeeper_check::Args),
+    /// Show everything on the tailnet, and why any of it is unhealthy
+    Status(Box<status::Args>),
+    /// Remove the operator's finalizers from every object, after it has been stopped for good
+    Release(Box<release::Args>),
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -28,7 +36,10 @@ pub fn main() -> ExitCode {
     };
     let code = runtime.block_on(async {
         match command {
-            Command::Run(args) => run::run(*args).await.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS),
+            Command::Run(args) => finish(run::run(*args).await),
+            Command::Status(args) => finish(status::run(*args).await),
+            Command::Release(args) => finish(release::run(*args).await),
+            Command::Completions { shell } => finish(completions(shell)),
             Command::Check(args) => tailkeeper_check::run(args).await,
         }
     });
@@ -41,6 +52,27 @@ pub fn main() -> ExitCode {
 fn ignore_empty_variable(arg: Arg) -> Arg {
     let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
     if is_empty { arg.env(None) } else { arg }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "tailkeeper", &mut script);
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+}
+
+/// Text from the cluster, made unable to steer a terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+fn finish(result: anyhow::Result<()>) -> ExitCode {
+    let is_closed_pipe = |error: &anyhow::Error| {
+        error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    };
+    match result {
+        Err(error) if !is_closed_pipe(&error) => fail(&error, 1),
+        _ => ExitCode::SUCCESS,
+    }
 }
 
 fn fail(error: &anyhow::Error, code: u8) -> ExitCode {

@@ -1,7 +1,7 @@
 //! How the last pass over a subject ended: all that the aggregator hears from the reconciler.
 
 use crate::cache::{Cache, Fact, Object, View};
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::work::Subject;
 
 #[derive(Debug, PartialEq)]
@@ -46,6 +46,10 @@ impl Outcome {
     }
 
     pub(super) fn record(cache: &Cache, subject: &Subject, edition: Option<Edition>, problem: Option<Problem>) {
+        // The pass only waited for a fact, so it says nothing about the parent.
+        if problem.as_ref().is_some_and(|problem| problem.cause == Cause::Progressing) {
+            return;
+        }
         let before = cache.read(|view| view.fact::<Self>(subject));
         if let Some(problem) = &problem
             && before.is_none_or(|before| before.problem.as_ref() != Some(problem))

@@ -39,7 +39,7 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
         _ => finding.is_denial(),
     };
     super::refuse(view.findings(&class.object).iter().filter(blocks))?;
-    if ports(class).is_empty() {
+    if has_usual_ports(class) {
         return Ok(());
     }
     let allowed = match view.fact::<NodePortRange>(&()) {
@@ -66,6 +66,11 @@ fn ports(class: &ProxyClass) -> &[PortRange] {
     class.node_ports().map_or(&[], |settings| &settings.ports)
 }
 
+/// Whether every port is in the default range. Only other ports are worth asking the API server about.
+fn has_usual_ports(class: &ProxyClass) -> bool {
+    ports(class).iter().all(|range| range.port >= 30_000 && range.last() <= 32_767)
+}
+
 /// Whether an older, usable class has one of this class's ports.
 fn yields_ports(view: &View, class: &Cached<ProxyClass>) -> bool {
     let overlaps = |a: &PortRange, b: &PortRange| a.port <= b.last() && b.port <= a.last();
@@ -78,7 +83,7 @@ fn yields_ports(view: &View, class: &Cached<ProxyClass>) -> bool {
 
 impl Parent for ProxyClass {
     fn blueprint(view: &View, class: &Cached<Self>) -> Result<Blueprint, Problem> {
-        let needs_range = !ports(class).is_empty() && view.fact::<NodePortRange>(&()).is_none();
+        let needs_range = !has_usual_ports(class) && view.fact::<NodePortRange>(&()).is_none();
         let extra = Plan::of(needs_range.then(|| Step::effect(AskNodePortRange)));
         Ok(Blueprint { finalizers: vec![FINALIZER], extra, ..Blueprint::default() })
     }
@@ -92,7 +97,7 @@ impl Fact for NodePortRange {
     type Key = ();
 }
 
-/// No API tells the range, but the refusal of a port outside it does.
+/// No API tells the range, but the refusal of an impossible port does. A dry run skips that check.
 struct AskNodePortRange;
 
 impl Effect for AskNodePortRange {
@@ -108,7 +113,7 @@ impl Effect for AskNodePortRange {
                 "metadata": { "name": name.name },
                 "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": 777_777 }] },
             });
-            let path = format!("{}?dryRun=All", Kind::Service.collection(&name.namespace));
+            let path = Kind::Service.collection(&name.namespace);
             let refusal = match executor.writer.cluster.call(http::Method::POST, &path, Some(&service)).await {
                 Err(error) if error.is_transient() => {
                     return Err(writer::failed("try out", Kind::Service, &name, error));

@@ -95,7 +95,7 @@ impl Queue {
     }
 
     /// The next subject that is due. It is not handed out again before [`Queue::done`].
-    async fn next(&self) -> Subject {
+    pub async fn next(&self) -> Subject {
         loop {
             let due = {
                 let mut state = self.state.lock();
@@ -116,7 +116,7 @@ impl Queue {
         }
     }
 
-    fn done(&self, subject: &Subject) {
+    pub fn done(&self, subject: &Subject) {
         let mut state = self.state.lock();
         state.running.remove(subject);
         if let Some(wait) = state.waiting.get(subject).copied() {

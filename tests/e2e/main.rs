@@ -8,4 +8,7 @@ mod chart;
 mod check;
 mod leadership;
 mod proxy_group;
+mod release;
 mod simulation;
+mod startup;
+mod status;

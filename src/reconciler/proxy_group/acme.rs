@@ -6,14 +6,13 @@ use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 
 use crate::cache::{Cached, View};
 use crate::cluster::Kind;
-use crate::labels;
+use crate::labels::{self, ACME_FINALIZER};
 use crate::reconciler::{Child, Family, Step};
 use crate::settings::Settings;
 use crate::tailnets::TailnetName;
 use crate::writer::Notice;
 
 pub const SECRET: &str = "tailscale-acme-accounts";
-const PROTECTION: &str = "tailscale.com/acme-account-protection";
 
 pub fn is_shared(settings: &Settings, group: &Cached<ProxyGroup>) -> bool {
     let is_on =
@@ -30,8 +29,8 @@ pub fn field(tailnet: &TailnetName) -> String {
 pub fn secret(view: &View) -> Child {
     let live = view.object(Kind::Secret, &view.local_name(SECRET));
     let mut finalizers = live.map(|live| live.meta.finalizers.clone()).unwrap_or_default();
-    if !finalizers.iter().any(|finalizer| finalizer == PROTECTION) {
-        finalizers.push(PROTECTION.into());
+    if !finalizers.iter().any(|finalizer| finalizer == ACME_FINALIZER) {
+        finalizers.push(ACME_FINALIZER.into());
     }
     let secret = Family::labelled(labels::from([(labels::MANAGED, "true")])).child(Kind::Secret, SECRET);
     secret.with(json!({ "metadata": { "finalizers": finalizers } })).adoptable()
@@ -40,6 +39,6 @@ pub fn secret(view: &View) -> Child {
 pub fn warning(view: &View) -> Option<Step> {
     let secret = view.object(Kind::Secret, &view.local_name(SECRET)).filter(|secret| secret.meta.is_deleting())?;
     let message =
-        format!("ingress groups still use this Secret; back it up before you remove the finalizer {PROTECTION}");
+        format!("ingress groups still use this Secret; back it up before you remove the finalizer {ACME_FINALIZER}");
     Some(Step::Notify { about: secret.clone(), notice: Notice::new("ACMEAccountsPendingDeletion", message) })
 }

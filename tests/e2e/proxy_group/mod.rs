@@ -1,6 +1,10 @@
 //! ProxyGroups, from creation to deletion.
 
+mod causes;
+mod children;
+mod keys;
 mod lifecycle;
+mod status;
 
 use crate::harness::*;
 
@@ -23,9 +27,41 @@ pub fn ready_group(w: &World, name: &str, spec: Value) -> Value {
 }
 
 pub fn class(w: &World, name: &str, spec: Value) -> Value {
+    // Server-side apply turns a spec that becomes empty into null.
+    if w.try_get("ProxyClass", name).is_some() {
+        return w.patch("ProxyClass", name, json!([{ "op": "replace", "path": "/spec", "value": spec }]));
+    }
     w.apply_json(&json!({ "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyClass", "metadata": { "name": name }, "spec": spec }))
 }
 
 pub fn config(w: &World, replica: &str) -> Value {
     w.get("Secret", &format!("{replica}-config")).data_json("cap-106.hujson")
+}
+
+/// A condition's status, reason and message.
+pub fn row<'a>(object: &'a Value, condition: &str) -> [&'a str; 3] {
+    ["status", "reason", "message"].map(|field| object.condition(condition)[field].text())
+}
+
+/// The keys that were minted for a group's replicas, oldest first.
+pub fn keys(w: &World, group: &str) -> Vec<AuthKey> {
+    let is_for_group =
+        |key: &AuthKey| key.description.rsplit_once('-').is_some_and(|(rest, _)| rest.ends_with(&format!(" {group}")));
+    w.tailnet().state().keys.into_iter().filter(is_for_group).collect()
+}
+
+pub fn wait_key_dropped(w: &World, replica: &str) {
+    w.wait("Secret", &format!("{replica}-config"), |secret| secret.data_json("cap-106.hujson")["AuthKey"].is_null());
+}
+
+pub fn pod_spec(w: &World, group: &str) -> Value {
+    w.get("StatefulSet", group)["spec"]["template"]["spec"].clone()
+}
+
+pub fn env(pod: &Value) -> Vec<String> {
+    pod["containers"][0]["env"]
+        .items()
+        .iter()
+        .map(|var| format!("{}={}", var["name"].text(), var["value"].text()))
+        .collect()
 }

@@ -1,0 +1,165 @@
+//! Gathers what `status` shows. These types are its JSON output.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tailkeeper_api::annotations::PROXY_GROUP;
+use tailkeeper_api::{Ingress, ProxyGroup, Service};
+
+use crate::aggregator;
+use crate::cache::{Index, Object, View};
+use crate::cluster::{Kind, Name};
+use crate::problem::{Cause, Problem};
+
+/// The kinds that are shown, in order, with their short names.
+const KINDS: [(Kind, &str); 9] = [
+    (Kind::Tailnet, "tn"),
+    (Kind::ProxyClass, "pc"),
+    (Kind::ProxyGroup, "pg"),
+    (Kind::Connector, "cn"),
+    (Kind::PeerRelay, "pr"),
+    (Kind::Recorder, "rec"),
+    (Kind::DnsConfig, "dc"),
+    (Kind::Ingress, "ing"),
+    (Kind::Service, "svc"),
+];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub kind: &'static str,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    /// A ProxyGroup's type.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub variant: Option<&'static str>,
+    #[serde(flatten)]
+    pub health: Health,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<u32>,
+    pub addresses: Vec<String>,
+    pub replicas: Vec<Replica>,
+    /// The Ingresses and Services on a ProxyGroup.
+    pub serves: Vec<Node>,
+}
+
+#[derive(Serialize)]
+pub struct Replica {
+    pub name: String,
+    #[serde(flatten)]
+    pub health: Health,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    pub ips: Vec<IpAddr>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Health {
+    pub ready: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Cause>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl From<Option<Problem>> for Health {
+    fn from(problem: Option<Problem>) -> Self {
+        let message = problem.as_ref().map(Problem::to_string).unwrap_or_default();
+        Self { ready: problem.is_none(), reason: problem.map(|problem| problem.cause), message }
+    }
+}
+
+pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
+    let objects = KINDS.into_iter().flat_map(|(kind, _)| view.objects(kind)).filter(|object| is_ours(view, object));
+    let nodes = match target {
+        Some(target) => objects.filter(|object| target.matches(object)).collect::<Vec<_>>(),
+        None => objects.filter(|object| !is_under_a_group(view, object)).collect(),
+    };
+    // A class that works is not on the tailnet, and would only be noise.
+    let is_worth_showing = |node: &Node| target.is_some() || node.kind != Kind::ProxyClass.name() || !node.health.ready;
+    nodes.into_iter().map(|object| node(view, object)).filter(is_worth_showing).collect()
+}
+
+fn is_ours(view: &View, object: &Object) -> bool {
+    object.kind.is_custom()
+        || object.body::<Service>().is_some_and(|service| view.settings.selects_service(&service))
+        || object.body::<Ingress>().is_some_and(|ingress| view.settings.selects_ingress(&ingress))
+}
+
+fn is_under_a_group(view: &View, object: &Object) -> bool {
+    let group = object.meta.annotation(PROXY_GROUP).filter(|_| !object.kind.is_custom());
+    group.is_some_and(|group| view.object(Kind::ProxyGroup, &Name::global(group)).is_some())
+}
+
+fn node(view: &View, object: &Arc<Object>) -> Node {
+    let summary = aggregator::report(view, object).summary;
+    let group = object.body::<ProxyGroup>();
+    let members = group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.clone())));
+    let replicas = summary.replicas.into_iter().map(|replica| Replica {
+        name: replica.name,
+        health: replica.problem.into(),
+        device: replica.fqdn,
+        ips: replica.ips,
+    });
+    Node {
+        kind: object.kind.name(),
+        namespace: object.meta.namespace.clone(),
+        name: object.meta.name.clone(),
+        variant: group.as_ref().map(|group| group.spec.type_.as_str()),
+        health: summary.problem.into(),
+        desired_replicas: summary.count.map(|count| count.desired),
+        ready_replicas: summary.count.map(|count| count.ready),
+        addresses: summary.addresses,
+        replicas: replicas.collect(),
+        serves: members.map(|member| node(view, member)).collect(),
+    }
+}
+
+#[derive(Clone)]
+pub struct Target {
+    kind: Kind,
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+impl Target {
+    pub fn names_one(&self) -> bool {
+        self.name.is_some()
+    }
+
+    fn matches(&self, object: &Object) -> bool {
+        object.kind == self.kind
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == object.meta.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == object.meta.name)
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.splitn(3, '/');
+        // kubectl prints kinds with their group, as in `proxygroup.tailscale.com/ingress`.
+        let word = parts.next().and_then(|kind| kind.split('.').next()).unwrap_or_default();
+        let is_meant = |(kind, short): &(Kind, &str)| {
+            [kind.name(), kind.plural(), short].iter().any(|name| name.eq_ignore_ascii_case(word))
+        };
+        let known = || format!("the kind must be one of {}", KINDS.map(|(kind, _)| kind.name()).join(", "));
+        let (kind, _) = KINDS.into_iter().find(is_meant).ok_or_else(known)?;
+        let mut rest: Vec<String> = parts.map(str::to_owned).collect();
+        Ok(Self { kind, name: rest.pop(), namespace: rest.pop() })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = Name::new(self.namespace.clone().unwrap_or_default(), self.name.clone().unwrap_or_default());
+        write!(f, "{} {:?}", self.kind, name.to_string())
+    }
+}

@@ -1,0 +1,65 @@
+//! Each thing that can be wrong at start gives one clear message.
+
+use std::net::TcpListener;
+
+use crate::harness::*;
+
+fn expect_refusal(w: &World, spec: &OperatorSpec, words: &[&str]) {
+    let operator = w.spawn_operator(spec).unwrap();
+    assert_eq!(operator.wait_exit().unwrap().code(), Some(1));
+    let log = operator.log();
+    assert!(log.lines().count() == 1 && words.iter().all(|word| log.contains(word)), "{log}");
+}
+
+#[test]
+fn missing_credentials_are_named() {
+    let w = unmanaged();
+    expect_refusal(w, &operator().without_env("CLIENT_ID_FILE"), &["no Tailscale credentials", "CLIENT_ID_FILE"]);
+    expect_refusal(w, &operator().env("CLIENT_SECRET_FILE", "/nonexistent/secret"), &["/nonexistent/secret"]);
+}
+
+#[test]
+fn an_unreachable_api_server_is_named() {
+    let w = unmanaged();
+    let kubeconfig = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]}";
+    let path = w.write_file("unreachable.kubeconfig", kubeconfig).unwrap();
+    expect_refusal(w, &operator().env("KUBECONFIG", path.to_str().unwrap()), &["127.0.0.1:1", "cannot be reached"]);
+    expect_refusal(
+        w,
+        &operator().env("KUBECONFIG", "/nonexistent/config"),
+        &["cannot find a cluster", "/nonexistent/config"],
+    );
+}
+
+#[test]
+fn missing_rbac_is_named() {
+    let w = unmanaged();
+    expect_refusal(
+        w,
+        &operator().service_account("proxies"),
+        &["may not list", "proxygroups.tailscale.com", "deploy/install.yaml"],
+    );
+}
+
+#[test]
+fn a_missing_crd_is_named() {
+    let w = dedicated_with(Sandbox::builder());
+    w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");
+    expect_refusal(&w, &operator(), &["not installed: recorders.tailscale.com."]);
+}
+
+#[test]
+fn a_taken_port_is_named() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    for (flag, other) in [("--webhook-addr", "--health-addr"), ("--health-addr", "--webhook-addr")] {
+        let run = tailkeeper(&["run", "--components", "webhook", flag, &address, other, "127.0.0.1:0"]);
+        assert_eq!((run.code, run.stderr.lines().count()), (Some(1), 1));
+        assert!(run.stderr.contains(&address) && run.stderr.contains(flag), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn the_in_process_api_server_proxy_is_refused_rather_than_dropped() {
+    expect_refusal(unmanaged(), &operator().env("APISERVER_PROXY", "true"), &["APISERVER_PROXY", "kube-apiserver"]);
+}

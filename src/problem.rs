@@ -20,6 +20,12 @@ pub enum Cause {
     NameTaken,
     /// The API server refused or failed a write.
     WriteFailed,
+    /// An older object does the job that there is only one of.
+    Superseded,
+    /// Other objects need this one, so its deletion waits.
+    InUse,
+    LoadBalancerPending,
+    CredentialsMissing,
     CredentialsRefused,
     TagNotPermitted,
     TailscaleApiFailed,
@@ -55,6 +61,7 @@ impl Cause {
         matches!(
             self,
             Invalid
+                | Superseded
                 | ProxyClassMissing
                 | ProxyClassInvalid
                 | TailnetUnavailable

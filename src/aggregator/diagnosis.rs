@@ -46,14 +46,19 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
 pub fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
     let events = view.members_of_kind::<Event>(&Index::Events(workload_uid.into()));
     let event = events.max_by_key(|event| event.last_timestamp).filter(|event| event.last_timestamp >= newest_pod)?;
-    let fix = match &event.message {
+    Some(refused(&event.message))
+}
+
+/// The API server's refusal of a Pod, with the fix.
+pub fn refused(message: &str) -> Problem {
+    let fix = match message {
         refusal if refusal.contains("PodSecurity") => {
             "label the namespace pod-security.kubernetes.io/enforce=privileged, or set a securityContext that it allows"
         }
         refusal if refusal.contains("quota") => "raise the namespace's ResourceQuota, or set resources that fit it",
         _ => "change the Pod's settings, or the policy that refuses them",
     };
-    Some(Problem::new(Cause::PodRefused, format_args!("{}; {fix}", event.message)))
+    Problem::new(Cause::PodRefused, format_args!("{message}; {fix}"))
 }
 
 /// Why a Pod's containers are not running.

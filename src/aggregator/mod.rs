@@ -1,11 +1,14 @@
 //! The one writer of status. Each report is a pure function of the cache, so none waits for the Tailscale API.
 
 mod diagnosis;
+mod dns_config;
 mod health;
 mod ingress;
+mod peer_relay;
 mod provisioning;
 mod proxy_class;
 pub mod proxy_group;
+mod recorder;
 mod replicas;
 mod report;
 mod service;
@@ -43,6 +46,9 @@ pub fn report(view: &View, object: &Arc<Object>) -> Report {
     let report = match object.kind {
         Kind::ProxyGroup => Cached::of(object).map(|group| proxy_group::report(view, &group)),
         Kind::ProxyClass => Cached::of(object).map(|class| proxy_class::report(view, &class)),
+        Kind::PeerRelay => Cached::of(object).map(|relay| peer_relay::report(view, &relay)),
+        Kind::Recorder => Cached::of(object).map(|recorder| recorder::report(view, &recorder)),
+        Kind::DnsConfig => Cached::of(object).map(|config| dns_config::report(view, &config)),
         Kind::Tailnet => Cached::of(object).map(|tailnet| tailnet::report(view, &tailnet)),
         Kind::Service => Cached::of(object).map(|service| service::report(view, &service)),
         Kind::Ingress => Cached::of(object).map(|ingress| ingress::report(view, &ingress)),

@@ -6,6 +6,7 @@ use tailkeeper_rules::Claim;
 use super::{Event, Object};
 use crate::cluster::{Kind, Name};
 use crate::labels;
+use crate::reconciler::dns;
 use crate::settings::Settings;
 use crate::tailnets::TailnetName;
 use crate::work::Subject;
@@ -26,6 +27,9 @@ pub enum Index {
     Policies(String),
     /// The EndpointSlices of a Service.
     Slices(Name),
+    /// The Services that DNS records may lead to.
+    RecordSources,
+    NameserverPods,
     /// The Service that holds a node port.
     NodePort(i32),
     /// The PodDisruptionBudgets that users made.
@@ -46,6 +50,8 @@ pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
             let Some(service) = object.body::<Service>() else { return indexes };
             let group = service.metadata.proxy_group().filter(|_| settings.selects_service(&service));
             indexes.extend(group.map(|group| Index::GroupMembers(group.into())));
+            let is_local = meta.namespace == settings.namespace;
+            indexes.extend((is_local && dns::records::is_source(object, &service)).then_some(Index::RecordSources));
             let node_ports = service.spec.ports.iter().map(|port| port.node_port);
             let node_ports = node_ports.chain([service.spec.health_check_node_port]);
             indexes.extend(node_ports.filter(|port| *port != 0).map(Index::NodePort));
@@ -58,6 +64,7 @@ pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
         Kind::ProxyGroup | Kind::Connector | Kind::Recorder | Kind::PeerRelay => {
             indexes.push(Index::TailnetUsers(TailnetName::of(object)));
         }
+        Kind::Pod if dns::is_nameserver_pod(meta) => indexes.push(Index::NameserverPods),
         Kind::ProxyGroupPolicy => indexes.push(Index::Policies(meta.namespace.clone())),
         Kind::EndpointSlice => {
             indexes

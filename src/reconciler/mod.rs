@@ -6,15 +6,18 @@
 mod child;
 mod converge;
 mod diff;
+pub mod dns;
 mod equal;
 mod executor;
 mod ingress;
 pub mod installation;
 mod outcome;
+pub mod peer_relay;
 mod plan;
 pub mod proxy_class;
 pub mod proxy_group;
 mod rbac;
+pub mod recorder;
 pub mod replica;
 mod service;
 pub mod tailnet;
@@ -36,7 +39,7 @@ use crate::tailnets::TailnetName;
 use crate::work::Subject;
 
 /// The subjects that exist whatever the cluster holds.
-const STANDING: [Subject; 2] = [Subject::Installation, Subject::StrayKeys(TailnetName::OWN)];
+const STANDING: [Subject; 3] = [Subject::DnsRecords, Subject::Installation, Subject::StrayKeys(TailnetName::OWN)];
 
 /// The subjects that an object gives rise to.
 fn roots(object: &Object) -> Vec<Subject> {
@@ -51,6 +54,10 @@ pub fn plan(view: &View, subject: &Subject) -> Plan {
     match subject {
         Subject::Parent(Kind::ProxyGroup, name) => converge::plan::<api::ProxyGroup>(view, name),
         Subject::Parent(Kind::ProxyClass, name) => converge::plan::<api::ProxyClass>(view, name),
+        Subject::Parent(Kind::PeerRelay, name) => converge::plan::<api::PeerRelay>(view, name),
+        Subject::Parent(Kind::Recorder, name) => converge::plan::<api::Recorder>(view, name),
+        Subject::Parent(Kind::DnsConfig, name) => dns::plan(view, name),
+        Subject::DnsRecords => dns::records::plan(view),
         Subject::Parent(Kind::Tailnet, name) => converge::plan::<api::Tailnet>(view, name),
         Subject::Parent(Kind::Service, name) => converge::plan::<api::Service>(view, name),
         Subject::Parent(Kind::Ingress, name) => converge::plan::<api::Ingress>(view, name),

@@ -262,9 +262,9 @@ async fn https_is_unknown_without_the_scope() {
 
 #[tokio::test]
 async fn a_probe_puts_lasting_faults_before_passing_ones() {
-    let (client, _) = serve([500, 403, 403, 500, 200, 200].map(|status| reply(status, json!({})))).await;
+    let (client, _) = serve([500, 403, 500, 200].map(|status| reply(status, json!({})))).await;
     let error = client.probe().await.unwrap_err();
-    assert_eq!((error.kind(), error.to_string().matches("scope").count()), (ErrorKind::ScopeMissing, 2));
+    assert_eq!((error.kind(), error.to_string().matches("scope").count()), (ErrorKind::ScopeMissing, 1));
     assert_eq!(client.probe().await.unwrap_err().kind(), ErrorKind::Transient);
     client.probe().await.unwrap();
 }

@@ -12,6 +12,8 @@ use crate::tailnets::TailnetName;
 pub enum Subject {
     /// A user's object and its children.
     Parent(Kind, Name),
+    /// The nameserver's records.
+    DnsRecords,
     /// What the installation keeps for itself.
     Installation,
     /// Auth keys that were minted but never stored.
@@ -32,6 +34,7 @@ impl Subject {
     pub fn category(&self) -> &'static str {
         match self {
             Subject::Parent(kind, _) => kind.name(),
+            Subject::DnsRecords => "DnsRecords",
             Subject::Installation => "Installation",
             Subject::StrayKeys(_) => "StrayKeys",
         }
@@ -83,6 +86,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Subject::Parent(kind, name) => write!(f, "{kind} {name}"),
+            Subject::DnsRecords => f.write_str("the DNS records"),
             Subject::Installation => f.write_str("the installation"),
             Subject::StrayKeys(tailnet) => write!(f, "auth keys of {tailnet}"),
         }

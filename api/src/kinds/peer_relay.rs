@@ -117,6 +117,17 @@ pub struct PeerRelayEndpoint {
 
 impl PeerRelay {
     pub const DEFAULT_REPLICAS: i32 = 1;
+    /// What the operator sets under `service.beta.kubernetes.io/` on every relay's load balancer.
+    pub const FORCED_ANNOTATIONS: [(&'static str, &'static str); 8] = [
+        ("azure-load-balancer-internal", "false"),
+        ("aws-load-balancer-type", "external"),
+        ("aws-load-balancer-nlb-target-type", "ip"),
+        ("aws-load-balancer-scheme", "internet-facing"),
+        ("aws-load-balancer-ip-address-type", "ipv4"),
+        ("aws-load-balancer-healthcheck-protocol", "http"),
+        ("aws-load-balancer-healthcheck-port", "9002"),
+        ("aws-load-balancer-healthcheck-path", "/healthz"),
+    ];
 
     pub fn replicas(&self) -> i32 {
         self.spec.replicas.unwrap_or(Self::DEFAULT_REPLICAS)

@@ -8,17 +8,6 @@ use super::{Review, names, references::ClassUse};
 use crate::{FieldPath, RuleId::*, finding::quote};
 
 const ANNOTATIONS: &str = "spec.service.annotations";
-/// What the operator sets under `service.beta.kubernetes.io/` on every relay's load balancer.
-const FORCED: [(&str, &str); 8] = [
-    ("azure-load-balancer-internal", "false"),
-    ("aws-load-balancer-type", "external"),
-    ("aws-load-balancer-nlb-target-type", "ip"),
-    ("aws-load-balancer-scheme", "internet-facing"),
-    ("aws-load-balancer-ip-address-type", "ipv4"),
-    ("aws-load-balancer-healthcheck-protocol", "http"),
-    ("aws-load-balancer-healthcheck-port", "9002"),
-    ("aws-load-balancer-healthcheck-path", "/healthz"),
-];
 const SET_FROM_SPEC_AWS: [&str; 2] = ["aws-load-balancer-eip-allocations", "aws-load-balancer-subnets"];
 
 pub fn check(review: &mut Review, relay: &PeerRelay, old: Option<&Arc<PeerRelay>>) {
@@ -39,7 +28,9 @@ fn load_balancer(review: &mut Review, relay: &PeerRelay) {
     review.annotation_map(ANNOTATIONS.into(), &service.annotations);
     for (key, value) in &service.annotations {
         let Some(name) = key.strip_prefix("service.beta.kubernetes.io/") else { continue };
-        if let Some((_, forced)) = FORCED.iter().find(|(forced_name, forced)| *forced_name == name && forced != value) {
+        if let Some((_, forced)) =
+            PeerRelay::FORCED_ANNOTATIONS.iter().find(|(forced_name, forced)| *forced_name == name && forced != value)
+        {
             review.report(ValueOverridden, ANNOTATIONS, format!("the operator always sets {key} to {forced}"));
         } else if relay.spec.aws.is_some() && SET_FROM_SPEC_AWS.contains(&name) {
             review.report(ValueOverridden, ANNOTATIONS, format!("the operator sets {key} from spec.aws"));

@@ -113,7 +113,11 @@ fn tend(
     }
 
     let state = view.local::<Secret>(&replica.name).map(|secret| secret.state().clone()).unwrap_or_default();
-    let has_started = view.local::<Pod>(&replica.name).is_some_and(|pod| state.is_from(&pod.meta().uid));
+    let has_started = view.local::<Pod>(&replica.name).is_some_and(|pod| match parent.kind {
+        // These never write their Pod's UID, so a login is the only sign.
+        Kind::PeerRelay | Kind::Recorder => pod.is_running() && state.device().is_some(),
+        _ => state.is_from(&pod.meta().uid),
+    });
     let stored = live.and_then(Cached::<Secret>::of);
     let situation = Situation::new(stored.as_ref(), state, has_started, &replica.config);
     upkeep.add(books.enter(fleet, &replica.name, &situation));

@@ -13,9 +13,10 @@ use crate::cache::{Index, Object, Secret, StatefulSet, View};
 use crate::cluster::{Kind, Name};
 use crate::reconciler::child::is_workload;
 use crate::reconciler::plan::Expected;
-use crate::reconciler::{Plan, Step};
+use crate::reconciler::{Plan, Step, recorder};
 use crate::tailnet::DeviceId;
 use crate::tailnets::{Access, TailnetName};
+use crate::work::Subject;
 use crate::writer::Notice;
 
 /// How long a deletion waits for a Tailnet's missing credentials before it leaves the devices behind.
@@ -50,9 +51,14 @@ impl Retained {
     }
 }
 
-fn replica_of(secret: &Object) -> Option<&str> {
+fn replica_of(secret: &Object) -> Option<String> {
     let name = &secret.meta.name;
-    Some(name.strip_suffix("-config").unwrap_or(name)).filter(|replica| ordinal(replica).is_some())
+    if let Some(Subject::Parent(Kind::Recorder, owner)) = &secret.owner
+        && let Some(replica) = recorder::replica_with_key_in(&owner.name, name)
+    {
+        return Some(replica);
+    }
+    Some(name.strip_suffix("-config").unwrap_or(name).to_owned()).filter(|replica| ordinal(replica).is_some())
 }
 
 pub fn plan(
@@ -68,7 +74,7 @@ pub fn plan(
     let mut leaving: BTreeMap<String, Vec<&Arc<Object>>> =
         pods.chain(books.ledger.devices.keys()).map(|name| (name.clone(), Vec::new())).collect();
     for secret in surplus.iter().filter(|child| child.kind == Kind::Secret) {
-        replica_of(secret).into_iter().for_each(|replica| leaving.entry(replica.to_owned()).or_default().push(secret));
+        replica_of(secret).into_iter().for_each(|replica| leaving.entry(replica).or_default().push(secret));
     }
     leaving.retain(|replica, _| !wanted.contains(replica.as_str()));
 

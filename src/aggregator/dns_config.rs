@@ -1,0 +1,69 @@
+//! The status of a DNSConfig.
+
+use serde_json::{Value, json};
+use tailkeeper_api::{DnsConfig, Service};
+
+use super::diagnosis::{pod_problem, refused};
+use super::{Condition, Provisioning, Report};
+use crate::cache::{Cached, Deployment, Index, Object, Pod, View};
+use crate::metrics::ReplicaCount;
+use crate::problem::{Cause, Problem};
+use crate::reconciler::count;
+use crate::reconciler::dns::{NAMESERVER, resolve};
+
+const READY: &str = "NameserverReady";
+const FAILED: &str = "NameserverCreationFailed";
+
+pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
+    let is_ours = |child: &Object| child.owner == Some(config.object.subject());
+    let service = view.local::<Service>(NAMESERVER).filter(|service| is_ours(&service.object));
+    let ip = service.and_then(|service| service.spec.cluster_ip.parse::<std::net::IpAddr>().ok());
+    let provisioning = Provisioning::of(view, &config.object, resolve(view, &config.object), READY, FAILED);
+
+    let mut report = Report::default();
+    match (ip, &provisioning) {
+        (Some(ip), _) => report.set("nameserver", json!({ "ip": ip })),
+        (None, Provisioning::Failed(_)) => report.set("nameserver", Value::Null),
+        // The Service is made again at the address that the status has.
+        (None, _) => {}
+    }
+    report.summary.addresses.extend(ip.map(|ip| ip.to_string()));
+    let ready = match &provisioning {
+        Provisioning::Failed(problem) if problem.cause == Cause::Superseded => {
+            let ready = Condition::new(READY, false, "MultipleDNSConfigsPresent", problem);
+            report.notices.push(ready.as_notice());
+            Some(ready)
+        }
+        Provisioning::Failed(problem) => Some(Condition::new(READY, false, FAILED, problem)),
+        Provisioning::Done if ip.is_some() => Some(Condition::met(READY, "NameserverCreated")),
+        _ => None,
+    };
+    report.conditions.extend(ready.map(|ready| ready.observing(&config.object)));
+
+    let deployment = view.local::<Deployment>(NAMESERVER).filter(|deployment| is_ours(&deployment.object));
+    let count = |deployment: &Cached<Deployment>| ReplicaCount {
+        desired: count(config.replicas()),
+        ready: deployment.status.ready_replicas,
+    };
+    report.summary.count = deployment.as_ref().map(count);
+    let problem = provisioning.problem(|| match deployment.filter(|_| ip.is_some()) {
+        Some(deployment) => rollout_problem(view, &deployment),
+        None => Some(Problem::new(Cause::PodStarting, "waiting for the nameserver's Service and Deployment")),
+    });
+    report.conclude(&config.object, problem);
+    report
+}
+
+fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Problem> {
+    let (wanted, status) = (deployment.spec.replicas, &deployment.status);
+    let is_current = status.observed_generation >= deployment.meta().generation && status.updated_replicas == wanted;
+    if is_current && status.ready_replicas == wanted {
+        return None;
+    }
+    let stored = deployment.object.status();
+    let failure = stored["conditions"].as_array().into_iter().flatten().find(|found| found["reason"] == "FailedCreate");
+    let refusal = failure.and_then(|failure| failure["message"].as_str()).map(refused);
+    let pods = view.members_of_kind::<Pod>(&Index::NameserverPods).filter_map(|pod| pod_problem(&pod));
+    let waiting = Problem::new(Cause::RollingOut, "waiting for the nameserver's Pods");
+    refusal.into_iter().chain(pods).chain([waiting]).min_by_key(|problem| problem.cause.is_routine())
+}

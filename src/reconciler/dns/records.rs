@@ -1,0 +1,158 @@
+//! Keeps the nameserver's records in line with the proxies. One write serves a whole burst of changes.
+//!
+//! An entry is ours if a proxy's Service is marked with its name; all others were added by hand, and stay. A Service is
+//! marked before its entry is written and unmarked after it is removed, so a crash never leaves an entry unaccounted for.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde_json::json;
+use tailkeeper_api::{Ingress, Service, ServiceMode, Target};
+
+use super::file::{DnsName, Records};
+use super::nameserver::RECORDS;
+use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Object, View};
+use crate::cluster::Kind;
+use crate::labels::DNS_FINALIZER;
+use crate::reconciler::{Plan, Step};
+use crate::work::Subject;
+use crate::writer::Notice;
+
+const MARK: &str = "tailscale.com/magic-dnsname";
+const FILE: &str = "records.json";
+const BACKUP: &str = "records.json.malformed";
+/// A ConfigMap holds 1 MiB in all.
+const BACKUP_LIMIT: usize = 256 * 1024;
+
+/// Whether this Service may have a record, or still bears the marks of one.
+pub fn is_source(object: &Object, service: &Service) -> bool {
+    let is_proxy = matches!(object.owner, Some(Subject::Parent(Kind::Service | Kind::Ingress, _)));
+    object.meta.has_finalizer(DNS_FINALIZER) || (is_proxy && (service.is_headless() || is_on_group(object)))
+}
+
+fn is_on_group(service: &Object) -> bool {
+    service.meta.label("tailscale.com/svc-type") == Some("egress")
+}
+
+/// A proxy's Service, and the name that should lead to it.
+struct Source {
+    service: Cached<Service>,
+    name: Option<String>,
+    /// An Ingress's proxy answers on its Pod IP only if it forwards cluster traffic.
+    is_deaf: bool,
+}
+
+impl Source {
+    fn new(view: &View, service: Cached<Service>, has_nameserver: bool) -> Self {
+        let (name, is_deaf) = match service.object.owner.as_ref().filter(|_| has_nameserver) {
+            _ if service.meta().is_deleting() => (None, false),
+            Some(Subject::Parent(Kind::Ingress, parent)) => {
+                view.get::<Ingress>(parent).map_or((None, false), |ingress| {
+                    let hostname = ingress.object.status()["loadBalancer"]["ingress"][0]["hostname"].take();
+                    (hostname.as_str().map(str::to_owned), !ingress.forwards_cluster_traffic())
+                })
+            }
+            Some(Subject::Parent(Kind::Service, parent)) => {
+                (view.get::<Service>(parent).and_then(|parent| target(view, &parent, &service.object)), false)
+            }
+            _ => (None, false),
+        };
+        Self { service, name: name.filter(|name| !name.is_empty()), is_deaf }
+    }
+
+    fn mark(&self) -> Option<&str> {
+        self.service.meta().annotation(MARK)
+    }
+
+    fn addresses(&self, view: &View) -> Vec<IpAddr> {
+        let parse = |address: &String| address.parse::<IpAddr>().ok();
+        if !self.service.is_headless() {
+            let spec = &self.service.spec;
+            return spec.cluster_ips.iter().chain([&spec.cluster_ip]).filter_map(parse).collect();
+        }
+        let slices: Vec<_> =
+            view.members_of_kind::<EndpointSlice>(&Index::Slices(self.service.object.name())).collect();
+        let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.is_ready());
+        ready.flat_map(|endpoint| &endpoint.addresses).filter_map(parse).collect()
+    }
+
+    /// The write that gives the Service the marks of its name, or takes them off.
+    fn remark(&self) -> Option<Step> {
+        let meta = self.service.meta();
+        let is_marked = self.mark() == self.name.as_deref() && meta.has_finalizer(DNS_FINALIZER) == self.name.is_some();
+        let others = meta.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != DNS_FINALIZER);
+        let finalizers: Vec<&str> = others.chain(self.name.is_some().then_some(DNS_FINALIZER)).collect();
+        let patch = || json!({ "metadata": { "finalizers": finalizers, "annotations": { MARK: self.name } } });
+        (!is_marked).then(|| Step::edit(&self.service.object, patch()))
+    }
+}
+
+/// The tailnet name that an egress Service reaches through this child.
+fn target(view: &View, parent: &Service, child: &Object) -> Option<String> {
+    match (parent.mode(view.settings.default_load_balancer), is_on_group(child)) {
+        (ServiceMode::Egress(Target::Fqdn(name)), false)
+        | (ServiceMode::GroupEgress { target: Target::Fqdn(name), .. }, true) => Some(name.to_owned()),
+        _ => None,
+    }
+}
+
+pub fn plan(view: &View) -> Plan {
+    view.batched(|| {
+        let has_nameserver = super::incumbent(view).is_some();
+        let services = view.members_of_kind::<Service>(&Index::RecordSources);
+        let mut sources: Vec<_> = services.map(|service| Source::new(view, service, has_nameserver)).collect();
+        sources
+            .sort_by(|a, b| (a.is_deaf, a.service.meta().seniority()).cmp(&(b.is_deaf, b.service.meta().seniority())));
+
+        let config = view.local::<ConfigMap>(RECORDS).filter(|config| super::owning_config(&config.object).is_some());
+        let (mut write, listed) = config.map(|config| rewrite(view, &config, &sources)).unwrap_or_default();
+        let mut independent = Plan::default();
+        for source in &sources {
+            match source.mark().is_some_and(|mark| listed.contains(&DnsName::new(mark))) {
+                true => write.extend(source.remark()),
+                false => independent.add(source.remark()),
+            }
+        }
+        let mut plan = Plan::of(write);
+        plan.absorb(independent);
+        plan
+    })
+}
+
+/// The steps that bring the file up to date, and the names that it lists until they have run.
+fn rewrite(view: &View, config: &Cached<ConfigMap>, sources: &[Source]) -> (Vec<Step>, HashSet<DnsName>) {
+    let text = config.data.get(FILE).map_or("", String::as_str);
+    let (stored, is_sound) = Records::read(text);
+    let mut records = stored.clone();
+    records.remove(&sources.iter().filter_map(Source::mark).map(DnsName::new).collect());
+
+    // Proxies for one name may forward different ports, so only the first that has an address is listed.
+    let mut served = HashSet::new();
+    for source in sources {
+        let Some(name) = source.name.as_deref() else { continue };
+        let is_marked = source.mark().is_some_and(|mark| DnsName::new(mark) == DnsName::new(name));
+        let addresses = source.addresses(view);
+        if is_marked && !addresses.is_empty() && served.insert(DnsName::new(name)) {
+            records.insert(name, &addresses);
+        }
+    }
+    let steps = match (is_sound, records == stored) {
+        (true, true) => Vec::new(),
+        (true, false) => vec![Step::edit(&config.object, json!({ "data": { FILE: records.text() } }))],
+        (false, _) => repair(&config.object, text, &records),
+    };
+    (steps, stored.names())
+}
+
+fn repair(config: &Arc<Object>, malformed: &str, records: &Records) -> Vec<Step> {
+    let backup = &malformed[..malformed.floor_char_boundary(BACKUP_LIMIT)];
+    let message = format_args!(
+        "{FILE} was malformed, which stops the nameserver, so it was rebuilt; its old text is in {BACKUP}, from which \
+         you can add your own entries again"
+    );
+    vec![
+        Step::edit(config, json!({ "data": { FILE: records.text(), BACKUP: backup } })),
+        Step::Notify { about: config.clone(), notice: Notice::new("RecordsRebuilt", message) },
+    ]
+}

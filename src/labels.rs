@@ -11,6 +11,8 @@ pub const PARENT_NAME: &str = "tailscale.com/parent-resource";
 pub const PARENT_NAMESPACE: &str = "tailscale.com/parent-resource-ns";
 pub const PARENT_TYPE: &str = "tailscale.com/parent-resource-type";
 pub const SECRET_TYPE: &str = "tailscale.com/secret-type";
+pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
+pub const DOMAIN: &str = "tailscale.com/domain";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
@@ -19,14 +21,13 @@ pub const METRICS_PARENT_NAME: &str = "ts_proxy_parent_name";
 pub const METRICS_PARENT_NAMESPACE: &str = "ts_proxy_parent_namespace";
 
 pub const FINALIZER: &str = "tailscale.com/finalizer";
+pub const GROUP_INGRESS_FINALIZER: &str = "tailscale.com/ingress-pg-finalizer";
+pub const GROUP_SERVICE_FINALIZER: &str = "tailscale.com/service-pg-finalizer";
+pub const API_SERVER_FINALIZER: &str = "tailscale.com/kube-apiserver-finalizer";
 
 /// Every finalizer that the operator puts on a user's object.
-pub const PARENT_FINALIZERS: [&str; 4] = [
-    FINALIZER,
-    "tailscale.com/ingress-pg-finalizer",
-    "tailscale.com/service-pg-finalizer",
-    "tailscale.com/kube-apiserver-finalizer",
-];
+pub const PARENT_FINALIZERS: [&str; 4] =
+    [FINALIZER, GROUP_INGRESS_FINALIZER, GROUP_SERVICE_FINALIZER, API_SERVER_FINALIZER];
 
 /// Every finalizer that it puts on an object of its own.
 pub const CHILD_FINALIZERS: [&str; 2] = [ACME_FINALIZER, DNS_FINALIZER];

@@ -4,6 +4,7 @@ mod aggregator;
 mod cache;
 pub mod cli;
 mod cluster;
+mod holdings;
 mod labels;
 mod lease;
 mod ledger;

@@ -15,6 +15,12 @@ pub enum Cause {
     ProxyClassMissing,
     ProxyClassInvalid,
     TailnetUnavailable,
+    ProxyGroupMissing,
+    /// The group has no running replica, and its `Ready` condition says why.
+    ProxyGroupFailing,
+    /// The name belongs to someone else on the tailnet.
+    TailscaleServiceTaken,
+    NoBackends,
     StaticEndpointsUnavailable,
     /// A child's name belongs to an object that is not ours.
     NameTaken,
@@ -42,6 +48,8 @@ pub enum Cause {
     CertificatePending,
     /// The reconciler has yet to apply the spec.
     Progressing,
+    /// The group's first replica has yet to come up.
+    ProxyGroupUnavailable,
     RollingOut,
     PodStarting,
     WaitingForLogin,
@@ -52,7 +60,7 @@ impl Cause {
     /// Whether every healthy object passes through this.
     pub fn is_routine(self) -> bool {
         use Cause::*;
-        matches!(self, Progressing | RollingOut | PodStarting | WaitingForLogin | Terminating)
+        matches!(self, Progressing | ProxyGroupUnavailable | RollingOut | PodStarting | WaitingForLogin | Terminating)
     }
 
     /// Whether the cache alone shows this cause, without trying a write or a call.

@@ -33,6 +33,10 @@ impl TailnetName {
         Some(self.0.as_str()).filter(|name| !name.is_empty())
     }
 
+    pub fn exists(&self, view: &View) -> bool {
+        self.resource().is_none_or(|name| view.object(Kind::Tailnet, &Name::global(name)).is_some())
+    }
+
     /// Where the object's devices are. They stay there even if `spec.tailnet` is later added or removed.
     pub fn of(object: &Object) -> Self {
         Ledger::of(object).map_or_else(|| Self::declared_by(object), |ledger| ledger.tailnet)

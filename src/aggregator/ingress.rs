@@ -11,6 +11,6 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
 
         IngressMode::Standalone => Report::default(),
 
-        IngressMode::Group { .. } => Report::default(),
+        IngressMode::Group { .. } => super::tailscale_service::ingress(view, ingress),
     }
 }

@@ -13,6 +13,7 @@ mod replicas;
 mod report;
 mod service;
 mod tailnet;
+mod tailscale_service;
 
 use std::collections::HashMap;
 use std::sync::Arc;

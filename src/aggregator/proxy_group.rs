@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use tailkeeper_api::{ProxyGroup, ProxyGroupDevice};
+use tailkeeper_api::{ProxyGroup, ProxyGroupDevice, ProxyGroupType};
 
+use super::tailscale_service::{self, ApiServer};
 use super::{Condition, Provisioning, Replicas, Report};
 use crate::cache::{Cached, View};
 use crate::metrics::ReplicaCount;
@@ -28,19 +29,23 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     report.set("devices", devices);
     report.conditions.push(available(tally));
 
+    let is_api_server = group.spec.type_ == ProxyGroupType::KubeApiServer;
+    let api_server = is_api_server.then(|| tailscale_service::api_server(view, group, &mut report));
+    let progress = || progress(tally, &replicas, api_server.as_ref());
     let resolved = Group::resolve(view, group).map(drop);
     let provisioning = Provisioning::of(view, &group.object, resolved, READY, FAILED);
     let ready = match &provisioning {
         Provisioning::Failed(problem) => Some(blocked(problem)),
-        Provisioning::Done => Some(progress(tally, &replicas)),
-        Provisioning::Underway => Some(progress(tally, &replicas)).filter(|ready| ready.holds == Some(false)),
+        Provisioning::Done => Some(progress()),
+        Provisioning::Underway => Some(progress()).filter(|ready| ready.holds == Some(false)),
     };
     if let Some(ready) = ready {
         report.notices.extend((ready.reason == FAILED).then(|| ready.as_notice()));
         report.conditions.push(ready.observing(&group.object));
     }
     let replica_problem = report.survey(view, &replicas);
-    report.conclude(&group.object, provisioning.problem(|| replica_problem));
+    let problems = replica_problem.into_iter().chain(api_server.and_then(|api_server| api_server.problem));
+    report.conclude(&group.object, provisioning.problem(|| problems.min_by_key(|problem| problem.cause.is_routine())));
     report
 }
 
@@ -78,15 +83,21 @@ fn blocked(problem: &Problem) -> Condition {
     Condition::new(READY, false, reason, problem)
 }
 
-fn progress(tally: ReplicaCount, replicas: &Replicas) -> Condition {
+fn progress(tally: ReplicaCount, replicas: &Replicas, api_server: Option<&ApiServer>) -> Condition {
     let waiting = |message: String| Condition::new(READY, false, CREATING, message);
     match replicas.corruption() {
+        _ if api_server.is_some_and(|api_server| api_server.is_refused) => {
+            Condition::new(READY, false, "ProxyGroupInvalid", "its hostname is refused; see KubeAPIServerProxyValid")
+        }
         Some(corruption) if tally.ready < tally.desired => waiting(format!("{}; {corruption}", running(tally))),
         _ if tally.ready < tally.desired => waiting(running(tally)),
         _ if tally.ready > tally.desired => {
             waiting(format!("waiting for {} surplus Pods to stop", tally.ready - tally.desired))
         }
         _ if replicas.is_rolling() => waiting("waiting for Pods to be replaced".into()),
+        _ if api_server.is_some_and(|api_server| !api_server.is_advertised) => {
+            waiting("waiting for a replica to advertise the Tailscale Service".into())
+        }
         _ => Condition::met(READY, READY),
     }
 }

@@ -22,7 +22,7 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
 
         ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => (Report::default(), STANDALONE),
 
-        ServiceMode::GroupIngress { .. } => (Report::default(), GROUP_INGRESS),
+        ServiceMode::GroupIngress { .. } => (super::tailscale_service::service(view, service), GROUP_INGRESS),
 
         ServiceMode::GroupEgress { .. } => (Report::default(), GROUP_EGRESS),
     };

@@ -5,6 +5,7 @@ use tailkeeper_rules::Claim;
 
 use super::{Event, Object};
 use crate::cluster::{Kind, Name};
+use crate::holdings::{self, Holdings, ServiceName};
 use crate::labels;
 use crate::reconciler::dns;
 use crate::settings::Settings;
@@ -19,9 +20,11 @@ pub enum Index {
     Pods(Subject),
     /// The objects that ask for one name.
     Claim(Claim),
+    /// The objects that hold a Tailscale Service, or have yet to release it.
+    Holders(ServiceName),
     /// The Services and Ingresses that name a ProxyGroup.
     GroupMembers(String),
-    /// The custom resources whose devices are on a Tailnet.
+    /// The objects whose devices or Tailscale Services are on a Tailnet.
     TailnetUsers(TailnetName),
     /// The ProxyGroupPolicies of a namespace.
     Policies(String),
@@ -38,12 +41,25 @@ pub enum Index {
     Events(String),
 }
 
+impl Index {
+    pub(super) fn claim(&self) -> Option<&Claim> {
+        if let Index::Claim(claim) = self { Some(claim) } else { None }
+    }
+}
+
 pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
     let mut indexes = Vec::new();
     let meta = &object.meta;
     indexes.extend(object.owner.clone().map(if object.kind == Kind::Pod { Index::Pods } else { Index::Children }));
     if let Some(resource) = object.resource() {
         indexes.extend(tailkeeper_rules::claims(&resource, settings).into_iter().map(Index::Claim));
+    }
+    if let Some(holdings) = Holdings::recorded(object) {
+        indexes.extend(holdings.all().map(|holding| Index::Holders(holding.name.clone())));
+        indexes.extend(holdings.all().map(|holding| Index::TailnetUsers(holding.tailnet.clone())));
+    } else if holdings::is_finalized(object) {
+        let asked = indexes.iter().filter_map(Index::claim).find_map(ServiceName::in_claim);
+        indexes.extend(asked.map(Index::Holders));
     }
     match object.kind {
         Kind::Service => {

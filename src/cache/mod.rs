@@ -56,7 +56,11 @@ impl Cache {
         let contents = self.contents.read();
         let view = View::new(&self.settings, &contents, true);
         let result = read(&view);
-        let is_gone = matches!(subject, Subject::Parent(kind, name) if contents.store.get(*kind, name).is_none());
+        let is_gone = match subject {
+            Subject::Parent(kind, name) => contents.store.get(*kind, name).is_none(),
+            Subject::TailscaleService(name) => contents.store.members(&Index::Holders(name.clone())).is_empty(),
+            _ => false,
+        };
         follower.record(subject, if is_gone { Vec::new() } else { view.into_interests() });
         result
     }

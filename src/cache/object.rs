@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::bodies::{self, Body};
 use super::index::{self, Index};
 use crate::cluster::{Kind, Name, Reach};
+use crate::holdings::ServiceName;
 use crate::labels::{self, Labels};
 use crate::settings::Settings;
 use crate::work::Subject;
@@ -119,7 +120,10 @@ impl Object {
             _ => return false,
         };
         let has_condition = json.contains(r#""type":"Tailscale"#);
-        is_selected || has_condition || labels::PARENT_FINALIZERS.iter().any(|ours| self.meta.has_finalizer(ours))
+        is_selected
+            || has_condition
+            || self.held_names().next().is_some()
+            || labels::PARENT_FINALIZERS.iter().any(|ours| self.meta.has_finalizer(ours))
     }
 
     fn may_be_child(&self) -> bool {
@@ -139,6 +143,15 @@ impl Object {
 
     pub fn subject(&self) -> Subject {
         Subject::Parent(self.kind, self.name())
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &tailkeeper_rules::Claim> {
+        self.indexes.iter().filter_map(Index::claim)
+    }
+
+    /// The Tailscale Services that it holds, or has yet to release.
+    pub fn held_names(&self) -> impl Iterator<Item = &ServiceName> {
+        self.indexes.iter().filter_map(|index| if let Index::Holders(name) = index { Some(name) } else { None })
     }
 
     pub fn name(&self) -> Name {

@@ -41,6 +41,14 @@ impl<'a> View<'a> {
         result
     }
 
+    /// Changes to what `read` reads wake nothing.
+    pub fn unwatched<R>(&self, read: impl FnOnce() -> R) -> R {
+        let before = self.interests.as_ref().map_or(0, |interests| interests.borrow().len());
+        let result = read();
+        self.interests.iter().for_each(|interests| interests.borrow_mut().truncate(before));
+        result
+    }
+
     /// The name of an object in the operator's namespace.
     pub fn local_name(&self, name: &str) -> Name {
         Name::new(&self.settings.namespace, name)

@@ -1,6 +1,7 @@
 //! What a stock proxy reads and writes.
 
 mod config;
+pub mod ingress;
 pub mod serve;
 mod state;
 

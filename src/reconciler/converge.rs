@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::replica::{Fleet, Roll};
-use super::{Child, Plan, Step, workload};
+use super::{Child, Plan, Step, tailscale_service, workload};
 use crate::cache::{Body, Cached, Index, Object, View};
 use crate::cluster::{Kind, Name};
 use crate::labels::PARENT_FINALIZERS;
@@ -29,6 +29,11 @@ pub trait Parent: Body {
     /// What an object that is not being deleted wants. On a problem, its children are left as they are.
     fn blueprint(view: &View, parent: &Cached<Self>) -> Result<Blueprint, Problem>;
 
+    /// The steps that must not wait for a problem with the blueprint to end.
+    fn while_blocked(_view: &View, _parent: &Cached<Self>) -> Plan {
+        Plan::default()
+    }
+
     /// Whether a finalizer that is no longer wanted must stay, because something other than a child is left.
     fn still_needs(_view: &View, _parent: &Object, _finalizer: &str) -> bool {
         false
@@ -43,7 +48,12 @@ pub fn plan<T: Parent>(view: &View, name: &Name) -> Plan {
         Some(parent) => T::blueprint(view, &parent),
         None => Err(Problem::new(Cause::Invalid, parent.decode_error().unwrap_or_default())),
     };
-    blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs)).unwrap_or_else(Plan::from)
+    blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs)).unwrap_or_else(|problem| {
+        let mut plan = Plan::from(problem);
+        let parent = Cached::<T>::of(parent).filter(|parent| !parent.meta().is_deleting());
+        parent.into_iter().for_each(|parent| plan.absorb(T::while_blocked(view, &parent)));
+        plan
+    })
 }
 
 fn converge(
@@ -96,6 +106,7 @@ fn converge(
     let is_released = |finalizer: &str| {
         PARENT_FINALIZERS.contains(&finalizer)
             && !finalizers.contains(&finalizer)
+            && !tailscale_service::guards(view, parent, finalizer)
             && !still_needs(view, parent, finalizer)
     };
     let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();

@@ -13,7 +13,7 @@ impl Parent for Ingress {
 
             IngressMode::Standalone => Ok(Blueprint::default()),
 
-            IngressMode::Group { .. } => Ok(Blueprint::default()),
+            IngressMode::Group { .. } => super::tailscale_service::blueprint(view, &ingress.object),
         }
     }
 }

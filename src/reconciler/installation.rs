@@ -15,6 +15,11 @@ const KEY: &str = "id";
 pub struct OwnerId(String);
 
 impl OwnerId {
+    #[cfg(test)]
+    pub fn new(id: &str) -> Self {
+        Self(id.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -21,6 +21,7 @@ pub mod recorder;
 pub mod replica;
 mod service;
 pub mod tailnet;
+pub mod tailscale_service;
 pub mod workload;
 
 use tailkeeper_api as api;
@@ -44,6 +45,7 @@ const STANDING: [Subject; 3] = [Subject::DnsRecords, Subject::Installation, Subj
 /// The subjects that an object gives rise to.
 fn roots(object: &Object) -> Vec<Subject> {
     let mut roots = Vec::from_iter(object.as_parent());
+    roots.extend(object.held_names().cloned().map(Subject::TailscaleService));
     if object.kind == Kind::Tailnet {
         roots.push(Subject::StrayKeys(TailnetName::new(&object.meta.name)));
     }
@@ -64,6 +66,7 @@ pub fn plan(view: &View, subject: &Subject) -> Plan {
         Subject::Parent(..) => Plan::default(),
         Subject::Installation => installation::plan(view),
         Subject::StrayKeys(tailnet) => replica::stray::plan(view, tailnet),
+        Subject::TailscaleService(name) => tailscale_service::plan(view, name),
     }
 }
 

@@ -1,6 +1,6 @@
 //! How the last pass over a subject ended: all that the aggregator hears from the reconciler.
 
-use crate::cache::{Cache, Fact, Object, View};
+use crate::cache::{Cache, Fact, Index, Object, View};
 use crate::problem::{Cause, Problem};
 use crate::work::Subject;
 
@@ -41,6 +41,7 @@ impl Outcome {
     pub(super) fn edition(view: &View, subject: &Subject) -> Option<Edition> {
         match subject {
             Subject::Parent(kind, name) => view.object(*kind, name).map(|parent| Edition::of(parent)),
+            Subject::TailscaleService(name) if view.members(&Index::Holders(name.clone())).is_empty() => None,
             _ => Some(Edition::default()),
         }
     }

@@ -15,7 +15,7 @@ impl Parent for Service {
 
             ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => Ok(Blueprint::default()),
 
-            ServiceMode::GroupIngress { .. } => Ok(Blueprint::default()),
+            ServiceMode::GroupIngress { .. } => super::tailscale_service::blueprint(view, &service.object),
 
             ServiceMode::GroupEgress { .. } => Ok(Blueprint::default()),
         }

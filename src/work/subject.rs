@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::cache::Meta;
 use crate::cluster::{Kind, Name};
+use crate::holdings::ServiceName;
 use crate::labels;
 use crate::tailnets::TailnetName;
 
@@ -18,6 +19,8 @@ pub enum Subject {
     Installation,
     /// Auth keys that were minted but never stored.
     StrayKeys(TailnetName),
+    /// One name on every tailnet, and its certificate objects.
+    TailscaleService(ServiceName),
 }
 
 impl Subject {
@@ -26,6 +29,10 @@ impl Subject {
         // Kubernetes copies a Service's labels onto the slices that it makes itself.
         if kind == Kind::EndpointSlice && meta.label(labels::SLICE_MANAGER) != Some("tailscale.com") {
             return None;
+        }
+        // A certificate Secret has parent labels too, but is no child of the parent that they name.
+        if meta.label(labels::MANAGED) == Some("true") && meta.label(labels::DOMAIN).is_some() {
+            return Some(Subject::TailscaleService(ServiceName::new(meta.name.split_once('.')?.0)));
         }
         by_parent_labels(meta).or_else(|| by_metrics_labels(meta)).or_else(|| by_owner_reference(meta))
     }
@@ -37,6 +44,7 @@ impl Subject {
             Subject::DnsRecords => "DnsRecords",
             Subject::Installation => "Installation",
             Subject::StrayKeys(_) => "StrayKeys",
+            Subject::TailscaleService(_) => "TailscaleService",
         }
     }
 }
@@ -89,6 +97,7 @@ impl fmt::Display for Subject {
             Subject::DnsRecords => f.write_str("the DNS records"),
             Subject::Installation => f.write_str("the installation"),
             Subject::StrayKeys(tailnet) => write!(f, "auth keys of {tailnet}"),
+            Subject::TailscaleService(name) => write!(f, "Tailscale Service {name}"),
         }
     }
 }

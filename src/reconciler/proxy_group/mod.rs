@@ -2,16 +2,18 @@
 
 mod acme;
 mod gate;
+pub mod pace;
 mod static_endpoints;
 mod template;
 
 use tailkeeper_api::{KubeApiServerMode, ProxyClass, ProxyGroup, ProxyGroupType};
-use tailkeeper_rules::RuleId;
+use tailkeeper_rules::{Finding, RuleId};
 
 use super::replica::{self, Fleet, Replica};
+use super::tailscale_service::{self, Traffic};
 use super::workload::{MetricsTarget, disruption_budget, metrics_children};
-use super::{Blueprint, Child, Family, Parent, proxy_class, rbac};
-use crate::cache::{Cached, Secret, View};
+use super::{Blueprint, Child, Family, Parent, Plan, proxy_class, rbac};
+use crate::cache::{Cached, View};
 use crate::cluster::Kind;
 use crate::labels::{self, FINALIZER, SECRET_TYPE};
 use crate::problem::Problem;
@@ -40,7 +42,9 @@ impl Group {
         let class =
             proxy_class::resolve(view, resource.proxy_class().or(view.settings.default_proxy_class.as_deref()))?;
         let findings = view.findings(&resource.object);
-        super::refuse(findings.iter().filter(|finding| finding.is_denial()))?;
+        // Of the objects that ask for one Tailscale Service, the registry picks one.
+        let is_fault = |finding: &&Finding| finding.is_denial() && finding.rule != RuleId::HaHostnameDuplicate;
+        super::refuse(findings.iter().filter(is_fault))?;
         let node_ports = class.as_ref().and_then(|class| class.node_ports());
         let static_endpoints = node_ports.map(|ports| StaticEndpoints::choose(view, resource, ports)).transpose()?;
         // Admission only warns of these, since the other object may yet change.
@@ -69,18 +73,14 @@ impl Group {
     }
 
     fn account(&self) -> &str {
-        if self.resource.is_auth_mode() { AUTH_PROXY_ACCOUNT } else { self.name() }
+        account(&self.resource)
     }
 
-    fn replica(&self, view: &View, ordinal: u32) -> Replica {
+    fn replica(&self, view: &View, traffic: &Traffic, ordinal: u32) -> Replica {
         let (name, config_name) = (replica_name(self.name(), ordinal), config_secret_name(self.name(), ordinal));
-        let stored = view.local::<Secret>(&config_name);
         let hostname = replica_name(self.resource.hostname_prefix(), ordinal);
         let static_endpoints = self.static_endpoints.as_ref().map(|chosen| chosen.of(ordinal)).unwrap_or_default();
-        let advertise_services = stored
-            .as_ref()
-            .and_then(|stored| Config::stored_field(&stored.data, "/AdvertiseServices"))
-            .unwrap_or_default();
+        let advertise_services = traffic.advertised_by(ordinal);
         let config = match self.resource.spec.type_ {
             ProxyGroupType::KubeApiServer => Config::ApiServer(ApiServerConfig {
                 state_secret: name.clone(),
@@ -94,8 +94,7 @@ impl Group {
                     .map(ProxyClass::accepts_routes),
                 advertise_services,
                 mode: if self.resource.is_auth_mode() { KubeApiServerMode::Auth } else { KubeApiServerMode::NoAuth },
-                service_name: stored
-                    .and_then(|stored| Config::stored_field(&stored.data, "/APIServerProxy/ServiceName")),
+                service_name: traffic.api_server_name.clone(),
                 issues_certificates: ordinal == 0,
                 static_endpoints,
             }),
@@ -135,11 +134,11 @@ impl Group {
     }
 
     /// The ConfigMap that tells every replica what to serve.
-    fn shared_config(&self) -> Option<Child> {
+    fn shared_config(&self, traffic: &Traffic) -> Option<Child> {
         let config = self.family.child(Kind::ConfigMap, shared_config_name(&self.resource)?);
         Some(match self.resource.spec.type_ {
             ProxyGroupType::Egress => config.files([("hep-pings", (3 * u64::from(self.replicas())).to_string())]),
-            _ => config,
+            _ => traffic.fill(config),
         })
     }
 }
@@ -155,23 +154,41 @@ impl Parent for ProxyGroup {
             pod_labels: &family.labels,
         };
 
+        let mut extra = Plan::default();
+        let traffic = Traffic::of(view, resource, &mut extra);
         let mut children = Vec::from_iter(group.static_endpoints.iter().flat_map(|chosen| chosen.services(&group)));
         children.extend(group.permissions(view));
-        children.extend(group.shared_config());
+        children.extend(group.shared_config(&traffic));
         children.extend(group.shares_acme_account.then(|| acme::secret(view)));
         children.push(workload.stateful_set(family));
         children.extend(disruption_budget(view, &resource.object, family, &workload));
         children.extend(metrics_children(view, &target, group.class()));
 
-        let mut extra = gate::plan(view, resource);
+        extra.absorb(gate::plan(view, resource));
+        if resource.spec.type_ == ProxyGroupType::KubeApiServer {
+            // Its status says why it has no name yet.
+            extra.add(tailscale_service::enrol(view, &resource.object).ok().flatten());
+        }
         extra.add(acme::warning(view).filter(|_| group.shares_acme_account));
         let fleet = Fleet {
             tags: view.settings.tags_or_default(&resource.spec.tags),
-            replicas: (0..group.replicas()).map(|ordinal| group.replica(view, ordinal)).collect(),
+            replicas: (0..group.replicas()).map(|ordinal| group.replica(view, &traffic, ordinal)).collect(),
             access: group.access,
         };
         Ok(Blueprint { finalizers: vec![FINALIZER], children, fleet: Some(fleet), extra })
     }
+
+    fn while_blocked(view: &View, group: &Cached<Self>) -> Plan {
+        let mut plan = Plan::default();
+        let edits = Traffic::of(view, group, &mut plan).edits(view, group);
+        plan.add(edits);
+        plan
+    }
+}
+
+/// The ServiceAccount of the group's Pods.
+pub fn account(group: &Cached<ProxyGroup>) -> &str {
+    if group.is_auth_mode() { AUTH_PROXY_ACCOUNT } else { group.name() }
 }
 
 pub fn replica_name(group: &str, ordinal: u32) -> String {

@@ -10,7 +10,7 @@ use super::devices::{self, Books};
 use super::key::Record;
 use super::{Fleet, ordinal};
 use crate::cache::{Index, Object, Secret, StatefulSet, View};
-use crate::cluster::{Kind, Name};
+use crate::cluster::Kind;
 use crate::reconciler::child::is_workload;
 use crate::reconciler::plan::Expected;
 use crate::reconciler::{Plan, Step, recorder};
@@ -20,7 +20,7 @@ use crate::work::Subject;
 use crate::writer::Notice;
 
 /// How long a deletion waits for a Tailnet's missing credentials before it leaves the devices behind.
-const CREDENTIALS_GRACE: SignedDuration = SignedDuration::from_hours(1);
+pub const CREDENTIALS_GRACE: SignedDuration = SignedDuration::from_hours(1);
 
 /// The surplus children that must not simply be deleted.
 pub struct Retained {
@@ -141,9 +141,8 @@ fn release(
         }
         Err(problem) => problem,
     };
-    let exists = tailnet.resource().is_some_and(|name| view.object(Kind::Tailnet, &Name::global(name)).is_some());
     let waited = parent.meta.deletion_timestamp.map(|since| Timestamp::now().duration_since(since));
-    if exists && !devices.is_empty() && waited.is_none_or(|waited| waited < CREDENTIALS_GRACE) {
+    if tailnet.exists(view) && !devices.is_empty() && waited.is_none_or(|waited| waited < CREDENTIALS_GRACE) {
         plan.recheck_within(Duration::from_secs(60));
         plan.problem.get_or_insert(problem);
         return None;

@@ -1,0 +1,159 @@
+//! The record, on an Ingress, a Service or a ProxyGroup, of the Tailscale Services that it holds.
+//!
+//! A name is entered before the tailnet hears of it, and erased after the tailnet has let go of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tailkeeper_rules::Claim;
+
+use crate::cache::Object;
+use crate::cluster::Kind;
+use crate::labels::{API_SERVER_FINALIZER, GROUP_INGRESS_FINALIZER, GROUP_SERVICE_FINALIZER};
+use crate::tailnets::TailnetName;
+
+pub const ANNOTATION: &str = "tailkeeper.dev/tailscale-services";
+
+/// The name of a Tailscale Service, in lower case. It displays with its `svc:` prefix.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServiceName(String);
+
+impl ServiceName {
+    pub fn new(hostname: &str) -> Self {
+        Self(hostname.to_ascii_lowercase())
+    }
+
+    /// From the form with the prefix.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.strip_prefix("svc:").map(Self::new)
+    }
+
+    /// The name that an object asks for, even while it is being deleted.
+    pub fn asked_by(object: &Object) -> Option<Self> {
+        object.claims().find_map(Self::in_claim)
+    }
+
+    pub fn in_claim(claim: &Claim) -> Option<Self> {
+        match claim {
+            Claim::TailscaleService(hostname) => Some(Self::new(hostname)),
+            _ => None,
+        }
+    }
+
+    pub fn claim(&self) -> Claim {
+        Claim::TailscaleService(self.0.clone())
+    }
+
+    /// Its MagicDNS name on the tailnet with this domain.
+    pub fn under(&self, tailnet_domain: &str) -> String {
+        format!("{}.{tailnet_domain}", self.0)
+    }
+}
+
+impl fmt::Display for ServiceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "svc:{}", self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub name: ServiceName,
+    pub tailnet: TailnetName,
+    /// The ProxyGroup that serves it.
+    pub group: String,
+}
+
+impl Holding {
+    pub fn is(&self, name: &ServiceName, tailnet: &TailnetName) -> bool {
+        self.name == *name && self.tailnet == *tailnet
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holdings {
+    /// The holder's UID: a copy of it holds nothing.
+    uid: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub current: Option<Holding>,
+    /// Those that are yet to be released.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Holding>,
+}
+
+impl Holdings {
+    pub fn new(holder: &Object, current: Option<Holding>) -> Self {
+        Self { uid: holder.meta.uid.clone(), current, former: Vec::new() }
+    }
+
+    pub fn recorded(holder: &Object) -> Option<Self> {
+        let holdings: Self = serde_json::from_str(holder.meta.annotation(ANNOTATION)?).ok()?;
+        (holdings.uid == holder.meta.uid && finalizer(holder.kind).is_some()).then_some(holdings)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Holding> {
+        self.current.iter().chain(&self.former)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all().next().is_none()
+    }
+
+    /// Makes `holding` the current one.
+    pub fn enter(&mut self, holding: Holding) {
+        self.former.extend(self.current.take());
+        self.erase(&holding.name, &holding.tailnet);
+        self.current = Some(holding);
+    }
+
+    pub fn erase(&mut self, name: &ServiceName, tailnet: &TailnetName) {
+        self.current.take_if(|current| current.is(name, tailnet));
+        self.former.retain(|former| !former.is(name, tailnet));
+    }
+
+    /// The merge patch that stores the record, and sets or removes the finalizer along with it.
+    pub fn patch(&self, holder: &Object, is_finalized: bool) -> Value {
+        let (ours, mut finalizers) = (finalizer(holder.kind).unwrap_or_default(), holder.meta.finalizers.clone());
+        if !is_finalized {
+            finalizers.retain(|held| held != ours);
+        } else if !holder.meta.has_finalizer(ours) && !holder.meta.is_deleting() {
+            finalizers.push(ours.into());
+        }
+        let text = serde_json::to_string(self).ok().filter(|_| !self.is_empty());
+        json!({ "metadata": { "finalizers": finalizers, "annotations": { ANNOTATION: text } } })
+    }
+}
+
+/// The finalizer that an object of this kind has while it holds a name.
+pub fn finalizer(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Ingress => Some(GROUP_INGRESS_FINALIZER),
+        Kind::Service => Some(GROUP_SERVICE_FINALIZER),
+        Kind::ProxyGroup => Some(API_SERVER_FINALIZER),
+        _ => None,
+    }
+}
+
+pub fn is_finalized(object: &Object) -> bool {
+    finalizer(object.kind).is_some_and(|ours| object.meta.has_finalizer(ours))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holding(name: &str, group: &str) -> Holding {
+        Holding { name: ServiceName::new(name), tailnet: TailnetName::OWN, group: group.into() }
+    }
+
+    #[test]
+    fn a_rename_leaves_a_name_to_release_and_a_move_does_not() {
+        let mut holdings = Holdings { uid: "u".into(), current: Some(holding("a", "g")), former: vec![] };
+        holdings.enter(holding("A", "h"));
+        assert_eq!(Vec::from_iter(holdings.all()), [&holding("a", "h")]);
+        holdings.enter(holding("b", "h"));
+        holdings.enter(holding("a", "h"));
+        assert_eq!(Vec::from_iter(holdings.all()), [&holding("a", "h"), &holding("b", "h")]);
+    }
+}

@@ -1,0 +1,233 @@
+//! Claims and releases a name on its tailnet.
+//!
+//! The API has no compare-and-swap, so another cluster can undo a write. Each is read back, looked at again soon
+//! after, and from then on every few minutes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+
+use super::owners::{Exclusive, Owners};
+use super::registry::{Offer, Purpose};
+use crate::cache::{Fact, View};
+use crate::holdings::{Holding, ServiceName};
+use crate::problem::{Cause, Problem};
+use crate::reconciler::installation::{OwnerId, owner_id};
+use crate::reconciler::{Effect, Executor, Plan, Step};
+use crate::tailnet::Service;
+use crate::tailnets::{Access, TailnetName};
+use crate::writer::Setback;
+
+const COMMENT: &str = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify";
+const SECOND_LOOK_SECONDS: std::ops::Range<u64> = 10..20;
+const RESYNC_SECONDS: std::ops::Range<u64> = 300..540;
+
+type Key = (TailnetName, ServiceName);
+
+/// What we want a Tailscale Service to be.
+#[derive(Clone, Debug, PartialEq)]
+struct Terms {
+    owner: OwnerId,
+    exclusive: Option<Exclusive>,
+    tags: Vec<String>,
+    ports: Vec<String>,
+}
+
+impl Terms {
+    fn of(view: &View, offer: &Offer) -> Self {
+        let (tags, exclusive) = match &offer.purpose {
+            Purpose::Site(ingress) => (ingress.metadata.tags(), None),
+            Purpose::Forward(service) => (service.metadata.tags(), None),
+            Purpose::ApiServer => {
+                let (name, uid) = (offer.group.name().into(), offer.group.meta().uid.clone());
+                let tags = offer.group.spec.tags.iter().map(String::as_str).collect();
+                (Some(tags), Some(Exclusive { kind: "ProxyGroup".into(), name, uid }))
+            }
+        };
+        let ports = match offer.ports() {
+            Some(ports) => ports.iter().map(|port| format!("tcp:{port}")).collect(),
+            None => vec!["do-not-validate".into()],
+        };
+        Self { owner: owner_id(view), exclusive, tags: view.settings.tags_or_default(&tags.unwrap_or_default()), ports }
+    }
+
+    fn are_met_by(&self, service: &Service) -> bool {
+        let same = |ours: &[String], theirs: &[String]| BTreeSet::from_iter(ours) == BTreeSet::from_iter(theirs);
+        same(&self.tags, &service.tags) && same(&self.ports, &service.ports)
+    }
+}
+
+/// What came of the last claim to a name.
+#[derive(Debug, PartialEq)]
+pub struct Standing {
+    terms: Terms,
+    /// The Tailscale Service's addresses, or why it cannot be ours.
+    pub verdict: Result<Vec<IpAddr>, Problem>,
+}
+
+impl Fact for Standing {
+    type Key = Key;
+}
+
+impl Standing {
+    /// How the message of a refusal starts.
+    pub const REFUSED: &str = "cannot own Tailscale Service";
+
+    pub fn of(view: &View, holding: &Holding) -> Option<Arc<Self>> {
+        view.fact(&(holding.tailnet.clone(), holding.name.clone()))
+    }
+
+    /// Whether it answers the offer as it is now.
+    pub fn answers(&self, view: &View, offer: &Offer) -> bool {
+        self.terms == Terms::of(view, offer)
+    }
+}
+
+/// Apart from [`Standing`], so that a look which finds nothing new wakes nobody else.
+#[derive(PartialEq)]
+struct NextLook(Instant);
+
+impl Fact for NextLook {
+    type Key = Key;
+}
+
+/// Claims the name, unless it is known to be as offered.
+pub fn plan(view: &View, offer: &Offer) -> Plan {
+    let key = (offer.holding.tailnet.clone(), offer.holding.name.clone());
+    let (terms, standing) = (Terms::of(view, offer), view.fact::<Standing>(&key));
+    let is_settled = standing.as_ref().is_some_and(|standing| standing.terms == terms && standing.verdict.is_ok());
+    let rest = view.fact::<NextLook>(&key).and_then(|next| next.0.checked_duration_since(Instant::now()));
+    if is_settled && rest.is_some() {
+        return Plan { recheck: rest, ..Plan::default() };
+    }
+    let is_edited = standing.is_some_and(|standing| standing.terms != terms);
+    Access::to(view, &key.0)
+        .map_or_else(Plan::from, |access| Plan::of([Step::effect(Claim { access, name: key.1, terms, is_edited })]))
+}
+
+struct Claim {
+    access: Access,
+    name: ServiceName,
+    terms: Terms,
+    /// Whether the terms have changed since the last claim.
+    is_edited: bool,
+}
+
+impl Claim {
+    /// What to write in place of `found`, if anything.
+    fn correction(&self, found: Option<&Service>, is_edited: bool) -> Result<Option<Service>, Problem> {
+        let Terms { owner, exclusive, tags, ports } = &self.terms;
+        let refused = |why| {
+            let fix = "delete it in the admin console, or choose another hostname";
+            Problem::new(
+                Cause::TailscaleServiceTaken,
+                format_args!("{} {}: it {why}; {fix}", Standing::REFUSED, self.name),
+            )
+        };
+        let before = found.map(Owners::of).transpose().map_err(refused)?.unwrap_or_default();
+        let after = before.clone().with(owner, exclusive.clone()).map_err(refused)?;
+        // Clusters that disagree would otherwise overwrite each other at every look.
+        let has_the_say = is_edited || before.position(owner) == Some(0);
+        if found.is_some_and(|found| before == after && (!has_the_say || self.terms.are_met_by(found))) {
+            return Ok(None);
+        }
+        let (name, tags, ports) = (self.name.to_string(), tags.clone(), ports.clone());
+        let mut service = Service { name, tags, ports, comment: COMMENT.into(), ..found.cloned().unwrap_or_default() };
+        after.store(&mut service);
+        Ok(Some(service))
+    }
+
+    async fn settle(&self, executor: &Executor) -> Result<(), Setback> {
+        let (cache, name) = (&executor.writer.cache, self.name.to_string());
+        let key = (self.access.name.clone(), self.name.clone());
+        let record = |verdict| cache.set_fact(&key, Some(Standing { terms: self.terms.clone(), verdict }));
+        let correct = |found: &Option<Service>, is_edited| {
+            self.correction(found.as_ref(), is_edited).inspect_err(|problem| record(Err(problem.clone())))
+        };
+        let mut found = executor.tailnet(&self.access)?.get_service(&name).await?;
+        let mut rest = RESYNC_SECONDS;
+        if let Some(service) = correct(&found, self.is_edited)? {
+            let client = executor.tailnet(&self.access)?;
+            client.put_service(&service).await?;
+            tracing::info!(tailnet = %self.access.name, "wrote Tailscale Service {name}");
+            (found, rest) = (client.get_service(&name).await?, SECOND_LOOK_SECONDS);
+            let is_listed = |found| Owners::of(found).is_ok_and(|owners| owners.position(&self.terms.owner).is_some());
+            if !found.as_ref().is_some_and(is_listed) {
+                return Err(Setback::Stale);
+            }
+        }
+        cache.set_fact(&key, Some(NextLook(Instant::now() + Duration::from_secs(fastrand::u64(rest)))));
+        record(Ok(found.iter().flat_map(|found| &found.addrs).filter_map(|address| address.parse().ok()).collect()));
+        Ok(())
+    }
+}
+
+impl Effect for Claim {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        Some(&self.access.name)
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(self.settle(executor))
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "claim Tailscale Service {}", self.name)
+    }
+}
+
+/// Takes this cluster off the name's owners, and deletes a Tailscale Service that is left with none.
+pub fn release(view: &View, access: Access, name: &ServiceName) -> Step {
+    Step::effect(Release { access, name: name.clone(), owner: owner_id(view) })
+}
+
+struct Release {
+    access: Access,
+    name: ServiceName,
+    owner: OwnerId,
+}
+
+impl Effect for Release {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        Some(&self.access.name)
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(async move {
+            let (cache, name) = (&executor.writer.cache, self.name.to_string());
+            let key = (self.access.name.clone(), self.name.clone());
+            cache.set_fact::<Standing>(&key, None);
+            cache.set_fact::<NextLook>(&key, None);
+            let ours = async || {
+                let found = executor.tailnet(&self.access)?.get_service(&name).await?;
+                let owned = found.and_then(|found| Some((Owners::of(&found).ok()?, found)));
+                Ok::<_, Setback>(owned.filter(|(owners, _)| owners.position(&self.owner).is_some()))
+            };
+            let Some((owners, mut service)) = ours().await? else { return Ok(()) };
+            let (others, client) = (owners.without(&self.owner), executor.tailnet(&self.access)?);
+            if others.is_empty() {
+                client.delete_service(&name).await?;
+            } else {
+                others.store(&mut service);
+                client.put_service(&service).await?;
+                if ours().await?.is_some() {
+                    return Err(Setback::Stale);
+                }
+            }
+            tracing::info!(tailnet = %self.access.name, "done: {self}");
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "release Tailscale Service {}", self.name)
+    }
+}

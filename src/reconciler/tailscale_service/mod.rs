@@ -1,0 +1,48 @@
+//! Tailscale Services: an Ingress or a Service on a ProxyGroup, and a kube-apiserver group's own name.
+//!
+//! Three passes share the work, each woken by what the one before wrote:
+//!
+//! 1. The object's own pass enters the name in its [`Holdings`], if the [`registry`] grants it.
+//! 2. The name's pass claims it on the tailnet and makes its certificate objects. Later it undoes both, and erases the
+//!    entry last.
+//! 3. The group's pass writes the [`Traffic`] of all its names at once.
+
+mod certificate;
+mod claim;
+mod name;
+mod owners;
+pub mod registry;
+mod traffic;
+
+use std::sync::Arc;
+
+pub use certificate::Certificate;
+pub use claim::Standing;
+pub use name::plan;
+pub use traffic::{Traffic, has_ready_backend};
+
+use super::{Blueprint, Plan, Step};
+use crate::cache::{Object, View};
+use crate::holdings::{self, Holdings};
+use crate::problem::Problem;
+
+/// All that an Ingress or Service on a group wants for itself.
+pub fn blueprint(view: &View, member: &Arc<Object>) -> Result<Blueprint, Problem> {
+    let extra = Plan::of(enrol(view, member)?);
+    let finalizers = holdings::finalizer(member.kind).filter(|_| holdings::is_finalized(member));
+    Ok(Blueprint { finalizers: Vec::from_iter(finalizers), extra, ..Blueprint::default() })
+}
+
+/// The one write that records the object's name and adds its finalizer, if that is still to do.
+pub fn enrol(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Problem> {
+    let offer = registry::grant(view, object)?;
+    let mut holdings = registry::holdings(view, object);
+    holdings.enter(offer.holding);
+    let is_done = holdings::is_finalized(object) && Holdings::recorded(object).as_ref() == Some(&holdings);
+    Ok((!is_done).then(|| Step::edit(object, holdings.patch(object, true))))
+}
+
+/// Whether the finalizer guards a name that has yet to be released.
+pub fn guards(view: &View, object: &Object, finalizer: &str) -> bool {
+    holdings::finalizer(object.kind) == Some(finalizer) && !registry::holdings(view, object).is_empty()
+}

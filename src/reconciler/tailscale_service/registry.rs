@@ -1,0 +1,191 @@
+//! Which object has each name. One registry covers all three kinds, tailnet by tailnet.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tailkeeper_api::{Ingress, ProxyGroup, Service};
+use tailkeeper_rules::RuleId;
+
+use crate::cache::{Cached, Index, Object, Secret, View};
+use crate::cluster::{Kind, Name};
+use crate::holdings::{self, Holding, Holdings, ServiceName};
+use crate::problem::{Cause, Problem};
+use crate::proxy::serve::PlainHttp;
+use crate::reconciler::proxy_group::replica_name;
+use crate::reconciler::{count, refuse};
+use crate::tailnets::TailnetName;
+
+/// What an object asks for, once the rules admit it and its group can serve it.
+#[derive(Clone)]
+pub struct Offer {
+    pub holding: Holding,
+    pub group: Cached<ProxyGroup>,
+    pub tailnet_domain: String,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone)]
+pub enum Purpose {
+    Site(Arc<Ingress>),
+    Forward(Arc<Service>),
+    ApiServer,
+}
+
+impl Offer {
+    /// The Tailscale Service's MagicDNS name.
+    pub fn domain(&self) -> String {
+        self.holding.name.under(&self.tailnet_domain)
+    }
+
+    pub fn needs_certificate(&self) -> bool {
+        !matches!(self.purpose, Purpose::Forward(_))
+    }
+
+    /// The TCP ports that it listens on; `None` if it forwards them all.
+    pub fn ports(&self) -> Option<&'static [u16]> {
+        match &self.purpose {
+            Purpose::Site(ingress) => Some(PlainHttp::of(ingress).ports()),
+            Purpose::Forward(_) => None,
+            Purpose::ApiServer => Some(&[443]),
+        }
+    }
+}
+
+/// An object's hold on a name.
+pub struct Tenure {
+    pub holder: Arc<Object>,
+    pub holding: Holding,
+    /// `None` while the holder is refused. It then keeps what it has and gets nothing new.
+    pub offer: Option<Offer>,
+}
+
+/// The official operator leaves only a finalizer, which stands for the name that the object asks for.
+pub fn holdings(view: &View, object: &Object) -> Holdings {
+    Holdings::recorded(object).unwrap_or_else(|| {
+        let name = ServiceName::asked_by(object).filter(|_| holdings::is_finalized(object));
+        let implied = name.zip(group_name(object)).map(|(name, group)| {
+            let tailnet = view.spec::<ProxyGroup>(group).map(|group| TailnetName::of(&group.object));
+            Holding { name, tailnet: tailnet.unwrap_or_default(), group: group.into() }
+        });
+        Holdings::new(object, implied)
+    })
+}
+
+fn group_name(object: &Object) -> Option<&str> {
+    match object.kind {
+        Kind::ProxyGroup => Some(&object.meta.name),
+        _ => object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
+    }
+}
+
+/// The object's offer, if no other object has a better claim to the name.
+pub fn grant(view: &View, object: &Arc<Object>) -> Result<Offer, Problem> {
+    let offer = offer(view, object)?;
+    let Holding { name, tailnet, .. } = &offer.holding;
+    if holder(view, name, tailnet).is_none_or(|(holder, _)| holder.meta.uid == object.meta.uid) {
+        return Ok(offer);
+    }
+    refuse(view.findings(object).iter().filter(|finding| finding.rule == RuleId::HaHostnameDuplicate))?;
+    Err(Problem::new(Cause::Invalid, format_args!("another object has {name}; choose another hostname")))
+}
+
+pub fn tenure(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<Tenure> {
+    let (holder, holding) = holder(view, name, tailnet)?;
+    let offer = offer(view, holder).ok().filter(|offer| offer.holding == holding);
+    Some(Tenure { holder: holder.clone(), holding, offer })
+}
+
+/// Whoever has the name and still asks for it keeps it. Next comes the oldest that can use it. Last is one that could
+/// not get its new name, so that two objects can swap theirs.
+pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<(&'a Arc<Object>, Holding)> {
+    let by_age = |index: Index| {
+        let mut objects: Vec<_> = view.members(&index).iter().filter(|object| !object.meta.is_deleting()).collect();
+        objects.sort_by_key(|object| object.meta.seniority());
+        objects
+    };
+    let with = |object, holding: Option<Holding>| Some((object, holding.filter(|held| held.is(name, tailnet))?));
+    let recorded = |object: &'a Arc<Object>| with(object, Holdings::recorded(object)?.current);
+    let claimants = by_age(Index::Claim(name.claim()));
+    let claimants = || claimants.iter().copied();
+    (claimants().find_map(recorded))
+        .or_else(|| claimants().find_map(|object| with(object, holdings(view, object).current)))
+        .or_else(|| claimants().find_map(|object| with(object, Some(offer(view, object).ok()?.holding))))
+        .or_else(|| {
+            let holders = by_age(Index::Holders(name.clone())).into_iter();
+            holders.filter(|object| ServiceName::asked_by(object).is_some()).find_map(recorded)
+        })
+}
+
+fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
+    let findings = view.findings(object);
+    // The rules fault both sides of a contest; here one of them wins.
+    let denials = findings.iter().filter(|finding| finding.is_denial() && finding.rule != RuleId::HaHostnameDuplicate);
+    refuse(denials.chain(findings.iter().filter(|f| !f.is_denial() && f.rule == RuleId::ProxyGroupWrongType)))?;
+    let (Some(name), Some(group_name)) = (ServiceName::asked_by(object), group_name(object)) else {
+        return Err(Problem::new(Cause::Invalid, "it asks for no Tailscale Service"));
+    };
+    let purpose = match (object.body(), object.body()) {
+        (Some(ingress), _) => Purpose::Site(ingress),
+        (_, Some(service)) => Purpose::Forward(service),
+        _ => Purpose::ApiServer,
+    };
+    let group = view.spec::<ProxyGroup>(group_name).filter(|group| !group.meta().is_deleting()).ok_or_else(|| {
+        let message = format_args!("there is no ProxyGroup {group_name:?}; create it, or name another");
+        Problem::new(Cause::ProxyGroupMissing, message)
+    })?;
+    let holding = Holding { name, tailnet: TailnetName::of(&group.object), group: group_name.into() };
+    // Only a newcomer waits for the group: it may be leaving one that works.
+    let is_new = holdings(view, object).current.as_ref() != Some(&holding);
+    let tailnet_domain = tailnet_domain(view, &group).filter(|_| !is_new || is_available(view, group_name));
+    let tailnet_domain = tailnet_domain.ok_or_else(|| unavailable(view, group_name))?;
+    Ok(Offer { holding, group, tailnet_domain, purpose })
+}
+
+/// The replicas that a group asks for, within the limit of the rules.
+pub fn replica_names(group: &Cached<ProxyGroup>) -> impl Iterator<Item = String> {
+    (0..count(group.replicas().min(tailkeeper_rules::MAX_REPLICAS))).map(|ordinal| replica_name(group.name(), ordinal))
+}
+
+/// The MagicDNS suffix, once a replica has logged in.
+pub fn tailnet_domain(view: &View, group: &Cached<ProxyGroup>) -> Option<String> {
+    let suffix = |secret: &Object| {
+        let secret = secret.body::<Secret>()?;
+        let state = secret.state();
+        let names = state.profile.iter().map(|profile| &profile.login_name);
+        let mut names = names.chain(state.endpoints.iter().map(|endpoints| &endpoints.fqdn));
+        names.find_map(|name| Some(name.split_once('.')?.1.trim_end_matches('.').to_ascii_lowercase()))
+    };
+    replica_names(group).find_map(|replica| view.aspect(Kind::Secret, &view.local_name(&replica), suffix)?)
+}
+
+/// One aspect of a condition of the group.
+fn condition<R: Clone + PartialEq + Send + Sync + 'static>(
+    view: &View,
+    group: &str,
+    name: &'static str,
+    of: fn(&k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition) -> Option<R>,
+) -> Option<R> {
+    view.aspect(Kind::ProxyGroup, &Name::global(group), move |group| {
+        of(group.body::<ProxyGroup>()?.status.as_ref()?.conditions.iter().find(|found| found.type_ == name)?)
+    })?
+}
+
+pub fn is_available(view: &View, group: &str) -> bool {
+    condition(view, group, "ProxyGroupAvailable", |available| (available.status == "True").then_some(())).is_some()
+}
+
+/// Why no replica of the group runs, in the group's own words if it is more than a matter of time.
+pub fn unavailable(view: &View, group: &str) -> Problem {
+    let cause = condition(view, group, "Ready", |ready| {
+        Cause::deserialize(serde_json::json!(ready.reason)).ok().filter(|cause| !cause.is_routine())
+    });
+    match cause {
+        Some(cause) => Problem::new(
+            Cause::ProxyGroupFailing,
+            format_args!("ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"),
+        ),
+        None => {
+            Problem::new(Cause::ProxyGroupUnavailable, format_args!("waiting for a replica of ProxyGroup {group:?}"))
+        }
+    }
+}

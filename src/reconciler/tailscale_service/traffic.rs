@@ -1,0 +1,227 @@
+//! What a group serves, forwards and advertises, worked out from all its names at once.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use tailkeeper_api::{Ingress, ProxyGroup, ProxyGroupType, Service};
+
+use super::registry::{self, Offer, Purpose};
+use super::{Certificate, Standing};
+use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Pod, Secret, View};
+use crate::cluster::{Kind, Name};
+use crate::holdings::ServiceName;
+use crate::proxy::ingress::{self, FORWARD_FILE, Forward, Forwards, Installed, SERVE_FILE, Sites};
+use crate::proxy::serve::{PlainHttp, Routing, Site};
+use crate::proxy::{Config, to_json};
+use crate::reconciler::proxy_group::{pace, shared_config_name};
+use crate::reconciler::{Child, Family, Plan, Step};
+use crate::tailnets::TailnetName;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Traffic {
+    sites: Sites,
+    forwards: Forwards,
+    /// By ordinal. Each list keeps its stored order, so that an equal set is no change.
+    advertised: Vec<Vec<String>>,
+    /// The name that a kube-apiserver group gets a certificate for.
+    pub api_server_name: Option<String>,
+    /// The files of the ConfigMap that differ from the stored ones.
+    changed: BTreeSet<&'static str>,
+}
+
+/// Which replicas advertise a name.
+enum Advertisers {
+    None,
+    /// Those that do now.
+    Same,
+    /// Those that do now, and those that have installed this rule.
+    Confirming(Forward),
+    All,
+}
+
+impl Traffic {
+    /// What the group's config should say now. `plan` gets what paces its writes.
+    pub fn of(view: &View, group: &Cached<ProxyGroup>, plan: &mut Plan) -> Self {
+        if group.spec.type_ == ProxyGroupType::Egress {
+            return Self::default();
+        }
+        let stored = Self::stored(view, group);
+        let wanted = view.batched(|| stored.updated(view, group));
+        let entries = wanted.sites.services.len() + wanted.forwards.len();
+        if wanted == stored || pace::allows(view, group.name(), entries, plan) { wanted } else { stored }
+    }
+
+    pub fn advertised_by(&self, ordinal: u32) -> Vec<String> {
+        self.advertised.get(ordinal as usize).cloned().unwrap_or_default()
+    }
+
+    /// Adds what has to change to the group's ConfigMap.
+    pub fn fill(&self, config_map: Child) -> Child {
+        let content = |file| if file == SERVE_FILE { to_json(&self.sites) } else { to_json(&self.forwards) };
+        if self.changed.is_empty() {
+            return config_map;
+        }
+        config_map.files(self.changed.iter().map(|file| (*file, content(*file))))
+    }
+
+    /// The edits that bring the config which a group already has in line, and touch nothing else.
+    pub fn edits(&self, view: &View, group: &Cached<ProxyGroup>) -> Vec<Step> {
+        let owned = |kind, name: &str| {
+            view.object(kind, &view.local_name(name)).filter(|live| live.owner == Some(group.object.subject()))
+        };
+        let blank = |kind| Family::default().child(kind, "");
+        let config_map = shared_config_name(group).and_then(|name| owned(Kind::ConfigMap, &name));
+        let config_map = config_map.filter(|_| !self.changed.is_empty());
+        let mut edits = Vec::from_iter(config_map.map(|live| Step::edit(live, self.fill(blank(Kind::ConfigMap)).body)));
+        for (replica, services) in registry::replica_names(group).zip(&self.advertised) {
+            let Some(secret) = owned(Kind::Secret, &format!("{replica}-config")).and_then(Cached::<Secret>::of) else {
+                continue;
+            };
+            let rewritten = |file| {
+                Some((file, ingress::readvertised(secret.data.get(file)?, services, self.api_server_name.as_deref())?))
+            };
+            let files: Vec<_> =
+                secret.data.keys().filter(|file| file.ends_with(".hujson")).filter_map(rewritten).collect();
+            if !files.is_empty() {
+                edits.push(Step::edit(&secret.object, blank(Kind::Secret).files(files).body));
+            }
+        }
+        edits
+    }
+
+    fn stored(view: &View, group: &Cached<ProxyGroup>) -> Self {
+        let mut stored = Self::default();
+        if let Some(config) = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name)) {
+            let (sites, forwards) =
+                (ingress::read(&config.binary_data, SERVE_FILE), ingress::read(&config.binary_data, FORWARD_FILE));
+            let corrupt = [sites.is_none().then_some(SERVE_FILE), forwards.is_none().then_some(FORWARD_FILE)];
+            stored.changed.extend(corrupt.into_iter().flatten());
+            (stored.sites, stored.forwards) = (sites.unwrap_or_default(), forwards.unwrap_or_default());
+        }
+        for replica in registry::replica_names(group) {
+            let secret = view.local::<Secret>(&format!("{replica}-config"));
+            let data = secret.as_ref().map(|secret| &secret.data);
+            let services = data.and_then(|data| Config::stored_field(data, "/AdvertiseServices"));
+            stored.advertised.push(services.unwrap_or_default());
+            if stored.api_server_name.is_none() && group.spec.type_ == ProxyGroupType::KubeApiServer {
+                stored.api_server_name =
+                    data.and_then(|data| Config::stored_field(data, "/APIServerProxy/ServiceName"));
+            }
+        }
+        stored
+    }
+
+    fn updated(&self, view: &View, group: &Cached<ProxyGroup>) -> Self {
+        let members = view.members(&Index::GroupMembers(group.name().into())).iter().chain([&group.object]);
+        let known = self.sites.services.keys().chain(self.forwards.keys()).chain(&self.api_server_name);
+        let names: BTreeSet<ServiceName> = (known.filter_map(|name| ServiceName::parse(name)))
+            .chain(members.filter_map(|member| ServiceName::asked_by(member)))
+            .collect();
+
+        let (mut next, mut advertisers) = (Self { changed: self.changed.clone(), ..Self::default() }, Vec::new());
+        let tailnet = TailnetName::of(&group.object);
+        let tenures = names.iter().filter_map(|name| registry::tenure(view, name, &tailnet));
+        for tenure in tenures.filter(|tenure| tenure.holding.group == group.name()) {
+            let name = tenure.holding.name.to_string();
+            let standing = Standing::of(view, &tenure.holding);
+            let (offer, addresses) = match (&tenure.offer, standing.as_ref().map(|standing| &standing.verdict)) {
+                (_, Some(Err(_))) => continue,
+                (Some(offer), Some(Ok(addresses))) => (offer, addresses.clone()),
+                // Until the tailnet has answered after a restart, being in the config is proof of the claim.
+                (Some(offer), None) if self.has(&name) => {
+                    (offer, self.forwards.get(&name).map(Forward::service_ips).unwrap_or_default())
+                }
+                _ => {
+                    advertisers.push((name.clone(), next.keep(&name, self)));
+                    continue;
+                }
+            };
+            let who = match &offer.purpose {
+                Purpose::Forward(service) => next.forward(view, &name, service, &addresses),
+                Purpose::Site(ingress) => next.serve(view, &name, offer, Some(ingress), self),
+                Purpose::ApiServer => next.serve(view, &name, offer, None, self),
+            };
+            advertisers.push((name, who));
+        }
+
+        let replicas = registry::replica_names(group).zip(&self.advertised);
+        next.advertised = replicas.map(|(replica, stored)| advertised(view, &replica, stored, &advertisers)).collect();
+        next.changed.extend((next.sites != self.sites).then_some(SERVE_FILE));
+        next.changed.extend((next.forwards != self.forwards).then_some(FORWARD_FILE));
+        next
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.sites.services.contains_key(name)
+            || self.forwards.contains_key(name)
+            || self.api_server_name.as_deref() == Some(name)
+    }
+
+    fn keep(&mut self, name: &str, stored: &Self) -> Advertisers {
+        self.sites.services.extend(stored.sites.services.get(name).map(|site| (name.into(), site.clone())));
+        self.forwards.extend(stored.forwards.get(name).map(|forward| (name.into(), forward.clone())));
+        if stored.api_server_name.as_deref() == Some(name) {
+            self.api_server_name = Some(name.into());
+        }
+        Advertisers::Same
+    }
+
+    fn forward(&mut self, view: &View, name: &str, service: &Service, addresses: &[IpAddr]) -> Advertisers {
+        let cluster_ips: Vec<IpAddr> = service.spec.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect();
+        let forward = Forward::new(addresses, &cluster_ips);
+        if forward == Forward::default() {
+            return Advertisers::None;
+        }
+        self.forwards.insert(name.into(), forward.clone());
+        if has_ready_backend(view, service) { Advertisers::Confirming(forward) } else { Advertisers::None }
+    }
+
+    /// Serves an Ingress, or without one the API server.
+    fn serve(
+        &mut self,
+        view: &View,
+        name: &str,
+        offer: &Offer,
+        ingress: Option<&Ingress>,
+        stored: &Self,
+    ) -> Advertisers {
+        let certificate = Certificate::of(view, offer);
+        if certificate == Certificate::Unprepared {
+            return self.keep(name, stored);
+        }
+        let plain = ingress.map_or(PlainHttp::Closed, PlainHttp::of);
+        if let Some(ingress) = ingress {
+            let handlers = Routing::of(view, ingress, Some(&offer.tailnet_domain)).handlers;
+            self.sites.services.insert(name.into(), Site::new(&offer.domain(), handlers, plain));
+        } else {
+            self.api_server_name = Some(name.into());
+        }
+        if certificate == Certificate::Issued || plain != PlainHttp::Closed {
+            Advertisers::All
+        } else {
+            Advertisers::None
+        }
+    }
+}
+
+fn advertised(view: &View, replica: &str, stored: &[String], advertisers: &[(String, Advertisers)]) -> Vec<String> {
+    let before: BTreeSet<&String> = stored.iter().collect();
+    let installed = std::cell::LazyCell::new(|| {
+        let pod_ips: Vec<IpAddr> = view.local::<Pod>(replica).map(|pod| pod.ips().collect()).unwrap_or_default();
+        view.local::<Secret>(replica).map(|state| Installed::by(&state.data, &pod_ips)).unwrap_or_default()
+    });
+    let wanted = advertisers.iter().filter(|(name, who)| match who {
+        Advertisers::None => false,
+        Advertisers::Same => before.contains(name),
+        Advertisers::Confirming(forward) => before.contains(name) || installed.get(name) == Some(forward),
+        Advertisers::All => true,
+    });
+    let mut wanted: BTreeSet<&String> = wanted.map(|(name, _)| name).collect();
+    let kept: Vec<&String> = stored.iter().filter(|name| wanted.remove(name)).collect();
+    kept.into_iter().chain(wanted).cloned().collect()
+}
+
+pub fn has_ready_backend(view: &View, service: &Service) -> bool {
+    let slices = Index::Slices(Name::new(&service.metadata.namespace, &service.metadata.name));
+    view.members_of_kind::<EndpointSlice>(&slices).any(|slice| slice.endpoints.iter().any(|end| end.is_ready()))
+}

@@ -86,7 +86,9 @@ impl Tour<'_> {
 
         self.heading("A Pod is deleted. Ready goes, and Available stays.")?;
         let successor = kubelet.hold("edge-1", Hold::Start);
-        ensure!(self.kubectl(&["delete", "pod", "edge-1", "-n", NAMESPACE])?.succeeded, "the Pod was not deleted");
+        // kubectl would wait for ever if the successor took the name before its watch began.
+        let deletion = self.kubectl(&["delete", "pod", "edge-1", "-n", NAMESPACE, "--wait=false"])?;
+        ensure!(deletion.succeeded, "the Pod was not deleted");
         self.show_group(1)?;
         self.heading("Its successor starts, as the same device.")?;
         successor.release();

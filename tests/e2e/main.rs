@@ -6,6 +6,7 @@ mod admission;
 mod certificates;
 mod chart;
 mod check;
+mod demo;
 mod leadership;
 mod proxy_group;
 mod release;

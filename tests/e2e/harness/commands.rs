@@ -1,8 +1,13 @@
 //! Running kubectl, helm and the binary.
 
-use std::process::Command;
+use std::{
+    process::{Command, Stdio},
+    sync::mpsc,
+};
 
-use super::{BINARY, Tool, World};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{BINARY, Tool, World, patience};
 
 /// A finished command.
 #[derive(Debug)]
@@ -22,10 +27,20 @@ impl Run {
     }
 }
 
-/// Runs a command from the root of the repository.
+/// Runs a command from the root of the repository. One that hangs is killed.
 #[track_caller]
 pub fn run(command: &mut Command) -> Run {
-    let output = command.current_dir(env!("CARGO_MANIFEST_DIR")).output().expect("start the command");
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = command.spawn().expect("start the command");
+    let (pid, (finished, running)) = (Pid::from_child(&child), mpsc::channel::<()>());
+    std::thread::spawn(move || {
+        if running.recv_timeout(patience()) == Err(mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("killing a command that ran for {:?}", patience());
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    });
+    let output = child.wait_with_output().expect("wait for the command");
+    drop(finished);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Run { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }

@@ -22,6 +22,8 @@ pub enum Cause {
     TailscaleServiceTaken,
     NoBackends,
     StaticEndpointsUnavailable,
+    /// No path of an Ingress leads to a usable Service.
+    NoValidBackends,
     /// A child's name belongs to an object that is not ours.
     NameTaken,
     /// The API server refused or failed a write.
@@ -74,6 +76,7 @@ impl Cause {
                 | ProxyClassInvalid
                 | TailnetUnavailable
                 | StaticEndpointsUnavailable
+                | NoValidBackends
                 | Progressing
         )
     }

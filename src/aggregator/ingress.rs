@@ -7,9 +7,13 @@ use crate::cache::{Cached, View};
 
 pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
     match ingress.mode(&view.settings.ingress_class) {
-        IngressMode::NotOurs => Report::default(),
+        IngressMode::NotOurs => {
+            let mut report = Report::default();
+            report.withdraw_stale_address(view, &ingress.object);
+            report
+        }
 
-        IngressMode::Standalone => Report::default(),
+        IngressMode::Standalone => super::standalone::ingress::report(view, ingress),
 
         IngressMode::Group { .. } => super::tailscale_service::ingress(view, ingress),
     }

@@ -12,6 +12,7 @@ mod recorder;
 mod replicas;
 mod report;
 mod service;
+mod standalone;
 mod tailnet;
 mod tailscale_service;
 
@@ -46,6 +47,7 @@ pub fn report(view: &View, object: &Arc<Object>) -> Report {
     }
     let report = match object.kind {
         Kind::ProxyGroup => Cached::of(object).map(|group| proxy_group::report(view, &group)),
+        Kind::Connector => Cached::of(object).map(|connector| standalone::connector::report(view, &connector)),
         Kind::ProxyClass => Cached::of(object).map(|class| proxy_class::report(view, &class)),
         Kind::PeerRelay => Cached::of(object).map(|relay| peer_relay::report(view, &relay)),
         Kind::Recorder => Cached::of(object).map(|recorder| recorder::report(view, &recorder)),

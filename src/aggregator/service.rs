@@ -18,9 +18,12 @@ const GROUP_EGRESS: &[&str] = &[EGRESS_VALID, EGRESS_CONFIGURED, EGRESS_READY];
 
 pub fn report(view: &View, service: &Cached<Service>) -> Report {
     let (mut report, conditions) = match service.mode(view.settings.default_load_balancer) {
-        ServiceMode::NotOurs | ServiceMode::Unserved => (Report::default(), &[][..]),
+        ServiceMode::NotOurs => (Report::default(), &[][..]),
+        ServiceMode::Unserved => (super::standalone::service::unserved(view, service), STANDALONE),
 
-        ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => (Report::default(), STANDALONE),
+        ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => {
+            (super::standalone::service::report(view, service), STANDALONE)
+        }
 
         ServiceMode::GroupIngress { .. } => (super::tailscale_service::service(view, service), GROUP_INGRESS),
 
@@ -28,5 +31,6 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
     };
     let all = [STANDALONE, GROUP_INGRESS, GROUP_EGRESS].into_iter().flatten();
     report.retired.extend(all.filter(|name| !conditions.contains(name)));
+    report.withdraw_stale_address(view, &service.object);
     report
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::replica::{Fleet, Roll};
+use super::standalone::traces;
 use super::{Child, Plan, Step, tailscale_service, workload};
 use crate::cache::{Body, Cached, Index, Object, View};
 use crate::cluster::{Kind, Name};
@@ -34,6 +35,11 @@ pub trait Parent: Body {
         Plan::default()
     }
 
+    /// Edits that come first and that no problem holds up, such as closing what is no longer meant to be open.
+    fn safeguards(_view: &View, _parent: &Cached<Self>, _is_held_up: bool) -> Vec<Step> {
+        Vec::new()
+    }
+
     /// Whether a finalizer that is no longer wanted must stay, because something other than a child is left.
     fn still_needs(_view: &View, _parent: &Object, _finalizer: &str) -> bool {
         false
@@ -48,12 +54,15 @@ pub fn plan<T: Parent>(view: &View, name: &Name) -> Plan {
         Some(parent) => T::blueprint(view, &parent),
         None => Err(Problem::new(Cause::Invalid, parent.decode_error().unwrap_or_default())),
     };
-    blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs)).unwrap_or_else(|problem| {
-        let mut plan = Plan::from(problem);
-        let parent = Cached::<T>::of(parent).filter(|parent| !parent.meta().is_deleting());
-        parent.into_iter().for_each(|parent| plan.absorb(T::while_blocked(view, &parent)));
-        plan
-    })
+    let planned = blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs));
+    let Some(parent) = Cached::<T>::of(parent) else { return planned.unwrap_or_else(Plan::from) };
+    let is_held_up = planned.is_err();
+    let mut plan = Plan::of(T::safeguards(view, &parent, is_held_up));
+    plan.absorb(planned.unwrap_or_else(Plan::from));
+    if is_held_up && !parent.meta().is_deleting() {
+        plan.absorb(T::while_blocked(view, &parent));
+    }
+    plan
 }
 
 fn converge(
@@ -110,7 +119,7 @@ fn converge(
             && !still_needs(view, parent, finalizer)
     };
     let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();
-    if is_clean && kept.len() < held.len() {
+    if is_clean && kept.len() < held.len() && !traces::remain(view, parent) {
         plan.add([Step::edit(parent, json!({ "metadata": { "finalizers": kept } }))]);
     }
     Ok(plan)

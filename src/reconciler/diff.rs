@@ -9,7 +9,7 @@ use super::equal::{equal, is_default};
 use crate::cluster::MANAGER;
 
 /// Our field managers and the official operator's. What they set and no plan wants any longer is removed.
-fn is_ours(manager: &str) -> bool {
+pub(super) fn is_ours(manager: &str) -> bool {
     matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")
 }
 

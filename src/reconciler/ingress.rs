@@ -7,11 +7,15 @@ use crate::cache::{Cached, View};
 use crate::problem::Problem;
 
 impl Parent for Ingress {
+    fn safeguards(view: &View, ingress: &Cached<Self>, is_held_up: bool) -> Vec<super::Step> {
+        super::standalone::ingress::safeguards(view, ingress, is_held_up)
+    }
+
     fn blueprint(view: &View, ingress: &Cached<Self>) -> Result<Blueprint, Problem> {
         match ingress.mode(&view.settings.ingress_class) {
             IngressMode::NotOurs => Ok(Blueprint::default()),
 
-            IngressMode::Standalone => Ok(Blueprint::default()),
+            IngressMode::Standalone => super::standalone::ingress::blueprint(view, ingress),
 
             IngressMode::Group { .. } => super::tailscale_service::blueprint(view, &ingress.object),
         }

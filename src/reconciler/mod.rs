@@ -4,6 +4,7 @@
 //! [`Executor`] carries it out.
 
 mod child;
+pub mod connector;
 mod converge;
 mod diff;
 pub mod dns;
@@ -20,6 +21,7 @@ mod rbac;
 pub mod recorder;
 pub mod replica;
 mod service;
+pub mod standalone;
 pub mod tailnet;
 pub mod tailscale_service;
 pub mod workload;
@@ -55,6 +57,7 @@ fn roots(object: &Object) -> Vec<Subject> {
 pub fn plan(view: &View, subject: &Subject) -> Plan {
     match subject {
         Subject::Parent(Kind::ProxyGroup, name) => converge::plan::<api::ProxyGroup>(view, name),
+        Subject::Parent(Kind::Connector, name) => converge::plan::<api::Connector>(view, name),
         Subject::Parent(Kind::ProxyClass, name) => converge::plan::<api::ProxyClass>(view, name),
         Subject::Parent(Kind::PeerRelay, name) => converge::plan::<api::PeerRelay>(view, name),
         Subject::Parent(Kind::Recorder, name) => converge::plan::<api::Recorder>(view, name),

@@ -7,13 +7,19 @@ use crate::cache::{Cached, View};
 use crate::problem::Problem;
 
 impl Parent for Service {
+    fn safeguards(view: &View, service: &Cached<Self>, _is_held_up: bool) -> Vec<super::Step> {
+        Vec::from_iter(super::standalone::external_name::restore(view, service))
+    }
+
     fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {
         match service.mode(view.settings.default_load_balancer) {
             ServiceMode::NotOurs => Ok(Blueprint::default()),
 
             ServiceMode::Unserved => super::admit(view, &service.object).map(|()| Blueprint::default()),
 
-            ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => Ok(Blueprint::default()),
+            ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => {
+                super::standalone::service::blueprint(view, service)
+            }
 
             ServiceMode::GroupIngress { .. } => super::tailscale_service::blueprint(view, &service.object),
 

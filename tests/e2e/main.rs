@@ -13,3 +13,4 @@ mod release;
 mod simulation;
 mod startup;
 mod status;
+mod standalone;

@@ -1,4 +1,4 @@
-//! The simulators themselves, driven by hand in place of an operator.
+//! The sandbox itself. Its simulators are driven by hand here, in place of an operator.
 
 use std::{
     io::{Read, Write},
@@ -322,4 +322,20 @@ fn the_api_server_reaches_services_only_through_the_sandbox() {
     });
     w.must("dry run", w.cluster().dry_run(&group));
     assert!(w.webhook_attempts() > before);
+}
+
+#[test]
+fn a_hook_kills_the_operator_after_a_write_and_the_runner_restarts_it() {
+    let w = dedicated();
+    w.settle("");
+    let operator = w.operator().clone();
+    let crash = faults::after_change(3, move || operator.kill());
+    let guards = [w.traffic().inject(crash.clone()), w.tailnet().traffic().inject(crash)];
+    w.apply("{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: cut}, spec: {type: egress}}");
+    assert_eq!(w.must("wait for the kill", w.operator().wait_exit()).code(), None);
+    assert_eq!(guards.iter().map(Injection::hits).sum::<usize>(), 1);
+
+    w.must("restart", w.operator().restart());
+    w.wait_condition("ProxyGroup", "cut", "ProxyGroupReady", "True");
+    assert!(w.operator().webhook_connections() > 0);
 }

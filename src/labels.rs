@@ -13,6 +13,7 @@ pub const PARENT_TYPE: &str = "tailscale.com/parent-resource-type";
 pub const SECRET_TYPE: &str = "tailscale.com/secret-type";
 pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
 pub const DOMAIN: &str = "tailscale.com/domain";
+pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";

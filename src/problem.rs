@@ -46,6 +46,14 @@ pub enum Cause {
     CrashLoop,
     NodeLost,
     HostnameTaken,
+    /// An egress Service's ProxyGroup is absent or has no replica running.
+    WaitingForGroup,
+    /// An egress ProxyGroup has no match ports left.
+    GroupFull,
+    /// The proxies cannot find an egress Service's name on the tailnet.
+    TargetUnresolved,
+    /// A new egress Pod does not answer through one of its group's Services.
+    ProbeFailed,
     HttpsDisabled,
     CertificatePending,
     /// The reconciler has yet to apply the spec.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 
 use crate::{
     Metadata,
@@ -59,13 +59,14 @@ pub struct ServicePort {
     pub name: String,
     #[serde(deserialize_with = "or_default")]
     pub protocol: Protocol,
+    pub app_protocol: Option<Box<str>>,
     pub port: i32,
     pub target_port: Option<IntOrString>,
     #[serde(deserialize_with = "or_default")]
     pub node_port: i32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Protocol {
     #[default]

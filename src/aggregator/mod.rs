@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod dns_config;
+mod egress;
 mod health;
 mod ingress;
 mod peer_relay;

@@ -27,7 +27,7 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
 
         ServiceMode::GroupIngress { .. } => (super::tailscale_service::service(view, service), GROUP_INGRESS),
 
-        ServiceMode::GroupEgress { .. } => (Report::default(), GROUP_EGRESS),
+        ServiceMode::GroupEgress { .. } => (super::egress::report(view, service), GROUP_EGRESS),
     };
     let all = [STANDALONE, GROUP_INGRESS, GROUP_EGRESS].into_iter().flatten();
     report.retired.extend(all.filter(|name| !conditions.contains(name)));

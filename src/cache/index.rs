@@ -8,6 +8,7 @@ use crate::cluster::{Kind, Name};
 use crate::holdings::{self, Holdings, ServiceName};
 use crate::labels;
 use crate::reconciler::dns;
+use crate::reconciler::egress;
 use crate::settings::Settings;
 use crate::tailnets::TailnetName;
 use crate::work::Subject;
@@ -33,6 +34,10 @@ pub enum Index {
     /// The Services that DNS records may lead to.
     RecordSources,
     NameserverPods,
+    /// The ClusterIP Services that lead to an egress ProxyGroup.
+    EgressFronts(String),
+    /// The EndpointSlices that were made for a user's egress Service.
+    EgressSlices(Name),
     /// The Service that holds a node port.
     NodePort(i32),
     /// The PodDisruptionBudgets that users made.
@@ -68,6 +73,8 @@ pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
             indexes.extend(group.map(|group| Index::GroupMembers(group.into())));
             let is_local = meta.namespace == settings.namespace;
             indexes.extend((is_local && dns::records::is_source(object, &service)).then_some(Index::RecordSources));
+            let egress_group = egress::group_of(meta).filter(|_| object.owner.is_some());
+            indexes.extend(egress_group.map(|group| Index::EgressFronts(group.into())));
             let node_ports = service.spec.ports.iter().map(|port| port.node_port);
             let node_ports = node_ports.chain([service.spec.health_check_node_port]);
             indexes.extend(node_ports.filter(|port| *port != 0).map(Index::NodePort));
@@ -83,6 +90,9 @@ pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
         Kind::Pod if dns::is_nameserver_pod(meta) => indexes.push(Index::NameserverPods),
         Kind::ProxyGroupPolicy => indexes.push(Index::Policies(meta.namespace.clone())),
         Kind::EndpointSlice => {
+            let parent = meta.label(labels::PARENT_NAMESPACE).zip(meta.label(labels::PARENT_NAME));
+            let parent = parent.filter(|_| matches!(object.owner, Some(Subject::Egress(_))));
+            indexes.extend(parent.map(|(namespace, name)| Index::EgressSlices(Name::new(namespace, name))));
             indexes
                 .extend(meta.label(labels::SLICE_SERVICE).map(|name| Index::Slices(Name::new(&meta.namespace, name))));
         }

@@ -49,6 +49,11 @@ impl<'a> View<'a> {
         result
     }
 
+    /// Drops what was read, for a subject that has nothing left to do. An object that gives rise to it brings it back.
+    pub fn abandon(&self) {
+        self.interests.iter().for_each(|interests| interests.borrow_mut().clear());
+    }
+
     /// The name of an object in the operator's namespace.
     pub fn local_name(&self, name: &str) -> Name {
         Name::new(&self.settings.namespace, name)

@@ -2,6 +2,7 @@
 
 mod config;
 pub mod ingress;
+pub mod egress;
 pub mod serve;
 mod state;
 

@@ -8,6 +8,7 @@ pub mod connector;
 mod converge;
 mod diff;
 pub mod dns;
+pub mod egress;
 mod equal;
 mod executor;
 mod ingress;
@@ -48,6 +49,7 @@ const STANDING: [Subject; 3] = [Subject::DnsRecords, Subject::Installation, Subj
 fn roots(object: &Object) -> Vec<Subject> {
     let mut roots = Vec::from_iter(object.as_parent());
     roots.extend(object.held_names().cloned().map(Subject::TailscaleService));
+    roots.extend(egress::Task::root(object));
     if object.kind == Kind::Tailnet {
         roots.push(Subject::StrayKeys(TailnetName::new(&object.meta.name)));
     }
@@ -67,6 +69,7 @@ pub fn plan(view: &View, subject: &Subject) -> Plan {
         Subject::Parent(Kind::Service, name) => converge::plan::<api::Service>(view, name),
         Subject::Parent(Kind::Ingress, name) => converge::plan::<api::Ingress>(view, name),
         Subject::Parent(..) => Plan::default(),
+        Subject::Egress(task) => task.plan(view),
         Subject::Installation => installation::plan(view),
         Subject::StrayKeys(tailnet) => replica::stray::plan(view, tailnet),
         Subject::TailscaleService(name) => tailscale_service::plan(view, name),

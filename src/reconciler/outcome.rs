@@ -53,10 +53,13 @@ impl Outcome {
         }
         let before = cache.read(|view| view.fact::<Self>(subject));
         if let Some(problem) = &problem
+            && !problem.cause.is_routine()
             && before.is_none_or(|before| before.problem.as_ref() != Some(problem))
         {
             tracing::warn!(%subject, cause = %problem.cause, "{}", problem.message().escape_debug());
         }
+        // Egress tasks come and go with Services and Pods, so only their problems are kept.
+        let edition = edition.filter(|_| problem.is_some() || !matches!(subject, Subject::Egress(_)));
         cache.set_fact(subject, edition.map(|edition| Self { edition, problem }));
     }
 }

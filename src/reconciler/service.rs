@@ -23,7 +23,11 @@ impl Parent for Service {
 
             ServiceMode::GroupIngress { .. } => super::tailscale_service::blueprint(view, &service.object),
 
-            ServiceMode::GroupEgress { .. } => Ok(Blueprint::default()),
+            ServiceMode::GroupEgress { .. } => super::egress::blueprint(view, service),
         }
+    }
+
+    fn still_needs(view: &View, service: &crate::cache::Object, finalizer: &str) -> bool {
+        finalizer == crate::labels::FINALIZER && super::egress::has_leftovers(view, service)
     }
 }

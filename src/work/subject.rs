@@ -6,6 +6,7 @@ use crate::cache::Meta;
 use crate::cluster::{Kind, Name};
 use crate::holdings::ServiceName;
 use crate::labels;
+use crate::reconciler::egress;
 use crate::tailnets::TailnetName;
 
 /// A unit of work. At most one pass runs for a subject at a time.
@@ -15,6 +16,8 @@ pub enum Subject {
     Parent(Kind, Name),
     /// The nameserver's records.
     DnsRecords,
+    /// What egress Services on a group share, or need even while they are refused.
+    Egress(egress::Task),
     /// What the installation keeps for itself.
     Installation,
     /// Auth keys that were minted but never stored.
@@ -34,6 +37,9 @@ impl Subject {
         if meta.label(labels::MANAGED) == Some("true") && meta.label(labels::DOMAIN).is_some() {
             return Some(Subject::TailscaleService(ServiceName::new(meta.name.split_once('.')?.0)));
         }
+        if let Some(task) = egress::Task::owning(meta).filter(|_| kind == Kind::EndpointSlice) {
+            return Some(task);
+        }
         by_parent_labels(meta).or_else(|| by_metrics_labels(meta)).or_else(|| by_owner_reference(meta))
     }
 
@@ -42,6 +48,7 @@ impl Subject {
         match self {
             Subject::Parent(kind, _) => kind.name(),
             Subject::DnsRecords => "DnsRecords",
+            Subject::Egress(_) => "Egress",
             Subject::Installation => "Installation",
             Subject::StrayKeys(_) => "StrayKeys",
             Subject::TailscaleService(_) => "TailscaleService",
@@ -95,6 +102,7 @@ impl fmt::Display for Subject {
         match self {
             Subject::Parent(kind, name) => write!(f, "{kind} {name}"),
             Subject::DnsRecords => f.write_str("the DNS records"),
+            Subject::Egress(task) => task.fmt(f),
             Subject::Installation => f.write_str("the installation"),
             Subject::StrayKeys(tailnet) => write!(f, "auth keys of {tailnet}"),
             Subject::TailscaleService(name) => write!(f, "Tailscale Service {name}"),

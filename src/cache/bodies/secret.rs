@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 
-use crate::proxy::State;
+use crate::proxy::{State, egress};
 
 /// Binary values by key. It has no `Debug`, so that it cannot be logged.
 #[derive(Default, Deserialize)]
@@ -39,6 +39,7 @@ impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for Data {
 pub struct Secret {
     pub data: Data,
     state: OnceLock<Box<State>>,
+    egress: OnceLock<Box<egress::Status>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,7 +53,7 @@ impl From<WireSecret> for Secret {
     fn from(wire: WireSecret) -> Self {
         // Helm keeps whole releases in Secrets.
         let data = if wire.r#type.starts_with("helm.sh/") { Data::default() } else { wire.data };
-        Self { data, state: OnceLock::new() }
+        Self { data, state: OnceLock::new(), egress: OnceLock::new() }
     }
 }
 
@@ -61,6 +62,11 @@ impl Secret {
     pub fn state(&self) -> &State {
         self.state.get_or_init(|| Box::new(State::read(&self.data)))
     }
+
+    /// What an egress proxy has confirmed in this state Secret.
+    pub fn egress(&self) -> &egress::Status {
+        self.egress.get_or_init(|| Box::new(egress::Status::read(self.data.get(egress::KEY).unwrap_or_default())))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -68,4 +74,13 @@ impl Secret {
 pub struct ConfigMap {
     pub data: BTreeMap<String, String>,
     pub binary_data: Data,
+    #[serde(skip)]
+    egress: OnceLock<Option<egress::Config>>,
+}
+
+impl ConfigMap {
+    /// An egress group's entries, unless they are absent or cannot be read.
+    pub fn egress(&self) -> Option<&egress::Config> {
+        self.egress.get_or_init(|| egress::Config::read(self.binary_data.get(egress::KEY)?)).as_ref()
+    }
 }

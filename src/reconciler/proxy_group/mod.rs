@@ -1,7 +1,6 @@
 //! ProxyGroup: a StatefulSet of proxies, with its Secrets, RBAC and shared config.
 
 mod acme;
-mod gate;
 pub mod pace;
 mod static_endpoints;
 mod template;
@@ -164,7 +163,6 @@ impl Parent for ProxyGroup {
         children.extend(disruption_budget(view, &resource.object, family, &workload));
         children.extend(metrics_children(view, &target, group.class()));
 
-        extra.absorb(gate::plan(view, resource));
         if resource.spec.type_ == ProxyGroupType::KubeApiServer {
             // Its status says why it has no name yet.
             extra.add(tailscale_service::enrol(view, &resource.object).ok().flatten());

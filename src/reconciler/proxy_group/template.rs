@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::ProxyGroupType;
 
-use super::{Group, acme, config_secret_name, gate, replica_name, shared_config_name};
+use super::{Group, acme, config_secret_name, replica_name, shared_config_name};
 use crate::proxy::LOCAL_PORT;
 use crate::reconciler::workload::pod::{self, Own, var};
 use crate::reconciler::workload::{Features, Workload};
@@ -78,7 +78,8 @@ fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> 
         init_containers: Some(vec![pod::sysctler(settings)]),
         containers: vec![main],
         volumes: Some(volumes),
-        readiness_gates: drains(group).then(|| vec![PodReadinessGate { condition_type: gate::GATE.into() }]),
+        readiness_gates: drains(group)
+            .then(|| vec![PodReadinessGate { condition_type: crate::reconciler::egress::GATE.into() }]),
         ..Default::default()
     }
 }

@@ -7,6 +7,7 @@ mod certificates;
 mod chart;
 mod check;
 mod demo;
+mod egress;
 mod leadership;
 mod proxy_group;
 mod release;

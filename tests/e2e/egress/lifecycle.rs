@@ -1,0 +1,124 @@
+use super::*;
+
+#[test]
+fn a_service_lives_its_life_on_ipv4() {
+    live(shared_ipv4(), &["IPv4"]);
+}
+
+#[test]
+fn a_service_lives_its_life_on_ipv6() {
+    live(shared_ipv6(), &["IPv6"]);
+}
+
+#[test]
+fn a_service_lives_its_life_on_dual_stack() {
+    live(shared(), &["IPv4", "IPv6"]);
+}
+
+fn live(w: &World, families: &[&str]) {
+    let (service, key, pods) = ("default/eg-life-db", "default-eg-life-db", ["eg-life-a-0", "eg-life-a-1"]);
+    crate::proxy_group::group(w, "eg-life-b", json!({ "type": "egress", "replicas": 1 }));
+    egress_group(w, "eg-life-a", 2);
+
+    // Create.
+    w.apply_json(&manifest(service, "eg-life-a", json!([{ "port": 5432 }])));
+    let ready = wait_ready(w, service);
+    let made = front(w, service);
+    let host = format!("{}.tailscale.svc.cluster.local", made.name());
+    assert_eq!(ready["spec"]["externalName"], host);
+    assert_eq!(ready["metadata"]["finalizers"], json!(["tailscale.com/finalizer"]));
+    assert_eq!(ready.condition(VALID)["reason"], "EgressSvcValid");
+    assert!(ready.condition(CONFIGURED)["reason"].text().starts_with("ConfiguredFor:ProxyGroup:eg-life-a:Config:"));
+    let match_port = &made["spec"]["ports"][0]["targetPort"];
+    assert_eq!(
+        wait_entries(w, "eg-life-a", |_| true)[key],
+        json!({
+            "healthCheckEndpoint": format!("http://{host}:9002/healthz"),
+            "tailnetTarget": { "ip": "100.64.9.9", "fqdn": "" },
+            "ports": [{ "protocol": "TCP", "matchPort": match_port, "targetPort": 5432 }],
+        })
+    );
+    let slices = wait_listed(w, service, &pods);
+    assert_eq!(column(&json!(slices), "addressType"), families);
+    for slice in &slices {
+        assert_eq!(slice.name(), format!("{}-{}", made.name(), slice["addressType"].text().to_lowercase()));
+        assert_eq!(column(&slice["ports"], "name"), ["tailscale-unnamed", "tailscale-health-check"]);
+        assert_eq!(column(&slice["ports"], "port"), [match_port.clone(), json!(9002)]);
+    }
+    let mark = w.settle("eg-life");
+    w.assert_no_changes(mark, "eg-life");
+
+    assert_never_empty(w, service, || {
+        roll(w, "eg-life-a", &pods);
+        wait_listed(w, service, &pods);
+    });
+
+    // Rename the port and the target.
+    w.patch("Service", service, json!({ "spec": { "ports": [{ "name": "sql", "port": 5432 }] } }));
+    annotate(w, service, json!({ TARGET: "100.64.9.10" }));
+    wait_entries(w, "eg-life-a", |entries| entries[key]["tailnetTarget"]["ip"] == "100.64.9.10");
+    wait_slices(w, service, |slice| slice["ports"][0]["name"] == "sql" && slice["ports"][0]["port"] == *match_port);
+    wait_listed(w, service, &pods);
+
+    // Move.
+    w.wait_condition("ProxyGroup", "eg-life-b", "ProxyGroupReady", "True");
+    assert_never_empty(w, service, || {
+        annotate(w, service, json!({ GROUP: "eg-life-b" }));
+        wait_listed(w, service, &["eg-life-b-0"]);
+    });
+    wait_entries(w, "eg-life-a", |entries| *entries == json!({}));
+    w.wait_message("Service", service, CONFIGURED, "ConfiguredFor:ProxyGroup:eg-life-b:");
+    assert_eq!(front(w, service)["spec"]["clusterIPs"], made["spec"]["clusterIPs"]);
+
+    w.delete_and_wait("Service", service);
+    assert_no_children(w, service);
+    assert_eq!(wait_entries(w, "eg-life-b", |_| true), json!({}));
+    for group in ["eg-life-a", "eg-life-b"] {
+        w.delete_and_wait("ProxyGroup", group);
+        w.assert_nothing_left(group, group);
+    }
+    w.assert_nothing_forbidden();
+}
+
+#[test]
+fn the_example_is_ready_once_its_name_resolves() {
+    let (w, service) = (shared_ipv4(), "default/orders-db");
+    w.apply_file("examples/egress-ha.yaml");
+    let lost = w.wait_message("Service", service, READY, "2 cannot find orders-db.tail1234.ts.net");
+    assert_eq!(lost.condition(READY)["status"], "False");
+    w.wait_event("Service", service, "TargetUnresolved");
+
+    w.tailnet().add_device("orders-db");
+    roll(w, "outbound", &["outbound-0", "outbound-1"]);
+    wait_ready(w, service);
+}
+
+#[test]
+fn a_service_waits_for_its_group_and_outlives_it() {
+    // The name is too long for a hostname, which this mode does not need.
+    let (w, service) = (shared(), &format!("default/eg-orphan-{}", "x".repeat(53)));
+    w.apply_json(&manifest(service, "eg-orphan", tcp([80])));
+    let waiting = w.wait_reason("Service", service, VALID, "ProxyGroupNotReady");
+    assert_eq!(waiting.condition(VALID)["status"], "Unknown");
+    egress_group(w, "eg-orphan", 1);
+    wait_ready(w, service);
+
+    w.delete_and_wait("ProxyGroup", "eg-orphan");
+    wait_listed(w, service, &[]);
+    w.wait_reason("Service", service, READY, "ClusterResourcesNotReady");
+    w.delete_and_wait("Service", service);
+    assert_no_children(w, service);
+}
+
+#[test]
+fn a_service_that_loses_its_annotations_is_let_go() {
+    let (w, service) = (shared(), "default/eg-leave");
+    egress_group(w, "eg-leave-pg", 1);
+    ready_service(w, service, "eg-leave-pg");
+    annotate(w, service, json!({ GROUP: null, TARGET: null }));
+    w.wait("Service", service, |left| {
+        left["metadata"]["finalizers"].is_null() && left["status"]["conditions"].items().is_empty()
+    });
+    assert_no_children(w, service);
+    wait_entries(w, "eg-leave-pg", |entries| *entries == json!({}));
+}

@@ -1,0 +1,66 @@
+use super::*;
+
+#[test]
+fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
+    let w = &dedicated();
+    let (kept, barred, older, newer) = ("locked/kept", "locked/barred", "team-a/db", "team/a-db");
+    ["locked", "team", "team-a"].into_iter().for_each(|namespace| w.namespace(namespace));
+    egress_group(w, "pg", 2);
+    ready_service(w, kept, "pg");
+    ready_service(w, older, "pg");
+    let entries = wait_entries(w, "pg", |_| true);
+
+    let mark = w.settle("");
+    w.must("restart the operator", w.operator().restart());
+    w.must("wait for the lead", w.operator().wait_http("/metrics", |_, text| text.contains("Egress")));
+    w.assert_no_changes(mark, "");
+
+    w.must("stop the operator", w.operator().stop());
+    w.apply_json(&json!({
+        "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroupPolicy",
+        "metadata": { "namespace": "locked", "name": "none" }, "spec": { "egress": ["other"] },
+    }));
+    annotate(w, kept, json!({ TARGET: "100.64.6.6" }));
+    w.apply_json(&manifest(barred, "pg", tcp([80])));
+    w.apply_json(&manifest(newer, "pg", tcp([443])));
+    w.apply_json(&manifest("team/sctp", "pg", json!([{ "port": 80, "protocol": "SCTP" }])));
+    w.apply_json(&manifest("team/named", "pg", json!([{ "port": 80, "name": "tailscale-health-check" }])));
+    w.must("start the operator", w.operator().restart());
+
+    for (service, fault) in [
+        (kept, "ProxyGroupPolicy"),
+        (barred, "ProxyGroupPolicy"),
+        (newer, "an older Service"),
+        ("team/sctp", "spec.ports[0].protocol"),
+        ("team/named", "spec.ports[0].name"),
+    ] {
+        let refused = w.wait_message("Service", service, VALID, fault);
+        assert_eq!(refused.condition(VALID)["reason"], "EgressSvcInvalid");
+        assert!(refused.condition(CONFIGURED).is_null());
+    }
+    // A refused Service's slices still follow the Pods, so it holds up no rollout.
+    roll(w, "pg", &["pg-0", "pg-1"]);
+    wait_listed(w, kept, &["pg-0", "pg-1"]);
+    assert_eq!(wait_ready(w, older).condition(VALID)["status"], "True");
+    assert_eq!(wait_entries(w, "pg", |_| true), entries);
+    [barred, newer].into_iter().for_each(|service| assert_no_children(w, service));
+
+    w.delete_and_wait("Service", older);
+    wait_ready(w, newer);
+    assert_eq!(wait_entries(w, "pg", |_| true)["team-a-db"]["ports"][0]["targetPort"], 443);
+}
+
+#[test]
+fn a_full_group_says_so_and_takes_the_service_when_there_is_room() {
+    let (w, big, late) = (shared_ipv4(), "default/eg-full-big", "default/eg-full-late");
+    egress_group(w, "eg-full", 1);
+    w.apply_json(&manifest(big, "eg-full", tcp(1..=999)));
+    w.wait_condition("Service", big, CONFIGURED, "True");
+    w.apply_json(&manifest(late, "eg-full", tcp([80])));
+    let full = w.wait_message("Service", late, CONFIGURED, "ProxyGroup eg-full is full");
+    assert!(full.condition(CONFIGURED)["reason"].text().starts_with("ConfigurationFailed:ProxyGroup:eg-full:Config:"));
+    assert_no_children(w, late);
+
+    w.delete_and_wait("Service", big);
+    wait_ready(w, late);
+}

@@ -1,0 +1,36 @@
+use std::collections::{BTreeMap, HashSet};
+
+use super::*;
+
+const COUNT: usize = 500;
+
+#[test]
+fn five_hundred_services_at_once_get_distinct_ports_for_few_writes() {
+    let w = &dedicated();
+    egress_group(w, "pg", 2);
+    let mark = w.settle("pg");
+    std::thread::scope(|scope| {
+        for first in 0..10 {
+            scope.spawn(move || {
+                for i in (first..COUNT).step_by(10) {
+                    let mut service = manifest(&format!("default/many-{i}"), "pg", tcp([80]));
+                    service["metadata"]["labels"] = json!({ "many": "true" });
+                    w.must("create a Service", w.cluster().create(&service));
+                }
+            });
+        }
+    });
+    (0..COUNT).for_each(|i| drop(wait_ready(w, &format!("default/many-{i}"))));
+
+    let fronts = w.list("Service", "tailscale.com/proxy-group=pg");
+    let ports: HashSet<_> = fronts.iter().map(|front| front["spec"]["ports"][0]["targetPort"].as_u64()).collect();
+    assert_eq!((fronts.len(), ports.len()), (COUNT, COUNT));
+    let settled = w.settle("");
+    let mut writes = BTreeMap::<String, usize>::new();
+    for call in w.traffic().changes_since(mark) {
+        *writes.entry(format!("{}/{}", call.resource, call.subresource)).or_default() += 1;
+    }
+    println!("{writes:?}");
+    assert!(writes["configmaps/"] <= 20 && writes["services/"] <= 2 * COUNT + 20, "{writes:?}");
+    w.assert_no_changes(settled, "");
+}

@@ -46,8 +46,6 @@ pub enum Cause {
     CrashLoop,
     NodeLost,
     HostnameTaken,
-    /// An egress Service's ProxyGroup is absent or has no replica running.
-    WaitingForGroup,
     /// An egress ProxyGroup has no match ports left.
     GroupFull,
     /// The proxies cannot find an egress Service's name on the tailnet.

@@ -76,12 +76,12 @@ fn validate(view: &View, member: &Member) -> Result<(), (Condition, Problem)> {
     }
     let message = format!("there is no ProxyGroup {}; create it, or correct tailscale.com/proxy-group", member.group);
     let unknown = Condition { holds: None, ..Condition::new(EGRESS_VALID, false, "ProxyGroupNotReady", &message) };
-    Err((unknown, Problem::new(Cause::WaitingForGroup, message)))
+    Err((unknown, Problem::new(Cause::ProxyGroupMissing, message)))
 }
 
 fn configuration(view: &View, member: &Member) -> Result<(), Problem> {
     let progress = match member.entry(view) {
-        Ok(entry) if member.is_connected(view.settings, &entry) => Ok(()),
+        Ok(entry) if member.is_connected(view, &entry) => Ok(()),
         Ok(_) => Err(Problem::new(Cause::Progressing, format_args!("connecting to ProxyGroup {}", member.group))),
         Err(problem) if problem.cause == Cause::Progressing => {
             Err(failure_of(view, &Subject::Egress(Task::Config(member.group.clone()))).unwrap_or(problem))
@@ -169,12 +169,14 @@ fn readiness(view: &View, route: &Route, report: &mut Report) -> Option<(Conditi
         Some(0) => {
             return unready(
                 "NoProxiesConfigured",
-                Cause::WaitingForGroup,
+                Cause::ProxyGroupFailing,
                 format!("ProxyGroup {group} has 0 replicas"),
             );
         }
         Some(desired) if ready > 0 || !unresolved.is_empty() || is_available(view, group) => desired,
-        _ => return unready(NO_RESOURCES, Cause::WaitingForGroup, format!("ProxyGroup {group} is not available")),
+        _ => {
+            return unready(NO_RESOURCES, Cause::ProxyGroupUnavailable, format!("ProxyGroup {group} is not available"));
+        }
     };
     let mut message = format!("{ready} out of {desired} replicas forward this Service");
     let mut cause = Cause::Progressing;

@@ -1,8 +1,8 @@
 //! What a stock proxy reads and writes.
 
 mod config;
-pub mod ingress;
 pub mod egress;
+pub mod ingress;
 pub mod serve;
 mod state;
 

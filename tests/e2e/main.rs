@@ -12,6 +12,6 @@ mod leadership;
 mod proxy_group;
 mod release;
 mod simulation;
+mod standalone;
 mod startup;
 mod status;
-mod standalone;

@@ -32,7 +32,7 @@ pub fn is_source(object: &Object, service: &Service) -> bool {
 }
 
 fn is_on_group(service: &Object) -> bool {
-    service.meta.label("tailscale.com/svc-type") == Some("egress")
+    service.meta.label(crate::labels::SERVICE_TYPE) == Some("egress")
 }
 
 /// A proxy's Service, and the name that should lead to it.

@@ -12,6 +12,7 @@ use super::{Member, config_name, route};
 use crate::cache::{Cached, ConfigMap, Index, View};
 use crate::cluster::{Kind, Name};
 use crate::proxy::egress::{Config, Entry, KEY, PortMap};
+use crate::reconciler::proxy_group::pace;
 use crate::reconciler::{Plan, Step};
 use crate::settings::Settings;
 use crate::work::Subject;
@@ -34,8 +35,13 @@ pub fn plan(view: &View, group: &str) -> Option<Plan> {
         if is_unused || map.egress() == Some(&wanted) {
             return Some(Plan::default());
         }
+        let mut plan = Plan::default();
+        if !pace::allows(view, group, wanted.0.len(), &mut plan) {
+            return Some(plan);
+        }
         let content = BASE64_STANDARD.encode(crate::proxy::to_json(&wanted));
-        Some(Plan::of([Step::edit(&map.object, json!({ "binaryData": { KEY: content } }))]))
+        plan.add([Step::edit(&map.object, json!({ "binaryData": { KEY: content } }))]);
+        Some(plan)
     })
 }
 

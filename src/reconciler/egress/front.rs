@@ -11,20 +11,21 @@ use crate::labels::{self, FINALIZER, Labels, PARENT_FINALIZERS};
 use crate::problem::{Cause, Problem};
 use crate::proxy::LOCAL_PORT;
 use crate::proxy::egress::Entry;
+use crate::reconciler::standalone::external_name::redirect_patch;
 use crate::reconciler::{Blueprint, Child, Family, Plan, Step};
 
 pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Problem> {
     let Some(member) = Member::of(view, service) else { return Ok(Blueprint::default()) };
     member.admit(view)?;
     let entry = member.entry(view)?;
-    let external_name = member.external_name(view.settings);
-    let mut patch = json!({ "spec": { "externalName": external_name } });
+    let redirect = redirect_patch(view, service, &member.front_name);
 
     let has_children = !view.members(&Index::Children(service.object.subject())).is_empty();
     if !has_children && !PARENT_FINALIZERS.iter().any(|ours| service.meta().has_finalizer(ours)) {
+        let mut patch = redirect.unwrap_or_default();
         // A new Service gets both changes in one write.
         let finalizers = service.meta().finalizers.iter().map(String::as_str).chain([FINALIZER]);
-        patch["metadata"] = json!({ "finalizers": finalizers.collect::<Vec<_>>() });
+        patch["metadata"]["finalizers"] = finalizers.collect();
         return Ok(Blueprint { extra: Plan::of([Step::edit(&service.object, patch)]), ..Blueprint::default() });
     }
 
@@ -33,11 +34,11 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
         let message = format_args!("keeping the old route until ProxyGroup {} forwards the Service", member.group);
         return Err(Problem::new(Cause::Progressing, message));
     }
-    let is_stale = service.spec.external_name != external_name;
+    let redirect = redirect.filter(|_| member.front.is_some());
     Ok(Blueprint {
         finalizers: vec![FINALIZER],
         children: vec![front(&member, &entry)],
-        extra: Plan::of((is_stale && member.front.is_some()).then(|| Step::edit(&service.object, patch))),
+        extra: Plan::of(redirect.map(|patch| Step::edit(&service.object, patch))),
         ..Blueprint::default()
     })
 }

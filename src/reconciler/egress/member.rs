@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
 use tailkeeper_api::{Protocol, Service, ServiceMode};
 use tailkeeper_rules::{Claim, Finding, RuleId};
 
@@ -13,6 +12,7 @@ use crate::cluster::Kind;
 use crate::problem::{Cause, Problem};
 use crate::proxy::egress::{Entry, Target};
 use crate::reconciler::refuse;
+use crate::reconciler::standalone::{external_name, identity};
 use crate::settings::Settings;
 
 pub struct Member {
@@ -80,7 +80,7 @@ impl Member {
         let Some(stored) = super::route::entry(view, group, &self.service.egress_key()) else {
             let message =
                 format_args!("ProxyGroup {group} has no ConfigMap {} yet; see the group's status", config_name(group));
-            return Err(Problem::new(Cause::WaitingForGroup, message));
+            return Err(Problem::new(Cause::ProxyGroupUnavailable, message));
         };
         if let Some(entry) = stored.filter(|entry| self.is_described_by(view.settings, entry)) {
             return Ok(entry);
@@ -115,13 +115,9 @@ impl Member {
     }
 
     /// Whether the front follows the entry, and the user's Service leads to the front.
-    pub fn is_connected(&self, settings: &Settings, entry: &Entry) -> bool {
+    pub fn is_connected(&self, view: &View, entry: &Entry) -> bool {
         self.front.as_ref().is_some_and(|front| self.is_on_group(front) && super::route::leads_to(front, entry))
-            && self.service.spec.external_name == self.external_name(settings)
-    }
-
-    pub(super) fn external_name(&self, settings: &Settings) -> String {
-        host(settings, &self.front_name)
+            && external_name::leads_to(view, &self.service, &self.front_name)
     }
 
     pub(super) fn health_check_endpoint(&self, settings: &Settings) -> String {
@@ -129,12 +125,8 @@ impl Member {
     }
 }
 
-fn host(settings: &Settings, front: &str) -> String {
-    format!("{front}.{}.svc.{}", settings.namespace, settings.cluster_domain)
-}
-
 fn health_url(settings: &Settings, front: &str, port: i32) -> String {
-    format!("http://{}:{port}/healthz", host(settings, front))
+    format!("http://{front}.{}.svc.{}:{port}/healthz", settings.namespace, settings.cluster_domain)
 }
 
 /// Where a front answers health checks, if it does.
@@ -159,14 +151,10 @@ fn front(view: &View, service: &Object, group: &str) -> Option<Cached<Service>> 
 
 /// A name shaped like a generated one. Services of one name in many namespaces can meet on a suffix, and then go on.
 fn free_name(view: &View, service: &Object) -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let mut stem = format!("ts-{}-", service.meta.name);
     stem.truncate(stem.floor_char_boundary(58));
-    let mut names = (0u32..).map(|attempt| {
-        let digest = Sha256::digest(format!("egress {attempt} {}", service.meta.uid));
-        let suffix = digest[..5].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
-        stem.chars().chain(suffix).collect::<String>()
-    });
+    let mut names =
+        (0u32..).map(|attempt| identity::with_suffix(&stem, &format!("egress {attempt} {}", service.meta.uid)));
     let owner = Some(service.subject());
     let is_free = |name: &String| view.object(Kind::Service, &view.local_name(name)).is_none_or(|o| o.owner == owner);
     names.find(is_free).unwrap_or_default()

@@ -41,6 +41,10 @@ pub fn has_record(service: &Object) -> bool {
 
 /// The edit that makes the Service an alias of `child`, and records what its owner had written.
 pub fn redirect(view: &View, service: &Cached<Service>, child: &str) -> Option<Step> {
+    redirect_patch(view, service, child).map(|patch| Step::edit(&service.object, patch))
+}
+
+pub fn redirect_patch(view: &View, service: &Cached<Service>, child: &str) -> Option<Value> {
     if leads_to(view, service, child) {
         return None;
     }
@@ -51,7 +55,7 @@ pub fn redirect(view: &View, service: &Cached<Service>, child: &str) -> Option<S
         original.external_name.take_if(|_| service.spec.type_ != ServiceType::ExternalName);
         patch["metadata"]["annotations"][RECORD] = json!(json!(original).to_string());
     }
-    Some(Step::edit(&service.object, patch))
+    Some(patch)
 }
 
 /// The edit that undoes a redirect, once the Service has no target. What its owner has written since stays.

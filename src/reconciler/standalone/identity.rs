@@ -50,10 +50,15 @@ fn prefix(parent: &str) -> String {
 
 fn derived_name(parent: &str, uid: &str) -> String {
     // Salted, so that it differs from the name of any child that the same parent has on a ProxyGroup.
-    let digest = Sha256::digest(format!("standalone {uid}"));
+    with_suffix(&prefix(parent), &format!("standalone {uid}"))
+}
+
+/// A name that looks generated, and is the same for the same seed.
+pub fn with_suffix(prefix: &str, seed: &str) -> String {
+    let digest = Sha256::digest(seed);
     let suffix =
         digest.iter().take(SUFFIX_LENGTH).map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
-    prefix(parent).chars().chain(suffix).collect()
+    prefix.chars().chain(suffix).collect()
 }
 
 /// A selector cannot change, so a parent that was restored with a new UID goes on with the old one.

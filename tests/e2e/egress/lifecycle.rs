@@ -117,8 +117,54 @@ fn a_service_that_loses_its_annotations_is_let_go() {
     ready_service(w, service, "eg-leave-pg");
     annotate(w, service, json!({ GROUP: null, TARGET: null }));
     w.wait("Service", service, |left| {
-        left["metadata"]["finalizers"].is_null() && left["status"]["conditions"].items().is_empty()
+        left["spec"]["externalName"] == "placeholder"
+            && left["metadata"]["finalizers"].is_null()
+            && left["status"]["conditions"].items().is_empty()
     });
     assert_no_children(w, service);
     wait_entries(w, "eg-leave-pg", |entries| *entries == json!({}));
+}
+
+#[test]
+fn a_service_moves_between_a_proxy_of_its_own_and_a_group() {
+    let (w, service) = (shared(), "default/eg-swap");
+    let conditions = |service: &Value| column(&service["status"]["conditions"], "type");
+    let wait_standalone = || {
+        let proxy = w.wait_child("StatefulSet", "eg-swap");
+        w.wait("Service", service, |service| {
+            service["spec"]["externalName"].text().starts_with(&format!("{}.", proxy.name()))
+                && conditions(service) == ["TailscaleProxyReady"]
+        });
+        assert_eq!(w.wait_child("Service", "eg-swap")["spec"]["clusterIP"], "None");
+        w.wait_tailnet(|tailnet| tailnet.device("default-eg-swap").is_some());
+    };
+    egress_group(w, "eg-swap-pg", 1);
+    let mut standalone = manifest(service, "", tcp([80]));
+    standalone["metadata"]["annotations"] = json!({ TARGET: "100.64.9.9" });
+    w.apply_json(&standalone);
+    wait_standalone();
+
+    // The old proxy stays until the group forwards the Service.
+    let blind = w.kubelet().hold("eg-swap-pg-0", Hold::Reload);
+    annotate(w, service, json!({ GROUP: "eg-swap-pg" }));
+    wait_entries(w, "eg-swap-pg", |entries| entries["default-eg-swap"].is_object());
+    w.settle("eg-swap");
+    assert!(!w.wait_child("StatefulSet", "eg-swap").is_terminating());
+    blind.release();
+    let moved = wait_ready(w, service);
+    assert!(moved.condition("TailscaleProxyReady").is_null());
+    let front = front(w, service);
+    w.wait("Service", service, |service| service["spec"]["externalName"].text().starts_with(front.name()));
+    w.wait_list("Service", "tailscale.com/parent-resource=eg-swap", |all| all.len() == 1);
+    for kind in ["StatefulSet", "Secret"] {
+        w.wait_list(kind, "tailscale.com/parent-resource=eg-swap", <[Value]>::is_empty);
+    }
+    w.wait_tailnet(|tailnet| tailnet.device("default-eg-swap").is_none());
+
+    annotate(w, service, json!({ GROUP: null }));
+    wait_standalone();
+    wait_entries(w, "eg-swap-pg", |entries| *entries == json!({}));
+    w.wait_list("EndpointSlice", &children(service), <[Value]>::is_empty);
+    w.delete_and_wait("Service", service);
+    w.assert_nothing_left("eg-swap", "default-eg-swap");
 }

@@ -17,6 +17,7 @@ use crate::{
     CutOff, NAMESPACE, ObjectExt, Sandbox,
     control_plane::kubeconfig,
     network::Backend,
+    official::{CONTROL, InCluster, OPERATOR_METRICS},
     process::{Port, Process, Workspace},
     runtime::{block_on, loopback_client},
     traffic::ApiProxy,
@@ -30,6 +31,7 @@ pub struct OperatorSpec {
     env: BTreeMap<String, Option<String>>,
     service_account: String,
     recorded: bool,
+    official: bool,
 }
 
 impl OperatorSpec {
@@ -41,8 +43,17 @@ impl OperatorSpec {
             env: BTreeMap::new(),
             service_account: format!("{NAMESPACE}/tailkeeper"),
             recorded: true,
+            official: false,
         };
         spec.args(&["run", "--namespace", NAMESPACE, "--webhook-addr", "{webhook}", "--health-addr", "{health}"])
+    }
+
+    pub(crate) fn official(binary: PathBuf) -> Self {
+        Self { official: true, ..Self::new(binary).only_args(&[]) }
+    }
+
+    pub(crate) fn program_name(&self) -> &'static str {
+        if self.official { "official" } else { "tailkeeper" }
     }
 
     /// Adds arguments. In them and in variables, `{webhook}` and `{health}` stand for the replica's addresses.
@@ -91,6 +102,7 @@ pub struct Operator {
     http: reqwest::Client,
     webhook: Port,
     health: Port,
+    official: bool,
     workspace: Arc<Workspace>,
 }
 
@@ -105,10 +117,17 @@ impl Operator {
         let grant = grant.with_context(|| format!("get a token for {}", spec.service_account))?.object;
 
         let tailnet = sandbox.tailnet().state();
+        let token = grant["status"]["token"].text();
         let mut command = workspace.command(&spec.binary);
         command.env_clear();
+        if spec.official {
+            sandbox.tailnet().admit_real_nodes(CONTROL);
+            command = InCluster { url, ca_pem: &pki.ca_pem, token }.command(workspace, &spec.binary, &name)?;
+            // Go sends no loopback request through a proxy, which leaves only the egress probes.
+            command.env("HTTP_PROXY", sandbox.probe_proxy_url());
+        }
         for (variable, content) in [
-            ("KUBECONFIG", kubeconfig(url, pki, grant["status"]["token"].text())),
+            ("KUBECONFIG", kubeconfig(url, pki, token)),
             ("CLIENT_ID_FILE", tailnet.client_id),
             ("CLIENT_SECRET_FILE", tailnet.client_secret),
         ] {
@@ -144,6 +163,7 @@ impl Operator {
             proxy,
             webhook,
             health,
+            official: spec.official,
         })
     }
 
@@ -161,7 +181,7 @@ impl Operator {
     }
 
     pub fn health_addr(&self) -> SocketAddr {
-        self.health.addr
+        if self.official { OPERATOR_METRICS } else { self.health.addr }
     }
 
     /// The file behind `KUBECONFIG`, `CLIENT_ID_FILE` or `CLIENT_SECRET_FILE`.
@@ -182,7 +202,7 @@ impl Operator {
     /// The status and body at a path of the health address.
     pub fn http_get(&self, path: &str) -> Result<(u16, String)> {
         block_on(async {
-            let request = self.http.get(format!("http://{}{path}", self.health.addr)).timeout(crate::patience());
+            let request = self.http.get(format!("http://{}{path}", self.health_addr())).timeout(crate::patience());
             let response = request.send().await?;
             Ok((response.status().as_u16(), response.text().await?))
         })
@@ -196,6 +216,9 @@ impl Operator {
 
     /// Waits for `/readyz`, and then lets the API server reach this replica's webhook.
     pub fn wait_ready(&self) -> Result<()> {
+        if self.official {
+            return self.wait_http("/metrics", |_, metrics| self.all_controllers_work(metrics)).map(drop);
+        }
         self.wait_http("/readyz", |code, _| code == 200)?;
         self.backend.ready.store(true, Ordering::Relaxed);
         Ok(())
@@ -242,6 +265,14 @@ impl Operator {
     /// Cuts this replica off from the API server.
     pub fn cut_off(&self) -> CutOff {
         self.proxy.cut_off()
+    }
+
+    /// The official operator has no readiness route. Its metrics list its controllers, and each logs when it starts.
+    fn all_controllers_work(&self, metrics: &str) -> bool {
+        let controllers = metrics.matches("controller_runtime_max_concurrent_reconciles{").count();
+        let log = self.log();
+        let this_run = log.rsplit("Startup complete").next().unwrap_or_default();
+        controllers > 0 && this_run.matches("Starting workers").count() >= controllers
     }
 
     fn process(&self) -> Arc<Process> {

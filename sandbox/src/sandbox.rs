@@ -100,7 +100,7 @@ impl SandboxBuilder {
     }
 }
 
-fn read_manifest(path: &Path) -> Result<Vec<Value>> {
+pub(crate) fn read_manifest(path: &Path) -> Result<Vec<Value>> {
     let text = std::fs::read_to_string(path).map_err(anyhow::Error::from);
     text.and_then(|text| parse_yaml(&text)).with_context(|| format!("read {}", path.display()))
 }
@@ -193,10 +193,23 @@ impl Sandbox {
 
     /// Starts a replica without waiting, for one that is expected to fail.
     pub fn spawn_operator(&self, spec: &OperatorSpec) -> Result<Arc<Operator>> {
-        let name = format!("tailkeeper-{}", self.operators_named.fetch_add(1, Ordering::Relaxed));
+        let name = format!("{}-{}", spec.program_name(), self.operators_named.fetch_add(1, Ordering::Relaxed));
         let operator = Arc::new(Operator::spawn(self, spec, name)?);
         self.operators.lock().push(Arc::downgrade(&operator));
         Ok(operator)
+    }
+
+    /// Creates the objects of `deploy/install.yaml` that the cluster lacks, and so leaves the official CRDs in place.
+    pub fn install_beside(&self) -> Result<()> {
+        for object in read_manifest(Path::new(INSTALL_MANIFEST))? {
+            match self.cluster.create(&object) {
+                Err(error) if error.code != 409 => {
+                    return Err(error).with_context(|| format!("create {}", object.key()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Kills the API server, starts it again on the same data and address, and waits until it is ready.

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
@@ -22,6 +22,16 @@ pub(crate) type Response = http::Response<reqwest::Body>;
 pub(crate) type Handler = std::sync::Arc<dyn Fn(Request) -> BoxFuture<'static, Option<Response>> + Send + Sync>;
 
 pub(crate) fn serve(tasks: &Spawner, tls: Option<TlsAcceptor>, handler: Handler) -> std::io::Result<SocketAddr> {
+    serve_unclaimed(tasks, tls, handler, |stream| std::future::ready(Some(stream)))
+}
+
+/// Serves the connections that `claim` gives back.
+pub(crate) fn serve_unclaimed<Claim: Future<Output = Option<TcpStream>> + Send + 'static>(
+    tasks: &Spawner,
+    tls: Option<TlsAcceptor>,
+    handler: Handler,
+    claim: impl Fn(TcpStream) -> Claim + Send + 'static,
+) -> std::io::Result<SocketAddr> {
     let listener = listen()?;
     let addr = listener.local_addr()?;
     let connections = tasks.clone();
@@ -30,8 +40,9 @@ pub(crate) fn serve(tasks: &Spawner, tls: Option<TlsAcceptor>, handler: Handler)
         loop {
             let Ok((stream, _)) = listener.accept().await else { continue };
             let _ = stream.set_nodelay(true);
-            let (tls, handler) = (tls.clone(), handler.clone());
+            let (tls, handler, claim) = (tls.clone(), handler.clone(), claim(stream));
             connections.spawn(async move {
+                let Some(stream) = claim.await else { return };
                 let stream = match tls {
                     None => Either::Left(stream),
                     Some(tls) => match tls.accept(stream).await {

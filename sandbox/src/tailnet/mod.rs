@@ -2,6 +2,7 @@
 
 mod api;
 mod oauth;
+mod splitter;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,9 @@ use tokio::sync::watch;
 use crate::{
     Traffic, patience,
     runtime::{Tasks, patiently},
-    server::serve,
+    server::serve_unclaimed,
 };
+use splitter::Splitter;
 pub use state::{AuthKey, Device, KeyState, Scope, TailnetState};
 
 /// Every tailnet of this process. A proxy in any sandbox finds its own here by the `ServerURL` in its config.
@@ -32,6 +34,7 @@ struct Inner {
     url: String,
     state: watch::Sender<TailnetState>,
     traffic: Arc<Traffic>,
+    splitter: Arc<Splitter>,
     _tasks: Tasks,
 }
 
@@ -45,8 +48,14 @@ impl Tailnet {
             let (state, traffic) = shared.clone();
             async move { api::handle(&state, &traffic, request).await }.boxed()
         });
-        let url = format!("http://{}", serve(&tasks, None, handler)?);
-        let tailnet = Arc::new(Inner { url, state, traffic, _tasks: tasks });
+        let splitter = Arc::<Splitter>::default();
+        let shared = splitter.clone();
+        let split = move |stream| {
+            let splitter = shared.clone();
+            async move { splitter.split(stream).await }
+        };
+        let url = format!("http://{}", serve_unclaimed(&tasks, None, handler, split)?);
+        let tailnet = Arc::new(Inner { url, state, traffic, splitter, _tasks: tasks });
         let mut tailnets = TAILNETS.lock();
         tailnets.retain(|tailnet| tailnet.strong_count() > 0);
         tailnets.push(Arc::downgrade(&tailnet));
@@ -56,6 +65,11 @@ impl Tailnet {
     pub(crate) fn at(url: &str) -> Option<Self> {
         let url = url.trim_end_matches('/');
         TAILNETS.lock().iter().filter_map(Weak::upgrade).find(|tailnet| tailnet.url == url).map(Self)
+    }
+
+    /// From now on, real nodes that log in at this tailnet's URL reach the control server at `control`.
+    pub(crate) fn admit_real_nodes(&self, control: std::net::SocketAddr) {
+        self.0.splitter.0.get_or_init(|| control);
     }
 
     /// The base URL, for `OPERATOR_LOGIN_SERVER` or a Tailnet's `spec.loginUrl`.

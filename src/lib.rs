@@ -9,6 +9,7 @@ mod labels;
 mod lease;
 mod ledger;
 mod metrics;
+mod official;
 mod problem;
 mod proxy;
 mod reconciler;

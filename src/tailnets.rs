@@ -135,7 +135,8 @@ impl From<tailnet::Error> for Problem {
 
 /// One API client per tailnet, rebuilt when its credentials change.
 pub struct Clients {
-    own: Client,
+    /// Only `plan` runs without.
+    own: Option<Client>,
     named: Mutex<HashMap<TailnetName, (Access, Client)>>,
     cluster: Cluster,
     account: Name,
@@ -144,17 +145,20 @@ pub struct Clients {
 
 impl Clients {
     /// `account` is the operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
-    pub fn new(own: Client, cluster: Cluster, account: Name, metrics: Arc<Metrics>) -> Self {
-        Self { own: observed(own, &metrics), named: Mutex::default(), cluster, account, metrics }
+    pub fn new(own: Option<Client>, cluster: Cluster, account: Name, metrics: Arc<Metrics>) -> Self {
+        Self { own: own.map(|own| observed(own, &metrics)), named: Mutex::default(), cluster, account, metrics }
     }
 
-    pub fn get(&self, access: &Access) -> Result<Client, tailnet::Error> {
+    pub fn get(&self, access: &Access) -> Result<Client, Problem> {
         let mut named = self.named.lock();
         if let Some((_, client)) = named.get(&access.name).filter(|(known, _)| known == access) {
             return Ok(client.clone());
         }
         let credentials = match access.login.clone() {
-            Login::Own => return Ok(self.own.clone()),
+            Login::Own => {
+                let missing = || Problem::new(Cause::CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
+                return self.own.clone().ok_or_else(missing);
+            }
             Login::OAuth { client_id, client_secret } => {
                 Credentials::OAuth { client_id, client_secret: client_secret.into() }
             }

@@ -42,6 +42,8 @@ pub enum Index {
     NodePort(i32),
     /// The PodDisruptionBudgets that users made.
     ForeignBudgets,
+    /// The Deployments and Pods of the official operator.
+    OfficialOperator,
     /// The Events about the object with this UID.
     Events(String),
 }
@@ -52,7 +54,7 @@ impl Index {
     }
 }
 
-pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
+pub(super) fn indexes(object: &Object, json: &str, settings: &Settings) -> Vec<Index> {
     let mut indexes = Vec::new();
     let meta = &object.meta;
     indexes.extend(object.owner.clone().map(if object.kind == Kind::Pod { Index::Pods } else { Index::Children }));
@@ -97,6 +99,9 @@ pub(super) fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
                 .extend(meta.label(labels::SLICE_SERVICE).map(|name| Index::Slices(Name::new(&meta.namespace, name))));
         }
         Kind::PodDisruptionBudget if object.owner.is_none() => indexes.push(Index::ForeignBudgets),
+        Kind::Deployment | Kind::Pod if crate::official::is_workload(object, json) => {
+            indexes.push(Index::OfficialOperator)
+        }
         Kind::Event => {
             indexes.extend(object.body::<Event>().map(|event| Index::Events(event.involved_object.uid.clone())))
         }

@@ -76,6 +76,17 @@ impl Cache {
         follower
     }
 
+    /// Waits until `look` finds something, looking again whenever what it read changes.
+    pub async fn until<R>(&self, look: impl Fn(&View) -> Option<R>) -> R {
+        let (follower, only) = (self.follow(|_| Vec::new()), Subject::Installation);
+        loop {
+            if let Some(found) = self.read_for(&follower, &only, &look) {
+                return found;
+            }
+            follower.queue.done(&follower.queue.next().await);
+        }
+    }
+
     /// Takes in the API server's reply to a request of ours, and returns the object as it is now cached.
     pub fn learn(&self, kind: Kind, json: &str) -> Result<Option<Arc<Object>>, serde_json::Error> {
         let object = Object::parse(kind, json, &self.settings)?;

@@ -96,7 +96,7 @@ impl Object {
             json: None,
             satisfies: AtomicU64::new(0),
         };
-        object.indexes = index::indexes(&object, settings).into();
+        object.indexes = index::indexes(&object, json, settings).into();
         let is_related = kind.is_custom() || object.is_marked(json, settings);
         if is_related || (is_local && object.may_be_child()) {
             object.json = Some(json.into());

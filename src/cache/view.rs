@@ -103,6 +103,11 @@ impl<'a> View<'a> {
         self.contents.store.all(kind)
     }
 
+    /// Every object, in no order. A change to one wakes nothing.
+    pub fn everything(&self) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.contents.store.everything()
+    }
+
     pub fn all<T: Body>(&self) -> impl Iterator<Item = Cached<T>> + use<'a, T> {
         self.objects(T::KIND).filter_map(Cached::of)
     }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod logging;
+mod plan;
 mod release;
 mod run;
 mod settings;
@@ -21,6 +22,8 @@ enum Command {
     Check(tailkeeper_check::Args),
     /// Show everything on the tailnet, and why any of it is unhealthy
     Status(Box<status::Args>),
+    /// List what taking over this cluster would change, and change nothing
+    Plan(Box<plan::Args>),
     /// Remove the operator's finalizers from every object, after it has been stopped for good
     Release(Box<release::Args>),
     /// Print a script that completes this command in a shell
@@ -38,6 +41,9 @@ pub fn main() -> ExitCode {
         match command {
             Command::Run(args) => finish(run::run(*args).await),
             Command::Status(args) => finish(status::run(*args).await),
+            Command::Plan(args) => {
+                plan::run(*args).await.map_or_else(|error| fail(&error, 2), |changes| u8::from(changes).into())
+            }
             Command::Release(args) => finish(release::run(*args).await),
             Command::Completions { shell } => finish(completions(shell)),
             Command::Check(args) => tailkeeper_check::run(args).await,

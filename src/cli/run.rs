@@ -18,6 +18,9 @@ use crate::service::{self, Controllers, Health, Service, Webhook};
 use crate::settings::Vantage;
 use crate::tailnet::{Client, Credentials, DEFAULT_JWT_FILE};
 
+const NO_CREDENTIALS: &str = "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or \
+                              CLIENT_ID for workload identity; `--components webhook` needs none";
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Component {
     Webhook,
@@ -83,19 +86,18 @@ pub struct CredentialArgs {
 }
 
 impl CredentialArgs {
-    pub fn client(self, login_url: &str) -> anyhow::Result<Client> {
+    /// `None` if no credentials are given at all.
+    pub fn client(self, login_url: &str) -> anyhow::Result<Option<Client>> {
         let credentials = match (self.client_id, self.client_id_file, self.client_secret_file) {
             (Some(client_id), ..) => Credentials::JwtFile { client_id, jwt_file: self.identity_token_file },
             (None, Some(client_id_file), Some(client_secret_file)) => {
                 Credentials::OAuthFiles { client_id_file, client_secret_file }
             }
-            _ => bail!(
-                "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or CLIENT_ID for \
-                 workload identity; `--components webhook` needs none"
-            ),
+            (None, None, None) => return Ok(None),
+            _ => bail!(NO_CREDENTIALS),
         };
         credentials.check()?;
-        Client::new(login_url, credentials).context("OPERATOR_LOGIN_SERVER")
+        Client::new(login_url, credentials).map(Some).context("OPERATOR_LOGIN_SERVER")
     }
 }
 
@@ -109,7 +111,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if reconciles {
         refuse_in_process_proxy()?;
     }
-    let tailnet = reconciles.then(|| args.credentials.client(&cache.settings.login_url)).transpose()?;
+    let tailnet =
+        reconciles.then(|| args.credentials.client(&cache.settings.login_url)?.context(NO_CREDENTIALS)).transpose()?;
     let webhook_listener = if admits { Some(listen(&args.webhook_addr, "--webhook-addr").await?) } else { None };
     let health = Arc::new(Health::default());
     tokio::spawn(health.clone().serve(listen(&args.health_addr, "--health-addr").await?));

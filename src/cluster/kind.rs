@@ -30,6 +30,8 @@ pub enum Kind {
     PodDisruptionBudget,
     ServiceMonitor,
     Event,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
 }
 
 /// Which objects of a kind concern us.
@@ -58,6 +60,7 @@ impl Kind {
         use Reach::*;
         const TAILSCALE: &str = "tailscale.com/v1alpha1";
         const NETWORKING: &str = "networking.k8s.io/v1";
+        const ADMISSION: &str = "admissionregistration.k8s.io/v1";
         const RBAC: &str = "rbac.authorization.k8s.io/v1";
         match self {
             Kind::ProxyGroup => (TAILSCALE, "ProxyGroup", "proxygroups", Cluster),
@@ -86,6 +89,12 @@ impl Kind {
             Kind::Pod => ("v1", "Pod", "pods", OwnNamespace),
             Kind::PodDisruptionBudget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", OwnNamespace),
             Kind::ServiceMonitor => ("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors", OwnNamespace),
+            Kind::ValidatingAdmissionPolicy => {
+                (ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", Cluster)
+            }
+            Kind::ValidatingAdmissionPolicyBinding => {
+                (ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", Cluster)
+            }
             Kind::Event => ("v1", "Event", "events", OwnNamespace),
         }
     }

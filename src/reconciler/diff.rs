@@ -3,6 +3,8 @@
 //! Server-side apply cannot do this job: it refuses the repeated variable names that a ProxyClass may ask for, and
 //! only a write shows whether it would change anything.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use super::equal::{equal, is_default};
@@ -75,6 +77,49 @@ fn replacement(want: &Value, have: &Value) -> Value {
     let removed = have.keys().map(|key| (key.clone(), Value::Null));
     let set = want.iter().map(|(key, value)| (key.clone(), replacement(value, have.get(key).unwrap_or(&Value::Null))));
     Value::Object(removed.chain(set).collect())
+}
+
+/// The paths of the fields that a patch changes. Only images come with their values, since others may be secret.
+pub fn changed_fields(patch: &Value, live: &Value) -> Vec<String> {
+    let mut fields = Vec::new();
+    for (key, want) in patch.as_object().into_iter().flatten() {
+        collect_changes(key, ("", key), want, &live[key], &mut fields);
+    }
+    fields
+}
+
+fn collect_changes(path: &str, (container, key): (&str, &str), want: &Value, have: &Value, fields: &mut Vec<String>) {
+    let found = fields.len();
+    match (want, have) {
+        (Value::Object(wanted), Value::Object(_) | Value::Null) => {
+            for (inner, value) in wanted {
+                collect_changes(&format!("{path}.{inner}"), (key, inner), value, &have[inner], fields);
+            }
+            // A patch names what it removes from a map, but replaces a list's items whole.
+            let is_in_list = path.contains('[');
+            let dropped = have
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .filter(|inner| is_in_list && !wanted.contains_key(*inner));
+            fields.extend(dropped.filter(|inner| !is_default(key, inner, have)).map(|inner| format!("{path}.{inner}")));
+        }
+        _ if equal(container, key, want, have) => {}
+        (Value::Array(wanted), Value::Array(had)) => {
+            let named = |items: &[Value], name: &str| items.iter().rfind(|item| item["name"] == name).cloned();
+            let names: BTreeSet<&str> = wanted.iter().chain(had).filter_map(|item| item["name"].as_str()).collect();
+            for name in names {
+                let item = format!("{path}[{name}]");
+                match named(wanted, name).zip(named(had, name)) {
+                    Some((want, have)) => collect_changes(&item, (container, key), &want, &have, fields),
+                    None => fields.push(item),
+                }
+            }
+            fields.extend((fields.len() == found).then(|| path.to_owned()));
+        }
+        _ if key == "image" => fields.push(format!("{path} ({have} to {want})")),
+        _ => fields.push(path.to_owned()),
+    }
 }
 
 #[cfg(test)]

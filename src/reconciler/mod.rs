@@ -11,6 +11,7 @@ pub mod dns;
 pub mod egress;
 mod equal;
 mod executor;
+mod generated_policies;
 mod ingress;
 pub mod installation;
 mod outcome;
@@ -32,6 +33,7 @@ use tailkeeper_rules::Finding;
 
 pub use child::{Child, Family};
 pub use converge::{Blueprint, Parent};
+pub use diff::changed_fields;
 pub use executor::Executor;
 pub use outcome::Outcome;
 pub use plan::{Effect, Plan, Step};
@@ -43,7 +45,8 @@ use crate::tailnets::TailnetName;
 use crate::work::Subject;
 
 /// The subjects that exist whatever the cluster holds.
-const STANDING: [Subject; 3] = [Subject::DnsRecords, Subject::Installation, Subject::StrayKeys(TailnetName::OWN)];
+const STANDING: [Subject; 4] =
+    [Subject::GeneratedPolicies, Subject::DnsRecords, Subject::Installation, Subject::StrayKeys(TailnetName::OWN)];
 
 /// The subjects that an object gives rise to.
 fn roots(object: &Object) -> Vec<Subject> {
@@ -54,6 +57,11 @@ fn roots(object: &Object) -> Vec<Subject> {
         roots.push(Subject::StrayKeys(TailnetName::new(&object.meta.name)));
     }
     roots
+}
+
+/// Every subject that there is now.
+pub fn subjects(view: &View) -> std::collections::BTreeSet<Subject> {
+    view.everything().flat_map(|object| roots(object)).chain(STANDING).collect()
 }
 
 pub fn plan(view: &View, subject: &Subject) -> Plan {
@@ -71,6 +79,7 @@ pub fn plan(view: &View, subject: &Subject) -> Plan {
         Subject::Parent(..) => Plan::default(),
         Subject::Egress(task) => task.plan(view),
         Subject::Installation => installation::plan(view),
+        Subject::GeneratedPolicies => generated_policies::plan(view),
         Subject::StrayKeys(tailnet) => replica::stray::plan(view, tailnet),
         Subject::TailscaleService(name) => tailscale_service::plan(view, name),
     }

@@ -38,7 +38,7 @@ impl Outcome {
     }
 
     /// `None` when the subject's parent is gone.
-    pub(super) fn edition(view: &View, subject: &Subject) -> Option<Edition> {
+    pub fn edition(view: &View, subject: &Subject) -> Option<Edition> {
         match subject {
             Subject::Parent(kind, name) => view.object(*kind, name).map(|parent| Edition::of(parent)),
             Subject::TailscaleService(name) if view.members(&Index::Holders(name.clone())).is_empty() => None,
@@ -46,7 +46,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn record(cache: &Cache, subject: &Subject, edition: Option<Edition>, problem: Option<Problem>) {
+    pub fn record(cache: &Cache, subject: &Subject, edition: Option<Edition>, problem: Option<Problem>) {
         // The pass only waited for a fact, so it says nothing about the parent.
         if problem.as_ref().is_some_and(|problem| problem.cause == Cause::Progressing) {
             return;

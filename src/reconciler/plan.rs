@@ -115,6 +115,11 @@ pub trait Effect: fmt::Display + Send + Sync {
         false
     }
 
+    /// Whether `plan` may run this read-only effect from a person's machine.
+    fn works_from_outside(&self) -> bool {
+        self.tailnet().is_some()
+    }
+
     fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>>;
 }
 
@@ -152,7 +157,7 @@ impl Step {
 }
 
 impl Child {
-    pub(super) fn hash(&self) -> u64 {
+    pub fn hash(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.body.hash(&mut hasher);
         hasher.finish()

@@ -9,7 +9,7 @@ use tailkeeper_api::{PortRange, ProxyClass};
 use tailkeeper_rules::{Finding, RuleId};
 
 use super::{Blueprint, Effect, Executor, Parent, Plan, Step};
-use crate::cache::{Cached, Fact, View};
+use crate::cache::{Cache, Cached, Fact, View};
 use crate::cluster::{Kind, Name};
 use crate::labels::FINALIZER;
 use crate::problem::{Cause, Problem};
@@ -95,6 +95,11 @@ struct NodePortRange(Option<RangeInclusive<i64>>);
 
 impl Fact for NodePortRange {
     type Key = ();
+}
+
+/// For a process that must not even attempt a write.
+pub fn assume_any_node_port(cache: &Cache) {
+    cache.set_fact(&(), Some(NodePortRange(None)));
 }
 
 /// No API tells the range, but the refusal of an impossible port does. A dry run skips that check.

@@ -54,7 +54,8 @@ impl Host for CacheHost {
     }
 
     fn observe(&self, review: &Observation) {
-        if review.endpoint == Endpoint::Validate {
+        // An object that passes through both endpoints counts once.
+        if review.endpoint == Endpoint::Validate || review.kind.is_none() {
             self.metrics.review(
                 review.kind.map_or("other", |kind| kind.as_str()),
                 review.outcome.as_str(),

@@ -10,6 +10,7 @@ use super::Service;
 use crate::aggregator::Aggregator;
 use crate::cluster::Name;
 use crate::lease::{Elector, Leadership};
+use crate::official;
 use crate::reconciler::Executor;
 use crate::tailnet::Client;
 use crate::tailnets::Clients;
@@ -31,8 +32,9 @@ impl Controllers {
         let elector = Elector::new(service.cluster.client(), &settings.namespace, &self.identity);
         let account = Name::new(&settings.namespace, &settings.service_account);
         let metrics = &service.health.metrics;
-        let clients =
-            self.tailnet.map(|own| Arc::new(Clients::new(own, service.cluster.clone(), account, metrics.clone())));
+        let clients = self
+            .tailnet
+            .map(|own| Arc::new(Clients::new(Some(own), service.cluster.clone(), account, metrics.clone())));
         let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
         let terms = async {
             let mut leads = leadership.watch();
@@ -44,7 +46,7 @@ impl Controllers {
             {
                 metrics.leader.set(1);
                 tokio::select! {
-                    () = lead(service, &leadership, self.aggregates, clients.clone()) => {}
+                    () = lead_alone(service, &leadership, self.aggregates, clients.clone()) => {}
                     _ = leads.wait_for(|leads| !leads) => {}
                     () = async { service.shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
                 }
@@ -56,6 +58,22 @@ impl Controllers {
         };
         tokio::try_join!(terms, elector.run(stopped.clone()))?;
         Ok(())
+    }
+}
+
+/// Leads whenever the official operator does not run: the two would undo each other's writes.
+async fn lead_alone(service: &Service, leadership: &Leadership, aggregates: bool, clients: Option<Arc<Clients>>) {
+    let rival = || service.cache.until(|view| official::running(view).cloned());
+    loop {
+        tokio::select! {
+            biased;
+            workload = rival() => tracing::warn!(
+                "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. Admission goes on"
+            ),
+            () = lead(service, leadership, aggregates, clients.clone()) => return,
+        }
+        service.cache.until(|view| official::running(view).is_none().then_some(())).await;
+        tracing::info!("the official operator has stopped; reconciling");
     }
 }
 

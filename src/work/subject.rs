@@ -20,6 +20,8 @@ pub enum Subject {
     Egress(egress::Task),
     /// What the installation keeps for itself.
     Installation,
+    /// The admission policies that the official operator left.
+    GeneratedPolicies,
     /// Auth keys that were minted but never stored.
     StrayKeys(TailnetName),
     /// One name on every tailnet, and its certificate objects.
@@ -50,6 +52,7 @@ impl Subject {
             Subject::DnsRecords => "DnsRecords",
             Subject::Egress(_) => "Egress",
             Subject::Installation => "Installation",
+            Subject::GeneratedPolicies => "GeneratedPolicies",
             Subject::StrayKeys(_) => "StrayKeys",
             Subject::TailscaleService(_) => "TailscaleService",
         }
@@ -104,6 +107,7 @@ impl fmt::Display for Subject {
             Subject::DnsRecords => f.write_str("the DNS records"),
             Subject::Egress(task) => task.fmt(f),
             Subject::Installation => f.write_str("the installation"),
+            Subject::GeneratedPolicies => f.write_str("generated admission policies"),
             Subject::StrayKeys(tailnet) => write!(f, "auth keys of {tailnet}"),
             Subject::TailscaleService(name) => write!(f, "Tailscale Service {name}"),
         }

@@ -9,6 +9,7 @@ mod check;
 mod demo;
 mod egress;
 mod leadership;
+mod plan;
 mod proxy_group;
 mod release;
 mod simulation;

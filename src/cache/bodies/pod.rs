@@ -103,7 +103,11 @@ impl Pod {
         let mut proxies =
             self.containers().filter(|c| matches!(c.name.as_str(), "tailscale" | "tailscaled" | "recorder"));
         let has_stopped = proxies.any(|proxy| proxy.state.waiting.is_some() || proxy.state.terminated.is_some());
-        has_stopped || self.has_lost_node() || matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+        has_stopped || self.has_lost_node() || self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }
 
     /// A kubelet says why a Pod is not ready. The node controller, speaking for a lost Node, does not.

@@ -10,9 +10,8 @@ use anyhow::bail;
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
-use crate::cache::{Cache, Coverage};
+use crate::cache::{Cache, Coverage, View};
 use crate::settings::Vantage;
-use crate::work::{Pace, Subject};
 use tree::{Node, Target};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -51,27 +50,24 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let redraws = args.output == Output::Tree && std::io::stdout().is_terminal();
-    let (follower, screen) = (cache.follow(|_| Vec::new()), Subject::Installation);
     let mut shown = String::new();
     tokio::spawn(watches.run());
-    follower.queue.push(&screen, Pace::Now);
     loop {
-        follower.queue.next().await;
-        let current = text(&cache.read_for(&follower, &screen, |view| tree::grow(view, target)), args.output, true);
-        if current != shown {
-            let separator = if redraws {
-                "\x1b[H\x1b[2J"
-            } else if shown.is_empty() || args.output == Output::Json {
-                ""
-            } else {
-                "\n"
-            };
-            std::io::stdout().write_all(separator.as_bytes())?;
-            print(&current)?;
-            shown = current;
-        }
+        let changed =
+            |view: &View| Some(text(&tree::grow(view, target), args.output, true)).filter(|text| *text != shown);
+        let current = cache.until(changed).await;
+        let is_next_tree = !shown.is_empty() && args.output == Output::Tree;
+        let separator = if redraws {
+            "\x1b[H\x1b[2J"
+        } else if is_next_tree {
+            "\n"
+        } else {
+            ""
+        };
+        std::io::stdout().write_all(separator.as_bytes())?;
+        print(&current)?;
+        shown = current;
         tokio::time::sleep(Duration::from_millis(200)).await;
-        follower.queue.done(&screen);
     }
 }
 

@@ -1,0 +1,172 @@
+//! What `plan` prints. These types are its JSON output.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::rehearsal::{Rehearsal, Target};
+use crate::cache::{Index, View};
+use crate::cli::printable;
+use crate::cluster::{Kind, Name};
+use crate::official;
+use crate::problem::Cause;
+use crate::settings::Settings;
+
+#[derive(Default, Serialize)]
+pub struct Forecast {
+    writes: Vec<Write>,
+    calls: BTreeSet<String>,
+    restarts: Vec<Restart>,
+    refused: Vec<Fault>,
+    blocked: Vec<Fault>,
+    unsupported: Vec<String>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Write {
+    #[serde(flatten)]
+    target: Target,
+    fields: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct Restart {
+    workload: String,
+    pods: Vec<String>,
+    because: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Fault {
+    object: String,
+    message: String,
+}
+
+impl Forecast {
+    /// What can be told before any write is rehearsed.
+    pub fn of_cluster(view: &View) -> Self {
+        let mut forecast = Self::default();
+        for object in view.everything().filter(|object| object.as_parent().is_some()) {
+            let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
+            forecast
+                .refused
+                .extend(denials.map(|denial| Fault { object: format!("{object:?}"), message: denial.to_string() }));
+        }
+        forecast.refused.sort_by(|a, b| a.object.cmp(&b.object));
+        if let Some(workload) = official::running(view) {
+            forecast
+                .notes
+                .push(format!("the official operator runs as {workload:?}; tailkeeper reconciles once it has stopped"));
+        }
+        for deployment in
+            view.members(&Index::OfficialOperator).iter().filter(|workload| workload.kind == Kind::Deployment)
+        {
+            let container = official::container(deployment.kind, &deployment.json().to_string()).unwrap_or_default();
+            let variables = container["env"].as_array().into_iter().flatten();
+            for (name, value) in variables.filter_map(|var| var["name"].as_str().zip(var["value"].as_str())) {
+                forecast.compare_setting(view.settings, name, value);
+            }
+        }
+        forecast
+    }
+
+    fn compare_setting(&mut self, settings: &Settings, name: &str, theirs: &str) {
+        let ours = match name {
+            "APISERVER_PROXY" | "AUTH_PROXY" if !matches!(theirs, "" | "false") => {
+                return self.unsupported.push(format!(
+                    "the in-process API server proxy ({name}={theirs}); first move its users to a ProxyGroup of type kube-apiserver"
+                ));
+            }
+            "PROXY_IMAGE" => settings.proxy_image.clone(),
+            "K8S_PROXY_IMAGE" => settings.k8s_proxy_image.clone(),
+            "PROXY_TAGS" => settings.default_tags.join(","),
+            "PROXY_FIREWALL_MODE" => settings.firewall_mode.clone().unwrap_or_default(),
+            "PROXY_DEFAULT_CLASS" => settings.default_proxy_class.clone().unwrap_or_default(),
+            "PROXY_PRIORITY_CLASS_NAME" => settings.priority_class.clone().unwrap_or_default(),
+            "OPERATOR_LOGIN_SERVER" => settings.login_url.clone(),
+            "OPERATOR_INGRESS_CLASS_NAME" => settings.ingress_class.clone(),
+            "OPERATOR_DEFAULT_LOAD_BALANCER" => settings.default_load_balancer.to_string(),
+            "OPERATOR_SHARED_ACME_ACCOUNT_KEY" => settings.shared_acme_account.to_string(),
+            "OPERATOR_SECRET" => settings.operator_secret.clone(),
+            _ => return,
+        };
+        if !theirs.is_empty() && theirs.trim_end_matches('/') != ours {
+            self.notes.push(format!(
+                "the official operator has {name}={theirs} but this plan has {ours:?}; set it here and for tailkeeper"
+            ));
+        }
+    }
+
+    pub fn add(&mut self, view: &View, rehearsal: Rehearsal) {
+        for (target, fields) in rehearsal.writes {
+            let because: Vec<_> =
+                fields.iter().filter_map(|field| field.strip_prefix("spec.template.")).map(String::from).collect();
+            let is_deleted =
+                target.verb == "delete" && [Kind::StatefulSet.name(), Kind::Deployment.name()].contains(&target.kind);
+            if is_deleted || !because.is_empty() {
+                // A Deployment's Pods belong to a ReplicaSet, which is named after it.
+                let is_its = |owner: &str| {
+                    owner == target.name
+                        || owner
+                            .rsplit_once('-')
+                            .is_some_and(|(name, _)| name == target.name && target.kind == Kind::Deployment.name())
+                };
+                let pods = view
+                    .objects(Kind::Pod)
+                    .filter(|pod| pod.meta.controller().is_some_and(|owner| is_its(&owner.name)));
+                self.restarts.push(Restart {
+                    workload: format!("{} {}", target.kind, target.name),
+                    pods: pods.map(|pod| pod.meta.name.clone()).collect(),
+                    because: if is_deleted { vec!["it is deleted".into()] } else { because },
+                });
+            }
+            self.writes.push(Write { target, fields });
+        }
+        let blocked = rehearsal.blocked.into_iter().map(|(subject, problem)| (subject.to_string(), problem));
+        let is_told = |object: &str| self.refused.iter().any(|refused| refused.object == object);
+        let blocked = blocked.filter(|(object, problem)| problem.cause != Cause::Invalid || !is_told(object));
+        self.blocked = blocked.map(|(object, problem)| Fault { object, message: problem.to_string() }).collect();
+        self.calls = rehearsal.calls;
+        self.notes.extend(rehearsal.unknown);
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !(self.writes.is_empty() && self.calls.is_empty() && self.unsupported.is_empty())
+    }
+}
+
+impl fmt::Display for Forecast {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut section = |title: &str, lines: Vec<String>| {
+            let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
+            if lines.is_empty() { Ok(()) } else { writeln!(f, "{title}\n{lines}") }
+        };
+        let write = |Write { target, fields }: &Write| {
+            let fields = Vec::from_iter(fields.iter().map(String::as_str)).join(", ");
+            let colon = if fields.is_empty() { "" } else { ": " };
+            format!("{} {} {}{colon}{fields}", target.verb, target.kind, Name::new(&target.namespace, &target.name))
+        };
+        let restart = |r: &Restart| format!("{} ({}): {}", r.workload, r.pods.join(", "), r.because.join(", "));
+        let faults =
+            |faults: &[Fault]| faults.iter().map(|fault| format!("{}: {}", fault.object, fault.message)).collect();
+        section("Writes to the cluster", self.writes.iter().map(write).collect())?;
+        section("Other changes", self.calls.iter().cloned().collect())?;
+        section("Pods that would restart", self.restarts.iter().map(restart).collect())?;
+        section("Refused by the rules; their proxies would run on unchanged", faults(&self.refused))?;
+        section("Waiting for something else", faults(&self.blocked))?;
+        section("Not supported", self.unsupported.clone())?;
+        section("Notes", self.notes.clone())?;
+        let pods: usize = self.restarts.iter().map(|restart| restart.pods.len()).sum();
+        match self.has_changes() {
+            true => writeln!(
+                f,
+                "Writes: {}. Other changes: {}. Pods restarted: {pods}.",
+                self.writes.len(),
+                self.calls.len()
+            ),
+            false => writeln!(f, "Nothing to change."),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `tailkeeper plan`, and what `run` does about the official operator and its leftovers.
+
+use crate::harness::*;
+use crate::proxy_group::{KIND, group, ready_group, wait_key_dropped};
+
+const OFFICIAL: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: operator, namespace: tailscale}
+spec:
+  selector: {matchLabels: {app: operator}}
+  template:
+    metadata: {labels: {app: operator}}
+    spec:
+      containers:
+        - name: operator
+          image: mirror.example/renamed:v1
+          env:
+            - {name: OPERATOR_INITIAL_TAGS, value: 'tag:k8s-operator'}
+            - {name: APISERVER_PROXY, value: noauth}
+            - {name: PROXY_IMAGE, value: 'tailscale/tailscale:v1.2.3'}
+";
+
+fn plan(w: &World, extra: &[&str]) -> Run {
+    w.tailkeeper(&[&["plan", "--login-server", w.tailnet().url(), "--proxy-firewall-mode", "auto"], extra].concat())
+}
+
+fn admission_policy(w: &World, name: &str, expression: &str) {
+    let object = |kind, spec| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name }, "spec": spec });
+    let rules =
+        json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"] }]);
+    let policy =
+        json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": expression }] });
+    let selector = json!({ "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": "shop" } } });
+    w.apply_json(&object("ValidatingAdmissionPolicy", policy));
+    w.apply_json(&object(
+        "ValidatingAdmissionPolicyBinding",
+        json!({ "policyName": name, "validationActions": ["Deny"], "matchResources": selector }),
+    ));
+}
+
+#[test]
+fn plan_foretells_and_run_waits_for_the_official_operator() {
+    let w = dedicated();
+    ready_group(&w, "steady", json!({ "replicas": 1 }));
+    wait_key_dropped(&w, "steady-0");
+    w.wait_condition(KIND, "steady", "Ready", "True");
+    assert_eq!(plan(&w, &[]).success(), "Nothing to change.\n");
+
+    let upgraded = plan(&w, &["--proxy-image", "tailscale/tailscale:v2", "-o", "json"]);
+    let restart = &serde_json::from_str::<Value>(&upgraded.stdout).unwrap()["restarts"][0];
+    assert_eq!((upgraded.code, &restart["pods"]), (Some(1), &json!(["steady-0"])));
+    assert_eq!(
+        restart["because"][0],
+        r#"spec.containers[tailscale].image ("tailscale/tailscale:latest" to "tailscale/tailscale:v2")"#
+    );
+
+    w.apply(OFFICIAL);
+    w.operator()
+        .wait_for_log("not reconciling while the official operator runs as Deployment tailscale/operator")
+        .unwrap();
+    let mark = w.traffic().mark();
+    group(&w, "later", json!({ "replicas": 1 }));
+    admission_policy(&w, "ts-egress-shop", "!('tailscale.com/proxy-group' in object.metadata.annotations)");
+    admission_policy(&w, "ts-ingress-shop", "object.metadata.name != 'not-generated'");
+    let foretold = plan(&w, &[]);
+    for line in [
+        "create StatefulSet tailscale/later",
+        "mint an auth key into Secret tailscale/later-0-config",
+        "delete ValidatingAdmissionPolicy ts-egress-shop",
+        "ProxyGroup of type kube-apiserver",
+        "has PROXY_IMAGE=tailscale/tailscale:v1.2.3",
+        "Pods restarted: 0.",
+    ] {
+        assert!(foretold.stdout.contains(line), "no {line:?} in\n{}{}", foretold.stdout, foretold.stderr);
+    }
+    w.assert_no_changes(mark, "later");
+    assert!(w.try_get("StatefulSet", "later").is_none());
+
+    w.patch("Deployment", "operator", json!({ "spec": { "replicas": 0 } }));
+    w.wait_condition(KIND, "later", "Ready", "True");
+    w.wait_gone("ValidatingAdmissionPolicy", "ts-egress-shop");
+    assert!(w.try_get("ValidatingAdmissionPolicyBinding", "ts-egress-shop").is_none());
+    assert!(w.try_get("ValidatingAdmissionPolicyBinding", "ts-ingress-shop").is_some());
+
+    w.operator().stop().unwrap();
+    admission_policy(&w, "ts-egress-shop", "!('tailscale.com/proxy-group' in object.metadata.annotations)");
+    let warning_only = w.add_operator(&operator().args(&["--admission-mode", "warn"]));
+    warning_only.wait_for_log("stay until our webhook enforces").unwrap();
+    assert!(w.try_get("ValidatingAdmissionPolicy", "ts-egress-shop").is_some());
+}
+
+#[test]
+fn plan_exits_2_without_a_cluster() {
+    assert_eq!(tailkeeper(&["plan", "--kubeconfig", "/nonexistent"]).code, Some(2));
+}

@@ -69,7 +69,8 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
     let routing = Routing::of(view, ingress, None);
     let lack = lack_of_backends(&routing);
     let address = replicas.all.first().map_or(Address::NoDevice, Address::of);
-    let is_broken = replica_problem.as_ref().is_some_and(|problem| !problem.cause.is_routine());
+    let cause = replica_problem.as_ref().map(|problem| problem.cause);
+    let is_broken = cause.is_some_and(|cause| !cause.is_routine() && cause != Cause::HostnameTaken);
     match address {
         Address::Serving(name) if lack.is_none() => {
             let ports = PlainHttp::of(ingress).ports().iter().map(|port| json!({ "port": port, "protocol": "TCP" }));

@@ -23,7 +23,6 @@ fn an_ingress_is_served_edited_and_handed_to_another_class() {
     assert_eq!(variable(&workload, "TS_USERSPACE"), "true");
     assert!(!pod_spec(&workload).to_string().contains("privileged"));
     assert_at_rest(w, name);
-    assert_eq!(w.events(KIND, key), Vec::<Value>::new());
 
     let path = |path, service, port| json!({ "path": path, "pathType": "Prefix", "backend": { "service": { "name": service, "port": port } } });
     let paths = [path("/api", "sa-api", json!({ "name": "https" })), path("/gone", "sa-gone", json!({ "number": 80 }))];

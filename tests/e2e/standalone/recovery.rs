@@ -67,6 +67,11 @@ fn a_random_name_is_recovered_from_whichever_child_is_left() {
     w.patch("Secret", &replica(w, name), json!({ "metadata": { "labels": null } }));
     assert_eq!(w.wait_child("Secret", name).name(), format!("{workload}-0"));
 
+    let twin = json!({ "name": "ts-sa-adopted-bbbbb", "namespace": "tailscale", "labels": labels });
+    let spec = w.get("StatefulSet", workload)["spec"].take();
+    w.apply_json(&json!({ "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": twin, "spec": spec }));
+    assert_eq!(w.wait_child("StatefulSet", name).name(), workload);
+
     let restarted = json!({ "kubectl.kubernetes.io/restartedAt": "now" });
     w.patch("StatefulSet", workload, json!({ "spec": { "template": { "metadata": { "annotations": restarted } } } }));
     w.wait("Pod", &replica(w, name), |pod| pod["metadata"]["annotations"] == restarted);
@@ -127,4 +132,33 @@ fn operator_wide_changes_and_objects_that_slip_past_admission() {
     wait_served(&w, "site", |config| *config == json!({}));
     remove(&w, "Ingress", &site, "site");
     w.assert_nothing_forbidden();
+}
+
+#[test]
+fn a_move_to_a_group_and_back_strands_no_proxy_and_closes_funnel_at_once() {
+    let (w, name, group) = (shared(), "sa-moved", "sa-group");
+    let exposed = service(w, name, json!({ "tailscale.com/expose": "true" }), json!({}));
+    service(w, "sa-moved-web", json!({}), json!({}));
+    let site = ingress(w, "sa-moved-web", json!({ "tailscale.com/funnel": "true" }));
+    w.wait_condition("Service", &exposed, PROXY_READY, "True");
+    wait_served(w, "sa-moved-web", has_funnel);
+    let secret = replica(w, "sa-moved-web");
+
+    let stopping = w.kubelet().hold(&secret, Hold::Termination);
+    annotate(w, "Service", &exposed, json!({ "tailscale.com/proxy-group": group }));
+    annotate(w, "Ingress", &site, json!({ "tailscale.com/proxy-group": group }));
+    w.wait("Secret", &secret, |secret| !has_funnel(&secret.data_json("serve-config")));
+    stopping.release();
+    crate::proxy_group::ready_group(w, group, json!({ "replicas": 1 }));
+    w.wait_tailnet(|tailnet| tailnet.device("default-sa-moved").is_none() && tailnet.device("sa-moved-web").is_none());
+    w.wait("Service", &exposed, |service| {
+        service["metadata"]["finalizers"] == json!(["tailscale.com/service-pg-finalizer"])
+            && service.condition(PROXY_READY).is_null()
+    });
+
+    annotate(w, "Service", &exposed, json!({ "tailscale.com/proxy-group": null }));
+    w.wait_condition("Service", &exposed, PROXY_READY, "True");
+    remove(w, "Service", &exposed, "default-sa-moved");
+    w.delete_and_wait("Ingress", &site);
+    w.delete_and_wait("ProxyGroup", group);
 }

@@ -8,6 +8,7 @@ mod chart;
 mod check;
 mod demo;
 mod egress;
+mod kinds;
 mod leadership;
 mod plan;
 mod proxy_group;

@@ -1,6 +1,6 @@
 //! ProxyGroups, from creation to deletion.
 
-mod causes;
+pub mod causes;
 mod children;
 mod keys;
 mod lifecycle;

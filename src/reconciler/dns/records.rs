@@ -15,7 +15,7 @@ use super::nameserver::RECORDS;
 use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Object, View};
 use crate::cluster::Kind;
 use crate::labels::DNS_FINALIZER;
-use crate::reconciler::{Plan, Step};
+use crate::reconciler::{Plan, Step, admit};
 use crate::work::Subject;
 use crate::writer::Notice;
 
@@ -89,12 +89,16 @@ impl Source {
 }
 
 /// The tailnet name that an egress Service reaches through this child.
-fn target(view: &View, parent: &Service, child: &Object) -> Option<String> {
-    match (parent.mode(view.settings.default_load_balancer), is_on_group(child)) {
+fn target(view: &View, parent: &Cached<Service>, child: &Object) -> Option<String> {
+    let wanted = match (parent.mode(view.settings.default_load_balancer), is_on_group(child)) {
         (ServiceMode::Egress(Target::Fqdn(name)), false)
-        | (ServiceMode::GroupEgress { target: Target::Fqdn(name), .. }, true) => Some(name.to_owned()),
+        | (ServiceMode::GroupEgress { target: Target::Fqdn(name), .. }, true) => Some(name),
         _ => None,
-    }
+    };
+    // A refused edit does not reach the proxy, which still leads where it did.
+    let marked = child.meta.annotation(MARK);
+    let is_refused = wanted != marked && admit(view, &parent.object).is_err();
+    if is_refused { marked } else { wanted }.map(str::to_owned)
 }
 
 pub fn plan(view: &View) -> Plan {

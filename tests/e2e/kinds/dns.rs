@@ -138,7 +138,11 @@ fn records_follow_the_proxies() {
     wait_record(w, "site.tail1234.ts.net", &[]);
     wait_record(w, "hand.ts.net", &[json!("192.0.2.1")]);
 
+    // An edit that slipped past admission reaches neither the proxy nor its record.
+    w.operator().stop().unwrap();
+    w.patch("Service", "default/grouped", json!({ "metadata": { "annotations": { FQDN: "not a name" } } }));
     write_file(w, "{");
+    w.operator().restart().unwrap();
     wait_record(w, &queue, grouped["spec"]["clusterIPs"].items());
     assert_eq!(w.get("ConfigMap", "dnsrecords").data("records.json.malformed").unwrap(), "{");
     w.wait_event("ConfigMap", "dnsrecords", "RecordsRebuilt");

@@ -5,6 +5,7 @@ use serde::Serialize;
 use tailkeeper_api::{Protocol, ProxyGroup, Service, ServicePort};
 
 use super::service::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID};
+use super::standalone::service::conclude;
 use super::{Condition, Report};
 use crate::cache::{Cached, View};
 use crate::cluster::{Kind, Name};
@@ -28,8 +29,7 @@ fn assess(view: &View, member: &Member) -> Report {
     let (service, mut report) = (&member.service, Report::default());
     report.summary.addresses = vec![format!("{}{}", member.target.fqdn, member.target.ip)];
     if service.meta().is_deleting() {
-        report.conclude(&service.object, failed_write(view, member));
-        return report;
+        return conclude(report, service, failed_write(view, member));
     }
     let obstacle = match validate(view, member) {
         Ok(()) => {
@@ -58,8 +58,7 @@ fn assess(view: &View, member: &Member) -> Report {
         Some((_, problem)) => problem,
         None => Some(Problem::new(Cause::Progressing, "waiting for the Service's EndpointSlices")),
     };
-    report.conclude(&service.object, obstacle.or(unready));
-    report
+    conclude(report, service, obstacle.or(unready))
 }
 
 fn is_new(service: &Cached<Service>) -> bool {

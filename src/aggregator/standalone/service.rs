@@ -56,7 +56,7 @@ pub fn unserved(view: &View, service: &Cached<Service>) -> Report {
     conclude(report, service, problem)
 }
 
-fn conclude(mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
+pub fn conclude(mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
     report.conclude(&service.object, problem);
     for notice in report.notices.iter_mut().filter(|notice| notice.reason == Cause::Invalid.to_string()) {
         notice.reason = "INVALIDSERVICE".into();

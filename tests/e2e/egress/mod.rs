@@ -5,6 +5,7 @@ mod gate;
 mod lifecycle;
 mod refusals;
 mod scale;
+mod takeover;
 
 use crate::harness::*;
 use crate::proxy_group::ready_group;

@@ -38,6 +38,7 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
         assert_eq!(refused.condition(VALID)["reason"], "EgressSvcInvalid");
         assert!(refused.condition(CONFIGURED).is_null());
     }
+    w.wait_event("Service", barred, "INVALIDSERVICE");
     // A refused Service's slices still follow the Pods, so it holds up no rollout.
     roll(w, "pg", &["pg-0", "pg-1"]);
     wait_listed(w, kept, &["pg-0", "pg-1"]);

@@ -64,7 +64,7 @@ impl Host for CacheHost {
             review
                 .findings
                 .iter()
-                .for_each(|finding| self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str()));
+                .for_each(|finding| self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str(), review.latency));
         }
     }
 }

@@ -10,6 +10,7 @@ mod demo;
 mod egress;
 mod kinds;
 mod leadership;
+mod observability;
 mod plan;
 mod proxy_group;
 mod release;

@@ -40,13 +40,19 @@ impl Default for Metrics {
             metric
         }
         let r = &mut registry;
-        let fast = || Timings::<Fixed<1>>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 9)));
+        let fast =
+            || Timings::<Fixed<1>>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 9)));
         let slow: Timings<_> = Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
         Self {
             reviews: add(r, "admission_reviews", "Admission reviews answered", Family::default()),
             findings: add(r, "admission_findings", "Faults found at admission", Family::default()),
             review_seconds: add(r, "admission_duration_seconds", "Time to decide a review", fast()),
-            finding_seconds: add(r, "admission_finding_duration_seconds", "The same, by the rules that found a fault", fast()),
+            finding_seconds: add(
+                r,
+                "admission_finding_duration_seconds",
+                "The same, by the rules that found a fault",
+                fast(),
+            ),
             passes: add(r, "reconcile", "Reconcile passes", Family::default()),
             pass_seconds: add(r, "reconcile_duration_seconds", "Time that a reconcile pass takes", slow),
             desired_replicas: add(r, "replicas_desired", "Replicas that a resource asks for", Family::default()),

@@ -61,10 +61,9 @@ impl Host for CacheHost {
                 review.outcome.as_str(),
                 review.latency,
             );
-            review
-                .findings
-                .iter()
-                .for_each(|finding| self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str(), review.latency));
+            review.findings.iter().for_each(|finding| {
+                self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str(), review.latency)
+            });
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::holdings::Holding;
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::Routing;
 use crate::reconciler::Outcome;
+use crate::reconciler::standalone::ingress::lack_of_backends;
 use crate::reconciler::tailscale_service::registry::{self, Offer, Purpose};
 use crate::reconciler::tailscale_service::{Certificate, Standing, has_ready_backend};
 use crate::work::Subject;
@@ -29,7 +30,7 @@ struct Exposure {
     domain: Option<String>,
     /// `None` until the tailnet has answered, as after a restart.
     verdict: Option<Result<Vec<IpAddr>, Problem>>,
-    /// Why the name's last pass failed.
+    /// A fault that is no refusal, such as that of the name's last pass.
     failure: Option<Problem>,
     advertising: usize,
     replicas: i32,
@@ -151,21 +152,25 @@ fn advertising(view: &View, holding: &Holding, group: &Cached<ProxyGroup>) -> us
 }
 
 pub fn ingress(view: &View, ingress: &Cached<Ingress>) -> Report {
-    let (exposure, mut report) = (Exposure::observe(view, &ingress.object, ""), Report::default());
+    let (mut exposure, mut report) = (Exposure::observe(view, &ingress.object, ""), Report::default());
     match (exposure.served_domain(), &exposure.offer) {
         _ if ingress.meta().is_deleting() => {}
-        (None, _) => report.set("loadBalancer", json!({ "ingress": null })),
+        (None, _) => report.publish(&ingress.object, Vec::new()),
         (Some(domain), Ok(offer)) => {
             let has_certificate = Certificate::of(view, offer) == Certificate::Issued;
             let open = offer.ports().into_iter().flatten().filter(|port| has_certificate || **port != 443);
             let ports: Vec<Value> = open.map(|port| json!({ "port": port, "protocol": "TCP" })).collect();
-            let entries = (!ports.is_empty()).then(|| json!([{ "hostname": domain, "ports": ports }]));
-            report.set("loadBalancer", json!({ "ingress": entries }));
+            let entry = (!ports.is_empty()).then(|| json!({ "hostname": domain, "ports": ports }));
+            report.publish(&ingress.object, Vec::from_iter(entry));
         }
         (Some(_), Err(_)) => {}
     }
     if let Ok(offer) = &exposure.offer {
-        report.notices = Routing::of(view, ingress, Some(&offer.tailnet_domain)).notices;
+        let routing = Routing::of(view, ingress, Some(&offer.tailnet_domain));
+        match lack_of_backends(&routing) {
+            Some(problem) => drop(exposure.failure.get_or_insert(problem)),
+            None => report.notices = routing.notices,
+        }
     }
     exposure.conclude(view, &ingress.object, "InvalidIngressConfiguration", report)
 }
@@ -194,10 +199,8 @@ pub fn service(view: &View, service: &Cached<Service>) -> Report {
     // Kubernetes refuses the field on any other type of Service.
     if service.is_load_balancer(view.settings.default_load_balancer) {
         match (exposure.served_domain(), addresses.min()) {
-            (None, _) => report.set("loadBalancer", json!({ "ingress": null })),
-            (Some(domain), Some(ip)) => {
-                report.set("loadBalancer", json!({ "ingress": [{ "hostname": domain, "ip": ip, "ipMode": "VIP" }] }));
-            }
+            (None, _) => report.publish(&service.object, Vec::new()),
+            (Some(domain), Some(ip)) => report.publish(&service.object, vec![json!({ "hostname": domain, "ip": ip })]),
             (Some(_), None) => {}
         }
     }

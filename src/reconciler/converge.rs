@@ -30,14 +30,9 @@ pub trait Parent: Body {
     /// What an object that is not being deleted wants. On a problem, its children are left as they are.
     fn blueprint(view: &View, parent: &Cached<Self>) -> Result<Blueprint, Problem>;
 
-    /// The steps that must not wait for a problem with the blueprint to end.
-    fn while_blocked(_view: &View, _parent: &Cached<Self>) -> Plan {
-        Plan::default()
-    }
-
     /// Edits that come first and that no problem holds up, such as closing what is no longer meant to be open.
-    fn safeguards(_view: &View, _parent: &Cached<Self>, _is_held_up: bool) -> Vec<Step> {
-        Vec::new()
+    fn safeguards(_view: &View, _parent: &Cached<Self>, _is_held_up: bool) -> Plan {
+        Plan::default()
     }
 
     /// Whether a finalizer that is no longer wanted must stay, because something other than a child is left.
@@ -56,12 +51,8 @@ pub fn plan<T: Parent>(view: &View, name: &Name) -> Plan {
     };
     let planned = blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs));
     let Some(parent) = Cached::<T>::of(parent) else { return planned.unwrap_or_else(Plan::from) };
-    let is_held_up = planned.is_err();
-    let mut plan = Plan::of(T::safeguards(view, &parent, is_held_up));
+    let mut plan = T::safeguards(view, &parent, planned.is_err());
     plan.absorb(planned.unwrap_or_else(Plan::from));
-    if is_held_up && !parent.meta().is_deleting() {
-        plan.absorb(T::while_blocked(view, &parent));
-    }
     plan
 }
 

@@ -7,8 +7,8 @@ use crate::cache::{Cached, View};
 use crate::problem::Problem;
 
 impl Parent for Ingress {
-    fn safeguards(view: &View, ingress: &Cached<Self>, is_held_up: bool) -> Vec<super::Step> {
-        super::standalone::ingress::safeguards(view, ingress, is_held_up)
+    fn safeguards(view: &View, ingress: &Cached<Self>, is_held_up: bool) -> super::Plan {
+        super::Plan::of(super::standalone::ingress::safeguards(view, ingress, is_held_up))
     }
 
     fn blueprint(view: &View, ingress: &Cached<Self>) -> Result<Blueprint, Problem> {

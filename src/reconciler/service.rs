@@ -7,8 +7,8 @@ use crate::cache::{Cached, View};
 use crate::problem::Problem;
 
 impl Parent for Service {
-    fn safeguards(view: &View, service: &Cached<Self>, _is_held_up: bool) -> Vec<super::Step> {
-        Vec::from_iter(super::standalone::external_name::restore(view, service))
+    fn safeguards(view: &View, service: &Cached<Self>, _is_held_up: bool) -> super::Plan {
+        super::Plan::of(super::standalone::external_name::restore(view, service))
     }
 
     fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {

@@ -9,6 +9,7 @@ mod check;
 mod demo;
 mod egress;
 mod kinds;
+mod ha_ingress;
 mod leadership;
 mod observability;
 mod plan;

@@ -6,7 +6,7 @@ use tailkeeper_api::{Hostname, Tag};
 
 use super::Review;
 use crate::{
-    Claim, FieldPath, Kind, MAX_REPLICAS, Resource,
+    Claim, FieldPath, MAX_REPLICAS, Resource,
     RuleId::{self, *},
     claims,
     finding::quote,
@@ -110,8 +110,7 @@ impl Review<'_> {
         if other.is_same_object(self.resource) || other.is_deleting() {
             return false;
         }
-        let both_ingresses = other.kind() == Kind::Ingress && self.resource.kind() == Kind::Ingress;
-        if !matches!(claim, Claim::TailscaleService(_)) || both_ingresses {
+        if !matches!(claim, Claim::TailscaleService(_)) {
             return true;
         }
         // A group that does not exist yet may turn out to be on either tailnet.

@@ -6,7 +6,7 @@ mod static_endpoints;
 mod template;
 
 use tailkeeper_api::{KubeApiServerMode, ProxyClass, ProxyGroup, ProxyGroupType};
-use tailkeeper_rules::{Finding, RuleId};
+use tailkeeper_rules::RuleId;
 
 use super::replica::{self, Fleet, Replica};
 use super::tailscale_service::{self, Traffic};
@@ -41,9 +41,7 @@ impl Group {
         let class =
             proxy_class::resolve(view, resource.proxy_class().or(view.settings.default_proxy_class.as_deref()))?;
         let findings = view.findings(&resource.object);
-        // Of the objects that ask for one Tailscale Service, the registry picks one.
-        let is_fault = |finding: &&Finding| finding.is_denial() && finding.rule != RuleId::HaHostnameDuplicate;
-        super::refuse(findings.iter().filter(is_fault))?;
+        super::refuse(findings.iter().filter(|finding| finding.is_denial()))?;
         let node_ports = class.as_ref().and_then(|class| class.node_ports());
         let static_endpoints = node_ports.map(|ports| StaticEndpoints::choose(view, resource, ports)).transpose()?;
         // Admission only warns of these, since the other object may yet change.
@@ -176,10 +174,12 @@ impl Parent for ProxyGroup {
         Ok(Blueprint { finalizers: vec![FINALIZER], children, fleet: Some(fleet), extra })
     }
 
-    fn while_blocked(view: &View, group: &Cached<Self>) -> Plan {
+    fn safeguards(view: &View, group: &Cached<Self>, is_held_up: bool) -> Plan {
         let mut plan = Plan::default();
-        let edits = Traffic::of(view, group, &mut plan).edits(view, group);
-        plan.add(edits);
+        if is_held_up && !group.meta().is_deleting() {
+            let edits = Traffic::of(view, group, &mut plan).edits(view, group);
+            plan.add(edits);
+        }
         plan
     }
 }

@@ -24,7 +24,8 @@ pub use traffic::{Traffic, has_ready_backend};
 use super::{Blueprint, Plan, Step};
 use crate::cache::{Object, View};
 use crate::holdings::{self, Holdings};
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
+use crate::tailnets::TailnetName;
 
 /// All that an Ingress or Service on a group wants for itself.
 pub fn blueprint(view: &View, member: &Arc<Object>) -> Result<Blueprint, Problem> {
@@ -40,6 +41,13 @@ pub fn enrol(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Problem>
     holdings.enter(offer.holding);
     let is_done = holdings::is_finalized(object) && Holdings::recorded(object).as_ref() == Some(&holdings);
     Ok((!is_done).then(|| Step::edit(object, holdings.patch(object, true))))
+}
+
+/// Fails while a device of the object would find its name taken by the object's own Tailscale Service.
+pub fn check_released(view: &View, object: &Object) -> Result<(), Problem> {
+    let holdings = registry::holdings(view, object);
+    let held = holdings.all().find(|held| held.tailnet == TailnetName::OWN);
+    held.map_or(Ok(()), |held| Err(Problem::new(Cause::Progressing, format_args!("releasing {}", held.name))))
 }
 
 /// Whether the finalizer guards a name that has yet to be released.

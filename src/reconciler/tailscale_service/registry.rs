@@ -6,13 +6,13 @@ use serde::Deserialize;
 use tailkeeper_api::{Ingress, ProxyGroup, Service};
 use tailkeeper_rules::RuleId;
 
-use crate::cache::{Cached, Index, Object, Secret, View};
+use crate::cache::{Cached, Index, IngressClass, Object, Secret, View};
 use crate::cluster::{Kind, Name};
 use crate::holdings::{self, Holding, Holdings, ServiceName};
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::PlainHttp;
 use crate::reconciler::proxy_group::replica_name;
-use crate::reconciler::{count, refuse};
+use crate::reconciler::{admit, count, refuse};
 use crate::tailnets::TailnetName;
 
 /// What an object asks for, once the rules admit it and its group can serve it.
@@ -117,15 +117,12 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
 }
 
 fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
-    let findings = view.findings(object);
-    // The rules fault both sides of a contest; here one of them wins.
-    let denials = findings.iter().filter(|finding| finding.is_denial() && finding.rule != RuleId::HaHostnameDuplicate);
-    refuse(denials.chain(findings.iter().filter(|f| !f.is_denial() && f.rule == RuleId::ProxyGroupWrongType)))?;
+    admit(view, object)?;
     let (Some(name), Some(group_name)) = (ServiceName::asked_by(object), group_name(object)) else {
         return Err(Problem::new(Cause::Invalid, "it asks for no Tailscale Service"));
     };
     let purpose = match (object.body(), object.body()) {
-        (Some(ingress), _) => Purpose::Site(ingress),
+        (Some(ingress), _) => check_class(view).map(|()| Purpose::Site(ingress))?,
         (_, Some(service)) => Purpose::Forward(service),
         _ => Purpose::ApiServer,
     };
@@ -139,6 +136,23 @@ fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
     let tailnet_domain = tailnet_domain(view, &group).filter(|_| !is_new || is_available(view, group_name));
     let tailnet_domain = tailnet_domain.ok_or_else(|| unavailable(view, group_name))?;
     Ok(Offer { holding, group, tailnet_domain, purpose })
+}
+
+fn check_class(view: &View) -> Result<(), Problem> {
+    const CONTROLLER: &str = "tailscale.com/ts-ingress";
+    const DEFAULT: &str = "ingressclass.kubernetes.io/is-default-class";
+    let name = &view.settings.ingress_class;
+    let fault = match view.global::<IngressClass>(name) {
+        None => format!("does not exist; create it with the controller {CONTROLLER}"),
+        Some(class) if class.spec.controller != CONTROLLER => {
+            format!("belongs to another controller; create it anew with the controller {CONTROLLER}")
+        }
+        Some(class) if class.meta().annotation(DEFAULT) == Some("true") => {
+            format!("is the default, which puts every Ingress on the tailnet; remove its annotation {DEFAULT}")
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Problem::new(Cause::Invalid, format_args!("spec.ingressClassName: IngressClass {name:?} {fault}")))
 }
 
 /// The replicas that a group asks for, within the limit of the rules.

@@ -47,7 +47,7 @@ impl Traffic {
         }
         let stored = Self::stored(view, group);
         let wanted = view.batched(|| stored.updated(view, group));
-        let entries = wanted.sites.services.len() + wanted.forwards.len();
+        let entries = view.batched(|| view.members(&Index::GroupMembers(group.name().into())).len());
         if wanted == stored || pace::allows(view, group.name(), entries, plan) { wanted } else { stored }
     }
 

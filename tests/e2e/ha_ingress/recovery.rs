@@ -1,0 +1,113 @@
+//! Restarts, crashes, take-over, and objects that slip past admission.
+
+use super::*;
+
+/// A world whose operator has no webhook, and finds the state of the official operator.
+fn inherited() -> World {
+    let w = dedicated_with(Sandbox::builder());
+    w.apply_json(&json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "operator", "namespace": "tailscale" },
+        "stringData": { "_current-profile": "profile-1", "profile-1": r#"{"Config":{"NodeID":"nOfficial"}}"# },
+    }));
+    w.with_operator(&operator().args(&["--components", "reconciler,aggregator"]))
+}
+
+#[test]
+fn a_restart_writes_nothing_and_what_the_official_operator_owned_stays_ours() {
+    let w = &inherited();
+    w.apply_json(&json!({
+        "apiVersion": "v1", "kind": "ServiceAccount",
+        "metadata": { "name": "kube-apiserver-auth-proxy", "namespace": "tailscale" },
+    }));
+    let legacy = plant(w, "legacy", json!([{ "operatorID": "nOfficial" }]));
+    plant(w, "foreign", json!([]));
+    group(w, "pg", json!({ "replicas": 1 }));
+    group(w, "api", json!({ "type": "kube-apiserver", "replicas": 1 }));
+    let (site, db) = (ingress(w, "legacy", "pg", "legacy"), service(w, "db", "pg", "db"));
+    w.patch("Service", &db, json!({ "spec": { "type": "LoadBalancer", "loadBalancerClass": "tailscale" } }));
+    wait_address(w, "Ingress", &site, "legacy");
+    wait_address(w, "Service", &db, "db");
+    w.wait_condition("Service", &service(w, "refused", "pg", "foreign"), VALID, "False");
+    w.wait_condition(GROUP, "api", "Ready", "True");
+    assert_eq!(w.get("RoleBinding", &domain("api"))["subjects"][0]["name"], "kube-apiserver-auth-proxy");
+    assert_eq!(tailscale_service(w, "legacy"), legacy);
+
+    // The ID outlives the Secret that it came from.
+    w.delete_and_wait("Secret", "operator");
+    let (mark, calls) = (w.settle(""), w.tailnet().traffic());
+    let tailnet_mark = calls.mark();
+    w.must("restart", w.operator().restart());
+    for name in ["legacy", "db", "api", "foreign"] {
+        w.must(
+            "look again",
+            calls.wait_for(tailnet_mark, |call| call.resource == "services" && call.uri.ends_with(name)),
+        );
+    }
+    w.assert_no_changes(mark, "");
+    assert!(calls.changes_since(tailnet_mark).is_empty());
+
+    // The official operator leaves a finalizer and no record.
+    w.must("stop", w.operator().stop());
+    annotate(w, "Ingress", &site, json!({ "tailkeeper.dev/tailscale-services": null }));
+    w.delete("Ingress", &site);
+    w.must("restart", w.operator().restart());
+    w.wait_gone("Ingress", &site);
+    wait_released(w, "legacy");
+}
+
+#[test]
+fn a_refused_member_keeps_what_it_has_and_gets_nothing_new() {
+    let w = &inherited();
+    ["open", "closed"].into_iter().for_each(|name| drop(group(w, name, json!({ "replicas": 1 }))));
+    w.apply_json(&json!({
+        "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroupPolicy",
+        "metadata": { "name": "limits", "namespace": "default" }, "spec": { "ingress": ["open"] },
+    }));
+    let site = ingress(w, "site", "open", "site");
+    wait_address(w, "Ingress", &site, "site");
+    w.wait_condition(GROUP, "closed", READY, "True");
+    let served = shared_config(w, "open", SERVE);
+
+    let intruder = service(w, "intruder", "closed", "intruder");
+    annotate(w, "Ingress", &site, json!({ ON_GROUP: "closed", "tailscale.com/http-endpoint": "enabled" }));
+    assert!(w.wait_message("Service", &intruder, VALID, "proxygroup-not-allowed")["metadata"]["finalizers"].is_null());
+    w.wait_event("Ingress", &site, "InvalidIngressConfiguration");
+    w.settle("");
+    assert_eq!((shared_config(w, "open", SERVE), shared_config(w, "closed", SERVE)), (served, Value::Null));
+    assert_eq!(Vec::from_iter(w.tailnet().state().services.into_keys()), ["svc:site"]);
+    wait_address(w, "Ingress", &site, "site");
+
+    w.delete("ProxyGroupPolicy", "default/limits");
+    wait_advertisers(w, "site", &["closed-0"]);
+    wait_advertisers(w, "intruder", &["closed-0"]);
+
+    w.tailnet().edit(|tailnet| (tailnet.https, tailnet.forbidden_tags) = (false, ["tag:secret".into()].into()));
+    let unsecured = ingress(w, "unsecured", "open", "unsecured");
+    assert!(w.wait_event("Ingress", &unsecured, "HTTPSNotEnabled")["message"].text().contains("turn on HTTPS"));
+    annotate(w, "Service", &intruder, json!({ "tailscale.com/tags": "tag:secret" }));
+    assert_eq!(w.wait_message("Service", &intruder, CONFIGURED, "tagOwners").condition(CONFIGURED)["status"], "True");
+
+    w.delete_and_wait("IngressClass", "tailscale");
+    let classless = ingress(w, "classless", "open", "classless");
+    assert!(
+        w.wait_event("Ingress", &classless, "InvalidIngressConfiguration")["message"].text().contains("IngressClass")
+    );
+}
+
+#[test]
+fn the_record_outlasts_a_release_that_fails() {
+    let w = shared();
+    lone_group(w, "stubborn");
+    let key = ingress(w, "stubborn-site", "stubborn", "stubborn-old");
+    wait_address(w, "Ingress", &key, "stubborn-old");
+    let is_release = |call: &Call| call.verb == Verb::Delete && call.uri.ends_with("stubborn-old");
+    let outage = w.tailnet().traffic().inject(faults::first(usize::MAX, Fault::Status(500), is_release));
+    rename_ingress(w, &key, "stubborn-new");
+    wait_address(w, "Ingress", &key, "stubborn-new");
+    w.delete("Ingress", &key);
+    wait_released(w, "stubborn-new");
+    assert!(outage.hits() > 0 && w.get("Ingress", &key).is_terminating());
+    drop(outage);
+    w.wait_gone("Ingress", &key);
+    wait_released(w, "stubborn-old");
+}

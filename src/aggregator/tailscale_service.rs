@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tailkeeper_api::{Ingress, ProxyGroup, Service};
 
@@ -17,6 +18,7 @@ use crate::reconciler::Outcome;
 use crate::reconciler::standalone::ingress::lack_of_backends;
 use crate::reconciler::tailscale_service::registry::{self, Offer, Purpose};
 use crate::reconciler::tailscale_service::{Certificate, Standing, has_ready_backend};
+use crate::settings::Vantage;
 use crate::work::Subject;
 use crate::writer::Notice;
 
@@ -59,11 +61,13 @@ impl Exposure {
         });
         let outcome =
             holding.as_ref().and_then(|held| view.fact::<Outcome>(&Subject::TailscaleService(held.name.clone())));
+        let is_unanswered = offer.is_ok() && verdict.is_none() && view.settings.vantage != Vantage::Reporting;
         Self {
             domain: served.and_then(|(held, group)| Some(held.name.under(&registry::tailnet_domain(view, group)?))),
             failure: outcome
                 .and_then(|outcome| outcome.problem.clone())
-                .filter(|p| p.cause != Cause::TailscaleServiceTaken),
+                .filter(|p| p.cause != Cause::TailscaleServiceTaken)
+                .or_else(|| is_unanswered.then(|| stored_failure(object))?),
             advertising: served.map_or(0, |(holding, group)| view.batched(|| advertising(view, holding, group))),
             replicas: group.map_or(0, |group| group.replicas()),
             offer,
@@ -132,6 +136,14 @@ impl Exposure {
 
 fn stored_condition(object: &Object, name: &str) -> Option<Value> {
     object.status()["conditions"].as_array()?.iter().find(|condition| condition["type"] == name).cloned()
+}
+
+/// The failed call that the status tells of, which stands until the tailnet answers.
+fn stored_failure(object: &Object) -> Option<Problem> {
+    let stored = stored_condition(object, if object.kind == Kind::Service { INGRESS_CONFIGURED } else { "Ready" })?;
+    let message = stored["message"].as_str()?;
+    let message = &message[message.find("cannot ").filter(|_| message.contains("a Tailscale Service"))?..];
+    Some(Problem::new(Cause::deserialize(&stored["reason"]).unwrap_or(Cause::TailscaleApiFailed), message))
 }
 
 /// How many live Pods advertise the name. No other change to a state Secret wakes the report.

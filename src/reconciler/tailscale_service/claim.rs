@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -25,6 +26,9 @@ use crate::writer::Setback;
 const COMMENT: &str = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify";
 const SECOND_LOOK_SECONDS: std::ops::Range<u64> = 10..20;
 const RESYNC_SECONDS: std::ops::Range<u64> = 300..540;
+
+/// A write that rests on an older look would likely undo another cluster's.
+const FRESHNESS: Duration = Duration::from_millis(500);
 
 type Key = (TailnetName, ServiceName);
 
@@ -95,6 +99,30 @@ impl Fact for NextLook {
     type Key = Key;
 }
 
+/// What a look found, when that calls for a write. Looking and writing are two steps, so that a dry run can look.
+struct Amiss {
+    found: Option<Service>,
+    at: Instant,
+    /// A write has been tried since, and may have taken effect.
+    is_spent: AtomicBool,
+}
+
+impl Amiss {
+    fn spend(&self) -> bool {
+        !self.is_spent.swap(true, Ordering::Relaxed) && self.at.elapsed() < FRESHNESS
+    }
+}
+
+impl PartialEq for Amiss {
+    fn eq(&self, other: &Self) -> bool {
+        self.at == other.at
+    }
+}
+
+impl Fact for Amiss {
+    type Key = Key;
+}
+
 /// Claims the name, unless it is known to be as offered.
 pub fn plan(view: &View, offer: &Offer) -> Plan {
     let key = (offer.holding.tailnet.clone(), offer.holding.name.clone());
@@ -105,8 +133,10 @@ pub fn plan(view: &View, offer: &Offer) -> Plan {
         return Plan { recheck: rest, ..Plan::default() };
     }
     let is_edited = standing.is_some_and(|standing| standing.terms != terms);
-    Access::to(view, &key.0)
-        .map_or_else(Plan::from, |access| Plan::of([Step::effect(Claim { access, name: key.1, terms, is_edited })]))
+    let amiss = view.fact(&key);
+    Access::to(view, &key.0).map_or_else(Plan::from, |access| {
+        Plan::of([Step::effect(Claim { access, name: key.1, terms, is_edited, amiss })])
+    })
 }
 
 struct Claim {
@@ -115,11 +145,13 @@ struct Claim {
     terms: Terms,
     /// Whether the terms have changed since the last claim.
     is_edited: bool,
+    /// Without this, it only looks.
+    amiss: Option<Arc<Amiss>>,
 }
 
 impl Claim {
     /// What to write in place of `found`, if anything.
-    fn correction(&self, found: Option<&Service>, is_edited: bool) -> Result<Option<Service>, Problem> {
+    fn correction(&self, found: Option<&Service>) -> Result<Option<Service>, Problem> {
         let Terms { owner, exclusive, tags, ports } = &self.terms;
         let refused = |why| {
             let fix = "delete it in the admin console, or choose another hostname";
@@ -131,7 +163,7 @@ impl Claim {
         let before = found.map(Owners::of).transpose().map_err(refused)?.unwrap_or_default();
         let after = before.clone().with(owner, exclusive.clone()).map_err(refused)?;
         // Clusters that disagree would otherwise overwrite each other at every look.
-        let has_the_say = is_edited || before.position(owner) == Some(0);
+        let has_the_say = self.is_edited || before.position(owner) == Some(0);
         if found.is_some_and(|found| before == after && (!has_the_say || self.terms.are_met_by(found))) {
             return Ok(None);
         }
@@ -145,12 +177,16 @@ impl Claim {
         let (cache, name) = (&executor.writer.cache, self.name.to_string());
         let key = (self.access.name.clone(), self.name.clone());
         let record = |verdict| cache.set_fact(&key, Some(Standing { terms: self.terms.clone(), verdict }));
-        let correct = |found: &Option<Service>, is_edited| {
-            self.correction(found.as_ref(), is_edited).inspect_err(|problem| record(Err(problem.clone())))
+        let mut found = match self.amiss.as_ref().filter(|amiss| amiss.spend()) {
+            Some(amiss) => amiss.found.clone(),
+            None => executor.tailnet(&self.access)?.get_service(&name).await?,
         };
-        let mut found = executor.tailnet(&self.access)?.get_service(&name).await?;
         let mut rest = RESYNC_SECONDS;
-        if let Some(service) = correct(&found, self.is_edited)? {
+        if let Some(service) = self.correction(found.as_ref()).inspect_err(|problem| record(Err(problem.clone())))? {
+            if self.amiss.is_none() {
+                cache.set_fact(&key, Some(Amiss { found, at: Instant::now(), is_spent: false.into() }));
+                return Ok(());
+            }
             let client = executor.tailnet(&self.access)?;
             client.put_service(&service).await?;
             tracing::info!(tailnet = %self.access.name, "wrote Tailscale Service {name}");
@@ -160,6 +196,7 @@ impl Claim {
                 return Err(Setback::Stale);
             }
         }
+        cache.set_fact::<Amiss>(&key, None);
         cache.set_fact(&key, Some(NextLook(Instant::now() + Duration::from_secs(fastrand::u64(rest)))));
         record(Ok(found.iter().flat_map(|found| &found.addrs).filter_map(|address| address.parse().ok()).collect()));
         Ok(())
@@ -171,6 +208,10 @@ impl Effect for Claim {
         Some(&self.access.name)
     }
 
+    fn is_read_only(&self) -> bool {
+        self.amiss.is_none()
+    }
+
     fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
         Box::pin(self.settle(executor))
     }
@@ -178,7 +219,8 @@ impl Effect for Claim {
 
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "claim Tailscale Service {}", self.name)
+        let verb = self.amiss.as_ref().map_or("read", |amiss| if amiss.found.is_some() { "update" } else { "create" });
+        write!(f, "{verb} Tailscale Service {}", self.name)
     }
 }
 
@@ -204,6 +246,7 @@ impl Effect for Release {
             let key = (self.access.name.clone(), self.name.clone());
             cache.set_fact::<Standing>(&key, None);
             cache.set_fact::<NextLook>(&key, None);
+            cache.set_fact::<Amiss>(&key, None);
             let ours = async || {
                 let found = executor.tailnet(&self.access)?.get_service(&name).await?;
                 let owned = found.and_then(|found| Some((Owners::of(&found).ok()?, found)));

@@ -29,6 +29,9 @@ fn a_restart_writes_nothing_and_what_the_official_operator_owned_stays_ours() {
     wait_address(w, "Service", &db, "db");
     w.wait_condition("Service", &service(w, "refused", "pg", "foreign"), VALID, "False");
     w.wait_condition(GROUP, "api", "Ready", "True");
+    w.tailnet().edit(|tailnet| tailnet.forbidden_tags.insert("tag:secret".into()));
+    annotate(w, "Service", &service(w, "failing", "pg", "failing"), json!({ "tailscale.com/tags": "tag:secret" }));
+    w.wait_message("Service", "default/failing", CONFIGURED, "tagOwners");
     assert_eq!(w.get("RoleBinding", &domain("api"))["subjects"][0]["name"], "kube-apiserver-auth-proxy");
     assert_eq!(tailscale_service(w, "legacy"), legacy);
 
@@ -44,7 +47,7 @@ fn a_restart_writes_nothing_and_what_the_official_operator_owned_stays_ours() {
         );
     }
     w.assert_no_changes(mark, "");
-    assert!(calls.changes_since(tailnet_mark).is_empty());
+    assert!(calls.changes_since(tailnet_mark).iter().all(|call| call.uri.ends_with("failing")));
 
     // The official operator leaves a finalizer and no record.
     w.must("stop", w.operator().stop());

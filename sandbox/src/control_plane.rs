@@ -23,6 +23,18 @@ const CONTROLLERS: &str =
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
     flowcontrol.apiserver.k8s.io/v1=false";
 
+pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
+/// One event per request. The simulated proxies sign in as the administrator, so only operators are ServiceAccounts.
+const AUDIT_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: Metadata, userGroups: ['system:serviceaccounts'], verbs: [watch], omitStages: [ResponseComplete]}
+  - {level: Metadata, userGroups: ['system:serviceaccounts']}
+  - {level: Metadata, verbs: [patch], resources: [{resources: [secrets]}]}
+";
+
 /// The IP families of a cluster's Pods and Services. In a dual-stack cluster IPv4 comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Family {
@@ -48,14 +60,14 @@ pub(crate) struct ControlPlane {
     pub kubeconfig: PathBuf,
     controller_manager: Option<Process>,
     api_server: Mutex<(Command, Process)>,
-    _etcd: Process,
+    etcd: Process,
     _ports: [Port; 3],
     workspace: Arc<Workspace>,
 }
 
 impl ControlPlane {
     /// Starts etcd and the API server.
-    pub fn start(workspace: Arc<Workspace>, family: Family) -> Result<Self> {
+    pub fn start(workspace: Arc<Workspace>, family: Family, audited: bool) -> Result<Self> {
         let [etcd_port, peer_port, api_port] = [Port::claim()?, Port::claim()?, Port::claim()?];
         let mut api_command = go_command(&workspace, Tool::ApiServer)?;
         let etcd = start_etcd(&workspace, &etcd_port, &peer_port)?;
@@ -81,6 +93,10 @@ impl ControlPlane {
             ("egress-selector-config-file", &egress.to_string()),
         ] {
             api_command.arg(format!("--{flag}")).arg(workspace.write(flag, content)?);
+        }
+        if audited {
+            api_command.arg("--audit-policy-file").arg(workspace.write("audit-policy", AUDIT_POLICY)?);
+            api_command.arg("--audit-log-path").arg(workspace.path(AUDIT_LOG)).arg("--audit-log-maxsize=4096");
         }
         let advertised = if family == Family::Ipv6 { "::1" } else { "127.0.0.1" };
         api_command.args([
@@ -112,7 +128,7 @@ impl ControlPlane {
             kubeconfig,
             controller_manager: None,
             api_server: Mutex::new((api_command, api_server)),
-            _etcd: etcd,
+            etcd,
             _ports: [etcd_port, peer_port, api_port],
             workspace,
         })
@@ -128,6 +144,14 @@ impl ControlPlane {
         process.poll("start its controllers", || block_on(self.client.get(first_sign)).ok())?;
         self.controller_manager = Some(process);
         Ok(())
+    }
+
+    pub fn process_ids(&self) -> Vec<(&'static str, u32)> {
+        let controllers = self.controller_manager.iter().map(|process| ("kube-controller-manager", process.id()));
+        [("kube-apiserver", self.api_server.lock().1.id()), ("etcd", self.etcd.id())]
+            .into_iter()
+            .chain(controllers)
+            .collect()
     }
 
     pub fn restart_api_server(&self) -> Result<()> {

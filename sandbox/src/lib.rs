@@ -22,12 +22,12 @@ mod tailnet;
 mod tools;
 mod traffic;
 
-pub use cluster::{ApiError, Cluster, Reply};
+pub use cluster::{ApiError, Cluster, Following, Reply};
 pub use control_plane::Family;
 pub use json::{ObjectExt, parse_yaml};
 pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
 pub use network::LoadBalancer;
-pub use official::Official;
+pub use official::{Official, isolate};
 pub use operator::{Operator, OperatorSpec};
 pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Cluster, Family, Kubelet, LoadBalancer, ObjectExt, Operator, OperatorSpec, Tailnet, Tool, Traffic, Watches,
-    control_plane::ControlPlane,
+    control_plane::{AUDIT_LOG, ControlPlane},
     network::{Endpoints, WEBHOOK_SOCKET, WebhookBalancer},
     parse_yaml,
     process::{Workspace, tail},
@@ -28,6 +28,7 @@ const INSTALL_MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/i
 pub struct SandboxBuilder {
     family: Family,
     bare: bool,
+    audited: bool,
     extra_objects: Vec<Value>,
     tailnet: Option<Tailnet>,
 }
@@ -41,6 +42,12 @@ impl SandboxBuilder {
     /// Leaves out `deploy/install.yaml`, and so the CRDs.
     pub fn bare(mut self) -> Self {
         self.bare = true;
+        self
+    }
+
+    /// Has the API server keep [`Sandbox::audit_log`].
+    pub fn audited(mut self) -> Self {
+        self.audited = true;
         self
     }
 
@@ -67,7 +74,7 @@ impl SandboxBuilder {
 
         let (tasks, workspace) = (Tasks::default(), Arc::new(Workspace::new()?));
         let balancer = WebhookBalancer::start(&tasks, &workspace.path(WEBHOOK_SOCKET))?;
-        let mut control_plane = ControlPlane::start(workspace.clone(), self.family)?;
+        let mut control_plane = ControlPlane::start(workspace.clone(), self.family, self.audited)?;
         let client = control_plane.client.clone();
         let cluster = Cluster::new(client.clone());
         for object in &objects {
@@ -147,6 +154,19 @@ impl Sandbox {
     /// The requests of all operator replicas to the API server.
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
+    }
+
+    /// The API server's audit events so far: every request of an operator, and every patch of a Secret. Unlike
+    /// [`Self::traffic`], this needs no proxy in the path.
+    pub fn audit_log(&self) -> Result<Vec<Value>> {
+        let log = std::fs::read_to_string(self.workspace.path(AUDIT_LOG)).context("read the audit log")?;
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+
+    /// The real programs of the control plane, by name.
+    pub fn process_ids(&self) -> Vec<(&'static str, u32)> {
+        self.control_plane.process_ids()
     }
 
     pub fn watches(&self) -> &Watches {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     NAMESPACE, ObjectExt, patience,
-    runtime::{block_on, patiently},
+    runtime::{Tasks, block_on, patiently},
 };
 pub use client::{ApiError, Reply};
 pub(crate) use client::{Client, JSON};
@@ -24,6 +24,12 @@ pub(crate) use watch::{Snapshot, Store};
 pub struct Cluster {
     client: Client,
     resources: Mutex<Vec<Resource>>,
+}
+
+/// Keeps [`Cluster::follow`] going until it is dropped.
+#[must_use = "the watch ends when this is dropped"]
+pub struct Following {
+    _tasks: Tasks,
 }
 
 #[derive(Clone)]
@@ -155,6 +161,26 @@ impl Cluster {
         }
     }
 
+    /// Calls `on_change` with the key and content of each object that matches a label selector, then with every later
+    /// version as it arrives, and with `None` for a deletion.
+    pub fn follow(
+        &self,
+        kind: &str,
+        labels: &str,
+        mut on_change: impl FnMut(String, Option<Value>) + Send + 'static,
+    ) -> Result<Following> {
+        let mut follower = Follower::new(self.client.clone(), self.labelled(kind, labels)?);
+        let listed = patiently(follower.next()).ok_or_else(|| anyhow!("could not list {kind}"))?;
+        listed.into_iter().for_each(|(key, object)| on_change(key, object));
+        let tasks = Tasks::default();
+        tasks.spawn(async move {
+            loop {
+                follower.next().await.into_iter().for_each(|(key, object)| on_change(key, object));
+            }
+        });
+        Ok(Following { _tasks: tasks })
+    }
+
     /// Records every version of the objects that match a label selector while `action` runs. Each entry is the whole
     /// set after one change; the first is the set before `action`.
     pub fn history(&self, kind: &str, labels: &str, action: impl FnOnce()) -> Result<Vec<Vec<Value>>> {
@@ -162,7 +188,7 @@ impl Cluster {
         let mut follower = Follower::new(self.client.clone(), collection.clone());
         let mut batch = patiently(follower.next()).ok_or_else(|| anyhow!("could not list {kind}"))?;
         let (sender, mut batches) = tokio::sync::mpsc::unbounded_channel();
-        let tasks = crate::runtime::Tasks::default();
+        let tasks = Tasks::default();
         tasks.spawn(async move { while sender.send(follower.next().await).is_ok() {} });
         action();
 

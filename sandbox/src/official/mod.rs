@@ -18,6 +18,8 @@ use crate::{
     sandbox::read_manifest,
 };
 
+pub use isolation::isolate;
+
 /// Both are fixed in the programs, so one control server serves every sandbox and one operator runs at a time.
 pub(crate) const CONTROL: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9911));
 pub(crate) const OPERATOR_METRICS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));

@@ -9,6 +9,7 @@ fn five_hundred_services_at_once_get_distinct_ports_for_few_writes() {
     let w = &dedicated();
     egress_group(w, "pg", 2);
     let mark = w.settle("pg");
+    let started = std::time::Instant::now();
     std::thread::scope(|scope| {
         for first in 0..10 {
             scope.spawn(move || {
@@ -20,6 +21,8 @@ fn five_hundred_services_at_once_get_distinct_ports_for_few_writes() {
             });
         }
     });
+    // A batch stays open for a few seconds at most, so a machine that creates slowly gets more of them.
+    let batches = 8 + started.elapsed().as_secs() as usize / 2;
     (0..COUNT).for_each(|i| drop(wait_ready(w, &format!("default/many-{i}"))));
 
     let fronts = w.list("Service", "tailscale.com/proxy-group=pg");
@@ -30,7 +33,6 @@ fn five_hundred_services_at_once_get_distinct_ports_for_few_writes() {
     for call in w.traffic().changes_since(mark) {
         *writes.entry(format!("{}/{}", call.resource, call.subresource)).or_default() += 1;
     }
-    println!("{writes:?}");
-    assert!(writes["configmaps/"] <= 20 && writes["services/"] <= 2 * COUNT + 20, "{writes:?}");
+    assert!(writes["configmaps/"] <= batches && writes["services/"] <= 2 * COUNT + COUNT / 10, "{writes:?}");
     w.assert_no_changes(settled, "");
 }

@@ -159,9 +159,7 @@ impl Clients {
                 let missing = || Problem::new(Cause::CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
                 return self.own.clone().ok_or_else(missing);
             }
-            Login::OAuth { client_id, client_secret } => {
-                Credentials::OAuth { client_id, client_secret: client_secret.into() }
-            }
+            Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },
             Login::Federated { client_id, audience } => {
                 let (cluster, account) = (self.cluster.clone(), self.account.clone());
                 let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();

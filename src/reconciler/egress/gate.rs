@@ -29,8 +29,8 @@ pub fn plan(view: &View, name: &str) -> Option<Plan> {
     }
     let Some(ip) = pod.ips().next() else { return Some(Plan::default()) };
     let before = probed.filter(|probed| probed.pod_uid == pod.meta().uid).unwrap_or_default();
-    let mut plan = Plan::default();
-    plan.problem = before.failure.as_ref().map(|failure| Problem::new(Cause::ProbeFailed, failure));
+    let problem = before.failure.as_ref().map(|failure| Problem::new(Cause::ProbeFailed, failure));
+    let mut plan = Plan { problem, ..Plan::default() };
     if before.is_underway {
         return Some(plan);
     }

@@ -49,7 +49,8 @@ impl Source {
             _ if service.meta().is_deleting() => (None, false),
             Some(Subject::Parent(Kind::Ingress, parent)) => {
                 view.get::<Ingress>(parent).map_or((None, false), |ingress| {
-                    let hostname = ingress.object.status()["loadBalancer"]["ingress"][0]["hostname"].take();
+                    let status = ingress.object.status();
+                    let hostname = &status["loadBalancer"]["ingress"][0]["hostname"];
                     (hostname.as_str().map(str::to_owned), !ingress.forwards_cluster_traffic())
                 })
             }

@@ -26,7 +26,7 @@ pub struct Ledger {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub id: DeviceId,
-    /// The tags that the spec asked for when the device was last tagged, or first seen.
+    /// The tags that the spec asked for when the device was last tagged, or first seen. Empty while they change.
     pub tags: Vec<String>,
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::Fleet;
 use super::key::Situation;
+use super::{Fleet, stray};
 use crate::cache::{Fact, Object, View};
 use crate::ledger::{self, Entry, Ledger};
 use crate::reconciler::{Effect, Executor, Step};
@@ -69,8 +69,13 @@ impl<'a> Books<'a> {
             let is_certain = *has_started && state.device_id.as_ref().is_none_or(|id| id == device);
             return is_certain.then(|| delete(&fleet.access, &entry.id));
         }
-        let differs = BTreeSet::from_iter(&entry.tags) != BTreeSet::from_iter(&fleet.tags);
-        differs.then(|| call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone())))
+        if BTreeSet::from_iter(&entry.tags) == BTreeSet::from_iter(&fleet.tags) {
+            return None;
+        }
+        // The ledger forgets the old tags first. A call may work unheard, and the edit then be taken back.
+        entry.tags.clear();
+        let stored = Ledger::of(self.parent)?.devices.remove(replica)?;
+        stored.tags.is_empty().then(|| call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone())))
     }
 
     /// A warning if the spec names another tailnet than the devices are on.
@@ -127,10 +132,14 @@ impl Effect for Call {
                     cache.set_fact(device, Some(Done::Deleted));
                 }
                 Request::Retag(device, tags) => {
+                    cache.set_fact::<Done>(device, None);
                     client.set_device_tags(device, tags).await?;
                     cache.set_fact(device, Some(Done::Tagged(tags.clone())));
                 }
-                Request::RevokeKey(key) => client.revoke_key(key).await?,
+                Request::RevokeKey(key) => {
+                    // No Secret may name the key any longer, and then no later pass would ask again.
+                    client.revoke_key(key).await.inspect_err(|_| stray::sweep_soon(executor, &self.access.name))?
+                }
             }
             tracing::info!(tailnet = %self.access.name, "done: {self}");
             Ok(())

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::key::{Record, with_record};
+use super::stray::sweep_soon;
 use super::{devices, stray};
 use crate::cache::{Cached, Secret};
 use crate::cluster::Name;
@@ -17,7 +18,7 @@ use crate::proxy::Config;
 use crate::reconciler::{Child, Effect, Executor, Step};
 use crate::tailnet::{AuthKey, DeviceId, KeyId};
 use crate::tailnets::{Access, TailnetName};
-use crate::work::{Pace, Subject};
+use crate::work::Subject;
 use crate::writer::Setback;
 
 /// A parent earns one reissue in this time, and can save up one per replica.
@@ -43,7 +44,7 @@ impl Mint {
     /// After a pass that needed no further key, any that is left over is revoked.
     pub fn release_unused(&self, executor: &Executor, subject: &Subject) {
         for (_, pending) in self.pending.lock().extract_if(|_, pending| pending.subject == *subject) {
-            sweep_soon(executor, pending.tailnet);
+            sweep_soon(executor, &pending.tailnet);
         }
     }
 
@@ -52,10 +53,6 @@ impl Mint {
         let pending = self.pending.lock();
         pending.get(description).is_some_and(|pending| pending.minted.as_ref().is_none_or(|(held, _)| held == id))
     }
-}
-
-fn sweep_soon(executor: &Executor, tailnet: TailnetName) {
-    executor.follower.queue.push(&Subject::StrayKeys(tailnet), Pace::After(Duration::from_secs(1)));
 }
 
 /// For each parent, when its allowance of reissues will be whole again.
@@ -111,8 +108,9 @@ impl IssueKey {
         }
         executor.mint.pending.lock().remove(&description);
         if previous.is_some() {
-            sweep_soon(executor, self.access.name.clone());
+            sweep_soon(executor, &self.access.name);
         }
+        stray::watch_over(executor, &self.access.name);
         Ok(())
     }
 
@@ -129,7 +127,7 @@ impl IssueKey {
                 Some((id, key)) if earlier.tags == self.tags && earlier.tailnet == tailnet && Some(id) != spent => {
                     return Ok((id.clone(), key.clone()));
                 }
-                _ => sweep_soon(executor, earlier.tailnet.clone()),
+                _ => sweep_soon(executor, &earlier.tailnet),
             }
         }
         let wait = mint.reissues.lock().wait(&self.subject, self.burst);
@@ -154,7 +152,7 @@ impl IssueKey {
             mint.pending.lock().remove(description);
             // The key may exist although the reply never came.
             if error.is_transient() {
-                sweep_soon(executor, tailnet.clone());
+                sweep_soon(executor, &tailnet);
             }
         })?;
         tracing::info!(subject = %self.subject, replica = self.replica, id = %minted.id, "minted an auth key");

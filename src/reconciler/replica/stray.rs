@@ -15,9 +15,24 @@ use crate::labels::sha256_hex;
 use crate::reconciler::{Effect, Executor, Plan, Step, installation};
 use crate::tailnet::{KeyId, key_description};
 use crate::tailnets::{Access, TailnetName};
+use crate::work::{Pace, Subject};
 use crate::writer::{self, Setback};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
+/// Long enough for a call that got no reply to have taken effect.
+const DOUBT_DELAY: Duration = Duration::from_secs(1);
+/// Long enough for one sweep to serve a burst of new keys.
+const MINT_DELAY: Duration = Duration::from_secs(5);
+
+/// Asks for a sweep, because a key may be stray.
+pub(super) fn sweep_soon(executor: &Executor, tailnet: &TailnetName) {
+    executor.follower.queue.push(&Subject::StrayKeys(tailnet.clone()), Pace::After(DOUBT_DELAY));
+}
+
+/// Asks for a sweep after a key was stored. From that sweep on, the loss of its Secret brings another.
+pub(super) fn watch_over(executor: &Executor, tailnet: &TailnetName) {
+    executor.follower.queue.push(&Subject::StrayKeys(tailnet.clone()), Pace::After(MINT_DELAY));
+}
 
 /// What the descriptions of this installation's keys start with. Other clusters may share the tailnet.
 fn prefix(view: &View) -> String {
@@ -30,6 +45,9 @@ pub(super) fn description(view: &View, replica: &str) -> String {
 
 pub fn plan(view: &View, tailnet: &TailnetName) -> Plan {
     let Ok(access) = Access::unchecked(view, tailnet) else { return Plan::default() };
+    for holder in view.unwatched(|| view.objects(Kind::Secret)).filter(|secret| Record::of(&secret.meta).is_some()) {
+        view.batched(|| view.aspect(Kind::Secret, &holder.name(), |secret| secret.meta.uid.clone()));
+    }
     Plan { recheck: Some(INTERVAL), ..Plan::of([Step::effect(Sweep { access, prefix: prefix(view) })]) }
 }
 

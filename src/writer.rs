@@ -72,6 +72,11 @@ impl Writer {
         self.check_leadership()?;
         match self.cluster.create(kind, &name.namespace, body).await {
             Err(error) if error.is_conflict() => self.catch_up(kind, name).await,
+            // It may exist all the same, and must not be overlooked if its parent goes before the watch tells of it.
+            Err(error) if error.is_transient() && error.code() != Some(429) => {
+                self.refresh(kind, name).await.ok();
+                Err(failed("create", kind, name, error))
+            }
             reply => self.learn("create", kind, name, reply),
         }
     }

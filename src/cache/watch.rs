@@ -137,6 +137,10 @@ impl Watches {
                 None => self.list(kind).await,
             };
             let is_brief = is_watching && started.elapsed() < Duration::from_secs(1);
+            // A watch that worked for a while and then broke, as behind a load balancer, is no repeated failure.
+            if is_watching && started.elapsed() > RETRY_LIMIT && self.progress.lock().get(&kind) > Some(&started) {
+                backoff = Backoff::default();
+            }
             match result {
                 Ok(()) if !is_brief => backoff = Backoff::default(),
                 result => {

@@ -138,6 +138,8 @@ pub async fn live_holder(client: Client, namespace: &str) -> kube::Result<Option
 }
 
 pub struct Elector {
+    /// The Lease as our last attempt left it.
+    written: Option<Lease>,
     api: Api<Lease>,
     namespace: String,
     ballot: Ballot,
@@ -148,6 +150,7 @@ impl Elector {
     /// `identity` is the Pod's name, or else text that no other running process uses.
     pub fn new(client: Client, namespace: &str, identity: &str) -> Self {
         Self {
+            written: None,
             api: Api::namespaced(client, namespace),
             namespace: namespace.to_owned(),
             ballot: Ballot { identity: identity.to_owned(), term: None, rival: None },
@@ -173,7 +176,7 @@ impl Elector {
     }
 
     async fn campaign(&mut self) -> Result<(), Forbidden> {
-        // The watch only cuts waits short. Decisions rest on fresh reads, so a broken watch costs time and not safety.
+        // The watch only cuts waits short. Every write is conditional, so a broken watch costs time and not safety.
         let mut events = watcher::watch_object(self.api.clone(), NAME).default_backoff().boxed();
         let (mut has_worked, mut is_failing) = (false, false);
         loop {
@@ -224,7 +227,11 @@ impl Elector {
 
     /// Returns when to try next.
     async fn attempt(&mut self, started: Instant) -> Result<Instant, kube::Error> {
-        let live = self.api.get_opt(NAME).await?;
+        // A renewal needs no read: its resourceVersion fails it if anyone else has written.
+        let live = match self.written.take() {
+            Some(ours) => Some(ours),
+            None => self.api.get_opt(NAME).await?,
+        };
         let spec = live.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         match self.ballot.decide(spec.as_ref(), Timestamp::now(), Instant::now()) {
             Move::WaitUntil(expiry) => {
@@ -232,7 +239,7 @@ impl Elector {
                 Ok(expiry.min(started + RENEW_PERIOD))
             }
             Move::Write(spec) => {
-                self.write(live, *spec).await?;
+                self.written = Some(self.write(live, *spec).await?);
                 // Counted from before the call: no rival can have seen this renewal any earlier.
                 self.leadership.set(Some(started + WRITE_WINDOW));
                 Ok(started + RENEW_PERIOD)
@@ -248,12 +255,12 @@ impl Elector {
             match self.write(live, LeaseSpec { holder_identity: None, ..spec }).await {
                 // A renewal that was on its way when we stopped.
                 Err(kube::Error::Api(status)) if status.code == 409 => {}
-                result => return result,
+                result => return result.map(drop),
             }
         }
     }
 
-    async fn write(&self, live: Option<Lease>, spec: LeaseSpec) -> Result<(), kube::Error> {
+    async fn write(&self, live: Option<Lease>, spec: LeaseSpec) -> Result<Lease, kube::Error> {
         let exists = live.is_some();
         let mut lease = Lease { spec: Some(spec), ..live.unwrap_or_default() };
         lease.metadata.name = Some(NAME.to_owned());
@@ -263,7 +270,6 @@ impl Elector {
         } else {
             self.api.create(&parameters, &lease).await
         }
-        .map(drop)
     }
 }
 

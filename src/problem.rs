@@ -52,7 +52,7 @@ pub enum Cause {
     TargetUnresolved,
     /// A new egress Pod does not answer through one of its group's Services.
     ProbeFailed,
-    HttpsDisabled,
+    HTTPSNotEnabled,
     CertificatePending,
     /// The reconciler has yet to apply the spec.
     Progressing,

@@ -103,9 +103,13 @@ impl Aggregator {
 
     async fn publish(&self, subject: &Subject) -> Result<(), Setback> {
         let Subject::Parent(kind, name) = subject else { return Ok(()) };
-        let found = self.writer.cache.read_for(&self.follower, subject, |view| {
-            view.object(*kind, name).map(|object| (object.clone(), report(view, object)))
-        });
+        let found = self
+            .writer
+            .cache
+            .read_for(&self.follower, subject, |view| {
+                view.object(*kind, name).map(|object| (object.clone(), report(view, object)))
+            })
+            .await;
         self.metrics.replicas(
             kind.name(),
             name.to_string(),

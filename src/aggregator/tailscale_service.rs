@@ -121,7 +121,7 @@ impl Exposure {
             Some(Cause::Invalid) => Some(invalid),
             Some(Cause::TailscaleServiceTaken) => Some("InvalidTailscaleService"),
             Some(Cause::ProxyGroupMissing) => Some("ProxyGroupNotFound"),
-            Some(Cause::HttpsDisabled) => Some("HTTPSNotEnabled"),
+            Some(Cause::HTTPSNotEnabled) => Some("HTTPSNotEnabled"),
             _ => None,
         };
         let earlier = std::mem::take(&mut report.notices);

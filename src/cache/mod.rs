@@ -51,7 +51,10 @@ impl Cache {
     }
 
     /// Reads on behalf of a subject, which is queued again when anything it read changes.
-    pub fn read_for<R>(&self, follower: &Follower, subject: &Subject, read: impl FnOnce(&View) -> R) -> R {
+    pub async fn read_for<R>(&self, follower: &Follower, subject: &Subject, read: impl FnOnce(&View) -> R) -> R {
+        // A thousand passes that all plan at once would keep admission and the Lease's renewal waiting.
+        let _turn = follower.turn.lock().await;
+        tokio::task::yield_now().await;
         // Held until the reads are recorded, so that no change falls in between.
         let contents = self.contents.read();
         let view = View::new(&self.settings, &contents, true);
@@ -80,7 +83,7 @@ impl Cache {
     pub async fn until<R>(&self, look: impl Fn(&View) -> Option<R>) -> R {
         let (follower, only) = (self.follow(|_| Vec::new()), Subject::Installation);
         loop {
-            if let Some(found) = self.read_for(&follower, &only, &look) {
+            if let Some(found) = self.read_for(&follower, &only, &look).await {
                 return found;
             }
             follower.queue.done(&follower.queue.next().await);

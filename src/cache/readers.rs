@@ -33,18 +33,22 @@ pub struct Follower {
     pub queue: Queue,
     /// The subjects that an object's existence gives rise to.
     roots: fn(&Object) -> Vec<Subject>,
+    pub(super) turn: tokio::sync::Mutex<()>,
     readers: parking_lot::Mutex<Readers>,
 }
 
+/// One way in which a subject read a topic.
+type Way = (Pace, Option<Differs>);
+
 #[derive(Default)]
 struct Readers {
-    by_topic: HashMap<Topic, HashMap<Arc<Subject>, Vec<(Pace, Option<Differs>)>>>,
+    by_topic: HashMap<Topic, HashMap<Arc<Subject>, Vec<Way>>>,
     by_subject: HashMap<Arc<Subject>, Vec<Topic>>,
 }
 
 impl Follower {
     pub(super) fn new(roots: fn(&Object) -> Vec<Subject>) -> Self {
-        Self { queue: Queue::default(), roots, readers: Default::default() }
+        Self { queue: Queue::default(), roots, turn: Default::default(), readers: Default::default() }
     }
 
     /// Replaces all that the subject waits for.

@@ -19,7 +19,7 @@ enum Command {
     /// Run the operator
     Run(Box<run::Args>),
     /// Judge manifests as the admission webhook would, without a cluster
-    Check(tailkeeper_check::Args),
+    Check(Box<tailkeeper_check::Args>),
     /// Show everything on the tailnet, and why any of it is unhealthy
     Status(Box<status::Args>),
     /// List what taking over this cluster would change, and change nothing
@@ -46,7 +46,7 @@ pub fn main() -> ExitCode {
             }
             Command::Release(args) => finish(release::run(*args).await),
             Command::Completions { shell } => finish(completions(shell)),
-            Command::Check(args) => tailkeeper_check::run(args).await,
+            Command::Check(args) => tailkeeper_check::run(*args).await,
         }
     });
     // A name lookup that hangs must not keep the process alive.

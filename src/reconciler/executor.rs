@@ -56,13 +56,13 @@ impl Executor {
     async fn pass(self: Arc<Self>, subject: Subject) {
         let cache = &self.writer.cache;
         let look = |view: &View| (super::plan(view, &subject), Outcome::edition(view, &subject));
-        let (mut plan, mut edition) = cache.read_for(&self.follower, &subject, look);
+        let (mut plan, mut edition) = cache.read_for(&self.follower, &subject, look).await;
         let lane = self.lane(&plan);
         let mut permit = lane.try_acquire().ok();
         if permit.is_none() && !plan.sequences.is_empty() {
             drop(plan);
             permit = lane.acquire().await.ok();
-            (plan, edition) = cache.read_for(&self.follower, &subject, look);
+            (plan, edition) = cache.read_for(&self.follower, &subject, look).await;
         }
         let started = Instant::now();
         let setback = self.execute(&subject, &plan).await.err();

@@ -44,8 +44,6 @@ routes! {
     GET_SERVICE: GET, "get_service", "read a Tailscale Service", "services";
     PUT_SERVICE: PUT, "put_service", "write a Tailscale Service", "services";
     DELETE_SERVICE: DELETE, "delete_service", "delete a Tailscale Service", "services";
-    LIST_SERVICES: GET, "list_services", "list Tailscale Services", "services";
-    GET_SETTINGS: GET, "get_settings", "read the tailnet's settings", "networking_settings:read";
 }
 
 /// A client for the tailnet that its credentials belong to. Clones share the token and any rate-limit pause.
@@ -111,15 +109,6 @@ impl Client {
         reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
     }
 
-    pub async fn list_devices(&self) -> Result<Vec<Device>, Error> {
-        #[derive(Deserialize)]
-        struct List {
-            #[serde(default, deserialize_with = "or_default")]
-            devices: Vec<Device>,
-        }
-        Ok(self.require(LIST_DEVICES, DEVICES, None).await?.json::<List>(LIST_DEVICES.call)?.devices)
-    }
-
     pub async fn set_device_tags(&self, id: &DeviceId, tags: &[String]) -> Result<(), Error> {
         self.require(SET_DEVICE_TAGS, &["device", id.as_str(), "tags"], Some(&json!({ "tags": tags }))).await.map(drop)
     }
@@ -143,25 +132,6 @@ impl Client {
     /// Succeeds when the Service is already gone.
     pub async fn delete_service(&self, name: &str) -> Result<(), Error> {
         self.send(DELETE_SERVICE, &[SERVICES, &[name]].concat(), None).await.map(drop)
-    }
-
-    pub async fn list_services(&self) -> Result<Vec<Service>, Error> {
-        #[derive(Deserialize)]
-        struct List {
-            #[serde(default, deserialize_with = "or_default", rename = "vipServices")]
-            services: Vec<Service>,
-        }
-        Ok(self.require(LIST_SERVICES, SERVICES, None).await?.json::<List>(LIST_SERVICES.call)?.services)
-    }
-
-    /// Whether the tailnet issues HTTPS certificates; `None` when these credentials may not know.
-    pub async fn https_enabled(&self) -> Result<Option<bool>, Error> {
-        match self.send(GET_SETTINGS, &["tailnet", "-", "settings"], None).await {
-            Ok(Some(reply)) => Ok(reply.json::<Value>(GET_SETTINGS.call)?["httpsEnabled"].as_bool()),
-            Ok(None) => Ok(None),
-            Err(error) if error.kind() == ErrorKind::ScopeMissing => Ok(None),
-            Err(error) => Err(error),
-        }
     }
 
     /// Checks that the credentials work and can read devices and keys. The error names every lasting fault, and is

@@ -121,7 +121,7 @@ async fn a_refused_token_is_replaced_once() {
 #[tokio::test]
 async fn each_exchange_uses_a_fresh_identity_token_before_the_old_grant_expires() {
     let issued = Mutex::new(0);
-    let source: JwtSource = Box::new(move || {
+    let source: super::credentials::JwtSource = Box::new(move || {
         *issued.lock() += 1;
         Box::pin(std::future::ready(Ok(format!("jwt{}\n", issued.lock()))))
     });
@@ -161,7 +161,7 @@ async fn a_404_means_gone_whatever_its_body() {
     client.delete_service("svc:web").await.unwrap();
     client.revoke_key(&KeyId::parse("k1").unwrap()).await.unwrap();
     assert_eq!(client.get_service("svc:web").await, Ok(None));
-    assert_eq!(client.list_devices().await.unwrap_err().kind(), ErrorKind::Other);
+    assert_eq!(client.list_keys().await.unwrap_err().kind(), ErrorKind::Other);
 }
 
 #[tokio::test]
@@ -246,18 +246,12 @@ async fn a_name_stays_one_path_segment() {
 #[tokio::test]
 async fn unset_times_and_null_lists_are_read() {
     let keys = json!({ "keys": [{ "id": "k", "created": "2026-01-01T00:00:00Z", "revoked": "0001-01-01T00:00:00Z" }] });
-    let devices = json!({ "devices": [{ "nodeId": "n1", "created": "", "tags": null }] });
-    let (client, _) = serve([keys, devices, json!({ "vipServices": null })].map(|body| reply(200, body))).await;
+    let untagged = json!({ "nodeId": "n1", "created": "", "tags": null });
+    let (client, _) = serve([keys, untagged, json!({ "keys": null })].map(|body| reply(200, body))).await;
     let key = client.list_keys().await.unwrap().remove(0);
     assert!(key.created.is_some() && key.revoked.is_none());
-    assert_eq!(client.list_devices().await.unwrap()[0].node_id, device());
-    assert_eq!(client.list_services().await, Ok(vec![]));
-}
-
-#[tokio::test]
-async fn https_is_unknown_without_the_scope() {
-    let (client, _) = serve([reply(200, json!({ "httpsEnabled": false })), reply(403, json!({}))]).await;
-    assert_eq!([client.https_enabled().await, client.https_enabled().await], [Ok(Some(false)), Ok(None)]);
+    assert_eq!(client.get_device(&device()).await.unwrap().unwrap().node_id, device());
+    assert!(client.list_keys().await.unwrap().is_empty());
 }
 
 #[tokio::test]

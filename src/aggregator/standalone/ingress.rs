@@ -15,7 +15,7 @@ const NO_HTTPS: &str = "no-https";
 
 enum Address<'a> {
     Serving(&'a str),
-    HttpsDisabled,
+    HTTPSNotEnabled,
     /// The device exists, and its proxy has yet to load the serve config.
     Starting,
     NoDevice,
@@ -31,7 +31,7 @@ impl<'a> Address<'a> {
             _ if state.capability_version.is_none_or(|version| version < REPORTS_HTTPS) => {
                 Self::Serving(&endpoints.fqdn)
             }
-            Some(NO_HTTPS) => Self::HttpsDisabled,
+            Some(NO_HTTPS) => Self::HTTPSNotEnabled,
             Some(name) => Self::Serving(name),
             None => Self::Starting,
         }
@@ -40,8 +40,8 @@ impl<'a> Address<'a> {
     fn problem(&self) -> Option<Problem> {
         match self {
             Self::Serving(_) => None,
-            Self::HttpsDisabled => Some(Problem::new(
-                Cause::HttpsDisabled,
+            Self::HTTPSNotEnabled => Some(Problem::new(
+                Cause::HTTPSNotEnabled,
                 "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page",
             )),
             Self::Starting | Self::NoDevice => {
@@ -85,7 +85,7 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
         report.notices = routing.notices;
     }
     let of_proxy = || match address {
-        Address::HttpsDisabled => address.problem(),
+        Address::HTTPSNotEnabled => address.problem(),
         _ => replica_problem.or_else(|| address.problem()),
     };
     let problem = match provisioning {

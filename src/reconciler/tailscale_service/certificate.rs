@@ -50,7 +50,7 @@ impl Certificate {
         };
         if view.aspect(Kind::Secret, &view.local_name(&issuer), lacks_https) == Some(true) {
             let message = "the tailnet issues no certificates; turn on HTTPS on the DNS page of the admin console";
-            return Some(Problem::new(Cause::HttpsDisabled, message));
+            return Some(Problem::new(Cause::HTTPSNotEnabled, message));
         }
         let message = format_args!(
             "waiting for the certificate of {}; if this stays, check that the tailnet has HTTPS on and see `kubectl -n {} \

@@ -93,7 +93,7 @@ fn operator_wide_changes_and_objects_that_slip_past_admission() {
     connector(&w, "router", json!({}));
     w.wait_event("Ingress", &site, "ProxyClassMissing");
     class(&w, "base", json!({}));
-    w.wait_event("Ingress", &site, "HttpsDisabled");
+    w.wait_event("Ingress", &site, "HTTPSNotEnabled");
     assert!(addresses(&w.get("Ingress", &site)).is_empty());
     w.tailnet().edit(|tailnet| tailnet.https = true);
     wait_address(&w, "Ingress", &site, "site");

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Object;
+use crate::cache::{Object, View};
+use crate::seal;
 use crate::tailnet::DeviceId;
 use crate::tailnets::TailnetName;
 
@@ -35,8 +36,13 @@ impl Ledger {
         Self { uid: parent.meta.uid.clone(), tailnet, devices: BTreeMap::new() }
     }
 
-    pub fn of(parent: &Object) -> Option<Self> {
+    pub fn of(view: &View, parent: &Object) -> Option<Self> {
+        seal::open(view, parent, ANNOTATION).filter(|ledger: &Self| ledger.uid == parent.meta.uid)
+    }
+
+    /// The tailnet that a custom resource's devices are on. Those of a Service or Ingress are on the operator's own.
+    pub fn tailnet_of(parent: &Object) -> Option<TailnetName> {
         let ledger: Self = serde_json::from_str(parent.meta.annotation(ANNOTATION)?).ok()?;
-        (ledger.uid == parent.meta.uid).then_some(ledger)
+        (parent.kind.is_custom() && ledger.uid == parent.meta.uid).then_some(ledger.tailnet)
     }
 }

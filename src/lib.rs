@@ -13,6 +13,7 @@ mod official;
 mod problem;
 mod proxy;
 mod reconciler;
+mod seal;
 mod service;
 mod settings;
 mod tailnet;

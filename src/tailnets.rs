@@ -39,7 +39,7 @@ impl TailnetName {
 
     /// Where the object's devices are. They stay there even if `spec.tailnet` is later added or removed.
     pub fn of(object: &Object) -> Self {
-        Ledger::of(object).map_or_else(|| Self::declared_by(object), |ledger| ledger.tailnet)
+        Ledger::tailnet_of(object).unwrap_or_else(|| Self::declared_by(object))
     }
 
     pub fn declared_by(object: &Object) -> Self {

@@ -1,8 +1,8 @@
 //! Every write to the cluster goes through here: it checks that we lead, and tells the cache what came of it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -12,6 +12,9 @@ use crate::cluster::{self, Cluster, Kind, Name, Part};
 use crate::labels::sha256_hex;
 use crate::problem::{Cause, Problem, redacted};
 use crate::tailnet;
+
+/// How long an API server keeps an Event by default. A fault that comes back later is news again.
+const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Why a step did not happen.
 #[derive(Debug)]
@@ -55,7 +58,7 @@ pub struct Writer {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
     may_write: Box<dyn Fn() -> bool + Send + Sync>,
-    published: Mutex<HashSet<String>>,
+    published: Mutex<HashMap<String, Instant>>,
 }
 
 impl Writer {
@@ -191,10 +194,8 @@ impl Writer {
 
     fn remember(&self, event: &str) -> bool {
         let mut published = self.published.lock();
-        if published.len() > 10_000 {
-            published.clear();
-        }
-        published.insert(event.to_owned())
+        published.retain(|_, since| since.elapsed() < EVENT_LIFETIME);
+        !published.contains_key(event) && published.insert(event.to_owned(), Instant::now()).is_none()
     }
 }
 

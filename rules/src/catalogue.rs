@@ -19,8 +19,8 @@ catalogue! {
             fix "restore the value, or delete the object and create it anew";
         UpdateNotApplied = "update-not-applied", Warn,
             on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder, standalone Ingress and Service",
-            why "Some fields are read only at creation: tags, an added or removed tailnet, a nameserver's cluster IP \
-             and a Recorder's Pod labels.",
+            why "Some fields are read only at creation: an added or removed tailnet, a nameserver's cluster IP and a \
+             Recorder's Pod labels. So are tags under the official operator; tailkeeper retags running devices.",
             fix "delete the object and create it anew to apply the change";
         ReferenceInvalid = "reference-invalid", Deny,
             on "every kind that names another object",
@@ -61,8 +61,8 @@ catalogue! {
             fix "use dashes in place of dots";
         NameTakesOver = "name-takes-over", Warn,
             on "ProxyGroup, Recorder",
-            why "The object's Role and RoleBinding take its name. `operator` and `proxies` belong to the \
-             installation, and a ProxyGroup and a Recorder cannot share one.",
+            why "The object's Role and RoleBinding take its name. `operator`, `proxies` and `tailkeeper` belong to \
+             the installation, and a ProxyGroup and a Recorder cannot share one.",
             fix "choose another name";
         LabelSyntax = "label-syntax", Deny,
             on "DNSConfig, ProxyClass, Recorder",

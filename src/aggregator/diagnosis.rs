@@ -29,6 +29,12 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
     if let Some(problem) = pod_problem(pod) {
         return Some(problem);
     }
+    if replica.probation().is_some() {
+        let message = format!(
+            "{name} could not log in within a minute and was restarted; check its route to the control server, and see {logs}"
+        );
+        return Some(Problem::new(Cause::CrashLoop, message));
+    }
     if !replica.is_logged_in() {
         let message =
             format_args!("{name} has not logged in; if this stays, see {logs} and look for it under device approval");

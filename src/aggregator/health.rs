@@ -35,6 +35,7 @@ impl Report {
     /// Records the object's replicas, and returns the first problem among them.
     pub fn survey(&mut self, view: &View, replicas: &Replicas) -> Option<Problem> {
         self.summary.count = Some(ReplicaCount { desired: replicas.wanted, ready: replicas.logged_in() });
+        self.recheck = replicas.all.iter().filter_map(super::Replica::probation).min();
         let summaries = replicas.all.iter().map(|replica| ReplicaSummary {
             name: replica.name.clone(),
             fqdn: replica.endpoints().map(|endpoints| endpoints.fqdn.clone()),

@@ -44,6 +44,9 @@ impl Provisioning {
 
     /// What the status says, which is all that we know right after a restart.
     fn as_stored(parent: &Object, condition: &str, failure_reason: &str) -> Self {
+        if let Some(failure) = super::last_failure::stored(parent) {
+            return Self::Failed(failure);
+        }
         let status = parent.status();
         let is_current =
             |stored: &&Value| stored["observedGeneration"].as_i64().is_none_or(|seen| seen == parent.meta.generation);

@@ -79,10 +79,14 @@ impl Replica {
     ///
     /// A proxy writes its Pod's UID before it logs in and keeps its old device's keys, so the UID alone proves little.
     pub fn trusted_state(&self) -> Option<&State> {
-        let pod = self.pod.as_ref().filter(|pod| !pod.is_down())?;
+        let pod = self.pod.as_ref().filter(|pod| !pod.is_down() && self.probation().is_none())?;
         let is_current =
             |state: &State| if self.signs_state { state.is_from(&pod.meta().uid) } else { pod.is_running() };
         self.state().filter(|state| is_current(state) && state.rejected_key.is_none() && state.corrupt.is_empty())
+    }
+
+    pub fn probation(&self) -> Option<std::time::Duration> {
+        self.pod.as_ref()?.probation(jiff::Timestamp::now())
     }
 
     pub fn is_logged_in(&self) -> bool {

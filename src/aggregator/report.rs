@@ -19,6 +19,8 @@ pub struct Report {
     /// Published as Events when the status changes, or at once for a kind that has no conditions.
     pub notices: Vec<Notice>,
     pub summary: Summary,
+    /// When the report changes although nothing in the cache does.
+    pub recheck: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -140,6 +140,9 @@ fn stored_condition(object: &Object, name: &str) -> Option<Value> {
 
 /// The failed call that the status tells of, which stands until the tailnet answers.
 fn stored_failure(object: &Object) -> Option<Problem> {
+    if object.kind == Kind::Ingress {
+        return super::last_failure::stored(object);
+    }
     let stored = stored_condition(object, if object.kind == Kind::Service { INGRESS_CONFIGURED } else { "Ready" })?;
     let message = stored["message"].as_str()?;
     let message = &message[message.find("cannot ").filter(|_| message.contains("a Tailscale Service"))?..];

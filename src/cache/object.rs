@@ -119,7 +119,8 @@ impl Object {
             }
             _ => return false,
         };
-        let has_condition = json.contains(r#""type":"Tailscale"#);
+        let has_condition = json.contains(r#""type":"Tailscale"#)
+            || self.meta.annotation(crate::aggregator::last_failure::ANNOTATION).is_some();
         is_selected
             || has_condition
             || self.held_names().next().is_some()

@@ -18,8 +18,8 @@ use crate::work::Backoff;
 
 /// The API server ends a watch after this long, and we open the next.
 const WATCH_SPAN: Duration = Duration::from_secs(240);
-/// A watch that is still open this long after its span has lost its connection.
-const WATCH_GRACE: Duration = Duration::from_secs(15);
+/// The API server sends a bookmark each minute, so a watch that is silent for longer may have lost its connection.
+const SILENCE_LIMIT: Duration = Duration::from_secs(75);
 /// A healthy watch at least reconnects within this time.
 const STALL_LIMIT: Duration = Duration::from_secs(330);
 const RETRY_LIMIT: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ pub enum Coverage {
     Admission,
     /// What can have our finalizers. Kinds whose CRDs are gone are left out.
     Finalizers,
+    /// Everything, for a command that may meet an older official operator.
+    Survey,
     Everything,
 }
 
@@ -39,16 +41,22 @@ impl Coverage {
         use Kind::*;
         let mut kinds = Kind::CUSTOM.to_vec();
         kinds.extend([Service, Ingress, Secret, ServiceAccount, CustomResourceDefinition]);
-        if self == Coverage::Everything {
+        if self.has_children() {
             kinds.extend([IngressClass, EndpointSlice, Node, ConfigMap, Role, RoleBinding]);
             kinds.extend([StatefulSet, Deployment, Pod, PodDisruptionBudget, Event]);
         }
         kinds
     }
 
+    fn has_children(self) -> bool {
+        matches!(self, Coverage::Survey | Coverage::Everything)
+    }
+
     fn can_spare(self, kind: Kind, error: &cluster::Error) -> bool {
+        let is_recent = matches!(kind, Kind::PeerRelay | Kind::Tailnet | Kind::ProxyGroupPolicy);
         match self {
-            Coverage::Admission => kind == Kind::Secret && error.code() == Some(403),
+            Coverage::Admission if kind == Kind::Secret => error.code() == Some(403),
+            Coverage::Admission | Coverage::Survey => is_recent && error.is_not_found(),
             Coverage::Finalizers => error.is_not_found(),
             Coverage::Everything => false,
         }
@@ -102,7 +110,7 @@ impl Watches {
     pub async fn run(self: Arc<Self>) {
         let mut tasks = tokio::task::JoinSet::new();
         let kinds: std::collections::BTreeSet<Kind> =
-            self.versions.lock().keys().copied().chain([Kind::ServiceMonitor]).collect();
+            self.versions.lock().keys().copied().chain(Kind::CUSTOM).chain([Kind::ServiceMonitor]).collect();
         for kind in kinds {
             tasks.spawn(self.clone().follow(kind));
         }
@@ -115,7 +123,7 @@ impl Watches {
     }
 
     fn wants_monitors(&self) -> bool {
-        self.coverage == Coverage::Everything && self.cache.read(|view| view.has_service_monitor_crd())
+        self.coverage.has_children() && self.cache.read(|view| view.has_service_monitor_crd())
     }
 
     async fn follow(self: Arc<Self>, kind: Kind) {
@@ -142,6 +150,11 @@ impl Watches {
                 backoff = Backoff::default();
             }
             match result {
+                // Its CRD may come with the official operator's next upgrade.
+                Err(error) if self.coverage.can_spare(kind, &error) => {
+                    self.progress.lock().remove(&kind);
+                    tokio::time::sleep(Duration::from_secs(30)).await;
+                }
                 Ok(()) if !is_brief => backoff = Backoff::default(),
                 result => {
                     if let Err(error) = result {
@@ -229,9 +242,7 @@ impl Watches {
         let (version, seconds) = (escaped(version), WATCH_SPAN.as_secs());
         let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}");
         let mut lines = pin!(self.cluster.lines(&self.url(kind, &query)).await?);
-        self.progress.lock().insert(kind, Instant::now());
-        let deadline = tokio::time::Instant::now() + WATCH_SPAN + WATCH_GRACE;
-        while let Some(line) = tokio::time::timeout_at(deadline, lines.try_next()).await.unwrap_or(Ok(None))? {
+        while let Some(line) = tokio::time::timeout(SILENCE_LIMIT, lines.try_next()).await.unwrap_or(Ok(None))? {
             let event: Event = serde_json::from_str(&line)?;
             let version = match event.r#type {
                 "ERROR" => {
@@ -251,6 +262,7 @@ impl Watches {
             };
             self.advance(kind, version);
         }
+        self.progress.lock().insert(kind, Instant::now());
         Ok(())
     }
 

@@ -52,7 +52,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             failures += 1;
             continue;
         }
-        let devices = Ledger::of(object).into_iter().flat_map(|ledger| ledger.devices.into_values());
+        let devices = writer
+            .cache
+            .read(|view| Ledger::of(view, object))
+            .into_iter()
+            .flat_map(|ledger| ledger.devices.into_values());
         let devices: Vec<String> = devices.map(|device| device.id.to_string()).collect();
         let note = if devices.is_empty() {
             String::new()

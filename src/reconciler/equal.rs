@@ -1,6 +1,6 @@
 //! Whether a stored value is what the API server makes of a desired one.
 //!
-//! A default that is unknown here costs one needless write per start, which the API server turns into nothing.
+//! A default that is unknown here costs a needless write per version of the object, which the API server ignores.
 
 use serde_json::Value;
 

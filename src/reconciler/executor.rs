@@ -74,10 +74,14 @@ impl Executor {
             Some(Setback::Failed { .. }) => "error",
         };
         self.metrics.pass(subject.category(), result, started.elapsed());
+        plan.recheck.into_iter().for_each(|delay| self.follower.queue.push(&subject, Pace::After(delay)));
         let Some(setback) = setback else {
             self.backoffs.lock().remove(&subject);
             self.mint.release_unused(&self, &subject);
-            plan.recheck.into_iter().for_each(|delay| self.follower.queue.push(&subject, Pace::After(delay)));
+            // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
+            if plan.steps().any(|step| matches!(step, Step::Update { .. })) {
+                self.follower.queue.push(&subject, Pace::Batched);
+            }
             return Outcome::record(cache, &subject, edition, plan.problem);
         };
         let (mut delay, failures) = {
@@ -141,6 +145,9 @@ impl Executor {
             Step::Confirm { kind, name, expected } => {
                 let is_confirmed = match (expected, writer.refresh(*kind, name).await?) {
                     (Expected::Absent, found) => found.is_none(),
+                    (Expected::Unchanged(seen), found) => {
+                        found.is_some_and(|found| found.meta.resource_version == seen.meta.resource_version)
+                    }
                     (Expected::Unedited(seen), found) => found.is_some_and(|found| found.is_edition_of(seen)),
                 };
                 if !is_confirmed {

@@ -1,4 +1,4 @@
-//! The ID under which this installation owns things on a tailnet.
+//! What the installation keeps for itself: the ID under which it owns things on a tailnet, and its sealing key.
 
 use serde_json::json;
 
@@ -6,6 +6,7 @@ use super::{Family, Plan, Step};
 use crate::cache::{ConfigMap, Secret, View};
 use crate::cluster::{Kind, Name};
 use crate::labels::{self, sha256_hex};
+use crate::seal;
 use crate::work::Subject;
 
 const STORE: &str = "tailkeeper-owner";
@@ -42,5 +43,9 @@ fn derived(view: &View) -> String {
 pub fn plan(view: &View) -> Plan {
     let store = Family::labelled(labels::from([(labels::MANAGED, "true")])).child(Kind::ConfigMap, STORE);
     let store = store.with(json!({ "data": { KEY: owner_id(view).as_str() } })).adoptable();
-    Step::apply(view, &Subject::Installation, store).map_or_else(Plan::from, Plan::of)
+    let mut plan = Plan::default();
+    for child in [seal::key_secret(view), store] {
+        plan.absorb(Step::apply(view, &Subject::Installation, child).map_or_else(Plan::from, Plan::of));
+    }
+    plan
 }

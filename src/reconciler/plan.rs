@@ -99,6 +99,7 @@ pub enum Step {
 
 pub enum Expected {
     Absent,
+    Unchanged(Arc<Object>),
     /// The object still has the spec and annotations of this version.
     Unedited(Arc<Object>),
 }

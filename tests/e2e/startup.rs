@@ -44,8 +44,12 @@ fn missing_rbac_is_named() {
 #[test]
 fn a_missing_crd_is_named() {
     let w = dedicated_with(Sandbox::builder());
-    w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");
-    expect_refusal(&w, &operator(), &["not installed: recorders.tailscale.com."]);
+    w.delete_and_wait("CustomResourceDefinition", "peerrelays.tailscale.com");
+    expect_refusal(&w, &operator(), &["not installed: peerrelays.tailscale.com."]);
+
+    // An older official operator has no such kind, and these work beside it.
+    w.add_operator(&operator().args(&["--components", "webhook"]));
+    assert_eq!(w.tailkeeper(&["status"]).success(), "Nothing is on the tailnet yet.\n");
 }
 
 #[test]

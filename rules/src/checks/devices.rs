@@ -47,8 +47,8 @@ impl Review<'_> {
             }
         };
         if in_effect(tags) != in_effect(old) {
-            let fix = "retag them in the admin console, or delete the object and create it anew";
-            self.report_with_fix(UpdateNotApplied, field, "changes, but running devices keep their tags", fix);
+            let fix = "check that the tailnet policy allows the new tags; under the official operator, retag in the admin console";
+            self.report_with_fix(UpdateNotApplied, field, "changes: tailkeeper retags running devices at once, while the official operator leaves them as they are", fix);
         }
     }
 

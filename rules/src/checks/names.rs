@@ -50,7 +50,7 @@ impl Review<'_> {
     pub(super) fn role_name(&mut self) {
         let name = self.resource.name();
         let holder = match self.resource.kind() {
-            _ if matches!(name, "operator" | "proxies") => "the operator's installation",
+            _ if matches!(name, "operator" | "proxies" | "tailkeeper") => "the operator's installation",
             Kind::ProxyGroup if self.lookup.recorder(name).is_some() => "the Recorder of that name",
             Kind::Recorder if self.lookup.proxy_group(name).is_some() => "the ProxyGroup of that name",
             _ => return,

@@ -67,10 +67,7 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
     }
     targets(review, service, mode);
     let source = metadata.annotations.get(HOSTNAME).map_or(names::NAME.into(), |_| FieldPath::annotation(HOSTNAME));
-    // Egress on a group has no hostname, so its name need not make one.
-    if !matches!(mode, ServiceMode::GroupEgress { .. }) || metadata.annotations.get(HOSTNAME).is_some() {
-        review.hostname(ServiceHostnameInvalid, &source, &service.hostname());
-    }
+    review.hostname(ServiceHostnameInvalid, &source, &service.hostname());
     review.contested_claims(&source);
 }
 

@@ -1,6 +1,13 @@
 //! A Pod, cut down to whether it runs and why not.
 
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::Deserialize;
+
+/// A proxy that cannot log in gives up after a minute. This is how long such a run lasts, in seconds.
+const FAILED_BOOT: Range<i64> = 58..70;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -47,8 +54,9 @@ pub struct PodCondition {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
+    last_state: ContainerState,
     pub name: String,
     pub image: String,
     pub state: ContainerState,
@@ -66,6 +74,8 @@ pub struct ContainerState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Detail {
     pub exit_code: i32,
+    started_at: Option<Timestamp>,
+    finished_at: Option<Timestamp>,
     pub reason: String,
     pub message: String,
 }
@@ -110,6 +120,18 @@ impl Pod {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }
 
+    /// How long until a container that last gave up on logging in has proved that it did better this time.
+    ///
+    /// It has no probe and keeps its old device's keys, so meanwhile it looks just like one that works.
+    pub fn probation(&self, now: Timestamp) -> Option<Duration> {
+        self.status.container_statuses.iter().find_map(|container| {
+            let last = container.last_state.terminated.as_ref().filter(|last| last.exit_code == 1)?;
+            let has_timed_out = FAILED_BOOT.contains(&last.finished_at?.duration_since(last.started_at?).as_secs());
+            let age = now.duration_since(container.state.running.as_ref()?.started_at?).as_secs();
+            (has_timed_out && age < FAILED_BOOT.end).then(|| Duration::from_secs(FAILED_BOOT.end.abs_diff(age)))
+        })
+    }
+
     /// A kubelet says why a Pod is not ready. The node controller, speaking for a lost Node, does not.
     pub fn has_lost_node(&self) -> bool {
         let is_unexplained =
@@ -120,5 +142,26 @@ impl Pod {
     /// Whether any main container runs.
     pub fn is_running(&self) -> bool {
         self.status.container_statuses.iter().any(|status| status.state.running.is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_that_ended_at_the_boot_timeout_puts_the_next_on_probation() {
+        let probation = |finished: &str, now: &str| {
+            let last =
+                serde_json::json!({ "exitCode": 1, "startedAt": "2026-01-01T00:00:00Z", "finishedAt": finished });
+            let pod: Pod = serde_json::from_value(serde_json::json!({ "status": { "containerStatuses": [{
+                "lastState": { "terminated": last }, "state": { "running": { "startedAt": "2026-01-01T01:00:00Z" } },
+            }] } }))
+            .unwrap();
+            pod.probation(now.parse().unwrap())
+        };
+        assert_eq!(probation("2026-01-01T00:01:00Z", "2026-01-01T01:00:30Z"), Some(Duration::from_secs(40)));
+        assert_eq!(probation("2026-01-01T00:01:00Z", "2026-01-01T01:01:10Z"), None);
+        assert_eq!(probation("2026-01-01T00:50:00Z", "2026-01-01T01:00:30Z"), None);
     }
 }

@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let cache = Cache::new(args.settings.into_settings(Vantage::Reconciling));
     let own = args.credentials.client(&cache.settings.login_url)?;
     let connection = args.connection.connect().await?;
-    connection.load(&cache, Coverage::Everything).await?;
+    connection.load(&cache, Coverage::Survey).await?;
     proxy_class::assume_any_node_port(&cache);
     let mut forecast = cache.read(Forecast::of_cluster);
 

@@ -39,7 +39,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let cache = Cache::new(args.settings.into_settings(Vantage::Onlooking));
-    let watches = args.connection.connect().await?.load(&cache, Coverage::Everything).await?;
+    let watches = args.connection.connect().await?.load(&cache, Coverage::Survey).await?;
     let target = args.target.as_ref();
     if !args.watch {
         let nodes = cache.read(|view| tree::grow(view, target));

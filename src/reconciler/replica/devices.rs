@@ -10,8 +10,12 @@ use serde_json::{Value, json};
 use super::key::Situation;
 use super::{Fleet, stray};
 use crate::cache::{Fact, Object, View};
+use crate::cluster::Kind;
 use crate::ledger::{self, Entry, Ledger};
+use crate::problem::Problem;
+use crate::reconciler::plan::Expected;
 use crate::reconciler::{Effect, Executor, Step};
+use crate::seal;
 use crate::tailnet::{DeviceId, KeyId};
 use crate::tailnets::{Access, TailnetName};
 use crate::writer::{Notice, Setback};
@@ -36,7 +40,8 @@ pub struct Books<'a> {
 
 impl<'a> Books<'a> {
     pub fn open(view: &'a View<'a>, parent: &'a Arc<Object>) -> Self {
-        let mut ledger = Ledger::of(parent).unwrap_or_else(|| Ledger::new(parent, TailnetName::declared_by(parent)));
+        let mut ledger =
+            Ledger::of(view, parent).unwrap_or_else(|| Ledger::new(parent, TailnetName::declared_by(parent)));
         ledger.devices.retain(|_, entry| match view.fact::<Done>(&entry.id).as_deref() {
             Some(Done::Deleted) => false,
             Some(Done::Tagged(tags)) => {
@@ -57,7 +62,7 @@ impl<'a> Books<'a> {
     }
 
     /// Notes a wanted replica's device, and returns what the tailnet must be told about it.
-    pub fn enter(&mut self, fleet: &Fleet, replica: &str, situation: &Situation) -> Option<Step> {
+    pub fn enter(&mut self, fleet: &Fleet, replica: &str, situation: &Situation) -> Option<Vec<Step>> {
         let Situation { state, record, has_started, .. } = situation;
         let device = state.device().filter(|device| state.rejected_key.is_none() && !self.is_deleted(device))?;
         let entry = self.ledger.devices.entry(replica.to_owned()).or_insert_with(|| {
@@ -67,15 +72,18 @@ impl<'a> Books<'a> {
         if entry.id != *device {
             // The replica lost its state and logged in anew. Only the running Pod's word is proof of that.
             let is_certain = *has_started && state.device_id.as_ref().is_none_or(|id| id == device);
-            return is_certain.then(|| delete(&fleet.access, &entry.id));
+            let name = self.view.local_name(replica);
+            let expected = Expected::Unchanged(self.view.object(Kind::Secret, &name)?.clone());
+            return is_certain
+                .then(|| vec![Step::Confirm { kind: Kind::Secret, name, expected }, delete(&fleet.access, &entry.id)]);
         }
         if BTreeSet::from_iter(&entry.tags) == BTreeSet::from_iter(&fleet.tags) {
             return None;
         }
         // The ledger forgets the old tags first. A call may work unheard, and the edit then be taken back.
         entry.tags.clear();
-        let stored = Ledger::of(self.parent)?.devices.remove(replica)?;
-        stored.tags.is_empty().then(|| call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone())))
+        let stored = Ledger::of(self.view, self.parent)?.devices.remove(replica)?;
+        stored.tags.is_empty().then(|| vec![call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone()))])
     }
 
     /// A warning if the spec names another tailnet than the devices are on.
@@ -88,10 +96,12 @@ impl<'a> Books<'a> {
     }
 
     /// The annotation's new value, if it needs one.
-    pub fn close(self) -> Option<Value> {
-        let text = serde_json::to_string(&self.ledger).ok().filter(|_| !self.ledger.devices.is_empty());
+    pub fn close(self) -> Result<Option<Value>, Problem> {
+        let is_needed = !self.ledger.devices.is_empty() && !self.parent.meta.is_deleting();
+        let text =
+            is_needed.then(|| seal::close(self.view, self.parent, ledger::ANNOTATION, &self.ledger)).transpose()?;
         let is_changed = text.as_deref() != self.parent.meta.annotation(ledger::ANNOTATION);
-        (is_changed && !self.parent.meta.is_deleting()).then(|| json!(text))
+        Ok((is_changed && !self.parent.meta.is_deleting()).then(|| json!(text)))
     }
 }
 

@@ -88,7 +88,7 @@ impl Roll {
             upkeep.add(books.misplacement());
         }
         let retained = retire::plan(view, parent, fleet, surplus, &mut books, &mut upkeep);
-        Ok(Self { provisions, upkeep, ledger_update: books.close(), retained })
+        Ok(Self { provisions, upkeep, ledger_update: books.close()?, retained })
     }
 }
 
@@ -120,7 +120,7 @@ fn tend(
     });
     let stored = live.and_then(Cached::<Secret>::of);
     let situation = Situation::new(stored.as_ref(), state, has_started, &replica.config);
-    upkeep.add(books.enter(fleet, &replica.name, &situation));
+    upkeep.add(books.enter(fleet, &replica.name, &situation).unwrap_or_default());
 
     match situation.action() {
         action @ (Action::Create | Action::Reissue) => {

@@ -36,7 +36,8 @@ pub fn existing_name(view: &View, parent: &Object) -> Option<String> {
         };
         Some(((!has_device(name), rank, child.meta.is_deleting(), child.meta.seniority()), name))
     });
-    let recorded = || Ledger::of(parent)?.devices.keys().find_map(|name| Some(workload_of(name).filter(fits)?.into()));
+    let recorded =
+        || Ledger::of(view, parent)?.devices.keys().find_map(|name| Some(workload_of(name).filter(fits)?.into()));
     candidates.min().map(|(_, name)| name.to_owned()).or_else(recorded)
 }
 

@@ -95,9 +95,10 @@ fn the_example_is_ready_once_its_name_resolves() {
 
 #[test]
 fn a_service_waits_for_its_group_and_outlives_it() {
-    // The name is too long for a hostname, which this mode does not need.
     let (w, service) = (shared(), &format!("default/eg-orphan-{}", "x".repeat(53)));
-    w.apply_json(&manifest(service, "eg-orphan", tcp([80])));
+    let mut longest_name = manifest(service, "eg-orphan", tcp([80]));
+    longest_name["metadata"]["annotations"]["tailscale.com/hostname"] = json!("unused");
+    w.apply_json(&longest_name);
     let waiting = w.wait_reason("Service", service, VALID, "ProxyGroupNotReady");
     assert_eq!(waiting.condition(VALID)["status"], "Unknown");
     egress_group(w, "eg-orphan", 1);

@@ -4,6 +4,7 @@ mod connector;
 mod ingress;
 mod recovery;
 mod service;
+mod tenants;
 
 use crate::harness::*;
 use crate::proxy_group::class;

@@ -80,11 +80,14 @@ pub struct Holdings {
     /// Those that are yet to be released.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former: Vec<Holding>,
+    /// The tags that the holder asked for when its name was taken over. Until it asks for others, none are applied.
+    #[serde(default, rename = "inheritedTags", skip_serializing_if = "Option::is_none")]
+    pub inherited_tags: Option<Vec<String>>,
 }
 
 impl Holdings {
     pub fn new(holder: &Object, current: Option<Holding>) -> Self {
-        Self { uid: holder.meta.uid.clone(), current, former: Vec::new() }
+        Self { uid: holder.meta.uid.clone(), current, former: Vec::new(), inherited_tags: None }
     }
 
     pub fn recorded(holder: &Object) -> Option<Self> {
@@ -102,6 +105,8 @@ impl Holdings {
 
     /// Makes `holding` the current one.
     pub fn enter(&mut self, holding: Holding) {
+        let is_same_name = self.current.as_ref().is_some_and(|current| current.is(&holding.name, &holding.tailnet));
+        self.inherited_tags.take_if(|_| !is_same_name);
         self.former.extend(self.current.take());
         self.erase(&holding.name, &holding.tailnet);
         self.current = Some(holding);
@@ -149,7 +154,8 @@ mod tests {
 
     #[test]
     fn a_rename_leaves_a_name_to_release_and_a_move_does_not() {
-        let mut holdings = Holdings { uid: "u".into(), current: Some(holding("a", "g")), former: vec![] };
+        let mut holdings =
+            Holdings { uid: "u".into(), current: Some(holding("a", "g")), former: vec![], inherited_tags: None };
         holdings.enter(holding("A", "h"));
         assert_eq!(Vec::from_iter(holdings.all()), [&holding("a", "h")]);
         holdings.enter(holding("b", "h"));

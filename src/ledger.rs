@@ -29,6 +29,9 @@ pub struct Entry {
     pub id: DeviceId,
     /// The tags that the spec asked for when the device was last tagged, or first seen. Empty while they change.
     pub tags: Vec<String>,
+    /// Whether another operator made the device, and it is not known to have those tags.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
 }
 
 impl Ledger {

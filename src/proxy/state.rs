@@ -52,7 +52,7 @@ impl State {
         let ips = data.get("device_ips").filter(|json| !json.is_empty());
         let ips = ips.map_or(Ok(None), serde_json::from_slice::<Option<Vec<IpAddr>>>);
         let ips = ips.map_err(|_| corrupt.push("device_ips")).ok();
-        let fqdn = data.text("device_fqdn").filter(|fqdn| fqdn.contains('.') && !fqdn.starts_with('.'));
+        let fqdn = data.text("device_fqdn").filter(|fqdn| !fqdn.starts_with('.'));
         let endpoints = fqdn
             .zip(ips)
             .map(|(fqdn, ips)| Endpoints { fqdn: fqdn.trim_end_matches('.').to_owned(), ips: ips.unwrap_or_default() });
@@ -152,7 +152,8 @@ mod tests {
     }
 
     #[test]
-    fn a_name_without_a_dot_is_no_endpoint() {
-        assert_eq!(state(&[("device_fqdn", "bare")]).endpoints, None);
+    fn a_control_server_may_give_names_without_a_domain() {
+        assert_eq!(state(&[("device_fqdn", "bare")]).endpoints.unwrap().fqdn, "bare");
+        assert_eq!(state(&[("device_fqdn", ".")]).endpoints, None);
     }
 }

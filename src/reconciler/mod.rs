@@ -24,6 +24,7 @@ pub mod recorder;
 pub mod replica;
 mod service;
 pub mod standalone;
+mod tags;
 pub mod tailnet;
 pub mod tailscale_service;
 pub mod workload;

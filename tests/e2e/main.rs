@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary against a real API server. docs/sandbox.md explains how to write one.
 
+pub mod estate;
 pub mod harness;
 
 mod admission;

@@ -51,6 +51,10 @@ impl Container {
         self.env.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    pub fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.env.iter()
+    }
+
     pub fn flag(&self, name: &str) -> Option<bool> {
         match self.env(name)?.to_lowercase().as_str() {
             "1" | "t" | "true" => Some(true),

@@ -22,6 +22,7 @@ use crate::{
     Family, ObjectExt,
     cluster::{Client, Store},
     network::Endpoints,
+    official::RealProxy,
     runtime::{Spawner, block_on},
 };
 pub(crate) use container::{Container, File};
@@ -52,6 +53,8 @@ pub(crate) struct Node {
     pub endpoints: Endpoints,
     /// The open health endpoints, by Pod IP.
     pub health: Mutex<HashMap<IpAddr, Health>>,
+    /// The patterns of the Pods that run the real program.
+    pub real_proxies: Mutex<Vec<(String, Arc<RealProxy>)>>,
     controls: Controls,
     family: Family,
     addresses_used: AtomicU32,
@@ -67,6 +70,7 @@ impl Kubelet {
             config_maps: Store::default(),
             endpoints,
             health: Mutex::default(),
+            real_proxies: Mutex::default(),
             controls: Controls::default(),
             family,
             addresses_used: AtomicU32::new(1),

@@ -8,7 +8,7 @@ use crate::{Tool, process::Workspace};
 
 /// Set on the second run of this program, the one inside the namespaces.
 const ENTERED: &str = "TAILKEEPER_SANDBOX_ISOLATED";
-const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+pub(super) const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Runs `$2…` with folder `$1` as its ServiceAccount's files. The new `/run` also hides the host's daemons, the new
 /// `resolv.conf` its name servers, and the empty `dmi` the signs by which tailscaled would look for a cloud's metadata.
@@ -57,8 +57,7 @@ pub(crate) fn confined(workspace: &Workspace, program: &Path, account: &Path) ->
     fs::create_dir_all(account)?;
     let mut command = workspace.command(Path::new("unshare"));
     command.args(["--mount", "/bin/sh", "-c", CONFINE, "sh"]).arg(account).arg(program);
-    let folder = program.parent().context("the program is in no folder")?;
-    command.env_clear().env("PATH", format!("{}:{SYSTEM_PATH}", folder.display())).envs([
+    command.env_clear().env("PATH", SYSTEM_PATH).envs([
         ("TS_ASSUME_NETWORK_UP_FOR_TEST", "1"),
         ("TS_NO_LOGS_NO_SUPPORT", "true"),
         ("TS_DISABLE_PORTMAPPER", "1"),

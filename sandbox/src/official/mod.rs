@@ -1,6 +1,7 @@
 //! Tailscale's own programs in the sandbox, for comparisons. The user brings them; no default test needs them.
 
 mod isolation;
+mod proxy;
 
 use std::{
     env,
@@ -11,12 +12,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use crate::{
     NAMESPACE, OperatorSpec, Sandbox, SandboxBuilder,
     process::{Process, Workspace},
     sandbox::read_manifest,
 };
+pub(crate) use proxy::RealProxy;
 
 pub use isolation::isolate;
 
@@ -70,7 +73,22 @@ impl Official {
         let mut objects = read_manifest(&self.0.deploy.join("manifests/operator.yaml"))?;
         // The operator runs as a local process, with the credentials of the sandbox's tailnet.
         objects.retain(|object| object["kind"] != "Deployment" && object["kind"] != "Secret");
-        Ok(Sandbox::builder().bare().with_objects(objects))
+        Ok(Self::bare_sandbox().with_objects(objects))
+    }
+
+    /// A sandbox to install the official chart in. It grants the one right that the chart leaves out and that a cluster
+    /// needs if, like this one, it checks owner references.
+    pub fn bare_sandbox() -> SandboxBuilder {
+        let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "official-finalizers"}));
+        let rules = json!([{"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}]);
+        Sandbox::builder().bare().with_objects([
+            json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}),
+            json!({
+                "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
+                "roleRef": {"kind": "ClusterRole", "name": metadata["name"]},
+                "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": "operator"}],
+            }),
+        ])
     }
 
     /// The official operator as its chart runs it, for [`Sandbox::start_operator`]. Its `/metrics` is the only route.

@@ -38,6 +38,14 @@ impl<'a> Forwarding<'a> {
         }
     }
 
+    /// Drops the serve config of an earlier run, before the device is published.
+    pub async fn clear_serve(&self, state: &mut State) -> Result<()> {
+        match self.container.env("TS_SERVE_CONFIG") {
+            Some(_) => state.set(&serve_key(state), "{}").await,
+            None => Ok(()),
+        }
+    }
+
     /// Applies all three files, and gives the domains that this replica must get certificates for.
     pub async fn apply(
         &mut self,
@@ -60,8 +68,7 @@ impl<'a> Forwarding<'a> {
         let config: Value = parse(&self.serve.content.replace("${TS_CERT_DOMAIN}", domain))?.into();
         let needs_domain = members(&config["TCP"]).any(|(_, port)| port["HTTPS"] == true);
         if domain != "no-https" || !needs_domain {
-            let id = state.get("_current-profile").unwrap_or_default().trim_start_matches("profile-");
-            state.set(&format!("_serve_{id}"), &config.to_string()).await?;
+            state.set(&serve_key(state), &config.to_string()).await?;
             let hosts = members(&config["Services"]).flat_map(|(_, service)| members(&service["Web"]));
             self.domains = hosts.filter_map(|(host, _)| host.strip_suffix(":443")).map(str::to_owned).collect();
         }
@@ -129,4 +136,8 @@ fn parse(text: &str) -> Result<Map<String, Value>> {
 
 fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
+}
+
+fn serve_key(state: &State) -> String {
+    format!("_serve_{}", state.get("_current-profile").unwrap_or_default().trim_start_matches("profile-"))
 }

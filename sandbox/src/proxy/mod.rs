@@ -44,6 +44,11 @@ struct Proxy<'a> {
 
 /// Runs the container's program until it exits. Anything but a Tailscale image just runs until SIGTERM.
 pub(crate) async fn run(container: &Container) -> Result<()> {
+    let is_for_pod = |(pods, _): &&(String, _)| crate::json::name_matches(pods, container.pod.name());
+    let real = container.node.real_proxies.lock().iter().find(is_for_pod).cloned();
+    if let Some((_, real)) = real {
+        return real.run(container).await;
+    }
     let Some((program, file)) = identify(container).await? else {
         container.sigterm.cancelled().await;
         return Ok(());
@@ -141,6 +146,7 @@ impl<'a> Proxy<'a> {
         let Some(id) = self.log_in().await? else { return self.await_new_key().await };
 
         let mut forwarding = Forwarding::open(container);
+        forwarding.clear_serve(&mut self.state).await?;
         let mut issuer = Issuer::new(container, self.tailnet.clone());
         loop {
             let (device, https) = self.publish_device(&id).await?;

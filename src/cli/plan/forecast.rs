@@ -20,6 +20,7 @@ pub struct Forecast {
     restarts: Vec<Restart>,
     refused: Vec<Fault>,
     blocked: Vec<Fault>,
+    warnings: Vec<Fault>,
     unsupported: Vec<String>,
     notes: Vec<String>,
 }
@@ -128,6 +129,7 @@ impl Forecast {
         let is_told = |object: &str| self.refused.iter().any(|refused| refused.object == object);
         let blocked = blocked.filter(|(object, problem)| problem.cause != Cause::Invalid || !is_told(object));
         self.blocked = blocked.map(|(object, problem)| Fault { object, message: problem.to_string() }).collect();
+        self.warnings = rehearsal.warnings.into_iter().map(|(object, message)| Fault { object, message }).collect();
         self.calls = rehearsal.calls;
         self.notes.extend(rehearsal.unknown);
     }
@@ -156,6 +158,7 @@ impl fmt::Display for Forecast {
         section("Pods that would restart", self.restarts.iter().map(restart).collect())?;
         section("Refused by the rules; their proxies would run on unchanged", faults(&self.refused))?;
         section("Waiting for something else", faults(&self.blocked))?;
+        section("Warnings", faults(&self.warnings))?;
         section("Not supported", self.unsupported.clone())?;
         section("Notes", self.notes.clone())?;
         let pods: usize = self.restarts.iter().map(|restart| restart.pods.len()).sum();

@@ -33,6 +33,8 @@ pub struct Rehearsal {
     /// What would change on a tailnet, or outside the cache.
     pub calls: BTreeSet<String>,
     pub blocked: BTreeMap<Subject, Problem>,
+    /// The Warning Events: what each is about, and its message.
+    pub warnings: BTreeSet<(String, String)>,
     /// Why something could not be looked up.
     pub unknown: BTreeSet<String>,
     looked_up: HashSet<(Subject, String)>,
@@ -78,6 +80,9 @@ impl Rehearsal {
                     }
                 }
                 Step::Effect(effect) => drop(self.calls.insert(effect.to_string())),
+                Step::Notify { about, notice } => {
+                    self.warnings.insert((format!("{about:?}"), notice.message.clone()));
+                }
                 write => self.pretend(cache, write),
             }
         }

@@ -1,6 +1,5 @@
 //! Keeps a parent's ledger true, and its devices in line with it.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,17 +13,19 @@ use crate::cluster::Kind;
 use crate::ledger::{self, Entry, Ledger};
 use crate::problem::Problem;
 use crate::reconciler::plan::Expected;
-use crate::reconciler::{Effect, Executor, Step};
+use crate::reconciler::{Effect, Executor, Step, tags};
 use crate::seal;
 use crate::tailnet::{DeviceId, KeyId};
 use crate::tailnets::{Access, TailnetName};
 use crate::writer::{Notice, Setback};
 
-/// What we last did to a device. The next pass carries it into the ledger.
+/// What we last did to a device, or saw of it. The next pass carries it into the ledger.
 #[derive(PartialEq)]
 enum Done {
     Deleted,
     Tagged(Vec<String>),
+    /// Its tags, or `None` if the tailnet has no such device.
+    Seen(Option<Vec<String>>),
 }
 
 impl Fact for Done {
@@ -45,10 +46,10 @@ impl<'a> Books<'a> {
         ledger.devices.retain(|_, entry| match view.fact::<Done>(&entry.id).as_deref() {
             Some(Done::Deleted) => false,
             Some(Done::Tagged(tags)) => {
-                entry.tags.clone_from(tags);
+                (entry.tags, entry.inherited) = (tags.clone(), false);
                 true
             }
-            None => true,
+            Some(Done::Seen(_)) | None => true,
         });
         Self { view, parent, ledger }
     }
@@ -67,7 +68,8 @@ impl<'a> Books<'a> {
         let device = state.device().filter(|device| state.rejected_key.is_none() && !self.is_deleted(device))?;
         let entry = self.ledger.devices.entry(replica.to_owned()).or_insert_with(|| {
             let spent_key = record.as_ref().filter(|record| record.device.as_ref() != Some(device));
-            Entry { id: device.clone(), tags: spent_key.map_or(&fleet.tags, |record| &record.tags).clone() }
+            let tags = spent_key.map_or(&fleet.tags, |record| &record.tags).clone();
+            Entry { id: device.clone(), tags, inherited: spent_key.is_none() }
         });
         if entry.id != *device {
             // The replica lost its state and logged in anew. Only the running Pod's word is proof of that.
@@ -77,13 +79,26 @@ impl<'a> Books<'a> {
             return is_certain
                 .then(|| vec![Step::Confirm { kind: Kind::Secret, name, expected }, delete(&fleet.access, &entry.id)]);
         }
-        if BTreeSet::from_iter(&entry.tags) == BTreeSet::from_iter(&fleet.tags) {
+        if !tags::same(&entry.tags, &fleet.tags) {
+            // The ledger forgets the old tags first. A call may work unheard, and the edit then be taken back.
+            entry.tags.clear();
+            let stored = Ledger::of(self.view, self.parent)?.devices.remove(replica)?;
+            let retag = || vec![call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone()))];
+            return stored.tags.is_empty().then(retag);
+        }
+        if !entry.inherited {
             return None;
         }
-        // The ledger forgets the old tags first. A call may work unheard, and the edit then be taken back.
-        entry.tags.clear();
-        let stored = Ledger::of(self.view, self.parent)?.devices.remove(replica)?;
-        stored.tags.is_empty().then(|| vec![call(&fleet.access, Request::Retag(device.clone(), fleet.tags.clone()))])
+        match self.view.fact::<Done>(device).as_deref() {
+            Some(Done::Seen(Some(actual))) if !tags::same(actual, &fleet.tags) => {
+                Some(vec![tags::report(self.parent, format_args!("the device of {replica}"), actual, &fleet.tags)])
+            }
+            Some(_) => {
+                entry.inherited = false;
+                None
+            }
+            None => Some(vec![call(&fleet.access, Request::ReadTags(device.clone()))]),
+        }
     }
 
     /// A warning if the spec names another tailnet than the devices are on.
@@ -124,6 +139,7 @@ struct Call {
 
 enum Request {
     Delete(DeviceId),
+    ReadTags(DeviceId),
     Retag(DeviceId, Vec<String>),
     RevokeKey(KeyId),
 }
@@ -133,6 +149,10 @@ impl Effect for Call {
         Some(&self.access.name)
     }
 
+    fn is_read_only(&self) -> bool {
+        matches!(self.request, Request::ReadTags(_))
+    }
+
     fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
         Box::pin(async move {
             let (client, cache) = (executor.tailnet(&self.access)?, &executor.writer.cache);
@@ -140,6 +160,11 @@ impl Effect for Call {
                 Request::Delete(device) => {
                     client.delete_device(device).await?;
                     cache.set_fact(device, Some(Done::Deleted));
+                }
+                Request::ReadTags(device) => {
+                    let tags = client.get_device(device).await?.map(|found| found.tags);
+                    cache.set_fact(device, Some(Done::Seen(tags)));
+                    return Ok(());
                 }
                 Request::Retag(device, tags) => {
                     cache.set_fact::<Done>(device, None);
@@ -161,6 +186,7 @@ impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.request {
             Request::Delete(device) => write!(f, "delete device {device}"),
+            Request::ReadTags(device) => write!(f, "read the tags of device {device}"),
             Request::Retag(device, tags) => write!(f, "tag device {device} with {}", tags.join(", ")),
             Request::RevokeKey(key) => write!(f, "revoke auth key {key}"),
         }

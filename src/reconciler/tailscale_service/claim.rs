@@ -3,7 +3,6 @@
 //! The API has no compare-and-swap, so another cluster can undo a write. Each is read back, looked at again soon
 //! after, and from then on every few minutes.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -13,12 +12,12 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 
 use super::owners::{Exclusive, Owners};
-use super::registry::{Offer, Purpose};
-use crate::cache::{Fact, View};
+use super::registry::{self, Offer, Purpose};
+use crate::cache::{Fact, Object, View};
 use crate::holdings::{Holding, ServiceName};
 use crate::problem::{Cause, Problem};
 use crate::reconciler::installation::{OwnerId, owner_id};
-use crate::reconciler::{Effect, Executor, Plan, Step};
+use crate::reconciler::{Effect, Executor, Plan, Step, tags};
 use crate::tailnet::Service;
 use crate::tailnets::{Access, TailnetName};
 use crate::writer::Setback;
@@ -43,25 +42,15 @@ struct Terms {
 
 impl Terms {
     fn of(view: &View, offer: &Offer) -> Self {
-        let (tags, exclusive) = match &offer.purpose {
-            Purpose::Site(ingress) => (ingress.metadata.tags(), None),
-            Purpose::Forward(service) => (service.metadata.tags(), None),
-            Purpose::ApiServer => {
-                let (name, uid) = (offer.group.name().into(), offer.group.meta().uid.clone());
-                let tags = offer.group.spec.tags.iter().map(String::as_str).collect();
-                (Some(tags), Some(Exclusive { kind: "ProxyGroup".into(), name, uid }))
-            }
-        };
+        let exclusive = matches!(offer.purpose, Purpose::ApiServer).then(|| {
+            let (name, uid) = (offer.group.name().into(), offer.group.meta().uid.clone());
+            Exclusive { kind: "ProxyGroup".into(), name, uid }
+        });
         let ports = match offer.ports() {
             Some(ports) => ports.iter().map(|port| format!("tcp:{port}")).collect(),
             None => vec!["do-not-validate".into()],
         };
-        Self { owner: owner_id(view), exclusive, tags: view.settings.tags_or_default(&tags.unwrap_or_default()), ports }
-    }
-
-    fn are_met_by(&self, service: &Service) -> bool {
-        let same = |ours: &[String], theirs: &[String]| BTreeSet::from_iter(ours) == BTreeSet::from_iter(theirs);
-        same(&self.tags, &service.tags) && same(&self.ports, &service.ports)
+        Self { owner: owner_id(view), exclusive, tags: offer.tags.clone(), ports }
     }
 }
 
@@ -123,19 +112,30 @@ impl Fact for Amiss {
     type Key = Key;
 }
 
+/// The tags that a Tailscale Service was left with, where they are not the ones asked for.
+#[derive(PartialEq)]
+struct KeptTags(Vec<String>);
+
+impl Fact for KeptTags {
+    type Key = Key;
+}
+
 /// Claims the name, unless it is known to be as offered.
-pub fn plan(view: &View, offer: &Offer) -> Plan {
+pub fn plan(view: &View, holder: &Arc<Object>, offer: &Offer) -> Plan {
     let key = (offer.holding.tailnet.clone(), offer.holding.name.clone());
     let (terms, standing) = (Terms::of(view, offer), view.fact::<Standing>(&key));
     let is_settled = standing.as_ref().is_some_and(|standing| standing.terms == terms && standing.verdict.is_ok());
     let rest = view.fact::<NextLook>(&key).and_then(|next| next.0.checked_duration_since(Instant::now()));
     if is_settled && rest.is_some() {
-        return Plan { recheck: rest, ..Plan::default() };
+        let bearer = format_args!("Tailscale Service {}", key.1);
+        let warning = view.fact::<KeptTags>(&key).map(|kept| tags::report(holder, bearer, &kept.0, &terms.tags));
+        return Plan { recheck: rest, ..Plan::of(warning) };
     }
     let is_edited = standing.is_some_and(|standing| standing.terms != terms);
+    let keeps_tags = registry::keeps_tags(view, holder);
     let amiss = view.fact(&key);
     Access::to(view, &key.0).map_or_else(Plan::from, |access| {
-        Plan::of([Step::effect(Claim { access, name: key.1, terms, is_edited, amiss })])
+        Plan::of([Step::effect(Claim { access, name: key.1, terms, is_edited, keeps_tags, amiss })])
     })
 }
 
@@ -145,6 +145,7 @@ struct Claim {
     terms: Terms,
     /// Whether the terms have changed since the last claim.
     is_edited: bool,
+    keeps_tags: bool,
     /// Without this, it only looks.
     amiss: Option<Arc<Amiss>>,
 }
@@ -164,7 +165,9 @@ impl Claim {
         let after = before.clone().with(owner, exclusive.clone()).map_err(refused)?;
         // Clusters that disagree would otherwise overwrite each other at every look.
         let has_the_say = self.is_edited || before.position(owner) == Some(0);
-        if found.is_some_and(|found| before == after && (!has_the_say || self.terms.are_met_by(found))) {
+        let tags = found.filter(|_| self.keeps_tags).map_or(tags, |found| &found.tags);
+        let meets_terms = |found: &Service| tags::same(tags, &found.tags) && tags::same(ports, &found.ports);
+        if found.is_some_and(|found| before == after && (!has_the_say || meets_terms(found))) {
             return Ok(None);
         }
         let (name, tags, ports) = (self.name.to_string(), tags.clone(), ports.clone());
@@ -197,6 +200,8 @@ impl Claim {
             }
         }
         cache.set_fact::<Amiss>(&key, None);
+        let kept = found.as_ref().filter(|found| self.keeps_tags && !tags::same(&found.tags, &self.terms.tags));
+        cache.set_fact(&key, kept.map(|found| KeptTags(found.tags.clone())));
         cache.set_fact(&key, Some(NextLook(Instant::now() + Duration::from_secs(fastrand::u64(rest)))));
         record(Ok(found.iter().flat_map(|found| &found.addrs).filter_map(|address| address.parse().ok()).collect()));
         Ok(())
@@ -247,6 +252,7 @@ impl Effect for Release {
             cache.set_fact::<Standing>(&key, None);
             cache.set_fact::<NextLook>(&key, None);
             cache.set_fact::<Amiss>(&key, None);
+            cache.set_fact::<KeptTags>(&key, None);
             let ours = async || {
                 let found = executor.tailnet(&self.access)?.get_service(&name).await?;
                 let owned = found.and_then(|found| Some((Owners::of(&found).ok()?, found)));

@@ -39,6 +39,7 @@ pub fn enrol(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Problem>
     let offer = registry::grant(view, object)?;
     let mut holdings = registry::holdings(view, object);
     holdings.enter(offer.holding);
+    holdings.inherited_tags.take_if(|_| !registry::keeps_tags(view, object));
     let is_done = holdings::is_finalized(object) && Holdings::recorded(object).as_ref() == Some(&holdings);
     Ok((!is_done).then(|| Step::edit(object, holdings.patch(object, true))))
 }

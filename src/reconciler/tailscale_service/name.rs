@@ -72,7 +72,7 @@ fn uphold(view: &View, Tenure { holder, holding, offer }: &Tenure) -> Result<Pla
     // A Tailscale Service cannot have the name of a device, so a standalone proxy has to go first.
     let is_leaving_own_proxy = holder.kind != Kind::ProxyGroup && holder.meta.has_finalizer(FINALIZER);
     let Some(offer) = offer.as_ref().filter(|_| !is_leaving_own_proxy) else { return Ok(Plan::default()) };
-    let mut plan = claim::plan(view, offer);
+    let mut plan = claim::plan(view, holder, offer);
     if offer.needs_certificate() && Standing::of(view, holding).is_some_and(|standing| standing.verdict.is_ok()) {
         let subject = Subject::TailscaleService(holding.name.clone());
         let children = certificate::children(view, holder, offer).into_iter();

@@ -12,7 +12,7 @@ use crate::holdings::{self, Holding, Holdings, ServiceName};
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::PlainHttp;
 use crate::reconciler::proxy_group::replica_name;
-use crate::reconciler::{admit, count, refuse};
+use crate::reconciler::{admit, count, refuse, tags};
 use crate::tailnets::TailnetName;
 
 /// What an object asks for, once the rules admit it and its group can serve it.
@@ -22,6 +22,7 @@ pub struct Offer {
     pub group: Cached<ProxyGroup>,
     pub tailnet_domain: String,
     pub purpose: Purpose,
+    pub tags: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -67,8 +68,24 @@ pub fn holdings(view: &View, object: &Object) -> Holdings {
             let tailnet = view.spec::<ProxyGroup>(group).map(|group| TailnetName::of(&group.object));
             Holding { name, tailnet: tailnet.unwrap_or_default(), group: group.into() }
         });
-        Holdings::new(object, implied)
+        let mut holdings = Holdings::new(object, implied);
+        holdings.inherited_tags = holdings.current.is_some().then(|| asked_tags(view, object));
+        holdings
     })
+}
+
+pub fn asked_tags(view: &View, object: &Object) -> Vec<String> {
+    let or_default = |tags: Option<Vec<&str>>| view.settings.tags_or_default(&tags.unwrap_or_default());
+    match (object.body::<Ingress>(), object.body::<Service>(), object.body::<ProxyGroup>()) {
+        (Some(ingress), ..) => or_default(ingress.metadata.tags()),
+        (_, Some(service), _) => or_default(service.metadata.tags()),
+        (.., group) => or_default(group.as_ref().map(|group| group.spec.tags.iter().map(String::as_str).collect())),
+    }
+}
+
+/// Whether the Tailscale Service is to keep the tags that it had under the official operator.
+pub fn keeps_tags(view: &View, holder: &Object) -> bool {
+    holdings(view, holder).inherited_tags.is_some_and(|inherited| tags::same(&inherited, &asked_tags(view, holder)))
 }
 
 fn group_name(object: &Object) -> Option<&str> {
@@ -135,7 +152,7 @@ fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
     let is_new = holdings(view, object).current.as_ref() != Some(&holding);
     let tailnet_domain = tailnet_domain(view, &group).filter(|_| !is_new || is_available(view, group_name));
     let tailnet_domain = tailnet_domain.ok_or_else(|| unavailable(view, group_name))?;
-    Ok(Offer { holding, group, tailnet_domain, purpose })
+    Ok(Offer { holding, group, tailnet_domain, purpose, tags: asked_tags(view, object) })
 }
 
 fn check_class(view: &View) -> Result<(), Problem> {

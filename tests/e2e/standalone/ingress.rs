@@ -16,7 +16,7 @@ fn an_ingress_is_served_edited_and_handed_to_another_class() {
     w.apply_file("examples/ingress-standalone.yaml");
     let ports = addresses(&wait_address(w, KIND, key, name))[0]["ports"].clone();
     assert_eq!(ports, json!([{ "port": 443, "protocol": "TCP" }, { "port": 80, "protocol": "TCP" }]));
-    let config = wait_served(w, name, |_| true);
+    let config = wait_served(w, name, |config| config["TCP"].is_object());
     assert_eq!(*handlers(&config, name), json!({ "/": { "Proxy": format!("http://{}:8080/", cluster_ip(w, key)) } }));
     assert!(!has_funnel(&config));
     let workload = w.wait_child("StatefulSet", name);

@@ -1,0 +1,168 @@
+//! A cluster full of live objects under either operator. The default tests and the comparison share it.
+
+mod footprint;
+mod handover;
+
+use std::{path::Path, time::Duration};
+
+pub use footprint::Footprint;
+pub use handover::{Handover, Takeover};
+
+use crate::harness::*;
+
+/// Our footprint for [`Scenario::variations`], as last found equal to the official operator's.
+pub const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/estate/variations.snapshot");
+/// Kinds that the official operator wants ready before anything refers to them.
+const FIRST: [&str; 4] = ["Namespace", "Secret", "Tailnet", "ProxyClass"];
+
+/// Objects, and the operator's settings for them.
+pub struct Scenario {
+    pub name: &'static str,
+    objects: Vec<Value>,
+    settings: &'static [(&'static str, &'static str)],
+}
+
+impl Scenario {
+    /// Every manifest of `examples/`, under the default settings.
+    pub fn examples() -> Self {
+        let folder = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")).unwrap();
+        let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "yaml"));
+        files.sort();
+        Self { name: "examples", objects: files.iter().flat_map(read).collect(), settings: &[] }
+    }
+
+    /// Every kind with every field of a ProxyClass, under every setting that reaches a Pod template.
+    pub fn variations() -> Self {
+        let settings = &[
+            ("PROXY_IMAGE", "registry.example.com/tailscale:v1.100.0"),
+            ("K8S_PROXY_IMAGE", "registry.example.com/k8s-proxy:v1.100.0"),
+            ("PROXY_TAGS", "tag:k8s,tag:cluster"),
+            ("PROXY_PRIORITY_CLASS_NAME", "system-node-critical"),
+            ("OPERATOR_SHARED_ACME_ACCOUNT_KEY", "true"),
+        ];
+        Self { name: "variations", objects: read(Path::new(SNAPSHOT).with_extension("yaml")), settings }
+    }
+
+    pub fn configure(&self, spec: OperatorSpec) -> OperatorSpec {
+        self.settings.iter().fold(spec, |spec, (name, value)| spec.env(name, value))
+    }
+
+    /// Adds to `builder` what the objects need of a cluster.
+    pub fn world(builder: SandboxBuilder) -> World {
+        dedicated_with(builder.family(Family::DualStack).with_service_monitors())
+    }
+}
+
+pub struct Estate<'a> {
+    pub w: &'a World,
+    pub scenario: &'a Scenario,
+    /// Where every Tailnet resource points.
+    second: Tailnet,
+    /// The kind and name of each object that was applied.
+    applied: Vec<(String, String)>,
+}
+
+impl<'a> Estate<'a> {
+    /// Applies the scenario under the running operator, and waits until all of it works.
+    pub fn build(w: &'a World, scenario: &'a Scenario) -> Self {
+        let second = w.must("start a tailnet", Tailnet::start("second.ts.net"));
+        let mut estate = Self { w, scenario, second, applied: Vec::new() };
+        w.must("add a Node", w.kubelet().add_node("edge", &json!({"edge": "yes"}), &["203.0.113.7"]));
+        let (first, rest) = scenario.objects.iter().partition(|object| FIRST.contains(&object["kind"].text()));
+        for stage in [first, rest] as [Vec<&Value>; 2] {
+            stage.into_iter().for_each(|object| estate.apply(object.clone()));
+            estate.wait_until_working();
+        }
+        estate.settle();
+        estate
+    }
+
+    /// Also stands in for what the manifest takes for granted: credentials, tailnet targets and backends.
+    fn apply(&mut self, mut object: Value) {
+        let (w, second) = (self.w, self.second.state());
+        if object["kind"] == "Tailnet" {
+            object["spec"]["loginUrl"] = self.second.url().into();
+            let metadata = json!({"name": object["spec"]["credentials"]["secretName"], "namespace": NAMESPACE});
+            let login = json!({"client_id": second.client_id, "client_secret": second.client_secret});
+            w.apply_json(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": login}));
+        }
+        let annotations = &object["metadata"]["annotations"];
+        if let Some((target, _)) = annotations["tailscale.com/tailnet-fqdn"].text().split_once('.') {
+            w.tailnet().add_device(target);
+        }
+        let stored = w.apply_json(&object);
+        if annotations["tailscale.com/proxy-group"].is_string() && object["spec"]["selector"].is_object() {
+            let metadata =
+                json!({"name": stored.name(), "namespace": stored.namespace(), "labels": object["spec"]["selector"]});
+            let spec = json!({"containers": [{"name": "app", "image": "app"}]});
+            w.apply_json(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+        }
+        self.applied.push((stored["kind"].text().to_owned(), stored.key()));
+    }
+
+    pub fn wait_until_working(&self) {
+        for (kind, name) in &self.applied {
+            self.w.wait(kind, name, works);
+        }
+        let is_up = |set: &Value| set["status"]["readyReplicas"].as_u64().unwrap_or(0) == set["spec"]["replicas"];
+        self.w.wait_list("StatefulSet", "", |sets| sets.iter().all(is_up));
+    }
+
+    /// Waits until nothing but Events has been written for a while. The official operator rewrites objects unchanged
+    /// at each pass, and follows some passes with another after five seconds.
+    pub fn settle(&self) {
+        let lull = Duration::from_secs(if self.w.traffic().calls().iter().any(is_official) { 7 } else { 2 });
+        self.w
+            .must("settle", self.w.traffic().wait_for_lull(lull, |call| call.is_change() && call.resource != "events"));
+    }
+
+    pub fn tailnets(&self) -> [&Tailnet; 2] {
+        [self.w.tailnet(), &self.second]
+    }
+
+    /// The applied objects as they are now.
+    pub fn objects(&self) -> Vec<Value> {
+        self.applied.iter().map(|(kind, name)| self.w.get(kind, name)).collect()
+    }
+
+    /// Deletes what was applied, dependants first, and waits until the operator has cleared the tailnets of it.
+    pub fn demolish(&self) {
+        for kinds in [&["Ingress", "Service"][..], &["ProxyGroup", "Connector", "PeerRelay", "Recorder", "DNSConfig"]] {
+            let objects = || self.applied.iter().filter(|(kind, _)| kinds.contains(&kind.as_str()));
+            objects().for_each(|(kind, name)| self.w.delete(kind, name));
+            objects().for_each(|(kind, name)| self.w.wait_gone(kind, name));
+        }
+        self.w.wait_list("StatefulSet", "", <[Value]>::is_empty);
+        for tailnet in self.tailnets() {
+            let is_clear =
+                |now: &TailnetState| now.services.is_empty() && now.devices.values().all(|it| it.tags.is_empty());
+            self.w.must("wait for an empty tailnet", tailnet.wait(is_clear));
+        }
+    }
+}
+
+fn read(file: impl AsRef<Path>) -> Vec<Value> {
+    parse_yaml(&std::fs::read_to_string(file).unwrap()).unwrap()
+}
+
+fn is_official(call: &Call) -> bool {
+    call.replica.starts_with("official")
+}
+
+/// Whether the status says so, for an object that gets one.
+fn works(object: &Value) -> bool {
+    let (spec, status) = (&object["spec"], &object["status"]);
+    let conditions = status["conditions"].items();
+    let all_hold = !conditions.is_empty() && conditions.iter().all(|condition| condition["status"] == "True");
+    let is_published = !status["loadBalancer"]["ingress"].items().is_empty();
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    match object["kind"].text() {
+        "Ingress" => is_published,
+        "Service" if spec["loadBalancerClass"] == "tailscale" => is_published && all_hold,
+        "Service" => all_hold || !annotations.into_iter().any(|(key, _)| key.starts_with("tailscale.com/")),
+        "ProxyGroup" if spec["type"] == "kube-apiserver" => all_hold && status["url"].is_string(),
+        "ProxyGroupPolicy" => true,
+        _ => all_hold || !object["apiVersion"].text().starts_with("tailscale.com/"),
+    }
+}

@@ -1,0 +1,98 @@
+//! The commands of docs/migrating.md, as written, on a release of upstream's chart.
+
+use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
+
+use anyhow::{Result, ensure};
+
+use crate::estate::{Estate, Handover, Scenario};
+use crate::harness::{self, *};
+
+const RELEASE: &str = "tailscale-operator";
+
+pub fn run(official: &Official) -> Result<()> {
+    let (w, folder) = (Scenario::world(Official::bare_sandbox()), tempfile::tempdir()?);
+    let tailnet = w.tailnet().state();
+    let chart = folder.path().join("official");
+    package(official.deploy_folder(), &chart)?;
+    let values = format!(
+        "loginServer={},oauth.clientId={},oauth.clientSecret={}",
+        w.tailnet().url(),
+        tailnet.client_id,
+        tailnet.client_secret
+    );
+    w.helm(&["install", RELEASE, &chart.to_string_lossy(), "-n", NAMESPACE, "--create-namespace", "--set", &values])
+        .success();
+    let mut operators = [("operator", official.operator(), None), ("tailkeeper", operator(), None)];
+    follow_deployments(&w, &mut operators)?;
+    let scenario = Scenario::variations();
+    let estate = Estate::build(&w, &scenario);
+    let (handover, kept) = (Handover::begin(&estate), identities(&estate));
+
+    symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy"), folder.path().join("deploy"))?;
+    for program in [Tool::Kubectl.locate()?, Tool::Helm.locate()?, BINARY.into()] {
+        symlink(&program, folder.path().join(program.file_name().unwrap_or_default()))?;
+    }
+    let mut reigns = Vec::new();
+    for block in include_str!("../../docs/migrating.md").split("```sh\n").skip(1) {
+        let script = block.split("```").next().unwrap_or_default();
+        let mut shell = w.command("/bin/sh");
+        shell.env("PATH", format!("{}:/usr/bin:/bin", folder.path().display()));
+        let output = harness::run(shell.args(["-ec", &format!("cd \"$0\"\n{script}")]).arg(folder.path()));
+        let found_changes = output.code == Some(1) && output.stdout.contains("Pods restarted: 0.");
+        ensure!(output.code == Some(0) || found_changes, "this failed:\n{script}\n{}{}", output.stdout, output.stderr);
+        follow_deployments(&w, &mut operators)?;
+        reigns.extend(operators.iter().filter(|(.., running)| running.is_some()).map(|(name, ..)| *name));
+        handover.assert_seamless();
+        ensure!(identities(&estate) == kept, "this replaced a CRD, a resource or the proxies' RBAC:\n{script}");
+    }
+    reigns.dedup();
+    ensure!(reigns == ["operator", "tailkeeper", "operator"], "the operators ran in the order {reigns:?}");
+    let pods = handover.assert_seamless();
+    println!("migration: there and back with helm restarted 0 of {pods} Pods and kept {} objects", kept.len());
+    Ok(())
+}
+
+/// Upstream's chart as it is published: with its CRDs among the templates.
+fn package(deploy: &Path, chart: &Path) -> Result<()> {
+    for (from, to) in [("chart", ""), ("chart/templates", "templates"), ("crds", "templates")] {
+        fs::create_dir_all(chart.join(to))?;
+        for entry in fs::read_dir(deploy.join(from))? {
+            let entry = entry?;
+            if entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with('.') {
+                fs::copy(entry.path(), chart.join(to).join(entry.file_name()))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Stands in for the kubelet: each operator runs, with its Deployment's account and settings, while that wants a Pod.
+fn follow_deployments(w: &World, operators: &mut [(&str, OperatorSpec, Option<Arc<Operator>>)]) -> Result<()> {
+    for (name, spec, running) in operators {
+        let deployment = w.try_get("Deployment", name).filter(|deployment| deployment["spec"]["replicas"] != 0);
+        match (deployment, &running) {
+            (None, Some(operator)) => {
+                operator.stop()?;
+                *running = None;
+            }
+            (Some(deployment), None) => {
+                let pod = &deployment["spec"]["template"]["spec"];
+                let spec = spec.clone().service_account(&format!("{NAMESPACE}/{}", pod["serviceAccountName"].text()));
+                let settings = pod["containers"][0]["env"].items().iter();
+                let settings = settings.filter(|it| it["value"].is_string() && !it["name"].text().ends_with("_FILE"));
+                let spec = settings.fold(spec, |spec, it| spec.env(it["name"].text(), it["value"].text()));
+                *running = Some(w.add_operator(&spec));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn identities(estate: &Estate) -> Vec<String> {
+    let w = estate.w;
+    let rbac = ["ServiceAccount", "Role", "RoleBinding"].map(|kind| w.get(kind, "proxies"));
+    let others = [w.get("IngressClass", "tailscale"), w.get("Secret", "operator"), w.get("Secret", "operator-oauth")];
+    let objects = [w.list("CustomResourceDefinition", ""), estate.objects(), rbac.into(), others.into()].concat();
+    objects.iter().map(|object| object.uid().to_owned()).collect()
+}

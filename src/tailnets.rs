@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -115,6 +117,32 @@ impl Access {
         };
         let login_url = tailnet.login_url().trim_end_matches('/').to_owned();
         Ok(Self { name: TailnetName::new(tailnet.name()), login_url, login })
+    }
+}
+
+/// How to go about taking something off a tailnet.
+pub enum Cleanup {
+    Proceed(Access),
+    /// The credentials are missing, and worth waiting for. Look again within [`Self::RECHECK`].
+    Wait(Problem),
+    /// It stays on the tailnet.
+    Abandon(Problem),
+}
+
+impl Cleanup {
+    pub const RECHECK: Duration = Duration::from_secs(60);
+    /// How long a deletion waits for a Tailnet's missing credentials.
+    const GRACE: SignedDuration = SignedDuration::from_hours(1);
+
+    /// `waiting` are the objects that the cleanup holds up.
+    pub fn on<'a>(view: &View, tailnet: &TailnetName, waiting: impl IntoIterator<Item = &'a Arc<Object>>) -> Self {
+        let mut deletions = waiting.into_iter().filter_map(|object| object.meta.deletion_timestamp);
+        let has_waited = deletions.any(|since| Timestamp::now().duration_since(since) >= Self::GRACE);
+        match Access::unchecked(view, tailnet) {
+            Ok(access) => Self::Proceed(access),
+            Err(problem) if tailnet.exists(view) && !has_waited => Self::Wait(problem),
+            Err(problem) => Self::Abandon(problem),
+        }
     }
 }
 

@@ -173,7 +173,12 @@ impl Service {
 
     /// Its key in the config of an egress ProxyGroup.
     pub fn egress_key(&self) -> String {
-        format!("{}-{}", self.metadata.namespace, self.metadata.name)
+        Self::egress_key_of(&self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// The [`Self::egress_key`] of a Service that may no longer exist.
+    pub fn egress_key_of(namespace: &str, name: &str) -> String {
+        format!("{namespace}-{name}")
     }
 }
 

@@ -8,12 +8,12 @@ use super::service::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID};
 use super::standalone::service::conclude;
 use super::{Condition, Report};
 use crate::cache::{Cached, View};
-use crate::cluster::{Kind, Name};
 use crate::labels::sha256_hex;
 use crate::metrics::ReplicaCount;
 use crate::problem::{Cause, Problem};
 use crate::proxy::egress::Target;
 use crate::reconciler::egress::{Member, Route, Task};
+use crate::reconciler::proxy_group::availability::is_available;
 use crate::reconciler::{Outcome, count};
 use crate::settings::Vantage;
 use crate::work::Subject;
@@ -194,15 +194,6 @@ fn readiness(view: &View, route: &Route, report: &mut Report) -> Option<(Conditi
     };
     let problem = (ready < desired).then(|| Problem::new(cause, &message));
     Some((Condition::new(EGRESS_READY, ready > 0, reason, message), problem))
-}
-
-fn is_available(view: &View, group: &str) -> bool {
-    let is_available = view.aspect(Kind::ProxyGroup, &Name::global(group), |group| {
-        let group = group.body::<ProxyGroup>();
-        let mut conditions = group.iter().flat_map(|group| &group.status).flat_map(|status| &status.conditions);
-        conditions.any(|condition| condition.type_ == "ProxyGroupAvailable" && condition.status == "True")
-    });
-    is_available == Some(true)
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use crate::holdings::Holding;
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::Routing;
 use crate::reconciler::Outcome;
+use crate::reconciler::proxy_group::availability;
 use crate::reconciler::standalone::ingress::lack_of_backends;
 use crate::reconciler::tailscale_service::registry::{self, Offer, Purpose};
 use crate::reconciler::tailscale_service::{Certificate, Standing, has_ready_backend};
@@ -97,8 +98,8 @@ impl Exposure {
             (Ok(offer), None) => offer,
         };
         let (name, group) = (&offer.holding.name, &offer.holding.group);
-        if self.advertising == 0 && !registry::is_available(view, group) {
-            return Some(registry::unavailable(view, group));
+        if self.advertising == 0 && !availability::is_available(view, group) {
+            return Some(availability::unavailable(view, group));
         }
         let obstacle = match &offer.purpose {
             Purpose::Forward(service) => (!has_ready_backend(view, service)).then(|| {

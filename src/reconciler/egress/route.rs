@@ -57,7 +57,7 @@ impl AddressType {
 impl Route {
     pub fn of(view: &View, front: &Cached<Service>) -> Option<Self> {
         let Some(Subject::Parent(Kind::Service, parent)) = front.object.owner.clone() else { return None };
-        let (group, key) = (group_of(front.meta())?, format!("{}-{}", parent.namespace, parent.name));
+        let (group, key) = (group_of(front.meta())?, Service::egress_key_of(&parent.namespace, &parent.name));
         Some(Self {
             stored: entry(view, group, &key).flatten(),
             replicas: replicas(view, group, &key),

@@ -1,6 +1,7 @@
 //! ProxyGroup: a StatefulSet of proxies, with its Secrets, RBAC and shared config.
 
 mod acme;
+pub mod availability;
 pub mod pace;
 mod static_endpoints;
 mod template;

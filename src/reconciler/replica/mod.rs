@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(super) use mint::Mint;
-pub(super) use retire::{CREDENTIALS_GRACE, Retained};
+pub(super) use retire::Retained;
 
 use super::plan::check_ownership;
 use super::{Child, Plan, Step};

@@ -2,9 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
-
-use jiff::{SignedDuration, Timestamp};
 
 use super::devices::{self, Books};
 use super::key::Record;
@@ -15,12 +12,9 @@ use crate::reconciler::child::is_workload;
 use crate::reconciler::plan::Expected;
 use crate::reconciler::{Plan, Step, recorder};
 use crate::tailnet::DeviceId;
-use crate::tailnets::{Access, TailnetName};
+use crate::tailnets::{Cleanup, TailnetName};
 use crate::work::Subject;
 use crate::writer::Notice;
-
-/// How long a deletion waits for a Tailnet's missing credentials before it leaves the devices behind.
-pub const CREDENTIALS_GRACE: SignedDuration = SignedDuration::from_hours(1);
 
 /// The surplus children that must not simply be deleted.
 pub struct Retained {
@@ -132,21 +126,20 @@ fn release(
     secrets: &[&Arc<Object>],
     plan: &mut Plan,
 ) -> Option<Release> {
-    let problem = match Access::unchecked(view, tailnet) {
-        Ok(access) => {
+    let problem = match Cleanup::on(view, tailnet, [parent]) {
+        Cleanup::Proceed(access) => {
             let keys = secrets.iter().filter_map(|secret| Record::of(&secret.meta));
             let deletions = devices.iter().map(|device| devices::delete(&access, device));
             let steps = deletions.chain(keys.map(|record| devices::revoke_key(&access, &record.id))).collect();
             return Some(Release { steps, is_abandonment: false });
         }
-        Err(problem) => problem,
+        Cleanup::Wait(problem) if !devices.is_empty() => {
+            plan.recheck_within(Cleanup::RECHECK);
+            plan.problem.get_or_insert(problem);
+            return None;
+        }
+        Cleanup::Wait(problem) | Cleanup::Abandon(problem) => problem,
     };
-    let waited = parent.meta.deletion_timestamp.map(|since| Timestamp::now().duration_since(since));
-    if tailnet.exists(view) && !devices.is_empty() && waited.is_none_or(|waited| waited < CREDENTIALS_GRACE) {
-        plan.recheck_within(Duration::from_secs(60));
-        plan.problem.get_or_insert(problem);
-        return None;
-    }
     let warn = |device| {
         let message = format_args!("device {device} is left on its tailnet; delete it in the admin console. {problem}");
         Step::Notify { about: parent.clone(), notice: Notice::new("DeviceLeftBehind", message) }

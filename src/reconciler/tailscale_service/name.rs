@@ -2,9 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
-
-use jiff::Timestamp;
 
 use super::registry::{self, Tenure};
 use super::{Standing, certificate, claim};
@@ -14,9 +11,8 @@ use crate::holdings::{Holdings, ServiceName};
 use crate::labels::FINALIZER;
 use crate::problem::Problem;
 use crate::reconciler::plan::Expected;
-use crate::reconciler::replica::CREDENTIALS_GRACE;
 use crate::reconciler::{Plan, Step};
-use crate::tailnets::{Access, TailnetName};
+use crate::tailnets::{Cleanup, TailnetName};
 use crate::work::Subject;
 use crate::writer::Notice;
 
@@ -57,7 +53,7 @@ pub fn plan(view: &View, name: &ServiceName) -> Plan {
             None => match release(view, name, tailnet, &leaving) {
                 Ok(steps) => steps,
                 Err(problem) => {
-                    plan.absorb(Plan { recheck: Some(Duration::from_secs(60)), ..problem.into() });
+                    plan.absorb(Plan { recheck: Some(Cleanup::RECHECK), ..problem.into() });
                     continue;
                 }
             },
@@ -86,8 +82,8 @@ fn uphold(view: &View, Tenure { holder, holding, offer }: &Tenure) -> Result<Pla
 /// Fails while the tailnet's credentials are worth waiting for.
 fn release(view: &View, name: &ServiceName, tailnet: &TailnetName, leaving: &[&Entrant]) -> Result<Vec<Step>, Problem> {
     let objects = || leaving.iter().map(|(object, _)| *object);
-    let problem = match Access::unchecked(view, tailnet) {
-        Ok(access) => {
+    let problem = match Cleanup::on(view, tailnet, objects()) {
+        Cleanup::Proceed(access) => {
             // Its addresses are lost for good, so an edit that has been undone since must not count.
             let checks = objects().filter(|object| !object.meta.is_deleting()).map(|object| Step::Confirm {
                 kind: object.kind,
@@ -96,14 +92,9 @@ fn release(view: &View, name: &ServiceName, tailnet: &TailnetName, leaving: &[&E
             });
             return Ok(checks.chain([claim::release(view, access, name)]).collect());
         }
-        Err(problem) => problem,
+        Cleanup::Wait(problem) => return Err(problem),
+        Cleanup::Abandon(problem) => problem,
     };
-    let has_waited = |object: &Arc<Object>| {
-        object.meta.deletion_timestamp.is_some_and(|since| Timestamp::now().duration_since(since) >= CREDENTIALS_GRACE)
-    };
-    if tailnet.exists(view) && !objects().any(has_waited) {
-        return Err(problem);
-    }
     let message = format!("Tailscale Service {name} is left on its tailnet; delete it in the admin console. {problem}");
     let notice = Notice::new("TailscaleServiceLeftBehind", message);
     Ok(objects().map(|object| Step::Notify { about: object.clone(), notice: notice.clone() }).collect())

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
 use tailkeeper_api::{Ingress, ProxyGroup, Service};
 use tailkeeper_rules::RuleId;
 
 use crate::cache::{Cached, Index, IngressClass, Object, Secret, View};
-use crate::cluster::{Kind, Name};
+use crate::cluster::Kind;
 use crate::holdings::{self, Holding, Holdings, ServiceName};
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::PlainHttp;
+use crate::reconciler::proxy_group::availability::{is_available, unavailable};
 use crate::reconciler::proxy_group::replica_name;
 use crate::reconciler::{admit, count, refuse, tags};
 use crate::tailnets::TailnetName;
@@ -187,36 +187,4 @@ pub fn tailnet_domain(view: &View, group: &Cached<ProxyGroup>) -> Option<String>
         names.find_map(|name| Some(name.split_once('.')?.1.trim_end_matches('.').to_ascii_lowercase()))
     };
     replica_names(group).find_map(|replica| view.aspect(Kind::Secret, &view.local_name(&replica), suffix)?)
-}
-
-/// One aspect of a condition of the group.
-fn condition<R: Clone + PartialEq + Send + Sync + 'static>(
-    view: &View,
-    group: &str,
-    name: &'static str,
-    of: fn(&k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition) -> Option<R>,
-) -> Option<R> {
-    view.aspect(Kind::ProxyGroup, &Name::global(group), move |group| {
-        of(group.body::<ProxyGroup>()?.status.as_ref()?.conditions.iter().find(|found| found.type_ == name)?)
-    })?
-}
-
-pub fn is_available(view: &View, group: &str) -> bool {
-    condition(view, group, "ProxyGroupAvailable", |available| (available.status == "True").then_some(())).is_some()
-}
-
-/// Why no replica of the group runs, in the group's own words if it is more than a matter of time.
-pub fn unavailable(view: &View, group: &str) -> Problem {
-    let cause = condition(view, group, "Ready", |ready| {
-        Cause::deserialize(serde_json::json!(ready.reason)).ok().filter(|cause| !cause.is_routine())
-    });
-    match cause {
-        Some(cause) => Problem::new(
-            Cause::ProxyGroupFailing,
-            format_args!("ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"),
-        ),
-        None => {
-            Problem::new(Cause::ProxyGroupUnavailable, format_args!("waiting for a replica of ProxyGroup {group:?}"))
-        }
-    }
 }

@@ -43,22 +43,32 @@ pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item =
 
 impl Parent for Tailnet {
     fn blueprint(view: &View, tailnet: &Cached<Self>) -> Result<Blueprint, Problem> {
-        super::admit(view, &tailnet.object)?;
-        let access = Access::through(view, tailnet)?;
-        let due_in = Verdict::on(view, &access).and_then(|verdict| {
-            let interval = if verdict.refusal.is_some() { RECHECK_REFUSED } else { RECHECK_VALID };
-            interval.checked_sub(verdict.at.elapsed())
-        });
-        let extra = match due_in {
-            Some(delay) => Plan { recheck: Some(delay), ..Plan::default() },
-            None => Plan::of([Step::effect(Probe(access))]),
-        };
-        Ok(Blueprint { finalizers: vec![FINALIZER], extra, ..Blueprint::default() })
+        Ok(Blueprint { finalizers: vec![FINALIZER], extra: probe(view, tailnet)?, ..Blueprint::default() })
+    }
+
+    /// Its dependants go by its status for as long as they keep it from going.
+    fn safeguards(view: &View, tailnet: &Cached<Self>, _is_held_up: bool) -> Plan {
+        let is_held = tailnet.meta().is_deleting() && dependants(view, &tailnet.object).next().is_some();
+        is_held.then(|| probe(view, tailnet).ok()).flatten().unwrap_or_default()
     }
 
     fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
         dependants(view, tailnet).next().is_some()
     }
+}
+
+/// Tries the credentials, if that is due.
+fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
+    super::admit(view, &tailnet.object)?;
+    let access = Access::through(view, tailnet)?;
+    let due_in = Verdict::on(view, &access).and_then(|verdict| {
+        let interval = if verdict.refusal.is_some() { RECHECK_REFUSED } else { RECHECK_VALID };
+        interval.checked_sub(verdict.at.elapsed())
+    });
+    Ok(match due_in {
+        Some(delay) => Plan { recheck: Some(delay), ..Plan::default() },
+        None => Plan::of([Step::effect(Probe(access))]),
+    })
 }
 
 struct Probe(Access);

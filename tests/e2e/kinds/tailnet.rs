@@ -49,6 +49,10 @@ fn the_example_waits_for_its_secret_and_outlives_what_needs_it() {
 
     w.delete(KIND, "partner");
     expect_cause(w, KIND, "partner", "InUse", "ProxyGroup partner-egress");
+    w.set_secret_key("partner-login", "client_secret", Some("revoked"));
+    w.wait_reason(KIND, "partner", READY, "InvalidOAuth");
+    log_in(w, "partner", &partner);
+    w.wait_reason(KIND, "partner", READY, "TailnetValid");
     w.delete_and_wait("ProxyGroup", "partner-egress");
     w.wait_gone(KIND, "partner");
     assert!(partner.state().devices.is_empty());

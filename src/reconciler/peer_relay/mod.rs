@@ -61,7 +61,8 @@ impl Relay {
         };
         let secret = |name: &str, role| self.replica_child(Kind::Secret, name, ordinal).label(SECRET_TYPE, role);
         Replica {
-            state_secret: Some(secret(&name, "state")),
+            // A relay whose Secret is deleted under it makes another, without labels.
+            state_secret: Some(secret(&name, "state").adoptable()),
             key_secret: secret(&config_secret_name(&name), "config"),
             config: Config::Tailscaled(&[CONFIG_VERSION], config),
             name,

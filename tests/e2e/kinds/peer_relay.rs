@@ -36,6 +36,10 @@ fn the_example_is_edited_scaled_and_deleted() {
         ]
     );
 
+    // This is how the Secret looks when the Pod has made it anew.
+    w.patch("Secret", "peerrelay-relay-1", json!({ "metadata": { "labels": null, "ownerReferences": null } }));
+    w.wait("Secret", "peerrelay-relay-1", |secret| secret.label("tailscale.com/secret-type") == "state");
+
     replace_device(w, "relay-0");
     edit(w, KIND, "relay", json!({ "tags": ["tag:relay-eu"] }));
     wait_tag(w, "relay-0", "tag:relay-eu");

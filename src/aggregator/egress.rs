@@ -81,7 +81,10 @@ fn validate(view: &View, member: &Member) -> Result<(), (Condition, Problem)> {
 fn configuration(view: &View, member: &Member) -> Result<(), Problem> {
     let progress = match member.entry(view) {
         Ok(entry) if member.is_connected(view, &entry) => Ok(()),
-        Ok(_) => Err(Problem::new(Cause::Progressing, format_args!("connecting to ProxyGroup {}", member.group))),
+        Ok(_) => {
+            let message = format_args!("connecting to ProxyGroup {}, which needs a running replica", member.group);
+            Err(Problem::new(Cause::Progressing, message))
+        }
         Err(problem) if problem.cause == Cause::Progressing => {
             Err(failure_of(view, &Subject::Egress(Task::Config(member.group.clone()))).unwrap_or(problem))
         }
@@ -156,12 +159,9 @@ fn readiness(view: &View, route: &Route, report: &mut Report) -> Option<(Conditi
         Some((Condition::new(EGRESS_READY, false, reason, &message), Some(Problem::new(cause, message))))
     };
     let desired = view.spec::<ProxyGroup>(group).map(|group| count(group.replicas()));
-    let listed = route.replicas.iter().filter(|replica| {
-        route.entry().is_some_and(|entry| replica.confirms(entry))
-            && slices.iter().all(|(family, slice)| replica.is_in(*family, slice))
-    });
-    let (unresolved, routing): (Vec<_>, Vec<_>) =
-        listed.partition(|replica| replica.rules.as_ref().is_some_and(|rules| rules.is_unresolved()));
+    let confirming = route.replicas.iter().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
+    let (unresolved, mut routing): (Vec<_>, Vec<_>) = confirming.partition(|replica| replica.is_unresolved());
+    routing.retain(|replica| slices.iter().all(|(family, slice)| replica.is_in(*family, slice)));
     let ready = routing.len() as u32;
     report.summary.count = desired.map(|desired| ReplicaCount { desired, ready });
     let desired = match desired {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::{Service, ServicePort};
 
 use super::ports::{HEALTH_PORT_NAME, health_port};
-use super::{Member, route};
+use super::{Member, Route, route};
 use crate::cache::{Cached, Index, Object, View};
 use crate::cluster::Kind;
 use crate::labels::{self, FINALIZER, Labels, PARENT_FINALIZERS};
@@ -20,8 +20,8 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
     let entry = member.entry(view)?;
     let redirect = redirect_patch(view, service, &member.front_name);
 
-    let has_children = !view.members(&Index::Children(service.object.subject())).is_empty();
-    if !has_children && !PARENT_FINALIZERS.iter().any(|ours| service.meta().has_finalizer(ours)) {
+    let children = view.members(&Index::Children(service.object.subject()));
+    if children.is_empty() && !PARENT_FINALIZERS.iter().any(|ours| service.meta().has_finalizer(ours)) {
         let mut patch = redirect.unwrap_or_default();
         // A new Service gets both changes in one write.
         let finalizers = service.meta().finalizers.iter().map(String::as_str).chain([FINALIZER]);
@@ -29,12 +29,21 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
         return Ok(Blueprint { extra: Plan::of([Step::edit(&service.object, patch)]), ..Blueprint::default() });
     }
 
-    let is_arriving = has_children && !member.front.as_ref().is_some_and(|front| member.is_on_group(front));
-    if is_arriving && is_awaited(view, &member, &entry) {
+    let arrived = member.front.as_ref().filter(|front| member.is_on_group(front));
+    let waiting = || {
         let message = format_args!("keeping the old route until ProxyGroup {} forwards the Service", member.group);
-        return Err(Problem::new(Cause::Progressing, message));
+        Err(Problem::new(Cause::Progressing, message))
+    };
+    if !children.is_empty() && arrived.is_none() && !is_confirmed(view, &member, &entry) {
+        return waiting();
     }
-    let redirect = redirect.filter(|_| member.front.is_some());
+    // Until the front follows the entry it is being written, and nothing is pruned.
+    let current = arrived.filter(|front| route::leads_to(front, &entry));
+    let has_other_route = redirect.is_some() && children.len() > 1;
+    if has_other_route && current.is_some_and(|front| !has_endpoints(view, front)) {
+        return waiting();
+    }
+    let redirect = redirect.filter(|_| current.is_some());
     Ok(Blueprint {
         finalizers: vec![FINALIZER],
         children: vec![front(&member, &entry)],
@@ -43,10 +52,14 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
     })
 }
 
-/// Whether the group has running replicas, none of which has the entry yet.
-fn is_awaited(view: &View, member: &Member, entry: &Entry) -> bool {
-    let replicas = route::replicas(view, &member.group, &member.service.egress_key());
-    !replicas.is_empty() && !replicas.iter().any(|replica| replica.confirms(entry))
+/// Whether a running replica of the group has the entry.
+fn is_confirmed(view: &View, member: &Member, entry: &Entry) -> bool {
+    route::replicas(view, &member.group, &member.service.egress_key()).iter().any(|replica| replica.confirms(entry))
+}
+
+fn has_endpoints(view: &View, front: &Cached<Service>) -> bool {
+    let slices = Route::of(view, front).and_then(|route| route.slices(view));
+    slices.is_some_and(|slices| slices.iter().any(|(_, slice)| !slice.endpoints.is_empty()))
 }
 
 /// Whether slices or an entry have yet to follow a deleted front.

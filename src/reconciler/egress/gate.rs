@@ -4,7 +4,7 @@ use serde_json::json;
 use tailkeeper_api::Service;
 
 use super::probe::{Forget, Probed, Round};
-use super::{config_name, member, route};
+use super::{Route, config_name, member, route};
 use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Object, Pod, View};
 use crate::cluster::{Kind, Part};
 use crate::problem::{Cause, Problem};
@@ -55,7 +55,7 @@ pub fn plan(view: &View, name: &str) -> Option<Plan> {
             checks,
             before,
         })]);
-    } else if unlisted.is_empty() {
+    } else if view.batched(|| unlisted.iter().all(|front| is_passed_over(view, front, &pod))) {
         plan.add([open(&pod)]);
     }
     Some(plan)
@@ -70,6 +70,13 @@ fn routed_fronts(view: &View, group: &str) -> Option<Vec<Cached<Service>>> {
         fronts.retain(|front| routed.contains(front.name()));
     }
     Some(fronts)
+}
+
+/// The Pod is not waited for then: a target that has left the tailnet would hold up every rollout.
+fn is_passed_over(view: &View, front: &Cached<Service>, pod: &Cached<Pod>) -> bool {
+    Route::of(view, front).is_some_and(|route| {
+        route.replicas.iter().any(|replica| replica.uid == pod.meta().uid && route.passes_over(replica))
+    })
 }
 
 /// A probe cannot reach the Pod before this holds.

@@ -8,12 +8,13 @@ use tailkeeper_rules::{Claim, Finding, RuleId};
 use super::ports::{CAPACITY, HEALTH_PORT_NAME, health_port};
 use super::{config_name, group_of};
 use crate::cache::{Cached, ConfigMap, Index, Object, View};
-use crate::cluster::Kind;
+use crate::cluster::{Kind, Name};
 use crate::problem::{Cause, Problem};
 use crate::proxy::egress::{Entry, Target};
 use crate::reconciler::refuse;
 use crate::reconciler::standalone::{external_name, identity};
 use crate::settings::Settings;
+use crate::work::Subject;
 
 pub struct Member {
     pub service: Cached<Service>,
@@ -41,7 +42,7 @@ impl Member {
         let invalid = |message: String| Err(Problem::new(Cause::Invalid, message));
         if !self.holds_key(view) {
             return invalid(format!(
-                "metadata.name: an older Service has the entry {:?} in this group's config; choose another name or group",
+                "metadata.name: another Service has the entry {:?} in this group's config; choose another name or group",
                 self.service.egress_key()
             ));
         }
@@ -55,19 +56,29 @@ impl Member {
         Ok(())
     }
 
-    /// The oldest claim wins, but a refused Service that has nothing on the group keeps nobody out.
+    /// Whoever is served keeps the key, even on its way out. Otherwise the oldest that is not refused gets it.
     fn holds_key(&self, view: &View) -> bool {
+        if let Some(served) = self.user_of_key(view) {
+            return served == self.service.object.name();
+        }
         let claim = Claim::EgressKey { group: self.group.clone(), key: self.service.egress_key() };
         let claimants = view.members(&Index::Claim(claim));
         let is_served =
             |service: &Object| front(view, service, &self.group).is_some_and(|front| self.is_on_group(&front));
         let contenders = claimants.iter().filter(|service| !service.meta.is_deleting());
         let contenders = contenders.filter(|service| is_served(service) || denials(view, service).is_empty());
-        // Timestamps have whole seconds, so on a tie the one that already works stays.
         claimants.len() == 1
             || contenders
-                .min_by_key(|service| (service.meta.creation_timestamp, !is_served(service)))
+                .min_by_key(|service| (!is_served(service), service.meta.creation_timestamp))
                 .is_none_or(|winner| winner.meta.uid == self.service.meta().uid)
+    }
+
+    /// The Service whose front the stored entry leads to.
+    fn user_of_key(&self, view: &View) -> Option<Name> {
+        let entry = super::route::entry(view, &self.group, &self.service.egress_key())??;
+        let front = view.local::<Service>(entry.front()).filter(|front| self.is_on_group(front))?;
+        let Some(Subject::Parent(Kind::Service, parent)) = front.object.owner.clone() else { return None };
+        view.aspect(Kind::Service, &parent, |_| ()).map(|()| parent)
     }
 
     pub(super) fn is_on_group(&self, front: &Cached<Service>) -> bool {

@@ -72,6 +72,14 @@ impl Route {
         self.stored.as_deref().filter(|entry| leads_to(&self.front, entry))
     }
 
+    /// Whether the replica is kept out of the slices, as it cannot find a target that another one can.
+    pub fn passes_over(&self, replica: &Replica) -> bool {
+        let confirms = |replica: &Replica| self.entry().is_some_and(|entry| replica.confirms(entry));
+        replica.is_unresolved()
+            && confirms(replica)
+            && self.replicas.iter().any(|other| confirms(other) && !other.is_unresolved())
+    }
+
     /// The slice of each of the front's families, or `None` while one is missing.
     pub fn slices(&self, view: &View) -> Option<Vec<(AddressType, Cached<EndpointSlice>)>> {
         families(&self.front).map(|family| Some((family, view.local(&family.slice_name(self.front.name()))?))).collect()
@@ -88,6 +96,10 @@ impl Replica {
     pub fn confirms(&self, entry: &Entry) -> bool {
         self.ips.iter().any(|ip| self.confirmed_ips.contains(ip))
             && self.rules.as_ref().is_some_and(|rules| rules.follow(entry))
+    }
+
+    pub fn is_unresolved(&self) -> bool {
+        self.rules.as_ref().is_some_and(|rules| rules.is_unresolved())
     }
 
     pub fn is_in(&self, family: AddressType, slice: &EndpointSlice) -> bool {

@@ -90,8 +90,8 @@ fn served<'a>(
     let all = &route.front.spec.ports;
     let is_rivals = route.stored.as_ref().is_some_and(|entry| entry.front() != route.front.name());
     let reachable = || route.replicas.iter().filter(move |replica| !is_rivals && replica.address(family).is_some());
-    let confirmed: Vec<&Replica> =
-        reachable().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry))).collect();
+    let confirmed = reachable().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
+    let confirmed: Vec<&Replica> = confirmed.filter(|replica| !route.passes_over(replica)).collect();
     let listed: Vec<&Replica> =
         reachable().filter(|replica| live.is_some_and(|live| replica.is_in(family, live))).collect();
     if !confirmed.is_empty() || listed.is_empty() {

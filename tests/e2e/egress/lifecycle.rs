@@ -17,7 +17,7 @@ fn a_service_lives_its_life_on_dual_stack() {
 
 fn live(w: &World, families: &[&str]) {
     let (service, key, pods) = ("default/eg-life-db", "default-eg-life-db", ["eg-life-a-0", "eg-life-a-1"]);
-    crate::proxy_group::group(w, "eg-life-b", json!({ "type": "egress", "replicas": 1 }));
+    crate::proxy_group::group(w, "eg-life-b", json!({ "type": "egress", "replicas": 0 }));
     egress_group(w, "eg-life-a", 2);
 
     // Create.
@@ -60,10 +60,13 @@ fn live(w: &World, families: &[&str]) {
     wait_slices(w, service, |slice| slice["ports"][0]["name"] == "sql" && slice["ports"][0]["port"] == *match_port);
     wait_listed(w, service, &pods);
 
-    // Move.
-    w.wait_condition("ProxyGroup", "eg-life-b", "ProxyGroupReady", "True");
+    // Move, to a group that has no Pod at first.
     assert_never_empty(w, service, || {
         annotate(w, service, json!({ GROUP: "eg-life-b" }));
+        wait_entries(w, "eg-life-b", |entries| entries[key].is_object());
+        w.settle("eg-life");
+        wait_listed(w, service, &pods);
+        w.patch("ProxyGroup", "eg-life-b", json!({ "spec": { "replicas": 1 } }));
         wait_listed(w, service, &["eg-life-b-0"]);
     });
     wait_entries(w, "eg-life-a", |entries| *entries == json!({}));
@@ -87,6 +90,22 @@ fn the_example_is_ready_once_its_name_resolves() {
     let lost = w.wait_message("Service", service, READY, "2 cannot find orders-db.tail1234.ts.net");
     assert_eq!(lost.condition(READY)["status"], "False");
     w.wait_event("Service", service, "TargetUnresolved");
+
+    // Only a new Pod looks again, and then gets all the traffic.
+    let restart = |pod| {
+        w.replace_pod(pod);
+        w.wait_condition("Pod", pod, "Ready", "True");
+    };
+    w.tailnet().add_device("orders-db");
+    restart("outbound-1");
+    wait_listed(w, service, &["outbound-1"]);
+    let partly = w.wait_message("Service", service, READY, "1 out of 2 replicas forward this Service; 1 cannot find");
+    assert_eq!(partly.condition(READY)["status"], "True");
+
+    // A target that has left holds up no rollout.
+    w.tailnet().edit(|tailnet| tailnet.devices.retain(|_, device| device.hostname != "orders-db"));
+    restart("outbound-0");
+    wait_listed(w, service, &["outbound-1"]);
 
     w.tailnet().add_device("orders-db");
     roll(w, "outbound", &["outbound-0", "outbound-1"]);
@@ -139,23 +158,25 @@ fn a_service_moves_between_a_proxy_of_its_own_and_a_group() {
         assert_eq!(w.wait_child("Service", "eg-swap")["spec"]["clusterIP"], "None");
         w.wait_tailnet(|tailnet| tailnet.device("default-eg-swap").is_some());
     };
-    egress_group(w, "eg-swap-pg", 1);
+    egress_group(w, "eg-swap-pg", 2);
     let mut standalone = manifest(service, "", tcp([80]));
     standalone["metadata"]["annotations"] = json!({ TARGET: "100.64.9.9" });
     w.apply_json(&standalone);
     wait_standalone();
 
     // The old proxy stays until the group forwards the Service.
-    let blind = w.kubelet().hold("eg-swap-pg-0", Hold::Reload);
+    let [blind, slow] = ["eg-swap-pg-0", "eg-swap-pg-1"].map(|pod| w.kubelet().hold(pod, Hold::Reload));
     annotate(w, service, json!({ GROUP: "eg-swap-pg" }));
     wait_entries(w, "eg-swap-pg", |entries| entries["default-eg-swap"].is_object());
     w.settle("eg-swap");
     assert!(!w.wait_child("StatefulSet", "eg-swap").is_terminating());
     blind.release();
-    let moved = wait_ready(w, service);
-    assert!(moved.condition("TailscaleProxyReady").is_null());
     let front = front(w, service);
     w.wait("Service", service, |service| service["spec"]["externalName"].text().starts_with(front.name()));
+    let slices = w.list("EndpointSlice", &children(service));
+    assert!(slices.iter().any(|slice| slice["endpoints"].items().len() == 1), "{slices:?}");
+    slow.release();
+    assert!(wait_ready(w, service).condition("TailscaleProxyReady").is_null());
     w.wait_list("Service", "tailscale.com/parent-resource=eg-swap", |all| all.len() == 1);
     for kind in ["StatefulSet", "Secret"] {
         w.wait_list(kind, "tailscale.com/parent-resource=eg-swap", <[Value]>::is_empty);

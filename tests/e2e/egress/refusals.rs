@@ -3,11 +3,14 @@ use super::*;
 #[test]
 fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
     let w = &dedicated();
-    let (kept, barred, older, newer) = ("locked/kept", "locked/barred", "team-a/db", "team/a-db");
+    let (kept, barred, served, elder) = ("locked/kept", "locked/barred", "team-a/db", "team/a-db");
     ["locked", "team", "team-a"].into_iter().for_each(|namespace| w.namespace(namespace));
+    let mut plain = manifest(elder, "pg", tcp([443]));
+    plain["metadata"]["annotations"] = json!({});
+    w.apply_json(&plain);
     egress_group(w, "pg", 2);
     ready_service(w, kept, "pg");
-    ready_service(w, older, "pg");
+    ready_service(w, served, "pg");
     let entries = wait_entries(w, "pg", |_| true);
 
     let mark = w.settle("");
@@ -22,7 +25,7 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
     }));
     annotate(w, kept, json!({ TARGET: "100.64.6.6" }));
     w.apply_json(&manifest(barred, "pg", tcp([80])));
-    w.apply_json(&manifest(newer, "pg", tcp([443])));
+    w.apply_json(&manifest(elder, "pg", tcp([443])));
     w.apply_json(&manifest("team/sctp", "pg", json!([{ "port": 80, "protocol": "SCTP" }])));
     w.apply_json(&manifest("team/named", "pg", json!([{ "port": 80, "name": "tailscale-health-check" }])));
     w.must("start the operator", w.operator().restart());
@@ -30,7 +33,7 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
     for (service, fault) in [
         (kept, "ProxyGroupPolicy"),
         (barred, "ProxyGroupPolicy"),
-        (newer, "an older Service"),
+        (elder, "another Service"),
         ("team/sctp", "spec.ports[0].protocol"),
         ("team/named", "spec.ports[0].name"),
     ] {
@@ -42,12 +45,12 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
     // A refused Service's slices still follow the Pods, so it holds up no rollout.
     roll(w, "pg", &["pg-0", "pg-1"]);
     wait_listed(w, kept, &["pg-0", "pg-1"]);
-    assert_eq!(wait_ready(w, older).condition(VALID)["status"], "True");
+    assert_eq!(wait_ready(w, served).condition(VALID)["status"], "True");
     assert_eq!(wait_entries(w, "pg", |_| true), entries);
-    [barred, newer].into_iter().for_each(|service| assert_no_children(w, service));
+    [barred, elder].into_iter().for_each(|service| assert_no_children(w, service));
 
-    w.delete_and_wait("Service", older);
-    wait_ready(w, newer);
+    w.delete_and_wait("Service", served);
+    wait_ready(w, elder);
     assert_eq!(wait_entries(w, "pg", |_| true)["team-a-db"]["ports"][0]["targetPort"], 443);
 }
 

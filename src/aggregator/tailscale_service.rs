@@ -18,7 +18,7 @@ use crate::reconciler::Outcome;
 use crate::reconciler::proxy_group::availability;
 use crate::reconciler::standalone::ingress::lack_of_backends;
 use crate::reconciler::tailscale_service::registry::{self, Offer, Purpose};
-use crate::reconciler::tailscale_service::{Certificate, Standing, has_ready_backend};
+use crate::reconciler::tailscale_service::{Certificate, Standing, has_own_proxy, has_ready_backend};
 use crate::settings::Vantage;
 use crate::work::Subject;
 use crate::writer::Notice;
@@ -31,6 +31,8 @@ struct Exposure {
     offer: Result<Offer, Problem>,
     /// The MagicDNS name that is served for the object, which a refused edit leaves as it was.
     domain: Option<String>,
+    /// Whether `domain` is a former name, which is served until the tailnet grants the new one.
+    is_renaming: bool,
     /// `None` until the tailnet has answered, as after a restart.
     verdict: Option<Result<Vec<IpAddr>, Problem>>,
     /// A fault that is no refusal, such as that of the name's last pass.
@@ -47,9 +49,10 @@ impl Exposure {
             registry::holder(view, &held.name, &held.tailnet)
                 .is_none_or(|(holder, _)| holder.meta.uid == object.meta.uid)
         });
-        let holding = offer.as_ref().ok().map(|offer| offer.holding.clone()).or(held);
-        let group = holding.as_ref().and_then(|holding| view.spec::<ProxyGroup>(&holding.group));
-        let served = holding.as_ref().zip(group.as_ref());
+        let holding = offer.as_ref().map(|offer| &offer.holding).ok().or(held.as_ref());
+        let former = held.as_ref().filter(|held| holding.is_some_and(|asked| !asked.is(&held.name, &held.tailnet)));
+        let group = former.or(holding).and_then(|holding| view.spec::<ProxyGroup>(&holding.group));
+        let served = former.or(holding).zip(group.as_ref());
 
         let standing = offer
             .as_ref()
@@ -57,11 +60,14 @@ impl Exposure {
             .and_then(|offer| Standing::of(view, &offer.holding).filter(|standing| standing.answers(view, offer)));
         let verdict = standing.map(|standing| standing.verdict.clone()).or_else(|| {
             let message = stored_condition(object, validity)?["message"].as_str()?.to_owned();
-            let is_about_it = message.starts_with(&format!("{} {}:", Standing::REFUSED, holding.as_ref()?.name));
+            let is_about_it = message.starts_with(&format!("{} {}:", Standing::REFUSED, holding?.name));
             is_about_it.then(|| Err(Problem::new(Cause::TailscaleServiceTaken, message)))
         });
-        let outcome =
-            holding.as_ref().and_then(|held| view.fact::<Outcome>(&Subject::TailscaleService(held.name.clone())));
+        // A member that still has a proxy of its own asks the tailnet in its own pass.
+        let outcome = match has_own_proxy(object) {
+            true => Outcome::of(view, object),
+            false => holding.and_then(|held| view.fact::<Outcome>(&Subject::TailscaleService(held.name.clone()))),
+        };
         let is_unanswered = offer.is_ok() && verdict.is_none() && view.settings.vantage != Vantage::Reporting;
         Self {
             domain: served.and_then(|(held, group)| Some(held.name.under(&registry::tailnet_domain(view, group)?))),
@@ -71,6 +77,7 @@ impl Exposure {
                 .or_else(|| is_unanswered.then(|| stored_failure(object))?),
             advertising: served.map_or(0, |(holding, group)| view.batched(|| advertising(view, holding, group))),
             replicas: group.map_or(0, |group| group.replicas()),
+            is_renaming: former.is_some(),
             offer,
             verdict,
         }
@@ -170,8 +177,9 @@ fn advertising(view: &View, holding: &Holding, group: &Cached<ProxyGroup>) -> us
 pub fn ingress(view: &View, ingress: &Cached<Ingress>) -> Report {
     let (mut exposure, mut report) = (Exposure::observe(view, &ingress.object, ""), Report::default());
     match (exposure.served_domain(), &exposure.offer) {
-        _ if ingress.meta().is_deleting() => {}
+        _ if ingress.meta().is_deleting() || has_own_proxy(&ingress.object) => {}
         (None, _) => report.publish(&ingress.object, Vec::new()),
+        _ if exposure.is_renaming => {}
         (Some(domain), Ok(offer)) => {
             let has_certificate = Certificate::of(view, offer) == Certificate::Issued;
             let open = offer.ports().into_iter().flatten().filter(|port| has_certificate || **port != 443);
@@ -213,8 +221,8 @@ pub fn service(view: &View, service: &Cached<Service>) -> Report {
         report.conditions.push(Condition::new(INGRESS_CONFIGURED, false, "IngressSvcNoBackendsConfigured", message));
     }
     // Kubernetes refuses the field on any other type of Service.
-    if service.is_load_balancer(view.settings.default_load_balancer) {
-        match (exposure.served_domain(), addresses.min()) {
+    if service.is_load_balancer(view.settings.default_load_balancer) && !has_own_proxy(&service.object) {
+        match (exposure.served_domain(), addresses.min().filter(|_| !exposure.is_renaming)) {
             (None, _) => report.publish(&service.object, Vec::new()),
             (Some(domain), Some(ip)) => report.publish(&service.object, vec![json!({ "hostname": domain, "ip": ip })]),
             (Some(_), None) => {}

@@ -21,7 +21,7 @@ pub enum Index {
     Pods(Subject),
     /// The objects that ask for one name.
     Claim(Claim),
-    /// The objects that hold a Tailscale Service, or have yet to release it.
+    /// The objects that say they hold a Tailscale Service, or have yet to release it.
     Holders(ServiceName),
     /// The Services and Ingresses that name a ProxyGroup.
     GroupMembers(String),
@@ -61,12 +61,13 @@ pub(super) fn indexes(object: &Object, json: &str, settings: &Settings) -> Vec<I
     if let Some(resource) = object.resource() {
         indexes.extend(tailkeeper_rules::claims(&resource, settings).into_iter().map(Index::Claim));
     }
-    if let Some(holdings) = Holdings::recorded(object) {
+    if let Some(holdings) = Holdings::alleged(object) {
         indexes.extend(holdings.all().map(|holding| Index::Holders(holding.name.clone())));
         indexes.extend(holdings.all().map(|holding| Index::TailnetUsers(holding.tailnet.clone())));
-    } else if holdings::is_finalized(object) {
+    }
+    if holdings::is_finalized(object) {
         let asked = indexes.iter().filter_map(Index::claim).find_map(ServiceName::in_claim);
-        indexes.extend(asked.map(Index::Holders));
+        indexes.extend(asked.map(Index::Holders).filter(|index| !indexes.contains(index)));
     }
     match object.kind {
         Kind::Service => {

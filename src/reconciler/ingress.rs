@@ -8,7 +8,9 @@ use crate::problem::Problem;
 
 impl Parent for Ingress {
     fn safeguards(view: &View, ingress: &Cached<Self>, is_held_up: bool) -> super::Plan {
-        super::Plan::of(super::standalone::ingress::safeguards(view, ingress, is_held_up))
+        let mut plan = super::Plan::of(super::standalone::ingress::safeguards(view, ingress, is_held_up));
+        plan.absorb(super::tailscale_service::look_ahead(view, &ingress.object));
+        plan
     }
 
     fn blueprint(view: &View, ingress: &Cached<Self>) -> Result<Blueprint, Problem> {

@@ -8,7 +8,9 @@ use crate::problem::Problem;
 
 impl Parent for Service {
     fn safeguards(view: &View, service: &Cached<Self>, _is_held_up: bool) -> super::Plan {
-        super::Plan::of(super::standalone::external_name::restore(view, service))
+        let mut plan = super::Plan::of(super::standalone::external_name::restore(view, service));
+        plan.absorb(super::tailscale_service::look_ahead(view, &service.object));
+        plan
     }
 
     fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {

@@ -9,6 +9,7 @@ use tailkeeper_api::Tailnet;
 
 use super::{Blueprint, Effect, Executor, Parent, Plan, Step};
 use crate::cache::{Cached, Fact, Index, Object, View};
+use crate::holdings::Holdings;
 use crate::labels::{FINALIZER, PARENT_FINALIZERS};
 use crate::problem::Problem;
 use crate::tailnets::{Access, TailnetName};
@@ -37,8 +38,15 @@ impl Verdict {
 
 /// The resources that still have to clean up on this Tailnet.
 pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-    let users = view.members(&Index::TailnetUsers(TailnetName::new(&tailnet.meta.name))).iter();
-    users.filter(|user| PARENT_FINALIZERS.iter().any(|finalizer| user.meta.has_finalizer(finalizer)))
+    let name = TailnetName::new(&tailnet.meta.name);
+    // The index takes an Ingress or a Service at its word.
+    let is_true = |user: &Object| {
+        user.kind.is_custom()
+            || Holdings::recorded(view, user).is_some_and(|record| record.all().any(|held| held.tailnet == name))
+    };
+    let users = view.members(&Index::TailnetUsers(name.clone())).iter();
+    let users = users.filter(|user| PARENT_FINALIZERS.iter().any(|finalizer| user.meta.has_finalizer(finalizer)));
+    Vec::from_iter(users.filter(|user| is_true(user))).into_iter()
 }
 
 impl Parent for Tailnet {

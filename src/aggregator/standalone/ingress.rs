@@ -8,6 +8,7 @@ use crate::cache::{Cached, View};
 use crate::problem::{Cause, Problem};
 use crate::proxy::serve::{PlainHttp, Routing};
 use crate::reconciler::standalone::ingress::{lack_of_backends, resolve};
+use crate::reconciler::tailscale_service::has_name;
 
 /// Proxies from this capability version on say which name they serve HTTPS under.
 const REPORTS_HTTPS: u32 = 109;
@@ -78,6 +79,7 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
             report.summary.addresses.push(format!("https://{name}"));
         }
         Address::Starting if lack.is_none() && !is_broken => {}
+        _ if has_name(view, object) => {}
         _ => report.publish(object, Vec::new()),
     }
 

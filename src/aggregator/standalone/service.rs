@@ -12,6 +12,7 @@ use crate::cache::{Cached, View};
 use crate::problem::{Cause, Problem};
 use crate::reconciler::admit;
 use crate::reconciler::standalone::{external_name, service::resolve};
+use crate::reconciler::tailscale_service::has_name;
 
 const PENDING: &str = "ProxyPending";
 const FAILED: &str = "ProxyFailed";
@@ -30,6 +31,7 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
         report.list_devices(&replicas);
     }
     if service.is_load_balancer(default_load_balancer)
+        && !has_name(view, object)
         && let Some(entries) = replicas.all.first().and_then(|replica| entries(service, replica))
     {
         report.publish(object, entries);

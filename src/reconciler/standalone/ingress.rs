@@ -27,7 +27,6 @@ pub fn lack_of_backends(routing: &Routing) -> Option<Problem> {
 }
 
 pub fn blueprint(view: &View, ingress: &Cached<Ingress>) -> Result<Blueprint, Problem> {
-    let proxy = resolve(view, ingress)?;
     let routing = Routing::of(view, ingress, None);
     // A proxy that exists stays without backends, as a new one would cost its address and a certificate.
     if let Some(problem) = lack_of_backends(&routing)
@@ -35,6 +34,7 @@ pub fn blueprint(view: &View, ingress: &Cached<Ingress>) -> Result<Blueprint, Pr
     {
         return Err(problem);
     }
+    let proxy = resolve(view, ingress)?;
     let mut replica = proxy.replica(0, proxy.config(ingress.hostname()));
     replica.key_secret = replica.key_secret.files([(SERVE_FILE, file(ingress, routing.handlers, ingress.funnel()))]);
     Ok(proxy.blueprint(view, vec![replica]))

@@ -92,9 +92,10 @@ impl Proxy {
 
     /// For a Service or Ingress, whose class and tags are in its metadata.
     fn annotated(view: &View, parent: &Arc<Object>, metadata: &Metadata, role: Role) -> Result<Self, Problem> {
-        super::tailscale_service::check_released(view, parent)?;
         let class = metadata.proxy_class(view.settings.default_proxy_class.as_deref());
-        Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())
+        let proxy = Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())?;
+        // This comes last: a Tailscale Service is released only once nothing else is in the way.
+        super::tailscale_service::check_released(view, parent).map(|()| proxy)
     }
 
     pub fn replica_name(&self, ordinal: u32) -> String {

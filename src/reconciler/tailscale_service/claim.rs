@@ -29,6 +29,9 @@ const RESYNC_SECONDS: std::ops::Range<u64> = 300..540;
 /// A write that rests on an older look would likely undo another cluster's.
 const FRESHNESS: Duration = Duration::from_millis(500);
 
+/// How long a look may justify taking a standalone proxy away.
+const PROSPECT_LIFE: Duration = Duration::from_secs(30);
+
 type Key = (TailnetName, ServiceName);
 
 /// What we want a Tailscale Service to be.
@@ -139,6 +142,70 @@ pub fn plan(view: &View, holder: &Arc<Object>, offer: &Offer) -> Plan {
     })
 }
 
+/// When a look last found that the name could be claimed.
+#[derive(PartialEq)]
+struct Prospect(Instant);
+
+impl Fact for Prospect {
+    type Key = Key;
+}
+
+/// Fails unless the name is ours, or a recent look says that it can be.
+pub fn check_prospect(view: &View, offer: &Offer) -> Result<(), Problem> {
+    let Holding { name, tailnet, .. } = &offer.holding;
+    let prospect = view.fact::<Prospect>(&(tailnet.clone(), name.clone()));
+    match Standing::of(view, &offer.holding).filter(|standing| standing.answers(view, offer)) {
+        Some(standing) => standing.verdict.clone().map(drop),
+        None if prospect.is_some_and(|prospect| prospect.0.elapsed() < PROSPECT_LIFE) => Ok(()),
+        None => Err(Problem::new(Cause::Progressing, format_args!("checking that {name} can be claimed"))),
+    }
+}
+
+/// Finds out what a claim would come to, without making one.
+pub fn look_ahead(view: &View, offer: &Offer) -> Plan {
+    Access::to(view, &offer.holding.tailnet).map_or_else(Plan::from, |access| {
+        let (name, terms) = (offer.holding.name.clone(), Terms::of(view, offer));
+        Plan::of([Step::effect(LookAhead(Claim {
+            access,
+            name,
+            terms,
+            is_edited: false,
+            keeps_tags: false,
+            amiss: None,
+        }))])
+    })
+}
+
+struct LookAhead(Claim);
+
+impl Effect for LookAhead {
+    fn tailnet(&self) -> Option<&TailnetName> {
+        self.0.tailnet()
+    }
+
+    fn is_read_only(&self) -> bool {
+        true
+    }
+
+    fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
+        Box::pin(async move {
+            let (cache, Claim { access, name, terms, .. }) = (&executor.writer.cache, &self.0);
+            let key = (access.name.clone(), name.clone());
+            let found = executor.tailnet(access)?.get_service(&name.to_string()).await?;
+            let refusal = self.0.correction(found.as_ref()).err();
+            cache.set_fact(&key, refusal.is_none().then(|| Prospect(Instant::now())));
+            cache.set_fact(&key, refusal.clone().map(|why| Standing { terms: terms.clone(), verdict: Err(why) }));
+            refusal.map_or(Ok(()), |problem| Err(problem.into()))
+        })
+    }
+}
+
+impl fmt::Display for LookAhead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 struct Claim {
     access: Access,
     name: ServiceName,
@@ -200,6 +267,8 @@ impl Claim {
             }
         }
         cache.set_fact::<Amiss>(&key, None);
+        cache.set_fact::<Prospect>(&key, None);
+        cache.set_fact::<Released>(&key, None);
         let kept = found.as_ref().filter(|found| self.keeps_tags && !tags::same(&found.tags, &self.terms.tags));
         cache.set_fact(&key, kept.map(|found| KeptTags(found.tags.clone())));
         cache.set_fact(&key, Some(NextLook(Instant::now() + Duration::from_secs(fastrand::u64(rest)))));
@@ -234,6 +303,18 @@ pub fn release(view: &View, access: Access, name: &ServiceName) -> Step {
     Step::effect(Release { access, name: name.clone(), owner: owner_id(view) })
 }
 
+/// A group drops a name from its config some time after the record has gone. This tells that from a name that had none.
+#[derive(PartialEq)]
+struct Released;
+
+impl Fact for Released {
+    type Key = Key;
+}
+
+pub fn was_released(view: &View, name: &ServiceName, tailnet: &TailnetName) -> bool {
+    view.fact::<Released>(&(tailnet.clone(), name.clone())).is_some()
+}
+
 struct Release {
     access: Access,
     name: ServiceName,
@@ -251,6 +332,8 @@ impl Effect for Release {
             let key = (self.access.name.clone(), self.name.clone());
             cache.set_fact::<Standing>(&key, None);
             cache.set_fact::<NextLook>(&key, None);
+            cache.set_fact::<Prospect>(&key, None);
+            cache.set_fact(&key, Some(Released));
             cache.set_fact::<Amiss>(&key, None);
             cache.set_fact::<KeptTags>(&key, None);
             let ours = async || {

@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::registry::{self, Tenure};
-use super::{Standing, certificate, claim};
+use super::{Standing, certificate, claim, enrol, has_own_proxy};
 use crate::cache::{Index, Object, View};
-use crate::cluster::Kind;
 use crate::holdings::{Holdings, ServiceName};
-use crate::labels::FINALIZER;
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::reconciler::plan::Expected;
 use crate::reconciler::{Plan, Step};
 use crate::tailnets::{Cleanup, TailnetName};
@@ -41,16 +39,19 @@ pub fn plan(view: &View, name: &ServiceName) -> Plan {
         let here = entrants.iter().filter(|(_, holdings)| holdings.all().any(|entry| entry.is(name, tailnet)));
         let is_holder = |object: &Object| tenure.as_ref().is_some_and(|held| held.holder.meta.uid == object.meta.uid);
         let (staying, leaving): (Vec<&Entrant>, Vec<&Entrant>) = here.partition(|(object, _)| is_holder(object));
-        let is_entered =
-            |(_, holdings): &&Entrant| holdings.current.as_ref().is_some_and(|held| held.is(name, tailnet));
-        let release = match tenure {
-            Some(tenure) if staying.iter().any(is_entered) => {
-                plan.absorb(uphold(view, tenure).unwrap_or_else(Plan::from));
+        let entered = staying.into_iter().find(|(_, holdings)| holdings.active(name, tailnet).is_some());
+        let release = match tenure.as_ref().map(|tenure| (tenure, entered.ok_or_else(|| enrol(view, &tenure.holder)))) {
+            Some((tenure, Ok((_, holdings)))) => {
+                plan.absorb(uphold(view, tenure, holdings).unwrap_or_else(Plan::from));
                 Vec::new()
             }
-            // The next holder has yet to enter the name, and until then these records are the only ones.
-            Some(_) => continue,
-            None => match release(view, name, tailnet, &leaving) {
+            // Until the next holder has entered the name, these records are the only ones. Its own pass may be blocked,
+            // so it is entered from here, unless the tailnet would refuse it.
+            Some((_, Err(entry))) if !entry.as_ref().is_err_and(|why| why.cause == Cause::TailscaleServiceTaken) => {
+                plan.add(entry.ok().flatten());
+                continue;
+            }
+            _ => match release(view, name, tailnet, &leaving) {
                 Ok(steps) => steps,
                 Err(problem) => {
                     plan.absorb(Plan { recheck: Some(Cleanup::RECHECK), ..problem.into() });
@@ -58,18 +59,25 @@ pub fn plan(view: &View, name: &ServiceName) -> Plan {
                 }
             },
         };
-        let erasures = leaving.into_iter().map(|entrant| erase(entrant, name, tailnet));
-        plan.add(release.into_iter().chain(pruning.by_ref()).chain(erasures));
+        match leaving.into_iter().map(|entrant| erase(view, entrant, name, tailnet)).collect::<Result<Vec<_>, _>>() {
+            Ok(erasures) => plan.add(release.into_iter().chain(pruning.by_ref()).chain(erasures)),
+            Err(problem) => plan.absorb(problem.into()),
+        }
     }
     plan
 }
 
-fn uphold(view: &View, Tenure { holder, holding, offer }: &Tenure) -> Result<Plan, Problem> {
+fn uphold(view: &View, Tenure { holder, holding, offer }: &Tenure, holdings: &Holdings) -> Result<Plan, Problem> {
     // A Tailscale Service cannot have the name of a device, so a standalone proxy has to go first.
-    let is_leaving_own_proxy = holder.kind != Kind::ProxyGroup && holder.meta.has_finalizer(FINALIZER);
-    let Some(offer) = offer.as_ref().filter(|_| !is_leaving_own_proxy) else { return Ok(Plan::default()) };
+    let Some(offer) = offer.as_ref().filter(|_| !has_own_proxy(holder)) else { return Ok(Plan::default()) };
     let mut plan = claim::plan(view, holder, offer);
-    if offer.needs_certificate() && Standing::of(view, holding).is_some_and(|standing| standing.verdict.is_ok()) {
+    let granted = Standing::of(view, holding).filter(|standing| standing.verdict.is_ok());
+    if holdings.next.as_ref() == Some(holding) && granted.is_some() {
+        let mut promoted = holdings.clone();
+        promoted.promote();
+        plan.add([Step::edit(holder, promoted.patch(view, holder, true)?)]);
+    }
+    if offer.needs_certificate() && granted.is_some() {
         let subject = Subject::TailscaleService(holding.name.clone());
         let children = certificate::children(view, holder, offer).into_iter();
         let steps = children.filter_map(|child| Step::apply(view, &subject, child).transpose());
@@ -100,10 +108,15 @@ fn release(view: &View, name: &ServiceName, tailnet: &TailnetName, leaving: &[&E
     Ok(objects().map(|object| Step::Notify { about: object.clone(), notice: notice.clone() }).collect())
 }
 
-fn erase((object, holdings): &Entrant, name: &ServiceName, tailnet: &TailnetName) -> Step {
+fn erase(
+    view: &View,
+    (object, holdings): &Entrant,
+    name: &ServiceName,
+    tailnet: &TailnetName,
+) -> Result<Step, Problem> {
     let mut holdings = holdings.clone();
     holdings.erase(name, tailnet);
     // One that lives on in another mode drops the finalizer in its own pass, which also sees to its status.
     let has_changed_mode = !object.meta.is_deleting() && ServiceName::asked_by(object).is_none();
-    Step::edit(object, holdings.patch(object, !holdings.is_empty() || has_changed_mode))
+    Ok(Step::edit(object, holdings.patch(view, object, !holdings.is_empty() || has_changed_mode)?))
 }

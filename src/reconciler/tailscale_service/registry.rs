@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tailkeeper_api::{Ingress, ProxyGroup, Service};
+use tailkeeper_api::{Ingress, ProxyGroup, Service, ServiceType};
 use tailkeeper_rules::RuleId;
 
 use crate::cache::{Cached, Index, IngressClass, Object, Secret, View};
@@ -12,7 +12,7 @@ use crate::problem::{Cause, Problem};
 use crate::proxy::serve::PlainHttp;
 use crate::reconciler::proxy_group::availability::{is_available, unavailable};
 use crate::reconciler::proxy_group::replica_name;
-use crate::reconciler::{admit, count, refuse, tags};
+use crate::reconciler::{Parent, admit, count, refuse, tags};
 use crate::tailnets::TailnetName;
 
 /// What an object asks for, once the rules admit it and its group can serve it.
@@ -62,7 +62,7 @@ pub struct Tenure {
 
 /// The official operator leaves only a finalizer, which stands for the name that the object asks for.
 pub fn holdings(view: &View, object: &Object) -> Holdings {
-    Holdings::recorded(object).unwrap_or_else(|| {
+    Holdings::recorded(view, object).unwrap_or_else(|| {
         let name = ServiceName::asked_by(object).filter(|_| holdings::is_finalized(object));
         let implied = name.zip(group_name(object)).map(|(name, group)| {
             let tailnet = view.spec::<ProxyGroup>(group).map(|group| TailnetName::of(&group.object));
@@ -113,7 +113,9 @@ pub fn tenure(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<
 }
 
 /// Whoever has the name and still asks for it keeps it. Next comes the oldest that can use it. Last is one that could
-/// not get its new name, so that two objects can swap theirs.
+/// not get what it asks for instead, so that two objects can swap names.
+///
+/// Anyone can add our finalizer, so that alone counts only while no record has the name.
 pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<(&'a Arc<Object>, Holding)> {
     let by_age = |index: Index| {
         let mut objects: Vec<_> = view.members(&index).iter().filter(|object| !object.meta.is_deleting()).collect();
@@ -121,16 +123,37 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
         objects
     };
     let with = |object, holding: Option<Holding>| Some((object, holding.filter(|held| held.is(name, tailnet))?));
-    let recorded = |object: &'a Arc<Object>| with(object, Holdings::recorded(object)?.current);
+    let recorded =
+        |object: &'a Arc<Object>| with(object, Holdings::recorded(view, object)?.active(name, tailnet).cloned());
     let claimants = by_age(Index::Claim(name.claim()));
     let claimants = || claimants.iter().copied();
-    (claimants().find_map(recorded))
-        .or_else(|| claimants().find_map(|object| with(object, holdings(view, object).current)))
-        .or_else(|| claimants().find_map(|object| with(object, Some(offer(view, object).ok()?.holding))))
-        .or_else(|| {
-            let holders = by_age(Index::Holders(name.clone())).into_iter();
-            holders.filter(|object| ServiceName::asked_by(object).is_some()).find_map(recorded)
-        })
+    claimants().find_map(recorded).or_else(|| {
+        let staying = by_age(Index::Holders(name.clone())).into_iter().find_map(|object| {
+            with(object, Holdings::recorded(view, object)?.current)
+                .filter(|_| ServiceName::asked_by(object).is_some() || cannot_leave(view, object))
+        });
+        let implied = || claimants().find_map(|object| with(object, holdings(view, object).current));
+        (staying.is_none().then(implied).flatten())
+            .or_else(|| claimants().find_map(|object| with(object, Some(offer(view, object).ok()?.holding))))
+            .or(staying)
+    })
+}
+
+/// Whether an object that names no group still asks to be exposed, in a way that is refused or blocked.
+fn cannot_leave(view: &View, object: &Arc<Object>) -> bool {
+    let blueprint = match (Cached::<Ingress>::of(object), Cached::<Service>::of(object)) {
+        (Some(ingress), _) => Ingress::blueprint(view, &ingress),
+        (_, Some(service)) => {
+            // Without a cluster IP, the rule that it has would lead to whoever gets that address next.
+            let has_address = service.spec.type_ != ServiceType::ExternalName;
+            if !has_address || !service.is_exposed(view.settings.default_load_balancer) {
+                return false;
+            }
+            Service::blueprint(view, &service)
+        }
+        _ => return object.decode_error().is_some(),
+    };
+    blueprint.is_err_and(|problem| problem.cause != Cause::Progressing)
 }
 
 fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
@@ -149,7 +172,7 @@ fn offer(view: &View, object: &Object) -> Result<Offer, Problem> {
     })?;
     let holding = Holding { name, tailnet: TailnetName::of(&group.object), group: group_name.into() };
     // Only a newcomer waits for the group: it may be leaving one that works.
-    let is_new = holdings(view, object).current.as_ref() != Some(&holding);
+    let is_new = holdings(view, object).active(&holding.name, &holding.tailnet) != Some(&holding);
     let tailnet_domain = tailnet_domain(view, &group).filter(|_| !is_new || is_available(view, group_name));
     let tailnet_domain = tailnet_domain.ok_or_else(|| unavailable(view, group_name))?;
     Ok(Offer { holding, group, tailnet_domain, purpose, tags: asked_tags(view, object) })

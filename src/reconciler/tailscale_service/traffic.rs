@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use tailkeeper_api::{Ingress, ProxyGroup, ProxyGroupType, Service};
 
 use super::registry::{self, Offer, Purpose};
-use super::{Certificate, Standing};
+use super::{Certificate, Standing, claim};
 use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Pod, Secret, View};
 use crate::cluster::{Kind, Name};
 use crate::holdings::ServiceName;
@@ -16,6 +16,7 @@ use crate::proxy::{Config, to_json};
 use crate::reconciler::proxy_group::{pace, shared_config_name};
 use crate::reconciler::{Child, Family, Plan, Step};
 use crate::tailnets::TailnetName;
+use crate::writer::Notice;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Traffic {
@@ -48,7 +49,12 @@ impl Traffic {
         let stored = Self::stored(view, group);
         let wanted = view.batched(|| stored.updated(view, group));
         let entries = view.batched(|| view.members(&Index::GroupMembers(group.name().into())).len());
-        if wanted == stored || pace::allows(view, group.name(), entries, plan) { wanted } else { stored }
+        if wanted != stored && !pace::allows(view, group.name(), entries, plan) {
+            return stored;
+        }
+        let dropped = stored.names().filter(|name| !wanted.has(name)).filter_map(|name| ServiceName::parse(name));
+        plan.add(view.batched(|| Vec::from_iter(dropped.filter_map(|name| left_behind(view, group, &name)))));
+        wanted
     }
 
     pub fn advertised_by(&self, ordinal: u32) -> Vec<String> {
@@ -113,8 +119,7 @@ impl Traffic {
 
     fn updated(&self, view: &View, group: &Cached<ProxyGroup>) -> Self {
         let members = view.members(&Index::GroupMembers(group.name().into())).iter().chain([&group.object]);
-        let known = self.sites.services.keys().chain(self.forwards.keys()).chain(&self.api_server_name);
-        let names: BTreeSet<ServiceName> = (known.filter_map(|name| ServiceName::parse(name)))
+        let names: BTreeSet<ServiceName> = (self.names().filter_map(|name| ServiceName::parse(name)))
             .chain(members.filter_map(|member| ServiceName::asked_by(member)))
             .collect();
 
@@ -149,6 +154,10 @@ impl Traffic {
         next.changed.extend((next.sites != self.sites).then_some(SERVE_FILE));
         next.changed.extend((next.forwards != self.forwards).then_some(FORWARD_FILE));
         next
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.sites.services.keys().chain(self.forwards.keys()).chain(&self.api_server_name)
     }
 
     fn has(&self, name: &str) -> bool {
@@ -202,6 +211,21 @@ impl Traffic {
             Advertisers::None
         }
     }
+}
+
+/// Tells of a name that leaves the config with no object to release it. Releasing it here would lose its addresses and
+/// certificate for good, and a restore from backup may bring the config before the object.
+fn left_behind(view: &View, group: &Cached<ProxyGroup>, name: &ServiceName) -> Option<Step> {
+    let tailnet = TailnetName::of(&group.object);
+    let is_accounted_for = claim::was_released(view, name, &tailnet)
+        || !view.members(&Index::Holders(name.clone())).is_empty()
+        || registry::holder(view, name, &tailnet).is_some();
+    let message = format_args!(
+        "no object asks for Tailscale Service {name}, so it is no longer served. It stays on its tailnet, and any \
+         certificate in its Secret; to remove both, create an Ingress or Service with that hostname and delete it"
+    );
+    let notice = (!is_accounted_for).then(|| Notice::new("TailscaleServiceLeftBehind", message))?;
+    Some(Step::Notify { about: group.object.clone(), notice })
 }
 
 fn advertised(view: &View, replica: &str, stored: &[String], advertisers: &[(String, Advertisers)]) -> Vec<String> {

@@ -67,6 +67,7 @@ fn live(w: &World, families: &[&str]) {
         w.settle("eg-life");
         wait_listed(w, service, &pods);
         w.patch("ProxyGroup", "eg-life-b", json!({ "spec": { "replicas": 1 } }));
+        w.wait_exists("Pod", "eg-life-b-0");
         wait_listed(w, service, &["eg-life-b-0"]);
     });
     wait_entries(w, "eg-life-a", |entries| *entries == json!({}));

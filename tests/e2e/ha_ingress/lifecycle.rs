@@ -3,6 +3,7 @@
 use super::*;
 
 const KEY: &str = "default/storefront";
+const CLASS: &str = "tailscale.com/proxy-class";
 
 fn create_restart_rename_move_and_delete(w: &World, families: &[&str]) {
     w.apply_file("examples/ingress-ha.yaml");
@@ -91,16 +92,39 @@ fn moves_to_and_from_a_standalone_proxy_keep_the_name_and_leave_nothing() {
         ("Ingress", ingress(w, "commuter-site", "commuters", "commuter-site"), "commuter-site"),
         ("Service", service(w, "commuter-db", "commuters", "commuter-db"), "commuter-db"),
     ];
-    for (kind, key, name) in &members {
+    for (_, _, name) in &members {
         wait_advertisers(w, name, &["commuters-0"]);
-        annotate(w, kind, key, json!({ ON_GROUP: null }));
+    }
+
+    // The name stays for as long as the proxy could not start.
+    wait_address(w, "Ingress", &members[0].1, "commuter-site");
+    for (kind, key, _) in &members {
+        annotate(w, kind, key, json!({ ON_GROUP: null, CLASS: "commuter-class" }));
+        w.wait_event(kind, key, "ProxyClassMissing");
+    }
+    w.settle("commuter");
+    wait_address(w, "Ingress", &members[0].1, "commuter-site");
+    assert!(w.get("Secret", &domain("commuter-site")).data("tls.crt").is_some());
+    for (kind, key, name) in &members {
+        assert_eq!(owners(&tailscale_service(w, name)).len(), 1);
+        wait_advertisers(w, name, &["commuters-0"]);
+        annotate(w, kind, key, json!({ CLASS: null }));
     }
     for (kind, key, name) in &members {
         wait_released(w, name);
         w.wait_tailnet(|tailnet| tailnet.device(name).is_some_and(|device| device.name == domain(name)));
         let alone = w.wait(kind, key, |object| object["metadata"]["finalizers"] == json!(["tailscale.com/finalizer"]));
-        assert!(alone["metadata"]["annotations"]["tailkeeper.dev/tailscale-services"].is_null());
+        assert!(alone["metadata"]["annotations"][RECORD].is_null());
+        plant(w, name, json!([]));
         annotate(w, kind, key, json!({ ON_GROUP: "commuters" }));
+    }
+
+    // And the proxy stays for as long as the name cannot be had.
+    members.iter().for_each(|(kind, key, _)| drop(w.wait_event(kind, key, "InvalidTailscaleService")));
+    w.settle("commuter");
+    for (_, _, name) in &members {
+        assert!(w.tailnet().device(name).is_some() && !w.wait_child("StatefulSet", name).is_terminating());
+        w.tailnet().edit(|tailnet| tailnet.services.remove(&format!("svc:{name}")));
     }
     for (_, _, name) in &members {
         wait_advertisers(w, name, &["commuters-0"]);

@@ -12,6 +12,7 @@ use crate::proxy_group::{KIND as GROUP, READY, config, group, ready_group};
 const ON_GROUP: &str = "tailscale.com/proxy-group";
 const HOSTNAME: &str = "tailscale.com/hostname";
 const OWNERS: &str = "tailscale.com/owner-references";
+const RECORD: &str = "tailkeeper.dev/tailscale-services";
 const VALID: &str = "TailscaleIngressSvcValid";
 const CONFIGURED: &str = "TailscaleIngressSvcConfigured";
 const SERVE: &str = "serve-config.json";

@@ -27,7 +27,11 @@ fn the_first_claim_keeps_working_and_the_next_takes_over_when_it_goes() {
     api_server(w, "prize-d", "prize");
     w.wait_reason(GROUP, "prize-d", READY, "ProxyGroupInvalid");
     w.wait_condition(GROUP, "prize-d", "ProxyGroupAvailable", "True");
+    // A successor that is blocked holds up no deletion.
+    w.patch(GROUP, "prize-d", json!({ "spec": { "proxyClass": "prize-class" } }));
+    w.wait_reason(GROUP, "prize-d", "Ready", "ProxyClassMissing");
     w.delete_and_wait("Service", &second);
+    w.patch(GROUP, "prize-d", json!({ "spec": { "proxyClass": null } }));
     w.wait_condition(GROUP, "prize-d", READY, "True");
     wait_advertisers(w, "prize", &["prize-d-0"]);
     assert_eq!(tailscale_service(w, "prize")["addrs"], original["addrs"]);
@@ -48,6 +52,56 @@ fn an_older_object_cannot_rename_itself_onto_a_name_in_use_but_two_can_swap() {
     rename_ingress(w, &b, "heads");
     wait_address(w, "Ingress", &a, "tails");
     wait_address(w, "Ingress", &b, "heads");
+}
+
+#[test]
+fn a_name_is_served_until_the_tailnet_grants_the_next() {
+    let w = shared();
+    lone_group(w, "movers");
+    let key = ingress(w, "mover", "movers", "mover-old");
+    wait_address(w, "Ingress", &key, "mover-old");
+    let state = || (tailscale_service(w, "mover-old"), w.get("Secret", &domain("mover-old"))["data"].take());
+    let before = state();
+    plant(w, "mover-new", json!([]));
+    rename_ingress(w, &key, "mover-new");
+    w.wait_event("Ingress", &key, "InvalidTailscaleService");
+    w.settle("mover");
+    assert_eq!(state(), before);
+    assert_eq!(address(&w.get("Ingress", &key))["hostname"], domain("mover-old"));
+    wait_advertisers(w, "mover-old", &["movers-0"]);
+
+    w.tailnet().edit(|tailnet| tailnet.services.remove("svc:mover-new"));
+    wait_address(w, "Ingress", &key, "mover-new");
+    wait_released(w, "mover-old");
+    assert!(w.events(GROUP, "movers").iter().all(|event| event["reason"] != "TailscaleServiceLeftBehind"));
+}
+
+#[test]
+fn a_record_that_we_did_not_write_takes_and_releases_nothing() {
+    let w = shared();
+    lone_group(w, "forgers");
+    let (elder, owner) = (ingress(w, "forge-a", "forgers", "forge-own"), ingress(w, "forge-b", "forgers", "forge"));
+    let uid = wait_address(w, "Ingress", &elder, "forge-own").uid().to_owned();
+    wait_address(w, "Ingress", &owner, "forge");
+    let unheld = plant(w, "forge-unheld", json!(owners(&tailscale_service(w, "forge"))));
+
+    let entry = |name| json!({ "name": name, "tailnet": "", "group": "forgers" });
+    let record = json!({ "uid": uid, "current": entry("forge"), "former": [entry("forge-unheld")] }).to_string();
+    let spec = json!({ "tls": [{ "hosts": ["forge"] }] });
+    w.patch("Ingress", &elder, json!({ "metadata": { "annotations": { RECORD: record } }, "spec": spec }));
+    w.wait_event("Ingress", &elder, "InvalidIngressConfiguration");
+    // With its real record gone, nothing is left to release the name that it had.
+    assert!(w.wait_event(GROUP, "forgers", "TailscaleServiceLeftBehind")["message"].text().contains("svc:forge-own"));
+    w.delete_and_wait("Ingress", &elder);
+    assert_eq!(tailscale_service(w, "forge-unheld"), unheld);
+    assert_eq!(w.get("Secret", &domain("forge")).label("tailscale.com/parent-resource"), "forge-b");
+    assert!(w.events("Ingress", &owner).iter().all(|event| event["reason"] != "InvalidIngressConfiguration"));
+
+    // The Event's advice works.
+    let heir = ingress(w, "forge-c", "forgers", "forge-own");
+    wait_address(w, "Ingress", &heir, "forge-own");
+    w.delete_and_wait("Ingress", &heir);
+    wait_released(w, "forge-own");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_restart_writes_nothing_and_what_the_official_operator_owned_stays_ours() {
 
     // The official operator leaves a finalizer and no record.
     w.must("stop", w.operator().stop());
-    annotate(w, "Ingress", &site, json!({ "tailkeeper.dev/tailscale-services": null }));
+    annotate(w, "Ingress", &site, json!({ RECORD: null }));
     w.delete("Ingress", &site);
     w.must("restart", w.operator().restart());
     w.wait_gone("Ingress", &site);
@@ -83,6 +83,12 @@ fn a_refused_member_keeps_what_it_has_and_gets_nothing_new() {
     w.delete("ProxyGroupPolicy", "default/limits");
     wait_advertisers(w, "site", &["closed-0"]);
     wait_advertisers(w, "intruder", &["closed-0"]);
+
+    annotate(w, "Service", &intruder, json!({ ON_GROUP: "" }));
+    w.wait_reason("Service", &intruder, "TailscaleProxyReady", "ProxyInvalid");
+    w.settle("");
+    assert_eq!(owners(&tailscale_service(w, "intruder")).len(), 1);
+    annotate(w, "Service", &intruder, json!({ ON_GROUP: "closed" }));
 
     w.tailnet().edit(|tailnet| (tailnet.https, tailnet.forbidden_tags) = (false, ["tag:secret".into()].into()));
     let unsecured = ingress(w, "unsecured", "open", "unsecured");

@@ -82,9 +82,7 @@ fn wait_served(w: &World, parent: &str, test: impl Fn(&Value) -> bool) -> Value 
     let applied = |secret: &Value| {
         secret.data_json(&secret.data("_current-profile").unwrap_or_default().replace("profile-", "_serve_"))
     };
-    applied(
-        &w.wait("Secret", &replica(w, parent), |secret| applied(secret).is_object() && test(&applied(secret))),
-    )
+    applied(&w.wait("Secret", &replica(w, parent), |secret| applied(secret).is_object() && test(&applied(secret))))
 }
 
 fn has_funnel(config: &Value) -> bool {

@@ -4,6 +4,8 @@ mod aggregator;
 mod cache;
 pub mod cli;
 mod cluster;
+#[cfg(test)]
+mod fuzz;
 mod holdings;
 mod labels;
 mod lease;

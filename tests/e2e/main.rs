@@ -9,6 +9,7 @@ mod chart;
 mod check;
 mod demo;
 mod egress;
+mod faults;
 mod ha_ingress;
 mod kinds;
 mod leadership;

@@ -94,7 +94,8 @@ pub struct TailnetState {
     pub devices: BTreeMap<String, Device>,
     /// Tailscale Services as the API shows them, by `svc:` name.
     pub services: BTreeMap<String, Value>,
-    allocated: u32,
+    /// How many addresses have been given out.
+    pub allocated: u32,
 }
 
 impl TailnetState {

@@ -1,0 +1,148 @@
+//! Both APIs refuse, lose and delay calls, watches lag and break, and the API server restarts.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::rig::{Disturbance, Rig};
+use super::scenarios::{STAGES, Stage};
+use crate::harness::*;
+
+const FAULT_RATE: f64 = 0.15;
+/// How many writes pass between two breaks of every watch.
+const WRITES_PER_BREAK: usize = 25;
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    /// The first write of each kind to each object is applied, and its reply lost.
+    LostReplies,
+    /// That write gets a conflict from the API server, and a 500 from a tailnet.
+    Refusals,
+    /// Any call may get any fault, and every event comes late.
+    Noise,
+    /// Every watch is dropped, and the next time ended with 410.
+    BrokenWatches,
+    /// The events of these resources are held back until the operator has done all it can, and then lost.
+    Blind(&'static [&'static str]),
+    ApiServerRestart,
+}
+
+const TROUBLES: [Trouble; 8] = [
+    Trouble::LostReplies,
+    Trouble::Refusals,
+    Trouble::Noise,
+    Trouble::BrokenWatches,
+    Trouble::Blind(&["secrets"]),
+    Trouble::Blind(&["pods", "statefulsets", "configmaps", "endpointslices"]),
+    Trouble::Blind(&["proxygroups", "proxyclasses", "tailnets", "services"]),
+    Trouble::ApiServerRestart,
+];
+
+struct Storm {
+    trouble: Trouble,
+    watches: Watches,
+    rules: Vec<Injection>,
+    counted: usize,
+    /// Whether what is done once, at a lull, is still to do.
+    is_due: bool,
+}
+
+impl Storm {
+    fn start(rig: &mut Rig, trouble: Trouble) -> Self {
+        let watches = rig.w.watches().clone();
+        let noise = faults::random(rig.scope.random.u64(..), FAULT_RATE);
+        let rules = match trouble {
+            Trouble::LostReplies => rig.inject(first_attempts(|_| Fault::LostReply)),
+            Trouble::Refusals => {
+                rig.inject(first_attempts(|call| Fault::Status(if call.replica.is_empty() { 500 } else { 409 })))
+            }
+            Trouble::Noise => {
+                watches.delay(Duration::from_millis(rig.scope.random.u64(200..600)));
+                rig.inject(noise)
+            }
+            Trouble::BrokenWatches => rig.inject(break_now_and_then(watches.clone())),
+            Trouble::Blind(resources) => {
+                watches.pause(resources);
+                Vec::new()
+            }
+            Trouble::ApiServerRestart => Vec::new(),
+        };
+        Self { trouble, watches, rules, counted: 0, is_due: true }
+    }
+}
+
+impl Disturbance for Storm {
+    /// The restart is to come in the middle of the work, not after it.
+    fn is_progress(&self, call: &Call) -> bool {
+        call.is_change() && !(self.is_due && matches!(self.trouble, Trouble::ApiServerRestart))
+    }
+
+    fn act(&mut self, rig: &mut Rig) -> bool {
+        match (std::mem::take(&mut self.is_due), self.trouble) {
+            (true, Trouble::Blind(_)) => {
+                self.watches.expire_all();
+                self.watches.pause(&[]);
+            }
+            (true, Trouble::ApiServerRestart) => rig.w.must("restart the API server", rig.w.restart_api_server()),
+            _ => {
+                let hits = self.rules.iter().map(Injection::hits).sum();
+                rig.count("calls given a fault", hits - std::mem::replace(&mut self.counted, hits));
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl Drop for Storm {
+    fn drop(&mut self) {
+        self.watches.delay(Duration::ZERO);
+    }
+}
+
+fn first_attempts(fault: fn(&Call) -> Fault) -> impl faults::Rule {
+    let seen = Arc::new(Mutex::new(HashSet::new()));
+    move |call: &Call| {
+        let description = if call.resource == "keys" { call.json()["description"].to_string() } else { String::new() };
+        let attempt = format!("{:?} {} {} {description}", call.verb, call.uri, call.name);
+        (call.is_change() && seen.lock().insert(attempt)).then(|| fault(call))
+    }
+}
+
+fn break_now_and_then(watches: Watches) -> impl faults::Rule {
+    let writes = Arc::new(Mutex::new(0));
+    move |call: &Call| {
+        let mut writes = writes.lock();
+        if call.is_change() {
+            match *writes % (2 * WRITES_PER_BREAK) {
+                0 => watches.expire_all(),
+                WRITES_PER_BREAK => watches.drop_all(),
+                _ => {}
+            }
+            *writes += 1;
+        }
+        None
+    }
+}
+
+#[test]
+fn no_fault_of_either_api_and_no_tampering_changes_an_end_state() {
+    let mut rig = Rig::start("API faults");
+    rig.cast_scenarios(3);
+    rig.record_baseline(&STAGES);
+    super::children::tamper(&mut rig);
+    rig.checks_history = true;
+    let troubles = match rig.scope.is_full {
+        true => TROUBLES.map(|trouble| [trouble; 3]).to_vec(),
+        false => vec![STAGES.map(|_| rig.scope.random.choice(TROUBLES).unwrap())],
+    };
+    for by_stage in troubles {
+        let mut label = by_stage.map(|trouble| format!("{trouble:?}")).to_vec();
+        label.dedup();
+        rig.run(&label.join(" then "), &rig.names(), |rig, stage: Stage| Storm::start(rig, by_stage[stage as usize]));
+    }
+    super::isolation::obstruct(&mut rig);
+    rig.finish();
+}

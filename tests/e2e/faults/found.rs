@@ -1,0 +1,76 @@
+//! Faults that were found in the operator, each pinned to the one order of events that shows it.
+
+use crate::harness::*;
+use crate::proxy_group::{KIND, READY, group, keys, ready_group, wait_key_dropped};
+
+fn valid_keys(tailnet: &TailnetState, group: &str) -> usize {
+    tailnet.keys.iter().filter(|key| key.is_valid() && key.description.contains(group)).count()
+}
+
+#[test]
+fn a_retag_whose_reply_is_lost_is_undone_when_the_edit_is() {
+    let (w, name) = (shared(), "found-retag");
+    let tagged = |tag: &str| json!({ "replicas": 1, "tags": [tag] });
+    let has_tag =
+        |tag: &'static str| move |tailnet: &TailnetState| tailnet.device("found-retag-0").unwrap().tags == [tag];
+    ready_group(w, name, tagged("tag:narrow"));
+    w.settle(name);
+    let _lost =
+        w.tailnet().traffic().inject(|call| (call.json()["tags"][0] == "tag:found-wide").then_some(Fault::LostReply));
+    group(w, name, tagged("tag:found-wide"));
+    w.wait_tailnet(has_tag("tag:found-wide"));
+
+    group(w, name, tagged("tag:narrow"));
+    w.wait_tailnet(has_tag("tag:narrow"));
+    w.delete_and_wait(KIND, name);
+}
+
+#[test]
+fn an_unspent_key_is_revoked_when_its_secret_is_deleted() {
+    let (w, name) = (shared(), "found-unspent");
+    let _held = w.kubelet().hold("found-unspent-0", Hold::Start);
+    group(w, name, json!({ "replicas": 1 }));
+    w.wait_exists("Pod", "found-unspent-0");
+    w.delete("Secret", "found-unspent-0-config");
+
+    let first = keys(w, name).remove(0).id;
+    w.wait_tailnet(|tailnet| tailnet.keys.iter().any(|key| key.id == first && key.state == KeyState::Revoked));
+    w.wait_tailnet(|tailnet| valid_keys(tailnet, name) == 1);
+    w.delete_and_wait(KIND, name);
+}
+
+#[test]
+fn a_spare_key_is_revoked_although_the_first_try_fails() {
+    let (w, name) = (shared(), "found-spare");
+    ready_group(w, name, json!({ "replicas": 1 }));
+    wait_key_dropped(w, "found-spare-0");
+    let tailnet = w.tailnet().clone();
+    let is_for_spare = move |call: &Call| {
+        call.verb == Verb::Delete
+            && tailnet.state().keys.iter().any(|key| key.id == call.name && key.description.contains(name))
+    };
+    let refusals = w.tailnet().traffic().inject(faults::first(2, Fault::Status(500), is_for_spare));
+    w.delete("Secret", "found-spare-0-config");
+
+    w.must("wait for the revocation to fail", refusals.wait_for_hits(1));
+    w.wait_tailnet(|tailnet| valid_keys(tailnet, name) == 0);
+    w.wait_condition(KIND, name, READY, "True");
+    w.delete_and_wait(KIND, name);
+}
+
+#[test]
+fn a_child_whose_creation_went_unheard_does_not_outlive_its_parent() {
+    let (w, name) = (dedicated(), "unheard");
+    w.watches().pause(&["statefulsets", "pods"]);
+    let is_creation = |call: &Call| call.verb == Verb::Create && call.resource == "statefulsets";
+    let _lost = w.traffic().inject(move |call| is_creation(call).then_some(Fault::LostReply));
+    w.apply("{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: unheard}, spec: {exitNode: true}}");
+    w.wait_child("StatefulSet", name);
+    w.delete("Connector", name);
+    w.must("wait for the deletion", w.traffic().wait_for(0, |call| call.verb == Verb::Delete));
+    w.settle(name);
+
+    w.watches().pause(&[]);
+    w.wait_gone("Connector", name);
+    w.assert_nothing_left(name, "unheard-connector");
+}

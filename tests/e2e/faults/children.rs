@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::rig::Rig;
-use super::scenarios::Stage;
+use super::scenarios::{Stage, TARGET};
 use crate::harness::*;
 
 /// A patch that breaks the child, if it has anything of ours to break.
@@ -75,16 +75,18 @@ pub fn tamper(rig: &mut Rig) {
     }
 
     // With its state a replica loses its device. The next Pod gets another, and the old one must not stay.
-    let devices = |rig: &Rig| rig.tailnets().map(|tailnet| tailnet.state().devices.len());
-    let before = devices(rig);
+    let before = rig.tailnets().map(|tailnet| tailnet.state().devices);
     for secret in &identities {
         rig.w.delete("Secret", secret.name());
         rig.w.wait("Secret", secret.name(), |again| again.uid() != secret.uid());
         rig.w.delete("Pod", secret.name());
     }
     rig.count("children tampered with", identities.len());
-    rig.rest(Stage::Created);
-    assert_eq!(devices(rig), before, "the number of devices after every replica lost its state");
+    for (tailnet, before) in rig.tailnets().into_iter().zip(before) {
+        let is_new = |device: &Device| device.hostname == TARGET || (device.online && !before.contains_key(&device.id));
+        let replaced = tailnet.wait(|now| now.devices.len() == before.len() && now.devices.values().all(is_new));
+        rig.w.must("wait for each device to be replaced", replaced);
+    }
     rig.checks_history = false;
     rig.enter(&names, Stage::Deleted);
     rig.converge("after tampering", &names, &mut ());

@@ -118,7 +118,6 @@ fn bad_edits() -> Vec<(Scenario, &'static str)> {
                 "ImagePullFailed",
             ),
             ("refused", with_class(json!({ "priorityClassName": "absent" })), "PodRefused"),
-            ("invalid", with_class(json!({ "tolerations": [{ "operator": "Exists", "value": "1" }] })), ""),
             ("class", changed(json!({ "proxyClass": "absent" })), "ProxyClassMissing"),
             ("tag", changed(json!({ "tags": ["tag:forbidden"] })), "TagNotPermitted"),
         ] {

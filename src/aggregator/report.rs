@@ -76,6 +76,11 @@ impl Report {
         self.fields.insert(field, if is_empty { Value::Null } else { value });
     }
 
+    /// Sets a field that the official operator writes even when it is false or empty.
+    pub fn spell_out(&mut self, field: &'static str, value: impl Into<Value>) {
+        self.fields.insert(field, value.into());
+    }
+
     /// The merge patch for `status`, unless it is already as reported.
     pub fn patch(&self, live: &Value, now: Timestamp) -> Option<Value> {
         let mut patch = Map::new();
@@ -83,7 +88,7 @@ impl Report {
             let mut merged = live[field].clone();
             json_patch::merge(&mut merged, value);
             let is_unset = |value: &Value| value.is_null() || *value == false || *value == "";
-            if merged != live[field] && !(is_unset(&merged) && is_unset(&live[field])) {
+            if merged != live[field] && !(merged.is_null() && is_unset(&live[field])) {
                 patch.insert((*field).into(), value.clone());
             }
         }

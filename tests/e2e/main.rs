@@ -21,3 +21,4 @@ mod simulation;
 mod standalone;
 mod startup;
 mod status;
+mod takeover;

@@ -33,6 +33,7 @@ fn disown(estate: &Estate) {
         w.delete("PodDisruptionBudget", &budget.key());
     }
 
+    w.delete("Secret", "tailkeeper-seal");
     let our_id = w.get("ConfigMap", "tailkeeper-owner").data("id").unwrap();
     w.delete("ConfigMap", "tailkeeper-owner");
     let state = json!({"_current-profile": "profile-1a2b", "profile-1a2b": json!({"Config": {"NodeID": OFFICIAL_ID}}).to_string()});
@@ -50,7 +51,7 @@ fn every_kind_is_as_the_official_operator_makes_it_and_is_taken_over_in_place() 
     let scenario = Scenario::variations();
     let w = Scenario::world(Sandbox::builder());
     let outgoing = w.add_operator(&scenario.configure(operator()));
-    let estate = Estate::build(&w, &scenario);
+    let estate = Estate::build(&w, &scenario, &outgoing);
     let verified = Footprint::parse(&std::fs::read_to_string(SNAPSHOT).unwrap());
     let differences = verified.differences(&Footprint::of(&estate));
     assert!(differences.is_empty(), "see docs/compatibility.md:\n{}", differences.join("\n"));

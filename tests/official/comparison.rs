@@ -10,11 +10,11 @@ pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> R
     let (ours, theirs) = (scenario.configure(operator()), scenario.configure(official.operator()));
     let our_footprint = {
         let w = Scenario::world(Sandbox::builder()).with_operator(&ours);
-        Footprint::of(&Estate::build(&w, scenario))
+        Footprint::of(&Estate::build(&w, scenario, w.operator()))
     };
     let w = Scenario::world(official.sandbox()?);
     let outgoing = w.add_operator(&theirs);
-    let estate = Estate::build(&w, scenario);
+    let estate = Estate::build(&w, scenario, &outgoing);
     let differences = Footprint::of(&estate).differences(&our_footprint);
     differences.iter().for_each(|difference| println!("{difference}"));
     println!("{name}: {} objects compared, {} differences", our_footprint.len(), differences.len());

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::estate::{Estate, Handover, Scenario};
 use crate::harness::{self, *};
@@ -25,7 +25,7 @@ pub fn run(official: &Official) -> Result<()> {
     let mut operators = [("operator", official.operator(), None), ("tailkeeper", operator(), None)];
     follow_deployments(&w, &mut operators)?;
     let scenario = Scenario::variations();
-    let estate = Estate::build(&w, &scenario);
+    let estate = Estate::build(&w, &scenario, operators[0].2.as_ref().context("the chart has no operator")?);
     let (handover, kept) = (Handover::begin(&estate), identities(&estate));
 
     symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy"), folder.path().join("deploy"))?;

@@ -29,9 +29,9 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     let provisioning = Provisioning::of(view, object, resolved, READY, FAILED);
     let subnets = spec.subnet_router.as_ref().map_or(&[][..], |router| &router.advertise_routes);
     if provisioning == Provisioning::Done {
-        report.set("subnetRoutes", subnets.join(","));
-        report.set("isExitNode", connector.is_exit_node());
-        report.set("isAppConnector", spec.app_connector.is_some());
+        report.spell_out("subnetRoutes", subnets.join(","));
+        report.spell_out("isExitNode", connector.is_exit_node());
+        report.spell_out("isAppConnector", spec.app_connector.is_some());
     }
     report.summary.addresses.extend_from_slice(subnets);
     report.summary.addresses.extend(spec.app_connector.iter().flat_map(|app| app.routes.clone()));

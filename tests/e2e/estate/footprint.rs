@@ -36,6 +36,7 @@ const DELIBERATE: &[&str] = &[
     r"\.annotations\.tailkeeper\.dev/",
     r"^(ConfigMap|Secret) tailscale/tailkeeper-(owner|seal): $",
     r"^PodDisruptionBudget ",
+    r"^Service tailscale/peerrelay-.*: \.metadata\.ownerReferences$",
     r"^ValidatingAdmissionPolicy",
     r": \.status\.conditions\.(Ready|Reconciling|Stalled)$",
     r": \.status\.conditions\.\w+\.message$",
@@ -78,6 +79,7 @@ impl Footprint {
         for (name, mut value) in entries {
             let name = aliases.apply(&name);
             aliases.apply_within(&mut value);
+            unorder(&mut value);
             if prune(&format!("{name}: "), &mut value) {
                 footprint.insert(name, value);
             }
@@ -160,6 +162,17 @@ fn essence(object: &Value) -> Value {
     kept
 }
 
+/// The official operator lists replicas in any order, and repeats whichever comes first at the top of a status.
+fn unorder(object: &mut Value) {
+    for list in ["/endpoints", "/status/devices"] {
+        let Some(items) = object.pointer_mut(list).and_then(Value::as_array_mut) else { continue };
+        items.sort_by_key(|item| item["hostname"].to_string());
+    }
+    if object["status"]["devices"].items().len() > 1 {
+        object["status"].as_object_mut().unwrap().retain(|key, _| key != "hostname" && key != "tailnetIPs");
+    }
+}
+
 /// A call without what varies between runs. Repeats count once, and the official operator's own login not at all.
 fn request(call: &Call) -> Option<(String, Value)> {
     let options = &call.json()["capabilities"]["devices"]["create"];
@@ -219,6 +232,14 @@ impl Aliases {
             }
         }
         aliases.names.extend(names);
+        // Each operator has its own idea of the current version.
+        for set in objects.iter().filter(|object| object["kind"] == "StatefulSet") {
+            let image = set["spec"]["template"]["spec"]["containers"][0]["image"].text();
+            if image.starts_with("tailscale/tsrecorder:") {
+                aliases.add(image, "<default recorder image>");
+            }
+        }
+        ["cap-141", "cap-145"].into_iter().for_each(|version| aliases.add(version, "cap-<relay version>"));
         let choices: Vec<_> = aliases.names.keys().rev().map(|text| regex::escape(text)).collect();
         aliases.pattern = Regex::new(&format!(r"\b({})\b", choices.join("|"))).ok();
         aliases

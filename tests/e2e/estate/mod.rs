@@ -65,15 +65,23 @@ pub struct Estate<'a> {
 
 impl<'a> Estate<'a> {
     /// Applies the scenario under the running operator, and waits until all of it works.
-    pub fn build(w: &'a World, scenario: &'a Scenario) -> Self {
+    pub fn build(w: &'a World, scenario: &'a Scenario, operator: &Operator) -> Self {
         let second = w.must("start a tailnet", Tailnet::start("second.ts.net"));
         let mut estate = Self { w, scenario, second, applied: Vec::new() };
         w.must("add a Node", w.kubelet().add_node("edge", &json!({"edge": "yes"}), &["203.0.113.7"]));
-        let (first, rest) = scenario.objects.iter().partition(|object| FIRST.contains(&object["kind"].text()));
-        for stage in [first, rest] as [Vec<&Value>; 2] {
-            stage.into_iter().for_each(|object| estate.apply(object.clone()));
-            estate.wait_until_working();
+        let (first, rest): (Vec<_>, Vec<_>) =
+            scenario.objects.iter().partition(|object| FIRST.contains(&object["kind"].text()));
+        first.into_iter().for_each(|object| estate.apply(object.clone()));
+        estate.wait_until_working();
+        rest.into_iter().for_each(|object| estate.apply(object.clone()));
+        if operator.name().starts_with("official") {
+            estate.settle();
+            // It sometimes misses the last event about an egress Service, and then never looks again.
+            if !estate.objects().iter().all(works) {
+                w.must("restart the official operator", operator.restart());
+            }
         }
+        estate.wait_until_working();
         estate.settle();
         estate
     }

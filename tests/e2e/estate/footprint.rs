@@ -162,11 +162,17 @@ fn essence(object: &Value) -> Value {
     kept
 }
 
-/// The official operator lists replicas in any order, and repeats whichever comes first at the top of a status.
+/// The official operator lists replicas, names and ports in any order, and repeats the first replica at the top of a status.
 fn unorder(object: &mut Value) {
     for list in ["/endpoints", "/status/devices"] {
         let Some(items) = object.pointer_mut(list).and_then(Value::as_array_mut) else { continue };
         items.sort_by_key(|item| item["hostname"].to_string());
+    }
+    let services = object.pointer_mut("/data/cap-106.hujson/AdvertiseServices");
+    services.and_then(Value::as_array_mut).into_iter().for_each(|names| names.sort_by_key(Value::to_string));
+    let egress = object.pointer_mut("/binaryData/egress-services").and_then(Value::as_object_mut);
+    for ports in egress.into_iter().flat_map(|entries| entries.values_mut()).map(|entry| &mut entry["ports"]) {
+        ports.as_array_mut().into_iter().for_each(|ports| ports.sort_by_key(Value::to_string));
     }
     if object["status"]["devices"].items().len() > 1 {
         object["status"].as_object_mut().unwrap().retain(|key, _| key != "hostname" && key != "tailnetIPs");

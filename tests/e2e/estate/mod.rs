@@ -67,6 +67,11 @@ impl<'a> Estate<'a> {
     /// Applies the scenario under the running operator, and waits until all of it works.
     pub fn build(w: &'a World, scenario: &'a Scenario, operator: &Operator) -> Self {
         let second = w.must("start a tailnet", Tailnet::start("second.ts.net"));
+        // Both tailnets count their addresses from the same start, and an address must stand for one device.
+        second.edit(|tailnet| {
+            (0..500).for_each(|number| drop(tailnet.add_device(&format!("spacer-{number}"), &[])));
+            tailnet.devices.clear();
+        });
         let mut estate = Self { w, scenario, second, applied: Vec::new() };
         w.must("add a Node", w.kubelet().add_node("edge", &json!({"edge": "yes"}), &["203.0.113.7"]));
         let (first, rest): (Vec<_>, Vec<_>) =

@@ -45,7 +45,7 @@ pub fn run(official: &Official) -> Result<()> {
             {
                 w.wait_condition(kind, &format!("{side}-{name}"), "Ready", "True");
             }
-            w.wait_event("Ingress", &format!("default/{side}-site"), "HttpsDisabled");
+            w.wait_event("Ingress", &format!("default/{side}-site"), "HTTPSNotEnabled");
             w.apply(&EGRESS.replace("{}", side));
             w.wait_condition("Service", &format!("default/{side}-db"), "TailscaleEgressSvcReady", "True");
         }

@@ -41,6 +41,7 @@ const DELIBERATE: &[&str] = &[
     r": \.status\.conditions\.(Ready|Reconciling|Stalled)$",
     r": \.status\.conditions\.\w+\.message$",
     r"^Tailscale API reads: $",
+    r"^Tailscale API writes: \.Delete keys ",
 ];
 
 /// By object.

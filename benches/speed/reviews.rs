@@ -87,15 +87,18 @@ impl Opa {
     fn start(sandbox: &Sandbox, binary: &Path, [certificate, key]: &[PathBuf; 2]) -> Result<Self> {
         let addr = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let mut command = sandbox.command(binary);
-        // At its default level it logs every request.
-        command.args(["run", "--server", "--skip-version-check", "--disable-telemetry", "--log-level=error"]);
+        // The version check is its telemetry. At its default level it logs every request.
+        command.args(["run", "--server", "--skip-version-check", "--log-level=error"]);
         command
             .arg(format!("--addr={addr}"))
             .arg("--tls-cert-file")
             .arg(certificate)
             .arg("--tls-private-key-file")
             .arg(key);
-        command.arg(sandbox.write_file("ingress.rego", include_str!("ingress.rego"))?).stdout(Stdio::null());
+        command
+            .arg(sandbox.write_file("ingress.rego", include_str!("ingress.rego"))?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let opa = Self { process: command.spawn().with_context(|| format!("start {}", binary.display()))?, addr };
         poll("OPA to listen", patience(), || TcpStream::connect(addr).is_ok())?;
         Ok(opa)

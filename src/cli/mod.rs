@@ -12,6 +12,9 @@ use std::process::ExitCode;
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 
+/// Each thread keeps a heap of its own, so one per core would make memory grow with the size of the Node.
+const MAX_THREADS: usize = 4;
+
 /// A Tailscale operator for Kubernetes. Not affiliated with Tailscale Inc.
 #[derive(Parser)]
 #[command(name = "tailkeeper", version)]
@@ -33,7 +36,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = Command::command().mut_subcommands(|command| command.mut_args(ignore_empty_variable)).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let runtime = match tokio::runtime::Runtime::new() {
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return fail(&anyhow::Error::new(error).context("cannot start threads"), 2),
     };

@@ -20,6 +20,7 @@ mod tailscale_service;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -39,6 +40,9 @@ use crate::work::{Backoff, Pace, Subject};
 use crate::writer::{Setback, Writer};
 
 const CONCURRENT_WRITES: usize = 16;
+/// How long mere narration steps back for other writes, at a time and in all. In a burst, most of it is never needed.
+const NARRATION_PAUSE: Duration = Duration::from_millis(300);
+const NARRATION_LIMIT: Duration = Duration::from_secs(20);
 
 /// What the object's status should be.
 pub fn report(view: &View, object: &Arc<Object>) -> Report {
@@ -68,6 +72,7 @@ pub struct Aggregator {
     follower: Arc<Follower>,
     permits: Semaphore,
     backoffs: Mutex<HashMap<Subject, Backoff>>,
+    postponed_since: Mutex<HashMap<Subject, Instant>>,
 }
 
 impl Aggregator {
@@ -79,6 +84,7 @@ impl Aggregator {
             follower,
             permits: Semaphore::new(CONCURRENT_WRITES),
             backoffs: Mutex::default(),
+            postponed_since: Mutex::default(),
         })
     }
 
@@ -116,9 +122,18 @@ impl Aggregator {
             name.to_string(),
             found.as_ref().and_then(|(_, report)| report.summary.count),
         );
+        let postponed_since = self.postponed_since.lock().remove(subject).unwrap_or_else(Instant::now);
         let Some((object, report)) = found else { return Ok(()) };
 
-        let patch = report.patch(&object.status(), jiff::Timestamp::now()).map(|status| json!({ "status": status }));
+        let live = object.status();
+        let patch = report.patch(&live, jiff::Timestamp::now());
+        let may_wait = self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT;
+        if may_wait && patch.as_ref().is_some_and(|patch| report.only_narrates(&live, patch)) {
+            self.postponed_since.lock().insert(subject.clone(), postponed_since);
+            self.follower.queue.push(subject, Pace::After(NARRATION_PAUSE));
+            return Ok(());
+        }
+        let patch = patch.map(|status| json!({ "status": status }));
         let is_news = patch.is_some() || *kind == Kind::Ingress;
         match patch {
             // Other controllers keep conditions on Services too, and a patch replaces the whole list.

@@ -106,11 +106,23 @@ impl Report {
         }
         (!patch.is_empty()).then_some(Value::Object(patch))
     }
+
+    /// Whether `patch` only tells how far an object has come that is still on its way, and takes nothing back.
+    pub fn only_narrates(&self, live: &Value, patch: &Value) -> bool {
+        fn held(status: &Value) -> impl Iterator<Item = &Value> {
+            let conditions = status["conditions"].as_array().into_iter().flatten();
+            conditions.filter(|condition| condition["status"] == "True").map(|condition| &condition["type"])
+        }
+        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
+            && patch.as_object().is_some_and(|fields| fields.keys().eq(["conditions"]))
+            && held(live).all(|before| held(patch).any(|after| after == before))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::problem::{Cause, Problem};
 
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 5);
 
@@ -136,6 +148,20 @@ mod tests {
             patch(Condition::new("Ours", holds, "R", "new")).unwrap()["conditions"][1]["lastTransitionTime"].clone()
         };
         assert_eq!((time(false), time(true)), (json!("then"), json!("2027-01-15T08:00:00Z")));
+    }
+
+    #[test]
+    fn a_fault_a_setback_or_a_new_field_is_more_than_narration() {
+        let narrates = |cause, name, url| {
+            let mut report = Report { conditions: vec![Condition::new(name, false, "R", "new")], ..Report::default() };
+            report.set("url", url);
+            report.summary.problem = Some(Problem::new(cause, "new"));
+            report.only_narrates(&live(), &report.patch(&live(), NOW).unwrap())
+        };
+        assert!(narrates(Cause::PodStarting, "Ours", "u"));
+        assert!(!narrates(Cause::CrashLoop, "Ours", "u"));
+        assert!(!narrates(Cause::PodStarting, "Theirs", "u"));
+        assert!(!narrates(Cause::PodStarting, "Ours", "another"));
     }
 
     #[test]

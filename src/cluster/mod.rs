@@ -3,6 +3,7 @@
 mod error;
 mod kind;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, Stream, TryStreamExt};
@@ -27,6 +28,8 @@ pub enum Part {
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    /// Each call under way holds a weak reference.
+    calls: Arc<()>,
 }
 
 impl Cluster {
@@ -36,11 +39,16 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("tailkeeper/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { client: config.try_into()?, calls: Arc::default() })
     }
 
     pub fn client(&self) -> kube::Client {
         self.client.clone()
+    }
+
+    /// Whether a call is waiting for its reply.
+    pub fn is_busy(&self) -> bool {
+        Arc::weak_count(&self.calls) > 0
     }
 
     pub async fn get(&self, kind: Kind, name: &Name) -> Result<Option<String>, Error> {
@@ -65,6 +73,7 @@ impl Cluster {
     }
 
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, Error> {
+        let _under_way = Arc::downgrade(&self.calls);
         within_deadline(self.client.request_text(request(method, path, body)?)).await
     }
 

@@ -120,6 +120,11 @@ pub fn redacted(text: &str) -> String {
     if text.contains("tskey-") { KEY.replace_all(text, "[redacted]").into_owned() } else { text.to_owned() }
 }
 
+/// Text from the cluster, made unable to steer a terminal or forge a log line.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

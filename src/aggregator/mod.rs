@@ -35,7 +35,7 @@ pub use report::{Condition, Report};
 use crate::cache::{Cached, Follower, Object, View};
 use crate::cluster::{Kind, Part};
 use crate::metrics::Metrics;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Cause, Problem, printable};
 use crate::work::{Backoff, Pace, Subject};
 use crate::writer::{Setback, Writer};
 
@@ -103,7 +103,7 @@ impl Aggregator {
         if let Setback::Failed { problem, .. } = setback
             && backoff.failures() == 3
         {
-            tracing::warn!(%subject, "cannot write status: {}", problem.message().escape_debug());
+            tracing::warn!(%subject, "cannot write status: {}", printable(problem.message()));
         }
         self.follower.queue.push(&subject, Pace::After(backoff.fail()));
     }

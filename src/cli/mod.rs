@@ -10,6 +10,7 @@ mod status;
 
 use std::process::ExitCode;
 
+use crate::problem::printable;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 
 /// Each thread keeps a heap of its own, so one per core would make memory grow with the size of the Node.
@@ -68,11 +69,6 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "tailkeeper", &mut script);
     Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
-}
-
-/// Text from the cluster, made unable to steer a terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 fn finish(result: anyhow::Result<()>) -> ExitCode {

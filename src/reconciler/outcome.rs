@@ -1,7 +1,7 @@
 //! How the last pass over a subject ended: all that the aggregator hears from the reconciler.
 
 use crate::cache::{Cache, Fact, Index, Object, View};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Cause, Problem, printable};
 use crate::work::Subject;
 
 #[derive(Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Outcome {
             && !problem.cause.is_routine()
             && before.is_none_or(|before| before.problem.as_ref() != Some(problem))
         {
-            tracing::warn!(%subject, cause = %problem.cause, "{}", problem.message().escape_debug());
+            tracing::warn!(%subject, cause = %problem.cause, "{}", printable(problem.message()));
         }
         // Egress tasks come and go with Services and Pods, so only their problems are kept.
         let edition = edition.filter(|_| problem.is_some() || !matches!(subject, Subject::Egress(_)));

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::rehearsal::{Rehearsal, Target};
 use crate::cache::{Index, View};
-use crate::cli::printable;
 use crate::cluster::{Kind, Name};
 use crate::official;
 use crate::problem::Cause;
+use crate::problem::printable;
 use crate::settings::Settings;
 
 #[derive(Default, Serialize)]

@@ -3,8 +3,8 @@
 use anstyle::{AnsiColor, Style};
 
 use super::tree::{Health, Node, Replica};
-use crate::cli::printable;
 use crate::cluster::Name;
+use crate::problem::printable;
 
 struct Row {
     branch: String,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::rig::{Disturbance, Rig};
+use super::rig::{API_RESTARTS, Disturbance, Rig};
 use super::scenarios::{STAGES, Stage};
 use crate::harness::*;
 
@@ -85,7 +85,10 @@ impl Disturbance for Storm {
                 self.watches.expire_all();
                 self.watches.pause(&[]);
             }
-            (true, Trouble::ApiServerRestart) => rig.w.must("restart the API server", rig.w.restart_api_server()),
+            (true, Trouble::ApiServerRestart) => {
+                rig.w.must("restart the API server", rig.w.restart_api_server());
+                rig.count(API_RESTARTS, 1);
+            }
             _ => {
                 let hits = self.rules.iter().map(Injection::hits).sum();
                 rig.count("calls given a fault", hits - std::mem::replace(&mut self.counted, hits));

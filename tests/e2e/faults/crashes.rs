@@ -49,7 +49,7 @@ impl Crash {
                     *fuse = Fuse::Applying;
                     let fuses = shared.clone();
                     Some(Fault::AfterApplying(Arc::new(move || {
-                        fuses.lock().insert(scenario.clone(), Fuse::Blown);
+                        fuses.lock().entry(scenario.clone()).and_modify(|fuse| *fuse = Fuse::Blown);
                     })))
                 }
                 Fuse::Applying | Fuse::Blown => Some(Fault::LostRequest),
@@ -58,8 +58,10 @@ impl Crash {
         Self { fuses, turn, _rules: rig.inject(rule) }
     }
 
-    fn with(&self, wanted: Fuse) -> Vec<String> {
-        self.fuses.lock().iter().filter(|(_, fuse)| **fuse == wanted).map(|(name, _)| name.clone()).collect()
+    /// A write that is being applied counts: if its sender is gone, nothing ever reports its end.
+    fn struck(&self) -> Vec<String> {
+        let fuses = self.fuses.lock();
+        fuses.iter().filter(|(_, fuse)| !matches!(fuse, Fuse::Burning(_))).map(|(name, _)| name.clone()).collect()
     }
 }
 
@@ -70,10 +72,7 @@ impl Disturbance for Crash {
     }
 
     fn act(&mut self, rig: &mut Rig) -> bool {
-        if !self.with(Fuse::Applying).is_empty() {
-            return true;
-        }
-        let blown = self.with(Fuse::Blown);
+        let blown = self.struck();
         if blown.is_empty() {
             return false;
         }

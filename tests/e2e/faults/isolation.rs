@@ -30,7 +30,7 @@ pub fn obstruct(rig: &mut Rig) {
     let _refusals = w.traffic().inject(|call| (call.name == "refused").then_some(Fault::Status(500)));
     let squatter = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "namespace": NAMESPACE } });
     apply("name-taken-0", squatter);
-    for (name, class) in [("refused", None), ("name-taken", None), ("no-class", Some("absent"))] {
+    for (name, class) in [("refused", ""), ("name-taken", ""), ("no-class", "absent")] {
         apply(name, custom("ProxyGroup", json!({ "type": "ingress", "proxyClass": class })));
     }
     w.wait_reason("ProxyGroup", "name-taken", "Ready", "NameTaken");

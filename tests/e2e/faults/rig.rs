@@ -14,6 +14,8 @@ const LONGEST_LULL: Duration = Duration::from_secs(1);
 /// Starts the lines that tell which identities were made on the way.
 const HISTORY: &str = "history:";
 
+pub const API_RESTARTS: &str = "API server restarts";
+
 /// How an undisturbed run went.
 #[derive(Default)]
 pub struct Baseline {
@@ -347,7 +349,10 @@ impl Rig {
             );
         }
         assert!(!log.contains("panicked"), "the operator panicked:\n{log}");
-        w.assert_nothing_forbidden();
+        // An API server refuses everything until it has loaded RBAC.
+        if !self.tally.contains_key(API_RESTARTS) {
+            w.assert_nothing_forbidden();
+        }
         println!("done in {:.0?}: {:?}", self.started.elapsed(), self.tally);
         assert!(self.failures.is_empty(), "with seed {}:\n{}", self.scope.seed, self.failures.join("\n"));
     }

@@ -75,9 +75,9 @@ fn a_request_for_a_key_is_answered_once_and_then_rate_limited() {
 #[test]
 fn a_key_that_could_not_be_stored_is_not_minted_again() {
     let w = shared();
-    let outage = w.traffic().inject(faults::first(3, Fault::Status(500), |call| call.name == "stubborn-0-config"));
-    ready_group(w, "stubborn", json!({ "replicas": 1 }));
-    assert_eq!((outage.hits(), keys(w, "stubborn").len()), (3, 1));
+    let outage = w.traffic().inject(faults::first(3, Fault::Status(500), |call| call.name == "unstored-0-config"));
+    ready_group(w, "unstored", json!({ "replicas": 1 }));
+    assert_eq!((outage.hits(), keys(w, "unstored").len()), (3, 1));
 }
 
 #[test]

@@ -46,7 +46,12 @@ impl Report {
         let problems = self.summary.replicas.iter().filter_map(|replica| replica.problem.as_ref());
         let rolling =
             || replicas.is_rolling().then(|| Problem::new(Cause::RollingOut, "waiting for Pods to be replaced"));
-        problems.min_by_key(|problem| problem.cause.is_routine()).cloned().or_else(rolling)
+        let first = problems.min_by_key(|problem| problem.cause.is_routine()).cloned().or_else(rolling);
+        // Replicas that nothing has been made for would only distract from the reason.
+        if replicas.workload.is_none() && replicas.all.iter().all(|replica| replica.pod.is_none()) {
+            self.summary.replicas.clear();
+        }
+        first
     }
 
     /// Records whether the object works. A custom resource shows it as `Ready`, any other object as one Event.

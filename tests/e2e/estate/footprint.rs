@@ -11,19 +11,6 @@ use regex::{Captures, Regex, RegexSet};
 use super::Estate;
 use crate::harness::*;
 
-const CHILD_KINDS: [&str; 11] = [
-    "StatefulSet",
-    "Deployment",
-    "Secret",
-    "ConfigMap",
-    "Service",
-    "EndpointSlice",
-    "ServiceAccount",
-    "Role",
-    "RoleBinding",
-    "PodDisruptionBudget",
-    "ServiceMonitor",
-];
 
 /// What proxies write to their Secrets, and so says nothing about an operator.
 static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
@@ -51,7 +38,7 @@ pub struct Footprint(BTreeMap<String, Value>);
 impl Footprint {
     pub fn of(estate: &Estate) -> Self {
         let w = estate.w;
-        let children = CHILD_KINDS.iter().flat_map(|kind| w.list(kind, "")).filter(is_child);
+        let children = CHILD_KINDS.iter().chain(&["ServiceMonitor"]).flat_map(|kind| w.list(kind, "")).filter(is_child);
         let mut objects: Vec<_> = children.chain(w.list("ValidatingAdmissionPolicy", "")).collect();
         objects.extend(estate.objects().into_iter().filter(|object| object["kind"] != "Secret"));
         let aliases = Aliases::of(estate, &objects);

@@ -9,21 +9,6 @@ use crate::harness::*;
 
 pub const CUSTOM_KINDS: [&str; 7] =
     ["ProxyGroup", "ProxyClass", "Connector", "PeerRelay", "Recorder", "DNSConfig", "Tailnet"];
-const BUILT_IN_KINDS: [&str; 13] = [
-    "Ingress",
-    "Service",
-    "StatefulSet",
-    "Deployment",
-    "Pod",
-    "Secret",
-    "ConfigMap",
-    "EndpointSlice",
-    "ServiceAccount",
-    "Role",
-    "RoleBinding",
-    "PodDisruptionBudget",
-    "ServiceMonitor",
-];
 /// Fields that tell when or how often something was written, or that are as good as random.
 const NOISE: [&str; 9] = [
     "seal",
@@ -51,7 +36,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(w: &World, tailnets: &[&Tailnet]) -> Self {
-        let objects = CUSTOM_KINDS.iter().chain(&BUILT_IN_KINDS).flat_map(|kind| match *kind {
+        let objects = CUSTOM_KINDS.iter().chain(&["Ingress", "Pod", "ServiceMonitor"]).chain(&CHILD_KINDS).flat_map(|kind| match *kind {
             "EndpointSlice" => w.list(kind, "endpointslice.kubernetes.io/managed-by=tailscale.com"),
             "Role" | "RoleBinding" => w.list(kind, "!kubernetes.io/bootstrapping"),
             _ => w.list(kind, ""),

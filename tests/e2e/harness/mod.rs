@@ -17,6 +17,7 @@ pub use commands::{Run, run, tailkeeper};
 use parking_lot::{Condvar, Mutex};
 pub use serde_json::{Value, json};
 pub use tailkeeper_sandbox::*;
+pub use waits::CHILD_KINDS;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tailkeeper");
 

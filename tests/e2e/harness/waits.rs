@@ -7,10 +7,10 @@ use super::{Call, ObjectExt, TailnetState, Value, World, objects::is_about};
 /// How long the operator must write nothing to count as settled.
 const LULL: Duration = Duration::from_millis(750);
 
-const CHILD_KINDS: [&str; 11] = [
+/// The kinds that the operator makes in any cluster.
+pub const CHILD_KINDS: [&str; 10] = [
     "StatefulSet",
     "Deployment",
-    "Pod",
     "Secret",
     "ConfigMap",
     "Service",
@@ -138,7 +138,7 @@ impl World {
     /// called `hostname` or `hostname-<number>`.
     #[track_caller]
     pub fn assert_nothing_left(&self, parent: &str, hostname: &str) {
-        for kind in CHILD_KINDS {
+        for kind in ["Pod"].into_iter().chain(CHILD_KINDS) {
             for label in PARENT_LABELS {
                 self.wait_list(kind, &format!("{label}={parent}"), <[Value]>::is_empty);
             }

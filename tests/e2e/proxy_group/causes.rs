@@ -58,6 +58,7 @@ fn a_forbidden_tag_a_taken_name_and_missing_references_are_named() {
     expect_cause(w, KIND, "bad-tag", "TagNotPermitted", "tagOwners");
     expect_cause(w, KIND, "twin", "HostnameTaken", "became twin-0-1");
     expect_cause(w, KIND, "classless", "ProxyClassMissing", "create it");
+    assert!(!w.tailkeeper(&["status", "pg/classless"]).success().contains("classless-0"));
     expect_cause(w, KIND, "netless", "TailnetUnavailable", "create it");
 }
 

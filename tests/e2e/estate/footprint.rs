@@ -11,7 +11,6 @@ use regex::{Captures, Regex, RegexSet};
 use super::Estate;
 use crate::harness::*;
 
-
 /// What proxies write to their Secrets, and so says nothing about an operator.
 static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
     let keys = r"^(_|profile-|device_|pod_uid|tailscale_capver|https_endpoint|egress-services|ingress-config|acme-)|\.(crt|key|pem)$";

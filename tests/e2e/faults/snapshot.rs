@@ -36,11 +36,14 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(w: &World, tailnets: &[&Tailnet]) -> Self {
-        let objects = CUSTOM_KINDS.iter().chain(&["Ingress", "Pod", "ServiceMonitor"]).chain(&CHILD_KINDS).flat_map(|kind| match *kind {
-            "EndpointSlice" => w.list(kind, "endpointslice.kubernetes.io/managed-by=tailscale.com"),
-            "Role" | "RoleBinding" => w.list(kind, "!kubernetes.io/bootstrapping"),
-            _ => w.list(kind, ""),
-        });
+        let objects =
+            CUSTOM_KINDS.iter().chain(&["Ingress", "Pod", "ServiceMonitor"]).chain(&CHILD_KINDS).flat_map(|kind| {
+                match *kind {
+                    "EndpointSlice" => w.list(kind, "endpointslice.kubernetes.io/managed-by=tailscale.com"),
+                    "Role" | "RoleBinding" => w.list(kind, "!kubernetes.io/bootstrapping"),
+                    _ => w.list(kind, ""),
+                }
+            });
         let owned = objects.filter_map(|object| {
             let is_nameserver = object.name().starts_with("nameserver") || object.name() == "dnsrecords";
             Some((named_in(object.name()).or(is_nameserver.then_some(DNS))?.to_owned(), object))

@@ -123,14 +123,14 @@ fn a_missing_class_costs_nothing_and_heals_and_old_config_files_stay_current() {
 #[test]
 fn a_device_that_cannot_be_deleted_keeps_its_state_and_stops_no_other() {
     let w = shared();
-    custom(w, KIND, "stubborn", json!({ "replicas": 2 }));
-    ready(w, KIND, "stubborn");
-    let id = w.tailnet().device("stubborn-0").unwrap().id;
+    custom(w, KIND, "clinging", json!({ "replicas": 2 }));
+    ready(w, KIND, "clinging");
+    let id = w.tailnet().device("clinging-0").unwrap().id;
     let fault = w.tailnet().traffic().inject(move |call| call.uri.contains(&id).then_some(Fault::Status(500)));
-    edit(w, KIND, "stubborn", json!({ "replicas": 0 }));
-    w.wait_gone("Secret", "peerrelay-stubborn-1");
-    w.wait_reason(KIND, "stubborn", "Ready", "TailscaleApiFailed");
-    assert!(w.try_get("Secret", "peerrelay-stubborn-0").is_some() && w.tailnet().device("stubborn-1").is_none());
+    edit(w, KIND, "clinging", json!({ "replicas": 0 }));
+    w.wait_gone("Secret", "peerrelay-clinging-1");
+    w.wait_reason(KIND, "clinging", "Ready", "TailscaleApiFailed");
+    assert!(w.try_get("Secret", "peerrelay-clinging-0").is_some() && w.tailnet().device("clinging-1").is_none());
     drop(fault);
-    remove(w, KIND, "stubborn");
+    remove(w, KIND, "clinging");
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use tailkeeper_api::Tailnet;
 
+use super::replica::stray;
 use super::{Blueprint, Effect, Executor, Parent, Plan, Step};
 use crate::cache::{Cached, Fact, Index, Object, View};
 use crate::holdings::Holdings;
@@ -54,14 +55,19 @@ impl Parent for Tailnet {
         Ok(Blueprint { finalizers: vec![FINALIZER], extra: probe(view, tailnet)?, ..Blueprint::default() })
     }
 
-    /// Its dependants go by its status for as long as they keep it from going.
     fn safeguards(view: &View, tailnet: &Cached<Self>, _is_held_up: bool) -> Plan {
-        let is_held = tailnet.meta().is_deleting() && dependants(view, &tailnet.object).next().is_some();
-        is_held.then(|| probe(view, tailnet).ok()).flatten().unwrap_or_default()
+        if !tailnet.meta().is_deleting() {
+            return Plan::default();
+        }
+        match dependants(view, &tailnet.object).next() {
+            // They go by its status for as long as they keep it from going.
+            Some(_) => probe(view, tailnet).unwrap_or_default(),
+            None => stray::last_sweep(view, &tailnet.object).unwrap_or_default(),
+        }
     }
 
     fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
-        dependants(view, tailnet).next().is_some()
+        dependants(view, tailnet).next().is_some() || stray::last_sweep(view, tailnet).is_some()
     }
 }
 

@@ -122,7 +122,9 @@ fn tend(
     let situation = Situation::new(stored.as_ref(), state, has_started, &replica.config);
     upkeep.add(books.enter(fleet, &replica.name, &situation).unwrap_or_default());
 
-    match situation.action() {
+    // With a key at hand, the next Pod would log in while the old device still has the name, and become `name-1`.
+    let has_lost_state = replica.state_secret.is_none() && live.is_none() && books.device(&replica.name).is_some();
+    match if has_lost_state { Action::Retain } else { situation.action() } {
         action @ (Action::Create | Action::Reissue) => {
             let issue = Step::effect(IssueKey {
                 subject,

@@ -9,13 +9,14 @@ use serde::Deserialize;
 
 use super::devices;
 use super::key::Record;
-use crate::cache::{Meta, View};
+use crate::cache::{Fact, Meta, Object, View};
 use crate::cluster::{self, Kind, Name};
 use crate::labels::sha256_hex;
+use crate::problem::printable;
 use crate::reconciler::{Effect, Executor, Plan, Step, installation};
 use crate::tailnet::{KeyId, key_description};
 use crate::tailnets::{Access, TailnetName};
-use crate::work::{Pace, Subject};
+use crate::work::{Backoff, Pace, Subject};
 use crate::writer::{self, Setback};
 
 const INTERVAL: Duration = Duration::from_secs(3600);
@@ -23,6 +24,7 @@ const INTERVAL: Duration = Duration::from_secs(3600);
 const DOUBT_DELAY: Duration = Duration::from_secs(1);
 /// Long enough for one sweep to serve a burst of new keys.
 const MINT_DELAY: Duration = Duration::from_secs(5);
+const LAST_RETRIES: u32 = 3;
 
 /// Asks for a sweep, because a key may be stray.
 pub(super) fn sweep_soon(executor: &Executor, tailnet: &TailnetName) {
@@ -48,12 +50,34 @@ pub fn plan(view: &View, tailnet: &TailnetName) -> Plan {
     for holder in view.unwatched(|| view.objects(Kind::Secret)).filter(|secret| Record::of(&secret.meta).is_some()) {
         view.batched(|| view.aspect(Kind::Secret, &holder.name(), |secret| secret.meta.uid.clone()));
     }
-    Plan { recheck: Some(INTERVAL), ..Plan::of([Step::effect(Sweep { access, prefix: prefix(view) })]) }
+    let sweep = Sweep { access, prefix: prefix(view), last_of: None };
+    Plan { recheck: Some(INTERVAL), ..Plan::of([Step::effect(sweep)]) }
+}
+
+/// The sweep that a deleted Tailnet waits for, since none can follow it. `None` once it is done or given up.
+pub fn last_sweep(view: &View, tailnet: &Object) -> Option<Plan> {
+    let name = TailnetName::new(&tailnet.meta.name);
+    let access = Access::unchecked(view, &name).ok()?;
+    let is_done = view.fact::<Swept>(&name).is_some_and(|swept| swept.uid == tailnet.meta.uid);
+    let sweep = Sweep { access, prefix: prefix(view), last_of: Some(tailnet.meta.uid.clone()) };
+    (tailnet.meta.is_deleting() && !is_done).then(|| Plan::of([Step::effect(sweep)]))
+}
+
+/// The Tailnet with this UID has had its last sweep.
+#[derive(PartialEq)]
+struct Swept {
+    uid: String,
+}
+
+impl Fact for Swept {
+    type Key = TailnetName;
 }
 
 struct Sweep {
     access: Access,
     prefix: String,
+    /// The UID of the deleted Tailnet that waits for this sweep.
+    last_of: Option<String>,
 }
 
 impl Sweep {
@@ -100,7 +124,25 @@ impl Effect for Sweep {
     }
 
     fn run<'a>(&'a self, executor: &'a Executor) -> BoxFuture<'a, Result<(), Setback>> {
-        Box::pin(self.sweep(executor))
+        Box::pin(async move {
+            let Some(uid) = self.last_of.clone() else { return self.sweep(executor).await };
+            // A tailnet that is gone for good must not keep its Tailnet from going.
+            let mut backoff = Backoff::default();
+            while let Err(setback) = self.sweep(executor).await {
+                match setback {
+                    Setback::Stale => return Err(setback),
+                    Setback::Failed { is_transient: true, .. } if backoff.failures() < LAST_RETRIES => {
+                        tokio::time::sleep(backoff.fail()).await;
+                    }
+                    Setback::Failed { problem, .. } => {
+                        tracing::warn!("cannot {self}; any is left to expire: {}", printable(problem.message()));
+                        break;
+                    }
+                }
+            }
+            executor.writer.cache.set_fact(&self.access.name, Some(Swept { uid }));
+            Ok(())
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Faults that were found in the operator, each pinned to the one order of events that shows it.
 
 use crate::harness::*;
+use crate::kinds::tailnet::join;
 use crate::proxy_group::{KIND, READY, group, keys, ready_group, wait_key_dropped};
 
 fn valid_keys(tailnet: &TailnetState, group: &str) -> usize {
@@ -73,4 +74,27 @@ fn a_child_whose_creation_went_unheard_does_not_outlive_its_parent() {
     w.watches().pause(&[]);
     w.wait_gone("Connector", name);
     w.assert_nothing_left(name, "unheard-connector");
+}
+
+#[test]
+fn a_stray_key_is_revoked_before_its_tailnet_goes() {
+    let (w, name) = (shared(), "found-last");
+    let tailnet = join(w, name);
+    ready_group(w, name, json!({ "replicas": 1 }));
+    let stray = AuthKey { state: KeyState::Unused, ..keys(w, name).remove(0) };
+    w.delete_and_wait(KIND, name);
+    // The sweep that a new Tailnet gets is over by now, and the next is an hour away.
+    tailnet.edit(|state| state.keys.push(stray));
+
+    w.delete_and_wait("Tailnet", name);
+    assert_eq!(valid_keys(&tailnet.state(), name), 0);
+}
+
+#[test]
+fn a_tailnet_that_cannot_be_swept_still_goes() {
+    let (w, name) = (shared(), "found-dead");
+    let tailnet = join(w, name);
+    let failures = tailnet.traffic().inject(|_| Some(Fault::Status(500)));
+    w.delete_and_wait("Tailnet", name);
+    assert!(failures.hits() > 1, "the sweep was to be retried");
 }

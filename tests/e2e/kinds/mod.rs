@@ -4,7 +4,7 @@ mod dns;
 mod peer_relay;
 mod recorder;
 mod restart;
-mod tailnet;
+pub mod tailnet;
 
 use crate::harness::*;
 use crate::proxy_group::causes::expect_cause;

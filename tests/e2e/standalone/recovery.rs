@@ -27,6 +27,23 @@ fn a_dead_key_or_device_is_replaced() {
 }
 
 #[test]
+fn a_proxy_that_loses_its_state_comes_back_under_its_own_name() {
+    let (w, name) = (shared(), "sa-forgetful");
+    connector(w, name, json!({}));
+    w.wait(KIND, name, |connector| connector["metadata"]["annotations"]["tailkeeper.dev/devices"].is_string());
+    w.wait_condition(KIND, name, "Ready", "True");
+    let (first, secret) = (w.tailnet().devices(name).remove(0), w.get("Secret", &replica(w, name)));
+    w.delete("Secret", secret.name());
+    w.wait("Secret", secret.name(), |again| again.uid() != secret.uid());
+    w.delete("Pod", secret.name());
+
+    w.wait_tailnet(|tailnet| tailnet.devices.values().any(|it| it.hostname == first.hostname && it.id != first.id));
+    w.wait_condition(KIND, name, "Ready", "True");
+    assert_eq!(Vec::from_iter(w.tailnet().devices(name).into_iter().map(|device| device.name)), [first.name]);
+    remove(w, KIND, name, name);
+}
+
+#[test]
 fn lost_replies_make_no_second_proxy() {
     let (w, name) = (shared(), "sa-retried");
     let injections = ["services", "secrets", "statefulsets"].map(|resource| {

@@ -218,10 +218,12 @@ impl File {
         let at = object.locate(&finding.field);
         let start = self.line_starts.get(at.line - 1).map_or(self.text.len(), |start| *start as usize);
         let end = self.line_starts.get(at.line).map_or(self.text.len(), |next| *next as usize);
-        // An environment variable may hold a credential, and a long line may hold other objects.
-        let in_env = finding.field.segments().contains(&Segment::Field("env".into()));
+        // A variable or a URL may hold a credential, and a long line may hold other objects.
+        let is_private =
+            ["env", "loginUrl"].iter().any(|&name| finding.field.segments().contains(&Segment::Field(name.into())));
         let line = Some(&self.text[start..end]).filter(|line| line.len() <= MAX_EXCERPT_BYTES);
-        let excerpt = line.filter(|line| !in_env && !line.contains("tskey-")).map(|line| line.trim_end().to_owned());
+        let excerpt =
+            line.filter(|line| !is_private && !line.contains("tskey-")).map(|line| line.trim_end().to_owned());
         Place { file: self.name.clone(), at, excerpt }
     }
 }

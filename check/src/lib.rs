@@ -12,11 +12,12 @@ mod spelling;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ColorChoice;
-use clap::builder::BoolishValueParser;
+use tailkeeper_api::Tag;
 use tailkeeper_rules::{RuleId, Settings, UnknownRule};
 
 use crate::judge::Judge;
@@ -56,11 +57,15 @@ struct OperatorArgs {
     #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
     ingress_class: String,
     /// The operator also serves LoadBalancer Services that name no class
-    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = |value: &str| Ok::<_, Infallible>(value == "true"))]
     default_load_balancer: bool,
     /// ProxyClass of the proxies that name none
     #[arg(long, env = "PROXY_DEFAULT_CLASS", value_name = "NAME")]
     default_proxy_class: Option<String>,
+    /// Tags of the devices whose resource names none
+    #[arg(long, env = "PROXY_TAGS", value_name = "TAG,...", value_delimiter = ',', default_value = "tag:k8s",
+          value_parser = |tag: &str| tag.trim().parse::<Tag>())]
+    proxy_tags: Vec<Tag>,
     /// Rules to switch off, as ids joined by commas
     #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "IDS", value_parser = rule_ids)]
     disable_rules: Vec<BTreeSet<RuleId>>,
@@ -77,8 +82,8 @@ impl From<OperatorArgs> for Settings {
             ingress_class: args.ingress_class,
             default_load_balancer: args.default_load_balancer,
             default_proxy_class: args.default_proxy_class.filter(|class| !class.is_empty()),
+            default_tags: args.proxy_tags.iter().map(Tag::to_string).collect(),
             disabled: args.disable_rules.into_iter().flatten().collect(),
-            ..Self::default()
         }
     }
 }
@@ -87,7 +92,7 @@ impl From<OperatorArgs> for Settings {
 pub async fn run(args: Args) -> ExitCode {
     let mut judge = Judge::new(args.operator.into(), args.namespace);
     for input in read::expand(&args.paths) {
-        judge.add_file(input.name(), input.open().and_then(read::read_text));
+        judge.add_file(input.name(), input.read());
     }
     if args.cluster.is_wanted() {
         cluster::load(&args.cluster, &mut judge, args.paths.is_empty()).await;

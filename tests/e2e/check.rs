@@ -1,6 +1,7 @@
 //! `tailkeeper check` as a command, beside kubectl, and on a live cluster.
 
-use std::{fs::File, process::Command};
+use std::fs::File;
+use std::process::{Command, Stdio};
 
 use crate::harness::*;
 
@@ -33,6 +34,24 @@ fn reads_standard_input_and_colours_only_on_request() {
     let plain = piped(&["check", "-"]);
     assert!(plain.starts_with("<stdin>:") && !plain.contains('\u{1b}'), "{plain}");
     assert!(piped(&["check", "--color", "always", "-"]).contains('\u{1b}'));
+}
+
+#[test]
+fn an_empty_pipe_is_no_clean_run() {
+    let empty = run(Command::new(BINARY).env_clear().args(["check", "-"]).stdin(Stdio::null()));
+    assert!(empty.code == Some(2) && empty.stderr.contains("it is empty"), "{empty:?}");
+}
+
+#[test]
+fn reads_the_default_load_balancer_setting_as_the_operator_does() {
+    let headless = "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: LoadBalancer, clusterIP: None}}";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, headless).unwrap();
+    for (value, code) in [("true", 1), ("1", 0)] {
+        let mut check = Command::new(BINARY);
+        check.env_clear().env("OPERATOR_DEFAULT_LOAD_BALANCER", value).arg("check").arg(file.path());
+        assert_eq!(run(&mut check).code, Some(code), "{value}");
+    }
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::ReadError;
+use super::{ReadError, read_text};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -23,11 +23,16 @@ impl Input {
         self.path.strip_prefix(".").ok().filter(|rest| rest != &"").unwrap_or(&self.path).display().to_string()
     }
 
-    pub fn open(self) -> Result<Box<dyn Read>, ReadError> {
+    pub fn read(self) -> Result<String, ReadError> {
         match self.error {
             Some(error) => Err(error),
-            None if is_stdin(&self.path) => Ok(Box::new(io::stdin())),
-            None => Ok(Box::new(File::open(&self.path).map_err(ReadError::new)?)),
+            None if is_stdin(&self.path) => match read_text(io::stdin())? {
+                text if text.trim().is_empty() => {
+                    Err(ReadError::new("it is empty; did the command before the pipe fail?"))
+                }
+                text => Ok(text),
+            },
+            None => read_text(File::open(&self.path).map_err(ReadError::new)?),
         }
     }
 }

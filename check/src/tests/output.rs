@@ -68,6 +68,10 @@ fn no_excerpt_shows_a_credential() {
     let spec = "spec:\n  statefulSet: {pod: {tailscaleContainer: {env: [{name: TS_AUTHKEY, value: hunter2}]}}}";
     let output = plain_text(&check(GROUP.replace("ProxyGroup", "ProxyClass") + spec));
     assert!(output.contains("proxyclass-env-override") && !output.contains("hunter2"), "{output}");
+
+    let spec = "spec:\n  credentials: {secretName: login}\n  loginUrl: admin:hunter2@headscale.example.com";
+    let output = plain_text(&check(GROUP.replace("ProxyGroup", "Tailnet") + spec));
+    assert!(output.contains("spec.loginUrl") && !output.contains("hunter2"), "{output}");
 }
 
 #[test]

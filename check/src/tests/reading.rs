@@ -92,7 +92,7 @@ fn folders_are_searched_once_and_in_order() {
     std::os::unix::fs::symlink(root.path(), root.path().join("a/loop")).unwrap();
     let found = |paths: &[&str]| -> Vec<(String, bool)> {
         let inputs = expand(&paths.iter().map(|path| root.path().join(path)).collect::<Vec<_>>()).into_iter();
-        inputs.map(|input| (input.name().rsplit('/').next().unwrap().to_owned(), input.open().is_ok())).collect()
+        inputs.map(|input| (input.name().rsplit('/').next().unwrap().to_owned(), input.read().is_ok())).collect()
     };
     let expected = [("c.JSON", true), ("b.yml", true), ("notes.txt", true), ("missing.yaml", false)];
     assert_eq!(found(&["", "b.yml", "a/notes.txt", "missing.yaml"]), expected.map(|(name, ok)| (name.to_owned(), ok)));

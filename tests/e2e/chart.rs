@@ -114,6 +114,7 @@ fn mistaken_values_are_refused_by_name() {
         ("oauth.clientId=x", "oauth.clientSecret"),
         ("oauth.audience=x", "oauth.clientId"),
         ("operatorConfig.hostNetwork=true", "webhook.port"),
+        ("operatorConfig.image.repo=tailscale/k8s-operator", "the official operator"),
         ("apiServerProxyConfig.mode=noauth", "kube-apiserver"),
     ] {
         let refusal = template(&["--set", setting]);

@@ -30,7 +30,7 @@ pub struct ProxyGroupSpec {
     #[serde(rename = "type")]
     pub type_: ProxyGroupType,
     /// ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy tags. The operator's own tag must
-    /// own them. A change reaches only devices that log in afterwards.
+    /// own them. A change retags the running devices.
     #[schemars(inner(regex(pattern = schema::TAG)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,

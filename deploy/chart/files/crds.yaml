@@ -3717,8 +3717,7 @@ spec:
               tags:
                 description: >-
                   ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy
-                  tags. The operator's own tag must own them. A change reaches only devices that log
-                  in afterwards.
+                  tags. The operator's own tag must own them. A change retags the running devices.
                 items:
                   pattern: ^tag:[a-zA-Z][a-zA-Z0-9-]*$
                   type: string

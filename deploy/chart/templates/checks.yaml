@@ -22,3 +22,6 @@
 {{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "nameserver") }}
 {{- fail "serviceAccount.name: the proxies use this account. Choose another, such as tailkeeper or operator." }}
 {{- end }}
+{{- if hasSuffix "/k8s-operator" (.Values.operatorConfig.image.repo | default .Values.operatorConfig.image.repository) }}
+{{- fail "operatorConfig.image: this is the official operator's image. Set repository to that of tailkeeper, and remove repo, which wins over it." }}
+{{- end }}

@@ -1,4 +1,4 @@
-//! Leader election on a Lease. Every write is a compare-and-swap, and no clock is compared with another machine's.
+//! Leader election on a Lease. Every write is a compare-and-swap, and the election compares no clocks across machines.
 
 use std::sync::Arc;
 use std::time::Duration;

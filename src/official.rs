@@ -40,3 +40,8 @@ pub fn running<'a>(view: &View<'a>) -> Option<&'a Arc<Object>> {
             || workload.body::<Pod>().is_some_and(|pod| !pod.has_ended())
     })
 }
+
+/// Whether this variable of the official operator turns on its in-process API server proxy.
+pub fn enables_api_server_proxy(variable: &str, value: &str) -> bool {
+    matches!(variable, "APISERVER_PROXY" | "AUTH_PROXY") && !matches!(value, "" | "false")
+}

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// The condition whose reason is a [`Cause`] while it is false.
+pub const READY: &str = "Ready";
 const MESSAGE_LIMIT: usize = 4000;
 
 /// The first thing that stands between an object and working. Its name is the reason of a false `Ready` condition.
@@ -65,6 +67,19 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub fn named(reason: &str) -> Option<Self> {
+        serde_json::from_value(reason.into()).ok()
+    }
+
+    /// Whether it takes a write or a call to learn of this, so that only a stored status can tell of it afterwards.
+    pub fn only_a_pass_shows(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            NameTaken | WriteFailed | CredentialsRefused | TagNotPermitted | TailscaleApiFailed | TailscaleServiceTaken
+        )
+    }
+
     /// Whether every healthy object passes through this.
     pub fn is_routine(self) -> bool {
         use Cause::*;

@@ -17,7 +17,9 @@ use crate::cluster::{self, Cluster, Kind, Name};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::problem::{Cause, Problem};
-use crate::tailnet::{self, Client, Credentials, ErrorKind};
+use crate::tailnet::{self, Client, Credentials, ErrorKind, NoToken};
+
+pub const TAILNET_READY: &str = "TailnetReady";
 
 /// The name of a Tailnet resource; empty for the operator's own tailnet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -86,7 +88,7 @@ impl Access {
         let access = Self::unchecked(view, name)?;
         let refusal = name.resource().and_then(|name| view.global::<Tailnet>(name)).and_then(|tailnet| {
             let conditions = &tailnet.status.as_ref()?.conditions;
-            let ready = conditions.iter().find(|condition| condition.type_ == "TailnetReady")?;
+            let ready = conditions.iter().find(|condition| condition.type_ == TAILNET_READY)?;
             let is_current = ready.observed_generation == Some(tailnet.meta().generation);
             (is_current && ready.status == "False").then(|| ready.message.clone())
         });
@@ -205,11 +207,15 @@ fn observed(client: Client, metrics: &Arc<Metrics>) -> Client {
     client.with_observer(move |call| metrics.tailscale_call(call.call, call.status))
 }
 
-async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Result<String, String> {
+async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Result<String, NoToken> {
     let path = format!("{}/token", cluster::path(Kind::ServiceAccount, &account));
     let request = json!({ "spec": { "audiences": [audience] } });
-    let failed = |why: &dyn fmt::Display| format!("cannot get a token for ServiceAccount {account}: {why}");
-    let reply = cluster.call(http::Method::POST, &path, Some(&request)).await.map_err(|error| failed(&error))?;
+    let failed = |error: cluster::Error| NoToken {
+        why: format!("cannot get a token for ServiceAccount {account}: {error}"),
+        is_transient: error.is_transient(),
+    };
+    let reply = cluster.call(http::Method::POST, &path, Some(&request)).await.map_err(failed)?;
     let reply: Value = serde_json::from_str(&reply).unwrap_or_default();
-    reply["status"]["token"].as_str().map(str::to_owned).ok_or_else(|| failed(&"the reply holds none"))
+    let token = reply["status"]["token"].as_str().map(str::to_owned);
+    token.ok_or_else(|| failed(cluster::Error::Garbled("it holds no token".into())))
 }

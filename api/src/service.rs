@@ -125,6 +125,15 @@ pub enum Target<'a> {
 impl Service {
     /// The `loadBalancerClass` that asks for a proxy.
     pub const LOAD_BALANCER_CLASS: &'static str = "tailscale";
+    /// The port that the operator adds to what an egress Service on a group leads to.
+    pub const HEALTH_PORT_NAME: &'static str = "tailscale-health-check";
+
+    /// Whether it is an alias of a Service that the operator made in its own namespace.
+    pub fn leads_to_proxy(&self, operator_namespace: &str) -> bool {
+        let labels: Vec<&str> = self.spec.external_name.splitn(4, '.').collect();
+        self.spec.type_ == ServiceType::ExternalName
+            && matches!(labels[..], [child, namespace, "svc", _] if child.starts_with("ts-") && namespace == operator_namespace)
+    }
 
     pub fn mode(&self, default_load_balancer: bool) -> ServiceMode<'_> {
         if self.metadata.is_managed() {

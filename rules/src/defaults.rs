@@ -57,18 +57,13 @@ fn add(path_in_spec: &[&str], value: Value) -> PatchOperation {
 
 /// A GitOps tool re-applies the manifest's placeholder, which would cut traffic until the operator's next pass.
 fn keep_external_name(object: &Value, old: &Value, settings: &Settings) -> Option<PatchOperation> {
-    let egress_name = |object: &Value| {
+    let as_egress = |object: &Value| {
         let service = Service::deserialize(object).ok()?;
         let mode = service.mode(settings.default_load_balancer);
         let is_egress = matches!(mode, ServiceMode::Egress(_) | ServiceMode::GroupEgress { .. });
-        (is_egress && service.spec.type_ == ServiceType::ExternalName).then_some(service.spec.external_name)
+        (is_egress && service.spec.type_ == ServiceType::ExternalName).then_some(service)
     };
-    let leads_to_proxy = |name: &str| {
-        let mut labels = name.split('.');
-        labels.next().is_some_and(|child| child.starts_with("ts-"))
-            && labels.next() == Some(&settings.namespace)
-            && labels.next() == Some("svc")
-    };
-    let (applied, stored) = (egress_name(object)?, egress_name(old)?);
-    (leads_to_proxy(&stored) && !leads_to_proxy(&applied)).then(|| add(&["externalName"], stored.into()))
+    let (applied, stored) = (as_egress(object)?, as_egress(old)?);
+    let is_undone = stored.leads_to_proxy(&settings.namespace) && !applied.leads_to_proxy(&settings.namespace);
+    is_undone.then(|| add(&["externalName"], stored.spec.external_name.into()))
 }

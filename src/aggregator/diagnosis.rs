@@ -3,7 +3,8 @@
 use super::{Replica, Replicas};
 use crate::cache::{Cached, Event, Index, Pod, Secret, View};
 use crate::problem::{Cause, Problem};
-use crate::proxy::Config;
+use crate::proxy::{Config, config_secret_name};
+use crate::reconciler::egress;
 
 pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
     let name = &replica.name;
@@ -43,13 +44,14 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
     if !pod.is_ready() {
         let gate =
             pod.closed_gates().next().map(|gate| format!(": it waits for readiness gate {gate}")).unwrap_or_default();
-        return Some(Problem::new(Cause::PodStarting, format_args!("Pod {name} is not ready{gate}")));
+        let starting = Problem::new(Cause::PodStarting, format_args!("Pod {name} is not ready{gate}"));
+        return Some(egress::gate_failure(view, &pod.object).unwrap_or(starting));
     }
     taken_hostname(view, replicas, replica)
 }
 
 /// Why a workload's controller could not create a Pod, if it has said so since it last made one.
-pub fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
+fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
     let events = view.members_of_kind::<Event>(&Index::Events(workload_uid.into()));
     let event = events.max_by_key(|event| event.last_timestamp).filter(|event| event.last_timestamp >= newest_pod)?;
     Some(refused(&event.message))
@@ -119,7 +121,7 @@ pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
 /// A tailnet gives a device whose name is in use that name with a number.
 fn taken_hostname(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
     let requested = |replica: &Replica| {
-        let config = view.local::<Secret>(&format!("{}-config", replica.name)).or_else(|| view.local(&replica.name))?;
+        let config = view.local::<Secret>(&config_secret_name(&replica.name)).or_else(|| view.local(&replica.name))?;
         Config::stored_field::<String>(&config.data, "/Hostname").map(|hostname| hostname.to_ascii_lowercase())
     };
     let (actual, wanted) = (replica.endpoints()?.hostname(), requested(replica)?);

@@ -23,7 +23,7 @@ pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
     let mut report = Report::default();
     match (ip, &provisioning) {
         (Some(ip), _) => report.set("nameserver", json!({ "ip": ip })),
-        (None, Provisioning::Failed(_)) => report.set("nameserver", Value::Null),
+        (None, Provisioning::Failed(problem)) if rules_out_former_ip(problem) => report.set("nameserver", Value::Null),
         // The Service is made again at the address that the status has.
         (None, _) => {}
     }
@@ -52,6 +52,11 @@ pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
     });
     report.conclude(&config.object, problem);
     report
+}
+
+fn rules_out_former_ip(problem: &Problem) -> bool {
+    problem.cause == Cause::Superseded
+        || (problem.cause == Cause::WriteFailed && problem.message().contains("clusterIP"))
 }
 
 fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Problem> {

@@ -13,7 +13,7 @@ use crate::metrics::ReplicaCount;
 use crate::problem::{Cause, Problem};
 use crate::proxy::egress::Target;
 use crate::reconciler::egress::{Member, Route, Task};
-use crate::reconciler::proxy_group::availability::is_available;
+use crate::reconciler::proxy_group::availability::{is_available, unavailable};
 use crate::reconciler::{Outcome, count};
 use crate::settings::Vantage;
 use crate::work::Subject;
@@ -174,7 +174,8 @@ fn readiness(view: &View, route: &Route, report: &mut Report) -> Option<(Conditi
         }
         Some(desired) if ready > 0 || !unresolved.is_empty() || is_available(view, group) => desired,
         _ => {
-            return unready(NO_RESOURCES, Cause::ProxyGroupUnavailable, format!("ProxyGroup {group} is not available"));
+            let problem = unavailable(view, group);
+            return unready(NO_RESOURCES, problem.cause, problem.to_string());
         }
     };
     let mut message = format!("{ready} out of {desired} replicas forward this Service");

@@ -5,11 +5,10 @@ use std::net::IpAddr;
 use super::{Condition, Replicas, Report};
 use crate::cache::{Object, View};
 use crate::metrics::ReplicaCount;
-use crate::problem::{Cause, Problem};
+use crate::problem::{Cause, Problem, READY};
 use crate::writer::Notice;
 
-pub const READY: &str = "Ready";
-/// These two are present only while true.
+/// These two conditions are present only while true.
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
 

@@ -141,12 +141,13 @@ impl Aggregator {
             Some(patch) => drop(self.writer.patch_any_version(&object, Part::Status, patch).await?),
             None => {}
         }
-        if let Some(patch) = last_failure::patch(&object, report.summary.problem.as_ref()) {
-            self.writer.patch_any_version(&object, Part::Main, patch).await?;
-        }
         report.recheck.into_iter().for_each(|delay| self.follower.queue.push(subject, Pace::After(delay)));
         for notice in report.notices.iter().filter(|_| is_news) {
             self.writer.notify(&object, notice).await;
+        }
+        // Last, since the failure may be that the object cannot be written.
+        if let Some(patch) = last_failure::patch(&object, report.summary.problem.as_ref()) {
+            self.writer.patch_any_version(&object, Part::Main, patch).await?;
         }
         Ok(())
     }

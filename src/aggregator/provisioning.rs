@@ -1,11 +1,9 @@
 //! How far the reconciler has come with a parent's current spec.
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::health::READY;
 use crate::cache::{Object, View};
-use crate::problem::{Cause, Problem};
+use crate::problem::{Cause, Problem, READY};
 use crate::reconciler::Outcome;
 use crate::settings::Vantage;
 
@@ -53,7 +51,7 @@ impl Provisioning {
         let stored = |name: &str| {
             status["conditions"].as_array()?.iter().filter(is_current).find(|stored| stored["type"] == name)
         };
-        let cause = stored(READY).and_then(|ready| Cause::deserialize(&ready["reason"]).ok());
+        let cause = stored(READY).and_then(|ready| Cause::named(ready["reason"].as_str()?));
         match stored(condition) {
             _ if cause == Some(Cause::Progressing) => Self::Underway,
             Some(stored) if stored["reason"] == failure_reason => Self::Failed(Problem::new(

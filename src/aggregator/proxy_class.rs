@@ -16,7 +16,7 @@ pub fn report(view: &View, class: &Cached<ProxyClass>) -> Report {
     let ready = match proxy_class::check(view, class) {
         Ok(()) => Condition::met(READY, "ProxyClassValid"),
         Err(problem) if problem.cause == Cause::Progressing => return report,
-        Err(problem) => Condition::new(READY, false, "ProxyClassInvalid", problem),
+        Err(problem) => Condition::new(READY, false, "ProxyClassInvalid", report.summary.problem.insert(problem)),
     };
     report.notices.extend((ready.holds == Some(false)).then(|| ready.as_notice()));
     let overrides =

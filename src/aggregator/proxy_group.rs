@@ -10,9 +10,9 @@ use crate::cache::{Cached, View};
 use crate::metrics::ReplicaCount;
 use crate::problem::{Cause, Problem};
 use crate::reconciler::count;
+use crate::reconciler::proxy_group::availability::AVAILABLE;
 use crate::reconciler::proxy_group::{Group, advertised_endpoints};
 
-const AVAILABLE: &str = "ProxyGroupAvailable";
 const READY: &str = "ProxyGroupReady";
 const CREATING: &str = "ProxyGroupCreating";
 const FAILED: &str = "ProxyGroupCreationFailed";

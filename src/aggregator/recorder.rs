@@ -29,10 +29,12 @@ pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     let replicas = Replicas::observe(view, &recorder.object, recorder.name(), count(recorder.replicas()));
     let problem = report.survey(view, &replicas);
     let mut devices = Vec::new();
-    for (replica, summary) in replicas.all.iter().zip(&mut report.summary.replicas) {
+    for (index, replica) in replicas.all.iter().enumerate() {
         let Some(device) = device(view, recorder, replica) else { continue };
-        summary.fqdn = device.url.as_deref().and_then(|url| url.strip_prefix("https://")).map(str::to_owned);
-        summary.ips = device.tailnet_ips.iter().filter_map(|ip| ip.parse().ok()).collect();
+        if let Some(summary) = report.summary.replicas.get_mut(index) {
+            summary.fqdn = device.url.as_deref().and_then(|url| url.strip_prefix("https://")).map(str::to_owned);
+            summary.ips = device.tailnet_ips.iter().filter_map(|ip| ip.parse().ok()).collect();
+        }
         devices.extend((replica.ordinal < replicas.wanted).then_some(device));
     }
     // The API server keys the list by hostname, and would refuse a status that repeats one.

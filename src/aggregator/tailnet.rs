@@ -7,10 +7,9 @@ use crate::cache::{Cached, View};
 use crate::problem::{Cause, Problem};
 use crate::reconciler::tailnet::{Verdict, dependants};
 use crate::reconciler::{Outcome, admit};
-use crate::tailnets::Access;
+use crate::tailnets::{Access, TAILNET_READY};
 use crate::writer::Notice;
 
-const READY: &str = "TailnetReady";
 const IN_USE: &str = "TailnetInUse";
 const BAD_SECRET: &str = "InvalidSecret";
 const BAD_SPEC: &str = "TailnetInvalid";
@@ -52,24 +51,25 @@ fn cause(reason: &str) -> Cause {
 fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
     let access = match (Access::through(view, tailnet), admit(view, &tailnet.object)) {
         (Ok(access), Ok(())) => access,
-        (Err(problem), _) => return Some(Condition::new(READY, false, BAD_SECRET, problem)),
-        (_, Err(problem)) => return Some(Condition::new(READY, false, BAD_SPEC, problem)),
+        (Err(problem), _) => return Some(Condition::new(TAILNET_READY, false, BAD_SECRET, problem)),
+        (_, Err(problem)) => return Some(Condition::new(TAILNET_READY, false, BAD_SPEC, problem)),
     };
     if let Some(verdict) = Verdict::on(view, &access) {
-        let refused = |refusal| Condition::new(READY, false, REFUSED, refusal);
-        return Some(verdict.refusal.as_ref().map_or_else(|| Condition::met(READY, "TailnetValid"), refused));
+        let refused = |refusal| Condition::new(TAILNET_READY, false, REFUSED, refusal);
+        return Some(verdict.refusal.as_ref().map_or_else(|| Condition::met(TAILNET_READY, "TailnetValid"), refused));
     }
     // A network fault says nothing of the credentials, so it halts nothing and takes no earlier verdict away.
     let outcome = Outcome::of(view, &tailnet.object)?;
     let fault = outcome.problem.as_ref().filter(|problem| !problem.cause.is_derived())?;
     let was_valid = stored(tailnet).is_some_and(|stored| stored.holds == Some(true));
-    (!was_valid).then(|| Condition { holds: None, ..Condition::new(READY, false, "TailnetUnreachable", fault) })
+    (!was_valid).then(|| Condition { holds: None, ..Condition::new(TAILNET_READY, false, "TailnetUnreachable", fault) })
 }
 
 /// What the status says of the current spec, which is all that we know right after a restart.
 fn stored(tailnet: &Cached<Tailnet>) -> Option<Condition> {
     let mut conditions = tailnet.status.iter().flat_map(|status| &status.conditions);
-    let ready = conditions.find(|it| it.type_ == READY && it.observed_generation == Some(tailnet.meta().generation))?;
+    let ready =
+        conditions.find(|it| it.type_ == TAILNET_READY && it.observed_generation == Some(tailnet.meta().generation))?;
     let holds = (ready.status != "Unknown").then(|| ready.status == "True");
-    Some(Condition { holds, ..Condition::new(READY, false, &ready.reason, &ready.message) })
+    Some(Condition { holds, ..Condition::new(TAILNET_READY, false, &ready.reason, &ready.message) })
 }

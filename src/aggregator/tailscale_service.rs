@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tailkeeper_api::{Ingress, ProxyGroup, Service};
 
@@ -63,18 +62,20 @@ impl Exposure {
             let is_about_it = message.starts_with(&format!("{} {}:", Standing::REFUSED, holding?.name));
             is_about_it.then(|| Err(Problem::new(Cause::TailscaleServiceTaken, message)))
         });
-        // A member that still has a proxy of its own asks the tailnet in its own pass.
-        let outcome = match has_own_proxy(object) {
-            true => Outcome::of(view, object),
-            false => holding.and_then(|held| view.fact::<Outcome>(&Subject::TailscaleService(held.name.clone()))),
+        // A member that still has a proxy of its own asks the tailnet in its own pass. Any other only enrols there.
+        let own = Outcome::of(view, object).and_then(|outcome| outcome.problem.clone());
+        let failure = match has_own_proxy(object) {
+            true => own,
+            false => own
+                .filter(|problem| problem.cause == Cause::WriteFailed)
+                .or_else(|| view.fact::<Outcome>(&Subject::TailscaleService(holding?.name.clone()))?.problem.clone()),
         };
         let is_unanswered = offer.is_ok() && verdict.is_none() && view.settings.vantage != Vantage::Reporting;
         Self {
             domain: served.and_then(|(held, group)| Some(held.name.under(&registry::tailnet_domain(view, group)?))),
-            failure: outcome
-                .and_then(|outcome| outcome.problem.clone())
+            failure: failure
                 .filter(|p| p.cause != Cause::TailscaleServiceTaken)
-                .or_else(|| is_unanswered.then(|| stored_failure(object))?),
+                .or_else(|| is_unanswered.then(|| stored_failure(view, object))?),
             advertising: served.map_or(0, |(holding, group)| view.batched(|| advertising(view, holding, group))),
             replicas: group.map_or(0, |group| group.replicas()),
             is_renaming: former.is_some(),
@@ -147,14 +148,13 @@ fn stored_condition(object: &Object, name: &str) -> Option<Value> {
 }
 
 /// The failed call that the status tells of, which stands until the tailnet answers.
-fn stored_failure(object: &Object) -> Option<Problem> {
-    if object.kind == Kind::Ingress {
-        return super::last_failure::stored(object);
+fn stored_failure(view: &View, object: &Object) -> Option<Problem> {
+    match object.kind {
+        Kind::ProxyGroup => {
+            availability::reported_fault(view, &object.meta.name).filter(|fault| fault.cause.only_a_pass_shows())
+        }
+        _ => super::last_failure::stored(object),
     }
-    let stored = stored_condition(object, if object.kind == Kind::Service { INGRESS_CONFIGURED } else { "Ready" })?;
-    let message = stored["message"].as_str()?;
-    let message = &message[message.find("cannot ").filter(|_| message.contains("a Tailscale Service"))?..];
-    Some(Problem::new(Cause::deserialize(&stored["reason"]).unwrap_or(Cause::TailscaleApiFailed), message))
 }
 
 /// How many live Pods advertise the name. No other change to a state Secret wakes the report.

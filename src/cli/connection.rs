@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ConnectionArgs {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's ServiceAccount]
+    /// The kubeconfig file [default: $KUBECONFIG, the Pod's ServiceAccount, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context [default: the current one]

@@ -63,7 +63,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         } else {
             format!("; its devices stay on the tailnet: {}", devices.join(", "))
         };
-        writeln!(out, "{verb} {object:?}{}", super::printable(&note))?;
+        // A reader that leaves early, such as `head`, must not stop the work halfway.
+        writeln!(out, "{verb} {object:?}{}", super::printable(&note)).ok();
     }
     if failures > 0 {
         bail!(

@@ -150,8 +150,9 @@ fn own_certificates(cluster: &Cluster, namespace: &str, ca_seconds: Option<u64>)
 
 /// Starting without it would silently cut off everyone who reaches the cluster that way.
 fn refuse_in_process_proxy() -> anyhow::Result<()> {
-    for variable in ["APISERVER_PROXY", "AUTH_PROXY"] {
-        if std::env::var(variable).is_ok_and(|mode| !matches!(mode.as_str(), "" | "false")) {
+    for (variable, value) in std::env::vars_os() {
+        let variable = variable.to_string_lossy();
+        if crate::official::enables_api_server_proxy(&variable, &value.to_string_lossy()) {
             bail!(
                 "{variable} asks for the in-process API server proxy, which tailkeeper does not have. Create a ProxyGroup of type kube-apiserver, then unset it"
             );

@@ -17,3 +17,11 @@ pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
     let json = serde_json::to_string(value).unwrap_or_default();
     json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026").into_bytes()
 }
+
+/// What a proxy gives as its HTTPS endpoint on a tailnet that issues no certificates.
+pub const NO_HTTPS: &str = "no-https";
+
+/// The Secret with a replica's config, where its state has another.
+pub fn config_secret_name(replica: &str) -> String {
+    format!("{replica}-config")
+}

@@ -7,6 +7,9 @@ use crate::cache::View;
 use crate::cluster::Kind;
 
 /// A rule on a resource of the core API group.
+/// The ServiceAccount that the chart makes for standalone proxies and relays.
+pub const PROXIES_ACCOUNT: &str = "proxies";
+
 pub fn rule(resource: &str, verbs: &[&str]) -> Value {
     json!({ "apiGroups": [""], "resources": [resource], "verbs": verbs })
 }

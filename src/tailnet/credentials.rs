@@ -11,7 +11,12 @@ use super::error::{Error, ErrorKind, quote};
 pub const DEFAULT_JWT_FILE: &str = "/var/run/secrets/tailscale/serviceaccount/token";
 
 /// Produces a fresh identity token, or says why it cannot.
-pub type JwtSource = Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
+pub type JwtSource = Box<dyn Fn() -> BoxFuture<'static, Result<String, NoToken>> + Send + Sync>;
+
+pub struct NoToken {
+    pub why: String,
+    pub is_transient: bool,
+}
 
 /// White space around any value is ignored.
 pub enum Credentials {
@@ -81,9 +86,9 @@ impl Credentials {
             Self::JwtFile { client_id, jwt_file } => jwt_in_file(client_id, jwt_file),
             Self::JwtSource { client_id, source } => {
                 let client_id = value("client ID", client_id)?;
-                let jwt = source().await.map_err(|cause| {
-                    let cause = quote(&cause, &[]);
-                    Error::new(ErrorKind::Other, format!("cannot get an identity token for Tailscale: {cause}"))
+                let jwt = source().await.map_err(|NoToken { why, is_transient }| {
+                    let kind = if is_transient { ErrorKind::Transient } else { ErrorKind::Other };
+                    Error::new(kind, format!("cannot get an identity token for Tailscale: {}", quote(&why, &[])))
                 })?;
                 Ok(Proof::Jwt { client_id, jwt: value("identity token", &jwt)? })
             }

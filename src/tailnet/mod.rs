@@ -10,6 +10,6 @@ mod transport;
 mod types;
 
 pub use client::{Client, DEFAULT_BASE_URL};
-pub use credentials::{Credentials, DEFAULT_JWT_FILE};
+pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind};
 pub use types::{AuthKey, Device, DeviceId, KeyId, Service, key_description};

@@ -249,8 +249,8 @@ async fn unset_times_and_null_lists_are_read() {
     let untagged = json!({ "nodeId": "n1", "created": "", "tags": null });
     let (client, _) = serve([keys, untagged, json!({ "keys": null })].map(|body| reply(200, body))).await;
     let key = client.list_keys().await.unwrap().remove(0);
-    assert!(key.created.is_some() && key.revoked.is_none());
-    assert_eq!(client.get_device(&device()).await.unwrap().unwrap().node_id, device());
+    assert!(key.revoked.is_none());
+    assert!(client.get_device(&device()).await.unwrap().unwrap().tags.is_empty());
     assert!(client.list_keys().await.unwrap().is_empty());
 }
 

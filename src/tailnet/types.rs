@@ -84,10 +84,6 @@ pub struct KeyInfo {
     #[serde(default, deserialize_with = "or_default")]
     pub description: String,
     #[serde(default, deserialize_with = "optional_time")]
-    pub created: Option<Timestamp>,
-    #[serde(default, deserialize_with = "optional_time")]
-    pub expires: Option<Timestamp>,
-    #[serde(default, deserialize_with = "optional_time")]
     pub revoked: Option<Timestamp>,
     /// Revoked or expired.
     #[serde(default, deserialize_with = "or_default")]
@@ -95,22 +91,13 @@ pub struct KeyInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Device {
-    pub node_id: DeviceId,
-    /// The MagicDNS name.
-    #[serde(default, deserialize_with = "or_default")]
-    pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub hostname: String,
     #[serde(default, deserialize_with = "or_default")]
     pub addresses: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub connected_to_control: bool,
-    #[serde(default, deserialize_with = "optional_time")]
-    pub created: Option<Timestamp>,
 }
 
 /// A Tailscale Service. To update one, change the value that was read, so that other parties' fields survive.

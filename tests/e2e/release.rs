@@ -1,13 +1,15 @@
 //! Leaving: `tailkeeper release`.
 
 use crate::harness::*;
-use crate::proxy_group::{KIND, ready_group, wait_key_dropped};
+use crate::proxy_group::{KIND, class, ready_group, wait_key_dropped};
 
 #[test]
 fn finalizers_are_released_only_once_the_operator_has_stopped() {
     let w = dedicated();
     ready_group(&w, "leaving", json!({ "replicas": 1 }));
     wait_key_dropped(&w, "leaving-0");
+    class(&w, "leaving-too", json!({}));
+    w.wait("ProxyClass", "leaving-too", |class| class["metadata"]["finalizers"].is_array());
     let finalizers = json!(["tailscale.com/finalizer", "example.com/theirs"]);
     w.patch(KIND, "leaving", json!({ "metadata": { "finalizers": finalizers } }));
     let refused = w.tailkeeper(&["release"]);
@@ -17,10 +19,13 @@ fn finalizers_are_released_only_once_the_operator_has_stopped() {
     w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");
     let device = w.tailnet().device("leaving-0").unwrap().id;
     let listed = w.tailkeeper(&["release", "--dry-run"]).success();
-    assert_eq!(listed, format!("would release ProxyGroup leaving; its devices stay on the tailnet: {device}\n"));
+    let group = format!("would release ProxyGroup leaving; its devices stay on the tailnet: {device}");
+    assert_eq!(Vec::from_iter(listed.lines()), [&group, "would release ProxyClass leaving-too"]);
     assert_eq!(w.get(KIND, "leaving")["metadata"]["finalizers"], finalizers);
 
-    w.tailkeeper(&["release"]).success();
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(w.command(BINARY).arg("release").stdout(closed).status().unwrap().success());
     assert_eq!(w.get(KIND, "leaving")["metadata"]["finalizers"], json!(["example.com/theirs"]));
     assert!(w.tailkeeper(&["release"]).success().starts_with("No object"));
 }

@@ -146,7 +146,7 @@ fn group_egress(review: &mut Review, service: &Service) {
     }
     for (i, port) in service.spec.ports.iter().enumerate() {
         let field = |name| FieldPath::new("spec.ports").index(i).field(name);
-        if port.name == "tailscale-health-check" {
+        if port.name == Service::HEALTH_PORT_NAME {
             review.report(ServiceEgressPortName, field("name"), "is the name of a port that the operator adds");
         }
         let is_redirected = match &port.target_port {

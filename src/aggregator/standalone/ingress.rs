@@ -6,13 +6,13 @@ use tailkeeper_api::Ingress;
 use crate::aggregator::{Provisioning, Replica, Report};
 use crate::cache::{Cached, View};
 use crate::problem::{Cause, Problem};
+use crate::proxy::NO_HTTPS;
 use crate::proxy::serve::{PlainHttp, Routing};
 use crate::reconciler::standalone::ingress::{lack_of_backends, resolve};
 use crate::reconciler::tailscale_service::has_name;
 
 /// Proxies from this capability version on say which name they serve HTTPS under.
 const REPORTS_HTTPS: u32 = 109;
-const NO_HTTPS: &str = "no-https";
 
 enum Address<'a> {
     Serving(&'a str),

@@ -75,7 +75,7 @@ impl Forecast {
 
     fn compare_setting(&mut self, settings: &Settings, name: &str, theirs: &str) {
         let ours = match name {
-            "APISERVER_PROXY" | "AUTH_PROXY" if !matches!(theirs, "" | "false") => {
+            _ if official::enables_api_server_proxy(name, theirs) => {
                 return self.unsupported.push(format!(
                     "the in-process API server proxy ({name}={theirs}); first move its users to a ProxyGroup of type kube-apiserver"
                 ));

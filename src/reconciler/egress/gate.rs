@@ -4,17 +4,30 @@ use serde_json::json;
 use tailkeeper_api::Service;
 
 use super::probe::{Forget, Probed, Round};
-use super::{Route, config_name, member, route};
+use super::{Route, Task, config_name, member, route};
 use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Object, Pod, View};
 use crate::cluster::{Kind, Part};
 use crate::problem::{Cause, Problem};
-use crate::reconciler::{Plan, Step};
+use crate::reconciler::proxy_group::availability::reported_fault;
+use crate::reconciler::{Outcome, Plan, Step};
 use crate::work::Subject;
 
 pub const GATE: &str = "tailscale.com/egress-services";
 
 pub fn is_closed(pod: &Object) -> bool {
     !pod.meta.is_deleting() && pod.body::<Pod>().is_some_and(|pod| pod.closed_gates().any(|gate| gate == GATE))
+}
+
+/// Why the gate stays closed, once probes have stopped getting anywhere. What the group's status says outlasts a restart.
+pub fn failure(view: &View, pod: &Object) -> Option<Problem> {
+    let Some(Subject::Parent(Kind::ProxyGroup, group)) = pod.owner.as_ref().filter(|_| is_closed(pod)) else {
+        return None;
+    };
+    let outcome = view.fact::<Outcome>(&Subject::Egress(Task::Gate(pod.meta.name.clone())));
+    outcome.and_then(|outcome| outcome.problem.clone()).or_else(|| {
+        let names_it = |fault: &Problem| fault.message().starts_with(&format!("Pod {} ", pod.meta.name));
+        reported_fault(view, &group.name).filter(|fault| fault.cause == Cause::ProbeFailed && names_it(fault))
+    })
 }
 
 pub fn plan(view: &View, name: &str) -> Option<Plan> {

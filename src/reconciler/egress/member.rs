@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tailkeeper_api::{Protocol, Service, ServiceMode};
-use tailkeeper_rules::{Claim, Finding, RuleId};
+use tailkeeper_rules::{Claim, Finding};
 
 use super::ports::{CAPACITY, HEALTH_PORT_NAME, health_port};
 use super::{config_name, group_of};
@@ -11,6 +11,7 @@ use crate::cache::{Cached, ConfigMap, Index, Object, View};
 use crate::cluster::{Kind, Name};
 use crate::problem::{Cause, Problem};
 use crate::proxy::egress::{Entry, Target};
+use crate::reconciler::proxy_group::availability::unavailable;
 use crate::reconciler::refuse;
 use crate::reconciler::standalone::{external_name, identity};
 use crate::settings::Settings;
@@ -88,11 +89,9 @@ impl Member {
     /// The Service's entry, once the group's config has it as the spec asks.
     pub fn entry(&self, view: &View) -> Result<Arc<Entry>, Problem> {
         let group = &self.group;
-        let Some(stored) = super::route::entry(view, group, &self.service.egress_key()) else {
-            let message =
-                format_args!("ProxyGroup {group} has no ConfigMap {} yet; see the group's status", config_name(group));
-            return Err(Problem::new(Cause::ProxyGroupUnavailable, message));
-        };
+        // The ConfigMap comes with the group's first replica.
+        let stored =
+            super::route::entry(view, group, &self.service.egress_key()).ok_or_else(|| unavailable(view, group))?;
         if let Some(entry) = stored.filter(|entry| self.is_described_by(view.settings, entry)) {
             return Ok(entry);
         }
@@ -146,10 +145,9 @@ pub(super) fn health_check(settings: &Settings, front: &Cached<Service>) -> Opti
     Some(health_url(settings, front.name(), port.port))
 }
 
-/// The rules fault both sides of a contested key; `holds_key` picks one.
 fn denials(view: &View, service: &Object) -> Vec<Finding> {
     let mut findings = view.findings(service);
-    findings.retain(|finding| finding.is_denial() && finding.rule != RuleId::HaHostnameDuplicate);
+    findings.retain(Finding::is_denial);
     findings
 }
 

@@ -20,7 +20,7 @@ mod slices;
 use std::fmt;
 
 pub use front::{blueprint, has_leftovers};
-pub use gate::GATE;
+pub use gate::{GATE, failure as gate_failure};
 pub use member::Member;
 pub use route::Route;
 

@@ -7,7 +7,7 @@ use tailkeeper_api::ServicePort;
 
 use crate::proxy::LOCAL_PORT;
 
-pub const HEALTH_PORT_NAME: &str = "tailscale-health-check";
+pub const HEALTH_PORT_NAME: &str = tailkeeper_api::Service::HEALTH_PORT_NAME;
 const RANGE: RangeInclusive<i32> = 10_000..=10_999;
 /// One fewer than the range holds, as with the official operator, so that either can take a full group over.
 pub const CAPACITY: usize = 999;

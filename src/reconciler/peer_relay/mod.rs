@@ -15,6 +15,7 @@ use crate::cache::{Cached, View};
 use crate::cluster::Kind;
 use crate::labels::{self, FINALIZER, SECRET_TYPE};
 use crate::problem::Problem;
+use crate::proxy::config_secret_name;
 use crate::proxy::{CapVersion, Config, LOCAL_PORT, TailscaledConfig};
 use crate::tailnets::{Access, TailnetName};
 pub use endpoints::endpoints;
@@ -89,7 +90,7 @@ impl Relay {
             ..Default::default()
         };
         let pod = PodSpec {
-            service_account_name: Some("proxies".into()),
+            service_account_name: Some(super::rbac::PROXIES_ACCOUNT.into()),
             containers: vec![main],
             volumes: Some(volumes),
             ..Default::default()
@@ -132,8 +133,4 @@ pub fn workload_name(relay: &Cached<PeerRelay>) -> String {
 /// The name of a replica's Pod, state Secret and Service.
 fn replica_name(relay: &Cached<PeerRelay>, ordinal: u32) -> String {
     format!("{}-{ordinal}", workload_name(relay))
-}
-
-fn config_secret_name(replica: &str) -> String {
-    format!("{replica}-config")
 }

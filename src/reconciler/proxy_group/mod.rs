@@ -195,7 +195,7 @@ pub fn replica_name(group: &str, ordinal: u32) -> String {
 }
 
 pub fn config_secret_name(group: &str, ordinal: u32) -> String {
-    format!("{group}-{ordinal}-config")
+    crate::proxy::config_secret_name(&replica_name(group, ordinal))
 }
 
 pub fn shared_config_name(group: &Cached<ProxyGroup>) -> Option<String> {

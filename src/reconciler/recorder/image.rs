@@ -14,6 +14,8 @@ use crate::reconciler::{Child, Family, Step};
 const FALLBACK: &str = "tailscale/tsrecorder:stable";
 /// Marks a StatefulSet whose Pod template we wrote.
 const FOLLOWS_DEFAULT: &str = "tailkeeper.dev/follows-default-image";
+/// Marks one whose image the spec named. That image goes with the name, so that a bad one can be taken back.
+const NAMED: &str = "tailkeeper.dev/named-image";
 
 pub fn stateful_set(view: &View, recorder: &Cached<Recorder>, family: &Family, mut workload: Workload) -> Child {
     let live = view.object(Kind::StatefulSet, &view.local_name(&workload.name));
@@ -32,6 +34,8 @@ pub fn stateful_set(view: &View, recorder: &Cached<Recorder>, family: &Family, m
             return inherited;
         }
     }
+    let running = running.filter(|_| live.is_some_and(|live| live.meta.annotation(NAMED).is_none()));
+    workload.annotations.extend(named.is_some().then(|| (NAMED.into(), "true".into())));
     set_image(&mut workload, named.or(view.settings.recorder_image.clone()).or(running));
     workload.annotations.insert(FOLLOWS_DEFAULT.into(), "true".into());
     workload.stateful_set(family)

@@ -29,12 +29,6 @@ pub fn leads_to(view: &View, service: &Service, child: &str) -> bool {
     service.spec.type_ == ServiceType::ExternalName && service.spec.external_name == dns_name(view, child)
 }
 
-fn leads_to_a_proxy(view: &View, service: &Service) -> bool {
-    let labels: Vec<&str> = service.spec.external_name.splitn(4, '.').collect();
-    service.spec.type_ == ServiceType::ExternalName
-        && matches!(labels[..], [child, namespace, "svc", _] if child.starts_with("ts-") && namespace == view.settings.namespace)
-}
-
 pub fn has_record(service: &Object) -> bool {
     service.meta.annotation(RECORD).is_some()
 }
@@ -50,7 +44,7 @@ pub fn redirect_patch(view: &View, service: &Cached<Service>, child: &str) -> Op
     }
     let mut patch =
         json!({ "spec": { "type": "ExternalName", "externalName": dns_name(view, child), "selector": null } });
-    if !leads_to_a_proxy(view, service) {
+    if !service.leads_to_proxy(&view.settings.namespace) {
         let mut original = Original::deserialize(&service.object.json()["spec"]).unwrap_or_default();
         original.external_name.take_if(|_| service.spec.type_ != ServiceType::ExternalName);
         patch["metadata"]["annotations"][RECORD] = json!(json!(original).to_string());
@@ -65,7 +59,7 @@ pub fn restore(view: &View, service: &Cached<Service>) -> Option<Step> {
     if matches!(service.mode(view.settings.default_load_balancer), Egress(_) | GroupEgress { .. } | Unserved) {
         return None;
     }
-    let original = serde_json::from_str(record).ok().filter(|_| leads_to_a_proxy(view, service));
+    let original = serde_json::from_str(record).ok().filter(|_| service.leads_to_proxy(&view.settings.namespace));
     let spec = original.map_or(json!({}), |original| restored_spec(original, service));
     Some(Step::edit(&service.object, json!({ "metadata": { "annotations": { RECORD: null } }, "spec": spec })))
 }

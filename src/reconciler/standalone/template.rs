@@ -8,12 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::ingress::SERVE_FILE;
 use super::{Proxy, Role};
 use crate::labels::{self, Labels};
+use crate::reconciler::rbac::PROXIES_ACCOUNT;
 use crate::reconciler::workload::pod::{self, Own, var};
 use crate::reconciler::workload::{Features, Workload};
 use crate::settings::Settings;
-
-/// The account that the chart installs for all standalone proxies.
-const ACCOUNT: &str = "proxies";
 
 impl Role {
     fn is_ingress(&self) -> bool {
@@ -62,7 +60,7 @@ pub fn workload(settings: &Settings, proxy: &Proxy, replicas: u32, selector: Lab
         ..pod::proxy_container(settings)
     };
     let spec = PodSpec {
-        service_account_name: Some(ACCOUNT.into()),
+        service_account_name: Some(PROXIES_ACCOUNT.into()),
         priority_class_name: settings.priority_class.clone(),
         init_containers: (!role.is_userspace()).then(|| vec![pod::sysctler(settings)]),
         containers: vec![main],

@@ -46,7 +46,9 @@ impl Certificate {
         }
         let issuer = replica_name(&offer.holding.group, 0);
         let lacks_https = |state: &Object| {
-            state.body::<Secret>().is_some_and(|body| body.state().https_endpoint.as_deref() == Some("no-https"))
+            state
+                .body::<Secret>()
+                .is_some_and(|body| body.state().https_endpoint.as_deref() == Some(crate::proxy::NO_HTTPS))
         };
         if view.aspect(Kind::Secret, &view.local_name(&issuer), lacks_https) == Some(true) {
             let message = "the tailnet issues no certificates; turn on HTTPS on the DNS page of the admin console";

@@ -74,7 +74,7 @@ pub fn holdings(view: &View, object: &Object) -> Holdings {
     })
 }
 
-pub fn asked_tags(view: &View, object: &Object) -> Vec<String> {
+fn asked_tags(view: &View, object: &Object) -> Vec<String> {
     let or_default = |tags: Option<Vec<&str>>| view.settings.tags_or_default(&tags.unwrap_or_default());
     match (object.body::<Ingress>(), object.body::<Service>(), object.body::<ProxyGroup>()) {
         (Some(ingress), ..) => or_default(ingress.metadata.tags()),

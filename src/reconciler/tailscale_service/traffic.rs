@@ -10,6 +10,7 @@ use super::{Certificate, Standing, claim};
 use crate::cache::{Cached, ConfigMap, EndpointSlice, Index, Pod, Secret, View};
 use crate::cluster::{Kind, Name};
 use crate::holdings::ServiceName;
+use crate::proxy::config_secret_name;
 use crate::proxy::ingress::{self, FORWARD_FILE, Forward, Forwards, Installed, SERVE_FILE, Sites};
 use crate::proxy::serve::{PlainHttp, Routing, Site};
 use crate::proxy::{Config, to_json};
@@ -80,7 +81,7 @@ impl Traffic {
         let config_map = config_map.filter(|_| !self.changed.is_empty());
         let mut edits = Vec::from_iter(config_map.map(|live| Step::edit(live, self.fill(blank(Kind::ConfigMap)).body)));
         for (replica, services) in registry::replica_names(group).zip(&self.advertised) {
-            let Some(secret) = owned(Kind::Secret, &format!("{replica}-config")).and_then(Cached::<Secret>::of) else {
+            let Some(secret) = owned(Kind::Secret, &config_secret_name(&replica)).and_then(Cached::<Secret>::of) else {
                 continue;
             };
             let rewritten = |file| {
@@ -105,7 +106,7 @@ impl Traffic {
             (stored.sites, stored.forwards) = (sites.unwrap_or_default(), forwards.unwrap_or_default());
         }
         for replica in registry::replica_names(group) {
-            let secret = view.local::<Secret>(&format!("{replica}-config"));
+            let secret = view.local::<Secret>(&config_secret_name(&replica));
             let data = secret.as_ref().map(|secret| &secret.data);
             let services = data.and_then(|data| Config::stored_field(data, "/AdvertiseServices"));
             stored.advertised.push(services.unwrap_or_default());

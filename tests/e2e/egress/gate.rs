@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::*;
+use crate::proxy_group::causes::expect_cause;
 
 const GATE: &str = "tailscale.com/egress-services";
 
@@ -51,10 +52,12 @@ fn the_gate_opens_only_when_every_service_leads_to_the_pod() {
         assert!(w.get("Pod", "gate-0").condition(GATE).is_null());
     };
     assert_stays_closed();
+    expect_cause(w, "ProxyGroup", "gate", "ProbeFailed", "port 9002");
     *headers.lock() = Some("Pod-Ipv4: 192.0.2.1".into());
     assert_stays_closed();
     *headers.lock() = Some(format!("Pod-Ipv4: {}", w.get("Pod", "gate-0")["status"]["podIPs"][0]["ip"].text()));
     w.wait_condition("Pod", "gate-0", GATE, "True");
+    w.wait_condition("ProxyGroup", "gate", "Ready", "True");
 
     seen.extend(requests.try_iter());
     seen.retain(|request| request.contains("gate-good"));

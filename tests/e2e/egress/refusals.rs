@@ -68,3 +68,17 @@ fn a_full_group_says_so_and_takes_the_service_when_there_is_room() {
     w.delete_and_wait("Service", big);
     wait_ready(w, late);
 }
+
+#[test]
+fn a_service_on_a_failing_group_names_the_groups_cause() {
+    let w = shared();
+    let _pull = w.kubelet().hold("eg-unpulled-0", Hold::ImagePull);
+    let groups = [("eg-unpulled", "", "ImagePullFailed"), ("eg-classless", "eg-absent", "ProxyClassMissing")];
+    for (name, class, cause) in groups {
+        crate::proxy_group::group(w, name, json!({ "type": "egress", "replicas": 1, "proxyClass": class }));
+        let service = w.apply_json(&manifest(&format!("default/{name}"), name, tcp([80]))).key();
+        assert!(w.wait_event("Service", &service, "ProxyGroupFailing")["message"].text().contains(cause));
+        w.delete_and_wait("Service", &service);
+        w.delete_and_wait("ProxyGroup", name);
+    }
+}

@@ -32,6 +32,8 @@ fn a_restart_writes_nothing_and_what_the_official_operator_owned_stays_ours() {
     w.tailnet().edit(|tailnet| tailnet.forbidden_tags.insert("tag:secret".into()));
     annotate(w, "Service", &service(w, "failing", "pg", "failing"), json!({ "tailscale.com/tags": "tag:secret" }));
     w.wait_message("Service", "default/failing", CONFIGURED, "tagOwners");
+    w.wait("Service", "default/failing", |it| it["metadata"]["annotations"]["tailkeeper.dev/failure"].is_string());
+    assert!(w.tailkeeper(&["status", "service/default/failing"]).success().contains("TagNotPermitted"));
     assert_eq!(w.get("RoleBinding", &domain("api"))["subjects"][0]["name"], "kube-apiserver-auth-proxy");
     assert_eq!(tailscale_service(w, "legacy"), legacy);
 
@@ -119,4 +121,18 @@ fn the_record_outlasts_a_release_that_fails() {
     drop(outage);
     w.wait_gone("Ingress", &key);
     wait_released(w, "stubborn-old");
+}
+
+#[test]
+fn a_member_that_cannot_be_written_says_so() {
+    let w = shared();
+    lone_group(w, "unwritable");
+    let is_edit =
+        |call: &Call| call.name == "unwritable-site" && call.verb == Verb::Patch && call.subresource.is_empty();
+    let policy = w.traffic().inject(faults::first(usize::MAX, Fault::Status(422), is_edit));
+    let key = ingress(w, "unwritable-site", "unwritable", "unwritable-site");
+    w.wait_event("Ingress", &key, "WriteFailed");
+    drop(policy);
+    wait_address(w, "Ingress", &key, "unwritable-site");
+    w.delete_and_wait("Ingress", &key);
 }

@@ -38,7 +38,11 @@ fn the_nameserver_follows_the_oldest_config_and_keeps_its_address() {
 
     w.patch("Service", "nameserver", json!({ "spec": { "selector": { "app": "other" } } }));
     w.wait("Service", "nameserver", |service| service["spec"]["selector"]["app"] == "nameserver");
+    let is_creation = |call: &Call| call.verb == Verb::Create && call.resource == "services";
+    let quota = w.traffic().inject(faults::first(usize::MAX, Fault::Status(422), is_creation));
     w.delete("Service", "nameserver");
+    w.wait_reason(KIND, "ts-dns", "Ready", "WriteFailed");
+    drop(quota);
     let service = w.wait("Service", "nameserver", |new| new.uid() != service.uid());
     assert_eq!(service["spec"]["clusterIP"], *ip);
 

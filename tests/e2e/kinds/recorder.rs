@@ -107,3 +107,19 @@ fn an_expired_key_is_replaced_and_a_passing_fault_is_retried() {
     assert_eq!((w.tailnet().keys_tagged("tag:expiring").len(), w.tailnet().devices("expiring-").len()), (2, 1));
     remove(w, KIND, "expiring");
 }
+
+#[test]
+fn an_image_goes_when_the_spec_stops_naming_it() {
+    let (w, name) = (shared(), "reimaged");
+    let wait_image = |image: &str| {
+        w.wait("StatefulSet", name, |workload| workload["spec"]["template"]["spec"]["containers"][0]["image"] == image)
+    };
+    custom(w, KIND, name, json!({ "enableUI": true }));
+    wait_image("tailscale/tsrecorder:stable");
+    edit(w, KIND, name, json!({ "statefulSet": { "pod": { "container": { "image": "typo" } } } }));
+    wait_image("typo");
+    edit(w, KIND, name, json!({ "statefulSet": null }));
+    wait_image("tailscale/tsrecorder:stable");
+    ready(w, KIND, name);
+    remove(w, KIND, name);
+}

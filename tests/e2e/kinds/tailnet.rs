@@ -111,7 +111,12 @@ fn workload_identity_logs_in_and_the_services_scope_is_optional() {
         .edit(|state| (state.audience, state.scopes) = (Some("ours".into()), [Scope::Devices, Scope::AuthKeys].into()));
     credentials(w, "federated", json!({ "client_id": tailnet.state().client_id, "audience": "theirs" }));
     w.wait_reason(KIND, "federated", READY, "InvalidOAuth");
+    // A fault of the API server says nothing of the credentials.
+    let is_for_ours = |call: &Call| call.subresource == "token" && call.json()["spec"]["audiences"][0] == "ours";
+    let outage = w.traffic().inject(faults::first(usize::MAX, Fault::Status(500), is_for_ours));
     w.set_secret_key("federated-login", "audience", Some("ours"));
+    w.wait_reason(KIND, "federated", READY, "TailnetUnreachable");
+    drop(outage);
     ready(w, KIND, "federated");
     w.assert_nothing_forbidden();
     w.delete_and_wait(KIND, "federated");

@@ -89,6 +89,8 @@ fn a_group_waits_for_its_class_to_exist_and_to_be_valid() {
     assert_eq!(row(&waiting, READY)[1], CREATING);
     w.wait_reason("ProxyClass", "patient", "ProxyClassReady", "ProxyClassInvalid");
     w.wait_event("ProxyClass", "patient", "ProxyClassInvalid");
+    let shown = w.tailkeeper(&["status", "proxyclass/patient"]).success();
+    assert!(shown.contains("30000-32767"), "{shown}");
     assert!(w.try_get("StatefulSet", "patient").is_none());
 
     class(w, "patient", json!({}));

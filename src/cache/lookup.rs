@@ -87,7 +87,9 @@ impl Lookup for View<'_> {
     fn service_account(&self, name: &str) -> Fact<AccountFacts> {
         let facts = self.object(Kind::ServiceAccount, &self.local_name(name)).map(|account| {
             let owners = account.meta.owner_references.iter();
-            AccountFacts { owners: owners.map(|o| Owner { kind: o.kind.clone(), name: o.name.clone() }).collect() }
+            AccountFacts {
+                owners: owners.map(|o| Owner { kind: o.kind.to_string(), name: o.name.to_string() }).collect(),
+            }
         });
         self.known(Kind::ServiceAccount, facts)
     }

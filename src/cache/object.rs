@@ -5,66 +5,18 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::Meta;
 use super::bodies::{self, Body};
 use super::index::{self, Index};
 use crate::cluster::{Kind, Name, Reach};
 use crate::holdings::ServiceName;
-use crate::labels::{self, Labels};
+use crate::labels;
 use crate::settings::Settings;
 use crate::work::Subject;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Meta {
-    pub name: String,
-    pub namespace: String,
-    pub uid: String,
-    pub resource_version: String,
-    pub generation: i64,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
-    pub deletion_grace_period_seconds: i64,
-    pub labels: Labels,
-    pub annotations: Labels,
-    pub finalizers: Vec<String>,
-    pub owner_references: Vec<OwnerReference>,
-}
-
-impl Meta {
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str)
-    }
-
-    pub fn is_deleting(&self) -> bool {
-        self.deletion_timestamp.is_some()
-    }
-
-    pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.finalizers.iter().any(|held| held == finalizer)
-    }
-
-    pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owner_references.iter().find(|owner| owner.controller == Some(true))
-    }
-
-    /// Orders claims to one name: the oldest wins.
-    pub fn seniority(&self) -> (Option<Timestamp>, &str, &str) {
-        (self.creation_timestamp, &self.namespace, &self.name)
-    }
-
-    pub(super) fn version(&self) -> u64 {
-        self.resource_version.parse().unwrap_or(0)
-    }
-}
 
 pub struct Object {
     pub kind: Kind,
@@ -73,7 +25,8 @@ pub struct Object {
     pub owner: Option<Subject>,
     pub(super) indexes: Box<[Index]>,
     body: Result<Arc<dyn Any + Send + Sync>, String>,
-    json: Option<Box<str>>,
+    /// Compressed: it is half of the cache otherwise, and is read only when something has changed.
+    json: Option<Box<[u8]>>,
     /// The hash of a desired state that this version is known to satisfy.
     satisfies: AtomicU64,
 }
@@ -84,8 +37,7 @@ impl Object {
         struct Envelope {
             metadata: Meta,
         }
-        let mut meta = serde_json::from_str::<Envelope>(json)?.metadata;
-        meta.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        let meta = serde_json::from_str::<Envelope>(json)?.metadata;
         let is_local = meta.namespace == settings.namespace;
         let mut object = Object {
             kind,
@@ -99,11 +51,9 @@ impl Object {
         object.indexes = index::indexes(&object, json, settings).into();
         let is_related = kind.is_custom() || object.is_marked(json, settings);
         if is_related || (is_local && object.may_be_child()) {
-            object.json = Some(json.into());
+            object.json = Some(lz4_flex::compress_prepend_size(json.as_bytes()).as_slice().into());
         } else if !is_local && kind.reach() != Reach::Cluster {
-            object.meta.labels = Labels::new();
-            object.meta.annotations = Labels::new();
-            object.meta.owner_references = Vec::new();
+            (object.meta.labels, object.meta.annotations, object.meta.owner_references) = Default::default();
         }
         Ok(object)
     }
@@ -170,7 +120,7 @@ impl Object {
 
     /// The object as the API server has it; `Null` for objects that are none of our business.
     pub fn json(&self) -> Value {
-        self.json.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        self.read().unwrap_or_default()
     }
 
     /// The object's status, without the cost of parsing the rest.
@@ -179,8 +129,11 @@ impl Object {
         struct Envelope {
             status: Value,
         }
-        let envelope = self.json.as_deref().and_then(|json| serde_json::from_str::<Envelope>(json).ok());
-        envelope.map(|envelope| envelope.status).unwrap_or_default()
+        self.read::<Envelope>().map(|envelope| envelope.status).unwrap_or_default()
+    }
+
+    fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&lz4_flex::decompress_size_prepended(self.json.as_deref()?).ok()?).ok()
     }
 
     /// A reference that makes this object the controlling owner of another.

@@ -1,6 +1,6 @@
 //! Who read what, so that a change wakes exactly the passes that depend on it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::Object;
 use crate::work::{Pace, Queue, Subject};
 
 /// Something that can be read and can change. It is a hash: a collision costs only a needless pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(u64);
 
 impl Topic {
@@ -24,7 +24,7 @@ pub type Differs = Box<dyn Fn(Option<&Object>) -> bool + Send + Sync>;
 
 pub struct Interest {
     pub topic: Topic,
-    pub pace: Pace,
+    pub is_batched: bool,
     pub only_if: Option<Differs>,
 }
 
@@ -37,13 +37,29 @@ pub struct Follower {
     readers: parking_lot::Mutex<Readers>,
 }
 
-/// One way in which a subject read a topic.
-type Way = (Pace, Option<Differs>);
+/// What a subject's last pass read.
+struct Reader {
+    subject: Subject,
+    /// In order of topic.
+    interests: Box<[Interest]>,
+}
+
+impl Reader {
+    fn topics(&self) -> impl Iterator<Item = Topic> {
+        self.interests.chunk_by(|a, b| a.topic == b.topic).map(|interests| interests[0].topic)
+    }
+
+    fn interests_in(&self, topic: Topic) -> impl Iterator<Item = &Interest> {
+        let first = self.interests.partition_point(|interest| interest.topic < topic);
+        self.interests[first..].iter().take_while(move |interest| interest.topic == topic)
+    }
+}
 
 #[derive(Default)]
 struct Readers {
-    by_topic: HashMap<Topic, HashMap<Arc<Subject>, Vec<Way>>>,
-    by_subject: HashMap<Arc<Subject>, Vec<Topic>>,
+    /// The address tells the readers of one topic apart.
+    by_topic: BTreeMap<(Topic, usize), Arc<Reader>>,
+    by_subject: HashMap<Subject, Arc<Reader>>,
 }
 
 impl Follower {
@@ -52,39 +68,28 @@ impl Follower {
     }
 
     /// Replaces all that the subject waits for.
-    pub(super) fn record(&self, subject: &Subject, interests: Vec<Interest>) {
+    pub(super) fn record(&self, subject: &Subject, mut interests: Vec<Interest>) {
+        // A read of the whole makes the narrower ones at the same pace needless.
+        interests.sort_by_key(|interest| (interest.topic, interest.is_batched, interest.only_if.is_some()));
+        interests.dedup_by(|next, kept| {
+            (next.topic, next.is_batched) == (kept.topic, kept.is_batched) && kept.only_if.is_none()
+        });
         let mut readers = self.readers.lock();
-        for topic in readers.by_subject.remove(subject).unwrap_or_default() {
-            if let Some(subjects) = readers.by_topic.get_mut(&topic) {
-                subjects.remove(subject);
-                if subjects.is_empty() {
-                    readers.by_topic.remove(&topic);
-                }
-            }
+        if let Some(old) = readers.by_subject.remove(subject) {
+            old.topics().for_each(|topic| drop(readers.by_topic.remove(&(topic, Arc::as_ptr(&old).addr()))));
         }
-        if interests.is_empty() {
-            return;
+        if !interests.is_empty() {
+            let new = Arc::new(Reader { subject: subject.clone(), interests: interests.into() });
+            readers.by_topic.extend(new.topics().map(|topic| ((topic, Arc::as_ptr(&new).addr()), new.clone())));
+            readers.by_subject.insert(subject.clone(), new);
         }
-        let subject = Arc::new(subject.clone());
-        let mut topics = Vec::new();
-        for Interest { topic, pace, only_if } in interests {
-            let ways = readers.by_topic.entry(topic).or_default().entry(subject.clone()).or_default();
-            if ways.is_empty() {
-                topics.push(topic);
-            }
-            if !ways.iter().any(|(known, filter)| *known == pace && filter.is_none()) {
-                ways.reserve_exact(1);
-                ways.push((pace, only_if));
-            }
-        }
-        readers.by_subject.insert(subject, topics);
     }
 
     pub(super) fn wake(&self, topic: Topic, new: Option<&Object>) {
-        for (subject, ways) in self.readers.lock().by_topic.get(&topic).into_iter().flatten() {
-            for (pace, only_if) in ways {
+        for (_, reader) in self.readers.lock().by_topic.range((topic, 0)..=(topic, usize::MAX)) {
+            for Interest { is_batched, only_if, .. } in reader.interests_in(topic) {
                 if only_if.as_ref().is_none_or(|differs| differs(new)) {
-                    self.queue.push(subject, *pace);
+                    self.queue.push(&reader.subject, if *is_batched { Pace::Batched } else { Pace::Now });
                 }
             }
         }

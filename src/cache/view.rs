@@ -8,19 +8,18 @@ use super::readers::{Differs, Interest, Topic};
 use super::{Body, Cached, Contents, Fact, Index, Object};
 use crate::cluster::{Kind, Name};
 use crate::settings::Settings;
-use crate::work::Pace;
 
 /// All that plans, reports and rules know about the world. A pass runs again when anything it read here changes.
 pub struct View<'a> {
     pub settings: &'a Settings,
     contents: &'a Contents,
     interests: Option<RefCell<Vec<Interest>>>,
-    pace: Cell<Pace>,
+    is_batched: Cell<bool>,
 }
 
 impl<'a> View<'a> {
     pub(super) fn new(settings: &'a Settings, contents: &'a Contents, is_tracked: bool) -> Self {
-        Self { settings, contents, interests: is_tracked.then(RefCell::default), pace: Cell::new(Pace::Now) }
+        Self { settings, contents, interests: is_tracked.then(RefCell::default), is_batched: Cell::new(false) }
     }
 
     pub(super) fn into_interests(self) -> Vec<Interest> {
@@ -29,15 +28,19 @@ impl<'a> View<'a> {
 
     fn note(&self, topic: impl std::hash::Hash, only_if: Option<Differs>) {
         if let Some(interests) = &self.interests {
-            interests.borrow_mut().push(Interest { topic: Topic::of(topic), pace: self.pace.get(), only_if });
+            interests.borrow_mut().push(Interest {
+                topic: Topic::of(topic),
+                is_batched: self.is_batched.get(),
+                only_if,
+            });
         }
     }
 
     /// Changes to what `read` reads wake the pass only once they have died down.
     pub fn batched<R>(&self, read: impl FnOnce() -> R) -> R {
-        let before = self.pace.replace(Pace::Batched);
+        let before = self.is_batched.replace(true);
         let result = read();
-        self.pace.set(before);
+        self.is_batched.set(before);
         result
     }
 

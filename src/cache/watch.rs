@@ -216,7 +216,7 @@ impl Watches {
             let url = self.url(kind, &format!("limit=500&continue={}", escaped(&position.r#continue)));
             let reply = self.cluster.call(Method::GET, &url, None).await?;
             let page: Page = serde_json::from_str(&reply)?;
-            objects.extend(page.items.into_iter().flatten().filter_map(|item| self.parse(kind, item)));
+            objects.extend(page.items.into_iter().flatten().filter_map(|item| self.parse(kind, item)).map(Arc::new));
             position = page.metadata;
             if position.r#continue.is_empty() {
                 break;

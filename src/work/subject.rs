@@ -95,8 +95,9 @@ fn by_metrics_labels(meta: &Meta) -> Option<Subject> {
 
 fn by_owner_reference(meta: &Meta) -> Option<Subject> {
     let owner = meta.controller()?;
-    let kind =
-        Kind::CUSTOM.into_iter().find(|kind| kind.name() == owner.kind && kind.api_version() == owner.api_version)?;
+    let kind = Kind::CUSTOM
+        .into_iter()
+        .find(|kind| kind.name() == &*owner.kind && kind.api_version() == &*owner.api_version)?;
     parent(kind, None, Some(&owner.name))
 }
 

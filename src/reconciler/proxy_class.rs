@@ -16,6 +16,8 @@ use crate::problem::{Cause, Problem};
 use crate::settings::Vantage;
 use crate::writer::{self, Setback};
 
+const RANGE_IS: &str = "this cluster's node ports are";
+
 /// The class of this name, if one is named. It is judged here and now, so no user waits for its status.
 pub fn resolve(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyClass>>, Problem> {
     let Some(name) = name else { return Ok(None) };
@@ -47,7 +49,7 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
         None if view.settings.vantage == Vantage::Reconciling => {
             return Err(Problem::new(Cause::Progressing, "asking the API server for its node port range"));
         }
-        None => None,
+        None => reported_range(class),
     };
     let Some(allowed) = allowed else { return Ok(()) };
     let Some(index) =
@@ -56,10 +58,14 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
         return Ok(());
     };
     let (first, last) = allowed.into_inner();
-    let message = format_args!(
-        "spec.staticEndpoints.nodePort.ports[{index}]: this cluster's node ports are {first}-{last}; stay within them"
-    );
+    let message =
+        format_args!("spec.staticEndpoints.nodePort.ports[{index}]: {RANGE_IS} {first}-{last}; stay within them");
     Err(Problem::new(Cause::Invalid, message))
+}
+
+/// The range that the class's status gives, for a process that cannot ask for it.
+fn reported_range(class: &ProxyClass) -> Option<RangeInclusive<i64>> {
+    class.status.as_ref()?.conditions.iter().find_map(|condition| range_after(RANGE_IS, &condition.message))
 }
 
 fn ports(class: &ProxyClass) -> &[PortRange] {
@@ -125,14 +131,14 @@ impl Effect for AskNodePortRange {
                 }
                 reply => reply.err().map(|error| error.to_string()).unwrap_or_default(),
             };
-            cache.set_fact(&(), Some(NodePortRange(range_in(&refusal))));
+            cache.set_fact(&(), Some(NodePortRange(range_after("range of valid ports is", &refusal))));
             Ok(())
         })
     }
 }
 
-fn range_in(refusal: &str) -> Option<RangeInclusive<i64>> {
-    let range = refusal.split_once("range of valid ports is ")?.1;
+fn range_after(words: &str, message: &str) -> Option<RangeInclusive<i64>> {
+    let range = message.split_once(words)?.1.trim_start();
     let mut numbers = range.split(|c: char| !c.is_ascii_digit()).map(str::parse);
     Some(numbers.next()?.ok()?..=numbers.next()?.ok()?)
 }

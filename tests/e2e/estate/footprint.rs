@@ -203,7 +203,8 @@ impl Aliases {
                 aliases.add(status["loadBalancer"]["ingress"][0]["ip"].text(), format!("<balancer of {name}>"));
             }
             for port in spec["ports"].items() {
-                let is_drawn = |number: &&Value| number.as_u64().is_some_and(|number| number >= 10_000);
+                let lowest_drawn = if port["name"] == "static-endpoint-port" { 1024 } else { 10_000 };
+                let is_drawn = |number: &&Value| number.as_u64() >= Some(lowest_drawn);
                 for number in [&port["nodePort"], &port["targetPort"]].into_iter().filter(is_drawn) {
                     aliases.add(&number.to_string(), "<port>");
                 }

@@ -74,7 +74,7 @@ impl Disturbance for Crash {
     fn act(&mut self, rig: &mut Rig) -> bool {
         let blown = self.struck();
         if blown.is_empty() {
-            return false;
+            return self.turn.is_some() && rig.reapply_missing();
         }
         self.turn.inspect(|stage| rig.enter(&blown, *stage));
         rig.w.operator().kill();

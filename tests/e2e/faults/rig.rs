@@ -163,6 +163,14 @@ impl Rig {
         }
     }
 
+    /// Applies the objects that should exist and do not, and tells whether there were any. A deletion cannot be taken
+    /// back before it has finished.
+    pub fn reapply_missing(&self) -> bool {
+        let wanted = self.cast.iter().flat_map(|scenario| scenario.objects(self.stage(&scenario.name)));
+        let missing = wanted.filter(|object| self.w.try_get(object["kind"].text(), &object.key()).is_none());
+        missing.map(|object| self.w.apply_json(object)).count() > 0
+    }
+
     /// Starts a run, with no history.
     pub fn begin(&mut self) {
         self.addresses.clear();

@@ -113,6 +113,9 @@ fn essence(object: &Value) -> Value {
     for field in ["data", "binaryData"] {
         let Some(files) = essence.get_mut(field).and_then(Value::as_object_mut) else { continue };
         files.retain(|key, _| !key.starts_with('_') && !key.starts_with("profile-"));
+        // Traces of the way that are meant to stay: the copy of an unreadable file, and a group's word that it once served.
+        let is_of_group = object.label("tailscale.com/parent-resource-type") == "proxygroup";
+        files.retain(|key, _| !(key.ends_with(".malformed") || (is_of_group && key == "https_endpoint")));
         for (key, content) in files {
             let text = object.data(key).unwrap_or_default();
             *content = json!(if text.starts_with("-----BEGIN") { "<PEM>" } else { &text });

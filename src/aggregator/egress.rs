@@ -4,8 +4,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Serialize;
 use tailkeeper_api::{Protocol, ProxyGroup, Service, ServicePort};
 
-use super::service::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID};
-use super::standalone::service::conclude;
+use super::service::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, conclude};
 use super::{Condition, Report};
 use crate::cache::{Cached, View};
 use crate::labels::sha256_hex;

@@ -6,6 +6,7 @@ mod egress;
 mod health;
 mod ingress;
 pub mod last_failure;
+mod load_balancer;
 mod peer_relay;
 mod provisioning;
 mod proxy_class;

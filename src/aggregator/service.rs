@@ -4,6 +4,7 @@ use tailkeeper_api::{Service, ServiceMode};
 
 use super::Report;
 use crate::cache::{Cached, View};
+use crate::problem::{Cause, Problem};
 
 pub const PROXY_READY: &str = "TailscaleProxyReady";
 pub const INGRESS_VALID: &str = "TailscaleIngressSvcValid";
@@ -32,5 +33,14 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
     let all = [STANDALONE, GROUP_INGRESS, GROUP_EGRESS].into_iter().flatten();
     report.retired.extend(all.filter(|name| !conditions.contains(name)));
     report.withdraw_stale_address(view, &service.object);
+    report
+}
+
+/// Ends a report, with the official reason on the Event about an invalid Service.
+pub fn conclude(mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
+    report.conclude(&service.object, problem);
+    for notice in report.notices.iter_mut().filter(|notice| notice.reason == Cause::Invalid.to_string()) {
+        notice.reason = "INVALIDSERVICE".into();
+    }
     report
 }

@@ -91,7 +91,7 @@ pub(super) fn indexes(object: &Object, json: &str, settings: &Settings) -> Vec<I
             indexes.push(Index::TailnetUsers(TailnetName::of(object)));
         }
         Kind::Pod if dns::is_nameserver_pod(meta) => indexes.push(Index::NameserverPods),
-        Kind::ProxyGroupPolicy => indexes.push(Index::Policies(meta.namespace.clone())),
+        Kind::ProxyGroupPolicy => indexes.push(Index::Policies(meta.namespace.to_string())),
         Kind::EndpointSlice => {
             let parent = meta.label(labels::PARENT_NAMESPACE).zip(meta.label(labels::PARENT_NAME));
             let parent = parent.filter(|_| matches!(object.owner, Some(Subject::Egress(_))));

@@ -252,7 +252,7 @@ impl Watches {
                 "BOOKMARK" => serde_json::from_str::<Bookmark>(event.object.get())?.metadata.resource_version,
                 change => {
                     let Some(object) = self.parse(kind, event.object) else { continue };
-                    let version = object.meta.resource_version.clone();
+                    let version = object.meta.resource_version.to_string();
                     self.cache.update(|store| match change {
                         "DELETED" => store.observe_deletion(&object),
                         _ => store.observe(object),

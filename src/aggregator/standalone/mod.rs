@@ -2,7 +2,6 @@
 
 pub mod connector;
 pub mod ingress;
-pub mod load_balancer;
 pub mod service;
 
 use super::{Provisioning, Replicas, Report};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::{Service, ServiceMode, Target};
 
 use super::Readiness;
-use crate::aggregator::service::PROXY_READY;
+use crate::aggregator::service::{PROXY_READY, conclude};
 use crate::aggregator::{Condition, Provisioning, Replica, Report};
 use crate::cache::{Cached, View};
 use crate::problem::{Cause, Problem};
@@ -56,14 +56,6 @@ pub fn unserved(view: &View, service: &Cached<Service>) -> Report {
         None => report.retired.push(PROXY_READY),
     }
     conclude(report, service, problem)
-}
-
-pub fn conclude(mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
-    report.conclude(&service.object, problem);
-    for notice in report.notices.iter_mut().filter(|notice| notice.reason == Cause::Invalid.to_string()) {
-        notice.reason = "INVALIDSERVICE".into();
-    }
-    report
 }
 
 fn blocked(problem: &Problem) -> Condition {

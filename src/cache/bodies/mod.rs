@@ -24,14 +24,14 @@ pub trait Body: DeserializeOwned + Send + Sync + 'static {
 }
 
 macro_rules! bodies {
-    ($($kind:ident: $body:ty,)*) => {
+    ($($kind:ident: $body:ty $(| $trim:ident)?,)*) => {
         $(impl Body for $body {
             const KIND: Kind = Kind::$kind;
         })*
 
         pub(super) fn decode(kind: Kind, json: &str) -> Result<Arc<dyn Any + Send + Sync>, String> {
             match kind {
-                $(Kind::$kind => Ok(Arc::new(parse::<$body>(json)?)),)*
+                $(Kind::$kind => Ok(Arc::new(parse::<$body>(json)$(.map($trim))??)),)*
                 _ => Ok(Arc::new(())),
             }
         }
@@ -39,14 +39,14 @@ macro_rules! bodies {
 }
 
 bodies! {
-    ProxyGroup: api::ProxyGroup,
-    ProxyClass: api::ProxyClass,
-    Connector: api::Connector,
-    DnsConfig: api::DnsConfig,
-    Recorder: api::Recorder,
-    PeerRelay: api::PeerRelay,
-    Tailnet: api::Tailnet,
-    ProxyGroupPolicy: api::ProxyGroupPolicy,
+    ProxyGroup: api::ProxyGroup | without_managed_fields,
+    ProxyClass: api::ProxyClass | without_managed_fields,
+    Connector: api::Connector | without_managed_fields,
+    DnsConfig: api::DnsConfig | without_managed_fields,
+    Recorder: api::Recorder | without_managed_fields,
+    PeerRelay: api::PeerRelay | without_managed_fields,
+    Tailnet: api::Tailnet | without_managed_fields,
+    ProxyGroupPolicy: api::ProxyGroupPolicy | without_managed_fields,
     Service: api::Service,
     Ingress: api::Ingress,
     IngressClass: IngressClass,
@@ -60,6 +60,12 @@ bodies! {
     Pod: Pod,
     PodDisruptionBudget: DisruptionBudget,
     Event: Event,
+}
+
+/// Parsed, they are several times the size of all the rest.
+fn without_managed_fields<T: kube::Resource>(mut resource: T) -> T {
+    resource.meta_mut().managed_fields = None;
+    resource
 }
 
 fn parse<T: Body>(json: &str) -> Result<T, String> {

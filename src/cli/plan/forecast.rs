@@ -119,7 +119,7 @@ impl Forecast {
                     .filter(|pod| pod.meta.controller().is_some_and(|owner| is_its(&owner.name)));
                 self.restarts.push(Restart {
                     workload: format!("{} {}", target.kind, target.name),
-                    pods: pods.map(|pod| pod.meta.name.clone()).collect(),
+                    pods: pods.map(|pod| pod.meta.name.to_string()).collect(),
                     because: if is_deleted { vec!["it is deleted".into()] } else { because },
                 });
             }

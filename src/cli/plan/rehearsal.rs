@@ -94,7 +94,9 @@ impl Rehearsal {
     }
 
     fn note(&mut self, verb: &'static str, kind: Kind, Name { namespace, name }: Name) -> &mut BTreeSet<String> {
-        self.writes.entry(Target { kind: kind.name(), namespace, name, verb }).or_default()
+        self.writes
+            .entry(Target { kind: kind.name(), namespace: namespace.into(), name: name.into(), verb })
+            .or_default()
     }
 
     fn pretend(&mut self, cache: &Cache, step: &Step) {

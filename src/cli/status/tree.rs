@@ -100,7 +100,7 @@ fn is_under_a_group(view: &View, object: &Object) -> bool {
 fn node(view: &View, object: &Arc<Object>) -> Node {
     let summary = aggregator::report(view, object).summary;
     let group = object.body::<ProxyGroup>();
-    let members = group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.clone())));
+    let members = group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.to_string())));
     let replicas = summary.replicas.into_iter().map(|replica| Replica {
         name: replica.name,
         health: replica.problem.into(),
@@ -109,8 +109,8 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
     });
     Node {
         kind: object.kind.name(),
-        namespace: object.meta.namespace.clone(),
-        name: object.meta.name.clone(),
+        namespace: object.meta.namespace.to_string(),
+        name: object.meta.name.to_string(),
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),
         health: summary.problem.into(),
         desired_replicas: summary.count.map(|count| count.desired),

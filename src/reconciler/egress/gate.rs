@@ -23,7 +23,7 @@ pub fn failure(view: &View, pod: &Object) -> Option<Problem> {
     let Some(Subject::Parent(Kind::ProxyGroup, group)) = pod.owner.as_ref().filter(|_| is_closed(pod)) else {
         return None;
     };
-    let outcome = view.fact::<Outcome>(&Subject::Egress(Task::Gate(pod.meta.name.clone())));
+    let outcome = view.fact::<Outcome>(&Subject::Egress(Task::Gate(pod.meta.name.to_string())));
     outcome.and_then(|outcome| outcome.problem.clone()).or_else(|| {
         let names_it = |fault: &Problem| fault.message().starts_with(&format!("Pod {} ", pod.meta.name));
         reported_fault(view, &group.name).filter(|fault| fault.cause == Cause::ProbeFailed && names_it(fault))

@@ -50,9 +50,9 @@ impl Task {
             (Kind::ConfigMap, Subject::Parent(Kind::ProxyGroup, _)) => {
                 Task::Config(name.strip_suffix(CONFIG_SUFFIX)?.into())
             }
-            (Kind::Service, _) if group_of(&object.meta).is_some() => Task::Slices(name.clone()),
+            (Kind::Service, _) if group_of(&object.meta).is_some() => Task::Slices(name.to_string()),
             (Kind::EndpointSlice, Subject::Egress(task)) => task.clone(),
-            (Kind::Pod, _) if gate::is_closed(object) => Task::Gate(name.clone()),
+            (Kind::Pod, _) if gate::is_closed(object) => Task::Gate(name.to_string()),
             _ => return None,
         };
         Some(Subject::Egress(task))

@@ -64,9 +64,9 @@ pub fn plan(
     plan: &mut Plan,
 ) -> Retained {
     let wanted: BTreeSet<&str> = fleet.iter().flat_map(|fleet| &fleet.replicas).map(|r| r.name.as_str()).collect();
-    let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| &pod.meta.name);
+    let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| pod.meta.name.to_string());
     let mut leaving: BTreeMap<String, Vec<&Arc<Object>>> =
-        pods.chain(books.ledger.devices.keys()).map(|name| (name.clone(), Vec::new())).collect();
+        pods.chain(books.ledger.devices.keys().cloned()).map(|name| (name, Vec::new())).collect();
     for secret in surplus.iter().filter(|child| child.kind == Kind::Secret) {
         replica_of(secret).into_iter().for_each(|replica| leaving.entry(replica).or_default().push(secret));
     }

@@ -78,7 +78,7 @@ impl Proxy {
         let access = Access::to(view, &TailnetName::of(parent))?;
         let class = proxy_class::resolve(view, class)?;
         let mut labels = labels::children_of(role.parent_type(), &parent.meta.name);
-        labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.clone());
+        labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.to_string());
         Ok(Self {
             name: identity::name(view, parent),
             parent: parent.clone(),

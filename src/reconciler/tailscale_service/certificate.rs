@@ -70,10 +70,10 @@ pub fn children(view: &View, holder: &Object, offer: &Offer) -> Vec<Child> {
     let marks = [(MANAGED, "true"), (PROXY_GROUP, &offer.holding.group), (DOMAIN, &labels::shortened(&domain))];
     let family = Family::labelled(labels::from(marks));
     let rule = rbac::secrets_rule(std::slice::from_ref(&domain), &["get", "list", "patch", "update"]);
-    let secret = family.child(Kind::Secret, &domain).label(SECRET_TYPE, "certs").label(PARENT_NAME, &holder.meta.name);
+    let secret = family.child(Kind::Secret, &domain).label(SECRET_TYPE, "certs").label(PARENT_NAME, &*holder.meta.name);
     let secret = match offer.purpose {
         Purpose::ApiServer => secret.label(PARENT_TYPE, "proxygroup"),
-        _ => secret.label(PARENT_TYPE, "ingress").label(PARENT_NAMESPACE, &holder.meta.namespace),
+        _ => secret.label(PARENT_TYPE, "ingress").label(PARENT_NAMESPACE, &*holder.meta.namespace),
     };
     let secret = secret.initially(json!({ "type": "kubernetes.io/tls", "data": { KEYS[0]: "", KEYS[1]: "" } }));
     rbac::grant(view, &family, &domain, account(&offer.group), rule).into_iter().chain([secret]).collect()

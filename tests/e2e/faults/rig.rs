@@ -168,7 +168,8 @@ impl Rig {
     pub fn reapply_missing(&self) -> bool {
         let wanted = self.cast.iter().flat_map(|scenario| scenario.objects(self.stage(&scenario.name)));
         let missing = wanted.filter(|object| self.w.try_get(object["kind"].text(), &object.key()).is_none());
-        missing.map(|object| self.w.apply_json(object)).count() > 0
+        let applied: Vec<_> = missing.map(|object| self.w.apply_json(object)).collect();
+        !applied.is_empty()
     }
 
     /// Starts a run, with no history.

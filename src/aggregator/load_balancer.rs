@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::aggregator::Report;
+use super::Report;
 use crate::cache::{Object, View};
 use crate::reconciler::standalone::traces;
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
@@ -15,11 +16,11 @@ use crate::annotations::{INGRESS_CLASS, PREFIX};
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     #[serde(deserialize_with = "or_default")]
-    pub name: String,
+    pub name: CompactString,
     #[serde(deserialize_with = "or_default")]
-    pub generate_name: String,
+    pub generate_name: CompactString,
     #[serde(deserialize_with = "or_default")]
-    pub namespace: String,
+    pub namespace: CompactString,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "or_default")]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 
@@ -28,9 +29,9 @@ pub struct ServiceSpec {
     pub type_: ServiceType,
     /// Empty until the API server has allocated it.
     #[serde(rename = "clusterIP", deserialize_with = "or_default")]
-    pub cluster_ip: String,
+    pub cluster_ip: CompactString,
     #[serde(rename = "clusterIPs", deserialize_with = "or_default")]
-    pub cluster_ips: Box<[String]>,
+    pub cluster_ips: Box<[CompactString]>,
     #[serde(deserialize_with = "or_default")]
     pub external_name: String,
     pub load_balancer_class: Option<String>,
@@ -56,7 +57,7 @@ pub enum ServiceType {
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
     #[serde(deserialize_with = "or_default")]
-    pub name: String,
+    pub name: CompactString,
     #[serde(deserialize_with = "or_default")]
     pub protocol: Protocol,
     pub app_protocol: Option<Box<str>>,

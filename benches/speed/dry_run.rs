@@ -14,7 +14,7 @@ use crate::{Bench, workload};
 
 /// Ingresses reach no mutating webhook.
 const CONFIGURATION: &str = "ValidatingWebhookConfiguration";
-/// With and without take turns on one API server, so that a drift in its speed strikes both.
+/// The configurations take turns on one API server, so that a drift in its speed strikes all.
 const ROUNDS: usize = 5;
 
 pub fn measure(bench: &Bench) -> Result<()> {
@@ -29,9 +29,11 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let valid = workload::ingress(SHOP, "ingress-0");
     let mut invalid = valid.clone();
     invalid["spec"]["tls"][0]["hosts"] = json!([SHOP, "store"]);
-    let mut rounds = [Vec::new(), Vec::new()];
+    let mut unconditional = webhooks.clone();
+    unconditional.as_array_mut().into_iter().flatten().for_each(|webhook| webhook["matchConditions"] = Value::Null);
+    let mut rounds = [Vec::new(), Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
-        for (webhooks, rounds) in [&webhooks, &Value::Null].into_iter().zip(&mut rounds) {
+        for (webhooks, rounds) in [&webhooks, &Value::Null, &unconditional].into_iter().zip(&mut rounds) {
             cluster.patch(CONFIGURATION, "tailkeeper", &json!({"webhooks": webhooks}))?;
             let is_in_force = || match dry_run_create(&sandbox, &invalid) {
                 Ok(_) => webhooks.is_null(),
@@ -44,7 +46,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
         }
     }
 
-    let [with, without] = rounds.map(|rounds| {
+    let [with, without, unconditional] = rounds.map(|rounds| {
         let (latencies, times): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
         anyhow::Ok((Latencies::new(latencies.concat())?, times.into_iter().reduce(CpuTimes::plus).context("no round")?))
     });
@@ -53,6 +55,8 @@ pub fn measure(bench: &Bench) -> Result<()> {
     compare("p99, ms", both, |(all, _)| all.percentile(99), Target::None);
     compare("requests", both, |(all, _)| all.count(), Target::None);
     compare_cpu(both, |(_, times)| times);
+    let both = (&unconditional?, both.1);
+    compare("without match conditions: median, ms", both, |(all, _)| all.percentile(50), Target::None);
     Ok(())
 }
 

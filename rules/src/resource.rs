@@ -194,7 +194,7 @@ impl Identity for Metadata {
 
     fn complete(&mut self, namespace: &str) {
         if self.name.is_empty() {
-            self.name = generated_name(&self.generate_name);
+            self.name = generated_name(&self.generate_name).into();
         }
         if self.namespace.is_empty() {
             self.namespace = namespace.into();

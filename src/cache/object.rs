@@ -54,6 +54,9 @@ impl Object {
             object.json = Some(lz4_flex::compress_prepend_size(json.as_bytes()).as_slice().into());
         } else if !is_local && kind.reach() != Reach::Cluster {
             (object.meta.labels, object.meta.annotations, object.meta.owner_references) = Default::default();
+            if let Some(slice) = object.body::<bodies::EndpointSlice>() {
+                object.body = Ok(Arc::new(slice.readiness_only()));
+            }
         }
         Ok(object)
     }

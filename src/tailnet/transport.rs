@@ -16,6 +16,8 @@ use super::error::{Error, ErrorKind};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// Each holds buffers, and a burst opens dozens.
+const IDLE_CONNECTIONS: usize = 4;
 /// Room for the device list of a very large tailnet.
 const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_ERROR_BYTES: usize = 16 << 10;
@@ -77,6 +79,7 @@ impl Transport {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("tailkeeper/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(IDLE_CONNECTIONS)
             .connect_timeout(CONNECT_DEADLINE);
         if is_loopback(&base) {
             builder = builder.no_proxy();

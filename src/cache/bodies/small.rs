@@ -91,6 +91,13 @@ pub struct EndpointSlice {
     pub endpoints: Box<[Endpoint]>,
 }
 
+impl EndpointSlice {
+    /// All that is asked of the slices of other namespaces is whether any endpoint is ready.
+    pub fn readiness_only(&self) -> Self {
+        Self { endpoints: self.endpoints.iter().any(Endpoint::is_ready).then(Endpoint::default).into_iter().collect() }
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Endpoint {

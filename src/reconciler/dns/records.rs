@@ -67,15 +67,14 @@ impl Source {
     }
 
     fn addresses(&self, view: &View) -> Vec<IpAddr> {
-        let parse = |address: &String| address.parse::<IpAddr>().ok();
         if !self.service.is_headless() {
             let spec = &self.service.spec;
-            return spec.cluster_ips.iter().chain([&spec.cluster_ip]).filter_map(parse).collect();
+            return spec.cluster_ips.iter().chain([&spec.cluster_ip]).filter_map(|ip| ip.parse().ok()).collect();
         }
         let slices: Vec<_> =
             view.members_of_kind::<EndpointSlice>(&Index::Slices(self.service.object.name())).collect();
         let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.is_ready());
-        ready.flat_map(|endpoint| &endpoint.addresses).filter_map(parse).collect()
+        ready.flat_map(|endpoint| &endpoint.addresses).filter_map(|ip| ip.parse().ok()).collect()
     }
 
     /// The write that gives the Service the marks of its name, or takes them off.

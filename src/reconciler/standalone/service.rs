@@ -13,7 +13,7 @@ pub fn resolve(view: &View, service: &Cached<Service>) -> Result<Proxy, Problem>
         ServiceMode::Egress(Target::Ip(ip)) => Role::EgressIp(ip.into()),
         ServiceMode::Egress(Target::Fqdn(name)) => Role::EgressFqdn(format!("{}.", name.trim_end_matches('.'))),
         ServiceMode::ExposeName => Role::ExposeName(exposed_name(view, service)?),
-        _ => Role::ExposeIp(service.spec.cluster_ip.clone()),
+        _ => Role::ExposeIp(service.spec.cluster_ip.to_string()),
     };
     Proxy::annotated(view, &service.object, &service.metadata, role)
 }

@@ -15,7 +15,7 @@ use crate::{Bench, workload};
 /// Ingresses reach no mutating webhook.
 const CONFIGURATION: &str = "ValidatingWebhookConfiguration";
 /// The configurations take turns on one API server, so that a drift in its speed strikes all.
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 25;
 
 pub fn measure(bench: &Bench) -> Result<()> {
     heading("dry-run: an Ingress create through the API server", ["tailkeeper", "no webhook"]);
@@ -40,8 +40,8 @@ pub fn measure(bench: &Bench) -> Result<()> {
                 Err(error) => !webhooks.is_null() && error.code == 422,
             };
             poll("the API server to load its webhooks", patience(), is_in_force)?;
-            round(&sandbox, &operator, &valid, bench.scaled(200))?;
-            rounds.push(round(&sandbox, &operator, &valid, bench.scaled(1000))?);
+            round(&sandbox, &operator, &valid, bench.scaled(40))?;
+            rounds.push(round(&sandbox, &operator, &valid, bench.scaled(200))?);
             ensure!(is_in_force(), "the webhook's verdict changed during a round");
         }
     }

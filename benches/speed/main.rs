@@ -12,7 +12,6 @@ mod restart;
 mod reviews;
 mod workload;
 
-use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -68,8 +67,6 @@ struct Bench {
     opa: Option<PathBuf>,
     scale: u32,
     limit: Duration,
-    /// Two rows need our run of the whole fleet.
-    our_fleet: OnceCell<fleet::Run>,
 }
 
 impl Bench {
@@ -98,7 +95,6 @@ fn main() -> Result<ExitCode> {
         opa: args.opa,
         scale: args.scale,
         limit: Duration::from_secs(args.limit),
-        our_fleet: OnceCell::new(),
     };
     println!("{}; scale {}%", process::machine()?, bench.scale);
     for (flag, is_missing) in [("--opa", bench.opa.is_none()), ("--official-bin", bench.official.is_none())] {
@@ -117,10 +113,14 @@ fn main() -> Result<ExitCode> {
             Row::Idle => idle::measure,
             Row::Growth => growth::measure,
         };
+        let (row_started, stolen) = (Instant::now(), process::stolen_seconds()?);
         if let Err(error) = measure(&bench) {
             println!("  FAILED: {error:#}");
             code = ExitCode::FAILURE;
         }
+        let available = row_started.elapsed().as_secs_f64() * process::cores()?.len() as f64;
+        let share = (process::stolen_seconds()? - stolen) / available;
+        report::judge("time taken by the machine's host, %", 100.0 * share, report::Target::None);
     }
     println!("\nFinished in {:.0?}.", started.elapsed());
     Ok(code)

@@ -28,6 +28,12 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
     Ok(after_name.skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
+/// The time for which the host of a virtual machine has kept its cores from running.
+pub fn stolen_seconds() -> Result<f64> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    Ok(stat.split_whitespace().nth(8).context("/proc/stat has no steal time")?.parse::<f64>()? / TICKS_PER_SECOND)
+}
+
 /// The highest resident set size since the process started.
 pub fn peak_mebibytes(pid: u32) -> Result<f64> {
     Ok(field(&format!("/proc/{pid}/status"), "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)

@@ -89,10 +89,18 @@ impl Workload {
         let started = Instant::now();
         create_all(sandbox, &objects)?;
         let creating = started.elapsed();
-        let is_whole = poll("all", limit.saturating_sub(creating), || ready.lock().len() == objects.len()).is_ok();
+        let (mut most, mut last_ready) = (0, creating);
+        let is_whole = poll("all", limit.saturating_sub(creating), || {
+            let count = ready.lock().len();
+            if count > most {
+                (most, last_ready) = (count, started.elapsed());
+            }
+            count == objects.len()
+        });
+        let is_whole = is_whole.is_ok();
         let elapsed = started.elapsed();
         let ready = ready.lock().values().cloned().collect();
-        Ok(Rollout { workload: self, creating, elapsed, is_whole, ready })
+        Ok(Rollout { workload: self, creating, last_ready, elapsed, is_whole, ready })
     }
 }
 
@@ -100,6 +108,8 @@ pub struct Rollout {
     workload: Workload,
     /// How long the clients took to create the objects.
     pub creating: Duration,
+    /// When the number of Ready objects last rose. An operator that stalls is not charged for the wait.
+    pub last_ready: Duration,
     pub elapsed: Duration,
     pub is_whole: bool,
     ready: Vec<Value>,

@@ -7,7 +7,7 @@ pub mod serve;
 mod state;
 
 pub use config::{ApiServerConfig, AppConnector, CapVersion, Config, TailscaledConfig};
-pub use state::{Endpoints, State};
+pub use state::{Endpoints, State, machine_key};
 
 /// The port of a proxy's health and metrics endpoints.
 pub const LOCAL_PORT: u16 = 9002;

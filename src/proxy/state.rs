@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use crate::cache::Data;
-use crate::tailnet::{AuthKey, DeviceId};
+use crate::tailnet::{AuthKey, DeviceId, MachineKey};
 
 /// A state Secret's content. Each key is read by itself, so that one bad value does not hide the others.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,6 +85,13 @@ impl State {
     }
 }
 
+/// What identifies a proxy on the tailnet even if it never got to store its login.
+pub fn machine_key(state: &Data) -> Option<MachineKey> {
+    let private = hex::decode(state.text("_machinekey")?.strip_prefix("privkey:")?).ok()?.try_into().ok()?;
+    let public = x25519_dalek::x25519(private, x25519_dalek::X25519_BASEPOINT_BYTES);
+    MachineKey::parse(&format!("mkey:{}", hex::encode(public)))
+}
+
 fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
@@ -155,5 +162,14 @@ mod tests {
     fn a_control_server_may_give_names_without_a_domain() {
         assert_eq!(state(&[("device_fqdn", "bare")]).endpoints.unwrap().fqdn, "bare");
         assert_eq!(state(&[("device_fqdn", ".")]).endpoints, None);
+    }
+
+    #[test]
+    fn the_machine_key_is_the_public_half() {
+        let of = |private: &str| machine_key(&[("_machinekey", private)].into_iter().collect());
+        // The first key pair of RFC 7748, section 6.1.
+        let public = of("privkey:77076d0a7318a57d3c16c17251b26645df4c2f87ebc0992ab177fba51db92c2a").unwrap();
+        assert_eq!(public.as_str(), "mkey:8520f0098930a754748b7ddcb43ef75a0dbf3a0d26381af4eba4a98eaa9b4e6a");
+        assert_eq!(of("privkey:7707"), None);
     }
 }

@@ -11,7 +11,7 @@ use super::credentials::Credentials;
 use super::error::{Error, ErrorKind, server_message};
 use super::token::{Token, Tokens};
 use super::transport::{Call, Observation, Reply, Transport, unusable_answer};
-use super::types::{Device, DeviceId, KeyId, KeyInfo, MintedKey, Service, key_description, or_default};
+use super::types::{Device, DeviceId, KeyId, KeyInfo, MachineKey, MintedKey, Service, key_description, or_default};
 
 pub const DEFAULT_BASE_URL: &str = "https://controlplane.tailscale.com";
 
@@ -107,6 +107,26 @@ impl Client {
     pub async fn get_device(&self, id: &DeviceId) -> Result<Option<Device>, Error> {
         let reply = self.send(GET_DEVICE, &["device", id.as_str()], None).await?;
         reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
+    }
+
+    /// The devices that logged in with this key. It reads the whole tailnet's list.
+    pub async fn find_devices(&self, machine: &MachineKey) -> Result<Vec<DeviceId>, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            #[serde(default, deserialize_with = "or_default")]
+            devices: Vec<Entry>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Entry {
+            #[serde(default, deserialize_with = "or_default")]
+            node_id: String,
+            #[serde(default, deserialize_with = "or_default")]
+            machine_key: String,
+        }
+        let list: List = self.require(LIST_DEVICES, DEVICES, None).await?.json(LIST_DEVICES.call)?;
+        let found = list.devices.iter().filter(|device| device.machine_key == machine.as_str());
+        Ok(found.filter_map(|device| DeviceId::parse(&device.node_id)).collect())
     }
 
     pub async fn set_device_tags(&self, id: &DeviceId, tags: &[String]) -> Result<(), Error> {

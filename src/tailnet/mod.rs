@@ -12,4 +12,4 @@ mod types;
 pub use client::{Client, DEFAULT_BASE_URL};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind};
-pub use types::{AuthKey, Device, DeviceId, KeyId, Service, key_description};
+pub use types::{AuthKey, Device, DeviceId, KeyId, MachineKey, Service, key_description};

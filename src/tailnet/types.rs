@@ -52,6 +52,11 @@ identifier!(
     KeyId
 );
 
+identifier!(
+    /// The public half of the key that a proxy makes before its first login, as `mkey:` and hex.
+    MachineKey
+);
+
 /// A key that lets one device join the tailnet. It cannot be printed by accident.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct AuthKey(String);

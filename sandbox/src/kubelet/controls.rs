@@ -19,6 +19,8 @@ pub enum Hold {
     CrashLoop,
     /// Running, with `pod_uid` written, but not logged in.
     Login,
+    /// On the tailnet with a new device, but yet to store that login.
+    StoringLogin,
     /// Blind to changes in its Secrets and ConfigMaps, as until a real kubelet's next sync.
     Reload,
     /// Issuing no TLS certificate.

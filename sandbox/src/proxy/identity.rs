@@ -1,10 +1,10 @@
 //! Logging in, the stored profile, and the handshake that replaces a dead auth key.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{DEVICE_KEYS, Proxy, REISSUE_KEY};
-use crate::{Device, ObjectExt};
+use crate::{Device, Hold, ObjectExt};
 
 impl Proxy<'_> {
     pub(super) async fn start_daemon(&mut self) -> Result<()> {
@@ -23,9 +23,19 @@ impl Proxy<'_> {
         if self.device_id.is_some() {
             return Ok(self.device_id.clone());
         }
-        let login = self.tailnet.edit(|tailnet| tailnet.log_in(&self.config.auth_key, &self.config.hostname));
+        let machine_key = public_key(self.state.get("_machinekey").unwrap_or_default())?;
+        let login = self.tailnet.edit(|tailnet| {
+            let device = tailnet.log_in(&self.config.auth_key, &self.config.hostname)?;
+            tailnet.devices.get_mut(&device.id)?.machine_key = machine_key;
+            Some(device)
+        });
         let Some(device) = login else { return Ok(None) };
         self.device_id = Some(device.id.clone());
+        let (controls, sigterm) = (&self.container.controls, &self.container.sigterm);
+        sigterm
+            .run_until_cancelled(controls.released(Hold::StoringLogin))
+            .await
+            .context("stopped before storing the login")?;
 
         let key = stored.map_or_else(|| format!("profile-{:04x}", fastrand::u16(..)), |(key, _)| key);
         let (id, user) = (key.trim_start_matches("profile-"), json!({"LoginName": device.name}));
@@ -72,4 +82,10 @@ impl Proxy<'_> {
 
 fn private_key() -> String {
     format!("privkey:{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..))
+}
+
+fn public_key(private: &str) -> Result<String> {
+    let mut scalar = [0; 32];
+    hex::decode_to_slice(private.trim_start_matches("privkey:"), &mut scalar)?;
+    Ok(format!("mkey:{}", hex::encode(x25519_dalek::x25519(scalar, x25519_dalek::X25519_BASEPOINT_BYTES))))
 }

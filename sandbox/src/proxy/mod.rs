@@ -144,6 +144,7 @@ impl<'a> Proxy<'a> {
             return Ok(());
         }
         let Some(id) = self.log_in().await? else { return self.await_new_key().await };
+        self.tailnet.edit(|tailnet| tailnet.stored_logins.insert(id.clone()));
 
         let mut forwarding = Forwarding::open(container);
         forwarding.clear_serve(&mut self.state).await?;

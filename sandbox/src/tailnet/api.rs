@@ -205,6 +205,7 @@ fn device_json(device: &Device) -> Value {
     let mut answer = json!({
         "id": device.legacy_id.to_string(),
         "nodeId": device.id,
+        "machineKey": device.machine_key,
         "name": device.name,
         "hostname": device.hostname,
         "addresses": device.addresses,

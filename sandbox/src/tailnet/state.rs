@@ -54,6 +54,8 @@ pub struct Device {
     /// The stable node ID.
     pub id: String,
     pub(super) legacy_id: u32,
+    /// The public half, as `mkey:` and hex. Empty unless a simulated proxy logged in.
+    pub machine_key: String,
     /// The name that the device asked for.
     pub hostname: String,
     /// Its MagicDNS name without the final dot. The first label has `-1`, `-2`, … added if the hostname was taken.
@@ -92,6 +94,8 @@ pub struct TailnetState {
     pub keys: Vec<AuthKey>,
     /// By node ID.
     pub devices: BTreeMap<String, Device>,
+    /// The devices whose proxies ever stored their login, deleted ones included.
+    pub stored_logins: BTreeSet<String>,
     /// Tailscale Services as the API shows them, by `svc:` name.
     pub services: BTreeMap<String, Value>,
     /// How many addresses have been given out.
@@ -113,6 +117,7 @@ impl TailnetState {
             forbidden_tags: BTreeSet::new(),
             keys: Vec::new(),
             devices: BTreeMap::new(),
+            stored_logins: BTreeSet::new(),
             services: BTreeMap::new(),
             allocated: 0,
         }
@@ -127,6 +132,7 @@ impl TailnetState {
     pub fn add_device(&mut self, hostname: &str, tags: &[String]) -> Device {
         let addresses = self.allocate_addresses();
         let device = Device {
+            machine_key: String::new(),
             id: new_id('n'),
             legacy_id: self.allocated,
             hostname: hostname.to_owned(),

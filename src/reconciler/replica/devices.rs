@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 
 use super::key::Situation;
 use super::{Fleet, stray};
-use crate::cache::{Fact, Object, View};
+use crate::cache::{Fact, Object, Secret, View};
 use crate::cluster::Kind;
 use crate::ledger::{self, Entry, Ledger};
 use crate::problem::Problem;
+use crate::proxy::machine_key;
 use crate::reconciler::plan::Expected;
 use crate::reconciler::{Effect, Executor, Step, tags};
 use crate::seal;
-use crate::tailnet::{DeviceId, KeyId};
+use crate::tailnet::{DeviceId, KeyId, MachineKey};
 use crate::tailnets::{Access, TailnetName};
 use crate::writer::{Notice, Setback};
 
@@ -124,6 +125,12 @@ pub fn delete(access: &Access, device: &DeviceId) -> Step {
     call(access, Request::Delete(device.clone()))
 }
 
+/// For a replica whose key may be spent although its state names no device, as when it could not write after its login.
+pub fn delete_unrecorded(access: &Access, state_secret: &Secret) -> Option<Step> {
+    let machine = state_secret.state().device().is_none().then(|| machine_key(&state_secret.data))??;
+    Some(call(access, Request::DeleteUnrecorded(machine)))
+}
+
 pub fn revoke_key(access: &Access, key: &KeyId) -> Step {
     call(access, Request::RevokeKey(key.clone()))
 }
@@ -139,6 +146,7 @@ struct Call {
 
 enum Request {
     Delete(DeviceId),
+    DeleteUnrecorded(MachineKey),
     ReadTags(DeviceId),
     Retag(DeviceId, Vec<String>),
     RevokeKey(KeyId),
@@ -160,6 +168,12 @@ impl Effect for Call {
                 Request::Delete(device) => {
                     client.delete_device(device).await?;
                     cache.set_fact(device, Some(Done::Deleted));
+                }
+                Request::DeleteUnrecorded(machine) => {
+                    for device in client.find_devices(machine).await? {
+                        executor.take(&delete(&self.access, &device)).await?;
+                    }
+                    return Ok(());
                 }
                 Request::ReadTags(device) => {
                     let tags = client.get_device(device).await?.map(|found| found.tags);
@@ -186,6 +200,7 @@ impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.request {
             Request::Delete(device) => write!(f, "delete device {device}"),
+            Request::DeleteUnrecorded(machine) => write!(f, "delete any device with {machine}"),
             Request::ReadTags(device) => write!(f, "read the tags of device {device}"),
             Request::Retag(device, tags) => write!(f, "tag device {device} with {}", tags.join(", ")),
             Request::RevokeKey(key) => write!(f, "revoke auth key {key}"),

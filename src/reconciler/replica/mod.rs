@@ -140,7 +140,13 @@ fn tend(
                 burst: fleet.replicas.len(),
             });
             // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
-            if action == Action::Create { provisions.push(issue) } else { upkeep.add([issue]) }
+            if action == Action::Create {
+                provisions.push(issue);
+            } else {
+                let spender = view.local::<Secret>(&replica.name).filter(|_| situation.key.is_some());
+                let orphan = spender.and_then(|state| devices::delete_unrecorded(&fleet.access, &state));
+                upkeep.add(orphan.into_iter().chain([issue]));
+            }
         }
         action @ (Action::Retain | Action::Drop) => {
             let is_kept = action == Action::Retain || matches!(replica.config, Config::KeyOnly);

@@ -86,7 +86,8 @@ pub fn plan(
         let pod = Step::Confirm { kind: Kind::Pod, name: view.local_name(&replica), expected: Expected::Absent };
         let spec =
             Step::Confirm { kind: parent.kind, name: parent.name(), expected: Expected::Unedited(parent.clone()) };
-        let checks = [spec, pod].into_iter().filter(|_| !devices.is_empty());
+        let is_final = !release.steps.is_empty();
+        let checks = [spec, pod].into_iter().filter(|_| is_final);
         let deletions =
             secrets.iter().filter(|secret| !secret.meta.is_deleting()).map(|secret| Step::Delete((*secret).clone()));
         plan.add(checks.chain(release.steps).chain(deletions));
@@ -130,7 +131,12 @@ fn release(
         Cleanup::Proceed(access) => {
             let keys = secrets.iter().filter_map(|secret| Record::of(&secret.meta));
             let deletions = devices.iter().map(|device| devices::delete(&access, device));
-            let steps = deletions.chain(keys.map(|record| devices::revoke_key(&access, &record.id))).collect();
+            let mut steps: Vec<_> =
+                deletions.chain(keys.map(|record| devices::revoke_key(&access, &record.id))).collect();
+            if secrets.iter().any(|secret| Record::of(&secret.meta).is_some()) {
+                let states = secrets.iter().filter_map(|secret| secret.body::<Secret>());
+                steps.extend(states.filter_map(|state| devices::delete_unrecorded(&access, &state)));
+            }
             return Some(Release { steps, is_abandonment: false });
         }
         Cleanup::Wait(problem) if !devices.is_empty() => {

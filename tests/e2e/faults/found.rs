@@ -98,3 +98,23 @@ fn a_tailnet_that_cannot_be_swept_still_goes() {
     w.delete_and_wait("Tailnet", name);
     assert!(failures.hits() > 1, "the sweep was to be retried");
 }
+
+#[test]
+fn a_device_whose_login_was_never_stored_is_not_left_behind() {
+    let w = shared();
+    let names = ["found-unstored", "found-unfinished"];
+    let holds = names.map(|name| w.kubelet().hold(&format!("{name}-0"), Hold::StoringLogin));
+    names.into_iter().for_each(|name| drop(group(w, name, json!({ "replicas": 1 }))));
+    w.wait_tailnet(|tailnet| names.iter().all(|name| tailnet.device(&format!("{name}-0")).is_some()));
+    let orphan = w.tailnet().device("found-unstored-0").unwrap();
+
+    w.delete_and_wait(KIND, "found-unfinished");
+    w.assert_nothing_left("found-unfinished", "found-unfinished");
+
+    w.delete("Pod", "found-unstored-0");
+    w.wait_tailnet(|tailnet| !tailnet.devices.contains_key(&orphan.id));
+    drop(holds);
+    w.wait_condition(KIND, "found-unstored", "Ready", "True");
+    assert_eq!(Vec::from_iter(w.tailnet().devices("found-unstored").into_iter().map(|it| it.name)), [orphan.name]);
+    w.delete_and_wait(KIND, "found-unstored");
+}

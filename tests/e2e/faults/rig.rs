@@ -313,9 +313,12 @@ impl Rig {
         let mut state = snapshot.state();
         let services = snapshot.tailnets.iter().flat_map(|tailnet| &tailnet.services);
         self.addresses.extend(services.map(|(name, service)| (name.clone(), service["addrs"].to_string())));
-        let keys = snapshot.tailnets.iter().flat_map(|tailnet| &tailnet.keys);
-        let logins =
-            keys.filter(|key| matches!(key.state, KeyState::Used(_))).map(|key| (&key.description, "a device"));
+        // A login that its proxy could not store never became an identity.
+        let logins = snapshot.tailnets.iter().flat_map(|tailnet| {
+            let is_stored =
+                |key: &&AuthKey| matches!(&key.state, KeyState::Used(id) if tailnet.stored_logins.contains(id));
+            tailnet.keys.iter().filter(is_stored).map(|key| (&key.description, "a device"))
+        });
         for (name, what) in logins.chain(self.addresses.iter().map(|(name, _)| (name, "a Tailscale Service"))) {
             let Some(scenario) = named_in(name) else { continue };
             state.entry(scenario.into()).or_default().push(format!("{HISTORY} {what} was made"));

@@ -6,10 +6,10 @@ use super::{Child, Family};
 use crate::cache::View;
 use crate::cluster::Kind;
 
-/// A rule on a resource of the core API group.
 /// The ServiceAccount that the chart makes for standalone proxies and relays.
 pub const PROXIES_ACCOUNT: &str = "proxies";
 
+/// A rule on a resource of the core API group.
 pub fn rule(resource: &str, verbs: &[&str]) -> Value {
     json!({ "apiGroups": [""], "resources": [resource], "verbs": verbs })
 }

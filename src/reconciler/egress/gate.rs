@@ -26,7 +26,10 @@ pub fn failure(view: &View, pod: &Object) -> Option<Problem> {
     let outcome = view.fact::<Outcome>(&Subject::Egress(Task::Gate(pod.meta.name.to_string())));
     outcome.and_then(|outcome| outcome.problem.clone()).or_else(|| {
         let names_it = |fault: &Problem| fault.message().starts_with(&format!("Pod {} ", pod.meta.name));
-        reported_fault(view, &group.name).filter(|fault| fault.cause == Cause::ProbeFailed && names_it(fault))
+        let probed = view.fact::<Probed>(&pod.meta.name.to_string());
+        let has_recovered = probed.is_some_and(|probed| probed.pod_uid == pod.meta.uid && probed.had_no_miss);
+        reported_fault(view, &group.name)
+            .filter(|fault| fault.cause == Cause::ProbeFailed && names_it(fault) && !has_recovered)
     })
 }
 

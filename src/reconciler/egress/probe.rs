@@ -31,6 +31,8 @@ pub struct Probed {
     pub is_underway: bool,
     /// Set once rounds have stopped getting anywhere.
     pub failure: Option<String>,
+    /// Whether every probe of the last round passed.
+    pub had_no_miss: bool,
     idle_rounds: u32,
 }
 
@@ -65,8 +67,9 @@ impl Round {
         if failure.is_some() {
             tokio::time::sleep((PAUSE * (1 << idle_rounds.min(5))).min(LONGEST_PAUSE)).await;
         }
+        let had_no_miss = failure.is_none();
         let failure = failure.filter(|_| idle_rounds >= 3);
-        Probed { pod_uid: self.pod_uid.clone(), passed, is_underway: false, failure, idle_rounds }
+        Probed { pod_uid: self.pod_uid.clone(), passed, is_underway: false, failure, had_no_miss, idle_rounds }
     }
 
     async fn reach(&self, client: &reqwest::Client, url: &str) -> Result<(), String> {

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub(super) use mint::Mint;
 pub(super) use retire::Retained;
 
-use super::plan::check_ownership;
+use super::plan::{Expected, check_ownership};
 use super::{Child, Plan, Step};
 use crate::cache::{Cached, Index, Object, Pod, Secret, View};
 use crate::cluster::Kind;
@@ -143,9 +143,8 @@ fn tend(
             if action == Action::Create {
                 provisions.push(issue);
             } else {
-                let spender = view.local::<Secret>(&replica.name).filter(|_| situation.key.is_some());
-                let orphan = spender.and_then(|state| devices::delete_unrecorded(&fleet.access, &state));
-                upkeep.add(orphan.into_iter().chain([issue]));
+                let orphan = situation.key.as_ref().and_then(|_| delete_orphan(view, fleet, replica));
+                upkeep.add(orphan.into_iter().flatten().chain([issue]));
             }
         }
         action @ (Action::Retain | Action::Drop) => {
@@ -161,4 +160,16 @@ fn tend(
         }
     }
     Ok(())
+}
+
+/// A later login may have the same machine key, so both Secrets must still be as they were read.
+fn delete_orphan(view: &View, fleet: &Fleet, replica: &Replica) -> Option<[Step; 3]> {
+    let (key, state) = (view.local::<Secret>(&replica.key_secret.name)?, view.local::<Secret>(&replica.name)?);
+    let deletion = devices::delete_unrecorded(&fleet.access, &state)?;
+    let confirm = |Cached { object, .. }: Cached<Secret>| Step::Confirm {
+        kind: Kind::Secret,
+        name: object.name(),
+        expected: Expected::Unchanged(object),
+    };
+    Some([confirm(key), confirm(state), deletion])
 }

@@ -98,7 +98,8 @@ impl Sweep {
                 executor.take(&devices::revoke_key(&self.access, &key.id)).await?;
             }
         }
-        if awaited.is_empty() { Ok(()) } else { Err(Setback::Stale) }
+        // A deleted Tailnet has no parent left, so a key that is on its way is another's.
+        if awaited.is_empty() || self.last_of.is_some() { Ok(()) } else { Err(Setback::Stale) }
     }
 }
 

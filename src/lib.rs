@@ -1,24 +1,12 @@
 //! The tailkeeper operator. The command line is its interface; this library exists for the binary and its tests.
+//!
+//! Each module may import only those below it in `src/tests/layers.rs`. docs/architecture.md is the map.
 
 mod aggregator;
-mod cache;
 pub mod cli;
-mod cluster;
-#[cfg(test)]
-mod fuzz;
-mod holdings;
-mod labels;
-mod lease;
-mod ledger;
-mod metrics;
-mod official;
-mod problem;
-mod proxy;
+mod kinds;
+mod model;
 mod reconciler;
-mod seal;
 mod service;
-mod settings;
-mod tailnet;
-mod tailnets;
-mod work;
-mod writer;
+#[cfg(test)]
+mod tests;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use tailkeeper_engine::{Cluster, Watches};
 
-use crate::cache::{Cache, Coverage, Watches};
-use crate::cluster::Cluster;
+use crate::model::Cache;
+use crate::model::coverage::Coverage;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -51,8 +52,8 @@ impl ConnectionArgs {
 
 impl Connection {
     /// Fills the cache.
-    pub async fn load(&self, cache: &Arc<Cache>, coverage: Coverage) -> anyhow::Result<Arc<Watches>> {
-        let watches = Watches::load(self.cluster.clone(), cache.clone(), coverage).await;
+    pub async fn load(&self, cache: &Cache, coverage: Coverage) -> anyhow::Result<Arc<Watches>> {
+        let watches = Watches::load(self.cluster.clone(), Arc::clone(cache), coverage.watches(cache)).await;
         watches.with_context(|| format!("cannot read the cluster at {}", self.url))
     }
 }

@@ -10,7 +10,6 @@ mod status;
 
 use std::process::ExitCode;
 
-use crate::problem::printable;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 
 /// Each thread keeps a heap of its own, so one per core would make memory grow with the size of the Node.

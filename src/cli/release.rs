@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
+use tailkeeper_engine::{Cluster, Part, WriteError, Writer, lease};
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
-use crate::cache::{Cache, Coverage, Object};
-use crate::cluster::{Cluster, Kind, Part};
-use crate::labels::{CHILD_FINALIZERS, PARENT_FINALIZERS};
-use crate::lease;
-use crate::ledger::Ledger;
-use crate::settings::Vantage;
-use crate::writer::{Setback, Writer};
+use crate::kinds;
+use crate::model::coverage::Coverage;
+use crate::model::records::devices::DeviceRecord;
+use crate::model::{Cache, Cause, Mode, Object, Problem, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,43 +26,37 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let cache = Cache::new(args.settings.into_settings(Vantage::Onlooking));
+    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
     let connection = args.connection.connect().await?;
     connection.load(&cache, Coverage::Finalizers).await?;
     if !args.dry_run {
         refuse_while_running(&connection.cluster, &cache.settings.namespace).await?;
     }
-    let kinds = Kind::CUSTOM.into_iter().chain([Kind::Service, Kind::Ingress, Kind::Secret]);
+    let watched = Coverage::Finalizers.watches(&cache);
     let held: Vec<Arc<Object>> = cache.read(|view| {
-        kinds
-            .flat_map(|kind| view.objects(kind))
-            .filter(|object| object.meta.finalizers.iter().any(|f| is_ours(f)))
-            .cloned()
-            .collect()
+        let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
+        objects.filter(|object| object.meta.finalizers.iter().any(|it| is_ours(it))).cloned().collect()
     });
-    let (writer, mut out) = (Writer::new(connection.cluster, cache, || true), std::io::stdout());
+    let (writer, mut out) = (Writer::new(connection.cluster, Arc::clone(&**cache), || true), std::io::stdout());
     let (verb, mut failures) = (if args.dry_run { "would release" } else { "released" }, 0);
     for object in &held {
         if !args.dry_run
             && let Err(error) = release(&writer, object).await
         {
-            eprintln!("error: {}", super::printable(&error.to_string()));
+            eprintln!("error: {}", printable(&error.to_string()));
             failures += 1;
             continue;
         }
-        let devices = writer
-            .cache
-            .read(|view| Ledger::of(view, object))
-            .into_iter()
-            .flat_map(|ledger| ledger.devices.into_values());
-        let devices: Vec<String> = devices.map(|device| device.id.to_string()).collect();
+        let devices =
+            cache.read(|view| DeviceRecord::of(view, object)).map(|record| record.devices).unwrap_or_default();
+        let devices: Vec<String> = devices.values().map(|device| device.id.to_string()).collect();
         let note = if devices.is_empty() {
             String::new()
         } else {
             format!("; its devices stay on the tailnet: {}", devices.join(", "))
         };
         // A reader that leaves early, such as `head`, must not stop the work halfway.
-        writeln!(out, "{verb} {object:?}{}", super::printable(&note)).ok();
+        writeln!(out, "{verb} {object:?}{}", printable(&note)).ok();
     }
     if failures > 0 {
         bail!(
@@ -79,7 +71,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn is_ours(finalizer: &str) -> bool {
-    PARENT_FINALIZERS.contains(&finalizer) || CHILD_FINALIZERS.contains(&finalizer)
+    kinds::ALL.iter().any(|kind| kind.finalizers.contains(&finalizer) || kind.child_finalizers.contains(&finalizer))
 }
 
 async fn refuse_while_running(cluster: &Cluster, namespace: &str) -> anyhow::Result<()> {
@@ -100,8 +92,8 @@ async fn release(writer: &Writer, object: &Object) -> anyhow::Result<()> {
         let kept: Vec<_> = current.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
         match writer.patch(&current, Part::Main, json!({ "metadata": { "finalizers": kept } })).await {
             Ok(_) => return Ok(()),
-            Err(Setback::Stale) => {}
-            Err(Setback::Failed { problem, .. }) => return Err(problem.into()),
+            Err(WriteError::Stale) => {}
+            Err(error) => return Err(Problem::new(Cause::WriteFailed, error).into()),
         }
     }
     bail!("{object:?} keeps changing")

@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tailkeeper_certs::{Certificates, Lifetimes};
+use tailkeeper_engine::Cluster;
+use tailkeeper_tailscale::api::{Client, Credentials, DEFAULT_JWT_FILE};
 use tokio::net::TcpListener;
 
 use super::connection::ConnectionArgs;
 use super::logging;
 use super::settings::SettingsArgs;
-use crate::cache::{Cache, Coverage};
-use crate::cluster::Cluster;
+use crate::kinds;
+use crate::model::coverage::Coverage;
+use crate::model::{Cache, Mode, official};
 use crate::service::{self, Controllers, Health, Service, Webhook};
-use crate::settings::Vantage;
-use crate::tailnet::{Client, Credentials, DEFAULT_JWT_FILE};
 
 const NO_CREDENTIALS: &str = "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or \
                               CLIENT_ID for workload identity; `--components webhook` needs none";
@@ -54,6 +55,9 @@ pub struct Args {
     /// How long to go on admitting after SIGTERM, while the Service stops sending to this Pod
     #[arg(long, env = "TAILKEEPER_DRAIN_SECONDS", value_name = "SECONDS", default_value = "0")]
     drain_seconds: u16,
+    /// About how often everything is planned again, although nothing has changed
+    #[arg(long, env = "TAILKEEPER_RESYNC_SECONDS", value_name = "SECONDS", default_value = "1800")]
+    resync_seconds: std::num::NonZeroU32,
     #[arg(long, env = "TAILKEEPER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     /// The form of log lines
     log_format: logging::Format,
@@ -106,8 +110,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let shutdown = service::on_signal()?;
     let [admits, aggregates, reconciles] =
         [Component::Webhook, Component::Aggregator, Component::Reconciler].map(|part| args.components.contains(&part));
-    let cache =
-        Cache::new(args.settings.into_settings(if reconciles { Vantage::Reconciling } else { Vantage::Reporting }));
+    let cache = Cache::new(
+        args.settings.into_settings(if reconciles { Mode::Reconciling } else { Mode::StatusOnly }),
+        kinds::ALL,
+    );
     if reconciles {
         refuse_in_process_proxy()?;
     }
@@ -136,7 +142,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => None,
     };
     let identity = args.identity.unwrap_or_else(|| format!("tailkeeper-{:016x}", fastrand::u64(..)));
-    let controllers = (aggregates || reconciles).then_some(Controllers { identity, aggregates, tailnet });
+    let resync = Duration::from_secs(args.resync_seconds.get().into());
+    let controllers = (aggregates || reconciles).then_some(Controllers { identity, aggregates, resync, tailnet });
     Service { cluster: connection.cluster, cache, watches, health, shutdown }.run(webhook, controllers).await
 }
 
@@ -152,7 +159,7 @@ fn own_certificates(cluster: &Cluster, namespace: &str, ca_seconds: Option<u64>)
 fn refuse_in_process_proxy() -> anyhow::Result<()> {
     for (variable, value) in std::env::vars_os() {
         let variable = variable.to_string_lossy();
-        if crate::official::enables_api_server_proxy(&variable, &value.to_string_lossy()) {
+        if official::enables_api_server_proxy(&variable, &value.to_string_lossy()) {
             bail!(
                 "{variable} asks for the in-process API server proxy, which tailkeeper does not have. Create a ProxyGroup of type kube-apiserver, then unset it"
             );

@@ -6,10 +6,10 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use tailkeeper_api::Tag;
 use tailkeeper_rules::RuleId;
+use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
-use crate::settings::{Settings, Vantage};
-use crate::tailnet::DEFAULT_BASE_URL;
+use crate::model::{Mode, Settings};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -80,7 +80,7 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
-    pub fn into_settings(self, vantage: Vantage) -> Settings {
+    pub fn into_settings(self, mode: Mode) -> Settings {
         let in_pod = || Some(std::fs::read_to_string(NAMESPACE_FILE).ok()?.trim().to_owned());
         let namespace = self.namespace.or_else(in_pod).unwrap_or_else(|| "tailscale".into());
         let detected = || cluster_domain(&std::fs::read_to_string("/etc/resolv.conf").ok()?, &namespace);
@@ -106,7 +106,7 @@ impl SettingsArgs {
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
             probe_proxy: self.probe_proxy,
-            vantage,
+            mode,
         }
     }
 }

@@ -2,22 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use tailkeeper_engine::{Pace, Trigger, Writer};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-use super::plan::Expected;
-use super::replica::Mint;
-use super::{Outcome, Plan, Step};
-use crate::cache::{Follower, View};
-use crate::cluster::Part;
-use crate::metrics::Metrics;
-use crate::tailnet::Client;
-use crate::tailnets::{Access, Clients, TailnetName};
-use crate::work::{Backoff, Pace, Subject};
-use crate::writer::{Setback, Writer};
+use super::Planned;
+use crate::model::metrics::Metrics;
+use crate::model::tailnet::clients::Clients;
+use crate::model::{Cache, LastPass, Pass, Plan, Step, StepError, Subject, TailnetName, Tools};
 
 /// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
 const LANE_WIDTH: usize = 16;
@@ -25,138 +20,102 @@ const LANE_WIDTH: usize = 16;
 const PATIENCE: u32 = 4;
 
 pub struct Executor {
-    pub writer: Arc<Writer>,
-    pub(super) mint: Mint,
-    pub(super) follower: Arc<Follower>,
-    clients: Arc<Clients>,
+    pub tools: Arc<Tools>,
     metrics: Arc<Metrics>,
     lanes: Mutex<HashMap<Option<TailnetName>, Arc<Semaphore>>>,
-    backoffs: Mutex<HashMap<Subject, Backoff>>,
 }
 
 impl Executor {
-    pub fn new(writer: Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
-        let follower = writer.cache.follow(super::roots);
-        super::STANDING.iter().for_each(|subject| follower.queue.push(subject, Pace::Now));
-        let (lanes, backoffs, mint) = Default::default();
-        Arc::new(Self { writer, mint, follower, clients, metrics, lanes, backoffs })
+    pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
+        let tools =
+            Tools { subscriber: super::subscribe(&cache), cache, writer, clients, pending_keys: Default::default() };
+        Arc::new(Self { tools: tools.into(), metrics, lanes: Mutex::default() })
     }
 
-    /// Runs passes until `stop`, then lets those under way finish. Dropping the future ends them at once.
-    pub async fn run(self: Arc<Self>, stop: tokio_util::sync::CancellationToken) {
-        self.follower.queue.serve(&stop, |subject| self.clone().pass(subject)).await;
+    pub async fn run(self: Arc<Self>, stop: CancellationToken, resync: Duration) {
+        self.tools.subscriber.serve(&stop, resync, |subject, trigger| self.clone().pass(subject, trigger)).await;
     }
 
-    /// The API client of a tailnet, for as long as we lead.
-    pub fn tailnet(&self, access: &Access) -> Result<Client, Setback> {
-        self.writer.check_leadership()?;
-        Ok(self.clients.get(access)?)
-    }
-
-    async fn pass(self: Arc<Self>, subject: Subject) {
-        let cache = &self.writer.cache;
-        let look = |view: &View| (super::plan(view, &subject), Outcome::edition(view, &subject));
-        let (mut plan, mut edition) = cache.read_for(&self.follower, &subject, look).await;
-        let lane = self.lane(&plan);
+    pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {
+        let pass = Pass { tools: self.tools.clone(), subject };
+        let (Pass { subject, .. }, queue) = (&pass, &pass.subscriber.queue);
+        let Some(mut planned) = Self::plan(&pass).await else { return };
+        let lane = self.lane(&planned.plan);
         let mut permit = lane.try_acquire().ok();
-        if permit.is_none() && !plan.sequences.is_empty() {
-            drop(plan);
+        if permit.is_none() && !planned.plan.sequences.is_empty() {
+            drop(planned);
             permit = lane.acquire().await.ok();
-            (plan, edition) = cache.read_for(&self.follower, &subject, look).await;
+            let Some(afresh) = Self::plan(&pass).await else { return };
+            planned = afresh;
         }
-        let started = Instant::now();
-        let setback = self.execute(&subject, &plan).await.err();
+        let (Planned { mut plan, version, category }, started) = (planned, Instant::now());
+        let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
+        // A warning that has been given, and whose Event has expired since, is no news.
+        if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
+            plan.sequences.clear();
+        }
+        let result = execute(&pass, plan.sequences).await;
         drop(permit);
 
-        let result = match &setback {
-            None => "ok",
-            Some(Setback::Stale) => "conflict",
-            Some(Setback::Failed { .. }) => "error",
-        };
-        self.metrics.pass(subject.category(), result, started.elapsed());
-        plan.recheck.into_iter().for_each(|delay| self.follower.queue.push(&subject, Pace::After(delay)));
-        let Some(setback) = setback else {
-            self.backoffs.lock().remove(&subject);
-            self.mint.release_unused(&self, &subject);
-            // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
-            if plan.steps().any(|step| matches!(step, Step::Update { .. })) {
-                self.follower.queue.push(&subject, Pace::Batched);
+        plan.recheck.into_iter().for_each(|delay| queue.recheck(subject, delay));
+        let label = match result {
+            Ok(()) => {
+                queue.succeeded(subject);
+                pass.pending_keys.release_unused(&pass);
+                // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
+                if has_update {
+                    queue.push(subject, Pace::Batched, Trigger::Timer);
+                }
+                LastPass::record(&pass.cache, subject, version, plan.problem);
+                "ok"
             }
-            return Outcome::record(cache, &subject, edition, plan.problem);
-        };
-        let (mut delay, failures) = {
-            let mut backoffs = self.backoffs.lock();
-            let backoff = backoffs.entry(subject.clone()).or_default();
-            (backoff.fail(), backoff.failures())
-        };
-        if let Setback::Failed { problem, is_transient, retry_after } = setback {
-            delay = delay.max(retry_after.unwrap_or_default());
-            if !is_transient || failures >= PATIENCE {
-                Outcome::record(cache, &subject, edition, Some(problem));
+            Err(StepError::Stale) => {
+                queue.retry(subject, Duration::ZERO);
+                "conflict"
             }
+            Err(StepError::Failed { problem, is_transient, retry_after }) => {
+                if queue.retry(subject, retry_after.unwrap_or_default()) >= PATIENCE || !is_transient {
+                    LastPass::record(&pass.cache, subject, version, Some(problem));
+                }
+                "error"
+            }
+        };
+        self.metrics.pass(category, label, started.elapsed());
+    }
+
+    /// A subject that is gone takes with it all that was kept for it.
+    async fn plan(pass: &Pass) -> Option<Planned> {
+        let planned =
+            pass.subscriber.read(&pass.subject, |view| super::plan(&pass.cache.view(view), &pass.subject)).await;
+        if planned.is_none() {
+            pass.subscriber.queue.succeeded(&pass.subject);
+            pass.pending_keys.release_unused(pass);
+            pass.cache.forget(&pass.subject);
+            pass.cache.read(|view| pass.clients.prune(view));
         }
-        self.follower.queue.push(&subject, Pace::After(delay));
+        planned
     }
 
     fn lane(&self, plan: &Plan) -> Arc<Semaphore> {
-        let tailnet = plan.steps().find_map(|step| match step {
-            Step::Effect(effect) => effect.tailnet(),
-            _ => None,
-        });
-        self.lanes.lock().entry(tailnet.cloned()).or_insert_with(|| Arc::new(Semaphore::new(LANE_WIDTH))).clone()
+        let tailnet = plan.steps().find_map(|step| if let Step::Effect(it) = step { it.tailnet.clone() } else { None });
+        let mut lanes = self.lanes.lock();
+        lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
+        lanes.entry(tailnet).or_insert_with(|| Arc::new(Semaphore::new(LANE_WIDTH))).clone()
     }
+}
 
-    async fn execute(&self, subject: &Subject, plan: &Plan) -> Result<(), Setback> {
-        let mut first_failure = None;
-        for sequence in &plan.sequences {
-            for step in sequence {
-                tracing::debug!(%subject, "{step}");
-                match self.take(step).await {
-                    Ok(()) => continue,
-                    Err(Setback::Stale) => return Err(first_failure.unwrap_or(Setback::Stale)),
-                    Err(failure) => first_failure.get_or_insert(failure),
-                };
-                break;
-            }
+async fn execute(pass: &Pass, sequences: Vec<Vec<Step>>) -> Result<(), StepError> {
+    let mut first_failure = None;
+    for sequence in sequences {
+        for step in sequence {
+            tracing::debug!(subject = %pass.subject, "{step}");
+            match pass.take(step).await {
+                Ok(()) => continue,
+                Err(StepError::Stale) => return Err(first_failure.unwrap_or(StepError::Stale)),
+                Err(failure) => first_failure.get_or_insert(failure),
+            };
+            break;
         }
-        first_failure.map_or(Ok(()), Err)
     }
-
-    pub(super) async fn take(&self, step: &Step) -> Result<(), Setback> {
-        let writer = &self.writer;
-        // What the API server made of our write counts as satisfying it, so we never fight a mutating webhook.
-        match step {
-            Step::Create { name, child } => {
-                writer
-                    .create(child.kind, name, &child.manifest())
-                    .await?
-                    .inspect(|made| made.note_satisfies(child.hash()));
-            }
-            Step::Update { live, patch, hash } => {
-                writer.patch(live, Part::Main, patch.clone()).await?.inspect(|updated| updated.note_satisfies(*hash));
-            }
-            Step::Edit { live, part, patch } => drop(writer.patch(live, *part, patch.clone()).await?),
-            Step::Annotate { live, annotations } => {
-                writer
-                    .patch_any_version(live, Part::Main, json!({ "metadata": { "annotations": annotations } }))
-                    .await?;
-            }
-            Step::Delete(live) => writer.delete(live).await?,
-            Step::Confirm { kind, name, expected } => {
-                let is_confirmed = match (expected, writer.refresh(*kind, name).await?) {
-                    (Expected::Absent, found) => found.is_none(),
-                    (Expected::Unchanged(seen), found) => {
-                        found.is_some_and(|found| found.meta.resource_version == seen.meta.resource_version)
-                    }
-                    (Expected::Unedited(seen), found) => found.is_some_and(|found| found.is_edition_of(seen)),
-                };
-                if !is_confirmed {
-                    return Err(Setback::Stale);
-                }
-            }
-            Step::Notify { about, notice } => writer.notify(about, notice).await,
-            Step::Effect(effect) => effect.run(self).await?,
-        }
-        Ok(())
-    }
+    first_failure.map_or(Ok(()), Err)
 }

@@ -10,8 +10,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::cache::Cache;
-use crate::metrics::Metrics;
+use crate::model::Cache;
+use crate::model::metrics::Metrics;
 
 pub struct Webhook {
     pub listener: TcpListener,
@@ -22,7 +22,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub(super) async fn run(self, service: &Service) -> anyhow::Result<()> {
+    pub async fn run(self, service: &Service) -> anyhow::Result<()> {
         let host = CacheHost { cache: service.cache.clone(), metrics: service.health.metrics.clone() };
         let admission =
             Admission { settings: service.cache.settings.rules.clone(), mode: self.mode, host: Arc::new(host) };

@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use tailkeeper_engine::Writer;
+use tailkeeper_engine::lease::{Elector, Leadership};
+use tailkeeper_tailscale::api::Client;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
 use crate::aggregator::Aggregator;
-use crate::cluster::Name;
-use crate::lease::{Elector, Leadership};
-use crate::official;
+use crate::model::tailnet::clients::Clients;
+use crate::model::{Name, official};
 use crate::reconciler::Executor;
-use crate::tailnet::Client;
-use crate::tailnets::Clients;
-use crate::writer::Writer;
 
 /// How long passes that are under way may take to finish, before the next leader is let in.
 const FINISHING_TIME: Duration = Duration::from_secs(1);
@@ -22,6 +21,8 @@ const FINISHING_TIME: Duration = Duration::from_secs(1);
 pub struct Controllers {
     pub identity: String,
     pub aggregates: bool,
+    /// About how often everything gets a pass, whether or not anything woke it.
+    pub resync: Duration,
     /// The client of the operator's own tailnet, if the reconciler runs.
     pub tailnet: Option<Client>,
 }
@@ -34,6 +35,7 @@ impl Controllers {
         let metrics = &service.health.metrics;
         let clients = self
             .tailnet
+            .clone()
             .map(|own| Arc::new(Clients::new(Some(own), service.cluster.clone(), account, metrics.clone())));
         let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
         let terms = async {
@@ -46,7 +48,7 @@ impl Controllers {
             {
                 metrics.leader.set(1);
                 tokio::select! {
-                    () = lead_alone(service, &leadership, self.aggregates, clients.clone()) => {}
+                    () = self.lead_alone(service, &leadership, clients.clone()) => {}
                     _ = leads.wait_for(|leads| !leads) => {}
                     () = async { service.shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
                 }
@@ -59,31 +61,38 @@ impl Controllers {
         tokio::try_join!(terms, elector.run(stopped.clone()))?;
         Ok(())
     }
-}
 
-/// Leads whenever the official operator does not run: the two would undo each other's writes.
-async fn lead_alone(service: &Service, leadership: &Leadership, aggregates: bool, clients: Option<Arc<Clients>>) {
-    let rival = || service.cache.until(|view| official::running(view).cloned());
-    loop {
-        tokio::select! {
-            biased;
-            workload = rival() => tracing::warn!(
-                "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. Admission goes on"
-            ),
-            () = lead(service, leadership, aggregates, clients.clone()) => return,
+    /// Leads whenever the official operator does not run: the two would undo each other's writes.
+    async fn lead_alone(&self, service: &Service, leadership: &Leadership, clients: Option<Arc<Clients>>) {
+        let rival = || service.cache.until(|view| official::running(view).cloned());
+        loop {
+            tokio::select! {
+                biased;
+                workload = rival() => tracing::warn!(
+                    "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. Admission goes on"
+                ),
+                () = self.lead(service, leadership, clients.clone()) => return,
+            }
+            service.cache.until(|view| official::running(view).is_none().then_some(())).await;
+            tracing::info!("the official operator has stopped; reconciling");
         }
-        service.cache.until(|view| official::running(view).is_none().then_some(())).await;
-        tracing::info!("the official operator has stopped; reconciling");
     }
-}
 
-async fn lead(service: &Service, leadership: &Leadership, aggregates: bool, clients: Option<Arc<Clients>>) {
-    // Another replica may have led in the meantime.
-    service.cache.forget_facts();
-    let leadership = leadership.clone();
-    let writer = Arc::new(Writer::new(service.cluster.clone(), service.cache.clone(), move || leadership.may_write()));
-    let (metrics, stop) = (&service.health.metrics, &service.shutdown);
-    let executor = clients.map(|clients| Executor::new(writer.clone(), clients, metrics.clone()).run(stop.clone()));
-    let aggregator = aggregates.then(|| Aggregator::new(writer, metrics.clone()).run(stop.clone()));
-    tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));
+    async fn lead(&self, service: &Service, leadership: &Leadership, clients: Option<Arc<Clients>>) {
+        // Another replica may have led in the meantime.
+        service.cache.forget_all_facts();
+        let leadership = leadership.clone();
+        let writer = Arc::new(Writer::new(service.cluster.clone(), Arc::clone(&**service.cache), move || {
+            leadership.may_write()
+        }));
+        let (metrics, stop) = (&service.health.metrics, &service.shutdown);
+        let executor = clients.map(|clients| {
+            Executor::new(service.cache.clone(), writer.clone(), clients, metrics.clone())
+                .run(stop.clone(), self.resync)
+        });
+        let aggregator = self
+            .aggregates
+            .then(|| Aggregator::new(service.cache.clone(), writer, metrics.clone()).run(stop.clone(), self.resync));
+        tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));
+    }
 }

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz`, `/metrics` and `/queues`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,20 +7,22 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tailkeeper_certs::Certificates;
+use tailkeeper_engine::Watches;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::Watches;
-use crate::metrics::Metrics;
+use crate::model::metrics::Metrics;
+use crate::model::{Cache, printable};
 
 #[derive(Default)]
 pub struct Health {
     pub metrics: Arc<Metrics>,
-    pub(super) parts: OnceLock<Parts>,
+    pub parts: OnceLock<Parts>,
 }
 
 /// What there is to check once the cache is filled.
-pub(super) struct Parts {
+pub struct Parts {
+    pub cache: Arc<Cache>,
     pub watches: Arc<Watches>,
     pub certificates: Option<Certificates>,
     pub shutdown: CancellationToken,
@@ -31,7 +33,8 @@ impl Health {
         let routes = axum::Router::new()
             .route("/healthz", get(live))
             .route("/readyz", get(ready))
-            .route("/metrics", get(metrics));
+            .route("/metrics", get(metrics))
+            .route("/queues", get(queues));
         if let Err(error) = axum::serve(listener, routes.with_state(self)).await {
             tracing::error!(%error, "the health server stopped");
         }
@@ -40,7 +43,7 @@ impl Health {
 
 async fn live(State(health): State<Arc<Health>>) -> impl IntoResponse {
     match health.parts.get().and_then(|parts| parts.watches.stalled()) {
-        Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} makes no progress\n", kind.plural())),
+        Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} makes no progress\n", kind.plural)),
         None => (StatusCode::OK, "ok\n".into()),
     }
 }
@@ -58,8 +61,21 @@ async fn ready(State(health): State<Arc<Health>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    if let Some(expiry) = health.parts.get().and_then(|parts| parts.certificates.as_ref()?.expires()) {
-        health.metrics.certificate_expiry.set(expiry.as_second());
+    if let Some(Parts { cache, watches, certificates, .. }) = health.parts.get() {
+        health.metrics.sample(cache, watches);
+        if let Some(expiry) = certificates.as_ref().and_then(Certificates::expires) {
+            health.metrics.certificate_expiry.set(expiry.as_second());
+        }
     }
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], health.metrics.render())
+}
+
+async fn queues(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    let backlogs = health.parts.get().map(|parts| parts.cache.backlogs()).unwrap_or_default();
+    if backlogs.is_empty() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "this replica neither reconciles nor writes status\n".into());
+    }
+    let passes = backlogs.iter().flat_map(|backlog| backlog.passes.iter().map(|pass| (backlog.queue, pass)));
+    let lines = passes.map(|(queue, (subject, trigger))| printable(&format!("{queue}: {subject} ({trigger})")) + "\n");
+    (StatusCode::OK, lines.collect::<String>())
 }

@@ -4,19 +4,19 @@ mod admission;
 mod controllers;
 mod health;
 
-use std::sync::Arc;
-
-use anyhow::{Context, bail};
-use futures::future::OptionFuture;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-
 pub use admission::Webhook;
 pub use controllers::Controllers;
 pub use health::Health;
 
-use crate::cache::{Cache, Watches};
-use crate::cluster::Cluster;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use futures::future::OptionFuture;
+use tailkeeper_engine::{Cluster, Watches};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::model::Cache;
 
 pub struct Service {
     pub cluster: Cluster,
@@ -30,6 +30,7 @@ impl Service {
     /// Returns once both parts have stopped, or as soon as one cannot go on.
     pub async fn run(self, webhook: Option<Webhook>, controllers: Option<Controllers>) -> anyhow::Result<()> {
         self.health.parts.get_or_init(|| health::Parts {
+            cache: self.cache.clone(),
             watches: self.watches.clone(),
             certificates: webhook.as_ref().map(|webhook| webhook.certificates.clone()),
             shutdown: self.shutdown.clone(),

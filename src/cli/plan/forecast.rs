@@ -6,12 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::rehearsal::{Rehearsal, Target};
-use crate::cache::{Index, View};
-use crate::cluster::{Kind, Name};
-use crate::official;
-use crate::problem::Cause;
-use crate::problem::printable;
-use crate::settings::Settings;
+use crate::model::{Cause, Index, Kind, Name, Settings, View, official, printable};
 
 #[derive(Default, Serialize)]
 pub struct Forecast {
@@ -49,7 +44,7 @@ impl Forecast {
     /// What can be told before any write is rehearsed.
     pub fn of_cluster(view: &View) -> Self {
         let mut forecast = Self::default();
-        for object in view.everything().filter(|object| object.as_parent().is_some()) {
+        for object in view.parents() {
             let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
             forecast
                 .refused
@@ -62,7 +57,7 @@ impl Forecast {
                 .push(format!("the official operator runs as {workload:?}; tailkeeper reconciles once it has stopped"));
         }
         for deployment in
-            view.members(&Index::OfficialOperator).iter().filter(|workload| workload.kind == Kind::Deployment)
+            view.members(&Index::OfficialOperator).iter().filter(|workload| workload.kind == Kind::DEPLOYMENT)
         {
             let container = official::container(deployment.kind, &deployment.json().to_string()).unwrap_or_default();
             let variables = container["env"].as_array().into_iter().flatten();
@@ -105,17 +100,17 @@ impl Forecast {
             let because: Vec<_> =
                 fields.iter().filter_map(|field| field.strip_prefix("spec.template.")).map(String::from).collect();
             let is_deleted =
-                target.verb == "delete" && [Kind::StatefulSet.name(), Kind::Deployment.name()].contains(&target.kind);
+                target.verb == "delete" && [Kind::STATEFUL_SET.name, Kind::DEPLOYMENT.name].contains(&target.kind);
             if is_deleted || !because.is_empty() {
                 // A Deployment's Pods belong to a ReplicaSet, which is named after it.
                 let is_its = |owner: &str| {
                     owner == target.name
                         || owner
                             .rsplit_once('-')
-                            .is_some_and(|(name, _)| name == target.name && target.kind == Kind::Deployment.name())
+                            .is_some_and(|(name, _)| name == target.name && target.kind == Kind::DEPLOYMENT.name)
                 };
                 let pods = view
-                    .objects(Kind::Pod)
+                    .objects(Kind::POD)
                     .filter(|pod| pod.meta.controller().is_some_and(|owner| is_its(&owner.name)));
                 self.restarts.push(Restart {
                     workload: format!("{} {}", target.kind, target.name),

@@ -6,16 +6,18 @@ mod rehearsal;
 use std::io::Write;
 use std::sync::Arc;
 
+use tailkeeper_engine::Writer;
+
 use super::connection::ConnectionArgs;
 use super::run::CredentialArgs;
 use super::settings::SettingsArgs;
-use crate::cache::{Cache, Coverage};
-use crate::cluster::Name;
-use crate::metrics::Metrics;
-use crate::reconciler::{Executor, proxy_class};
-use crate::settings::Vantage;
-use crate::tailnets::Clients;
-use crate::writer::Writer;
+use crate::kinds;
+use crate::model::coverage::Coverage;
+use crate::model::metrics::Metrics;
+use crate::model::proxy_class::NodePortRange;
+use crate::model::tailnet::clients::Clients;
+use crate::model::{Cache, Mode, Name};
+use crate::reconciler::Executor;
 use forecast::Forecast;
 use rehearsal::Rehearsal;
 
@@ -40,18 +42,20 @@ pub struct Args {
 
 /// Returns whether anything would change.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let cache = Cache::new(args.settings.into_settings(Vantage::Reconciling));
+    let cache = Cache::new(args.settings.into_settings(Mode::Reconciling), kinds::ALL);
     let own = args.credentials.client(&cache.settings.login_url)?;
     let connection = args.connection.connect().await?;
     connection.load(&cache, Coverage::Survey).await?;
-    proxy_class::assume_any_node_port(&cache);
+    // Asking for the range takes an attempt at a write.
+    NodePortRange(None).record(&cache);
     let mut forecast = cache.read(Forecast::of_cluster);
 
     let (account, metrics) =
         (Name::new(&cache.settings.namespace, &cache.settings.service_account), Arc::new(Metrics::default()));
     let clients = Clients::new(own, connection.cluster.clone(), account, metrics.clone());
-    let writer = Writer::new(connection.cluster, cache.clone(), || true);
-    let rehearsal = Rehearsal::run(&Executor::new(Arc::new(writer), Arc::new(clients), metrics)).await;
+    let writer = Writer::new(connection.cluster.in_memory(Arc::clone(&**cache)), Arc::clone(&**cache), || true);
+    let rehearsal =
+        Rehearsal::run(&Executor::new(cache.clone(), Arc::new(writer), Arc::new(clients), metrics).tools).await;
     cache.read(|view| forecast.add(view, rehearsal));
 
     let text =

@@ -1,18 +1,15 @@
-//! Runs the reconciler and the aggregator against the cache alone, and notes what they would write.
+//! Runs the reconciler and the aggregator against a cluster in memory, and notes what they would write.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
+use tailkeeper_engine::changed_fields;
 
-use crate::aggregator;
-use crate::cache::{Cache, Object};
-use crate::cluster::{Kind, Name};
-use crate::problem::Problem;
-use crate::reconciler::{self, Executor, Outcome, Step, changed_fields};
-use crate::work::Subject;
-use crate::writer::Setback;
+use crate::model::replica::stray;
+use crate::model::{Impact, Kind, LastPass, Name, Object, Pass, Problem, Report, Step, StepError, Subject, Tools};
+use crate::reconciler::{self, Planned};
 
 /// A write can lead to further writes, but no chain of them is this long.
 const ROUNDS: usize = 12;
@@ -38,26 +35,25 @@ pub struct Rehearsal {
     /// Why something could not be looked up.
     pub unknown: BTreeSet<String>,
     looked_up: HashSet<(Subject, String)>,
-    pretended: u64,
+    written: u64,
 }
 
 impl Rehearsal {
-    pub async fn run(executor: &Executor) -> Self {
-        let (mut rehearsal, cache) = (Self::default(), &executor.writer.cache);
+    /// The writer of `tools` must be on a cluster [in memory](tailkeeper_engine::Cluster::in_memory).
+    pub async fn run(tools: &Arc<Tools>) -> Self {
+        let mut rehearsal = Self::default();
         for _ in 0..ROUNDS {
-            let before = (rehearsal.pretended, rehearsal.looked_up.len());
-            for subject in cache.read(reconciler::subjects) {
-                if !matches!(subject, Subject::StrayKeys(_)) {
-                    rehearsal.pass(executor, subject).await;
-                }
+            let before = (rehearsal.written, rehearsal.looked_up.len());
+            for subject in tools.subscriber.subjects().into_iter().filter(|subject| !stray::is_sweep(subject)) {
+                rehearsal.pass(Pass { tools: tools.clone(), subject }).await;
             }
-            if before == (rehearsal.pretended, rehearsal.looked_up.len()) {
+            if before == (rehearsal.written, rehearsal.looked_up.len()) {
                 break;
             }
         }
-        cache.read(|view| {
-            for parent in view.everything().filter(|object| object.as_parent().is_some()) {
-                if let Some(patch) = aggregator::report(view, parent).patch(&parent.status(), jiff::Timestamp::now()) {
+        tools.cache.read(|view| {
+            for parent in view.parents() {
+                if let Some(patch) = Report::of(view, parent).patch(&parent.status(), jiff::Timestamp::now()) {
                     let fields = patch.as_object().into_iter().flatten().map(|(field, _)| format!("status.{field}"));
                     rehearsal.note("update", parent.kind, parent.name()).extend(fields);
                 }
@@ -66,74 +62,50 @@ impl Rehearsal {
         rehearsal
     }
 
-    async fn pass(&mut self, executor: &Executor, subject: Subject) {
-        let cache = &executor.writer.cache;
-        let (plan, edition) = cache.read(|view| (reconciler::plan(view, &subject), Outcome::edition(view, &subject)));
-        for step in plan.steps() {
-            match step {
-                Step::Effect(effect) if effect.is_read_only() => {
-                    if self.looked_up.insert((subject.clone(), effect.to_string()))
-                        && effect.works_from_outside()
-                        && let Err(Setback::Failed { problem, .. }) = effect.run(executor).await
-                    {
-                        self.unknown.insert(format!("cannot {effect}: {problem}"));
-                    }
-                }
-                Step::Effect(effect) => drop(self.calls.insert(effect.to_string())),
-                Step::Notify { about, notice } => {
-                    self.warnings.insert((format!("{about:?}"), notice.message.clone()));
-                }
-                write => self.pretend(cache, write),
+    async fn pass(&mut self, pass: Pass) {
+        let subject = &pass.subject;
+        let Some(Planned { plan, version, .. }) = pass.cache.read(|view| reconciler::plan(view, subject)) else {
+            return;
+        };
+        for step in plan.sequences.into_iter().flatten() {
+            let description = step.to_string();
+            if self.note_step(subject, &step)
+                && let Err(StepError::Failed { problem, .. }) = pass.take(step).await
+            {
+                self.unknown.insert(format!("cannot {description}: {problem}"));
             }
         }
         match plan.problem.clone().filter(|problem| !problem.cause.is_routine()) {
             Some(problem) => self.blocked.insert(subject.clone(), problem),
-            None => self.blocked.remove(&subject),
+            None => self.blocked.remove(subject),
         };
-        Outcome::record(cache, &subject, edition, plan.problem);
+        LastPass::record(&pass.cache, subject, version, plan.problem);
+    }
+
+    /// Returns whether the step can be taken without changing anything for real.
+    fn note_step(&mut self, subject: &Subject, step: &Step) -> bool {
+        let mut update = |live: &Object, patch| {
+            self.note("update", live.kind, live.name()).extend(changed_fields(patch, &live.json()))
+        };
+        match step {
+            Step::Update(live, patch, _) | Step::Edit(live, _, patch) => update(live, patch),
+            Step::Annotate(live, annotations) => update(live, &json!({ "metadata": { "annotations": annotations } })),
+            Step::Create(name, child) => _ = self.note("create", child.kind, name.clone()),
+            Step::Delete(live) => _ = self.note("delete", live.kind, live.name()),
+            Step::Effect(effect) if effect.impact != Impact::Changes => {
+                return self.looked_up.insert((subject.clone(), effect.to_string())) && effect.impact == Impact::Looks;
+            }
+            Step::Effect(effect) => _ = self.calls.insert(effect.to_string()),
+            Step::Warn(about, event) => _ = self.warnings.insert((format!("{about:?}"), event.message.clone())),
+            Step::Confirm(..) => {}
+        }
+        !matches!(step, Step::Effect(_) | Step::Warn(..) | Step::Confirm(..))
     }
 
     fn note(&mut self, verb: &'static str, kind: Kind, Name { namespace, name }: Name) -> &mut BTreeSet<String> {
+        self.written += 1;
         self.writes
-            .entry(Target { kind: kind.name(), namespace: namespace.into(), name: name.into(), verb })
+            .entry(Target { kind: kind.0.name, namespace: namespace.into(), name: name.into(), verb })
             .or_default()
-    }
-
-    fn pretend(&mut self, cache: &Cache, step: &Step) {
-        match step {
-            Step::Create { name, child } => {
-                self.note("create", child.kind, name.clone());
-                let mut object = child.manifest();
-                object["metadata"]["namespace"] = json!(name.namespace);
-                object["metadata"]["uid"] = json!(format!("{} {name}", child.kind));
-                self.store(cache, child.kind, object).inspect(|made| made.note_satisfies(child.hash()));
-            }
-            Step::Update { live, patch, hash } => {
-                drop(self.patch(cache, live, patch).inspect(|new| new.note_satisfies(*hash)))
-            }
-            Step::Edit { live, patch, .. } => drop(self.patch(cache, live, patch)),
-            Step::Annotate { live, annotations } => {
-                drop(self.patch(cache, live, &json!({ "metadata": { "annotations": annotations } })))
-            }
-            Step::Delete(live) => {
-                self.note("delete", live.kind, live.name());
-                self.pretended += 1;
-                cache.bury(live);
-            }
-            Step::Confirm { .. } | Step::Notify { .. } | Step::Effect(_) => {}
-        }
-    }
-
-    fn patch(&mut self, cache: &Cache, live: &Object, patch: &Value) -> Option<Arc<Object>> {
-        let mut object = cache.read(|view| Some(view.object(live.kind, &live.name())?.json()))?;
-        self.note("update", live.kind, live.name()).extend(changed_fields(patch, &object));
-        json_patch::merge(&mut object, patch);
-        self.store(cache, live.kind, object)
-    }
-
-    fn store(&mut self, cache: &Cache, kind: Kind, mut object: Value) -> Option<Arc<Object>> {
-        self.pretended += 1;
-        object["metadata"]["resourceVersion"] = json!((u64::MAX / 2 + self.pretended).to_string());
-        cache.learn(kind, &object.to_string()).ok().flatten()
     }
 }

@@ -10,8 +10,9 @@ use anyhow::bail;
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
-use crate::cache::{Cache, Coverage, View};
-use crate::settings::Vantage;
+use crate::kinds;
+use crate::model::coverage::Coverage;
+use crate::model::{Cache, Mode, View};
 use tree::{Node, Target};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,7 +39,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let cache = Cache::new(args.settings.into_settings(Vantage::Onlooking));
+    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
     let watches = args.connection.connect().await?.load(&cache, Coverage::Survey).await?;
     let target = args.target.as_ref();
     if !args.watch {

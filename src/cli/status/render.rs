@@ -3,8 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::tree::{Health, Node, Replica};
-use crate::cluster::Name;
-use crate::problem::printable;
+use crate::model::{Name, printable};
 
 struct Row {
     branch: String,
@@ -86,7 +85,7 @@ fn row(branch: &str, stem: &str, label: String, health: &Health, detail: Vec<Str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::problem::{Cause, Problem};
+    use crate::model::{Cause, Problem};
 
     #[test]
     fn a_replicas_cause_is_shown_once_and_cannot_steer_the_terminal() {

@@ -6,26 +6,19 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
-use tailkeeper_api::{Ingress, ProxyGroup, Service};
 
-use crate::aggregator;
-use crate::cache::{Index, Object, View};
-use crate::cluster::{Kind, Name};
-use crate::problem::{Cause, Problem};
+use crate::kinds;
+use crate::model::{Body, Cause, Index, Kind, Listing, Name, Object, ObjectExt, Problem, Report, View};
 
 /// The kinds that are shown, in order, with their short names.
-const KINDS: [(Kind, &str); 9] = [
-    (Kind::Tailnet, "tn"),
-    (Kind::ProxyClass, "pc"),
-    (Kind::ProxyGroup, "pg"),
-    (Kind::Connector, "cn"),
-    (Kind::PeerRelay, "pr"),
-    (Kind::Recorder, "rec"),
-    (Kind::DnsConfig, "dc"),
-    (Kind::Ingress, "ing"),
-    (Kind::Service, "svc"),
-];
+fn listed() -> impl Iterator<Item = (Kind, &'static str)> {
+    kinds::ALL.iter().filter_map(|descriptor| match descriptor.listing {
+        Listing::Always(short) | Listing::WhenFaulty(short) => Some((descriptor.kind, short)),
+        Listing::Never => None,
+    })
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,31 +69,28 @@ impl From<Option<Problem>> for Health {
 }
 
 pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
-    let objects = KINDS.into_iter().flat_map(|(kind, _)| view.objects(kind)).filter(|object| is_ours(view, object));
+    let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| object.is_ours(view));
     let nodes = match target {
         Some(target) => objects.filter(|object| target.matches(object)).collect::<Vec<_>>(),
         None => objects.filter(|object| !is_under_a_group(view, object)).collect(),
     };
-    // A class that works is not on the tailnet, and would only be noise.
-    let is_worth_showing = |node: &Node| target.is_some() || node.kind != Kind::ProxyClass.name() || !node.health.ready;
-    nodes.into_iter().map(|object| node(view, object)).filter(is_worth_showing).collect()
-}
-
-fn is_ours(view: &View, object: &Object) -> bool {
-    object.kind.is_custom()
-        || object.body::<Service>().is_some_and(|service| view.settings.selects_service(&service))
-        || object.body::<Ingress>().is_some_and(|ingress| view.settings.selects_ingress(&ingress))
+    let is_noise = |object: &Object| object.descriptor().is_some_and(|it| matches!(it.listing, Listing::WhenFaulty(_)));
+    let shown =
+        |object| Some(node(view, object)).filter(|node| target.is_some() || !node.health.ready || !is_noise(object));
+    nodes.into_iter().filter_map(shown).collect()
 }
 
 fn is_under_a_group(view: &View, object: &Object) -> bool {
-    let group = object.meta.annotation(PROXY_GROUP).filter(|_| !object.kind.is_custom());
-    group.is_some_and(|group| view.object(Kind::ProxyGroup, &Name::global(group)).is_some())
+    let group = object.meta.annotation(PROXY_GROUP).filter(|_| object.kind.is_namespaced);
+    group.is_some_and(|group| view.object(ProxyGroup::KIND, &Name::global(group)).is_some())
 }
 
 fn node(view: &View, object: &Arc<Object>) -> Node {
-    let summary = aggregator::report(view, object).summary;
+    let summary = Report::of(view, object).summary;
     let group = object.body::<ProxyGroup>();
-    let members = group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.to_string())));
+    let mut members =
+        Vec::from_iter(group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.to_string()))));
+    members.sort_by_key(|member| std::cmp::Reverse(member.kind));
     let replicas = summary.replicas.into_iter().map(|replica| Replica {
         name: replica.name,
         health: replica.problem.into(),
@@ -108,7 +98,7 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
         ips: replica.ips,
     });
     Node {
-        kind: object.kind.name(),
+        kind: object.kind.name,
         namespace: object.meta.namespace.to_string(),
         name: object.meta.name.to_string(),
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),
@@ -117,7 +107,7 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
         ready_replicas: summary.count.map(|count| count.ready),
         addresses: summary.addresses,
         replicas: replicas.collect(),
-        serves: members.map(|member| node(view, member)).collect(),
+        serves: members.into_iter().map(|member| node(view, member)).collect(),
     }
 }
 
@@ -148,10 +138,11 @@ impl FromStr for Target {
         // kubectl prints kinds with their group, as in `proxygroup.tailscale.com/ingress`.
         let word = parts.next().and_then(|kind| kind.split('.').next()).unwrap_or_default();
         let is_meant = |(kind, short): &(Kind, &str)| {
-            [kind.name(), kind.plural(), short].iter().any(|name| name.eq_ignore_ascii_case(word))
+            [kind.name, kind.plural, short].iter().any(|name| name.eq_ignore_ascii_case(word))
         };
-        let known = || format!("the kind must be one of {}", KINDS.map(|(kind, _)| kind.name()).join(", "));
-        let (kind, _) = KINDS.into_iter().find(is_meant).ok_or_else(known)?;
+        let known =
+            || format!("the kind must be one of {}", Vec::from_iter(listed().map(|(kind, _)| kind.0.name)).join(", "));
+        let (kind, _) = listed().find(is_meant).ok_or_else(known)?;
         let mut rest: Vec<String> = parts.map(str::to_owned).collect();
         Ok(Self { kind, name: rest.pop(), namespace: rest.pop() })
     }

@@ -1,0 +1,184 @@
+//! One cached object: its metadata, the few fields that we read, and its JSON if we may have to write it.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{Kind, Meta, Name};
+
+/// The fields that are read from an object, or why they cannot be.
+pub type Decoded = Result<Arc<dyn Any + Send + Sync>, String>;
+
+/// A way to find objects other than by name. The cache gives no meaning to a key.
+pub trait IndexKey: Any + Eq + Hash + Send + Sync {}
+
+pub(super) trait AnyKey: Any + Send + Sync {
+    fn equals(&self, other: &dyn AnyKey) -> bool;
+    fn feed(&self, hasher: &mut dyn Hasher);
+}
+
+impl<K: IndexKey> AnyKey for K {
+    fn equals(&self, other: &dyn AnyKey) -> bool {
+        (other as &dyn Any).downcast_ref() == Some(self)
+    }
+
+    fn feed(&self, mut hasher: &mut dyn Hasher) {
+        (self.type_id(), self).hash(&mut hasher);
+    }
+}
+
+impl PartialEq for dyn AnyKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.equals(other)
+    }
+}
+
+impl Eq for dyn AnyKey {}
+
+impl Hash for dyn AnyKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.feed(hasher);
+    }
+}
+
+pub struct Object {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub decoded: Decoded,
+    /// What the cache's user knows of this kind.
+    pub descriptor: Option<&'static (dyn Any + Send + Sync)>,
+    pub(super) indexes: Vec<Arc<dyn AnyKey>>,
+    /// Compressed: it is half of the cache otherwise, and is read only when something has changed.
+    json: Option<Box<[u8]>>,
+    /// The hash of a desired state that this version is known to satisfy.
+    satisfies: AtomicU64,
+}
+
+impl Object {
+    pub fn new(kind: Kind, json: &str, decoded: Decoded) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Meta,
+        }
+        let meta = serde_json::from_str::<Envelope>(json)?.metadata;
+        Ok(Self { kind, meta, decoded, descriptor: None, indexes: Vec::new(), json: None, satisfies: 0.into() })
+    }
+
+    pub fn add_to(&mut self, indexes: impl IntoIterator<Item = impl IndexKey>) {
+        for index in indexes {
+            self.indexes.reserve_exact(1);
+            self.indexes.push(Arc::new(index));
+        }
+    }
+
+    /// The indexes of one type that the object is in.
+    pub fn indexes<K: IndexKey>(&self) -> impl Iterator<Item = &K> {
+        self.indexes.iter().filter_map(|index| (&**index as &dyn Any).downcast_ref())
+    }
+
+    /// For an object that we may have to write.
+    pub fn keep_json(&mut self, json: &str) {
+        self.json = Some(lz4_flex::compress_prepend_size(json.as_bytes()).as_slice().into());
+    }
+
+    pub fn has_json(&self) -> bool {
+        self.json.is_some()
+    }
+
+    pub fn name(&self) -> Name {
+        Name::new(&self.meta.namespace, &self.meta.name)
+    }
+
+    pub fn body<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.decoded.as_ref().ok()?.clone().downcast().ok()
+    }
+
+    /// The object as the API server has it; `Null` for objects that are none of our business.
+    pub fn json(&self) -> Value {
+        self.read().unwrap_or_default()
+    }
+
+    /// The object's status, without the cost of parsing the rest.
+    pub fn status<S: Default + DeserializeOwned>(&self) -> S {
+        #[derive(Deserialize)]
+        struct Envelope<S> {
+            status: S,
+        }
+        self.read::<Envelope<S>>().map(|envelope| envelope.status).unwrap_or_default()
+    }
+
+    fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&lz4_flex::decompress_size_prepended(self.json.as_deref()?).ok()?).ok()
+    }
+
+    /// A reference that makes this object the controlling owner of another.
+    pub fn as_owner(&self) -> Value {
+        json!({
+            "apiVersion": self.kind.api_version, "kind": self.kind.name,
+            "name": self.meta.name, "uid": self.meta.uid,
+            "controller": true, "blockOwnerDeletion": true,
+        })
+    }
+
+    pub(crate) fn is_known_to_satisfy(&self, desired_hash: u64) -> bool {
+        self.satisfies.load(Ordering::Relaxed) == desired_hash
+    }
+
+    pub(crate) fn note_satisfies(&self, desired_hash: u64) {
+        self.satisfies.store(desired_hash, Ordering::Relaxed);
+    }
+
+    /// Whether nothing holds a deleted object any longer, so that the API server has dropped it.
+    pub(super) fn is_gone(&self) -> bool {
+        self.meta.is_deleting() && self.meta.finalizers.is_empty() && self.meta.deletion_grace_period_seconds == 0
+    }
+}
+
+// Never the content: it may be a Secret's.
+impl std::fmt::Debug for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.name())
+    }
+}
+
+/// An object together with its decoded fields.
+pub struct Cached<T> {
+    pub object: Arc<Object>,
+    pub body: Arc<T>,
+}
+
+impl<T: Any + Send + Sync> Cached<T> {
+    pub fn of(object: &Arc<Object>) -> Option<Self> {
+        Some(Self { body: object.body()?, object: object.clone() })
+    }
+}
+
+impl<T> Cached<T> {
+    pub fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object.meta.name
+    }
+}
+
+impl<T> Clone for Cached<T> {
+    fn clone(&self) -> Self {
+        Self { object: self.object.clone(), body: self.body.clone() }
+    }
+}
+
+impl<T> Deref for Cached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.body
+    }
+}

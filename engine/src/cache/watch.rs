@@ -1,0 +1,314 @@
+//! Fills the cache: one list and one watch per kind.
+//!
+//! kube's watcher parses each object whole and hides the version of a list. We keep only parts of the text, and the
+//! store needs that version to order a list against our own writes.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use futures::future::join_all;
+use http::Method;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Topic;
+use crate::cluster::escaped;
+use crate::{ApiError, Backoff, Cache, Cluster, Kind, Object, Trigger};
+
+/// The API server ends a watch after this long, and we open the next.
+const WATCH_SPAN: Duration = Duration::from_secs(240);
+/// The API server sends a bookmark each minute, so a watch that is silent for longer may have lost its connection.
+const SILENCE_LIMIT: Duration = Duration::from_secs(75);
+/// A healthy watch at least reconnects within this time.
+const STALL_LIMIT: Duration = Duration::from_secs(330);
+const RETRY_LIMIT: Duration = Duration::from_secs(5);
+
+/// How often a kind that is missing, and whose CRD is not watched, is looked for.
+const MISSING_RECHECK: Duration = Duration::from_secs(30);
+
+/// When the cache can do without a kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Always,
+    /// While its CRD is not established. Its watch starts and stops with that CRD, which must be watched too.
+    WithCrd,
+    IfFound,
+    IfPermitted,
+}
+
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub kind: Kind,
+    /// Empty for all of them.
+    pub namespace: String,
+    /// The one field and value that objects must have.
+    pub only: Option<(&'static str, String)>,
+    pub need: Need,
+}
+
+impl Watch {
+    /// The watch on a kind's CRD. It is by name, so that RBAC can be.
+    pub fn crd(of: Kind) -> Self {
+        Self { kind: Kind::CRD, namespace: String::new(), only: Some((NAME_FIELD, of.resource())), need: Need::Always }
+    }
+
+    fn url(&self, query: &str) -> String {
+        let selector = self.only.as_ref().map(|(field, value)| format!("&fieldSelector={field}%3D{}", escaped(value)));
+        format!("{}?{query}{}", self.kind.collection(&self.namespace), selector.unwrap_or_default())
+    }
+
+    fn can_spare(&self, error: &ApiError) -> bool {
+        match self.need {
+            Need::Always => false,
+            Need::WithCrd | Need::IfFound => error.is_not_found(),
+            Need::IfPermitted => error.code() == Some(403),
+        }
+    }
+}
+
+const NAME_FIELD: &str = "metadata.name";
+
+/// All that is kept of a CRD is whether it is established.
+pub(super) fn parse_crd(json: &str) -> serde_json::Result<Object> {
+    #[derive(Deserialize)]
+    struct Crd {
+        #[serde(default)]
+        status: serde_json::Value,
+    }
+    let status = serde_json::from_str::<Crd>(json)?.status;
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    Object::new(
+        Kind::CRD,
+        json,
+        Ok(Arc::new(conditions.any(|it| it["type"] == "Established" && it["status"] == "True"))),
+    )
+}
+
+/// Why the cache could not be filled, with the fix.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{0}. Check KUBECONFIG, or the Pod's network path to the API server")]
+    Unavailable(ApiError),
+    #[error("the API server does not accept our credentials. Check KUBECONFIG or the ServiceAccount's token")]
+    Unauthenticated,
+    #[error("this account may not list and watch {}. Grant the RBAC of deploy/install.yaml or of the chart", .0.join(", "))]
+    Forbidden(Vec<String>),
+    #[error("these CRDs are not installed: {}. Apply deploy/install.yaml, or install the chart with its CRDs", .0.join(", "))]
+    MissingCrds(Vec<String>),
+}
+
+pub struct Watches {
+    cluster: Cluster,
+    cache: Arc<Cache>,
+    streams: Vec<Stream>,
+}
+
+struct Stream {
+    watch: Watch,
+    /// Where the watch resumes; `None` if it must list first.
+    version: Mutex<Option<String>>,
+    /// When it last made progress; `None` while the kind is done without.
+    progress: Mutex<Option<Instant>>,
+}
+
+impl Stream {
+    fn advance(&self, version: String) {
+        (*self.version.lock(), *self.progress.lock()) = (Some(version), Some(Instant::now()));
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Watches {
+    /// Lists every kind once.
+    pub async fn load(cluster: Cluster, cache: Arc<Cache>, watches: Vec<Watch>) -> Result<Arc<Self>, LoadError> {
+        let stream = |watch| Stream { watch, version: None.into(), progress: None.into() };
+        let this = Self { cluster, cache, streams: watches.into_iter().map(stream).collect() };
+        let mut failures = Vec::new();
+        // The CRDs come first, as they tell which of the optional kinds there are.
+        for is_optional in [false, true] {
+            let streams = this.streams.iter().filter(|stream| (stream.watch.need == Need::WithCrd) == is_optional);
+            let lists = streams.filter(|stream| this.is_served(&stream.watch)).map(async |stream| {
+                let error = this.list_patiently(stream).await.err().filter(|error| !stream.watch.can_spare(error))?;
+                Some((stream.watch.kind, error))
+            });
+            failures.extend(join_all(lists).await.into_iter().flatten());
+        }
+        explain(failures).map_or_else(|| Ok(Arc::new(this)), Err)
+    }
+
+    /// Keeps the cache current, for ever.
+    pub async fn run(self: Arc<Self>) {
+        let mut tasks = tokio::task::JoinSet::new();
+        for (index, stream) in self.streams.iter().enumerate() {
+            // RBAC that is missing at the start is missing on purpose.
+            if stream.watch.need != Need::IfPermitted || stream.version.lock().is_some() {
+                let this = self.clone();
+                tasks.spawn(async move { this.follow(&this.streams[index]).await });
+            }
+        }
+        tasks.join_next().await;
+    }
+
+    /// How long ago each watch last made progress.
+    pub fn ages(&self) -> impl Iterator<Item = (Kind, Duration)> {
+        self.streams.iter().filter_map(|stream| Some((stream.watch.kind, (*stream.progress.lock())?.elapsed())))
+    }
+
+    /// A kind whose watch has stopped making progress.
+    pub fn stalled(&self) -> Option<Kind> {
+        self.ages().find(|(_, age)| *age > STALL_LIMIT).map(|(kind, _)| kind)
+    }
+
+    fn is_served(&self, watch: &Watch) -> bool {
+        watch.need != Need::WithCrd || self.cache.read(|view| view.has_crd(watch.kind))
+    }
+
+    fn do_without(&self, stream: &Stream) {
+        (*stream.version.lock(), *stream.progress.lock()) = (None, None);
+        self.cache.update(|store| store.unlist(stream.watch.kind));
+    }
+
+    async fn follow(&self, stream: &Stream) {
+        let (kind, mut backoff) = (stream.watch.kind, Backoff::default());
+        loop {
+            // The API server ends the watches of a CRD that is deleted.
+            if !self.is_served(&stream.watch) {
+                self.do_without(stream);
+                self.cache.until(|view| view.has_crd(kind).then_some(())).await;
+            }
+            let (started, version) = (Instant::now(), stream.version.lock().clone());
+            let is_watching = version.is_some();
+            let result = match version {
+                Some(version) => self.watch(stream, &version).await,
+                None => self.list(stream).await,
+            };
+            let is_brief = is_watching && started.elapsed() < Duration::from_secs(1);
+            // A watch that worked for a while and then broke, as behind a load balancer, is no repeated failure.
+            if is_watching && started.elapsed() > RETRY_LIMIT && *stream.progress.lock() > Some(started) {
+                backoff = Backoff::default();
+            }
+            match result {
+                Err(error) if stream.watch.need != Need::WithCrd && stream.watch.can_spare(&error) => {
+                    self.do_without(stream);
+                    tokio::time::sleep(MISSING_RECHECK).await;
+                }
+                Ok(()) if !is_brief => backoff = Backoff::default(),
+                result => {
+                    if let Err(error) = result {
+                        // Gone, or from a future that a restored cluster no longer has.
+                        if matches!(error.code(), Some(410 | 504)) {
+                            *stream.version.lock() = None;
+                        } else if backoff.failures() == 3 {
+                            tracing::warn!(%kind, %error, "cannot watch; retrying");
+                        }
+                    }
+                    tokio::time::sleep(backoff.fail().min(RETRY_LIMIT)).await;
+                }
+            }
+        }
+    }
+
+    /// Rides out a busy API server, but not an absent one.
+    async fn list_patiently(&self, stream: &Stream) -> Result<(), ApiError> {
+        let (mut backoff, started) = (Backoff::default(), Instant::now());
+        loop {
+            match self.list(stream).await {
+                Err(error) if error.is_transient() || error.code() == Some(410) => {
+                    let patience = Duration::from_secs(if error.code().is_some() { 30 } else { 2 });
+                    if started.elapsed() > patience {
+                        return Err(error);
+                    }
+                    tokio::time::sleep(backoff.fail().min(RETRY_LIMIT)).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn list(&self, stream: &Stream) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Position,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let (kind, mut objects, mut position) = (stream.watch.kind, Vec::new(), Position::default());
+        loop {
+            let url = stream.watch.url(&format!("limit=500&continue={}", escaped(&position.r#continue)));
+            let reply = self.cluster.call(Method::GET, &url, None).await?;
+            let page: Page = serde_json::from_str(&reply)?;
+            objects.extend(page.items.into_iter().flatten().filter_map(|item| self.parse(kind, item)).map(Arc::new));
+            position = page.metadata;
+            if position.r#continue.is_empty() {
+                break;
+            }
+        }
+        let only = stream.watch.only.as_ref().filter(|(field, _)| *field == NAME_FIELD).map(|(_, name)| &**name);
+        self.cache.update(|store| store.replace(kind, only, objects, position.resource_version.parse().unwrap_or(0)));
+        self.cache.wake(Topic::of(("listed", kind)), &Trigger::Start);
+        stream.advance(position.resource_version);
+        Ok(())
+    }
+
+    async fn watch(&self, stream: &Stream, version: &str) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        struct Bookmark {
+            metadata: Position,
+        }
+        let (version, seconds) = (escaped(version), WATCH_SPAN.as_secs());
+        let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}");
+        let mut lines = pin!(self.cluster.lines(&stream.watch.url(&query)).await?);
+        while let Some(line) = tokio::time::timeout(SILENCE_LIMIT, lines.try_next()).await.unwrap_or(Ok(None))? {
+            let event: Event = serde_json::from_str(&line)?;
+            let version = match event.r#type {
+                "ERROR" => return Err(ApiError::Refused(serde_json::from_str(event.object.get())?)),
+                "BOOKMARK" => serde_json::from_str::<Bookmark>(event.object.get())?.metadata.resource_version,
+                change => {
+                    let Some(object) = self.parse(stream.watch.kind, event.object) else { continue };
+                    let version = object.meta.resource_version.to_string();
+                    self.cache.update(|store| match change {
+                        "DELETED" => store.observe_deletion(&object),
+                        _ => store.observe(object),
+                    });
+                    version
+                }
+            };
+            stream.advance(version);
+        }
+        *stream.progress.lock() = Some(Instant::now());
+        Ok(())
+    }
+
+    fn parse(&self, kind: Kind, json: &RawValue) -> Option<Object> {
+        let object = (self.cache.parse)(kind, json.get());
+        object.inspect_err(|_| tracing::warn!(%kind, "skipping an object whose metadata cannot be read")).ok()
+    }
+}
+
+/// Folds the failures of all lists into the one message that helps most.
+fn explain(failures: Vec<(Kind, ApiError)>) -> Option<LoadError> {
+    let resources = |code| -> Vec<String> {
+        failures.iter().filter(|(_, error)| error.code() == Some(code)).map(|(kind, _)| kind.resource()).collect()
+    };
+    Some(match (resources(401), resources(403), resources(404)) {
+        (refused, _, _) if !refused.is_empty() => LoadError::Unauthenticated,
+        (_, forbidden, _) if !forbidden.is_empty() => LoadError::Forbidden(forbidden),
+        (_, _, missing) if !missing.is_empty() => LoadError::MissingCrds(missing),
+        _ => LoadError::Unavailable(failures.into_iter().next()?.1),
+    })
+}

@@ -1,0 +1,115 @@
+//! Kinds of object, their names, and where the API server keeps them.
+
+use std::fmt;
+
+use compact_str::CompactString;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ApiResource {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    pub plural: &'static str,
+    pub is_namespaced: bool,
+}
+
+/// A kind of object. It is no enum, so that a new kind needs no change here. Kinds sort by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind(pub &'static ApiResource);
+
+macro_rules! built_in {
+    ($($constant:ident: $version:literal $name:literal $plural:literal $is_namespaced:literal,)*) => {
+        $(pub const $constant: Self =
+            Self(&ApiResource { name: $name, api_version: $version, plural: $plural, is_namespaced: $is_namespaced });)*
+    };
+}
+
+impl Kind {
+    built_in! {
+        CONFIG_MAP: "v1" "ConfigMap" "configmaps" true,
+        CRD: "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false,
+        DEPLOYMENT: "apps/v1" "Deployment" "deployments" true,
+        DISRUPTION_BUDGET: "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" true,
+        ENDPOINT_SLICE: "discovery.k8s.io/v1" "EndpointSlice" "endpointslices" true,
+        EVENT: "v1" "Event" "events" true,
+        INGRESS: "networking.k8s.io/v1" "Ingress" "ingresses" true,
+        INGRESS_CLASS: "networking.k8s.io/v1" "IngressClass" "ingressclasses" false,
+        NODE: "v1" "Node" "nodes" false,
+        POD: "v1" "Pod" "pods" true,
+        ROLE: "rbac.authorization.k8s.io/v1" "Role" "roles" true,
+        ROLE_BINDING: "rbac.authorization.k8s.io/v1" "RoleBinding" "rolebindings" true,
+        SECRET: "v1" "Secret" "secrets" true,
+        SERVICE: "v1" "Service" "services" true,
+        SERVICE_ACCOUNT: "v1" "ServiceAccount" "serviceaccounts" true,
+        SERVICE_MONITOR: "monitoring.coreos.com/v1" "ServiceMonitor" "servicemonitors" true,
+        STATEFUL_SET: "apps/v1" "StatefulSet" "statefulsets" true,
+        ADMISSION_POLICY: "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "validatingadmissionpolicies" false,
+        ADMISSION_POLICY_BINDING: "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicyBinding"
+            "validatingadmissionpolicybindings" false,
+    }
+
+    pub fn is_workload(self) -> bool {
+        self == Self::STATEFUL_SET || self == Self::DEPLOYMENT
+    }
+
+    /// The plural with its API group, which is also the name of a CRD.
+    pub fn resource(self) -> String {
+        match self.api_version.split_once('/') {
+            Some((group, _)) => format!("{}.{group}", self.plural),
+            None => self.plural.to_owned(),
+        }
+    }
+
+    /// The URL path of the kind's collection; an empty namespace means all of them.
+    pub fn collection(self, namespace: &str) -> String {
+        let ApiResource { api_version, plural, .. } = self.0;
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        match namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", super::escaped(namespace)),
+        }
+    }
+
+    pub fn path(self, name: &Name) -> String {
+        format!("{}/{}", self.collection(&name.namespace), super::escaped(&name.name))
+    }
+}
+
+impl std::ops::Deref for Kind {
+    type Target = ApiResource;
+
+    fn deref(&self) -> &ApiResource {
+        self.0
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// An object's namespace (empty if it has none) and name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name {
+    pub namespace: CompactString,
+    pub name: CompactString,
+}
+
+impl Name {
+    pub fn new(namespace: impl AsRef<str>, name: impl AsRef<str>) -> Self {
+        Self { namespace: namespace.as_ref().into(), name: name.as_ref().into() }
+    }
+
+    pub fn global(name: impl AsRef<str>) -> Self {
+        Self::new("", name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Calls to the API server, as untyped JSON and each with a deadline.
+
+mod error;
+mod kind;
+mod memory;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, Stream, TryStreamExt};
+use http::{Method, Request, header};
+use serde_json::Value;
+
+pub use error::ApiError;
+pub use kind::{ApiResource, Kind, Name};
+
+use crate::Cache;
+use memory::Memory;
+
+/// The field manager of every write.
+pub const MANAGER: &str = "tailkeeper";
+
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// The part of an object that a patch goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Main,
+    Status,
+}
+
+pub(crate) enum Verb<'a> {
+    Get,
+    Create(&'a Value),
+    /// A JSON merge patch.
+    Patch(Part, &'a Value),
+    Delete(&'a Value),
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    /// Each call under way holds a weak reference.
+    calls: Arc<()>,
+    memory: Option<Arc<Memory>>,
+}
+
+impl Cluster {
+    pub fn connect(mut config: kube::Config) -> Result<Self, kube::Error> {
+        // Callers retry with a fresh plan, which a retry inside the client would delay by minutes.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        let agent = concat!("tailkeeper/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        Ok(Self { client: config.try_into()?, calls: Arc::default(), memory: None })
+    }
+
+    /// A cluster whose objects are those of the cache, and are written nowhere else. Only [`Self::call`] goes out.
+    pub fn in_memory(self, cache: Arc<Cache>) -> Self {
+        Self { memory: Some(Arc::new(Memory::new(cache))), ..self }
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// Whether a call is waiting for its reply.
+    pub fn is_busy(&self) -> bool {
+        Arc::weak_count(&self.calls) > 0
+    }
+
+    pub(crate) async fn send(&self, kind: Kind, name: &Name, verb: Verb<'_>) -> Result<String, ApiError> {
+        if let Some(memory) = &self.memory {
+            return memory.answer(kind, name, verb);
+        }
+        let (method, path, body) = match verb {
+            Verb::Get => return self.call(Method::GET, &kind.path(name), None).await,
+            Verb::Delete(options) => return self.call(Method::DELETE, &kind.path(name), Some(options)).await,
+            Verb::Create(object) => (Method::POST, kind.collection(&name.namespace), object),
+            Verb::Patch(Part::Main, patch) => (Method::PATCH, kind.path(name), patch),
+            Verb::Patch(Part::Status, patch) => (Method::PATCH, kind.path(name) + "/status", patch),
+        };
+        self.call(method, &format!("{path}?fieldManager={MANAGER}"), Some(body)).await
+    }
+
+    /// All objects of a kind, straight from the API server.
+    pub async fn list<T: serde::de::DeserializeOwned>(&self, kind: Kind, namespace: &str) -> Result<Vec<T>, ApiError> {
+        #[derive(serde::Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        let reply = self.call(Method::GET, &kind.collection(namespace), None).await?;
+        Ok(serde_json::from_str::<List<T>>(&reply)?.items.unwrap_or_default())
+    }
+
+    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, ApiError> {
+        let _under_way = Arc::downgrade(&self.calls);
+        within_deadline(self.client.request_text(request(method, path, body)?)).await
+    }
+
+    /// Opens a watch and yields its lines.
+    pub(crate) async fn lines(
+        &self,
+        path: &str,
+    ) -> Result<impl Stream<Item = Result<String, ApiError>> + use<>, ApiError> {
+        let body = within_deadline(self.client.request_stream(request(Method::GET, path, None)?)).await?;
+        Ok(body.lines().map_err(|error| ApiError::unreachable(&error)))
+    }
+}
+
+async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(DEADLINE, call).await {
+        Ok(reply) => Ok(reply?),
+        Err(_) => Err(ApiError::Unreachable(format!("no answer within {} s", DEADLINE.as_secs()))),
+    }
+}
+
+fn request(method: Method, path: &str, body: Option<&Value>) -> Result<Request<Vec<u8>>, ApiError> {
+    let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    Request::builder()
+        .method(method)
+        .uri(path)
+        .header(header::CONTENT_TYPE, content_type)
+        .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
+        .map_err(|error| ApiError::refused(400, format_args!("the request cannot be built: {error}")))
+}
+
+/// Text made safe for a path segment or a query value.
+pub(crate) fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}

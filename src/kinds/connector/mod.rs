@@ -1,0 +1,33 @@
+//! Connector: standalone proxies that advertise routes.
+
+mod plan;
+mod status;
+
+use tailkeeper_api::Connector;
+use tailkeeper_rules::Resource;
+
+use crate::model::labels::FINALIZER;
+use crate::model::{
+    Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
+};
+
+custom_kind!(Connector, "Connector", "connectors", is_namespaced: false);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: Connector::KIND,
+    crd: Crd::Required,
+    decode: Connector::decode,
+    resource: |object| object.body().map(Resource::Connector),
+    ownership: Ownership::All,
+    parent_of: |_, meta| Subject::labelled(meta, Connector::KIND, "connector", Some("connector")),
+    index: |_, _| {},
+    finalizers: &[FINALIZER],
+    child_finalizers: &[],
+    plan: converge::plan::<Connector>,
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::Always("cn"),
+    devices: Some(Devices { tailnet: |object| object.body::<Connector>()?.spec.tailnet.clone(), ..Devices::PROXIES }),
+    exposer: None,
+};

@@ -1,0 +1,74 @@
+//! What a Connector wants.
+
+use std::collections::BTreeSet;
+
+use tailkeeper_api::{Connector, Route};
+use tailkeeper_tailscale::proxy::{AppConnector, Config, Data, TailscaledConfig};
+
+use crate::model::standalone::{ProxyRole, StandaloneProxy};
+use crate::model::{Blueprint, Cached, Parent, Problem, Secret, View, count};
+
+pub fn resolve(view: &View, connector: &Cached<Connector>) -> Result<StandaloneProxy, Problem> {
+    StandaloneProxy::resolve(
+        view,
+        &connector.object,
+        ProxyRole::Connector,
+        connector.proxy_class(),
+        &connector.spec.tags,
+    )
+}
+
+impl Parent for Connector {
+    fn blueprint(view: &View, connector: &Cached<Self>) -> Result<Blueprint, Problem> {
+        let proxy = resolve(view, connector)?;
+        let routes = routes(connector);
+        let replicas = (0..connector.replicas()).map(|ordinal| {
+            let stored = view.local::<Secret>(&proxy.replica_name(count(ordinal)));
+            let config = TailscaledConfig {
+                advertise_routes: advertised(&routes, stored.as_ref().map(|secret| &secret.data)),
+                app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),
+                ..proxy.config(connector.device_hostname(ordinal))
+            };
+            proxy.replica(count(ordinal), config)
+        });
+        let replicas = replicas.collect();
+        Ok(proxy.blueprint(view, replicas))
+    }
+}
+
+fn routes(connector: &Connector) -> Vec<String> {
+    let subnets = connector.spec.subnet_router.iter().flat_map(|router| &router.advertise_routes);
+    let written = subnets.chain(connector.spec.app_connector.iter().flat_map(|app| &app.routes));
+    let defaults = Route::DEFAULTS.into_iter().filter(|_| connector.is_exit_node());
+    let routes: BTreeSet<Route> = written.filter_map(|route| route.parse().ok()).chain(defaults).collect();
+    routes.iter().map(Route::to_string).collect()
+}
+
+/// A proxy keeps its routes when the field goes, so a config that ever had the field keeps it, if only as `[]`.
+fn advertised(routes: &[String], stored: Option<&Data>) -> Option<Vec<String>> {
+    let had_routes = || stored.and_then(|data| Config::stored_field::<Vec<String>>(data, "/AdvertiseRoutes")).is_some();
+    (!routes.is_empty() || had_routes()).then(|| routes.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn routes_are_canonical_distinct_and_sorted() {
+        let written = ["10.1.0.0/24", "FD00:0::/16", "10.2.0.0/16", "10.1.0.0/24"];
+        let spec = json!({ "exitNode": true, "subnetRouter": { "advertiseRoutes": written } });
+        let connector = Connector::new("c", serde_json::from_value(spec).unwrap());
+        assert_eq!(routes(&connector), ["0.0.0.0/0", "::/0", "10.2.0.0/16", "fd00::/16", "10.1.0.0/24"]);
+    }
+
+    #[test]
+    fn only_a_config_that_had_routes_gets_an_empty_list() {
+        let after = |config: &str| advertised(&[], Some(&[("cap-107.hujson", config)].into_iter().collect()));
+        assert_eq!(after(r#"{"AdvertiseRoutes":["10.0.0.0/8"]}"#), Some(vec![]));
+        assert_eq!(after(r#"{"AdvertiseRoutes":[]}"#), Some(vec![]));
+        assert_eq!((after("{}"), advertised(&[], None)), (None, None));
+    }
+}

@@ -1,0 +1,55 @@
+//! DNSConfig: the cluster's one nameserver, and the records that it serves.
+
+mod file;
+mod nameserver;
+mod plan;
+mod records;
+mod status;
+
+use tailkeeper_api::DnsConfig;
+use tailkeeper_engine::IndexKey;
+use tailkeeper_rules::Resource;
+
+use crate::model::labels::{DNS_FINALIZER, FINALIZER};
+use crate::model::{
+    Body, Cached, Crd, Descriptor, Listing, Object, Ownership, Settings, StatusOwner, Subject, custom_kind,
+};
+
+custom_kind!(DnsConfig, "DNSConfig", "dnsconfigs", is_namespaced: false);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: DnsConfig::KIND,
+    crd: Crd::Required,
+    decode: DnsConfig::decode,
+    resource: |object| object.body().map(Resource::DnsConfig),
+    ownership: Ownership::All,
+    parent_of: |_, meta| Subject::labelled(meta, DnsConfig::KIND, "nameserver", None),
+    index: |object, settings| object.add_to(DnsIndex::of(object, settings)),
+    finalizers: &[FINALIZER],
+    child_finalizers: &[DNS_FINALIZER],
+    plan: plan::plan,
+    tasks: &[records::TASK],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::Always("dc"),
+    devices: None,
+    exposer: None,
+};
+
+#[derive(PartialEq, Eq, Hash)]
+enum DnsIndex {
+    /// The Services that records may lead to.
+    RecordSources,
+    NameserverPods,
+}
+
+impl IndexKey for DnsIndex {}
+
+impl DnsIndex {
+    fn of(object: &Object, settings: &Settings) -> Option<Self> {
+        let is_source = object.meta.namespace == settings.namespace && records::is_source(object);
+        is_source
+            .then_some(Self::RecordSources)
+            .or(nameserver::is_nameserver_pod(object).then_some(Self::NameserverPods))
+    }
+}

@@ -1,0 +1,72 @@
+//! An Ingress's paths as listeners and routes, and what of them is not served as written.
+
+use std::sync::Arc;
+
+use tailkeeper_api::{Ingress, KeptPath, PathType};
+
+use crate::model::bodies::IngressClass;
+use crate::model::exposure::listener::{Listener, Route, WebProtocol};
+use crate::model::{Cause, Name, Object, Problem, View, WarningEvent, warning};
+
+fn route(ingress: &Ingress, path: &KeptPath) -> Route {
+    let namespace = ingress.metadata.namespace.to_string();
+    Route { mount: path.mount.into(), namespace, backend: path.backend.service.clone() }
+}
+
+/// `tailnet_domain` is as for [`Ingress::kept_paths`]. The order is that of the ports in status.
+pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listener> {
+    let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(|path| route(ingress, path)).collect();
+    let plain = ingress
+        .http_endpoint()
+        .then_some(WebProtocol::Http)
+        .or(ingress.http_redirect().then_some(WebProtocol::Redirect));
+    [WebProtocol::Https].into_iter().chain(plain).map(|protocol| Listener::Web(protocol, routes.clone())).collect()
+}
+
+pub fn on_group(view: &View, ingress: &Object, tailnet_domain: Option<&str>) -> Result<Vec<Listener>, Problem> {
+    check_class(view)?;
+    Ok(ingress.body().map(|ingress| listeners(&ingress, tailnet_domain)).unwrap_or_default())
+}
+
+/// Why rules or paths are skipped, or not served as written. It fails if nothing at all is served.
+pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> Result<Vec<WarningEvent>, Problem> {
+    const SKIPPED: &str = "InvalidIngressBackend";
+    let (kept, mut events, mut serves_any) = (ingress.kept_rules(tailnet_domain), Vec::new(), false);
+    let rules = ingress.spec.rules.iter().enumerate();
+    for (_, rule) in rules.filter(|(i, _)| kept.binary_search_by_key(i, |(kept, _)| *kept).is_err()) {
+        let message = format_args!("the rule for {:?} is skipped, as that is not this Ingress's name", rule.host);
+        events.push(warning(SKIPPED, message));
+    }
+    for path @ KeptPath { mount, path_type, .. } in ingress.kept_paths(tailnet_domain) {
+        if path_type == Some(PathType::Exact) {
+            let message = format_args!("path {mount:?} is Exact, but all below it is served too; make it a Prefix");
+            events.push(warning("UnsupportedPathTypeExact", message));
+        }
+        match route(ingress, &path).origin(view) {
+            Ok(_) => serves_any = true,
+            Err(why) => events.push(warning(SKIPPED, format_args!("path {mount:?} is skipped: {why}"))),
+        }
+    }
+    if serves_any {
+        return Ok(events);
+    }
+    let reasons = Vec::from_iter(events.iter().map(|event| event.message.as_str())).join(". ");
+    Err(Problem::new(Cause::NoValidBackends, format_args!("nothing is served. {reasons}")))
+}
+
+fn check_class(view: &View) -> Result<(), Problem> {
+    const CONTROLLER: &str = "tailscale.com/ts-ingress";
+    const DEFAULT: &str = "ingressclass.kubernetes.io/is-default-class";
+    let name = &view.settings.ingress_class;
+    let fault = match view.get::<IngressClass>(&Name::global(name)) {
+        None => format!("does not exist; create it with the controller {CONTROLLER}"),
+        Some(class) if class.spec.controller != CONTROLLER => {
+            format!("belongs to another controller; create it anew with the controller {CONTROLLER}")
+        }
+        Some(class) if class.meta().annotation(DEFAULT) == Some("true") => {
+            format!("is the default, which puts every Ingress on the tailnet; remove its annotation {DEFAULT}")
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Problem::new(Cause::Invalid, format_args!("spec.ingressClassName: IngressClass {name:?} {fault}")))
+}

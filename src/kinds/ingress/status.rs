@@ -1,0 +1,131 @@
+//! The status of an Ingress. Its address is its only sign of health, so a fault withdraws it and goes into an Event.
+
+use tailkeeper_api::{Ingress, IngressMode};
+use tailkeeper_tailscale::proxy::NO_HTTPS;
+
+use super::plan::resolve;
+use super::routes;
+use crate::model::exposure::certificate::Certificate;
+use crate::model::exposure::listener::Listener;
+use crate::model::exposure::{has_name, has_own_proxy};
+use crate::model::observe::exposure::ExposureState;
+use crate::model::report::load_balancer::{self, has_our_address};
+use crate::model::{Cached, Cause, Problem, Provisioning, Replica, Report, View, standalone};
+
+/// Proxies from this capability version on say which name they serve HTTPS under.
+const REPORTS_HTTPS: u32 = 109;
+
+enum Address<'a> {
+    Serving(&'a str),
+    HTTPSNotEnabled,
+    /// The device exists, and its proxy has yet to load the serve config.
+    Starting,
+    NoDevice,
+}
+
+impl<'a> Address<'a> {
+    fn of(replica: &'a Replica) -> Self {
+        if !replica.state().is_some_and(|state| state.device().is_some() && state.rejected_key.is_none()) {
+            return Self::NoDevice;
+        }
+        let Some((state, endpoints)) = replica.trusted_state().zip(replica.endpoints()) else { return Self::Starting };
+        match state.https_endpoint.as_deref() {
+            _ if state.capability_version.is_none_or(|version| version < REPORTS_HTTPS) => {
+                Self::Serving(&endpoints.fqdn)
+            }
+            Some(NO_HTTPS) => Self::HTTPSNotEnabled,
+            Some(name) => Self::Serving(name),
+            None => Self::Starting,
+        }
+    }
+
+    fn problem(&self) -> Option<Problem> {
+        match self {
+            Self::Serving(_) => None,
+            Self::HTTPSNotEnabled => Some(Problem::new(
+                Cause::HTTPSNotEnabled,
+                "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page",
+            )),
+            Self::Starting | Self::NoDevice => {
+                Some(Problem::new(Cause::PodStarting, "waiting for the proxy to load its serve config"))
+            }
+        }
+    }
+}
+
+pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
+    let mut report = Report::default();
+    match ingress.mode(&view.settings.ingress_class) {
+        IngressMode::Standalone => report = with_own_proxy(view, ingress),
+        IngressMode::Group { .. } => report = on_group(view, ingress),
+        IngressMode::NotOurs if has_our_address(&ingress.object) => report.publish(&ingress.object, Vec::new()),
+        IngressMode::NotOurs => {}
+    }
+    Report { has_only_events: true, ..report }
+}
+
+fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
+    let object = &ingress.object;
+    let (_, replicas) = standalone::status::observe(view, object, 1);
+    let mut report = Report::default();
+    let replica_problem = report.add_replicas(view, &replicas);
+    // With no conditions, nothing stored tells of an earlier pass, but a StatefulSet does.
+    let provisioning = match Provisioning::of(view, object, resolve(view, ingress).map(drop), "", "") {
+        Provisioning::Underway if replicas.workload.is_some() => Provisioning::Done,
+        provisioning => provisioning,
+    };
+    if object.meta.is_deleting() {
+        report.set_verdict(object, provisioning.problem(|| None));
+        return report;
+    }
+
+    let lack = routes::review(view, ingress, None).map(|events| report.events = events).err();
+    let address = replicas.all.first().map_or(Address::NoDevice, Address::of);
+    let cause = replica_problem.as_ref().map(|problem| problem.cause);
+    let is_broken = cause.is_some_and(|cause| !cause.is_routine() && cause != Cause::HostnameTaken);
+    match address {
+        Address::Serving(name) if lack.is_none() => {
+            let ports = Vec::from_iter(routes::listeners(ingress, None).iter().filter_map(Listener::port));
+            report.publish(object, vec![load_balancer::address(Some(name), None, &ports)]);
+            report.summary.addresses.push(format!("https://{name}"));
+        }
+        Address::Starting if lack.is_none() && !is_broken => {}
+        _ if has_name(view, object) => {}
+        _ => report.publish(object, Vec::new()),
+    }
+
+    let of_proxy = || match address {
+        Address::HTTPSNotEnabled => address.problem(),
+        _ => replica_problem.or_else(|| address.problem()),
+    };
+    let problem = match provisioning {
+        Provisioning::Failed(problem) => Some(problem),
+        _ => lack.or_else(|| provisioning.problem(of_proxy)),
+    };
+    report.set_verdict(object, problem);
+    report
+}
+
+fn on_group(view: &View, ingress: &Cached<Ingress>) -> Report {
+    let (mut state, mut report) = (ExposureState::observe(view, &ingress.object, ""), Report::default());
+    match (state.served_domain(), &state.exposure) {
+        _ if ingress.meta().is_deleting() || has_own_proxy(&ingress.object) => {}
+        (None, _) => report.publish(&ingress.object, Vec::new()),
+        _ if state.is_renaming => {}
+        (Some(domain), Ok(exposure)) => {
+            let has_certificate = Certificate::of(view, exposure) == Certificate::Issued;
+            let open = exposure.listeners.iter().filter(|listener| has_certificate || !listener.needs_certificate());
+            let ports = Vec::from_iter(open.filter_map(Listener::port));
+            let address = (!ports.is_empty()).then(|| load_balancer::address(Some(domain), None, &ports));
+            report.publish(&ingress.object, Vec::from_iter(address));
+        }
+        (Some(_), Err(_)) => {}
+    }
+    if let Ok(exposure) = &state.exposure {
+        match routes::review(view, ingress, Some(&exposure.tailnet_domain)) {
+            Err(problem) => drop(state.failure.get_or_insert(problem)),
+            Ok(events) => report.events = events,
+        }
+    }
+    state.finish(view, &ingress.object, "InvalidIngressConfiguration", report)
+}

@@ -1,0 +1,39 @@
+//! PeerRelay: a StatefulSet of relays, each behind a load balancer of its own.
+
+mod endpoints;
+mod load_balancer;
+mod plan;
+mod status;
+
+use tailkeeper_api::PeerRelay;
+use tailkeeper_rules::Resource;
+
+use crate::model::labels::FINALIZER;
+use crate::model::{
+    Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
+};
+
+custom_kind!(PeerRelay, "PeerRelay", "peerrelays", is_namespaced: false);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: PeerRelay::KIND,
+    crd: Crd::Recent,
+    decode: PeerRelay::decode,
+    resource: |object| object.body().map(Resource::PeerRelay),
+    ownership: Ownership::All,
+    parent_of: |_, meta| Subject::labelled(meta, PeerRelay::KIND, "peerrelay", None),
+    index: |_, _| {},
+    finalizers: &[FINALIZER],
+    child_finalizers: &[],
+    plan: converge::plan::<PeerRelay>,
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::Always("pr"),
+    devices: Some(Devices {
+        tailnet: |object| object.body::<PeerRelay>()?.spec.tailnet.clone(),
+        signs_state: false,
+        ..Devices::PROXIES
+    }),
+    exposer: None,
+};

@@ -1,0 +1,76 @@
+//! The status of a PeerRelay.
+
+use tailkeeper_api::{PeerRelay, PeerRelayEndpoint};
+use tailkeeper_rules::RuleId;
+
+use super::endpoints::endpoints;
+use super::plan::{Relay, workload_name};
+use crate::model::{Cached, Cause, Condition, Problem, Provisioning, Replicas, Report, View, count};
+
+const READY: &str = "PeerRelayReady";
+const FAILED: &str = "PeerRelayCreationFailed";
+
+pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
+    let replicas = Replicas::observe(view, &relay.object, &workload_name(relay), count(relay.replicas()));
+    let mut report = Report::default();
+    let unaddressed = list_endpoints(view, relay, &replicas, &mut report);
+
+    let provisioning = Provisioning::of(view, &relay.object, Relay::resolve(view, relay).map(drop), READY, FAILED);
+    let progress = progress(&replicas, unaddressed.as_ref());
+    let ready = match &provisioning {
+        Provisioning::Failed(problem) => Some(Condition::new(READY, false, reason(view, relay, problem), problem)),
+        Provisioning::Done => Some(progress),
+        Provisioning::Underway => Some(progress).filter(|ready| ready.is_false()),
+    };
+    report.conditions.extend(ready.map(|ready| ready.observing(&relay.object)));
+    let problems =
+        report.add_replicas(view, &replicas).into_iter().chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
+    let problem = problems.min_by_key(|problem| problem.cause.is_routine());
+    report.set_verdict(&relay.object, provisioning.problem(|| problem));
+    report
+}
+
+/// Lists the endpoints of the wanted replicas, and returns what the first one without any waits for.
+fn list_endpoints(view: &View, relay: &PeerRelay, replicas: &Replicas, report: &mut Report) -> Option<Problem> {
+    let (mut listed, mut unaddressed) = (Vec::new(), None);
+    for replica in replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted) {
+        let endpoints = endpoints(view, &replica.name);
+        unaddressed = unaddressed.or(endpoints.is_empty().then_some(&replica.name));
+        report.summary.addresses.extend(endpoints.iter().map(ToString::to_string));
+        listed.extend(endpoints.iter().map(|endpoint| PeerRelayEndpoint {
+            replica: replica.ordinal.cast_signed(),
+            address: endpoint.ip().to_string(),
+            port: endpoint.port().into(),
+        }));
+    }
+    report.edit(&relay.status, |status| status.endpoints = listed);
+    let (service, namespace) = (unaddressed?, &view.settings.namespace);
+    let message = format_args!(
+        "the load balancer of Service {service} has no address, or a hostname that does not resolve; if this stays, see \
+         `kubectl -n {namespace} describe service {service}`"
+    );
+    Some(Problem::new(Cause::LoadBalancerPending, message))
+}
+
+fn progress(replicas: &Replicas, unaddressed: Option<&Problem>) -> Condition {
+    let wanted = replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted);
+    let serving = wanted.filter(|r| r.is_logged_in() && r.pod.as_ref().is_some_and(|pod| pod.is_ready())).count();
+    match unaddressed {
+        Some(problem) => Condition::new(READY, false, "EndpointsPending", problem),
+        None if serving < replicas.wanted as usize => {
+            let message = format_args!("{serving}/{} relays are ready and logged in", replicas.wanted);
+            Condition::new(READY, false, "PodsPending", message)
+        }
+        None => Condition::met(READY, READY),
+    }
+}
+
+fn reason(view: &View, relay: &Cached<PeerRelay>, problem: &Problem) -> &'static str {
+    let lacks_addresses = || view.findings(&relay.object).iter().any(|found| found.rule == RuleId::PeerRelayEipCount);
+    match problem.cause {
+        Cause::TailnetUnavailable => "TailnetUnavailable",
+        Cause::Invalid if lacks_addresses() => "AWSConfigInvalid",
+        Cause::Invalid => "PeerRelayInvalid",
+        _ => FAILED,
+    }
+}

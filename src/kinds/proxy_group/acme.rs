@@ -1,0 +1,36 @@
+//! The Secret in which ingress groups share one ACME account per tailnet.
+
+use serde_json::json;
+use tailkeeper_api::annotations::SHARE_ACME_ACCOUNT;
+use tailkeeper_api::{ProxyGroup, ProxyGroupType};
+
+use crate::model::labels::{self, ACME_FINALIZER};
+use crate::model::{Cached, Child, ChildMeta, Kind, Settings, Step, TailnetName, View, warning};
+
+pub const SECRET: &str = "tailscale-acme-accounts";
+
+pub fn is_shared(settings: &Settings, group: &Cached<ProxyGroup>) -> bool {
+    let is_on =
+        group.meta().annotation(SHARE_ACME_ACCOUNT).map_or(settings.shared_acme_account, |value| value == "true");
+    is_on && group.spec.type_ == ProxyGroupType::Ingress
+}
+
+/// The Secret's key for a tailnet's account.
+pub fn field(tailnet: &TailnetName) -> String {
+    format!("{}.acme-account.key.pem", tailnet.resource().unwrap_or("_default"))
+}
+
+/// It belongs to no group, so none ever deletes it: a lost account resets the authority's rate limits.
+pub fn secret(view: &View) -> Child {
+    let live = view.object(Kind::SECRET, &view.local_name(SECRET));
+    let finalizers = live.map_or(vec![ACME_FINALIZER], |live| live.meta.finalizers_with(ACME_FINALIZER, true));
+    let secret = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")])).child(Kind::SECRET, SECRET);
+    secret.with(json!({ "metadata": { "finalizers": finalizers } })).adoptable()
+}
+
+pub fn deletion_warning(view: &View) -> Option<Step> {
+    let secret = view.object(Kind::SECRET, &view.local_name(SECRET)).filter(|secret| secret.meta.is_deleting())?;
+    let message =
+        format!("ingress groups still use this Secret; back it up before you remove the finalizer {ACME_FINALIZER}");
+    Some(Step::Warn(secret.clone(), warning("ACMEAccountsPendingDeletion", message)))
+}

@@ -1,0 +1,44 @@
+//! ProxyGroup: a StatefulSet of proxies, with its Secrets, RBAC and shared config.
+
+mod acme;
+mod api_server;
+mod plan;
+mod static_endpoints;
+mod status;
+mod template;
+
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_rules::Resource;
+
+use crate::model::exposure::listener::Listener;
+use crate::model::labels::{ACME_FINALIZER, API_SERVER_FINALIZER, FINALIZER};
+use crate::model::{
+    Body, Cached, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
+};
+
+custom_kind!(ProxyGroup, "ProxyGroup", "proxygroups", is_namespaced: false);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: ProxyGroup::KIND,
+    crd: Crd::Required,
+    decode: ProxyGroup::decode,
+    resource: |object| object.body().map(Resource::ProxyGroup),
+    ownership: Ownership::All,
+    parent_of: |_, meta| Subject::labelled(meta, ProxyGroup::KIND, "proxygroup", Some("proxygroup")),
+    index: |_, _| {},
+    finalizers: &[FINALIZER, API_SERVER_FINALIZER],
+    child_finalizers: &[ACME_FINALIZER],
+    plan: converge::plan::<ProxyGroup>,
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::Always("pg"),
+    devices: Some(Devices { tailnet: |object| object.body::<ProxyGroup>()?.spec.tailnet.clone(), ..Devices::PROXIES }),
+    exposer: Some(Exposer {
+        finalizer: API_SERVER_FINALIZER,
+        group: |group| Some(&group.meta.name),
+        tags: |group| group.body::<ProxyGroup>().map(|group| group.spec.tags.clone()).unwrap_or_default(),
+        listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
+        replacement: |_, _| None,
+    }),
+};

@@ -1,0 +1,185 @@
+//! What a ProxyGroup wants.
+
+use tailkeeper_api::{KubeApiServerMode, ProxyClass, ProxyGroup, ProxyGroupType};
+use tailkeeper_rules::RuleId;
+use tailkeeper_tailscale::proxy::{ApiServerConfig, CapVersion, Config, TailscaledConfig, config_secret_name};
+
+use super::static_endpoints::StaticEndpoints;
+use super::{acme, template};
+use crate::model::exposure::group_config::GroupConfig;
+use crate::model::group::{account, shared_config_name};
+use crate::model::labels::{self, FINALIZER, SECRET_TYPE};
+use crate::model::replica::{self, DesiredReplica, DesiredReplicas, replica_name};
+use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children, rbac};
+use crate::model::{
+    Access, Blueprint, Cached, Child, ChildMeta, Kind, Object, ObjectExt, Parent, Plan, Problem, TailnetName, View,
+    count, exposure, proxy_class, refuse,
+};
+
+/// A group together with all that it depends on.
+pub struct Group {
+    pub resource: Cached<ProxyGroup>,
+    pub access: Access,
+    pub class: Option<Cached<ProxyClass>>,
+    pub child_meta: ChildMeta,
+    pub static_endpoints: Option<StaticEndpoints>,
+    pub shares_acme_account: bool,
+}
+
+impl Group {
+    /// Fails with the first thing that keeps the group from being provisioned.
+    pub fn resolve(view: &View, resource: &Cached<ProxyGroup>) -> Result<Self, Problem> {
+        let access = Access::to(view, &TailnetName::of(&resource.object))?;
+        let class =
+            proxy_class::resolve(view, resource.proxy_class().or(view.settings.default_proxy_class.as_deref()))?;
+        let findings = view.findings(&resource.object);
+        refuse(findings.iter().filter(|finding| finding.is_denial()))?;
+        let node_ports = class.as_ref().and_then(|class| class.node_ports());
+        let static_endpoints = node_ports.map(|ports| StaticEndpoints::choose(view, resource, ports)).transpose()?;
+        // Admission only warns of these, since the other object may yet change.
+        let blocking = [RuleId::ProxyGroupAuthAccountMissing, RuleId::ProxyGroupClassMismatch];
+        refuse(findings.iter().filter(|finding| blocking.contains(&finding.rule)))?;
+        Ok(Self {
+            child_meta: ChildMeta::owned_by(&resource.object, labels::children_of("proxygroup", resource.name())),
+            shares_acme_account: acme::is_shared(view.settings, resource),
+            resource: resource.clone(),
+            access,
+            class,
+            static_endpoints,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.resource.name()
+    }
+
+    pub fn replicas(&self) -> u32 {
+        count(self.resource.replicas())
+    }
+
+    pub fn class(&self) -> Option<&ProxyClass> {
+        self.class.as_deref()
+    }
+
+    pub fn account(&self) -> &str {
+        account(&self.resource)
+    }
+
+    fn replica(&self, view: &View, config: &GroupConfig, ordinal: u32) -> DesiredReplica {
+        let (name, config_name) =
+            (replica_name(self.name(), ordinal), config_secret_name(&replica_name(self.name(), ordinal)));
+        let hostname = replica_name(self.resource.hostname_prefix(), ordinal);
+        let static_endpoints = self.static_endpoints.as_ref().map(|chosen| chosen.of(ordinal)).unwrap_or_default();
+        let advertise_services = config.advertised_by(ordinal);
+        let config = match self.resource.spec.type_ {
+            ProxyGroupType::KubeApiServer => Config::ApiServer(ApiServerConfig {
+                state_secret: name.clone(),
+                debug: view.settings.debug_proxies,
+                server_url: self.access.login_url.clone(),
+                metrics: self.class().and_then(|class| Some(class.spec.metrics.as_ref()?.enable)),
+                hostname,
+                accept_routes: self
+                    .class()
+                    .filter(|class| class.spec.tailscale.is_some())
+                    .map(ProxyClass::accepts_routes),
+                advertise_services,
+                mode: if self.resource.is_auth_mode() { KubeApiServerMode::Auth } else { KubeApiServerMode::NoAuth },
+                service_name: config.api_server_name.clone(),
+                issues_certificates: ordinal == 0,
+                static_endpoints,
+            }),
+            _ => Config::Tailscaled(
+                &[CapVersion(106)],
+                TailscaledConfig {
+                    server_url: self.access.login_url.clone(),
+                    hostname,
+                    accept_routes: self.class().is_some_and(ProxyClass::accepts_routes),
+                    advertise_services,
+                    static_endpoints,
+                    ..TailscaledConfig::default()
+                },
+            ),
+        };
+        DesiredReplica {
+            state_secret: Some(self.child_meta.child(Kind::SECRET, &name).label(SECRET_TYPE, "state")),
+            key_secret: self.child_meta.child(Kind::SECRET, config_name).label(SECRET_TYPE, "config"),
+            name,
+            config,
+        }
+    }
+
+    fn permissions(&self, view: &View) -> Vec<Child> {
+        let ordinals = replica::active_ordinals(view, &self.resource.object.subject(), self.replicas());
+        let secrets = ordinals
+            .into_iter()
+            .flat_map(|i| [config_secret_name(&replica_name(self.name(), i)), replica_name(self.name(), i)]);
+        let secrets: Vec<String> = secrets.chain(self.shares_acme_account.then(|| acme::SECRET.into())).collect();
+        let rules = [
+            Some(rbac::rule("secrets", &["list", "watch"])),
+            rbac::secrets_rule(&secrets, &["get", "patch", "update"]),
+            Some(rbac::rule("events", &["create", "patch", "get"])),
+        ];
+        let account =
+            (!self.resource.is_auth_mode()).then(|| self.child_meta.child(Kind::SERVICE_ACCOUNT, self.name()));
+        let grant =
+            rbac::grant(view, &self.child_meta, self.name(), self.account(), rules.into_iter().flatten().collect());
+        account.into_iter().chain(grant).collect()
+    }
+
+    /// The ConfigMap that tells every replica what to serve.
+    fn shared_config(&self, config: &GroupConfig) -> Option<Child> {
+        let map = self.child_meta.child(Kind::CONFIG_MAP, shared_config_name(&self.resource)?);
+        Some(match self.resource.spec.type_ {
+            ProxyGroupType::Egress => map.files([("hep-pings", (3 * u64::from(self.replicas())).to_string())]),
+            _ => config.fill(map),
+        })
+    }
+}
+
+impl Parent for ProxyGroup {
+    fn blueprint(view: &View, resource: &Cached<Self>) -> Result<Blueprint, Problem> {
+        let group = Group::resolve(view, resource)?;
+        let (child_meta, workload) = (&group.child_meta, template::workload(view.settings, &group));
+        let target = MetricsTarget {
+            parent: &resource.object,
+            proxy_type: "proxygroup",
+            workload: group.name(),
+            pod_labels: &child_meta.labels,
+        };
+
+        let mut extra = Plan::default();
+        let config = GroupConfig::of(view, resource, &mut extra);
+        let mut children = Vec::from_iter(group.static_endpoints.iter().flat_map(|chosen| chosen.services(&group)));
+        children.extend(group.permissions(view));
+        children.extend(group.shared_config(&config));
+        children.extend(group.shares_acme_account.then(|| acme::secret(view)));
+        children.push(workload.stateful_set(child_meta));
+        children.extend(disruption_budget(view, &resource.object, child_meta, &workload));
+        children.extend(metrics_children(view, &target, group.class()));
+
+        if resource.spec.type_ == ProxyGroupType::KubeApiServer {
+            // Its status says why it has no name yet.
+            extra.add(exposure::record_name(view, &resource.object).ok().flatten());
+        }
+        extra.add(acme::deletion_warning(view).filter(|_| group.shares_acme_account));
+        let desired = DesiredReplicas {
+            tags: view.settings.tags_or_default(&resource.spec.tags),
+            replicas: (0..group.replicas()).map(|ordinal| group.replica(view, &config, ordinal)).collect(),
+            access: group.access,
+        };
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), extra })
+    }
+
+    fn urgent_edits(view: &View, group: &Cached<Self>, is_blocked: bool) -> Plan {
+        let mut plan = Plan::default();
+        if is_blocked && !group.meta().is_deleting() {
+            let edits = GroupConfig::of(view, group, &mut plan).edits(view, group);
+            plan.add(edits);
+        }
+        plan
+    }
+
+    fn still_needs(view: &View, group: &Object, finalizer: &str) -> bool {
+        exposure::guards(view, group, finalizer)
+    }
+}

@@ -1,0 +1,32 @@
+//! ProxyGroupPolicy: the groups that a namespace may use. The rules enforce it, so it has no children and no status.
+
+mod generated_policies;
+
+use tailkeeper_api::ProxyGroupPolicy;
+use tailkeeper_rules::Resource;
+
+use crate::model::labels::FINALIZER;
+use crate::model::{Body, Crd, Descriptor, Index, Listing, Ownership, Plan, StatusOwner, custom_kind};
+
+custom_kind!(ProxyGroupPolicy, "ProxyGroupPolicy", "proxygrouppolicies", is_namespaced: true);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: ProxyGroupPolicy::KIND,
+    crd: Crd::Recent,
+    decode: ProxyGroupPolicy::decode,
+    resource: |object| object.body().map(Resource::ProxyGroupPolicy),
+    ownership: Ownership::All,
+    parent_of: |_, _| None,
+    index: |it, _| {
+        it.add_to((it.kind == ProxyGroupPolicy::KIND).then(|| Index::Policies(it.meta.namespace.to_string())))
+    },
+    finalizers: &[FINALIZER],
+    child_finalizers: &[],
+    plan: |_, _| Plan::default(),
+    tasks: &[generated_policies::TASK],
+    report: |_, _| None,
+    status: StatusOwner::Operator,
+    listing: Listing::Never,
+    devices: None,
+    exposer: None,
+};

@@ -1,0 +1,38 @@
+//! Recorder: a StatefulSet of session recorders, with its Secrets and RBAC.
+
+mod addresses;
+mod image;
+mod plan;
+mod status;
+mod template;
+
+use tailkeeper_api::Recorder;
+use tailkeeper_rules::Resource;
+
+use crate::model::labels::FINALIZER;
+use crate::model::{Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, converge, custom_kind};
+
+custom_kind!(Recorder, "Recorder", "recorders", is_namespaced: false);
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: Recorder::KIND,
+    crd: Crd::Required,
+    decode: Recorder::decode,
+    resource: |object| object.body().map(Resource::Recorder),
+    ownership: Ownership::All,
+    parent_of: |_, meta| plan::parent_of(meta),
+    index: |_, _| {},
+    finalizers: &[FINALIZER],
+    child_finalizers: &[],
+    plan: converge::plan::<Recorder>,
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::Always("rec"),
+    devices: Some(Devices {
+        tailnet: |object| object.body::<Recorder>()?.spec.tailnet.clone(),
+        signs_state: false,
+        replica_with_key_in: plan::replica_with_key_in,
+    }),
+    exposer: None,
+};

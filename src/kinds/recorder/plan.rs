@@ -1,0 +1,78 @@
+//! What a Recorder wants.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tailkeeper_api::Recorder;
+use tailkeeper_tailscale::proxy::Config;
+
+use super::{addresses, image, template};
+use crate::model::labels::{self, FINALIZER};
+use crate::model::replica::{self, DesiredReplica, DesiredReplicas, replica_name};
+use crate::model::workload::rbac;
+use crate::model::{
+    Access, Blueprint, Body, Cached, Child, ChildMeta, Kind, Meta, Name, ObjectExt, Parent, Problem, Subject,
+    TailnetName, View, admit, count,
+};
+
+const LABELS: [(&str, &str); 2] =
+    [("app.kubernetes.io/name", "recorder"), ("app.kubernetes.io/managed-by", "tailscale-operator")];
+const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+
+/// Its children have labels of their own, and none of those that other children have.
+pub fn parent_of(child: &Meta) -> Option<Subject> {
+    let is_ours = !labels::is_managed(child) && LABELS.iter().all(|(key, value)| child.label(key) == Some(value));
+    Some(Subject::Parent(Recorder::KIND, Name::global(child.label(INSTANCE_LABEL).filter(|_| is_ours)?)))
+}
+
+/// Fails with the first thing that keeps the Recorder from being provisioned.
+pub fn resolve(view: &View, recorder: &Cached<Recorder>) -> Result<Access, Problem> {
+    let access = Access::to(view, &TailnetName::of(&recorder.object))?;
+    admit(view, &recorder.object)?;
+    Ok(access)
+}
+
+impl Parent for Recorder {
+    fn blueprint(view: &View, recorder: &Cached<Self>) -> Result<Blueprint, Problem> {
+        let access = resolve(view, recorder)?;
+        let name = recorder.name();
+        let labels = labels::from([LABELS[0], LABELS[1], (INSTANCE_LABEL, name)]);
+        let child_meta = ChildMeta::owned_by(&recorder.object, labels);
+        let replica = |ordinal| DesiredReplica {
+            name: replica_name(name, ordinal),
+            state_secret: Some(child_meta.child(Kind::SECRET, replica_name(name, ordinal))),
+            key_secret: child_meta.child(Kind::SECRET, key_secret_name(name, ordinal)),
+            config: Config::KeyOnly,
+        };
+        let replicas = (0..count(recorder.replicas())).map(replica).collect();
+
+        let mut children = permissions(view, recorder, &child_meta);
+        let workload = template::workload(view, recorder, &child_meta, &access.login_url);
+        children.push(image::stateful_set(view, recorder, &child_meta, workload));
+        let desired = DesiredReplicas { access, tags: recorder.tags(), replicas };
+        let extra = addresses::plan(view, &desired);
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), extra })
+    }
+}
+
+fn permissions(view: &View, recorder: &Cached<Recorder>, child_meta: &ChildMeta) -> Vec<Child> {
+    let (name, account) = (recorder.name(), recorder.service_account_name());
+    let ordinals = replica::active_ordinals(view, &recorder.object.subject(), count(recorder.replicas()));
+    let secrets: Vec<_> =
+        ordinals.into_iter().flat_map(|i| [replica_name(name, i), key_secret_name(name, i)]).collect();
+    let secrets = rbac::secrets_rule(&secrets, &["get", "patch", "update"]);
+    let rules = secrets.into_iter().chain([rbac::rule("events", &["get", "create", "patch"])]);
+    let grant = rbac::grant(view, child_meta, name, account, rules.collect());
+
+    let annotations = recorder.pod().and_then(|pod| Some(pod.service_account.as_ref()?.annotations.clone()));
+    let metadata = ObjectMeta { annotations, ..Default::default() };
+    [child_meta.child(Kind::SERVICE_ACCOUNT, account).metadata(metadata)].into_iter().chain(grant).collect()
+}
+
+pub fn key_secret_name(recorder: &str, ordinal: u32) -> String {
+    format!("{recorder}-auth-{ordinal}")
+}
+
+/// The replica whose auth key is in the Secret of this name.
+pub fn replica_with_key_in(recorder: &str, secret: &str) -> Option<String> {
+    let ordinal = replica::ordinal(secret).filter(|ordinal| key_secret_name(recorder, *ordinal) == secret)?;
+    Some(replica_name(recorder, ordinal))
+}

@@ -1,0 +1,105 @@
+//! The Pod template of a Recorder.
+
+use k8s_openapi::api::core::v1::{
+    Container, EnvFromSource, EnvVar, KeyToPath, PodSpec, PodTemplateSpec, SecretEnvSource, SecretVolumeSource, Volume,
+    VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tailkeeper_api::Recorder;
+
+use super::plan::key_secret_name;
+use crate::model::replica::replica_name;
+use crate::model::workload::pod::{Own, mounted, var};
+use crate::model::workload::{Workload, class_env};
+use crate::model::{Cached, ChildMeta, Labels, StatefulSet, View, count};
+
+/// Its image is the one that the spec names, if any.
+pub fn workload(view: &View, recorder: &Cached<Recorder>, child_meta: &ChildMeta, login_url: &str) -> Workload {
+    let name = recorder.name();
+    let set = recorder.spec.stateful_set.clone().unwrap_or_default();
+    let pod = set.pod.unwrap_or_default();
+    let container = pod.container.unwrap_or_default();
+    let (volumes, mounts) = volumes(recorder).unzip();
+    let credentials = recorder.s3_secret_name().map(|name| SecretEnvSource { name: name.into(), optional: None });
+    let main = Container {
+        name: "recorder".into(),
+        command: Some(vec!["/tsrecorder".into()]),
+        env: Some(env(recorder, &container, login_url)),
+        env_from: credentials.map(|secret| vec![EnvFromSource { secret_ref: Some(secret), ..Default::default() }]),
+        image: container.image.filter(|image| !image.is_empty()),
+        image_pull_policy: container.image_pull_policy.map(|policy| policy.as_str().into()),
+        resources: container.resources,
+        security_context: container.security_context,
+        volume_mounts: Some(mounts),
+        ..Default::default()
+    };
+    let spec = PodSpec {
+        service_account_name: Some(recorder.service_account_name().into()),
+        affinity: pod.placement.affinity,
+        security_context: pod.security_context,
+        image_pull_secrets: Some(pod.placement.image_pull_secrets),
+        node_selector: Some(pod.placement.node_selector),
+        tolerations: Some(pod.placement.tolerations),
+        containers: vec![main],
+        volumes: Some(volumes),
+        ..Default::default()
+    };
+    // A selector cannot change, so Pods keep the labels that it was created with.
+    let selected = view.local::<StatefulSet>(name).and_then(|live| live.spec.selector.match_labels.clone());
+    let labels: Labels = [pod.labels, child_meta.labels.clone()].into_iter().chain(selected).flatten().collect();
+    let metadata = ObjectMeta {
+        // These two have no effect on Pods, but a template without them is a new revision.
+        name: Some(name.into()),
+        namespace: Some(view.settings.namespace.clone()),
+        labels: Some(labels.clone()),
+        annotations: Some(pod.annotations),
+        ..Default::default()
+    };
+    Workload {
+        name: name.into(),
+        replicas: count(recorder.replicas()),
+        selector: labels,
+        service_name: None,
+        labels: set.labels,
+        annotations: set.annotations,
+        template: PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) },
+    }
+}
+
+fn volumes(recorder: &Cached<Recorder>) -> impl Iterator<Item = (Volume, VolumeMount)> {
+    let data = (
+        Volume { name: "data".into(), empty_dir: Some(Default::default()), ..Default::default() },
+        VolumeMount { name: "data".into(), mount_path: "/data".into(), ..Default::default() },
+    );
+    let keys = (0..count(recorder.replicas())).map(|ordinal| {
+        let secret = Some(SecretVolumeSource {
+            secret_name: Some(key_secret_name(recorder.name(), ordinal)),
+            items: Some(vec![KeyToPath { key: "authkey".into(), path: "authkey".into(), mode: None }]),
+            ..Default::default()
+        });
+        let volume = Volume { name: format!("authkey-{ordinal}"), secret, ..Default::default() };
+        mounted(volume, format!("/etc/tailscaled/{}", replica_name(recorder.name(), ordinal)))
+    });
+    [data].into_iter().chain(keys)
+}
+
+fn env(recorder: &Recorder, container: &tailkeeper_api::Container, login_url: &str) -> Vec<EnvVar> {
+    let mut env = vec![
+        Own::Name.var(),
+        Own::Uid.var(),
+        var("TS_AUTHKEY_FILE", "/etc/tailscaled/$(POD_NAME)/authkey"),
+        var("TS_STATE", "kube:$(POD_NAME)"),
+        var("TSRECORDER_HOSTNAME", "$(POD_NAME)"),
+        var("TSRECORDER_LOGIN_SERVER", login_url),
+    ];
+    env.extend(class_env(container));
+    match recorder.s3() {
+        Some(s3) => env.extend([
+            var("TSRECORDER_DST", format!("s3://{}", s3.endpoint.as_deref().unwrap_or_default())),
+            var("TSRECORDER_BUCKET", s3.bucket.as_deref().unwrap_or_default()),
+        ]),
+        None => env.push(var("TSRECORDER_DST", "/data/recordings")),
+    }
+    env.extend(recorder.ui_enabled().then(|| var("TSRECORDER_UI", "true")));
+    env
+}

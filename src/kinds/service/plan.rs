@@ -1,0 +1,82 @@
+//! A Service gets what its mode calls for. What an earlier mode left behind is pruned like any surplus child.
+
+use std::sync::Arc;
+
+use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
+
+use super::{egress, external_name};
+use crate::model::labels::FINALIZER;
+use crate::model::report::load_balancer::has_our_address;
+use crate::model::standalone::{ProxyRole, StandaloneProxy, identity};
+use crate::model::{Blueprint, Cached, Cause, Kind, Object, ObjectExt, Parent, Plan, Problem, View, admit, exposure};
+
+impl Parent for Service {
+    fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {
+        match service.mode(view.settings.default_load_balancer) {
+            ServiceMode::NotOurs => Ok(Blueprint::default()),
+            ServiceMode::Unserved => admit(view, &service.object).map(|()| Blueprint::default()),
+            ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => standalone(view, service),
+            ServiceMode::GroupIngress { .. } => exposure::blueprint(view, &service.object),
+            ServiceMode::GroupEgress { .. } => egress::front::blueprint(view, service),
+        }
+    }
+
+    fn urgent_edits(view: &View, service: &Cached<Self>, _is_blocked: bool) -> Plan {
+        let mut plan = Plan::of(external_name::restore(view, service));
+        plan.absorb(exposure::look_ahead(view, &service.object));
+        plan
+    }
+
+    fn still_needs(view: &View, service: &Object, finalizer: &str) -> bool {
+        let is_redirected = || !service.is_ours(view) && external_name::has_record(service);
+        exposure::guards(view, service, finalizer)
+            || (finalizer == FINALIZER && egress::front::has_leftovers(view, service))
+            || (!service.meta.is_deleting() && (is_redirected() || has_stale_address(view, service)))
+    }
+}
+
+/// Whether it has an address of ours, and no longer asks for one.
+pub fn has_stale_address(view: &View, service: &Object) -> bool {
+    service.body::<Service>().is_some_and(|body| !body.is_load_balancer(view.settings.default_load_balancer))
+        && has_our_address(service)
+}
+
+pub fn replacement(view: &View, service: &Arc<Object>) -> Option<Result<Blueprint, Problem>> {
+    // Without a cluster IP, the rule that it has would lead to whoever gets that address next.
+    let service = Cached::<Service>::of(service).filter(|service| service.spec.type_ != ServiceType::ExternalName)?;
+    service.is_exposed(view.settings.default_load_balancer).then(|| Service::blueprint(view, &service))
+}
+
+pub fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Problem> {
+    let role = match service.mode(view.settings.default_load_balancer) {
+        ServiceMode::Egress(Target::Ip(ip)) => ProxyRole::EgressIp(ip.into()),
+        ServiceMode::Egress(Target::Fqdn(name)) => ProxyRole::EgressFqdn(format!("{}.", name.trim_end_matches('.'))),
+        ServiceMode::ExposeName => ProxyRole::ExposeName(exposed_name(view, service)?),
+        _ => ProxyRole::ExposeIp(service.spec.cluster_ip.to_string()),
+    };
+    StandaloneProxy::annotated(view, &service.object, &service.metadata, role)
+}
+
+/// A former egress Service still names its own proxy, which would then forward to itself.
+fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Problem> {
+    if external_name::has_record(&service.object) {
+        return Err(Problem::new(Cause::Progressing, "restoring spec.externalName"));
+    }
+    if external_name::leads_to(view, service, &identity::name(view, &service.object)) {
+        let message = "spec.externalName: names this Service's own proxy; set it to the name to expose";
+        return Err(Problem::new(Cause::Invalid, message));
+    }
+    Ok(service.spec.external_name.clone())
+}
+
+fn standalone(view: &View, service: &Cached<Service>) -> Result<Blueprint, Problem> {
+    let proxy = resolve(view, service)?;
+    let is_egress = matches!(proxy.role, ProxyRole::EgressIp(_) | ProxyRole::EgressFqdn(_));
+    // Clients keep what they have until there is a proxy to send them to.
+    let is_due = is_egress && view.object(Kind::STATEFUL_SET, &view.local_name(&proxy.name)).is_some();
+    let redirect = is_due.then(|| external_name::redirect(view, service, &proxy.name)).flatten();
+    let replica = proxy.replica(0, proxy.config(service.hostname()));
+    let mut blueprint = proxy.blueprint(view, vec![replica]);
+    blueprint.extra.add(redirect);
+    Ok(blueprint)
+}

@@ -1,0 +1,80 @@
+//! A Tailnet's credentials are probed, and it stays until nothing needs it to clean up.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tailkeeper_api::Tailnet;
+
+use crate::model::labels::FINALIZER;
+use crate::model::observe::credentials::CredentialCheck;
+use crate::model::records::names::NameRecord;
+use crate::model::replica::stray;
+use crate::model::{
+    Access, Blueprint, Cached, Fact, Impact, Index, Object, ObjectExt, Parent, Plan, Problem, TailnetName, View, admit,
+};
+
+const RECHECK_VALID: Duration = Duration::from_secs(600);
+const RECHECK_REFUSED: Duration = Duration::from_secs(30);
+
+/// It is apart from the result, so that a check which finds nothing new wakes nobody else.
+#[derive(PartialEq)]
+struct NextCheck(Instant);
+
+impl Fact for NextCheck {
+    type Key = TailnetName;
+}
+
+/// The resources that still have to clean up on this Tailnet.
+pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    let name = TailnetName::new(&tailnet.meta.name);
+    // The index takes an Ingress or a Service at its word.
+    let is_true = |user: &Object| {
+        !user.kind.is_namespaced
+            || NameRecord::verified(view, user).is_some_and(|record| record.all().any(|held| held.tailnet == name))
+    };
+    let users = view.members(&Index::TailnetUsers(name.clone())).iter();
+    let users = users.filter(|user| user.has_our_finalizer());
+    Vec::from_iter(users.filter(|user| is_true(user))).into_iter()
+}
+
+impl Parent for Tailnet {
+    fn blueprint(view: &View, tailnet: &Cached<Self>) -> Result<Blueprint, Problem> {
+        Ok(Blueprint { finalizers: vec![FINALIZER], extra: probe(view, tailnet)?, ..Blueprint::default() })
+    }
+
+    fn urgent_edits(view: &View, tailnet: &Cached<Self>, _is_blocked: bool) -> Plan {
+        if !tailnet.meta().is_deleting() {
+            return Plan::default();
+        }
+        match dependants(view, &tailnet.object).next() {
+            // They go by its check for as long as they keep it from going.
+            Some(_) => probe(view, tailnet).unwrap_or_default(),
+            None => Plan::of(stray::last_sweep(view, &tailnet.object)),
+        }
+    }
+
+    fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
+        dependants(view, tailnet).next().is_some() || stray::last_sweep(view, tailnet).is_some()
+    }
+}
+
+/// Tries the credentials, if that is due.
+fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
+    admit(view, &tailnet.object)?;
+    let access = Access::through(view, tailnet)?;
+    let next = CredentialCheck::of(view, &access).and(view.fact::<NextCheck>(&access.name));
+    if let Some(delay) = next.and_then(|next| next.0.checked_duration_since(Instant::now())) {
+        return Ok(Plan::after(delay));
+    }
+    let description = format!("check the credentials of {}", access.name);
+    Ok(Plan::of([access.effect(Impact::Looks, description, async move |pass, access| {
+        let refusal = match pass.tailnet(&access)?.probe().await {
+            Err(error) if error.is_transient() => return Err(error.into()),
+            result => result.err().map(Problem::from),
+        };
+        let interval = if refusal.is_some() { RECHECK_REFUSED } else { RECHECK_VALID };
+        pass.learn(&access.name, NextCheck(Instant::now() + interval));
+        pass.learn(&access.name.clone(), CredentialCheck { access, refusal });
+        Ok(())
+    })]))
+}

@@ -1,0 +1,63 @@
+//! The status of a Tailnet.
+
+use tailkeeper_api::Tailnet;
+
+use super::plan::dependants;
+use crate::model::observe::credentials::{CredentialCheck, TAILNET_READY};
+use crate::model::observe::stored;
+use crate::model::{Access, Cached, Cause, Condition, LastPass, Problem, Report, View, admit, warning};
+
+const IN_USE: &str = "TailnetInUse";
+const BAD_SECRET: &str = "InvalidSecret";
+const BAD_SPEC: &str = "TailnetInvalid";
+const REFUSED: &str = "InvalidOAuth";
+
+pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
+    let mut report = Report::default();
+    let ready = ready(view, tailnet).or_else(|| stored::current(&tailnet.object, TAILNET_READY));
+    let mut problem = match &ready {
+        Some(ready) => (!ready.is_true()).then(|| Problem::new(cause(&ready.reason), &ready.message)),
+        None => Some(Problem::new(Cause::Progressing, "trying the credentials")),
+    };
+    report.conditions.extend(ready.map(|ready| ready.observing(&tailnet.object)));
+
+    match tailnet.meta().is_deleting().then(|| dependants(view, &tailnet.object).next()).flatten() {
+        Some(holder) => {
+            let message = format!("{holder:?} needs this Tailnet to delete its devices; delete it first");
+            let in_use = Condition::new(IN_USE, true, "DeletionBlocked", &message);
+            report.events.push(warning(IN_USE, &message));
+            report.conditions.push(in_use.observing(&tailnet.object));
+            problem = Some(Problem::new(Cause::InUse, message));
+        }
+        None => report.removed.push(IN_USE),
+    }
+    report.set_verdict(&tailnet.object, problem);
+    report
+}
+
+fn cause(reason: &str) -> Cause {
+    match reason {
+        BAD_SECRET => Cause::CredentialsMissing,
+        BAD_SPEC => Cause::Invalid,
+        REFUSED => Cause::CredentialsRefused,
+        _ => Cause::TailscaleApiFailed,
+    }
+}
+
+/// `None` while the credentials have not been tried.
+fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
+    let access = match (Access::through(view, tailnet), admit(view, &tailnet.object)) {
+        (Ok(access), Ok(())) => access,
+        (Err(problem), _) => return Some(Condition::new(TAILNET_READY, false, BAD_SECRET, problem)),
+        (_, Err(problem)) => return Some(Condition::new(TAILNET_READY, false, BAD_SPEC, problem)),
+    };
+    if let Some(check) = CredentialCheck::of(view, &access) {
+        let refused = |refusal| Condition::new(TAILNET_READY, false, REFUSED, refusal);
+        return Some(check.refusal.as_ref().map_or_else(|| Condition::met(TAILNET_READY, "TailnetValid"), refused));
+    }
+    // A network fault says nothing of the credentials, so it halts nothing and takes no earlier verdict away.
+    let last_pass = LastPass::of(view, &tailnet.object)?;
+    let fault = last_pass.problem.as_ref().filter(|problem| !problem.cause.is_derived())?;
+    let was_valid = stored::current(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true());
+    (!was_valid).then(|| Condition::unknown(TAILNET_READY, "TailnetUnreachable", fault))
+}

@@ -1,0 +1,58 @@
+//! Secrets and ConfigMaps.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+use tailkeeper_tailscale::proxy::{Data, State, egress};
+
+#[derive(Deserialize)]
+#[serde(from = "WireSecret")]
+pub struct Secret {
+    pub data: Data,
+    state: OnceLock<Box<State>>,
+    egress: OnceLock<Box<egress::Status>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSecret {
+    r#type: String,
+    data: Data,
+}
+
+impl From<WireSecret> for Secret {
+    fn from(wire: WireSecret) -> Self {
+        // Helm keeps whole releases in Secrets.
+        let data = if wire.r#type.starts_with("helm.sh/") { Data::default() } else { wire.data };
+        Self { data, state: OnceLock::new(), egress: OnceLock::new() }
+    }
+}
+
+impl Secret {
+    /// The Secret read as a proxy's state.
+    pub fn state(&self) -> &State {
+        self.state.get_or_init(|| Box::new(State::read(&self.data)))
+    }
+
+    /// What an egress proxy has confirmed in this state Secret.
+    pub fn egress(&self) -> &egress::Status {
+        self.egress.get_or_init(|| Box::new(egress::Status::read(self.data.get(egress::KEY).unwrap_or_default())))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+    pub binary_data: Data,
+    #[serde(skip)]
+    egress: OnceLock<Option<egress::Config>>,
+}
+
+impl ConfigMap {
+    /// An egress group's entries, unless they are absent or cannot be read.
+    pub fn egress(&self) -> Option<&egress::Config> {
+        self.egress.get_or_init(|| egress::Config::read(self.binary_data.get(egress::KEY)?)).as_ref()
+    }
+}

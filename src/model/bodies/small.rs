@@ -1,0 +1,149 @@
+//! Kinds of which we read only a few fields.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+
+use super::or_default;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct StatefulSet {
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Deployment {
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadSpec {
+    pub replicas: u32,
+    pub selector: LabelSelector,
+    update_strategy: StatefulSetUpdateStrategy,
+}
+
+impl WorkloadSpec {
+    /// Whether a new template is meant for every Pod. A person may hold some back.
+    pub fn replaces_all_pods(&self) -> bool {
+        self.update_strategy.rolling_update.as_ref().is_some_and(|rolling| rolling.partition == Some(0))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    pub ready_replicas: u32,
+    pub updated_replicas: u32,
+    pub update_revision: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct DisruptionBudget {
+    pub spec: BudgetSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct BudgetSpec {
+    pub selector: Option<LabelSelector>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    status: NodeStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    addresses: Vec<NodeAddress>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeAddress {
+    r#type: String,
+    address: String,
+}
+
+impl Node {
+    pub fn external_ips(&self) -> impl Iterator<Item = IpAddr> {
+        let external = self.status.addresses.iter().filter(|address| address.r#type == "ExternalIP");
+        external.filter_map(|address| address.address.parse().ok())
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct EndpointSlice {
+    #[serde(deserialize_with = "or_default")]
+    pub endpoints: Box<[Endpoint]>,
+}
+
+impl EndpointSlice {
+    /// All that is asked of the slices of other namespaces is whether any endpoint is ready.
+    pub fn readiness_only(&self) -> Self {
+        Self { endpoints: self.endpoints.iter().any(Endpoint::is_ready).then(Endpoint::default).into_iter().collect() }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Endpoint {
+    pub addresses: Box<[String]>,
+    conditions: EndpointConditions,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct EndpointConditions {
+    ready: Option<bool>,
+    serving: Option<bool>,
+    terminating: Option<bool>,
+}
+
+impl Endpoint {
+    /// An unset condition counts in the endpoint's favour, as Kubernetes defines it.
+    pub fn is_ready(&self) -> bool {
+        let EndpointConditions { ready, serving, terminating } = self.conditions;
+        ready != Some(false) && serving != Some(false) && terminating != Some(true)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct IngressClass {
+    pub spec: IngressClassSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct IngressClassSpec {
+    pub controller: String,
+}
+
+/// A workload controller's report that it could not create a Pod.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Event {
+    pub involved_object: Involved,
+    pub message: String,
+    pub last_timestamp: Option<jiff::Timestamp>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Involved {
+    pub uid: String,
+}

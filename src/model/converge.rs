@@ -1,0 +1,154 @@
+//! Turns what a parent wants into steps: finalizers, children, replicas and pruning, the same for every kind.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tailkeeper_engine::{FieldOwner, MANAGER};
+
+use crate::model::records::devices;
+use crate::model::replica::{DesiredReplicas, ReplicaPlan};
+use crate::model::{
+    Body, Cached, Cause, Child, Index, Kind, Object, ObjectExt, Plan, Problem, Step, Subject, View, labels, workload,
+};
+
+/// What we or the official operator set, and no plan wants any longer, is removed.
+pub const FIELDS: FieldOwner = FieldOwner {
+    is_our_manager: |manager| {
+        matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")
+    },
+    visiting_keys: &[labels::DNS_NAME],
+};
+
+/// All that a parent wants. What it has beyond this is removed, so the default removes everything.
+#[derive(Default)]
+pub struct Blueprint {
+    pub finalizers: Vec<&'static str>,
+    /// Written in order. The replicas' Secrets go in just ahead of the first workload.
+    pub children: Vec<Child>,
+    pub replicas: Option<DesiredReplicas>,
+    /// Further steps, which run once the finalizers are in place.
+    pub extra: Plan,
+}
+
+/// A kind of user's object that has children.
+pub trait Parent: Body {
+    /// What an object of ours wants, unless it is being deleted. On a problem, its children are left as they are.
+    fn blueprint(view: &View, parent: &Cached<Self>) -> Result<Blueprint, Problem>;
+
+    /// Edits that come first and that no problem holds up, such as closing what is no longer meant to be open.
+    fn urgent_edits(_view: &View, _parent: &Cached<Self>, _is_blocked: bool) -> Plan {
+        Plan::default()
+    }
+
+    /// Whether a finalizer that is no longer wanted must stay, because something other than a child is left.
+    fn still_needs(_view: &View, _parent: &Object, _finalizer: &str) -> bool {
+        false
+    }
+}
+
+/// Children whose parent is absent get no plan: a restore from backup may bring them first.
+pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
+    let blueprint = match (Cached::<T>::of(parent), &parent.decoded) {
+        _ if parent.meta.is_deleting() => Ok(Blueprint::default()),
+        (_, Err(error)) => Err(Problem::new(Cause::Invalid, error)),
+        (Some(typed), _) if parent.is_ours(view) => T::blueprint(view, &typed),
+        _ => Ok(Blueprint::default()),
+    };
+    let planned = blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs));
+    let mut plan = Cached::of(parent).map(|typed| T::urgent_edits(view, &typed, planned.is_err())).unwrap_or_default();
+    plan.absorb(planned.unwrap_or_else(Plan::from));
+    plan
+}
+
+fn converge(
+    view: &View,
+    parent: &Arc<Object>,
+    blueprint: Blueprint,
+    still_needs: fn(&View, &Object, &str) -> bool,
+) -> Result<Plan, Problem> {
+    let Blueprint { finalizers, mut children, replicas: desired, extra } = blueprint;
+    let subject = parent.subject();
+    let replica_secrets = desired.iter().flat_map(DesiredReplicas::secrets);
+    let wanted: HashSet<(Kind, &str)> =
+        children.iter().chain(replica_secrets).map(|c| (c.kind, c.name.as_str())).collect();
+    let owned = view.members(&Index::Children(subject.clone())).iter();
+    let surplus: Vec<_> = owned.filter(|child| !wanted.contains(&(child.kind, child.meta.name.as_str()))).collect();
+
+    let replicas = ReplicaPlan::new(view, parent, desired.as_ref(), &surplus)?;
+    let from_workload =
+        children.split_off(children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len()));
+    let required: Vec<Step> =
+        [apply(view, &subject, children)?, replicas.required, apply(view, &subject, from_workload)?]
+            .into_iter()
+            .flatten()
+            .collect();
+
+    let held = &parent.meta.finalizers;
+    let missing: Vec<&str> = finalizers.iter().copied().filter(|wanted| !parent.meta.has_finalizer(wanted)).collect();
+    if !missing.is_empty() {
+        let all: Vec<&str> = held.iter().map(String::as_str).chain(missing).collect();
+        let mut patch = json!({ "metadata": { "finalizers": all } });
+        if let Some(record) = replicas.record_update {
+            patch["metadata"]["annotations"][devices::ANNOTATION] = record;
+        }
+        return Ok(Plan::of([Step::edit(parent, patch)].into_iter().chain(required)));
+    }
+
+    let annotate = |record: Value| Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: record }));
+    let is_settled = required.is_empty();
+    let mut plan = Plan::of(replicas.record_update.map(annotate).into_iter().chain(required));
+    plan.absorb(replicas.best_effort);
+    plan.absorb(extra);
+    plan.add(workload::abandoned_pods(view, &subject).filter(|_| is_settled));
+
+    // What is replaced goes only once its replacement is there.
+    let prunable =
+        surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !replicas.retained.holds(child));
+    prunable.for_each(|child| plan.add([Step::Delete((*child).clone())]));
+
+    let is_clean = replicas.retained.is_empty() && surplus.iter().all(|child| replicas.retained.ignores(parent, child));
+    let ours = parent.descriptor().map_or(&[][..], |descriptor| descriptor.finalizers);
+    let is_released = |it: &str| ours.contains(&it) && !finalizers.contains(&it) && !still_needs(view, parent, it);
+    let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();
+    if is_clean && kept.len() < held.len() {
+        plan.add([Step::edit(parent, json!({ "metadata": { "finalizers": kept } }))]);
+    }
+    Ok(plan)
+}
+
+/// The writes that make `owner`'s children as wanted.
+pub fn apply(view: &View, owner: &Subject, children: impl IntoIterator<Item = Child>) -> Result<Vec<Step>, Problem> {
+    let mut steps = Vec::new();
+    for child in children {
+        let (name, live) = (view.local_name(&child.name), live_child(view, owner, &child)?);
+        steps.extend(child.step(name, live, &FIELDS));
+    }
+    Ok(steps)
+}
+
+/// The object that has the child's name. It fails if that is not `owner`'s to write.
+pub fn live_child<'a>(view: &View<'a>, owner: &Subject, child: &Child) -> Result<Option<&'a Arc<Object>>, Problem> {
+    let Some(live) = view.object(child.kind, &view.local_name(&child.name)) else { return Ok(None) };
+    let holder = match live.owner() {
+        Some(holder) if holder == owner => return Ok(Some(live)),
+        None if child.is_adoptable => return Ok(Some(live)),
+        Some(holder) => format!("belongs to {holder}"),
+        None => "was not made for it".to_owned(),
+    };
+    let message =
+        format_args!("{owner} needs {live:?}, which exists and {holder}; delete that object, or use another name");
+    Err(Problem::new(Cause::NameTaken, message))
+}
+
+/// Asks the API server whether a parent still has the spec and the annotations, ours aside, that a plan went by.
+pub fn confirm_unedited(parent: &Object) -> Step {
+    Step::confirm_same(parent, |Object { meta, .. }| {
+        let annotations = meta.annotations.iter().filter(|(key, _)| key.starts_with("tailscale.com/"));
+        (
+            meta.uid.clone(),
+            meta.generation,
+            Vec::from_iter(annotations.map(|(key, value)| [key, value].map(String::from))),
+        )
+    })
+}

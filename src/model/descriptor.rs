@@ -1,0 +1,122 @@
+//! All that the operator needs to know of a kind. No field has a default, so a kind that forgets one does not compile.
+
+use std::sync::Arc;
+
+use tailkeeper_engine::Decoded;
+use tailkeeper_rules::Resource;
+
+use crate::model::exposure::listener::Listener;
+use crate::model::{Blueprint, Kind, Meta, Object, Plan, Problem, Report, Settings, Subject, Task, View};
+
+pub struct Descriptor {
+    pub kind: Kind,
+    pub crd: Crd,
+    pub decode: fn(&str) -> Decoded,
+    /// The object as the rules take it, if they judge this kind.
+    pub resource: fn(&Object) -> Option<Resource>,
+    pub ownership: Ownership,
+    /// The subject of this kind whose child an object in the operator's namespace is, going by its labels.
+    pub parent_of: fn(Kind, &Meta) -> Option<Subject>,
+    /// Puts an object of any kind in the indexes that this kind reads.
+    pub index: fn(&mut Object, &Settings),
+    /// Every finalizer that we put on an object of this kind,
+    pub finalizers: &'static [&'static str],
+    /// and on its children.
+    pub child_finalizers: &'static [&'static str],
+    pub plan: fn(&View, &Arc<Object>) -> Plan,
+    /// Work that is no single object's.
+    pub tasks: &'static [Task],
+    pub report: fn(&View, &Arc<Object>) -> Option<Report>,
+    pub status: StatusOwner,
+    pub listing: Listing,
+    pub devices: Option<Devices>,
+    pub exposer: Option<Exposer>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Crd {
+    /// The kind is part of Kubernetes.
+    BuiltIn,
+    Required,
+    /// Required to reconcile, but an older official operator lacks it, and the webhook and the commands run beside one.
+    Recent,
+    /// It may come and go while we run.
+    Optional,
+}
+
+/// Which objects of a kind are ours.
+pub enum Ownership {
+    All,
+    Some {
+        /// Whether it can be, going by the object alone. Only these get passes, besides those that bear our traces.
+        may_be_ours: fn(&Object, &Settings) -> bool,
+        /// Whether such an object is, going by others too, such as its class. A change to those wakes its passes.
+        is_ours: fn(&View, &Object) -> bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum StatusOwner {
+    /// Only we write it, and it gets a `Ready` condition.
+    Operator,
+    /// Other controllers write it too. What they wrote is kept, and our verdict goes into an Event.
+    Shared,
+}
+
+/// Whether `tailkeeper status` shows the kind unasked, and its short name there.
+pub enum Listing {
+    Always(&'static str),
+    WhenFaulty(&'static str),
+    Never,
+}
+
+/// For a kind whose replicas join a tailnet.
+pub struct Devices {
+    /// The Tailnet that the spec names.
+    pub tailnet: fn(&Object) -> Option<String>,
+    /// Whether its program writes the Pod's UID to its state.
+    pub signs_state: bool,
+    /// From the names of a parent and of a Secret, the replica whose auth key that Secret holds under a name that
+    /// does not start with the replica's.
+    pub replica_with_key_in: fn(&str, &str) -> Option<String>,
+}
+
+impl Devices {
+    /// Stock proxies on the operator's own tailnet.
+    pub const PROXIES: Self = Self { tailnet: |_| None, signs_state: true, replica_with_key_in: |_, _| None };
+}
+
+/// For a kind that can have a Tailscale Service: how an object translates to an [`Exposure`].
+pub struct Exposer {
+    /// The finalizer that it has while it holds a name.
+    pub finalizer: &'static str,
+    pub group: fn(&Object) -> Option<&str>,
+    /// Empty for the default ones.
+    pub tags: fn(&Object) -> Vec<String>,
+    /// Takes the tailnet's domain, once that is known.
+    pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
+    /// What an object that has left its group asks for in place of its name, if that still exposes it.
+    pub replacement: fn(&View, &Arc<Object>) -> Option<Attempt<Blueprint>>,
+}
+
+type Attempt<T> = Result<T, Problem>;
+
+/// Ties a type of `tailscale.com/v1alpha1` to its kind.
+macro_rules! custom_kind {
+    ($body:ty, $name:literal, $plural:literal, is_namespaced: $is_namespaced:literal) => {
+        impl $crate::model::Body for $body {
+            const KIND: $crate::model::Kind = $crate::model::Kind(&tailkeeper_engine::ApiResource {
+                name: $name,
+                api_version: "tailscale.com/v1alpha1",
+                plural: $plural,
+                is_namespaced: $is_namespaced,
+            });
+
+            /// Parsed, they are several times the size of all the rest.
+            fn trim(&mut self) {
+                self.metadata.managed_fields = None;
+            }
+        }
+    };
+}
+pub(crate) use custom_kind;

@@ -1,0 +1,152 @@
+//! Steps that reach outside Kubernetes, and what they have to work with.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tailkeeper_engine::{ApiError, Subscriber, WriteError, Writer};
+use tailkeeper_tailscale::api::{self, Client};
+
+use crate::model::replica::mint::PendingKeys;
+use crate::model::tailnet::clients::Clients;
+use crate::model::{Access, Cache, Cause, Fact, Kind, Name, Problem, Step, Subject, TailnetName};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Impact {
+    Changes,
+    /// It only looks, and records what it sees as a fact. `plan` runs these from a person's machine.
+    Looks,
+    /// The same, where only the running operator can look.
+    LooksFromInside,
+}
+
+pub struct Effect {
+    /// What it does. It never shows a secret.
+    description: String,
+    pub impact: Impact,
+    /// The tailnet that it calls. Passes that wait on one tailnet hold up no others.
+    pub tailnet: Option<TailnetName>,
+    run: Box<dyn FnOnce(Pass) -> BoxFuture<'static, Result<(), StepError>> + Send + Sync>,
+}
+
+pub fn effect<F>(
+    impact: Impact,
+    description: impl ToString,
+    run: impl FnOnce(Pass) -> F + Send + Sync + 'static,
+) -> Step
+where
+    F: Future<Output = Result<(), StepError>> + Send + 'static,
+{
+    let (description, run) = (description.to_string(), Box::new(|pass| Box::pin(run(pass)) as _));
+    Step::Effect(Effect { description, impact, tailnet: None, run })
+}
+
+impl Access {
+    /// An [`effect`] that calls this tailnet.
+    pub fn effect<F, R>(&self, impact: Impact, description: impl ToString, run: R) -> Step
+    where
+        F: Future<Output = Result<(), StepError>> + Send + 'static,
+        R: FnOnce(Pass, Access) -> F + Send + Sync + 'static,
+    {
+        let (access, tailnet) = (self.clone(), Some(self.name.clone()));
+        let (description, run) = (description.to_string(), Box::new(|pass| Box::pin(run(pass, access)) as _));
+        Step::Effect(Effect { description, impact, tailnet, run })
+    }
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+/// What all passes of one term of leadership share.
+pub struct Tools {
+    pub cache: Arc<Cache>,
+    pub writer: Arc<Writer>,
+    pub subscriber: Arc<Subscriber<Subject>>,
+    pub clients: Arc<Clients>,
+    pub pending_keys: PendingKeys,
+}
+
+/// The pass that an effect runs in.
+#[derive(Clone)]
+pub struct Pass {
+    pub tools: Arc<Tools>,
+    pub subject: Subject,
+}
+
+impl std::ops::Deref for Pass {
+    type Target = Tools;
+
+    fn deref(&self) -> &Tools {
+        &self.tools
+    }
+}
+
+impl Pass {
+    pub async fn take(&self, step: Step) -> Result<(), StepError> {
+        match self.writer.take(step).await? {
+            Some(effect) => (effect.run)(self.clone()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The API client of a tailnet, for as long as we lead.
+    pub fn tailnet(&self, access: &Access) -> Result<Client, StepError> {
+        self.writer.check_leadership()?;
+        Ok(self.clients.get(access)?)
+    }
+
+    /// Records a fact, which goes when this pass's subject does.
+    pub fn learn<F: Fact>(&self, key: &F::Key, fact: F) {
+        self.cache.set_fact(&self.subject, key, Some(fact));
+    }
+
+    pub fn unlearn<F: Fact>(&self, key: &F::Key) {
+        self.cache.set_fact::<F>(&self.subject, key, None);
+    }
+}
+
+/// Why a step did not happen.
+#[derive(Debug)]
+pub enum StepError {
+    /// The plan rested on old news. Planning again is all it takes, and nobody needs to hear of it.
+    Stale,
+    Failed {
+        problem: Problem,
+        /// Whether it may pass by itself, so that it is not worth reporting at once.
+        is_transient: bool,
+        retry_after: Option<Duration>,
+    },
+}
+
+impl StepError {
+    pub fn of_call(verb: &str, kind: Kind, name: &Name, error: ApiError) -> Self {
+        WriteError::new(verb, kind, name, error).into()
+    }
+}
+
+impl From<Problem> for StepError {
+    fn from(problem: Problem) -> Self {
+        Self::Failed { problem, is_transient: false, retry_after: None }
+    }
+}
+
+impl From<api::Error> for StepError {
+    fn from(error: api::Error) -> Self {
+        Self::Failed { is_transient: error.is_transient(), retry_after: error.retry_after(), problem: error.into() }
+    }
+}
+
+impl From<WriteError> for StepError {
+    fn from(error: WriteError) -> Self {
+        let WriteError::Failed(_, refusal) = &error else { return Self::Stale };
+        let mut problem = Problem::new(Cause::WriteFailed, &error);
+        problem.refused_fields = refusal.causes().iter().map(|cause| cause.field.clone()).collect();
+        // Two plans can pick one node port; the loser sees the winner's Service a moment later.
+        let is_port_taken = refusal.causes().iter().any(|cause| cause.message.contains("port is already allocated"));
+        Self::Failed { problem, is_transient: refusal.is_transient() || is_port_taken, retry_after: None }
+    }
+}

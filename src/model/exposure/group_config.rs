@@ -1,0 +1,235 @@
+//! What a group serves, forwards and advertises, worked out from all its names at once.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use tailkeeper_api::{ProxyGroup, ProxyGroupType, Service};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forward, Forwards, Installed, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::{Config, config_secret_name, to_json};
+
+use super::certificate::Certificate;
+use super::claim::ClaimResult;
+use super::listener::{self, Listener, has_ready_backend};
+use super::{Exposure, registry, release};
+use crate::model::group::{replica_names, shared_config_name};
+use crate::model::records::names::ServiceName;
+use crate::model::{
+    Cached, Child, ChildMeta, ConfigMap, Index, Kind, ObjectExt, Plan, Pod, Secret, Step, TailnetName, View, pace,
+    warning,
+};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct GroupConfig {
+    sites: Sites,
+    forwards: Forwards,
+    /// By ordinal. Each list keeps its stored order, so that an equal set is no change.
+    advertised: Vec<Vec<String>>,
+    /// The name that a kube-apiserver group gets a certificate for.
+    pub api_server_name: Option<String>,
+    /// The files of the ConfigMap that differ from the stored ones.
+    changed: BTreeSet<&'static str>,
+}
+
+/// Which replicas advertise a name.
+enum Advertisers {
+    None,
+    /// Those that do now.
+    Same,
+    /// Those that do now, and those that have installed this rule.
+    Confirming(Forward),
+    All,
+}
+
+impl GroupConfig {
+    /// What the group's config should say now. `plan` gets what paces its writes.
+    pub fn of(view: &View, group: &Cached<ProxyGroup>, plan: &mut Plan) -> Self {
+        if group.spec.type_ == ProxyGroupType::Egress {
+            return Self::default();
+        }
+        let stored = Self::stored(view, group);
+        let wanted = view.batched(|| stored.updated(view, group));
+        let entries = view.batched(|| view.members(&Index::GroupMembers(group.name().into())).len());
+        if wanted != stored && !pace::allows(view, group.name(), entries, plan) {
+            return stored;
+        }
+        let dropped = stored.names().filter(|name| !wanted.has(name)).filter_map(|name| ServiceName::parse(name));
+        plan.add(view.batched(|| Vec::from_iter(dropped.filter_map(|name| left_behind(view, group, &name)))));
+        wanted
+    }
+
+    pub fn advertised_by(&self, ordinal: u32) -> Vec<String> {
+        self.advertised.get(ordinal as usize).cloned().unwrap_or_default()
+    }
+
+    /// Adds what has to change to the group's ConfigMap.
+    pub fn fill(&self, config_map: Child) -> Child {
+        let content = |file| if file == SERVE_FILE { to_json(&self.sites) } else { to_json(&self.forwards) };
+        if self.changed.is_empty() {
+            return config_map;
+        }
+        config_map.files(self.changed.iter().map(|file| (*file, content(*file))))
+    }
+
+    /// The edits that bring the config which a group already has in line, and touch nothing else.
+    pub fn edits(&self, view: &View, group: &Cached<ProxyGroup>) -> Vec<Step> {
+        let owned = |kind, name: &str| {
+            view.object(kind, &view.local_name(name)).filter(|live| live.owner() == Some(&group.object.subject()))
+        };
+        let blank = |kind| ChildMeta::default().child(kind, "");
+        let config_map = shared_config_name(group).and_then(|name| owned(Kind::CONFIG_MAP, &name));
+        let config_map = config_map.filter(|_| !self.changed.is_empty());
+        let mut edits =
+            Vec::from_iter(config_map.map(|live| Step::edit(live, self.fill(blank(Kind::CONFIG_MAP)).body)));
+        for (replica, services) in replica_names(group).zip(&self.advertised) {
+            let Some(secret) = owned(Kind::SECRET, &config_secret_name(&replica)).and_then(Cached::<Secret>::of) else {
+                continue;
+            };
+            let rewritten = |file| {
+                Some((file, ingress::readvertised(secret.data.get(file)?, services, self.api_server_name.as_deref())?))
+            };
+            let files: Vec<_> =
+                secret.data.keys().filter(|file| file.ends_with(".hujson")).filter_map(rewritten).collect();
+            if !files.is_empty() {
+                edits.push(Step::edit(&secret.object, blank(Kind::SECRET).files(files).body));
+            }
+        }
+        edits
+    }
+
+    fn stored(view: &View, group: &Cached<ProxyGroup>) -> Self {
+        let mut stored = Self::default();
+        if let Some(config) = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name)) {
+            let (sites, forwards) =
+                (ingress::read(&config.binary_data, SERVE_FILE), ingress::read(&config.binary_data, FORWARD_FILE));
+            let corrupt = [sites.is_none().then_some(SERVE_FILE), forwards.is_none().then_some(FORWARD_FILE)];
+            stored.changed.extend(corrupt.into_iter().flatten());
+            (stored.sites, stored.forwards) = (sites.unwrap_or_default(), forwards.unwrap_or_default());
+        }
+        for replica in replica_names(group) {
+            let secret = view.local::<Secret>(&config_secret_name(&replica));
+            let data = secret.as_ref().map(|secret| &secret.data);
+            let services = data.and_then(|data| Config::stored_field(data, "/AdvertiseServices"));
+            stored.advertised.push(services.unwrap_or_default());
+            if stored.api_server_name.is_none() && group.spec.type_ == ProxyGroupType::KubeApiServer {
+                stored.api_server_name =
+                    data.and_then(|data| Config::stored_field(data, "/APIServerProxy/ServiceName"));
+            }
+        }
+        stored
+    }
+
+    fn updated(&self, view: &View, group: &Cached<ProxyGroup>) -> Self {
+        let members = view.members(&Index::GroupMembers(group.name().into())).iter().chain([&group.object]);
+        let names: BTreeSet<ServiceName> = (self.names().filter_map(|name| ServiceName::parse(name)))
+            .chain(members.filter_map(|member| ServiceName::asked_by(member)))
+            .collect();
+
+        let (mut next, mut advertisers) = (Self { changed: self.changed.clone(), ..Self::default() }, Vec::new());
+        let tailnet = TailnetName::of(&group.object);
+        let owners = names.iter().filter_map(|name| registry::owner(view, name, &tailnet));
+        for owner in owners.filter(|owner| owner.entry.group == group.name()) {
+            let name = owner.entry.name.to_string();
+            let result = ClaimResult::of(view, &owner.entry);
+            let (exposure, addresses) = match (&owner.exposure, result.as_ref().map(|result| &result.verdict)) {
+                (_, Some(Err(_))) => continue,
+                (Some(exposure), Some(Ok(addresses))) => (exposure, addresses.clone()),
+                // Until the tailnet has answered after a restart, being in the config is proof of the claim.
+                (Some(exposure), None) if self.has(&name) => {
+                    (exposure, self.forwards.get(&name).map(Forward::service_ips).unwrap_or_default())
+                }
+                _ => {
+                    advertisers.push((name.clone(), next.keep(&name, self)));
+                    continue;
+                }
+            };
+            let who = match &exposure.listeners[..] {
+                [Listener::AllPorts(service)] => next.forward(view, &name, service, &addresses),
+                _ => next.serve(view, &name, exposure, self),
+            };
+            advertisers.push((name, who));
+        }
+
+        let replicas = replica_names(group).zip(&self.advertised);
+        next.advertised = replicas.map(|(replica, stored)| advertised(view, &replica, stored, &advertisers)).collect();
+        next.changed.extend((next.sites != self.sites).then_some(SERVE_FILE));
+        next.changed.extend((next.forwards != self.forwards).then_some(FORWARD_FILE));
+        next
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.sites.services.keys().chain(self.forwards.keys()).chain(&self.api_server_name)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.sites.services.contains_key(name)
+            || self.forwards.contains_key(name)
+            || self.api_server_name.as_deref() == Some(name)
+    }
+
+    fn keep(&mut self, name: &str, stored: &Self) -> Advertisers {
+        self.sites.services.extend(stored.sites.services.get(name).map(|site| (name.into(), site.clone())));
+        self.forwards.extend(stored.forwards.get(name).map(|forward| (name.into(), forward.clone())));
+        if stored.api_server_name.as_deref() == Some(name) {
+            self.api_server_name = Some(name.into());
+        }
+        Advertisers::Same
+    }
+
+    fn forward(&mut self, view: &View, name: &str, service: &Service, addresses: &[IpAddr]) -> Advertisers {
+        let cluster_ips: Vec<IpAddr> = service.spec.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect();
+        let forward = Forward::new(addresses, &cluster_ips);
+        if forward == Forward::default() {
+            return Advertisers::None;
+        }
+        self.forwards.insert(name.into(), forward.clone());
+        if has_ready_backend(view, service) { Advertisers::Confirming(forward) } else { Advertisers::None }
+    }
+
+    fn serve(&mut self, view: &View, name: &str, exposure: &Exposure, stored: &Self) -> Advertisers {
+        let certificate = Certificate::of(view, exposure);
+        if certificate == Certificate::Unprepared {
+            return self.keep(name, stored);
+        }
+        match &exposure.listeners[..] {
+            [Listener::ApiServer] => self.api_server_name = Some(name.into()),
+            listeners => {
+                drop(self.sites.services.insert(name.into(), listener::site(view, &exposure.domain(), listeners)))
+            }
+        }
+        let has_open_port =
+            certificate == Certificate::Issued || !exposure.listeners.iter().all(Listener::needs_certificate);
+        if has_open_port { Advertisers::All } else { Advertisers::None }
+    }
+}
+
+/// Tells of a name that leaves the config with no object to release it. Releasing it here would lose its addresses and
+/// certificate for good, and a restore from backup may bring the config before the object.
+fn left_behind(view: &View, group: &Cached<ProxyGroup>, name: &ServiceName) -> Option<Step> {
+    let tailnet = TailnetName::of(&group.object);
+    let is_accounted_for = release::was_released(view, name, &tailnet)
+        || !view.members(&Index::Holders(name.clone())).is_empty()
+        || registry::holder(view, name, &tailnet).is_some();
+    let message = format_args!(
+        "no object asks for Tailscale Service {name}, so it is no longer served. It stays on its tailnet, and any \
+         certificate in its Secret; to remove both, create an Ingress or Service with that hostname and delete it"
+    );
+    let event = (!is_accounted_for).then(|| warning("TailscaleServiceLeftBehind", message))?;
+    Some(Step::Warn(group.object.clone(), event))
+}
+
+fn advertised(view: &View, replica: &str, stored: &[String], advertisers: &[(String, Advertisers)]) -> Vec<String> {
+    let before: BTreeSet<&String> = stored.iter().collect();
+    let installed = std::cell::LazyCell::new(|| {
+        let pod_ips: Vec<IpAddr> = view.local::<Pod>(replica).map(|pod| pod.ips().collect()).unwrap_or_default();
+        view.local::<Secret>(replica).map(|state| Installed::by(&state.data, &pod_ips)).unwrap_or_default()
+    });
+    let wanted = advertisers.iter().filter(|(name, who)| match who {
+        Advertisers::None => false,
+        Advertisers::Same => before.contains(name),
+        Advertisers::Confirming(forward) => before.contains(name) || installed.get(name) == Some(forward),
+        Advertisers::All => true,
+    });
+    let mut wanted: BTreeSet<&String> = wanted.map(|(name, _)| name).collect();
+    let kept: Vec<&String> = stored.iter().filter(|name| wanted.remove(name)).collect();
+    kept.into_iter().chain(wanted).cloned().collect()
+}

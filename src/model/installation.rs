@@ -1,0 +1,51 @@
+//! What the installation keeps for itself: the ID under which it owns things on a tailnet, and its sealing key.
+
+use serde_json::json;
+
+use crate::model::records::seal;
+use crate::model::{
+    ChildMeta, ConfigMap, Instances, Kind, Name, Object, Plan, Secret, Task, View, apply, labels, sha256_hex,
+};
+
+const STORE: &str = "tailkeeper-owner";
+const KEY: &str = "id";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnerId(String);
+
+impl OwnerId {
+    #[cfg(test)]
+    pub fn new(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The official operator's ID if its state is here, so that its Tailscale Services stay ours. Else our own.
+pub fn owner_id(view: &View) -> OwnerId {
+    let node = |secret: &Object| Some(secret.body::<Secret>()?.state().device()?.to_string());
+    let official = view.aspect(Kind::SECRET, &view.local_name(&view.settings.operator_secret), node).flatten();
+    let stored = || view.local::<ConfigMap>(STORE)?.data.get(KEY).filter(|id| !id.is_empty()).cloned();
+    OwnerId(official.or_else(stored).unwrap_or_else(|| derived(view)))
+}
+
+/// The same each time in one cluster and namespace, so that losing the ConfigMap loses nothing.
+fn derived(view: &View) -> String {
+    let cluster = view.aspect(Kind::SERVICE, &Name::new("default", "kubernetes"), |service| service.meta.uid.clone());
+    format!("tk{}", &sha256_hex(format!("{}/{}", cluster.unwrap_or_default(), view.settings.namespace))[..16])
+}
+
+pub const TASK: Task = Task { title: "the installation", category: "Installation", instances: Instances::One, plan };
+
+fn plan(view: &View, _: &str) -> Option<Plan> {
+    let meta = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")]));
+    let store = meta.child(Kind::CONFIG_MAP, STORE).with(json!({ "data": { KEY: owner_id(view).as_str() } }));
+    let mut plan = Plan::default();
+    for child in [meta.child(Kind::SECRET, seal::SECRET).files(seal::missing_key(view)), store] {
+        plan.absorb(apply(view, &TASK.on(""), [child.adoptable()]).map_or_else(Plan::from, Plan::of));
+    }
+    Some(plan)
+}

@@ -1,0 +1,58 @@
+//! The labels and finalizers that mark objects as ours. They are the official operator's, so either can take over.
+
+use crate::model::{Labels, Meta, sha256_hex};
+
+pub const MANAGED: &str = "tailscale.com/managed";
+pub const PARENT_NAME: &str = "tailscale.com/parent-resource";
+pub const PARENT_NAMESPACE: &str = "tailscale.com/parent-resource-ns";
+pub const PARENT_TYPE: &str = "tailscale.com/parent-resource-type";
+pub const SECRET_TYPE: &str = "tailscale.com/secret-type";
+pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
+pub const DOMAIN: &str = "tailscale.com/domain";
+pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
+pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
+pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
+pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
+pub const METRICS_TYPE: &str = "ts_proxy_type";
+pub const METRICS_PARENT_NAME: &str = "ts_proxy_parent_name";
+pub const METRICS_PARENT_NAMESPACE: &str = "ts_proxy_parent_namespace";
+
+pub const FINALIZER: &str = "tailscale.com/finalizer";
+pub const GROUP_INGRESS_FINALIZER: &str = "tailscale.com/ingress-pg-finalizer";
+pub const GROUP_SERVICE_FINALIZER: &str = "tailscale.com/service-pg-finalizer";
+pub const API_SERVER_FINALIZER: &str = "tailscale.com/kube-apiserver-finalizer";
+pub const ACME_FINALIZER: &str = "tailscale.com/acme-account-protection";
+pub const DNS_FINALIZER: &str = "tailscale.com/dns-records-reconciler";
+
+pub fn is_managed(meta: &Meta) -> bool {
+    meta.label(MANAGED) == Some("true")
+}
+
+pub fn from<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// The labels of the children of a cluster-scoped parent.
+pub fn children_of(parent_type: &str, name: &str) -> Labels {
+    from([(MANAGED, "true"), (PARENT_TYPE, parent_type), (PARENT_NAME, name)])
+}
+
+/// Fits text into a label value, keeping distinct texts distinct.
+pub fn shortened(value: &str) -> String {
+    match value.len() {
+        ..=63 => value.to_owned(),
+        _ => format!("{}-{}", &value[..value.floor_char_boundary(54)], &sha256_hex(value)[..8]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_values_over_63_bytes_are_shortened() {
+        assert_eq!(shortened(&"a".repeat(63)), "a".repeat(63));
+        assert_eq!(shortened(&"a".repeat(64)), format!("{}-ffe054fe", "a".repeat(54)));
+    }
+}

@@ -1,0 +1,99 @@
+//! The cache as the rules see it, and their verdict as a plan sees it.
+
+use std::sync::Arc;
+
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+use tailkeeper_rules::{AccountFacts, Claim, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
+
+use crate::model::{Cause, Index, Kind, Name, Object, ObjectExt, Problem, Secret, View};
+
+impl View<'_> {
+    /// What the rules say of an object as it stands.
+    pub fn findings(&self, object: &Object) -> Vec<Finding> {
+        let validate = |resource| tailkeeper_rules::validate(&resource, None, self.settings, self);
+        object.resource().map(validate).unwrap_or_default()
+    }
+
+    fn known<T>(&self, kind: Kind, found: Option<T>) -> Fact<T> {
+        if self.knows(kind) { found.into() } else { Fact::Unknown }
+    }
+}
+
+impl Lookup for View<'_> {
+    fn proxy_group(&self, name: &str) -> Option<Arc<ProxyGroup>> {
+        Some(self.spec(name)?.body)
+    }
+
+    fn proxy_class(&self, name: &str) -> Option<Arc<ProxyClass>> {
+        Some(self.spec(name)?.body)
+    }
+
+    fn recorder(&self, name: &str) -> Option<Arc<Recorder>> {
+        Some(self.spec(name)?.body)
+    }
+
+    fn tailnet(&self, name: &str) -> Option<Arc<Tailnet>> {
+        Some(self.spec(name)?.body)
+    }
+
+    fn service(&self, namespace: &str, name: &str) -> Option<Arc<Service>> {
+        Some(self.get(&Name::new(namespace, name))?.body)
+    }
+
+    fn policies(&self, namespace: &str) -> Vec<Arc<ProxyGroupPolicy>> {
+        self.members_of_kind::<ProxyGroupPolicy>(&Index::Policies(namespace.into()))
+            .into_iter()
+            .map(|policy| policy.body)
+            .collect()
+    }
+
+    fn proxy_classes(&self) -> Vec<Arc<ProxyClass>> {
+        self.all().map(|class| class.body).collect()
+    }
+
+    fn dns_configs(&self) -> Vec<Arc<DnsConfig>> {
+        self.all().map(|config| config.body).collect()
+    }
+
+    fn secret(&self, name: &str) -> Fact<SecretFacts> {
+        let facts = self.local::<Secret>(name).map(|secret| {
+            let keys = secret.data.keys().filter(|key| secret.data.get(key).is_some_and(|value| !value.is_empty()));
+            SecretFacts { non_empty_keys: keys.map(str::to_owned).collect() }
+        });
+        self.known(Kind::SECRET, facts)
+    }
+
+    fn service_account(&self, name: &str) -> Fact<AccountFacts> {
+        let facts = self.object(Kind::SERVICE_ACCOUNT, &self.local_name(name)).map(|account| {
+            let owners = account.meta.owner_references.iter();
+            AccountFacts {
+                owners: owners.map(|o| Owner { kind: o.kind.to_string(), name: o.name.to_string() }).collect(),
+            }
+        });
+        self.known(Kind::SERVICE_ACCOUNT, facts)
+    }
+
+    fn has_service_monitors(&self) -> bool {
+        self.has_crd(Kind::SERVICE_MONITOR)
+    }
+
+    fn claimants(&self, claim: &Claim) -> Vec<Resource> {
+        self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).collect()
+    }
+}
+
+/// Fails with the words that admission would have used, if there are any findings.
+pub fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(), Problem> {
+    let lines: Vec<String> = findings.into_iter().map(Finding::to_string).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Problem::new(Cause::Invalid, lines.join("\n"))) }
+}
+
+/// Fails if admission would deny the object.
+pub fn admit(view: &View, object: &Object) -> Result<(), Problem> {
+    refuse(view.findings(object).iter().filter(|finding| finding.is_denial()))
+}
+
+/// A replica count from a spec that the rules have admitted.
+pub fn count(replicas: i32) -> u32 {
+    replicas.try_into().unwrap_or(0)
+}

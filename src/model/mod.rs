@@ -1,0 +1,53 @@
+//! What the kinds share. It reaches a kind only through that kind's [`Descriptor`].
+
+pub mod bodies;
+mod cache;
+pub mod converge;
+pub mod coverage;
+mod descriptor;
+mod effect;
+pub mod exposure;
+pub mod group;
+mod index;
+pub mod installation;
+pub mod labels;
+mod lookup;
+pub mod metrics;
+pub mod observe;
+pub mod official;
+pub mod pace;
+mod problem;
+pub mod proxy_class;
+pub mod records;
+pub mod replica;
+pub mod report;
+mod settings;
+pub mod standalone;
+mod subject;
+pub mod tailnet;
+pub mod workload;
+
+pub use tailkeeper_engine::{
+    Cached, Child, ChildMeta, Fact, Kind, Labels, Meta, Name, Object, WarningEvent, sha256_hex,
+};
+
+pub use bodies::{Body, ConfigMap, Deployment, EndpointSlice, Pod, Secret, StatefulSet};
+pub use cache::{Cache, View};
+pub use converge::{Blueprint, Parent, apply};
+pub(crate) use descriptor::custom_kind;
+pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner};
+pub use effect::{Effect, Impact, Pass, StepError, Tools, effect};
+pub use index::Index;
+pub use lookup::{admit, count, refuse};
+pub use observe::{LastPass, Provisioning, Replica, Replicas};
+pub use problem::{Cause, Problem, READY, printable, warning};
+pub use report::{Condition, Report};
+pub use settings::{Mode, Settings};
+pub use subject::{Instances, ObjectExt, Subject, Task};
+pub use tailnet::{Access, TailnetName};
+
+pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
+pub type Step = tailkeeper_engine::Step<Effect>;
+
+/// The tasks that belong to no one kind.
+pub const TASKS: [Task; 4] = [installation::TASK, replica::stray::OWN_TASK, replica::stray::TASK, exposure::name::TASK];

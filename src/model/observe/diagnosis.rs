@@ -1,0 +1,140 @@
+//! Why a replica does not work, and what to do about it.
+
+use tailkeeper_tailscale::proxy::{Config, config_secret_name};
+
+use crate::model::bodies::Event;
+use crate::model::{Cached, Cause, Index, Pod, Problem, Replica, Replicas, Secret, View};
+
+pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
+    let name = &replica.name;
+    if replica.ordinal >= replicas.wanted {
+        return Some(Problem::new(Cause::RollingOut, format_args!("waiting for surplus Pod {name} to stop")));
+    }
+    if let Some(corruption) = replica.corruption() {
+        return Some(corruption);
+    }
+    let Some(pod) = &replica.pod else {
+        let newest = replicas.all.iter().filter_map(|other| other.pod.as_ref()?.meta().creation_timestamp).max();
+        let refusal = replicas.workload.as_ref().and_then(|workload| pod_refusal(view, &workload.meta().uid, newest));
+        return refusal
+            .or_else(|| Some(Problem::new(Cause::PodStarting, format_args!("waiting for Pod {name} to be created"))));
+    };
+    let logs = format!("`kubectl -n {} logs {name}`", view.settings.namespace);
+    if replica.state().is_some_and(|state| state.rejected_key.is_some()) && !pod.meta().is_deleting() {
+        let message = format_args!(
+            "the tailnet rejected the login of {name}, so it gets a new auth key; if this stays, see {logs}"
+        );
+        return Some(Problem::new(Cause::KeyRejected, message));
+    }
+    if let Some(problem) = pod_problem(pod) {
+        return Some(problem);
+    }
+    if replica.probation().is_some() {
+        let message = format!(
+            "{name} could not log in within a minute and was restarted; check its route to the control server, and see {logs}"
+        );
+        return Some(Problem::new(Cause::CrashLoop, message));
+    }
+    if !replica.is_logged_in() {
+        let message =
+            format_args!("{name} has not logged in; if this stays, see {logs} and look for it under device approval");
+        return Some(Problem::new(Cause::WaitingForLogin, message));
+    }
+    if !pod.is_ready() {
+        let gate =
+            pod.closed_gates().next().map(|gate| format!(": it waits for readiness gate {gate}")).unwrap_or_default();
+        let starting = Problem::new(Cause::PodStarting, format_args!("Pod {name} is not ready{gate}"));
+        return Some((replicas.gate_failure)(view, replicas, replica).unwrap_or(starting));
+    }
+    taken_hostname(view, replicas, replica)
+}
+
+/// Why a workload's controller could not create a Pod, if it has said so since it last made one.
+fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
+    let events = view.members_of_kind::<Event>(&Index::Events(workload_uid.into()));
+    let event = events
+        .into_iter()
+        .max_by_key(|event| event.last_timestamp)
+        .filter(|event| event.last_timestamp >= newest_pod)?;
+    Some(refused(&event.message))
+}
+
+/// The API server's refusal of a Pod, with the fix.
+pub fn refused(message: &str) -> Problem {
+    let fix = match message {
+        refusal if refusal.contains("PodSecurity") => {
+            "label the namespace pod-security.kubernetes.io/enforce=privileged, or set a securityContext that it allows"
+        }
+        refusal if refusal.contains("quota") => "raise the namespace's ResourceQuota, or set resources that fit it",
+        _ => "change the Pod's settings, or the policy that refuses them",
+    };
+    Problem::new(Cause::PodRefused, format_args!("{message}; {fix}"))
+}
+
+/// Why a Pod's containers are not running.
+pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
+    let (namespace, name) = (&pod.meta().namespace, pod.name());
+    if pod.meta().is_deleting() {
+        return Some(Problem::new(Cause::RollingOut, format_args!("waiting for Pod {name} to be replaced")));
+    }
+    if let Some(scheduled) = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "False") {
+        let why = scheduled.message.trim_end_matches('.');
+        let message =
+            format_args!("Pod {name} fits on no Node: {why}; add capacity, or relax its placement and requests");
+        return Some(Problem::new(Cause::Unschedulable, message));
+    }
+    // The kubelet's own messages alternate between retries, which would rewrite the status each time.
+    let failure = pod.containers().find_map(|container| {
+        let waiting = container.state.waiting.as_ref();
+        let has_crashed = container.state.terminated.as_ref().is_some_and(|exit| exit.exit_code != 0);
+        let (cause, message) = match waiting.map(|waiting| waiting.reason.as_str()) {
+            Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull") => (
+                Cause::ImagePullFailed,
+                format!(
+                    "Pod {name} cannot pull {:?}; check the image's name and the imagePullSecrets",
+                    container.image
+                ),
+            ),
+            Some("CreateContainerConfigError" | "CreateContainerError") => (
+                Cause::PodRefused,
+                format!("the kubelet cannot start Pod {name}: {}; change the Pod's settings", waiting?.message),
+            ),
+            reason if reason == Some("CrashLoopBackOff") || has_crashed => (
+                Cause::CrashLoop,
+                format!(
+                    "Pod {name} keeps crashing; see `kubectl -n {namespace} logs {name} -c {} --previous`",
+                    container.name
+                ),
+            ),
+            _ => return None,
+        };
+        Some(Problem::new(cause, message))
+    });
+    failure.or_else(|| match pod.has_lost_node() {
+        true => Some(Problem::new(
+            Cause::NodeLost,
+            format_args!("the Node of Pod {name} does not answer; repair or delete it"),
+        )),
+        false => (pod.is_down() || !pod.is_running())
+            .then(|| Problem::new(Cause::PodStarting, format_args!("waiting for Pod {name} to start"))),
+    })
+}
+
+/// A tailnet gives a device whose name is in use that name with a number.
+fn taken_hostname(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
+    let requested = |replica: &Replica| {
+        let config = view.local::<Secret>(&config_secret_name(&replica.name)).or_else(|| view.local(&replica.name))?;
+        Config::stored_field::<String>(&config.data, "/Hostname").map(|hostname| hostname.to_ascii_lowercase())
+    };
+    let (actual, wanted) = (replica.endpoints()?.hostname(), requested(replica)?);
+    actual.strip_prefix(&wanted)?.strip_prefix('-')?.parse::<u32>().ok()?;
+    // Replicas that all ask for one name expect numbers.
+    let is_shared =
+        replicas.all.iter().any(|other| other.name != replica.name && requested(other).as_ref() == Some(&wanted));
+    let message = format_args!(
+        "{} became {actual} because another device is called {wanted}; delete that device and rename this one in the admin \
+         console, or choose another hostname",
+        replica.name
+    );
+    (!is_shared).then(|| Problem::new(Cause::HostnameTaken, message))
+}

@@ -1,0 +1,76 @@
+//! How a ProxyGroup is doing, for the objects that depend on it. There can be a thousand, so each read is narrow.
+
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_tailscale::proxy::State;
+
+use crate::model::group::replica_names;
+use crate::model::records::names::ServiceName;
+use crate::model::{Body, Cached, Cause, Kind, Name, Object, Pod, Problem, READY, Secret, View};
+
+/// Whether the replica's proxy runs, and the state that this very Pod wrote passes `test`.
+fn has_live_state(view: &View, replica: &str, test: impl Fn(&State) -> bool + Send + Sync + 'static) -> bool {
+    let replica = view.local_name(replica);
+    let live = |pod: &Object| pod.body::<Pod>().is_some_and(|body| !body.is_down()).then(|| pod.meta.uid.clone());
+    let Some(Some(pod_uid)) = view.aspect(Kind::POD, &replica, live) else { return false };
+    let passes = move |secret: &Object| {
+        secret.body::<Secret>().is_some_and(|it| it.state().is_from(&pod_uid) && test(it.state()))
+    };
+    view.aspect(Kind::SECRET, &replica, passes) == Some(true)
+}
+
+/// Whether a replica is on the tailnet, as for the condition `ProxyGroupAvailable`.
+pub fn is_available(view: &View, group: &str) -> bool {
+    let is_on_probation =
+        |pod: &Object| pod.body::<Pod>().is_some_and(|pod| pod.probation(jiff::Timestamp::now()).is_some());
+    view.spec::<ProxyGroup>(group).is_some_and(|group| {
+        replica_names(&group).any(|replica| {
+            has_live_state(view, &replica, |state| state.is_sound() && state.endpoints.is_some())
+                && view.aspect(Kind::POD, &view.local_name(&replica), is_on_probation) == Some(false)
+        })
+    })
+}
+
+/// How many live Pods advertise the name.
+pub fn advertising(view: &View, group: &Cached<ProxyGroup>, name: &ServiceName) -> usize {
+    let advertises = |replica: &String| {
+        let name = name.to_string();
+        has_live_state(view, replica, move |state| {
+            state.profile.iter().any(|it| it.advertised_services.contains(&name))
+        })
+    };
+    replica_names(group).filter(advertises).count()
+}
+
+/// The MagicDNS suffix, once a replica has logged in.
+pub fn tailnet_domain(view: &View, group: &Cached<ProxyGroup>) -> Option<String> {
+    let suffix = |secret: &Object| {
+        let secret = secret.body::<Secret>()?;
+        let state = secret.state();
+        let names = state.profile.iter().map(|profile| &profile.login_name);
+        let mut names = names.chain(state.endpoints.iter().map(|endpoints| &endpoints.fqdn));
+        names.find_map(|name| Some(name.split_once('.')?.1.trim_end_matches('.').to_ascii_lowercase()))
+    };
+    replica_names(group).find_map(|replica| view.aspect(Kind::SECRET, &view.local_name(&replica), suffix)?)
+}
+
+/// What the group's `Ready` condition says is wrong, if it is more than a matter of time.
+pub fn reported_fault(view: &View, group: &str) -> Option<Problem> {
+    view.aspect(ProxyGroup::KIND, &Name::global(group), |group| {
+        let group = group.body::<ProxyGroup>()?;
+        let ready = group.status.as_ref()?.conditions.iter().find(|found| found.type_ == READY)?;
+        Some(Problem::new(Cause::named(&ready.reason).filter(|cause| !cause.is_routine())?, &ready.message))
+    })?
+}
+
+/// Why no replica of the group runs.
+pub fn unavailable(view: &View, group: &str) -> Problem {
+    match reported_fault(view, group) {
+        Some(Problem { cause, .. }) => Problem::new(
+            Cause::ProxyGroupFailing,
+            format_args!("ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"),
+        ),
+        None => {
+            Problem::new(Cause::ProxyGroupUnavailable, format_args!("waiting for a replica of ProxyGroup {group:?}"))
+        }
+    }
+}

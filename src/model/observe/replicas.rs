@@ -1,0 +1,111 @@
+//! What a parent's Pods and state Secrets say of its replicas.
+
+use std::collections::BTreeSet;
+
+use tailkeeper_tailscale::proxy::{Endpoints, State};
+
+use crate::model::replica::ordinal;
+use crate::model::workload::REVISION_LABEL;
+use crate::model::{Cached, Cause, Index, Object, ObjectExt, Pod, Problem, Secret, StatefulSet, View};
+
+/// The replicas of one workload.
+pub struct Replicas {
+    pub wanted: u32,
+    pub workload: Option<Cached<StatefulSet>>,
+    /// In ordinal order: those wanted, then those whose Pods have yet to stop.
+    pub all: Vec<Replica>,
+    /// Why a replica that is logged in does not pass its readiness gate, if its kind can tell.
+    pub gate_failure: fn(&View, &Replicas, &Replica) -> Option<Problem>,
+}
+
+pub struct Replica {
+    pub ordinal: u32,
+    pub name: String,
+    pub pod: Option<Cached<Pod>>,
+    secret: Option<Cached<Secret>>,
+    /// Whether its program writes the Pod's UID to its state.
+    signs_state: bool,
+}
+
+impl Replicas {
+    pub fn observe(view: &View, parent: &Object, workload: &str, wanted: u32) -> Self {
+        let subject = parent.subject();
+        let is_ours = |object: &Object| object.owner() == Some(&subject);
+        let pods = view.members(&Index::Pods(subject.clone())).iter().filter_map(|pod| ordinal(&pod.meta.name));
+        // The rules refuse more, but an object can slip past them.
+        let bounded = wanted.min(tailkeeper_rules::MAX_REPLICAS.unsigned_abs());
+        let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
+        let replica = |ordinal| {
+            let name = format!("{workload}-{ordinal}");
+            let pod = view.local::<Pod>(&name).filter(|pod| is_ours(&pod.object));
+            Replica { ordinal, pod, secret: view.local(&name), name, signs_state }
+        };
+        let all = (0..bounded).chain(pods).collect::<BTreeSet<_>>().into_iter().map(replica).collect();
+        let workload = view.local::<StatefulSet>(workload).filter(|found| is_ours(&found.object));
+        Self { wanted, workload, all, gate_failure: |_, _, _| None }
+    }
+
+    /// The replicas that are on the tailnet.
+    pub fn online(&self) -> impl Iterator<Item = (&Replica, &Endpoints)> {
+        self.all.iter().filter_map(|replica| Some((replica, replica.endpoints()?)))
+    }
+
+    pub fn logged_in(&self) -> u32 {
+        self.all.iter().filter(|replica| replica.is_logged_in()).count() as u32
+    }
+
+    /// Whether a Pod is being replaced, or is about to be.
+    pub fn is_rolling(&self) -> bool {
+        let mut pods = self.all.iter().filter_map(|replica| replica.pod.as_ref());
+        self.workload.as_ref().is_some_and(|workload| {
+            let (observed, latest) = (workload.status.observed_generation, workload.status.update_revision.as_str());
+            let is_outdated =
+                |pod: &Cached<Pod>| pod.meta().label(REVISION_LABEL).is_some_and(|r| !latest.is_empty() && r != latest);
+            (observed > 0 && observed < workload.meta().generation)
+                || pods.any(|pod| pod.meta().is_deleting() || is_outdated(pod))
+        })
+    }
+
+    pub fn corruption(&self) -> Option<Problem> {
+        self.all.iter().find_map(Replica::corruption)
+    }
+}
+
+impl Replica {
+    /// The state as stored, whichever Pod wrote it.
+    pub fn state(&self) -> Option<&State> {
+        self.secret.as_ref().map(|secret| secret.state())
+    }
+
+    /// The state, if the live Pod wrote it and nothing speaks against it.
+    ///
+    /// A proxy writes its Pod's UID before it logs in and keeps its old device's keys, so the UID alone proves little.
+    pub fn trusted_state(&self) -> Option<&State> {
+        let pod = self.pod.as_ref().filter(|pod| !pod.is_down() && self.probation().is_none())?;
+        let is_current =
+            |state: &State| if self.signs_state { state.is_from(&pod.meta().uid) } else { pod.is_running() };
+        self.state().filter(|state| is_current(state) && state.is_sound())
+    }
+
+    pub fn probation(&self) -> Option<std::time::Duration> {
+        self.pod.as_ref()?.probation(jiff::Timestamp::now())
+    }
+
+    pub fn is_logged_in(&self) -> bool {
+        self.trusted_state()
+            .is_some_and(|state| state.endpoints.is_some() || (!self.signs_state && state.profile.is_some()))
+    }
+
+    pub fn endpoints(&self) -> Option<&Endpoints> {
+        self.trusted_state()?.endpoints.as_ref()
+    }
+
+    pub fn corruption(&self) -> Option<Problem> {
+        let keys = self.state().filter(|state| !state.corrupt.is_empty())?.corrupt.join(" and ");
+        let message = format_args!(
+            "state Secret {} is corrupt at {keys}; repair it, or delete it and its Pod for a new device",
+            self.name
+        );
+        Some(Problem::new(Cause::StateCorrupt, message))
+    }
+}

@@ -1,0 +1,40 @@
+//! What an object's status says. Right after a restart, and in a command, that is our only news of earlier passes.
+//!
+//! Decisions go by a condition's type, status and reason. Its message is only ever passed on.
+
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, LoadBalancerStatus};
+
+use crate::model::records::failure;
+use crate::model::{Cause, Condition, Object, ObjectExt, Problem, READY};
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    load_balancer: LoadBalancerStatus,
+}
+
+pub fn conditions(object: &Object) -> Vec<Condition> {
+    object.status::<Status>().conditions
+}
+
+pub fn condition(object: &Object, name: &str) -> Option<Condition> {
+    conditions(object).into_iter().find(|condition| condition.name == name)
+}
+
+/// The condition, unless it speaks of an earlier spec.
+pub fn current(object: &Object, name: &str) -> Option<Condition> {
+    condition(object, name).filter(|it| it.observed_generation.is_none_or(|seen| seen == object.meta.generation))
+}
+
+/// What stood between the object and working: its `Ready` reason or, where it has no such condition, a failed pass.
+pub fn problem(object: &Object) -> Option<Problem> {
+    let ready =
+        || current(object, READY).and_then(|ready| Some(Problem::new(Cause::named(&ready.reason)?, ready.message)));
+    if object.has_ready_condition() { ready() } else { failure::stored(object) }
+}
+
+/// The addresses of a Service or Ingress.
+pub fn addresses(object: &Object) -> Vec<LoadBalancerIngress> {
+    object.status::<Status>().load_balancer.ingress.unwrap_or_default()
+}

@@ -1,0 +1,163 @@
+//! Keeps a parent's device record true, and its devices in line with it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tailkeeper_tailscale::api::{Client, DeviceId, KeyId};
+use tailkeeper_tailscale::proxy::machine_key;
+
+use super::key::KeyState;
+use super::{DesiredReplicas, stray};
+use crate::model::records::devices::{ANNOTATION, DeviceEntry, DeviceRecord};
+use crate::model::records::seal;
+use crate::model::tailnet::tags;
+use crate::model::{Access, Fact, Impact, Kind, Object, Pass, Problem, Secret, Step, TailnetName, View, warning};
+
+/// What we last did to a device, or saw of it. The next pass carries it into the record.
+#[derive(PartialEq)]
+enum DeviceChange {
+    Deleted,
+    Tagged(Vec<String>),
+    /// Its tags, or `None` if the tailnet has no such device.
+    Seen(Option<Vec<String>>),
+}
+
+impl Fact for DeviceChange {
+    type Key = DeviceId;
+}
+
+/// A parent's record during one pass.
+pub struct DeviceTracker<'a> {
+    view: &'a View<'a>,
+    parent: &'a Arc<Object>,
+    pub record: DeviceRecord,
+}
+
+impl<'a> DeviceTracker<'a> {
+    pub fn new(view: &'a View<'a>, parent: &'a Arc<Object>) -> Self {
+        let mut record = DeviceRecord::of(view, parent)
+            .unwrap_or_else(|| DeviceRecord::new(parent, TailnetName::declared_by(parent)));
+        record.devices.retain(|_, entry| match view.fact::<DeviceChange>(&entry.id).as_deref() {
+            Some(DeviceChange::Deleted) => false,
+            Some(DeviceChange::Tagged(tags)) => {
+                (entry.tags, entry.inherited) = (tags.clone(), false);
+                true
+            }
+            Some(DeviceChange::Seen(_)) | None => true,
+        });
+        Self { view, parent, record }
+    }
+
+    pub fn device(&self, replica: &str) -> Option<&DeviceId> {
+        self.record.devices.get(replica).map(|entry| &entry.id)
+    }
+
+    pub fn is_deleted(&self, device: &DeviceId) -> bool {
+        self.view.fact::<DeviceChange>(device).as_deref() == Some(&DeviceChange::Deleted)
+    }
+
+    /// Notes a wanted replica's device, and returns what the tailnet must be told about it.
+    pub fn enter(&mut self, desired: &DesiredReplicas, replica: &str, key_state: &KeyState) -> Option<Vec<Step>> {
+        let KeyState { state, record, has_started, .. } = key_state;
+        let device = state.device().filter(|device| state.rejected_key.is_none() && !self.is_deleted(device))?;
+        let entry = self.record.devices.entry(replica.to_owned()).or_insert_with(|| {
+            let spent_key = record.as_ref().filter(|record| record.device.as_ref() != Some(device));
+            let tags = spent_key.map_or(&desired.tags, |record| &record.tags).clone();
+            DeviceEntry { id: device.clone(), tags, inherited: spent_key.is_none() }
+        });
+        if entry.id != *device {
+            // The replica lost its state and logged in anew. Only the running Pod's word is proof of that.
+            let is_certain = *has_started && state.device_id.as_ref().is_none_or(|id| id == device);
+            let secret = self.view.object(Kind::SECRET, &self.view.local_name(replica))?;
+            return is_certain.then(|| vec![Step::confirm_unchanged(secret), delete(&desired.access, &entry.id)]);
+        }
+        if !tags::same(&entry.tags, &desired.tags) {
+            // The record forgets the old tags first. A call may work unheard, and the edit then be taken back.
+            entry.tags.clear();
+            let stored = DeviceRecord::of(self.view, self.parent)?.devices.remove(replica)?;
+            return stored.tags.is_empty().then(|| vec![retag(&desired.access, device.clone(), desired.tags.clone())]);
+        }
+        if !entry.inherited {
+            return None;
+        }
+        match self.view.fact::<DeviceChange>(device).as_deref() {
+            Some(DeviceChange::Seen(Some(actual))) if !tags::same(actual, &desired.tags) => {
+                Some(vec![tags::report(self.parent, format_args!("the device of {replica}"), actual, &desired.tags)])
+            }
+            Some(_) => {
+                entry.inherited = false;
+                None
+            }
+            None => Some(vec![read_tags(&desired.access, device.clone())]),
+        }
+    }
+
+    /// A warning if the spec names another tailnet than the devices are on.
+    pub fn misplacement(&self) -> Option<Step> {
+        let (actual, declared) = (&self.record.tailnet, TailnetName::declared_by(self.parent));
+        let message =
+            format_args!("spec.tailnet: the devices stay on {actual}; to move them to {declared}, scale to 0 and back");
+        (*actual != declared).then(|| Step::Warn(self.parent.clone(), warning("TailnetNotChanged", message)))
+    }
+
+    /// The annotation's new value, if it needs one.
+    pub fn finish(self) -> Result<Option<Value>, Problem> {
+        let is_needed = !self.record.devices.is_empty() && !self.parent.meta.is_deleting();
+        let text = is_needed.then(|| seal::sign(self.view, self.parent, ANNOTATION, &self.record)).transpose()?;
+        let is_changed = text.as_deref() != self.parent.meta.annotation(ANNOTATION);
+        Ok((is_changed && !self.parent.meta.is_deleting()).then(|| json!(text)))
+    }
+}
+
+fn read_tags(access: &Access, device: DeviceId) -> Step {
+    access.effect(Impact::Looks, format!("read the tags of device {device}"), async move |pass, access| {
+        let tags = pass.tailnet(&access)?.get_device(&device).await?.map(|found| found.tags);
+        pass.learn(&device, DeviceChange::Seen(tags));
+        Ok(())
+    })
+}
+
+fn retag(access: &Access, device: DeviceId, tags: Vec<String>) -> Step {
+    change(access, format!("tag device {device} with {}", tags.join(", ")), async move |pass, client| {
+        pass.unlearn::<DeviceChange>(&device);
+        client.set_device_tags(&device, &tags).await.map(|()| pass.learn(&device, DeviceChange::Tagged(tags)))
+    })
+}
+
+pub fn delete(access: &Access, device: &DeviceId) -> Step {
+    let device = device.clone();
+    change(access, format!("delete device {device}"), async move |pass, client| {
+        client.delete_device(&device).await.map(|()| pass.learn(&device, DeviceChange::Deleted))
+    })
+}
+
+/// For a replica whose key may be spent although its state names no device, as when it could not write after its login.
+pub fn delete_unrecorded(access: &Access, state_secret: &Secret) -> Option<Step> {
+    let machine = state_secret.state().device().is_none().then(|| machine_key(&state_secret.data))??;
+    Some(access.effect(Impact::Changes, format!("delete any device with {machine}"), async move |pass, access| {
+        for device in pass.tailnet(&access)?.find_devices(&machine).await? {
+            pass.take(delete(&access, &device)).await?;
+        }
+        Ok(())
+    }))
+}
+
+pub fn revoke_key(access: &Access, key: &KeyId) -> Step {
+    let (key, tailnet) = (key.clone(), access.name.clone());
+    change(access, format!("revoke auth key {key}"), async move |pass, client| {
+        // No Secret may name the key any longer, and then no later pass would ask again.
+        client.revoke_key(&key).await.inspect_err(|_| stray::sweep_soon(&pass, &tailnet))
+    })
+}
+
+/// One call that changes a tailnet, and is logged once it has.
+fn change<F>(access: &Access, description: String, call: impl FnOnce(Pass, Client) -> F + Send + Sync + 'static) -> Step
+where
+    F: Future<Output = Result<(), tailkeeper_tailscale::api::Error>> + Send,
+{
+    access.effect(Impact::Changes, description.clone(), async move |pass, access| {
+        call(pass.clone(), pass.tailnet(&access)?).await?;
+        tracing::info!(tailnet = %access.name, "done: {description}");
+        Ok(())
+    })
+}

@@ -1,0 +1,164 @@
+//! The life of a replica of any kind: its Secrets, its auth key and its device.
+
+mod devices;
+mod key;
+pub mod mint;
+mod retire;
+pub mod stray;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tailkeeper_tailscale::proxy::Config;
+
+use crate::model::converge::{FIELDS, live_child};
+use crate::model::{
+    Access, Cached, Child, Index, Object, ObjectExt, Plan, Pod, Problem, Secret, Step, Subject, View, apply,
+};
+use devices::DeviceTracker;
+use key::{KeyAction, KeyState};
+use mint::IssueKey;
+use retire::Retained;
+
+/// The replicas that a parent wants.
+pub struct DesiredReplicas {
+    pub access: Access,
+    pub tags: Vec<String>,
+    pub replicas: Vec<DesiredReplica>,
+}
+
+pub struct DesiredReplica {
+    /// The name of the Pod, and of the Secret that it keeps its state in.
+    pub name: String,
+    /// `None` where the key's Secret holds the state too. Give it metadata only: the data is the proxy's.
+    pub state_secret: Option<Child>,
+    /// The Secret that `config` and the auth key are added to.
+    pub key_secret: Child,
+    pub config: Config,
+}
+
+impl DesiredReplicas {
+    pub fn secrets(&self) -> impl Iterator<Item = &Child> {
+        self.replicas.iter().flat_map(|replica| replica.state_secret.iter().chain([&replica.key_secret]))
+    }
+}
+
+pub fn replica_name(workload: &str, ordinal: u32) -> String {
+    format!("{workload}-{ordinal}")
+}
+
+/// The ordinal that a replica's name ends in.
+pub fn ordinal(name: &str) -> Option<u32> {
+    name.rsplit_once('-')?.1.parse().ok()
+}
+
+/// The ordinals that need access to their Secrets: those wanted, and those whose Pods are still shutting down.
+pub fn active_ordinals(view: &View, parent: &Subject, replicas: u32) -> Vec<u32> {
+    let pods = view.members(&Index::Pods(parent.clone())).iter();
+    let leaving = pods.filter_map(|pod| ordinal(&pod.meta.name)).filter(|ordinal| *ordinal >= replicas);
+    (0..replicas).chain(leaving.collect::<std::collections::BTreeSet<_>>()).collect()
+}
+
+/// What the replicas of one parent need.
+pub struct ReplicaPlan {
+    /// What must be in place before the workload is written.
+    pub required: Vec<Step>,
+    /// What may fail without holding up anything else.
+    pub best_effort: Plan,
+    /// The new value of the parent's device record.
+    pub record_update: Option<Value>,
+    pub retained: Retained,
+}
+
+impl ReplicaPlan {
+    /// `surplus` are the parent's children that it no longer wants.
+    pub fn new(
+        view: &View,
+        parent: &Arc<Object>,
+        desired: Option<&DesiredReplicas>,
+        surplus: &[&Arc<Object>],
+    ) -> Result<Self, Problem> {
+        let mut tracker = DeviceTracker::new(view, parent);
+        let (mut required, mut best_effort) = (Vec::new(), Plan::default());
+        if let Some(desired) = desired {
+            for replica in &desired.replicas {
+                plan_replica(view, parent, desired, replica, &mut tracker, &mut required, &mut best_effort)?;
+            }
+            best_effort.add(tracker.misplacement());
+        }
+        let retained = retire::plan(view, parent, desired, surplus, &mut tracker, &mut best_effort);
+        Ok(Self { required, best_effort, record_update: tracker.finish()?, retained })
+    }
+}
+
+fn plan_replica(
+    view: &View,
+    parent: &Arc<Object>,
+    desired: &DesiredReplicas,
+    replica: &DesiredReplica,
+    tracker: &mut DeviceTracker,
+    required: &mut Vec<Step>,
+    best_effort: &mut Plan,
+) -> Result<(), Problem> {
+    let subject = parent.subject();
+    required.extend(apply(view, &subject, replica.state_secret.clone())?);
+    let (name, live) = (view.local_name(&replica.key_secret.name), live_child(view, &subject, &replica.key_secret)?);
+    if live.is_some_and(|live| live.meta.is_deleting()) {
+        return Ok(());
+    }
+
+    let state = view.local::<Secret>(&replica.name).map(|secret| secret.state().clone()).unwrap_or_default();
+    let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
+    let has_started = view.local::<Pod>(&replica.name).is_some_and(|pod| match signs_state {
+        true => state.is_from(&pod.meta().uid),
+        // A login is then the only sign.
+        false => pod.is_running() && state.device().is_some(),
+    });
+    let stored = live.and_then(Cached::<Secret>::of);
+    let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
+    best_effort.add(tracker.enter(desired, &replica.name, &key_state).unwrap_or_default());
+    key_state.has_lost_state =
+        replica.state_secret.is_none() && live.is_none() && tracker.device(&replica.name).is_some();
+    match key_state.action() {
+        action @ (KeyAction::Create | KeyAction::Reissue) => {
+            let issue = IssueKey {
+                tags: desired.tags.clone(),
+                replica: replica.name.clone(),
+                secret: replica.key_secret.clone(),
+                config: replica.config.clone(),
+                name,
+                stored,
+                device: key_state.state.device().or(tracker.device(&replica.name)).cloned(),
+                is_reissue: action == KeyAction::Reissue,
+                burst: desired.replicas.len(),
+            }
+            .step(&desired.access);
+            // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
+            if action == KeyAction::Create {
+                required.push(issue);
+            } else {
+                let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, desired, replica));
+                best_effort.add(orphan.into_iter().flatten().chain([issue]));
+            }
+        }
+        action @ (KeyAction::Retain | KeyAction::Drop) => {
+            let is_kept = action == KeyAction::Retain || matches!(replica.config, Config::KeyOnly);
+            let key = key_state.key.as_ref().filter(|_| is_kept);
+            let mut secret =
+                replica.key_secret.clone().files(replica.config.files(key, stored.as_ref().map(|s| &s.data)));
+            secret = key::with_record(secret, key_state.record.as_ref().filter(|_| action == KeyAction::Retain));
+            required.extend(secret.step(name, live, &FIELDS));
+            if action == KeyAction::Drop {
+                best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&desired.access, id)));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A later login may have the same machine key, so both Secrets must still be as they were read.
+fn delete_orphan(view: &View, desired: &DesiredReplicas, replica: &DesiredReplica) -> Option<[Step; 3]> {
+    let (key, state) = (view.local::<Secret>(&replica.key_secret.name)?, view.local::<Secret>(&replica.name)?);
+    let deletion = devices::delete_unrecorded(&desired.access, &state)?;
+    Some([Step::confirm_unchanged(&key.object), Step::confirm_unchanged(&state.object), deletion])
+}

@@ -1,0 +1,149 @@
+//! A status as it should be, and the patch that gets there.
+
+mod condition;
+pub mod load_balancer;
+pub mod summary;
+
+pub use condition::{Condition, ConditionStatus};
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use crate::model::{Cause, Object, ObjectExt, Problem, View, WarningEvent};
+use summary::Summary;
+
+/// Fields and conditions that a report does not mention stay as they are.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub fields: BTreeMap<String, Value>,
+    pub conditions: Vec<Condition>,
+    /// Condition types to remove.
+    pub removed: Vec<&'static str>,
+    /// Published when the status changes,
+    pub events: Vec<WarningEvent>,
+    /// or at once for a kind that has no conditions to change.
+    pub has_only_events: bool,
+    pub summary: Summary,
+    /// When the report changes although nothing in the cache does.
+    pub recheck: Option<std::time::Duration>,
+}
+
+impl Report {
+    /// What the object's status should be.
+    pub fn of(view: &View, object: &Arc<Object>) -> Self {
+        let Err(error) = &object.decoded else {
+            return object.descriptor().and_then(|descriptor| (descriptor.report)(view, object)).unwrap_or_default();
+        };
+        let mut report = Self { has_only_events: !object.has_ready_condition(), ..Self::default() };
+        report.set_verdict(object, Some(Problem::new(Cause::Invalid, error)));
+        report
+    }
+
+    /// Edits the status, its conditions aside. Only the fields that differ from the `stored` ones are written.
+    pub fn edit<S: Clone + Default + serde::Serialize>(&mut self, stored: &Option<S>, edit: impl FnOnce(&mut S)) {
+        let mut status = stored.clone().unwrap_or_default();
+        let before = json!(status);
+        edit(&mut status);
+        let after = json!(status);
+        let fields = [&before, &after].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+        self.fields.extend(fields.filter(|it| before[it] != after[it]).map(|it| (it.clone(), after[it].clone())));
+    }
+
+    /// The merge patch for `status`, unless it is already as reported.
+    pub fn patch(&self, live: &Value, now: Timestamp) -> Option<Value> {
+        let mut patch = Map::new();
+        for (field, value) in &self.fields {
+            // The official operator spells out some fields that are empty.
+            if !(value.is_null() && live[field] == "") {
+                patch.insert(field.clone(), value.clone());
+            }
+        }
+        // As JSON, so that other controllers' conditions stay whole.
+        let before = live["conditions"].as_array().map_or(&[][..], Vec::as_slice);
+        let mut after = before.to_vec();
+        after.retain(|condition| !self.removed.iter().any(|removed| condition["type"] == *removed));
+        for condition in &self.conditions {
+            match after.iter_mut().find(|previous| previous["type"] == condition.name) {
+                Some(previous) => *previous = condition.to_json(Some(previous), now),
+                None => after.push(condition.to_json(None, now)),
+            }
+        }
+        if after != before {
+            patch.insert("conditions".into(), if after.is_empty() { Value::Null } else { after.into() });
+        }
+        (!patch.is_empty()).then_some(Value::Object(patch))
+    }
+
+    /// Whether `patch` only tells how far an object has come that is still on its way, and takes nothing back.
+    pub fn only_narrates(&self, live: &Value, patch: &Value) -> bool {
+        fn held(status: &Value) -> impl Iterator<Item = &Value> {
+            let conditions = status["conditions"].as_array().into_iter().flatten();
+            conditions.filter(|condition| condition["status"] == "True").map(|condition| &condition["type"])
+        }
+        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
+            && patch.as_object().is_some_and(|fields| fields.keys().eq(["conditions"]))
+            && held(live).all(|before| held(patch).any(|after| after == before))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 5);
+
+    fn stored() -> Option<tailkeeper_api::ProxyGroupStatus> {
+        Some(tailkeeper_api::ProxyGroupStatus { url: Some("u".into()), ..Default::default() })
+    }
+
+    fn live() -> Value {
+        json!({ "url": "u", "conditions": [
+            { "type": "Theirs", "status": "True" },
+            { "type": "Ours", "status": "False", "reason": "R", "message": "m", "lastTransitionTime": "then" },
+        ] })
+    }
+
+    fn patch(condition: Condition) -> Option<Value> {
+        Report { conditions: vec![condition], ..Report::default() }.patch(&live(), NOW)
+    }
+
+    #[test]
+    fn the_same_status_is_not_written() {
+        assert_eq!(patch(Condition::new("Ours", false, "R", "m")), None);
+    }
+
+    #[test]
+    fn the_transition_time_moves_only_with_the_status() {
+        let time = |holds| {
+            patch(Condition::new("Ours", holds, "R", "new")).unwrap()["conditions"][1]["lastTransitionTime"].clone()
+        };
+        assert_eq!((time(false), time(true)), (json!("then"), json!("2027-01-15T08:00:00Z")));
+    }
+
+    #[test]
+    fn a_fault_a_setback_or_a_new_field_is_more_than_narration() {
+        let narrates = |cause, name, url: &str| {
+            let mut report = Report { conditions: vec![Condition::new(name, false, "R", "new")], ..Report::default() };
+            report.edit(&stored(), |status| status.url = Some(url.into()));
+            report.summary.problem = Some(Problem::new(cause, "new"));
+            report.only_narrates(&live(), &report.patch(&live(), NOW).unwrap())
+        };
+        assert!(narrates(Cause::PodStarting, "Ours", "u"));
+        assert!(!narrates(Cause::CrashLoop, "Ours", "u"));
+        assert!(!narrates(Cause::PodStarting, "Theirs", "u"));
+        assert!(!narrates(Cause::PodStarting, "Ours", "another"));
+    }
+
+    #[test]
+    fn empty_fields_and_retired_conditions_go_and_the_rest_stays() {
+        let mut report = Report { removed: vec!["Ours"], ..Report::default() };
+        report.edit(&stored(), |status| (status.url, status.devices) = (None, Vec::new()));
+        assert_eq!(
+            report.patch(&live(), NOW),
+            Some(json!({ "url": null, "conditions": [{ "type": "Theirs", "status": "True" }] }))
+        );
+    }
+}

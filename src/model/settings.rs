@@ -1,0 +1,78 @@
+//! The operator-wide settings that plans and reports depend on.
+
+use std::ops::Deref;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The settings that rules depend on too; reached through `Deref`.
+    pub rules: tailkeeper_rules::Settings,
+    pub service_account: String,
+    /// The base URL of the operator's own tailnet, for API calls and for proxies.
+    pub login_url: String,
+    pub proxy_image: String,
+    pub k8s_proxy_image: String,
+    pub recorder_image: Option<String>,
+    pub firewall_mode: Option<String>,
+    pub priority_class: Option<String>,
+    pub shared_acme_account: bool,
+    pub disruption_budgets: bool,
+    /// Whether API server proxies log at debug level.
+    pub debug_proxies: bool,
+    /// The official operator's state Secret, which holds the ID that owns its Tailscale Services.
+    pub operator_secret: String,
+    pub cluster_domain: String,
+    /// An HTTP proxy that stands in for cluster DNS and kube-proxy when we run outside the cluster.
+    pub probe_proxy: Option<url::Url>,
+    pub mode: Mode,
+}
+
+/// What this process can know of the reconciler's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The reconciler runs here, so its outcomes and probes will arrive.
+    Reconciling,
+    /// Status is written here, from the cluster alone.
+    StatusOnly,
+    /// Another process writes status; what it last wrote is our only news of failures.
+    ReadOnly,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            rules: tailkeeper_rules::Settings::default(),
+            service_account: "operator".into(),
+            login_url: tailkeeper_tailscale::api::DEFAULT_BASE_URL.into(),
+            proxy_image: "tailscale/tailscale:latest".into(),
+            k8s_proxy_image: "tailscale/k8s-proxy:latest".into(),
+            recorder_image: None,
+            firewall_mode: None,
+            priority_class: None,
+            shared_acme_account: false,
+            disruption_budgets: true,
+            debug_proxies: false,
+            operator_secret: "operator".into(),
+            cluster_domain: "cluster.local".into(),
+            probe_proxy: None,
+            mode: Mode::Reconciling,
+        }
+    }
+}
+
+impl Deref for Settings {
+    type Target = tailkeeper_rules::Settings;
+
+    fn deref(&self) -> &Self::Target {
+        &self.rules
+    }
+}
+
+impl Settings {
+    /// The given tags, or the operator-wide ones if there are none.
+    pub fn tags_or_default(&self, tags: &[impl AsRef<str>]) -> Vec<String> {
+        match tags {
+            [] => self.default_tags.clone(),
+            _ => tags.iter().map(|tag| tag.as_ref().to_owned()).collect(),
+        }
+    }
+}

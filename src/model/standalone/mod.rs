@@ -1,0 +1,146 @@
+//! Proxies that serve one parent: a headless Service, a StatefulSet, and one Secret each for config and state.
+
+pub mod identity;
+pub mod status;
+pub mod template;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ServiceSpec;
+use tailkeeper_api::{Metadata, ProxyClass};
+use tailkeeper_tailscale::proxy::{AppConnector, CapVersion, Config, TailscaledConfig};
+
+use crate::model::labels::{self, FINALIZER, PARENT_NAMESPACE};
+use crate::model::replica::{DesiredReplica, DesiredReplicas, replica_name};
+use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
+use crate::model::{
+    Access, Blueprint, Cached, ChildMeta, Kind, Object, Problem, TailnetName, View, admit, exposure, proxy_class,
+};
+
+/// What a proxy is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProxyRole {
+    Connector,
+    ExposeIp(String),
+    ExposeName(String),
+    EgressIp(String),
+    EgressFqdn(String),
+    Ingress { forwards_cluster_traffic: bool },
+}
+
+impl ProxyRole {
+    fn parent_type(&self) -> &'static str {
+        match self {
+            ProxyRole::Connector => "connector",
+            ProxyRole::Ingress { .. } => "ingress",
+            _ => "svc",
+        }
+    }
+
+    /// An egress proxy forwards every port, so it has none left for metrics.
+    fn metrics_type(&self) -> Option<&'static str> {
+        match self {
+            ProxyRole::Connector => Some("connector"),
+            ProxyRole::ExposeIp(_) | ProxyRole::ExposeName(_) => Some("ingress_service"),
+            ProxyRole::Ingress { .. } => Some("ingress_resource"),
+            ProxyRole::EgressIp(_) | ProxyRole::EgressFqdn(_) => None,
+        }
+    }
+}
+
+/// A parent's proxies, together with all that they depend on.
+pub struct StandaloneProxy {
+    /// The name of the StatefulSet and the headless Service.
+    pub name: String,
+    parent: Arc<Object>,
+    pub role: ProxyRole,
+    child_meta: ChildMeta,
+    access: Access,
+    class: Option<Cached<ProxyClass>>,
+    tags: Vec<String>,
+}
+
+impl StandaloneProxy {
+    /// Fails with the first thing that keeps the parent from being provisioned.
+    pub fn resolve(
+        view: &View,
+        parent: &Arc<Object>,
+        role: ProxyRole,
+        class: Option<&str>,
+        tags: &[impl AsRef<str>],
+    ) -> Result<Self, Problem> {
+        admit(view, parent)?;
+        let access = Access::to(view, &TailnetName::of(parent))?;
+        let class = proxy_class::resolve(view, class)?;
+        let mut labels = labels::children_of(role.parent_type(), &parent.meta.name);
+        labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.to_string());
+        Ok(Self {
+            name: identity::name(view, parent),
+            parent: parent.clone(),
+            child_meta: ChildMeta::labelled(labels),
+            tags: view.settings.tags_or_default(tags),
+            role,
+            access,
+            class,
+        })
+    }
+
+    /// For a Service or Ingress, whose class and tags are in its metadata.
+    pub fn annotated(view: &View, parent: &Arc<Object>, metadata: &Metadata, role: ProxyRole) -> Result<Self, Problem> {
+        let class = metadata.proxy_class(view.settings.default_proxy_class.as_deref());
+        let proxy = Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())?;
+        // This comes last: a Tailscale Service is released only once nothing else is in the way.
+        exposure::check_released(view, parent).map(|()| proxy)
+    }
+
+    pub fn replica_name(&self, ordinal: u32) -> String {
+        replica_name(&self.name, ordinal)
+    }
+
+    /// The config that every role starts from.
+    pub fn config(&self, hostname: String) -> TailscaledConfig {
+        TailscaledConfig {
+            server_url: self.access.login_url.clone(),
+            hostname,
+            accept_routes: self.class.as_deref().is_some_and(ProxyClass::accepts_routes),
+            app_connector: Some(AppConnector { advertise: false }),
+            no_stateful_filtering: Some(true),
+            ..TailscaledConfig::default()
+        }
+    }
+
+    pub fn replica(&self, ordinal: u32, config: TailscaledConfig) -> DesiredReplica {
+        let name = self.replica_name(ordinal);
+        DesiredReplica {
+            // A proxy whose Secret is deleted under it makes another, without labels.
+            key_secret: self.child_meta.child(Kind::SECRET, &name).adoptable(),
+            state_secret: None,
+            config: Config::Tailscaled(&[CapVersion(95), CapVersion(107)], config),
+            name,
+        }
+    }
+
+    pub fn blueprint(self, view: &View, replicas: Vec<DesiredReplica>) -> Blueprint {
+        let selector = identity::selector(view, &self.parent, &self.name);
+        let workload = template::workload(view.settings, &self, replicas.len() as u32, selector);
+        let headless = self.child_meta.child(Kind::SERVICE, &self.name).spec(ServiceSpec {
+            cluster_ip: Some("None".into()),
+            selector: Some(workload.selector.clone()),
+            ip_family_policy: Some("PreferDualStack".into()),
+            ..Default::default()
+        });
+        let mut children = vec![headless.immutable(&["clusterIP"]), workload.stateful_set(&self.child_meta)];
+        children.extend(disruption_budget(view, &self.parent, &self.child_meta, &workload));
+        if let Some(proxy_type) = self.role.metrics_type() {
+            let target = MetricsTarget {
+                parent: &self.parent,
+                proxy_type,
+                workload: &self.name,
+                pod_labels: &self.child_meta.labels,
+            };
+            children.extend(metrics_children(view, &target, self.class.as_deref()));
+        }
+        let desired = DesiredReplicas { access: self.access, tags: self.tags, replicas };
+        Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), ..Blueprint::default() }
+    }
+}

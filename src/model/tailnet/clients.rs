@@ -1,0 +1,76 @@
+//! The API clients of the tailnets.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tailkeeper_engine::{ApiError, Cluster};
+use tailkeeper_tailscale::api::{Client, Credentials, NoToken};
+
+use super::access::Login;
+use crate::model::metrics::Metrics;
+use crate::model::{Access, Cause, Kind, Name, Problem, TailnetName, View};
+
+/// One API client per tailnet, rebuilt when its credentials change.
+pub struct Clients {
+    /// Only `plan` runs without.
+    own: Option<Client>,
+    named: Mutex<HashMap<TailnetName, (Access, Client)>>,
+    cluster: Cluster,
+    account: Name,
+    metrics: Arc<Metrics>,
+}
+
+impl Clients {
+    /// `account` is the operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
+    pub fn new(own: Option<Client>, cluster: Cluster, account: Name, metrics: Arc<Metrics>) -> Self {
+        Self { own: own.map(|own| observed(own, &metrics)), named: Mutex::default(), cluster, account, metrics }
+    }
+
+    /// Drops the credentials of Tailnets that are gone.
+    pub fn prune(&self, view: &View) {
+        self.named.lock().retain(|name, _| name.exists(view));
+    }
+
+    pub fn get(&self, access: &Access) -> Result<Client, Problem> {
+        let mut named = self.named.lock();
+        if let Some((_, client)) = named.get(&access.name).filter(|(known, _)| known == access) {
+            return Ok(client.clone());
+        }
+        let credentials = match access.login.clone() {
+            Login::Own => {
+                let missing = || Problem::new(Cause::CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
+                return self.own.clone().ok_or_else(missing);
+            }
+            Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },
+            Login::Federated { client_id, audience } => {
+                let (cluster, account) = (self.cluster.clone(), self.account.clone());
+                let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();
+                Credentials::JwtSource { client_id, source: Box::new(source) }
+            }
+        };
+        let client = observed(Client::new(&access.login_url, credentials)?, &self.metrics);
+        named.insert(access.name.clone(), (access.clone(), client.clone()));
+        Ok(client)
+    }
+}
+
+fn observed(client: Client, metrics: &Arc<Metrics>) -> Client {
+    let metrics = metrics.clone();
+    client.with_observer(move |call| metrics.tailscale_call(call.call, call.status))
+}
+
+async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Result<String, NoToken> {
+    let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&account));
+    let request = json!({ "spec": { "audiences": [audience] } });
+    let failed = |error: ApiError| NoToken {
+        why: format!("cannot get a token for ServiceAccount {account}: {error}"),
+        is_transient: error.is_transient(),
+    };
+    let reply = cluster.call(http::Method::POST, &path, Some(&request)).await.map_err(failed)?;
+    let reply: Value = serde_json::from_str(&reply).unwrap_or_default();
+    let token = reply["status"]["token"].as_str().map(str::to_owned);
+    token.ok_or_else(|| failed(ApiError::Garbled("it holds no token".into())))
+}

@@ -1,0 +1,242 @@
+//! The real executor, aggregator and writer on the engine's cluster in memory, beside the simulated Tailscale API.
+//!
+//! Nothing runs by itself: a test decides when passes run and when Pods start.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tailkeeper_engine::{Cluster, Part, Writer};
+use tailkeeper_sandbox::Tailnet;
+use tailkeeper_tailscale::api::{Client, Credentials};
+use tailkeeper_tailscale::proxy::Config;
+
+use crate::aggregator::Aggregator;
+use crate::model::metrics::Metrics;
+use crate::model::replica::{ordinal, replica_name, stray};
+use crate::model::tailnet::clients::Clients;
+use crate::model::*;
+use crate::{kinds, reconciler};
+
+/// A pass that is due within this time counts as queued.
+const HORIZON: Duration = Duration::from_secs(3);
+
+pub struct TestCluster {
+    pub cache: Arc<Cache>,
+    pub tailnet: Tailnet,
+    writer: Arc<Writer>,
+    executor: Arc<reconciler::Executor>,
+    aggregator: Arc<Aggregator>,
+    created: Cell<i64>,
+    runtime: tokio::runtime::Runtime,
+}
+
+/// `namespace/name`, or a bare name that is cluster-scoped or in the operator's namespace.
+fn name(kind: Kind, text: &str) -> Name {
+    let (namespace, name) = text.split_once('/').unwrap_or((if kind.is_namespaced { "tailscale" } else { "" }, text));
+    Name::new(namespace, name)
+}
+
+impl TestCluster {
+    pub fn new() -> Self {
+        Self::with(kinds::ALL)
+    }
+
+    pub fn with(kinds: &'static [&'static Descriptor]) -> Self {
+        let tailnet = Tailnet::start("tail1.ts.net").unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let _inside = runtime.enter();
+        let cache = Cache::new(Settings { login_url: tailnet.url().into(), ..Settings::default() }, kinds);
+        // The few calls that are not about cached objects get a 404 from there.
+        let cluster = Cluster::connect(kube::Config::new(tailnet.url().parse().unwrap())).unwrap();
+        let writer =
+            Arc::new(Writer::new(cluster.clone().in_memory(Arc::clone(&**cache)), Arc::clone(&**cache), || true));
+        let (state, metrics) = (tailnet.state(), Arc::new(Metrics::default()));
+        let credentials = Credentials::OAuth { client_id: state.client_id, client_secret: state.client_secret };
+        let clients =
+            Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, Name::default(), metrics.clone());
+        let executor = reconciler::Executor::new(cache.clone(), writer.clone(), clients.into(), metrics.clone());
+        let aggregator = Aggregator::new(cache.clone(), writer.clone(), metrics);
+        let this = Self { cache, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
+        this.apply(Kind::INGRESS_CLASS, "tailscale", json!({ "spec": { "controller": "tailscale.com/ts-ingress" } }));
+        this
+    }
+
+    pub fn get(&self, kind: Kind, object: &str) -> Option<Arc<Object>> {
+        self.cache.read(|view| view.object(kind, &name(kind, object)).cloned())
+    }
+
+    pub fn all(&self, kind: Kind) -> Vec<Arc<Object>> {
+        self.cache.read(|view| view.objects(kind).cloned().collect())
+    }
+
+    pub fn names(&self, kind: Kind) -> Vec<String> {
+        self.all(kind).iter().map(|object| object.meta.name.to_string()).collect()
+    }
+
+    /// Creates the object, each a second later than the last, or merges the fields into it.
+    pub fn apply(&self, kind: Kind, object: &str, mut fields: Value) {
+        let (live, name) = (self.get(kind, object), name(kind, object));
+        let generation = live.as_ref().map_or(0, |live| live.meta.generation) + i64::from(fields.get("spec").is_some());
+        json_patch::merge(&mut fields["metadata"]["generation"], &json!(generation));
+        match live.filter(|live| live.has_json()) {
+            Some(live) => drop(self.runtime.block_on(self.writer.patch(&live, Part::Main, fields)).unwrap()),
+            None => {
+                self.delete(kind, object);
+                let created = jiff::Timestamp::from_second(self.created.replace(self.created.get() + 1)).unwrap();
+                let mut manifest = ChildMeta::default().child(kind, name.name.as_str()).with(fields).manifest();
+                manifest["metadata"]["creationTimestamp"] = json!(created);
+                self.runtime.block_on(self.writer.create(kind, &name, &manifest)).unwrap();
+            }
+        }
+    }
+
+    pub fn delete(&self, kind: Kind, object: &str) {
+        self.get(kind, object).inspect(|live| self.runtime.block_on(self.writer.delete(live)).unwrap());
+    }
+
+    /// Runs the pass that is due first in each queue. Returns whether there was one.
+    pub fn step(&self) -> bool {
+        let (plans, reports) = (&self.executor.tools.subscriber.queue, &self.aggregator.subscriber.queue);
+        let plan = plans.take_due(HORIZON).map(|(subject, trigger)| {
+            self.runtime.block_on(self.executor.clone().pass(subject.clone(), trigger));
+            plans.done(&subject);
+        });
+        let report = reports.take_due(HORIZON).map(|(subject, trigger)| {
+            self.runtime.block_on(self.aggregator.clone().pass(subject.clone(), trigger));
+            reports.done(&subject);
+        });
+        plan.or(report).is_some()
+    }
+
+    /// Runs passes until both queues are empty.
+    #[track_caller]
+    pub fn drain(&self) {
+        let started = Instant::now();
+        while self.step() {
+            assert!(started.elapsed().as_secs() < 120, "passes keep coming; left to write: {:?}", self.fresh_writes());
+        }
+    }
+
+    /// Runs passes, and starts and stops Pods, until neither has anything left to do.
+    #[track_caller]
+    pub fn settle(&self) {
+        self.drain();
+        while self.run_pods() {
+            self.drain();
+        }
+    }
+
+    /// Every subject's plan and every parent's report, made afresh.
+    pub fn plan_everything(&self) -> (Vec<Plan>, Vec<(Arc<Object>, Report)>) {
+        let subjects = self.executor.tools.subscriber.subjects().into_iter().filter(|it| !stray::is_sweep(it));
+        self.cache.read(|view| {
+            let plans = subjects.filter_map(|subject| Some(reconciler::plan(view, &subject)?.plan));
+            (plans.collect(), view.parents().map(|parent| (parent.clone(), Report::of(view, parent))).collect())
+        })
+    }
+
+    /// What those would write.
+    pub fn fresh_writes(&self) -> Vec<String> {
+        let (plans, reports) = self.plan_everything();
+        let writes = plans.iter().flat_map(Plan::steps).filter(|step| match step {
+            Step::Effect(effect) => effect.impact == Impact::Changes,
+            _ => !matches!(step, Step::Warn(..)),
+        });
+        let statuses = reports.iter().filter_map(|(parent, report)| {
+            report.patch(&parent.status(), jiff::Timestamp::now()).map(|patch| format!("status of {parent:?}: {patch}"))
+        });
+        writes.map(Step::to_string).chain(statuses).collect()
+    }
+
+    pub fn problem(&self, kind: Kind, object: &str) -> Option<Cause> {
+        let object = self.get(kind, object).unwrap();
+        self.cache.read(|view| Some(Report::of(view, &object).summary.problem?.cause))
+    }
+
+    /// Does once what the StatefulSet controller, the kubelet and the proxies would. Returns whether that was anything.
+    pub fn run_pods(&self) -> bool {
+        let (mut wanted, mut has_acted) = (Vec::new(), false);
+        for workload in self.all(Kind::STATEFUL_SET) {
+            let labels = workload.json()["spec"]["template"]["metadata"]["labels"].clone();
+            for ordinal in 0..workload.body::<StatefulSet>().unwrap().spec.replicas {
+                wanted.push(replica_name(&workload.meta.name, ordinal));
+                has_acted |= self.run_pod(&replica_name(&workload.meta.name, ordinal), &labels);
+            }
+        }
+        let surplus = Vec::from_iter(self.names(Kind::POD).into_iter().filter(|pod| !wanted.contains(pod)));
+        surplus.iter().for_each(|pod| self.delete(Kind::POD, pod));
+        has_acted || !surplus.is_empty()
+    }
+
+    fn run_pod(&self, pod: &str, labels: &Value) -> bool {
+        let secret = |name: &str| self.get(Kind::SECRET, name)?.body::<Secret>();
+        let (workload, ordinal) = (pod.rsplit_once('-').unwrap().0, ordinal(pod).unwrap());
+        let holders = [format!("{pod}-config"), format!("{workload}-auth-{ordinal}"), pod.into()];
+        let (Some(config), Some(state)) = (holders.iter().find_map(|name| secret(name)), secret(pod)) else {
+            return false;
+        };
+        if self.get(Kind::POD, pod).is_none() {
+            let status = json!({
+                "phase": "Running", "podIPs": [{ "ip": format!("10.244.0.{ordinal}") }],
+                "conditions": [{ "type": "Ready", "status": "True" }], "containerStatuses": [{ "state": { "running": {} } }],
+            });
+            self.apply(Kind::POD, pod, json!({ "metadata": { "labels": labels }, "status": status }));
+        }
+        let mut files = vec![("pod_uid", self.get(Kind::POD, pod).unwrap().meta.uid.clone())];
+        let hostname = Config::stored_field(&config.data, "/Hostname").unwrap_or(pod.to_owned());
+        let needs_login = state.state().device().is_none() || state.state().rejected_key.is_some();
+        let key = Config::stored_key(&config.data).filter(|_| needs_login);
+        let login = key.and_then(|key| self.tailnet.edit(|tailnet| tailnet.log_in(key.expose(), &hostname)));
+        if let Some(device) = &login {
+            files.extend([("device_id", device.id.clone()), ("device_fqdn", format!("{}.", device.name))]);
+            self.apply(Kind::SECRET, pod, json!({ "data": { "reissue_authkey": null } }));
+        }
+        if let Some(device) = login.map(|device| device.id).or(state.state().device().map(ToString::to_string)) {
+            let services = Config::stored_field::<Value>(&config.data, "/AdvertiseServices");
+            let profile = json!({ "AdvertiseServices": services, "Config": { "NodeID": device } });
+            files.extend([("_current-profile", "profile-1".into()), ("profile-1", profile.to_string())]);
+        }
+        files.retain(|(file, content)| state.data.text(file) != Some(content));
+        if !files.is_empty() {
+            self.write_files(pod, &files);
+        }
+        !files.is_empty()
+    }
+
+    pub fn write_files(&self, secret: &str, files: &[(&str, impl AsRef<[u8]>)]) {
+        let files = files.iter().map(|(name, content)| (name, content));
+        self.apply(Kind::SECRET, secret, ChildMeta::default().child(Kind::SECRET, secret).files(files).body);
+    }
+}
+
+pub fn group(type_: &str, replicas: u32) -> Value {
+    json!({ "spec": { "type": type_, "replicas": replicas } })
+}
+
+/// A Service that asks for this name, on this group or with a proxy of its own.
+pub fn exposed(hostname: &str, group: Option<&str>) -> Value {
+    json!({
+        "metadata": { "annotations": {
+            "tailscale.com/expose": "true", "tailscale.com/hostname": hostname, "tailscale.com/proxy-group": group,
+        } },
+        "spec": { "clusterIP": "10.96.0.9", "clusterIPs": ["10.96.0.9"], "ports": [{ "name": "http", "port": 80 }] },
+    })
+}
+
+/// The same for an Ingress, whose backend is the Service `web`.
+pub fn ingress(hostname: &str, group: Option<&str>) -> Value {
+    let backend = json!({ "service": { "name": "web", "port": { "number": 80 } } });
+    json!({
+        "metadata": { "annotations": { "tailscale.com/proxy-group": group } },
+        "spec": { "ingressClassName": "tailscale", "tls": [{ "hosts": [hostname] }], "defaultBackend": backend },
+    })
+}
+
+pub fn egress(target: &str, group: Option<&str>) -> Value {
+    json!({
+        "metadata": { "annotations": { "tailscale.com/tailnet-fqdn": target, "tailscale.com/proxy-group": group } },
+        "spec": { "type": "ExternalName", "externalName": "placeholder", "ports": [{ "name": "http", "port": 80 }] },
+    })
+}

@@ -1,0 +1,18 @@
+//! Fast tests of both loops and all kinds together, on a cluster in memory.
+
+mod cluster;
+mod converge;
+mod fuzz;
+mod layers;
+mod names;
+mod rbac;
+mod replicas;
+mod wake_ups;
+
+/// The seed and the number of cases of a property test.
+fn property(cases: usize) -> (fastrand::Rng, usize) {
+    let seed = std::env::var("TAILKEEPER_FAULTS_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let cases = if std::env::var("TAILKEEPER_FAULTS").is_ok_and(|scope| scope == "full") { 10 * cases } else { cases };
+    println!("{cases} cases with TAILKEEPER_FAULTS_SEED={seed}");
+    (fastrand::Rng::with_seed(seed), cases)
+}

@@ -1,0 +1,121 @@
+//! Who gets a name.
+
+use serde_json::json;
+use tailkeeper_api::ProxyGroup;
+
+use super::cluster::{TestCluster, exposed, group, ingress};
+use crate::model::labels::GROUP_SERVICE_FINALIZER;
+use crate::model::records::names::{self, NameRecord};
+use crate::model::*;
+
+fn ask(cluster: &TestCluster, service: &str, hostname: &str) {
+    cluster.apply(Kind::SERVICE, service, exposed(hostname, Some("pg")));
+}
+
+fn annotate(cluster: &TestCluster, service: &str, key: &str, value: Option<&str>) {
+    cluster.apply(Kind::SERVICE, service, json!({ "metadata": { "annotations": { key: value } } }));
+}
+
+fn finalize(cluster: &TestCluster, service: &str) {
+    cluster.apply(Kind::SERVICE, service, json!({ "metadata": { "finalizers": [GROUP_SERVICE_FINALIZER] } }));
+}
+
+/// Each object's current name, once the operator is at rest. The tailnet must have just those.
+fn holders(cluster: &TestCluster) -> String {
+    cluster.settle();
+    let objects = [Kind::SERVICE, Kind::INGRESS].into_iter().flat_map(|kind| cluster.all(kind));
+    let held = |object: &Object| cluster.cache.read(|view| Some(NameRecord::verified(view, object)?.current?.name));
+    let holders = Vec::from_iter(objects.filter_map(|object| Some((held(&object)?, object))));
+    let names = std::collections::BTreeSet::from_iter(holders.iter().map(|(name, _)| name.to_string()));
+    assert_eq!(names, cluster.tailnet.state().services.into_keys().collect());
+    Vec::from_iter(holders.iter().map(|(name, object)| format!("{}={}", object.meta.namespace, name.as_str())))
+        .join(" ")
+}
+
+fn with_group() -> TestCluster {
+    let cluster = TestCluster::new();
+    cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 1));
+    cluster.settle();
+    cluster
+}
+
+#[test]
+fn of_two_that_ask_at_once_the_older_wins_unless_it_cannot_or_the_other_has_the_name_already() {
+    type Row = (&'static str, fn(&TestCluster), &'static str);
+    let rows: [Row; 6] = [
+        ("both can", |_| {}, "old=x"),
+        ("they differ in case", |it| ask(it, "young/s", "X"), "old=x"),
+        ("the older is invalid", |it| annotate(it, "old/s", "tailscale.com/tags", Some("no-prefix")), "young=x"),
+        ("the older has no group", |it| annotate(it, "old/s", "tailscale.com/proxy-group", Some("none")), "young=x"),
+        ("the younger had it under the official operator", |it| finalize(it, "young/s"), "young=x"),
+        ("an Ingress asks too", |it| it.apply(Kind::INGRESS, "web/i", ingress("x", Some("pg"))), "old=x"),
+    ];
+    for (case, prepare, expected) in rows {
+        let cluster = with_group();
+        ["old/s", "young/s"].into_iter().for_each(|service| ask(&cluster, service, "x"));
+        prepare(&cluster);
+        assert_eq!(holders(&cluster), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_holder_keeps_its_name_until_it_lets_go() {
+    fn forge(cluster: &TestCluster) {
+        ask(cluster, "thief/s", "x");
+        finalize(cluster, "thief/s");
+        let uid = cluster.get(Kind::SERVICE, "thief/s").unwrap().meta.uid.clone();
+        let record = json!({ "uid": uid, "current": { "name": "x", "tailnet": "", "group": "pg" } });
+        annotate(cluster, "thief/s", names::ANNOTATION, Some(&record.to_string()));
+    }
+    fn leave_for_a_blocked_proxy(cluster: &TestCluster) {
+        annotate(cluster, "young/s", "tailscale.com/proxy-class", Some("missing"));
+        annotate(cluster, "young/s", "tailscale.com/proxy-group", None);
+    }
+    type Row = (&'static str, &'static [fn(&TestCluster)], &'static str);
+    let rows: [Row; 10] = [
+        ("an older one asks for it", &[|it| ask(it, "old/s", "x")], "old=y young=x"),
+        ("another forges a record and a finalizer", &[forge], "old=y young=x"),
+        (
+            "it turns invalid",
+            &[|it| ask(it, "old/s", "x"), |it| annotate(it, "young/s", "tailscale.com/tags", Some("bad"))],
+            "old=y young=x",
+        ),
+        ("it is deleted", &[|it| it.delete(Kind::SERVICE, "young/s")], "old=y"),
+        (
+            "it is deleted while another waits",
+            &[|it| ask(it, "old/s", "x"), |it| it.delete(Kind::SERVICE, "young/s")],
+            "old=x",
+        ),
+        ("it is renamed", &[|it| ask(it, "young/s", "z")], "old=y young=z"),
+        ("it asks for a name that is taken", &[|it| ask(it, "young/s", "y")], "old=y young=x"),
+        ("the two swap", &[|it| ask(it, "young/s", "y"), |it| ask(it, "old/s", "x")], "old=x young=y"),
+        ("it gets a proxy of its own", &[|it| annotate(it, "young/s", "tailscale.com/proxy-group", None)], "old=y"),
+        ("that proxy is blocked", &[leave_for_a_blocked_proxy], "old=y young=x"),
+    ];
+    for (case, changes, expected) in rows {
+        let cluster = with_group();
+        ask(&cluster, "old/s", "y");
+        ask(&cluster, "young/s", "x");
+        assert_eq!(holders(&cluster), "old=y young=x");
+        for change in changes {
+            change(&cluster);
+            cluster.drain();
+        }
+        assert_eq!(holders(&cluster), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_name_that_a_person_made_is_refused_and_the_refusal_outlasts_a_restart() {
+    let cluster = with_group();
+    let theirs = json!({ "name": "svc:x" });
+    cluster.tailnet.edit(|tailnet| tailnet.services.insert("svc:x".into(), theirs.clone()));
+    ask(&cluster, "shop/s", "x");
+    cluster.drain();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s"), Some(Cause::TailscaleServiceTaken));
+    cluster.cache.forget_all_facts();
+    assert_eq!(cluster.fresh_writes(), [""; 0]);
+    cluster.delete(Kind::SERVICE, "shop/s");
+    cluster.drain();
+    assert_eq!((cluster.tailnet.service("svc:x"), cluster.names(Kind::SERVICE).len()), (Some(theirs), 0));
+}

@@ -1,0 +1,6 @@
+//! What tailkeeper knows of Tailscale itself: its API, and the files of the stock proxies. Nothing here reads a cluster.
+//!
+//! This crate is internal: its items may change in any release.
+
+pub mod api;
+pub mod proxy;

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ColorChoice;
-use tailkeeper_api::Tag;
+use tailkeeper_api::{Tag, TagError};
 use tailkeeper_rules::{RuleId, Settings, UnknownRule};
 
 use crate::judge::Judge;
@@ -57,18 +57,26 @@ struct OperatorArgs {
     #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
     ingress_class: String,
     /// The operator also serves LoadBalancer Services that name no class
-    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = |value: &str| Ok::<_, Infallible>(value == "true"))]
+    #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = exactly_true)]
     default_load_balancer: bool,
     /// ProxyClass of the proxies that name none
     #[arg(long, env = "PROXY_DEFAULT_CLASS", value_name = "NAME")]
     default_proxy_class: Option<String>,
     /// Tags of the devices whose resource names none
-    #[arg(long, env = "PROXY_TAGS", value_name = "TAG,...", value_delimiter = ',', default_value = "tag:k8s",
-          value_parser = |tag: &str| tag.trim().parse::<Tag>())]
-    proxy_tags: Vec<Tag>,
+    #[arg(long, env = "PROXY_TAGS", value_name = "TAG,...", value_delimiter = ',', default_value = "tag:k8s", value_parser = tag)]
+    proxy_tags: Vec<String>,
     /// Rules to switch off, as ids joined by commas
     #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "IDS", value_parser = rule_ids)]
     disable_rules: Vec<BTreeSet<RuleId>>,
+}
+
+/// Reads a switch as the official operator does, so that the same variables give the same Pod templates.
+pub fn exactly_true(value: &str) -> Result<bool, Infallible> {
+    Ok(value == "true")
+}
+
+pub fn tag(text: &str) -> Result<String, TagError> {
+    text.trim().parse::<Tag>().map(|tag| tag.to_string())
 }
 
 fn rule_ids(list: &str) -> Result<BTreeSet<RuleId>, UnknownRule> {
@@ -82,7 +90,7 @@ impl From<OperatorArgs> for Settings {
             ingress_class: args.ingress_class,
             default_load_balancer: args.default_load_balancer,
             default_proxy_class: args.default_proxy_class.filter(|class| !class.is_empty()),
-            default_tags: args.proxy_tags.iter().map(Tag::to_string).collect(),
+            default_tags: args.proxy_tags,
             disabled: args.disable_rules.into_iter().flatten().collect(),
         }
     }

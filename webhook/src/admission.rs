@@ -95,7 +95,7 @@ impl Outcome {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Decision {
     pub kind: Option<Kind>,
     pub findings: Vec<Finding>,

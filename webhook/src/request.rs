@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tailkeeper_rules::Kind;
@@ -31,15 +32,17 @@ pub enum Refusal {
     Aborted,
 }
 
-impl Refusal {
-    pub fn status(&self) -> StatusCode {
-        match self {
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        tracing::debug!(refusal = %self, "refused an admission request");
+        let status = match self {
             Self::ContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Truncated | Self::TooDeep | Self::Malformed { .. } => StatusCode::BAD_REQUEST,
             Self::Aborted => StatusCode::INTERNAL_SERVER_ERROR,
-        }
+        };
+        (status, [(header::CONNECTION, "close")], format!("{self}\n")).into_response()
     }
 }
 

@@ -1,80 +1,70 @@
 //! The two HTTP routes, and the limits on a request's body.
+//!
+//! A layer limits the size. tower's timeout would also cut a verdict short, and its concurrency limit would give a turn
+//! to a client that only announces a large body, so those two limits are ours.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use axum::{
-    Router,
-    body::{Body, HttpBody},
-    extract::{Request as HttpRequest, State},
-    http::{HeaderMap, HeaderValue, header},
-    response::{IntoResponse, Response},
-    routing::post,
-};
-use http_body_util::BodyExt;
+use axum::extract::{Request as HttpRequest, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router, body::Body, routing::post};
+use http_body_util::{BodyExt, LengthLimitError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tower_http::limit::RequestBodyLimitLayer;
 
-use crate::{
-    Admission, Endpoint, Observation, Outcome,
-    admission::Decision,
-    reply,
-    request::{MAX_BODY_BYTES, Refusal, Request},
-};
+use crate::request::{MAX_BODY_BYTES, Refusal, Request};
+use crate::{Admission, Endpoint, Observation, Outcome, admission::Decision, reply};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(4);
 /// Bodies above this size take turns, which bounds memory and keeps them out of the way of ordinary ones.
 const LARGE_BODY_BYTES: usize = 64 << 10;
 const LARGE_BODIES_AT_ONCE: usize = 2;
 
-struct Routes {
-    admission: Admission,
+struct Route {
+    endpoint: Endpoint,
+    admission: Arc<Admission>,
     large_bodies: Arc<Semaphore>,
 }
 
 pub fn router(admission: Admission) -> Router {
-    let route = |endpoint| post(move |State(routes), request| answer(routes, endpoint, request));
-    Router::new()
-        .route("/validate", route(Endpoint::Validate))
-        .route("/mutate", route(Endpoint::Mutate))
-        .with_state(Arc::new(Routes { admission, large_bodies: Arc::new(Semaphore::new(LARGE_BODIES_AT_ONCE)) }))
+    let (admission, large_bodies) = (Arc::new(admission), Arc::new(Semaphore::new(LARGE_BODIES_AT_ONCE)));
+    let route = |endpoint| {
+        let route = Arc::new(Route { endpoint, admission: admission.clone(), large_bodies: large_bodies.clone() });
+        let layers = (from_fn_with_state(route.clone(), observe), RequestBodyLimitLayer::new(MAX_BODY_BYTES));
+        post(review).route_layer(layers).with_state(route)
+    };
+    Router::new().route("/validate", route(Endpoint::Validate)).route("/mutate", route(Endpoint::Mutate))
 }
 
-async fn answer(routes: Arc<Routes>, endpoint: Endpoint, request: HttpRequest) -> Response {
-    let started = Instant::now();
-    let (response, outcome, decision) = match review(&routes, endpoint, request).await {
-        Ok((reply, decision)) => {
-            let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-            ((json, Body::from(reply)).into_response(), decision.outcome(), decision)
-        }
-        Err(refusal) => {
-            tracing::debug!(%refusal, "refused an admission request");
-            let response = (refusal.status(), [(header::CONNECTION, "close")], format!("{refusal}\n"));
-            (response.into_response(), Outcome::Refused, Decision::default())
-        }
-    };
-    let (kind, findings) = (decision.kind, &decision.findings);
-    routes.admission.host.observe(&Observation { endpoint, kind, outcome, findings, latency: started.elapsed() });
+/// Tells the host of every answer, the layer's included.
+async fn observe(State(route): State<Arc<Route>>, request: HttpRequest, next: Next) -> Response {
+    let (started, endpoint) = (Instant::now(), route.endpoint);
+    let mut response = next.run(request).await;
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        response = Refusal::TooLarge.into_response();
+    }
+    let decision = response.extensions_mut().remove::<Decision>();
+    let outcome = decision.as_ref().map_or(Outcome::Refused, Decision::outcome);
+    let Decision { kind, findings, .. } = &decision.unwrap_or_default();
+    route.admission.host.observe(&Observation { endpoint, kind: *kind, outcome, findings, latency: started.elapsed() });
     response
 }
 
-async fn review(
-    routes: &Arc<Routes>,
-    endpoint: Endpoint,
-    request: HttpRequest,
-) -> Result<(Vec<u8>, Decision), Refusal> {
+async fn review(State(route): State<Arc<Route>>, request: HttpRequest) -> Result<Response, Refusal> {
     if !is_json(request.headers()) {
         return Err(Refusal::ContentType);
     }
-    let reading = read(request.into_body(), &routes.large_bodies);
+    let reading = read(request.into_body(), &route.large_bodies);
     let (body, turn) = tokio::time::timeout(BODY_TIMEOUT, reading).await.map_err(|_| Refusal::Stalled)??;
-    let (routes, is_large) = (routes.clone(), turn.is_some());
+    let is_large = turn.is_some();
     let decide = move || {
-        let _turn = turn;
-        let request = Request::parse(&body)?;
-        let decision = routes.admission.decide(endpoint, &request);
-        Ok((reply::encode(&request, &decision).map_err(|_| Refusal::Aborted)?, decision))
+        let (_turn, request) = (turn, Request::parse(&body)?);
+        let decision = route.admission.decide(route.endpoint, &request);
+        let reply = reply::encode(&request, &decision).map_err(|_| Refusal::Aborted)?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], Extension(decision), reply).into_response())
     };
     if is_large { tokio::task::spawn_blocking(decide).await.map_err(|_| Refusal::Aborted)? } else { decide() }
 }
@@ -86,17 +76,14 @@ fn is_json(headers: &HeaderMap) -> bool {
 
 /// A large body comes with its turn.
 async fn read(mut body: Body, large: &Arc<Semaphore>) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Refusal> {
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(Refusal::TooLarge);
-    }
     let (mut bytes, mut turn) = (Vec::new(), None);
     while let Some(frame) = body.frame().await {
-        let Ok(chunk) = frame.map_err(|_| Refusal::Truncated)?.into_data() else { continue };
-        let length = bytes.len() + chunk.len();
-        if length > MAX_BODY_BYTES {
-            return Err(Refusal::TooLarge);
-        }
-        if length > LARGE_BODY_BYTES && turn.is_none() {
+        let chunk = match frame.map_err(axum::Error::into_inner) {
+            Ok(frame) => frame.into_data().unwrap_or_default(),
+            Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge),
+            Err(_) => return Err(Refusal::Truncated),
+        };
+        if bytes.len() + chunk.len() > LARGE_BODY_BYTES && turn.is_none() {
             turn = Some(large.clone().acquire_owned().await.map_err(|_| Refusal::Aborted)?);
         }
         bytes.extend_from_slice(&chunk);

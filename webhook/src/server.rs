@@ -1,25 +1,20 @@
-//! Accepting TLS connections, and draining them.
+//! Accepting TLS connections, and draining them. tower limits requests, not connections, so those limits are ours.
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use axum::{
-    Router,
-    http::{HeaderValue, header},
-};
-use hyper::{
-    server::conn::http1,
-    service::{Service, service_fn},
-};
+use axum::{Router, http::HeaderValue};
+use hyper::{header::CONNECTION, server::conn::http1};
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use rustls::{ServerConfig, server::ResolvesServerCert};
 use tokio::{
     io::{self, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    sync::{Notify, Semaphore},
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower_http::set_header::SetResponseHeader;
 
 use crate::{Admission, deadline::Deadline, routes};
 
@@ -39,7 +34,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
 struct Server {
     tls: TlsAcceptor,
-    router: TowerToHyperService<Router>,
+    router: Router,
     draining: CancellationToken,
     /// Signals a connection or request during the drain.
     activity: Notify,
@@ -60,7 +55,7 @@ pub async fn serve(
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     let server = Arc::new(Server {
         tls: Arc::new(config).into(),
-        router: TowerToHyperService::new(routes::router(admission)),
+        router: routes::router(admission),
         draining: shutdown,
         activity: Notify::new(),
     });
@@ -94,7 +89,13 @@ impl Server {
                 }
                 std::mem::replace(&mut close_idle, close_all.child_token()).cancel();
             };
-            connections.spawn(self.clone().connection(stream, close_idle.child_token(), place));
+            let (server, close_idle) = (self.clone(), close_idle.child_token());
+            connections.spawn(async move {
+                if let Err(error) = server.converse(stream, close_idle).await {
+                    tracing::debug!(%error, "an admission connection failed");
+                }
+                drop(place);
+            });
         }
     }
 
@@ -115,27 +116,11 @@ impl Server {
         is_draining
     }
 
-    async fn connection(
-        self: Arc<Self>,
-        stream: TcpStream,
-        close_idle: CancellationToken,
-        _place: OwnedSemaphorePermit,
-    ) {
-        if let Err(error) = self.converse(stream, close_idle).await {
-            tracing::debug!(%error, "an admission connection failed");
-        }
-    }
-
     async fn converse(&self, stream: TcpStream, close_idle: CancellationToken) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let mut stream = Deadline::new(timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await??);
-        let service = service_fn(|request| async {
-            let Ok(mut response) = self.router.call(request).await;
-            if self.note_activity() {
-                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-            }
-            Ok::<_, Infallible>(response)
-        });
+        let close = |_: &_| self.note_activity().then_some(HeaderValue::from_static("close"));
+        let service = TowerToHyperService::new(SetResponseHeader::overriding(self.router.clone(), CONNECTION, close));
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(BUFFER_BYTES).auto_date_header(false);
         let served = async {

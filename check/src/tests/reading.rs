@@ -45,14 +45,23 @@ fn an_unreadable_file_is_named_and_the_rest_is_checked() {
 #[test]
 fn what_is_no_manifest_says_so() {
     assert_lines("something went wrong\n", &["1: this is plain text"]);
-    assert_lines(b"a: 1\nb: \0", &["2: not valid UTF-8"]);
-    assert_lines(b"\xFF\xFEa\0\n\0\x00\xD8", &["2: not valid UTF-8"]);
     assert!(lines(&check("metadata:\n  name: {{ .Release.Name }}\n"))[0].contains("helm template"));
     assert!(lines(&check("apiVersion:\u{A0}v1\nkind: Service\n"))[0].contains("no-break space"));
     assert!(lines(&check("metadata:\n\tname: a\n"))[0].contains("indent with spaces"));
     for harmless in ["", "# nothing\n", "---\n---\n", "replicas: 2\n", "- op: add\n", "kind: List\nitems: []\n"] {
         assert_lines(harmless, &[]);
     }
+}
+
+#[test]
+fn bytes_that_are_no_text_are_pointed_at() {
+    assert_lines(b"a: 1\nb: \0", &["2: not valid UTF-8"]);
+    assert_lines(b"a: 1\r\n# caf\xE9\n", &["2: not valid UTF-8"]);
+    assert_lines(b"\xFF\xFEa\0\n\0\x00\xD8", &["2: not valid UTF-8"]);
+    let (unmarked_utf16, utf32) = (b"a\0:\0", b"\xFF\xFE\0\0a\0\0\0");
+    assert_lines(unmarked_utf16, &["1: not valid UTF-8, nor UTF-16 with a byte-order mark"]);
+    assert_lines(utf32, &["1: not valid UTF-8"]);
+    assert_lines("a: \u{FFFD}\n", &[]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Requests that get a refusal in place of a verdict.
 
 use serde_json::json;
+use tailkeeper_webhook::Outcome;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -56,6 +57,8 @@ async fn a_body_may_have_7_mib_and_no_more() {
     let head = head("/validate", 0).replace("Content-Length: 0", "Transfer-Encoding: chunked");
     chunked.send(&[format!("{head}{LIMIT:x}\r\n").as_bytes(), &body, b"\r\n1\r\n \r\n0\r\n\r\n"].concat()).await;
     assert_eq!(chunked.reply().await.status, 413);
+    let outcomes: Vec<_> = webhook.host.observed.lock().unwrap().iter().map(|(outcome, _)| *outcome).collect();
+    assert_eq!(outcomes[1..], [Outcome::Refused; 2]);
 }
 
 #[tokio::test]

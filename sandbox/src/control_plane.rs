@@ -61,7 +61,7 @@ pub(crate) struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Mutex<(Command, Process)>,
     etcd: Process,
-    _ports: [Port; 3],
+    ports: [Port; 3],
     workspace: Arc<Workspace>,
 }
 
@@ -129,7 +129,7 @@ impl ControlPlane {
             controller_manager: None,
             api_server: Mutex::new((api_command, api_server)),
             etcd,
-            _ports: [etcd_port, peer_port, api_port],
+            ports: [etcd_port, peer_port, api_port],
             workspace,
         })
     }
@@ -152,6 +152,10 @@ impl ControlPlane {
             .into_iter()
             .chain(controllers)
             .collect()
+    }
+
+    pub fn etcd_addr(&self) -> std::net::SocketAddr {
+        self.ports[0].addr
     }
 
     pub fn restart_api_server(&self) -> Result<()> {

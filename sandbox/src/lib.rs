@@ -15,6 +15,8 @@ mod operator;
 mod pki;
 mod process;
 mod proxy;
+mod rest;
+mod restore;
 mod runtime;
 mod sandbox;
 mod server;
@@ -33,7 +35,7 @@ pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
 pub use tailnet::{AuthKey, Device, KeyState, Scope, Tailnet, TailnetState};
 pub use tools::Tool;
-pub use traffic::{Call, CutOff, Fault, Injection, Traffic, Verb, Watches, faults};
+pub use traffic::{Call, Fault, Injection, Traffic, Verb, Watches, faults};
 
 /// The namespace of `deploy/install.yaml`, where the operator keeps its children.
 pub const NAMESPACE: &str = "tailscale";

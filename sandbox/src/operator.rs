@@ -14,7 +14,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    CutOff, NAMESPACE, ObjectExt, Sandbox,
+    Injection, NAMESPACE, ObjectExt, Sandbox,
     control_plane::kubeconfig,
     network::Backend,
     official::{CONTROL, InCluster, OPERATOR_METRICS},
@@ -98,7 +98,7 @@ pub struct Operator {
     process: Mutex<Arc<Process>>,
     command: Mutex<Command>,
     backend: Arc<Backend>,
-    proxy: ApiProxy,
+    pub(crate) proxy: ApiProxy,
     http: reqwest::Client,
     webhook: Port,
     health: Port,
@@ -262,9 +262,22 @@ impl Operator {
         self.wait_ready()
     }
 
-    /// Cuts this replica off from the API server.
-    pub fn cut_off(&self) -> CutOff {
+    /// Lets nothing pass between this replica and the API server, and closes no connection.
+    #[track_caller]
+    #[must_use = "the replica is connected again when this is dropped"]
+    pub fn cut_off(&self) -> Injection {
         self.proxy.cut_off()
+    }
+
+    pub fn is_official(&self) -> bool {
+        self.official
+    }
+
+    /// Whether it runs a loop once it has the Lease: it is no mere webhook, and has not stood down.
+    pub(crate) fn would_lead(&self) -> bool {
+        let args = self.command.lock().get_args().map(|arg| format!("{} ", arg.display())).collect::<String>();
+        let is_webhook = args.replace('=', " ").contains("--components webhook ");
+        !is_webhook && !self.log().contains("not reconciling while the official operator runs")
     }
 
     /// The official operator has no readiness route. Its metrics list its controllers, and each logs when it starts.

@@ -219,6 +219,11 @@ impl Sandbox {
         Ok(operator)
     }
 
+    /// The replicas that have been started and not dropped.
+    pub fn operators(&self) -> Vec<Arc<Operator>> {
+        self.operators.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
     /// Creates the objects of `deploy/install.yaml` that the cluster lacks, and so leaves the official CRDs in place.
     pub fn install_beside(&self) -> Result<()> {
         for object in read_manifest(Path::new(INSTALL_MANIFEST))? {
@@ -242,7 +247,7 @@ impl Sandbox {
         let refused: Vec<_> = self.traffic.forbidden().iter().map(ToString::to_string).collect();
         let mut sections = vec![("refused by RBAC".to_owned(), refused.join("\n"), 5)];
         sections.push(("containers".to_owned(), self.kubelet.log(), 8));
-        for operator in self.operators.lock().iter().filter_map(Weak::upgrade) {
+        for operator in self.operators() {
             let ending = operator.exit_status().map(|status| format!(" ({status})")).unwrap_or_default();
             sections.push((format!("{}{ending}", operator.name()), operator.log(), 25));
         }

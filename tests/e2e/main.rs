@@ -2,6 +2,7 @@
 
 pub mod estate;
 pub mod harness;
+pub mod upgrade;
 
 mod admission;
 mod certificates;

@@ -1,72 +1,35 @@
 //! The proxy between one operator replica and the API server.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use futures::FutureExt;
 use http::{Method, header};
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,
 };
 
-use super::{Call, Traffic, Verb, failure};
+use super::{
+    Call, Injection, Traffic, Verb, Watches,
+    delivered::{Delivered, Deliveries},
+    failure,
+    injection::Hits,
+    watches::{Ending, OpenWatch},
+};
 use crate::{
     ObjectExt,
     cluster::Client,
     pki::Pki,
-    runtime::Tasks,
+    runtime::{Tasks, block_on},
     server::{Request, Response, lookup, query_pairs, serve},
 };
 
-#[derive(Clone, Default)]
-struct WatchFaults {
-    delay: Duration,
-    paused: Vec<String>,
-    drops: usize,
-    expiries: usize,
-}
-
-/// Faults in the watches that operators have open.
-#[derive(Clone, Default)]
-pub struct Watches(watch::Sender<WatchFaults>);
-
-impl Watches {
-    /// Delivers every event this much late. Zero ends the delay.
-    pub fn delay(&self, delay: Duration) {
-        self.0.send_modify(|faults| faults.delay = delay);
-    }
-
-    /// Holds back the events of these resources (plurals, or `*`), so that their caches go stale. An empty list resumes.
-    pub fn pause(&self, resources: &[&str]) {
-        self.0.send_modify(|faults| faults.paused = resources.iter().map(ToString::to_string).collect());
-    }
-
-    /// Breaks the connection of every open watch.
-    pub fn drop_all(&self) {
-        self.0.send_modify(|faults| faults.drops += 1);
-    }
-
-    /// Ends every open watch with 410 Gone, which forces a relist. Events that were held back are lost.
-    pub fn expire_all(&self) {
-        self.0.send_modify(|faults| faults.expiries += 1);
-    }
-}
-
-/// Until this is dropped, nothing passes between a replica and the API server, and no connection closes.
-#[must_use = "the replica is connected again when this is dropped"]
-pub struct CutOff(watch::Sender<usize>);
-
-impl Drop for CutOff {
-    fn drop(&mut self) {
-        self.0.send_modify(|cuts| *cuts -= 1);
-    }
-}
-
 pub(crate) struct ApiProxy {
     pub url: String,
-    cuts: watch::Sender<usize>,
+    route: Arc<Route>,
     _tasks: Tasks,
 }
 
@@ -75,7 +38,8 @@ struct Route {
     upstream: Client,
     traffic: Arc<Traffic>,
     watches: Watches,
-    cuts: watch::Sender<usize>,
+    delivered: Delivered,
+    cuts: watch::Sender<Vec<Hits>>,
 }
 
 impl ApiProxy {
@@ -86,38 +50,58 @@ impl ApiProxy {
         traffic: Arc<Traffic>,
         watches: Watches,
     ) -> io::Result<Self> {
-        let (tasks, cuts) = (Tasks::default(), watch::Sender::new(0));
-        let route = Arc::new(Route { replica: replica.to_owned(), upstream, traffic, watches, cuts: cuts.clone() });
-        let handler = Arc::new(move |request| route.clone().handle(request).boxed());
+        let (tasks, (delivered, cuts)) = (Tasks::default(), Default::default());
+        let route = Arc::new(Route { replica: replica.to_owned(), upstream, traffic, watches, delivered, cuts });
+        let shared = route.clone();
+        let handler = Arc::new(move |request| shared.clone().handle(request).boxed());
         let addr = serve(&tasks, Some(pki.acceptor.clone()), handler)?;
-        Ok(Self { url: format!("https://{addr}"), cuts, _tasks: tasks })
+        Ok(Self { url: format!("https://{addr}"), route, _tasks: tasks })
     }
 
-    pub fn cut_off(&self) -> CutOff {
-        self.cuts.send_modify(|cuts| *cuts += 1);
-        CutOff(self.cuts.clone())
+    #[track_caller]
+    pub fn cut_off(&self) -> Injection {
+        let (cuts, hits) = (self.route.cuts.clone(), Hits::default());
+        cuts.send_modify(|cuts| cuts.push(hits.clone()));
+        Injection::new(hits.clone(), move || cuts.send_modify(|cuts| cuts.retain(|cut| *cut != hits)))
+    }
+
+    pub fn delivered(&self) -> &Delivered {
+        &self.route.delivered
+    }
+
+    /// Waits until the replica has been sent every change so far, but for those that a fault keeps from it.
+    pub fn catch_up(&self) -> anyhow::Result<()> {
+        let Route { delivered, upstream, watches, .. } = &*self.route;
+        if self.route.is_cut_off() { Ok(()) } else { block_on(delivered.catch_up(upstream, watches)) }
     }
 }
 
 impl Route {
     async fn handle(self: Arc<Self>, request: Request) -> Option<Response> {
         let call = classify(&self.replica, &request);
-        let watched = (call.verb == Verb::Watch).then(|| call.resource.clone());
+        // Opened first: a fault that is ordered once the client has its answer must strike this watch.
+        let watch = (call.verb == Verb::Watch).then(|| self.watches.open(&call.resource));
         let forward = async {
-            if *self.cuts.borrow() > 0 {
+            if self.is_cut_off() {
                 self.connected().await;
                 return None;
             }
-            // Read first: a fault that is ordered once the client has its answer must strike this watch.
-            let before = self.watches.0.borrow().clone();
             let response = Response::from(self.forward(request).await?);
             self.connected().await;
-            Some(match watched.filter(|_| response.status().is_success()) {
-                Some(resource) => response.map(|events| self.clone().disturb(resource, before, events)),
-                None => response,
-            })
+            Some(response)
         };
-        self.traffic.pass(call, forward).await
+        let response = self.traffic.pass(call.clone(), forward).await?;
+        Some(match watch {
+            _ if !response.status().is_success() => response,
+            Some(watch) => response.map(|events| self.clone().disturb(watch, self.delivered.watch(&call), events)),
+            None if call.verb == Verb::List => {
+                let (head, body) = response.into_parts();
+                let body = body.collect().await.ok()?.to_bytes();
+                self.delivered.list(&call, &body);
+                Response::from_parts(head, body.into())
+            }
+            None => response,
+        })
     }
 
     async fn forward(&self, request: Request) -> Option<reqwest::Response> {
@@ -127,11 +111,16 @@ impl Route {
         self.upstream.http.request(head.method, url).headers(head.headers).body(body).send().await.ok()
     }
 
-    async fn connected(&self) {
-        let _ = self.cuts.subscribe().wait_for(|cuts| *cuts == 0).await;
+    fn is_cut_off(&self) -> bool {
+        !self.cuts.borrow().is_empty()
     }
 
-    fn disturb(self: Arc<Self>, resource: String, before: WatchFaults, events: reqwest::Body) -> reqwest::Body {
+    async fn connected(&self) {
+        self.cuts.borrow().iter().for_each(|hits| hits.add(1));
+        let _ = self.cuts.subscribe().wait_for(Vec::is_empty).await;
+    }
+
+    fn disturb(self: Arc<Self>, watch: OpenWatch, deliveries: Deliveries, events: reqwest::Body) -> reqwest::Body {
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             tokio::select! {
@@ -139,42 +128,37 @@ impl Route {
                 () = sender.closed() => {}
             }
         });
-        let stream = futures::stream::unfold(Some(receiver), move |receiver| {
-            let (route, resource, before) = (self.clone(), resource.clone(), before.clone());
-            async move {
-                let mut receiver = receiver?;
-                tokio::select! {
-                    biased;
-                    ending = route.ending(&before) => Some((ending, None)),
-                    event = route.next_event(&resource, &mut receiver) => Some((Ok(event?), Some(receiver))),
-                }
-            }
+        let stream = futures::stream::unfold(Some((self, watch, deliveries, receiver)), async |state| {
+            let (route, watch, deliveries, mut receiver) = state?;
+            let last = tokio::select! {
+                biased;
+                ending = watch.ending() => Some(match ending {
+                    Ending::Expired => Ok(format!("{}\n", json!({"type": "ERROR", "object": failure(410)})).into()),
+                    Ending::Dropped => Err(io::Error::from(io::ErrorKind::ConnectionReset)),
+                }),
+                event = route.next_event(&watch, &mut receiver) => match event {
+                    Some(event) => {
+                        deliveries.events(&event);
+                        return Some((Ok(event), Some((route, watch, deliveries, receiver))));
+                    }
+                    None => None,
+                },
+            };
+            deliveries.interrupt();
+            Some((last?, None))
         });
         reqwest::Body::wrap_stream(stream)
     }
 
-    /// Resolves with the last thing to send, once this watch is dropped or expired.
-    async fn ending(&self, before: &WatchFaults) -> io::Result<Bytes> {
-        let mut faults = self.watches.0.subscribe();
-        let ended = faults.wait_for(|now| now.drops != before.drops || now.expiries != before.expiries).await;
-        if ended.is_ok_and(|now| now.expiries != before.expiries) {
-            return Ok(format!("{}\n", json!({"type": "ERROR", "object": failure(410)})).into());
-        }
-        Err(io::ErrorKind::ConnectionReset.into())
-    }
-
     async fn next_event(
         &self,
-        resource: &str,
+        watch: &OpenWatch,
         events: &mut mpsc::UnboundedReceiver<(Instant, Bytes)>,
     ) -> Option<Bytes> {
         let event = events.recv().await;
-        let delay = self.watches.0.borrow().delay;
-        if let Some((arrival, _)) = event.as_ref().filter(|_| !delay.is_zero()) {
-            tokio::time::sleep_until(*arrival + delay).await;
+        if let Some((arrival, _)) = &event {
+            watch.hold_back(*arrival).await;
         }
-        let flowing = |faults: &WatchFaults| !faults.paused.iter().any(|paused| paused == resource || paused == "*");
-        let _ = self.watches.0.subscribe().wait_for(flowing).await;
         self.connected().await;
         Some(event?.1)
     }
@@ -183,7 +167,7 @@ impl Route {
 /// Passes on whole JSON events, so that an injected one never lands inside another, each with its arrival time.
 async fn read_events(mut body: reqwest::Body, events: &mpsc::UnboundedSender<(Instant, Bytes)>) {
     let (mut pending, mut is_json) = (Vec::new(), None);
-    while let Some(Ok(frame)) = http_body_util::BodyExt::frame(&mut body).await {
+    while let Some(Ok(frame)) = body.frame().await {
         pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         // Protobuf watches, which Go clients ask for, have no lines.
         if pending.last() == Some(&b'\n') || !*is_json.get_or_insert(pending.starts_with(b"{")) {

@@ -1,5 +1,5 @@
 //! Ready-made rules for [`Traffic::inject`](super::Traffic::inject). A clone of a rule shares its count and its random
-//! sequence, so one rule can span the Kubernetes and Tailscale APIs.
+//! sequence.
 
 use std::{
     sync::{

@@ -1,9 +1,12 @@
 //! A record of the operator's requests to one API, and the place where faults are injected into them.
 
 mod api_proxy;
+mod delivered;
 pub mod faults;
+mod injection;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 use std::{
     fmt,
@@ -17,11 +20,13 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
-    runtime::patiently,
+    runtime::{block_on, patiently},
     server::{Response, respond_json},
 };
 pub(crate) use api_proxy::ApiProxy;
-pub use api_proxy::{CutOff, Watches};
+use injection::Hits;
+pub use injection::Injection;
+pub use watches::Watches;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -90,30 +95,13 @@ pub enum Fault {
     LostRequest,
     /// Applies the request and closes the connection without answering.
     LostReply,
+    /// Runs the hook, and then lets the request through.
+    BeforeApplying(Arc<dyn Fn() + Send + Sync>),
     /// Applies the request, runs the hook, and closes the connection without answering.
     AfterApplying(Arc<dyn Fn() + Send + Sync>),
 }
 
 type Rule = dyn Fn(&Call) -> Option<Fault> + Send + Sync;
-
-/// Keeps a rule in force until it is dropped.
-#[must_use = "the faults stop when this is dropped"]
-pub struct Injection {
-    _rule: Arc<Rule>,
-    hits: watch::Receiver<usize>,
-}
-
-impl Injection {
-    /// How many calls were given a fault.
-    pub fn hits(&self) -> usize {
-        *self.hits.borrow()
-    }
-
-    pub fn wait_for_hits(&self, count: usize) -> Result<()> {
-        let reached = patiently(async { self.hits.clone().wait_for(|hits| *hits >= count).await.is_ok() });
-        reached.map(drop).with_context(|| format!("only {} of {count} faults struck", self.hits()))
-    }
-}
 
 #[derive(Default)]
 pub struct Traffic {
@@ -152,7 +140,14 @@ impl Traffic {
         find(&self.calls.borrow()).context("the awaited call never came")
     }
 
-    /// Waits until no call that passes `test` has come for `lull`, and gives the mark at that point.
+    /// Waits for a change since `mark`, but no longer than `limit`.
+    pub fn wait_for_change(&self, mark: usize, limit: Duration) {
+        let has_change = |calls: &Vec<Call>| calls[mark..].iter().any(Call::is_change);
+        block_on(async { tokio::time::timeout(limit, self.calls.subscribe().wait_for(has_change)).await.is_ok() });
+    }
+
+    /// Waits until no call that passes `test` has come for `lull`, and gives the mark at that point. This is for the
+    /// official operator, which shows no queue; ours has [`Sandbox::wait_for_rest`](crate::Sandbox::wait_for_rest).
     pub fn wait_for_lull(&self, lull: Duration, test: impl Fn(&Call) -> bool) -> Result<usize> {
         let quiet = patiently(async {
             loop {
@@ -170,11 +165,21 @@ impl Traffic {
     }
 
     /// Asks `rule` about every call from now on. [`faults`] has ready-made rules.
+    #[track_caller]
+    #[must_use = "the faults stop when this is dropped"]
     pub fn inject(&self, rule: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) -> Injection {
-        let (count, hits) = watch::channel(0);
-        let rule: Arc<Rule> = Arc::new(move |call| rule(call).inspect(|_| count.send_modify(|hits| *hits += 1)));
-        self.rules.lock().push(Arc::downgrade(&rule));
-        Injection { _rule: rule, hits }
+        Self::inject_across(&[self], rule)
+    }
+
+    /// One rule for several APIs, which must strike on any of them.
+    #[track_caller]
+    #[must_use = "the faults stop when this is dropped"]
+    pub fn inject_across(apis: &[&Self], rule: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) -> Injection {
+        let hits = Hits::default();
+        let count = hits.clone();
+        let rule: Arc<Rule> = Arc::new(move |call| rule(call).inspect(|_| count.add(1)));
+        apis.iter().for_each(|api| api.rules.lock().push(Arc::downgrade(&rule)));
+        Injection::new(hits, move || drop(rule))
     }
 
     /// Records `call` and answers it with `apply`, unless a fault gets in the way.
@@ -203,6 +208,10 @@ impl Traffic {
             }
             Some(Fault::LostRequest) => return None,
             Some(Fault::LostReply) => return apply.await.and(None),
+            Some(Fault::BeforeApplying(hook)) => {
+                hook();
+                apply.await?
+            }
             Some(Fault::AfterApplying(hook)) => {
                 apply.await;
                 let _ = tokio::task::spawn_blocking(move || hook()).await;

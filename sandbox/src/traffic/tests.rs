@@ -1,4 +1,7 @@
-use std::sync::LazyLock;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::LazyLock,
+};
 
 use serde_json::json;
 use tokio::time::timeout;
@@ -80,13 +83,13 @@ fn watches_are_paused_delayed_expired_and_dropped() {
     let (sandbox, limit) = (SANDBOX.lock(), crate::patience());
     let replica = Replica::of(&sandbox);
     let mut watch = replica.watch("watched");
-    replica.watches.pause(&["configmaps"]);
+    let pause = replica.watches.pause(&["configmaps"]);
     replica.create("watched");
     assert_eq!(next(&mut watch, MOMENT), "silent");
-    replica.watches.pause(&[]);
+    drop(pause);
     assert_eq!(next(&mut watch, limit), "ADDED");
 
-    replica.watches.delay(limit);
+    let _delay = replica.watches.delay(limit);
     sandbox.cluster().delete("ConfigMap", "default/watched").unwrap();
     assert_eq!(next(&mut watch, MOMENT), "silent");
     replica.watches.expire_all();
@@ -95,6 +98,56 @@ fn watches_are_paused_delayed_expired_and_dropped() {
     let mut watch = replica.watch("absent");
     replica.watches.drop_all();
     assert_eq!(next(&mut watch, limit), "broken");
+}
+
+#[test]
+fn a_fault_that_never_strikes_fails_its_test_unless_it_may_miss() {
+    let sandbox = SANDBOX.lock();
+    let Replica { traffic, watches, proxy, .. } = &Replica::of(&sandbox);
+    let faults: [&dyn Fn() -> Injection; 6] = [
+        &|| traffic.inject(|_| Some(Fault::LostRequest)),
+        &|| watches.pause(&["*"]),
+        &|| watches.delay(MOMENT),
+        &|| watches.drop_all(),
+        &|| watches.expire_all(),
+        &|| proxy.cut_off(),
+    ];
+    for inject in faults {
+        drop(inject().may_miss());
+        let panic = catch_unwind(AssertUnwindSafe(|| drop(inject()))).unwrap_err();
+        let message = panic.downcast_ref::<String>().unwrap();
+        assert!(message.contains(file!()) && message.ends_with("never struck"), "{message}");
+    }
+}
+
+#[test]
+fn the_barrier_waits_for_late_events_and_for_a_relist() {
+    let sandbox = SANDBOX.lock();
+    let replica = Replica::of(&sandbox);
+    let list = || block_on(replica.client.get(&format!("{CONFIG_MAPS}?fieldSelector=metadata.name=late"))).unwrap();
+    let told_at_barrier = || {
+        replica.proxy.catch_up().unwrap();
+        replica.proxy.delivered().mark()
+    };
+    let _watch = replica.watch("late");
+    let delay = replica.watches.delay(MOMENT);
+    replica.create("late");
+    assert_eq!(told_at_barrier(), 1);
+    sandbox.cluster().delete("ConfigMap", "default/late").unwrap();
+    assert_eq!(told_at_barrier(), 2);
+    drop(delay);
+
+    let pause = replica.watches.pause(&["configmaps"]);
+    replica.create("late");
+    pause.wait_for_hits(1).unwrap();
+    assert_eq!(told_at_barrier(), 2);
+    replica.watches.expire_all();
+    drop(pause);
+    std::thread::scope(|scope| {
+        let barrier = scope.spawn(told_at_barrier);
+        list();
+        assert_eq!(barrier.join().unwrap(), 3);
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     sync::Arc,
 };
 
@@ -66,7 +67,7 @@ impl Estate<'_> {
     /// Starts tailkeeper. Asserts that this is seamless, and that it writes to exactly the objects that `plan` named.
     pub fn take_over(&self) -> Takeover {
         let (w, handover) = (self.w, Handover::begin(self));
-        let plan = self.plan();
+        let plan = self.plan(BINARY);
         let operator = w.add_operator(&self.scenario.configure(operator()));
         w.wait_list("ValidatingAdmissionPolicy", "", <[Value]>::is_empty);
         self.settle();
@@ -88,14 +89,15 @@ impl Estate<'_> {
             needless.is_empty() && missed.is_empty(),
             "plan invented {needless:#?} and missed {missed:#?}: {plan:#}"
         );
-        let again = self.plan();
+        let again = self.plan(BINARY);
         assert!(again["writes"] == json!([]) && again["calls"] == json!([]), "plan has more to do: {again:#}");
         Takeover { operator, plan, pods, objects_written: written.len() }
     }
 
-    fn plan(&self) -> Value {
+    /// What `plan -o json` of this binary prints.
+    pub fn plan(&self, binary: impl AsRef<Path>) -> Value {
         let (w, tailnet) = (self.w, self.w.tailnet().state());
-        let mut command = w.command(BINARY);
+        let mut command = w.command(binary);
         command.args(["plan", "-o", "json", "--proxy-firewall-mode", "auto", "--login-server", w.tailnet().url()]);
         for (variable, content) in
             [("CLIENT_ID_FILE", tailnet.client_id), ("CLIENT_SECRET_FILE", tailnet.client_secret)]

@@ -2,6 +2,7 @@
 
 mod footprint;
 mod handover;
+mod race;
 
 use std::{path::Path, time::Duration};
 
@@ -14,6 +15,10 @@ use crate::harness::*;
 pub const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/estate/variations.snapshot");
 /// Kinds that the official operator wants ready before anything refers to them.
 const FIRST: [&str; 4] = ["Namespace", "Secret", "Tailnet", "ProxyClass"];
+/// The official operator shows no queue, and follows some passes with another after five seconds.
+const OFFICIAL_LULL: Duration = Duration::from_secs(7);
+/// To lose this many in a row is no longer chance.
+const RACES: usize = 4;
 
 /// Objects, and the operator's settings for them.
 pub struct Scenario {
@@ -44,6 +49,12 @@ impl Scenario {
         Self { name: "variations", objects: read(Path::new(SNAPSHOT).with_extension("yaml")), settings }
     }
 
+    /// Every kind with few replicas, under the default settings, as the upgrade test's fixtures are recorded.
+    pub fn upgrade() -> Self {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/upgrade/objects.yaml");
+        Self { name: "upgrade", objects: read(file), settings: &[] }
+    }
+
     pub fn configure(&self, spec: OperatorSpec) -> OperatorSpec {
         self.settings.iter().fold(spec, |spec, (name, value)| spec.env(name, value))
     }
@@ -60,26 +71,37 @@ pub struct Estate<'a> {
     /// Where every Tailnet resource points.
     second: Tailnet,
     /// The kind and name of each object that was applied.
-    applied: Vec<(String, String)>,
+    pub applied: Vec<(String, String)>,
 }
 
 impl<'a> Estate<'a> {
-    /// Applies the scenario under the running operator, and waits until all of it works.
-    pub fn build(w: &'a World, scenario: &'a Scenario, operator: &Operator) -> Self {
+    /// The tailnets and the Node that a scenario needs, and none of its objects.
+    pub fn empty(w: &'a World, scenario: &'a Scenario) -> Self {
         let second = w.must("start a tailnet", Tailnet::start("second.ts.net"));
         // Both tailnets count their addresses from the same start, and an address must stand for one device.
         second.edit(|tailnet| {
             (0..500).for_each(|number| drop(tailnet.add_device(&format!("spacer-{number}"), &[])));
             tailnet.devices.clear();
         });
-        let mut estate = Self { w, scenario, second, applied: Vec::new() };
         w.must("add a Node", w.kubelet().add_node("edge", &json!({"edge": "yes"}), &["203.0.113.7"]));
+        Self { w, scenario, second, applied: Vec::new() }
+    }
+
+    /// Applies the scenario under the running operator.
+    pub fn begin(w: &'a World, scenario: &'a Scenario) -> Self {
+        let mut estate = Self::empty(w, scenario);
         let (first, rest): (Vec<_>, Vec<_>) =
             scenario.objects.iter().partition(|object| FIRST.contains(&object["kind"].text()));
         first.into_iter().for_each(|object| estate.apply(object.clone()));
         estate.wait_until_working();
         rest.into_iter().for_each(|object| estate.apply(object.clone()));
-        if operator.name().starts_with("official") {
+        estate
+    }
+
+    /// Applies the scenario under the running operator, and waits until all of it works.
+    pub fn build(w: &'a World, scenario: &'a Scenario, operator: &Operator) -> Self {
+        let estate = Self::begin(w, scenario);
+        if operator.is_official() {
             estate.settle();
             // It sometimes misses the last event about an egress Service, and then never looks again.
             if !estate.objects().iter().all(works) {
@@ -122,12 +144,31 @@ impl<'a> Estate<'a> {
         self.w.wait_list("StatefulSet", "", |sets| sets.iter().all(is_up));
     }
 
-    /// Waits until nothing but Events has been written for a while. The official operator rewrites objects unchanged
-    /// at each pass, and follows some passes with another after five seconds.
+    /// Waits until the running operator is at rest.
     pub fn settle(&self) {
-        let lull = Duration::from_secs(if self.w.traffic().calls().iter().any(is_official) { 7 } else { 2 });
-        self.w
-            .must("settle", self.w.traffic().wait_for_lull(lull, |call| call.is_change() && call.resource != "events"));
+        if self.official_runs() {
+            self.settle_official();
+        }
+        self.w.settle("");
+    }
+
+    /// Wakes it for the Services on which it lost [its race](race). It must then make them work by itself.
+    fn settle_official(&self) {
+        for _ in 0..RACES {
+            let lull =
+                self.w.traffic().wait_for_lull(OFFICIAL_LULL, |call| call.is_change() && call.resource != "events");
+            self.w.must("wait for the official operator to stop writing", lull);
+            let lost: Vec<_> = self.objects().into_iter().filter(race::is_lost).collect();
+            if lost.is_empty() {
+                return;
+            }
+            lost.iter().for_each(|service| race::nudge(self.w, service));
+        }
+        panic!("the official operator keeps losing its race{}", self.w.diagnostics());
+    }
+
+    fn official_runs(&self) -> bool {
+        self.w.operators().iter().any(|operator| operator.is_official() && operator.exit_status().is_none())
     }
 
     pub fn tailnets(&self) -> [&Tailnet; 2] {
@@ -157,10 +198,6 @@ impl<'a> Estate<'a> {
 
 fn read(file: impl AsRef<Path>) -> Vec<Value> {
     parse_yaml(&std::fs::read_to_string(file).unwrap()).unwrap()
-}
-
-fn is_official(call: &Call) -> bool {
-    call.replica.starts_with("official")
 }
 
 /// Whether the status says so, for an object that gets one.

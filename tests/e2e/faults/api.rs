@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::rig::{API_RESTARTS, Disturbance, Rig};
-use super::scenarios::{STAGES, Stage};
+use super::scenarios::{self, STAGES, Stage};
 use crate::harness::*;
 
 const FAULT_RATE: f64 = 0.15;
@@ -42,10 +43,11 @@ const TROUBLES: [Trouble; 8] = [
 
 struct Storm {
     trouble: Trouble,
-    watches: Watches,
-    rules: Vec<Injection>,
+    rule: Option<Injection>,
+    /// Delays or holds back events.
+    lag: Option<Injection>,
     counted: usize,
-    /// Whether what is done once, at a lull, is still to do.
+    /// Whether what is done once, with the operator at rest, is still to do.
     is_due: bool,
 }
 
@@ -53,55 +55,50 @@ impl Storm {
     fn start(rig: &mut Rig, trouble: Trouble) -> Self {
         let watches = rig.w.watches().clone();
         let noise = faults::random(rig.scope.random.u64(..), FAULT_RATE);
-        let rules = match trouble {
-            Trouble::LostReplies => rig.inject(first_attempts(|_| Fault::LostReply)),
-            Trouble::Refusals => {
-                rig.inject(first_attempts(|call| Fault::Status(if call.replica.is_empty() { 500 } else { 409 })))
-            }
+        let refusal = |call: &Call| Fault::Status(if call.replica.is_empty() { 500 } else { 409 });
+        let (rule, lag) = match trouble {
+            Trouble::LostReplies => (Some(rig.inject(first_attempts(|_| Fault::LostReply))), None),
+            Trouble::Refusals => (Some(rig.inject(first_attempts(refusal))), None),
             Trouble::Noise => {
-                watches.delay(Duration::from_millis(rig.scope.random.u64(200..600)));
-                rig.inject(noise)
+                let delay = watches.delay(Duration::from_millis(rig.scope.random.u64(200..600)));
+                // Chance may spare a stage of few calls.
+                (Some(rig.inject(noise).may_miss()), Some(delay))
             }
-            Trouble::BrokenWatches => rig.inject(break_now_and_then(watches.clone())),
-            Trouble::Blind(resources) => {
-                watches.pause(resources);
-                Vec::new()
+            Trouble::BrokenWatches => (Some(rig.inject(break_now_and_then(watches))), None),
+            // The edits of only some scenarios need not touch these resources.
+            Trouble::Blind(resources) if rig.cast.len() < scenarios::all("").len() => {
+                (None, Some(watches.pause(resources).may_miss()))
             }
-            Trouble::ApiServerRestart => Vec::new(),
+            Trouble::Blind(resources) => (None, Some(watches.pause(resources))),
+            Trouble::ApiServerRestart => (None, None),
         };
-        Self { trouble, watches, rules, counted: 0, is_due: true }
+        Self { trouble, rule, lag, counted: 0, is_due: true }
     }
 }
 
 impl Disturbance for Storm {
     /// The restart is to come in the middle of the work, not after it.
-    fn is_progress(&self, call: &Call) -> bool {
-        call.is_change() && !(self.is_due && matches!(self.trouble, Trouble::ApiServerRestart))
+    fn awaits(&self, _scenario: &str) -> bool {
+        !(self.is_due && matches!(self.trouble, Trouble::ApiServerRestart))
     }
 
     fn act(&mut self, rig: &mut Rig) -> bool {
         match (std::mem::take(&mut self.is_due), self.trouble) {
             (true, Trouble::Blind(_)) => {
-                self.watches.expire_all();
-                self.watches.pause(&[]);
+                rig.w.watches().expire_all();
+                self.lag = None;
             }
             (true, Trouble::ApiServerRestart) => {
                 rig.w.must("restart the API server", rig.w.restart_api_server());
                 rig.count(API_RESTARTS, 1);
             }
             _ => {
-                let hits = self.rules.iter().map(Injection::hits).sum();
+                let hits = self.rule.as_ref().map_or(0, Injection::hits);
                 rig.count("calls given a fault", hits - std::mem::replace(&mut self.counted, hits));
                 return false;
             }
         }
         true
-    }
-}
-
-impl Drop for Storm {
-    fn drop(&mut self) {
-        self.watches.delay(Duration::ZERO);
     }
 }
 
@@ -115,18 +112,19 @@ fn first_attempts(fault: fn(&Call) -> Fault) -> impl faults::Rule {
 }
 
 fn break_now_and_then(watches: Watches) -> impl faults::Rule {
-    let writes = Arc::new(Mutex::new(0));
+    let writes = Arc::new(AtomicUsize::new(0));
     move |call: &Call| {
-        let mut writes = writes.lock();
-        if call.is_change() {
-            match *writes % (2 * WRITES_PER_BREAK) {
-                0 => watches.expire_all(),
-                WRITES_PER_BREAK => watches.drop_all(),
-                _ => {}
-            }
-            *writes += 1;
+        if !call.is_change() {
+            return None;
         }
-        None
+        let end_all = match writes.fetch_add(1, Ordering::Relaxed) % (2 * WRITES_PER_BREAK) {
+            0 => Watches::expire_all,
+            WRITES_PER_BREAK => Watches::drop_all,
+            _ => return None,
+        };
+        let watches = watches.clone();
+        // After the last break, no watch may be open yet.
+        Some(Fault::BeforeApplying(Arc::new(move || drop(end_all(&watches).may_miss()))))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The operator dies after each single write, to either API.
 //!
 //! Scenarios share a death. Once a scenario's chosen write is applied, its reply and all later writes for that scenario
-//! are lost, so to the cluster and the tailnet the operator is dead from that write on. At the next lull it is killed.
+//! are lost, so to the cluster and the tailnet the operator is dead from that write on. Once it is at rest for the
+//! other scenarios, it is killed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +10,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::rig::{Disturbance, Rig};
-use super::scenarios::{STAGES, Stage, named_in};
+use super::scenarios::{STAGES, Stage};
 use crate::harness::*;
 
 /// A change of mind follows one write in this many. Successive seeds cover them all.
 const STRIDE: usize = 3;
+
+const CRASHES: &str = "crashes";
+const CRASHES_WITH_TURN: &str = "crashes with a change of mind";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fuse {
@@ -27,7 +31,7 @@ struct Crash {
     fuses: Arc<Mutex<BTreeMap<String, Fuse>>>,
     /// The stage that the user turns to while the operator is dead.
     turn: Option<Stage>,
-    _rules: Vec<Injection>,
+    _rule: Injection,
 }
 
 impl Crash {
@@ -55,7 +59,8 @@ impl Crash {
                 Fuse::Applying | Fuse::Blown => Some(Fault::LostRequest),
             }
         };
-        Self { fuses, turn, _rules: rig.inject(rule) }
+        // A stage may have fewer writes than the number, and how many it has varies with timing.
+        Self { fuses, turn, _rule: rig.inject(rule).may_miss() }
     }
 
     /// A write that is being applied counts: if its sender is gone, nothing ever reports its end.
@@ -66,9 +71,8 @@ impl Crash {
 }
 
 impl Disturbance for Crash {
-    fn is_progress(&self, call: &Call) -> bool {
-        let is_lost = |name: &str| self.fuses.lock().get(name) == Some(&Fuse::Blown);
-        call.is_change() && !named_in(&call.name).is_some_and(is_lost)
+    fn awaits(&self, scenario: &str) -> bool {
+        self.fuses.lock().get(scenario) != Some(&Fuse::Blown)
     }
 
     fn act(&mut self, rig: &mut Rig) -> bool {
@@ -87,7 +91,7 @@ impl Disturbance for Crash {
             assert!(matches!(run.code, Some(0 | 1)), "{}", run.stderr);
         }
         rig.w.must("restart the operator", rig.w.operator().restart());
-        rig.count(if self.turn.is_some() { "crashes with a change of mind" } else { "crashes" }, died.len());
+        rig.count(if self.turn.is_some() { CRASHES_WITH_TURN } else { CRASHES }, died.len());
         rig.count("restarts", 1);
         true
     }
@@ -132,6 +136,7 @@ fn a_crash_after_any_write_changes_no_end_state() {
             Crash::after(rig, round.iter().map(within), None)
         });
     }
+    rig.assert_counted(CRASHES);
     rig.finish();
 }
 
@@ -161,5 +166,6 @@ fn a_creation_or_edit_that_is_taken_back_during_a_crash_leaves_no_trace() {
             }
         }
     }
+    rig.assert_counted(CRASHES_WITH_TURN);
     rig.finish();
 }

@@ -8,9 +8,8 @@ use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET
 use super::snapshot::{Snapshot, State, difference};
 use crate::harness::*;
 
-/// The pause in the operator's writes after which the state is looked at. It grows while the state is not yet right.
-const FIRST_LULL: Duration = Duration::from_millis(250);
-const LONGEST_LULL: Duration = Duration::from_secs(1);
+/// How long a state that is not yet right is left before the next look, unless the operator writes sooner.
+const NEXT_LOOK: Duration = Duration::from_millis(500);
 /// Starts the lines that tell which identities were made on the way.
 const HISTORY: &str = "history:";
 
@@ -35,12 +34,12 @@ impl Baseline {
 
 /// What goes on while the rig waits for the end state.
 pub trait Disturbance {
-    /// Whether this call is a sign that the operator is still getting on.
-    fn is_progress(&self, call: &Call) -> bool {
-        call.is_change()
+    /// Whether to wait until the operator has done what it can for this scenario.
+    fn awaits(&self, _scenario: &str) -> bool {
+        true
     }
 
-    /// Runs at each lull, and tells whether it did something.
+    /// Runs each time that the operator is at rest, and tells whether it did something.
     fn act(&mut self, _rig: &mut Rig) -> bool {
         false
     }
@@ -121,8 +120,9 @@ impl Rig {
     }
 
     /// Puts a rule in force on the API server and on both tailnets.
-    pub fn inject(&self, rule: impl faults::Rule) -> Vec<Injection> {
-        self.apis().map(|api| api.inject(rule.clone())).into()
+    #[track_caller]
+    pub fn inject(&self, rule: impl faults::Rule) -> Injection {
+        Traffic::inject_across(&self.apis(), rule)
     }
 
     fn apis(&self) -> [&Traffic; 3] {
@@ -135,7 +135,6 @@ impl Rig {
         move |call| {
             let text = match call.resource.as_str() {
                 _ if !call.is_change() => return None,
-                _ if matches!(call.name.as_str(), "nameserver" | "dnsrecords") => DNS.into(),
                 "keys" if call.verb == Verb::Create => call.json()["description"].text().into(),
                 "keys" | "devices" => {
                     let mut keys = tailnets.iter().flat_map(|tailnet| tailnet.state().keys);
@@ -143,7 +142,7 @@ impl Rig {
                 }
                 _ => call.name.clone(),
             };
-            named_in(&text).map(str::to_owned)
+            scenario_of(&text).map(str::to_owned)
         }
     }
 
@@ -205,7 +204,7 @@ impl Rig {
     pub fn rest(&mut self, stage: Stage) -> State {
         let (deadline, mut previous) = (Instant::now() + patience(), State::new());
         loop {
-            self.lull(LONGEST_LULL, &());
+            let mark = self.idle(&());
             let (mut state, names) = (self.look(), self.names());
             state.retain(|scenario, _| names.contains(scenario));
             let is_unfinished = |line: &&String| match stage {
@@ -224,6 +223,9 @@ impl Rig {
             if Instant::now() > deadline {
                 let (status, diagnostics) = (self.command(&["status"]).stdout, self.w.diagnostics());
                 panic!("{stage:?} never came to rest: {unfinished:#?}\n{status}{diagnostics}");
+            }
+            if state == previous || !unfinished.is_empty() {
+                self.w.traffic().wait_for_change(mark, NEXT_LOOK);
             }
             previous = state;
         }
@@ -248,23 +250,22 @@ impl Rig {
 
     /// Waits until these scenarios are as the baseline has them at their stages. One that never is leaves the cast.
     pub fn converge(&mut self, label: &str, names: &[String], disturbance: &mut impl Disturbance) {
-        let (started, mut lull) = (Instant::now(), FIRST_LULL);
+        let started = Instant::now();
         let mut deadline = started + patience();
         let differences = loop {
-            let mark = self.lull(lull, disturbance);
+            let mark = self.idle(disturbance);
             if disturbance.act(self) {
-                (deadline, lull) = (Instant::now() + patience(), FIRST_LULL);
+                deadline = Instant::now() + patience();
                 continue;
             }
-            if Instant::now() < deadline && self.pods_are_busy(names) {
-                continue;
+            if Instant::now() > deadline || !self.pods_are_busy(names) {
+                let differences = self.differences(names);
+                let is_still = differences.is_empty() && self.w.traffic().changes_since(mark).is_empty();
+                if (is_still || Instant::now() > deadline) && !disturbance.act(self) {
+                    break differences;
+                }
             }
-            let differences = self.differences(names);
-            let is_still = differences.is_empty() && self.w.traffic().changes_since(mark).is_empty();
-            if (is_still || Instant::now() > deadline) && !disturbance.act(self) {
-                break differences;
-            }
-            lull = lull.mul_f32(1.5).min(LONGEST_LULL);
+            self.w.traffic().wait_for_change(mark, NEXT_LOOK);
         };
         println!("{label}: {} scenarios in {:.1?}", names.len(), started.elapsed());
         self.count("end states compared", names.len());
@@ -299,9 +300,11 @@ impl Rig {
         differences.filter(|(_, lines)| !lines.is_empty()).collect()
     }
 
-    fn lull(&self, lull: Duration, disturbance: &impl Disturbance) -> usize {
-        let mark = self.w.traffic().wait_for_lull(lull, |call| disturbance.is_progress(call));
-        self.w.must("wait for the operator to stop writing", mark)
+    /// Waits until the operator is at rest for the cast. Its neighbours may hang for good.
+    fn idle(&self, disturbance: &impl Disturbance) -> usize {
+        let is_awaited = |name: &str| self.cast.iter().any(|it| it.name == name) && disturbance.awaits(name);
+        let rest = self.w.wait_for_rest(|text| scenario_of(text).is_some_and(is_awaited));
+        self.w.must("wait for the operator to come to rest", rest)
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -339,6 +342,12 @@ impl Rig {
         *self.tally.entry(what).or_default() += count;
     }
 
+    /// For a sweep whose single faults may miss.
+    #[track_caller]
+    pub fn assert_counted(&self, what: &str) {
+        assert!(self.tally.get(what).is_some_and(|count| *count > 0), "there were no {what}");
+    }
+
     /// Makes the checks that hold for every run, and fails if any run did.
     pub fn finish(mut self) {
         self.begin();
@@ -368,6 +377,12 @@ impl Rig {
         println!("done in {:.0?}: {:?}", self.started.elapsed(), self.tally);
         assert!(self.failures.is_empty(), "with seed {}:\n{}", self.scope.seed, self.failures.join("\n"));
     }
+}
+
+/// The scenario that an object's name, a key's description or a line of `/queues` is about.
+fn scenario_of(text: &str) -> Option<&str> {
+    let is_dns = text.starts_with("nameserver") || text == "dnsrecords" || text.contains(": the DNS records");
+    if is_dns { Some(DNS) } else { named_in(text) }
 }
 
 fn is_all_ready(status: &Run) -> bool {

@@ -1,6 +1,9 @@
 //! Who gets a name: within the cluster, and among the clusters of a tailnet.
 
 use super::api_server::api_server;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::*;
 
 #[test]
@@ -163,14 +166,11 @@ fn two_clusters_share_a_name_and_either_can_leave() {
 
     // The first write of the second cluster is undone before it reads it back.
     let (tailnet, undone) = (east.tailnet().clone(), alone.clone());
-    let (writes, reads) = (std::sync::atomic::AtomicBool::default(), std::sync::Once::new());
-    let _race = east.tailnet().traffic().inject(move |call: &Call| {
-        let order = std::sync::atomic::Ordering::Relaxed;
-        if call.uri.ends_with("global") && writes.fetch_or(call.is_write(), order) {
-            reads.call_once(|| drop(tailnet.edit(|state| state.services.insert("svc:global".into(), undone.clone()))));
-        }
-        None
-    });
+    let undo = move || drop(tailnet.edit(|state| state.services.insert("svc:global".into(), undone.clone())));
+    let has_written = Arc::new(AtomicBool::new(false));
+    let follows_write =
+        move |call: &Call| call.uri.ends_with("global") && has_written.fetch_or(call.is_write(), Ordering::Relaxed);
+    let _race = east.tailnet().traffic().inject(faults::first(1, Fault::BeforeApplying(Arc::new(undo)), follows_write));
     ingress(&west, "global", "west", "global");
     wait_address(&west, "Ingress", &key, "global");
     wait_advertisers(east, "global", &["east-0", "west-0"]);

@@ -1,11 +1,6 @@
 //! Waiting on watches, and checking what the operator did or left behind.
 
-use std::time::Duration;
-
 use super::{Call, ObjectExt, TailnetState, Value, World, objects::is_about};
-
-/// How long the operator must write nothing to count as settled.
-const LULL: Duration = Duration::from_millis(750);
 
 /// The kinds that the operator makes in any cluster.
 pub const CHILD_KINDS: [&str; 10] = [
@@ -112,15 +107,15 @@ impl World {
         self.wait("Pod", name, |pod| pod.uid() != old.uid())
     }
 
-    /// Waits until the operator has stopped writing to objects whose name contains `fragment`. Gives a mark for
-    /// [`Self::assert_no_changes`].
+    /// Waits until the operator has heard of every change so far, and has no pass left for the objects whose name
+    /// contains `fragment`. Gives a mark for [`Self::assert_no_changes`].
     #[track_caller]
     pub fn settle(&self, fragment: &str) -> usize {
-        let lull = self.traffic().wait_for_lull(LULL, |call| call.is_change() && call.name.contains(fragment));
-        self.must("wait for the operator to settle", lull)
+        let rest = self.wait_for_rest(|text| text.contains(fragment) || is_for_parent_of(fragment, text));
+        self.must("wait for the operator to come to rest", rest)
     }
 
-    /// Asserts that since `mark`, and for a moment more, the operator wrote to no object whose name contains `fragment`.
+    /// Asserts that from `mark` until it is at rest, the operator wrote to no object whose name contains `fragment`.
     #[track_caller]
     pub fn assert_no_changes(&self, mark: usize, fragment: &str) {
         self.settle(fragment);
@@ -152,6 +147,12 @@ impl World {
                 && !tailnet.devices.values().any(|device| is_ours(&device.hostname))
         });
     }
+}
+
+/// Whether this line of `/queues` has a subject such as `ProxyGroup web`, for a child such as `web-0-config`.
+fn is_for_parent_of(child: &str, line: &str) -> bool {
+    let subject = line.split_once(": ").and_then(|(_, rest)| rest.split(" (").next()?.rsplit([' ', '/', ':']).next());
+    subject.is_some_and(|name| format!("-{child}-").contains(&format!("-{name}-")))
 }
 
 /// The condition, unless it speaks of an earlier generation.

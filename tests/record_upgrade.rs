@@ -1,0 +1,53 @@
+//! `cargo record-upgrade`: stores what a release leaves behind, for the upgrade test. See docs/reliability.md.
+
+#[path = "e2e/estate/mod.rs"]
+pub mod estate;
+#[path = "e2e/upgrade/fixture.rs"]
+pub mod fixture;
+#[path = "e2e/harness/mod.rs"]
+pub mod harness;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::ensure;
+use clap::Parser;
+use estate::{Estate, Scenario};
+use fixture::{FOLDER, Fixture, WAITING, stored_objects};
+use harness::*;
+
+/// Runs a tailkeeper binary on tests/e2e/upgrade/objects.yaml, and writes what it stored to tests/e2e/upgrade/stored.
+#[derive(Parser)]
+#[command(bin_name = "cargo record-upgrade")]
+struct Options {
+    /// The tailkeeper binary of the release
+    binary: PathBuf,
+    /// The fixture's name, such as format-2
+    name: String,
+}
+
+fn main() -> anyhow::Result<()> {
+    let Options { binary, name } = Options::parse();
+    let (binary, file) = (binary.canonicalize()?, Path::new(FOLDER).join(format!("{name}.jsonl")));
+    ensure!(!file.exists(), "{} exists, and what a release stored does not change", file.display());
+
+    let (w, scenario) = (Scenario::world(Sandbox::builder()), Scenario::upgrade());
+    let installed = stored_objects(&w).iter().map(|object| object.uid().to_owned()).collect();
+    let operator = w.add_operator(&OperatorSpec::new(&binary));
+    let _held = w.kubelet().hold(&format!("{WAITING}-0"), Hold::Login);
+    let spec = json!({"type": "ingress", "replicas": 1});
+    w.apply_json(&json!({"apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroup", "metadata": {"name": WAITING}, "spec": spec}));
+    let estate = Estate::begin(&w, &scenario);
+    estate.wait_until_working();
+
+    // Not every release shows its queues, but each can say whether it has more to write.
+    let (deadline, is_done) = (Instant::now() + patience(), |plan: Value| plan["writes"] == json!([]));
+    while !is_done(estate.plan(&binary)) {
+        ensure!(Instant::now() < deadline, "the operator has more to do: {:#}", estate.plan(&binary));
+    }
+    operator.stop()?;
+    let fixture = Fixture::take(&estate, &installed);
+    fixture.write(&file)?;
+    println!("wrote {} objects to {}", fixture.objects.len(), file.display());
+    Ok(())
+}

@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tailkeeper_engine::{Part, Subscriber, Trigger, WriteError, Writer};
+use tailkeeper_engine::{Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::metrics::Metrics;
 use crate::model::records::failure;
-use crate::model::{Cache, ObjectExt, Report, StepError, Subject, View, printable};
+use crate::model::*;
 
 const CONCURRENT_WRITES: usize = 16;
 /// How long mere narration steps back for other writes, at a time and in all. In a burst, most of it is never needed.
@@ -32,7 +31,7 @@ pub struct Aggregator {
 impl Aggregator {
     pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, metrics: Arc<Metrics>) -> Arc<Self> {
         let subscriber =
-            cache.subscribe("aggregator", Vec::new(), |it| Vec::from_iter(it.is_parent().then(|| it.subject())));
+            cache.engine.subscribe("aggregator", Vec::new(), |it| Vec::from_iter(it.is_parent().then(|| it.subject())));
         let permits = Semaphore::new(CONCURRENT_WRITES);
         Arc::new(Self { subscriber, cache, writer, metrics, permits, postponed_since: Mutex::default() })
     }

@@ -201,7 +201,10 @@ async fn the_slow_pass_comes_unasked_and_spares_a_subject_that_waits_to_retry() 
     const MINUTE: Duration = Duration::from_secs(60);
     let (rig, triggers) = (Rig::new(), Mutex::new(Vec::new()));
     let run = async |minutes| {
-        let pass = |_, trigger| std::future::ready(triggers.lock().push(trigger));
+        let pass = |_, trigger| {
+            triggers.lock().push(trigger);
+            async {}
+        };
         tokio::time::timeout(minutes * MINUTE, rig.subscriber.serve(&CancellationToken::new(), 20 * MINUTE, pass))
             .await
             .ok();

@@ -7,8 +7,7 @@ use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tailkeeper_engine::{Cluster, Watches};
 
-use crate::model::Cache;
-use crate::model::coverage::Coverage;
+use crate::model::*;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -53,7 +52,7 @@ impl ConnectionArgs {
 impl Connection {
     /// Fills the cache.
     pub async fn load(&self, cache: &Cache, coverage: Coverage) -> anyhow::Result<Arc<Watches>> {
-        let watches = Watches::load(self.cluster.clone(), Arc::clone(cache), coverage.watches(cache)).await;
+        let watches = Watches::load(self.cluster.clone(), cache.engine.clone(), coverage.watches(cache)).await;
         watches.with_context(|| format!("cannot read the cluster at {}", self.url))
     }
 }

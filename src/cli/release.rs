@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
-use tailkeeper_engine::{Cluster, Part, WriteError, Writer, lease};
+use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use crate::kinds;
-use crate::model::coverage::Coverage;
-use crate::model::records::devices::DeviceRecord;
-use crate::model::{Cache, Cause, Mode, Object, Problem, printable};
+use crate::model::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +35,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
         objects.filter(|object| object.meta.finalizers.iter().any(|it| is_ours(it))).cloned().collect()
     });
-    let (writer, mut out) = (Writer::new(connection.cluster, Arc::clone(&**cache), || true), std::io::stdout());
+    let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
     let (verb, mut failures) = (if args.dry_run { "would release" } else { "released" }, 0);
     for object in &held {
         if !args.dry_run

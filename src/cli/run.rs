@@ -15,8 +15,7 @@ use super::connection::ConnectionArgs;
 use super::logging;
 use super::settings::SettingsArgs;
 use crate::kinds;
-use crate::model::coverage::Coverage;
-use crate::model::{Cache, Mode, official};
+use crate::model::*;
 use crate::service::{self, Controllers, Health, Service, Webhook};
 
 const NO_CREDENTIALS: &str = "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or \

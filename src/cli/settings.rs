@@ -1,15 +1,13 @@
 //! The flags and variables that shape what the operator makes. The variables are the official operator's.
 
-use std::convert::Infallible;
-
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
-use tailkeeper_api::Tag;
+use tailkeeper_check::{exactly_true, tag};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
-use crate::model::{Mode, Settings};
+use crate::model::*;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -109,15 +107,6 @@ impl SettingsArgs {
             mode,
         }
     }
-}
-
-/// As the official operator reads it, so that the same variables give the same Pod templates.
-fn exactly_true(value: &str) -> Result<bool, Infallible> {
-    Ok(value == "true")
-}
-
-fn tag(text: &str) -> Result<String, tailkeeper_api::TagError> {
-    text.trim().parse::<Tag>().map(|tag| tag.to_string())
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

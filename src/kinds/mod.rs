@@ -11,7 +11,7 @@ mod recorder;
 mod service;
 mod tailnet;
 
-use crate::model::Descriptor;
+use crate::model::*;
 
 /// Every kind, in the order that `tailkeeper status` shows them. Watches, passes and commands all go by this list.
 pub const ALL: &[&Descriptor] = &[

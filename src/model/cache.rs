@@ -6,12 +6,12 @@ use std::sync::Arc;
 use ::tailkeeper_engine as engine;
 
 use crate::model::records::failure;
-use crate::model::{Body, Cached, Descriptor, EndpointSlice, Kind, Name, Object, ObjectExt, Settings, coverage};
+use crate::model::*;
 
 pub struct Cache {
     pub settings: Arc<Settings>,
     pub kinds: &'static [&'static Descriptor],
-    engine: Arc<engine::Cache>,
+    pub engine: Arc<engine::Cache>,
 }
 
 impl Cache {
@@ -32,14 +32,6 @@ impl Cache {
 
     pub async fn until<R>(&self, look: impl Fn(&View) -> Option<R>) -> R {
         self.engine.until(|view| look(&self.view(view))).await
-    }
-}
-
-impl Deref for Cache {
-    type Target = Arc<engine::Cache>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.engine
     }
 }
 

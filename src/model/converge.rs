@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 use tailkeeper_engine::{FieldOwner, MANAGER};
 
 use crate::model::records::devices;
-use crate::model::replica::{DesiredReplicas, ReplicaPlan};
-use crate::model::{
-    Body, Cached, Cause, Child, Index, Kind, Object, ObjectExt, Plan, Problem, Step, Subject, View, labels, workload,
-};
+use crate::model::replica::ReplicaPlan;
+use crate::model::*;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
 pub const FIELDS: FieldOwner = FieldOwner {
@@ -136,9 +134,10 @@ pub fn live_child<'a>(view: &View<'a>, owner: &Subject, child: &Child) -> Result
         Some(holder) => format!("belongs to {holder}"),
         None => "was not made for it".to_owned(),
     };
-    let message =
-        format_args!("{owner} needs {live:?}, which exists and {holder}; delete that object, or use another name");
-    Err(Problem::new(Cause::NameTaken, message))
+    Err(problem!(
+        NameTaken,
+        "{owner} needs {live:?}, which exists and {holder}; delete that object, or use another name"
+    ))
 }
 
 /// Asks the API server whether a parent still has the spec and the annotations, ours aside, that a plan went by.

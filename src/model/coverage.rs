@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use tailkeeper_engine::{Decoded, Need, Watch};
 
-use crate::model::bodies::{DisruptionBudget, Event, IngressClass, Node};
-use crate::model::{
-    Body, Cache, ConfigMap, Crd, Deployment, Descriptor, EndpointSlice, Kind, Pod, Secret, StatefulSet,
-};
+use crate::model::bodies::{IngressClass, Node, PodDisruptionBudget};
+use crate::model::*;
 
 /// How much of the cluster is cached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +41,7 @@ const SUPPORTING: [(Kind, Scope, Decoder); 14] = [
     (Kind::STATEFUL_SET, Scope::OwnNamespace, StatefulSet::decode),
     (Kind::DEPLOYMENT, Scope::OwnNamespace, Deployment::decode),
     (Kind::POD, Scope::OwnNamespace, Pod::decode),
-    (Kind::DISRUPTION_BUDGET, Scope::OwnNamespace, DisruptionBudget::decode),
+    (Kind::DISRUPTION_BUDGET, Scope::OwnNamespace, PodDisruptionBudget::decode),
     (Kind::EVENT, Scope::OwnNamespace, Event::decode),
     (Kind::SERVICE_MONITOR, Scope::OwnNamespace, METADATA),
 ];

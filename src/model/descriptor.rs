@@ -5,8 +5,7 @@ use std::sync::Arc;
 use tailkeeper_engine::Decoded;
 use tailkeeper_rules::Resource;
 
-use crate::model::exposure::listener::Listener;
-use crate::model::{Blueprint, Kind, Meta, Object, Plan, Problem, Report, Settings, Subject, Task, View};
+use crate::model::*;
 
 pub struct Descriptor {
     pub kind: Kind,
@@ -91,8 +90,7 @@ pub struct Exposer {
     /// The finalizer that it has while it holds a name.
     pub finalizer: &'static str,
     pub group: fn(&Object) -> Option<&str>,
-    /// Empty for the default ones.
-    pub tags: fn(&Object) -> Vec<String>,
+    pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Takes the tailnet's domain, once that is known.
     pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
     /// What an object that has left its group asks for in place of its name, if that still exposes it.

@@ -9,8 +9,7 @@ use tailkeeper_engine::{ApiError, Subscriber, WriteError, Writer};
 use tailkeeper_tailscale::api::{self, Client};
 
 use crate::model::replica::mint::PendingKeys;
-use crate::model::tailnet::clients::Clients;
-use crate::model::{Access, Cache, Cause, Fact, Kind, Name, Problem, Step, Subject, TailnetName};
+use crate::model::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Impact {
@@ -101,11 +100,11 @@ impl Pass {
 
     /// Records a fact, which goes when this pass's subject does.
     pub fn learn<F: Fact>(&self, key: &F::Key, fact: F) {
-        self.cache.set_fact(&self.subject, key, Some(fact));
+        self.cache.engine.set_fact(&self.subject, key, Some(fact));
     }
 
     pub fn unlearn<F: Fact>(&self, key: &F::Key) {
-        self.cache.set_fact::<F>(&self.subject, key, None);
+        self.cache.engine.set_fact::<F>(&self.subject, key, None);
     }
 }
 

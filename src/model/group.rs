@@ -2,8 +2,7 @@
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 
-use crate::model::replica::replica_name;
-use crate::model::{Cached, count};
+use crate::model::*;
 
 /// The account that the chart lets impersonate users, for API server proxies in auth mode.
 const AUTH_PROXY_ACCOUNT: &str = "kube-apiserver-auth-proxy";

@@ -1,11 +1,9 @@
 //! The ways to find objects other than by name. A kind adds keys of its own through its descriptor.
 
-use tailkeeper_engine::IndexKey;
 use tailkeeper_rules::Claim;
 
-use crate::model::bodies::Event;
-use crate::model::records::names::{self, NameRecord, ServiceName};
-use crate::model::{Descriptor, Kind, Name, Object, ObjectExt, Settings, Subject, TailnetName, labels, official};
+use crate::model::records::names::{self};
+use crate::model::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Index {
@@ -54,9 +52,12 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
         object.add_to([Index::TailnetUsers(TailnetName::of(object))]);
     }
 
+    let group = object.exposer().and_then(|exposer| (exposer.group)(object)).filter(|group| !group.is_empty());
+    let is_member = kind.is_namespaced && object.may_be_ours(settings);
+    object.add_to(group.filter(|_| is_member).map(|group| Index::GroupMembers(group.into())));
     let service = object.meta.label(labels::SLICE_SERVICE).filter(|_| kind == Kind::ENDPOINT_SLICE);
     object.add_to(service.map(|name| Index::Slices(Name::new(&object.meta.namespace, name))));
-    object.add_to(object.body::<Event>().map(|event| Index::Events(event.involved_object.uid.clone())));
+    object.add_to(object.body::<Event>().and_then(|event| event.involved_object.uid.clone()).map(Index::Events));
     object.add_to((kind == Kind::DISRUPTION_BUDGET && object.owner().is_none()).then_some(Index::ForeignBudgets));
     object.add_to(official::is_workload(object, json).then_some(Index::OfficialOperator));
     kinds.iter().for_each(|descriptor| (descriptor.index)(object, settings));

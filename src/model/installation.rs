@@ -3,9 +3,7 @@
 use serde_json::json;
 
 use crate::model::records::seal;
-use crate::model::{
-    ChildMeta, ConfigMap, Instances, Kind, Name, Object, Plan, Secret, Task, View, apply, labels, sha256_hex,
-};
+use crate::model::*;
 
 const STORE: &str = "tailkeeper-owner";
 const KEY: &str = "id";

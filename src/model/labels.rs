@@ -1,6 +1,6 @@
 //! The labels and finalizers that mark objects as ours. They are the official operator's, so either can take over.
 
-use crate::model::{Labels, Meta, sha256_hex};
+use crate::model::*;
 
 pub const MANAGED: &str = "tailscale.com/managed";
 pub const PARENT_NAME: &str = "tailscale.com/parent-resource";

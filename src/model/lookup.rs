@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
 use tailkeeper_rules::{AccountFacts, Claim, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
 
-use crate::model::{Cause, Index, Kind, Name, Object, ObjectExt, Problem, Secret, View};
+use crate::model::*;
 
 impl View<'_> {
     /// What the rules say of an object as it stands.

@@ -9,76 +9,53 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tailkeeper_engine::Watches;
 
-use crate::model::Cache;
+use crate::model::*;
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
 type Named = [(&'static str, String); 2];
-type Timings<L> = Family<L, Histogram, fn() -> Histogram>;
+type Timings = Family<Fixed<1>, Histogram, fn() -> Histogram>;
 
-pub struct Metrics {
-    registry: Registry,
-    reviews: Family<Fixed<2>, Counter>,
-    findings: Family<Fixed<2>, Counter>,
-    review_seconds: Timings<Fixed<1>>,
-    finding_seconds: Timings<Fixed<1>>,
-    passes: Family<Fixed<2>, Counter>,
-    pass_seconds: Timings<Fixed<1>>,
-    desired_replicas: Family<Named, Gauge>,
-    ready_replicas: Family<Named, Gauge>,
-    tailscale_calls: Family<Named, Counter>,
-    queue_depth: Family<Fixed<1>, Gauge>,
-    watch_age: Family<Fixed<1>, Gauge>,
-    cached_objects: Family<Fixed<1>, Gauge>,
-    cached_facts: Gauge,
-    pub certificate_expiry: Gauge,
-    pub leader: Gauge,
+macro_rules! metrics {
+    ($($visibility:vis $field:ident: $type:ty = $metric:expr, $name:literal, $help:literal;)*) => {
+        pub struct Metrics {
+            registry: Registry,
+            $($visibility $field: $type,)*
+        }
+
+        impl Default for Metrics {
+            fn default() -> Self {
+                let mut this = Self { registry: Registry::with_prefix("tailkeeper"), $($field: $metric(),)* };
+                $(this.registry.register($name, $help, this.$field.clone());)*
+                this
+            }
+        }
+    };
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        let mut registry = Registry::with_prefix("tailkeeper");
-        fn add<M: prometheus_client::registry::Metric + Clone>(
-            to: &mut Registry,
-            name: &str,
-            help: &str,
-            metric: M,
-        ) -> M {
-            to.register(name, help, metric.clone());
-            metric
-        }
-        let r = &mut registry;
-        let fast =
-            || Timings::<Fixed<1>>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 9)));
-        let slow: Timings<_> = Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
-        Self {
-            reviews: add(r, "admission_reviews", "Admission reviews answered", Family::default()),
-            findings: add(r, "admission_findings", "Faults found at admission", Family::default()),
-            review_seconds: add(r, "admission_duration_seconds", "Time to decide a review", fast()),
-            finding_seconds: add(
-                r,
-                "admission_finding_duration_seconds",
-                "The same, by the rules that found a fault",
-                fast(),
-            ),
-            passes: add(r, "reconcile", "Reconcile passes", Family::default()),
-            pass_seconds: add(r, "reconcile_duration_seconds", "Time that a reconcile pass takes", slow),
-            desired_replicas: add(r, "replicas_desired", "Replicas that a resource asks for", Family::default()),
-            ready_replicas: add(r, "replicas_ready", "Replicas that run and are logged in", Family::default()),
-            tailscale_calls: add(r, "tailscale_api_requests", "Requests to the Tailscale API", Family::default()),
-            queue_depth: add(r, "queue_depth", "Passes that are running or about to", Family::default()),
-            watch_age: add(r, "watch_age_seconds", "Time since a watch last made progress", Family::default()),
-            cached_objects: add(r, "cache_objects", "Objects in the cache", Family::default()),
-            cached_facts: add(r, "cache_facts", "Things learnt outside Kubernetes, and kept", Gauge::default()),
-            certificate_expiry: add(
-                r,
-                "certificate_expiry_timestamp_seconds",
-                "When the webhook's serving certificate expires",
-                Gauge::default(),
-            ),
-            leader: add(r, "leader", "1 while this replica holds the Lease", Gauge::default()),
-            registry,
-        }
-    }
+metrics! {
+    reviews: Family<Fixed<2>, Counter> = Family::default, "admission_reviews", "Admission reviews answered";
+    findings: Family<Fixed<2>, Counter> = Family::default, "admission_findings", "Faults found at admission";
+    review_seconds: Timings = timings::<25>, "admission_duration_seconds", "Time to decide a review";
+    finding_seconds: Timings = timings::<25>, "admission_finding_duration_seconds",
+        "The same, by the rules that found a fault";
+    passes: Family<Fixed<2>, Counter> = Family::default, "reconcile", "Reconcile passes";
+    pass_seconds: Timings = timings::<1000>, "reconcile_duration_seconds", "Time that a reconcile pass takes";
+    desired_replicas: Family<Named, Gauge> = Family::default, "replicas_desired", "Replicas that a resource asks for";
+    ready_replicas: Family<Named, Gauge> = Family::default, "replicas_ready", "Replicas that run and are logged in";
+    tailscale_calls: Family<Named, Counter> = Family::default, "tailscale_api_requests", "Requests to the Tailscale API";
+    queue_depth: Family<Fixed<1>, Gauge> = Family::default, "queue_depth", "Passes that are running or about to";
+    watch_age: Family<Fixed<1>, Gauge> = Family::default, "watch_age_seconds", "Time since a watch last made progress";
+    cached_objects: Family<Fixed<1>, Gauge> = Family::default, "cache_objects", "Objects in the cache";
+    cached_facts: Gauge = Gauge::default, "cache_facts", "Things learnt outside Kubernetes, and kept";
+    pub certificate_expiry: Gauge = Gauge::default, "certificate_expiry_timestamp_seconds",
+        "When the webhook's serving certificate expires";
+    pub leader: Gauge = Gauge::default, "leader", "1 while this replica holds the Lease";
+}
+
+fn timings<const FIRST_BUCKET_MICROSECONDS: u16>() -> Timings {
+    Family::new_with_constructor(|| {
+        Histogram::new(exponential_buckets(f64::from(FIRST_BUCKET_MICROSECONDS) / 1e6, 4.0, 9))
+    })
 }
 
 /// How many replicas a resource asks for, and how many of them work.
@@ -103,7 +80,11 @@ impl Metrics {
             values.into_iter().for_each(|(name, value)| _ = family.get_or_create(&[(label, name)]).set(value as i64));
         };
         let (objects, facts) = cache.read(|view| view.sizes());
-        fill(&self.queue_depth, "queue", cache.backlogs().iter().map(|it| (it.queue, it.passes.len())).collect());
+        fill(
+            &self.queue_depth,
+            "queue",
+            cache.engine.backlogs().iter().map(|it| (it.queue, it.passes.len())).collect(),
+        );
         fill(
             &self.watch_age,
             "kind",

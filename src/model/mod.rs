@@ -1,4 +1,6 @@
 //! What the kinds share. It reaches a kind only through that kind's [`Descriptor`].
+//!
+//! The names below are the operator's vocabulary, which a file imports whole.
 
 pub mod bodies;
 mod cache;
@@ -28,23 +30,32 @@ pub mod tailnet;
 pub mod workload;
 
 pub use tailkeeper_engine::{
-    Cached, Child, ChildMeta, Fact, Kind, Labels, Meta, Name, Object, WarningEvent, sha256_hex,
+    Cached, Child, ChildMeta, Fact, IndexKey, Kind, Labels, Meta, Name, Object, Part, WarningEvent, sha256_hex,
 };
 
-pub use bodies::{Body, ConfigMap, Deployment, EndpointSlice, Pod, Secret, StatefulSet};
+pub use bodies::{Body, ConfigMap, Deployment, EndpointSlice, Event, Pod, Secret, StatefulSet};
 pub use cache::{Cache, View};
-pub use converge::{Blueprint, Parent, apply};
+pub use converge::{Blueprint, FIELDS, Parent, apply};
+pub use coverage::Coverage;
 pub(crate) use descriptor::custom_kind;
 pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner};
 pub use effect::{Effect, Impact, Pass, StepError, Tools, effect};
+pub use exposure::{Exposure, listener::Listener};
 pub use index::Index;
+pub use labels::FINALIZER;
 pub use lookup::{admit, count, refuse};
-pub use observe::{LastPass, Provisioning, Replica, Replicas};
+pub use metrics::{Metrics, ReplicaCount};
+pub use observe::{LastPass, Provisioning, Replica, Replicas, stored};
+pub(crate) use problem::problem;
 pub use problem::{Cause, Problem, READY, printable, warning};
+pub use records::devices::DeviceRecord;
+pub use records::names::{NameEntry, NameRecord, ServiceName};
+pub use replica::{DesiredReplica, DesiredReplicas, replica_name};
 pub use report::{Condition, Report};
 pub use settings::{Mode, Settings};
 pub use subject::{Instances, ObjectExt, Subject, Task};
-pub use tailnet::{Access, TailnetName};
+pub use tailnet::{Access, TailnetName, clients::Clients};
+pub use workload::{Features, Workload, pod, rbac};
 
 pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
 pub type Step = tailkeeper_engine::Step<Effect>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::model::{Deployment, Index, Kind, Object, ObjectExt, Pod, View};
+use crate::model::*;
 
 /// Only its own tailnet node needs this variable, and its chart and manifest always set it.
 const SIGNATURE: &str = "OPERATOR_INITIAL_TAGS";

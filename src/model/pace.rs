@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Fact, Impact, Plan, Step, View, effect};
+use crate::model::*;
 
 /// A small config is cheap to rewrite, so it hardly waits.
 const PAUSE_PER_ENTRY: Duration = Duration::from_millis(20);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::WarningEvent;
+use crate::model::*;
 
 /// The condition whose reason is a [`Cause`] while it is false.
 pub const READY: &str = "Ready";
@@ -132,6 +132,14 @@ impl Problem {
         &self.message
     }
 }
+
+/// A [`Problem`] with this [`Cause`] and a formatted message.
+macro_rules! problem {
+    ($cause:ident, $($message:tt)+) => {
+        $crate::model::Problem::new($crate::model::Cause::$cause, format_args!($($message)+))
+    };
+}
+pub(crate) use problem;
 
 pub fn warning(reason: impl ToString, message: impl ToString) -> WarningEvent {
     WarningEvent { reason: reason.to_string(), message: redacted(&message.to_string()) }

@@ -5,21 +5,19 @@ use std::ops::RangeInclusive;
 use tailkeeper_api::{PortRange, ProxyClass};
 use tailkeeper_rules::{Finding, RuleId};
 
-use crate::model::observe::stored;
-use crate::model::{Cache, Cached, Cause, Condition, Fact, Mode, Problem, View, admit, installation, refuse};
+use crate::model::*;
 
 pub const CLASS_READY: &str = "ProxyClassReady";
 
 /// The class of this name, if one is named. It is judged here and now, so no user waits for its status.
 pub fn resolve(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyClass>>, Problem> {
     let Some(name) = name else { return Ok(None) };
-    let class = view.spec::<ProxyClass>(name).ok_or_else(|| {
-        let message = format_args!("ProxyClass {name:?} does not exist; create it, or name another");
-        Problem::new(Cause::ProxyClassMissing, message)
-    })?;
+    let class = view
+        .spec::<ProxyClass>(name)
+        .ok_or_else(|| problem!(ProxyClassMissing, "ProxyClass {name:?} does not exist; create it, or name another"))?;
     match check(view, &class) {
         Err(problem) if problem.cause == Cause::Invalid => {
-            Err(Problem::new(Cause::ProxyClassInvalid, format_args!("ProxyClass {name:?} is not valid: {problem}")))
+            Err(problem!(ProxyClassInvalid, "ProxyClass {name:?} is not valid: {problem}"))
         }
         result => result.map(|()| Some(class)),
     }
@@ -39,7 +37,7 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
     let allowed = match (view.fact::<NodePortRange>(&()), view.settings.mode) {
         (Some(range), _) => range.0.clone(),
         (None, Mode::Reconciling) => {
-            return Err(Problem::new(Cause::Progressing, "asking the API server for its node port range"));
+            return Err(problem!(Progressing, "asking the API server for its node port range"));
         }
         (None, Mode::StatusOnly) => None,
         // The rules find no fault, so one that the operator reports is about the range.
@@ -55,10 +53,10 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
         return Ok(());
     };
     let (first, last) = allowed.into_inner();
-    let message = format_args!(
+    Err(problem!(
+        Invalid,
         "spec.staticEndpoints.nodePort.ports[{index}]: this cluster's node ports are {first}-{last}; stay within them"
-    );
-    Err(Problem::new(Cause::Invalid, message))
+    ))
 }
 
 fn ports(class: &ProxyClass) -> &[PortRange] {
@@ -91,6 +89,6 @@ impl Fact for NodePortRange {
 impl NodePortRange {
     /// It is a fact about the cluster, and outlives the class that asked for it.
     pub fn record(self, cache: &Cache) {
-        cache.set_fact(&installation::TASK.on(""), &(), Some(self));
+        cache.engine.set_fact(&installation::TASK.on(""), &(), Some(self));
     }
 }

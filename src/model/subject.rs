@@ -5,10 +5,7 @@ use std::fmt;
 use compact_str::CompactString;
 use tailkeeper_rules::Resource;
 
-use crate::model::records::names::ServiceName;
-use crate::model::{
-    Descriptor, Devices, Exposer, Index, Kind, Meta, Name, Object, Ownership, Plan, Settings, StatusOwner, View, labels,
-};
+use crate::model::*;
 
 /// A unit of work. At most one pass runs for a subject at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

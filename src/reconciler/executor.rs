@@ -10,9 +10,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Planned;
-use crate::model::metrics::Metrics;
-use crate::model::tailnet::clients::Clients;
-use crate::model::{Cache, LastPass, Pass, Plan, Step, StepError, Subject, TailnetName, Tools};
+use crate::model::*;
 
 /// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
 const LANE_WIDTH: usize = 16;
@@ -90,7 +88,7 @@ impl Executor {
         if planned.is_none() {
             pass.subscriber.queue.succeeded(&pass.subject);
             pass.pending_keys.release_unused(pass);
-            pass.cache.forget(&pass.subject);
+            pass.cache.engine.forget(&pass.subject);
             pass.cache.read(|view| pass.clients.prune(view));
         }
         planned

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tailkeeper_engine::Subscriber;
 
 use crate::model::observe::SpecVersion;
-use crate::model::{Cache, Descriptor, Instances, ObjectExt, Plan, Subject, Task, View};
+use crate::model::*;
 
 fn tasks(kinds: &'static [&'static Descriptor]) -> impl Iterator<Item = &'static Task> {
     kinds.iter().flat_map(|descriptor| descriptor.tasks).chain(&crate::model::TASKS)
@@ -21,7 +21,7 @@ fn tasks(kinds: &'static [&'static Descriptor]) -> impl Iterator<Item = &'static
 fn subscribe(cache: &Cache) -> Arc<Subscriber<Subject>> {
     let kinds = cache.kinds;
     let standing = tasks(kinds).filter(|task| matches!(task.instances, Instances::One)).map(|task| task.on(""));
-    cache.subscribe("reconciler", standing.collect(), move |object| {
+    cache.engine.subscribe("reconciler", standing.collect(), move |object| {
         let mut subjects = Vec::from_iter(object.is_parent().then(|| object.subject()));
         for task in tasks(kinds) {
             let Instances::Named(names) = task.instances else { continue };

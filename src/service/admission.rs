@@ -10,8 +10,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::model::Cache;
-use crate::model::metrics::Metrics;
+use crate::model::*;
 
 pub struct Webhook {
     pub listener: TcpListener,

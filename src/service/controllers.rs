@@ -11,8 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Service;
 use crate::aggregator::Aggregator;
-use crate::model::tailnet::clients::Clients;
-use crate::model::{Name, official};
+use crate::model::*;
 use crate::reconciler::Executor;
 
 /// How long passes that are under way may take to finish, before the next leader is let in.
@@ -80,9 +79,9 @@ impl Controllers {
 
     async fn lead(&self, service: &Service, leadership: &Leadership, clients: Option<Arc<Clients>>) {
         // Another replica may have led in the meantime.
-        service.cache.forget_all_facts();
+        service.cache.engine.forget_all_facts();
         let leadership = leadership.clone();
-        let writer = Arc::new(Writer::new(service.cluster.clone(), Arc::clone(&**service.cache), move || {
+        let writer = Arc::new(Writer::new(service.cluster.clone(), service.cache.engine.clone(), move || {
             leadership.may_write()
         }));
         let (metrics, stop) = (&service.health.metrics, &service.shutdown);

@@ -11,8 +11,7 @@ use tailkeeper_engine::Watches;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::metrics::Metrics;
-use crate::model::{Cache, printable};
+use crate::model::*;
 
 #[derive(Default)]
 pub struct Health {
@@ -71,7 +70,7 @@ async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
 }
 
 async fn queues(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    let backlogs = health.parts.get().map(|parts| parts.cache.backlogs()).unwrap_or_default();
+    let backlogs = health.parts.get().map(|parts| parts.cache.engine.backlogs()).unwrap_or_default();
     if backlogs.is_empty() {
         return (StatusCode::SERVICE_UNAVAILABLE, "this replica neither reconciles nor writes status\n".into());
     }

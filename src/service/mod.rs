@@ -16,7 +16,7 @@ use tailkeeper_engine::{Cluster, Watches};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::Cache;
+use crate::model::*;
 
 pub struct Service {
     pub cluster: Cluster,

@@ -7,15 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tailkeeper_engine::{Cluster, Part, Writer};
+use tailkeeper_engine::{Cluster, Writer};
 use tailkeeper_sandbox::Tailnet;
 use tailkeeper_tailscale::api::{Client, Credentials};
 use tailkeeper_tailscale::proxy::Config;
 
 use crate::aggregator::Aggregator;
-use crate::model::metrics::Metrics;
-use crate::model::replica::{ordinal, replica_name, stray};
-use crate::model::tailnet::clients::Clients;
+use crate::model::replica::{ordinal, stray};
 use crate::model::*;
 use crate::{kinds, reconciler};
 
@@ -51,7 +49,7 @@ impl TestCluster {
         // The few calls that are not about cached objects get a 404 from there.
         let cluster = Cluster::connect(kube::Config::new(tailnet.url().parse().unwrap())).unwrap();
         let writer =
-            Arc::new(Writer::new(cluster.clone().in_memory(Arc::clone(&**cache)), Arc::clone(&**cache), || true));
+            Arc::new(Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true));
         let (state, metrics) = (tailnet.state(), Arc::new(Metrics::default()));
         let credentials = Credentials::OAuth { client_id: state.client_id, client_secret: state.client_secret };
         let clients =

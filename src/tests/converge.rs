@@ -7,8 +7,6 @@ use tailkeeper_engine::{ApiResource, Need};
 
 use super::cluster::TestCluster;
 use crate::model::bodies::IngressClass;
-use crate::model::coverage::Coverage;
-use crate::model::labels::FINALIZER;
 use crate::model::*;
 
 #[derive(serde::Deserialize)]
@@ -50,7 +48,7 @@ const WIDGET: Descriptor = Descriptor {
         may_be_ours: |_, _| true,
         is_ours: |view, widget| {
             let class = widget.body::<Widget>().and_then(|it| view.get::<IngressClass>(&Name::global(&it.spec.class)));
-            class.is_some_and(|class| class.spec.controller == "us")
+            class.is_some_and(|class| class.spec.as_ref().unwrap().controller.as_deref() == Some("us"))
         },
     },
     parent_of: |_, meta| Subject::labelled(meta, Widget::KIND, "widget", None),

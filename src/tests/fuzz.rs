@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::{Connector, DnsConfig, PeerRelay, ProxyGroup, Recorder};
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::model::{Body, Kind};
+use crate::model::*;
 
 const CASES: usize = 100;
 /// Stands in every field that holds a key, and must come out in no status, problem or step.
@@ -160,7 +160,7 @@ fn no_content_of_a_secret_or_config_map_causes_a_panic_or_shows_a_key() {
         }
         // As after a restart, so that what is stored counts for as much as it can.
         if case == cases / 2 {
-            cluster.cache.forget_all_facts();
+            cluster.cache.engine.forget_all_facts();
         }
         let shown = shown(&cluster);
         assert!(!shown.contains("hush"), "case {case} shows a key: {shown}");

@@ -7,6 +7,7 @@ mod layers;
 mod names;
 mod rbac;
 mod replicas;
+mod settings;
 mod wake_ups;
 
 /// The seed and the number of cases of a property test.

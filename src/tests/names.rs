@@ -5,7 +5,7 @@ use tailkeeper_api::ProxyGroup;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
 use crate::model::labels::GROUP_SERVICE_FINALIZER;
-use crate::model::records::names::{self, NameRecord};
+use crate::model::records::names::{self};
 use crate::model::*;
 
 fn ask(cluster: &TestCluster, service: &str, hostname: &str) {
@@ -113,7 +113,7 @@ fn a_name_that_a_person_made_is_refused_and_the_refusal_outlasts_a_restart() {
     ask(&cluster, "shop/s", "x");
     cluster.drain();
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/s"), Some(Cause::TailscaleServiceTaken));
-    cluster.cache.forget_all_facts();
+    cluster.cache.engine.forget_all_facts();
     assert_eq!(cluster.fresh_writes(), [""; 0]);
     cluster.delete(Kind::SERVICE, "shop/s");
     cluster.drain();

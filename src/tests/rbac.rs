@@ -4,7 +4,6 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::kinds;
-use crate::model::coverage::Coverage;
 use crate::model::*;
 
 /// Whether the operator may do this, anywhere or only in its own namespace.

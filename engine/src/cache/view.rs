@@ -68,7 +68,9 @@ impl<'a> View<'a> {
 
     /// An object, for its spec and annotations: changes to its status wake nothing.
     pub fn spec_of(&self, kind: Kind, name: &Name) -> Option<&'a Arc<Object>> {
-        self.aspect(kind, name, |Object { meta, .. }| Topic::of((&meta.uid, meta.generation, &meta.annotations)));
+        self.aspect(kind, name, |Object { meta, .. }| {
+            Topic::of((&meta.uid, meta.generation, meta.is_deleting(), &meta.annotations))
+        });
         self.contents.store.get(kind, name)
     }
 

@@ -1,6 +1,6 @@
 //! The smallest merge patch that makes a live object what a plan wants.
 //!
-//! Server-side apply cannot do this job: it refuses the repeated variable names that a ProxyClass may ask for, and
+//! Server-side apply cannot do this job: it refuses the repeated variable names that users may ask for, and
 //! only a write shows whether it would change anything.
 
 use std::collections::BTreeSet;

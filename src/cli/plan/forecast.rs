@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::rehearsal::{Rehearsal, Target};
-use crate::model::{Cause, Index, Kind, Name, Settings, View, official, printable};
+use crate::model::*;
 
 #[derive(Default, Serialize)]
 pub struct Forecast {

@@ -12,11 +12,8 @@ use super::connection::ConnectionArgs;
 use super::run::CredentialArgs;
 use super::settings::SettingsArgs;
 use crate::kinds;
-use crate::model::coverage::Coverage;
-use crate::model::metrics::Metrics;
 use crate::model::proxy_class::NodePortRange;
-use crate::model::tailnet::clients::Clients;
-use crate::model::{Cache, Mode, Name};
+use crate::model::*;
 use crate::reconciler::Executor;
 use forecast::Forecast;
 use rehearsal::Rehearsal;
@@ -53,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let (account, metrics) =
         (Name::new(&cache.settings.namespace, &cache.settings.service_account), Arc::new(Metrics::default()));
     let clients = Clients::new(own, connection.cluster.clone(), account, metrics.clone());
-    let writer = Writer::new(connection.cluster.in_memory(Arc::clone(&**cache)), Arc::clone(&**cache), || true);
+    let writer = Writer::new(connection.cluster.in_memory(cache.engine.clone()), cache.engine.clone(), || true);
     let rehearsal =
         Rehearsal::run(&Executor::new(cache.clone(), Arc::new(writer), Arc::new(clients), metrics).tools).await;
     cache.read(|view| forecast.add(view, rehearsal));

@@ -8,7 +8,7 @@ use serde_json::json;
 use tailkeeper_engine::changed_fields;
 
 use crate::model::replica::stray;
-use crate::model::{Impact, Kind, LastPass, Name, Object, Pass, Problem, Report, Step, StepError, Subject, Tools};
+use crate::model::*;
 use crate::reconciler::{self, Planned};
 
 /// A write can lead to further writes, but no chain of them is this long.

@@ -11,8 +11,7 @@ use anyhow::bail;
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use crate::kinds;
-use crate::model::coverage::Coverage;
-use crate::model::{Cache, Mode, View};
+use crate::model::*;
 use tree::{Node, Target};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

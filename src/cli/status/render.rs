@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::tree::{Health, Node, Replica};
-use crate::model::{Name, printable};
+use crate::model::*;
 
 struct Row {
     branch: String,
@@ -85,11 +85,10 @@ fn row(branch: &str, stem: &str, label: String, health: &Health, detail: Vec<Str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Cause, Problem};
 
     #[test]
     fn a_replicas_cause_is_shown_once_and_cannot_steer_the_terminal() {
-        let crash = || Health::from(Some(Problem::new(Cause::CrashLoop, "see \x1b[2Jthe log")));
+        let crash = || Health::from(Some(problem!(CrashLoop, "see \x1b[2Jthe log")));
         let replicas = vec![
             Replica { name: "pg-0".into(), health: crash(), device: None, ips: vec![] },
             Replica {

@@ -10,7 +10,7 @@ use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
 
 use crate::kinds;
-use crate::model::{Body, Cause, Index, Kind, Listing, Name, Object, ObjectExt, Problem, Report, View};
+use crate::model::*;
 
 /// The kinds that are shown, in order, with their short names.
 fn listed() -> impl Iterator<Item = (Kind, &'static str)> {

@@ -6,10 +6,7 @@ mod status;
 use tailkeeper_api::Connector;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::FINALIZER;
-use crate::model::{
-    Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
-};
+use crate::model::*;
 
 custom_kind!(Connector, "Connector", "connectors", is_namespaced: false);
 

@@ -6,7 +6,7 @@ use tailkeeper_api::{Connector, Route};
 use tailkeeper_tailscale::proxy::{AppConnector, Config, Data, TailscaledConfig};
 
 use crate::model::standalone::{ProxyRole, StandaloneProxy};
-use crate::model::{Blueprint, Cached, Parent, Problem, Secret, View, count};
+use crate::model::*;
 
 pub fn resolve(view: &View, connector: &Cached<Connector>) -> Result<StandaloneProxy, Problem> {
     StandaloneProxy::resolve(

@@ -4,7 +4,7 @@ use tailkeeper_api::{Connector, ConnectorDevice};
 
 use super::plan::resolve;
 use crate::model::standalone::status::Readiness;
-use crate::model::{Cached, Cause, Condition, Provisioning, Report, View, count, standalone};
+use crate::model::*;
 
 const READY: &str = "ConnectorReady";
 const CREATING: &str = "ConnectorCreating";

@@ -7,13 +7,10 @@ mod records;
 mod status;
 
 use tailkeeper_api::DnsConfig;
-use tailkeeper_engine::IndexKey;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::{DNS_FINALIZER, FINALIZER};
-use crate::model::{
-    Body, Cached, Crd, Descriptor, Listing, Object, Ownership, Settings, StatusOwner, Subject, custom_kind,
-};
+use crate::model::labels::DNS_FINALIZER;
+use crate::model::*;
 
 custom_kind!(DnsConfig, "DNSConfig", "dnsconfigs", is_namespaced: false);
 
@@ -47,9 +44,9 @@ impl IndexKey for DnsIndex {}
 
 impl DnsIndex {
     fn of(object: &Object, settings: &Settings) -> Option<Self> {
-        let is_source = object.meta.namespace == settings.namespace && records::is_source(object);
-        is_source
-            .then_some(Self::RecordSources)
-            .or(nameserver::is_nameserver_pod(object).then_some(Self::NameserverPods))
+        if object.meta.namespace == settings.namespace && records::is_source(object) {
+            return Some(Self::RecordSources);
+        }
+        nameserver::is_nameserver_pod(object).then_some(Self::NameserverPods)
     }
 }

@@ -9,11 +9,7 @@ use serde_json::json;
 use tailkeeper_api::{DnsConfig, Protocol, Service};
 
 use super::plan::resolve;
-use crate::model::labels::{self, FINALIZER};
-use crate::model::workload::pod;
-use crate::model::{
-    Blueprint, Cached, Child, ChildMeta, Kind, Labels, Object, Parent, Plan, Problem, Step, View, warning,
-};
+use crate::model::*;
 
 pub const NAME: &str = "nameserver";
 pub const RECORDS: &str = "dnsrecords";

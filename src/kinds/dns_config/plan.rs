@@ -7,7 +7,7 @@ use tailkeeper_api::DnsConfig;
 
 use super::nameserver;
 use crate::model::labels::PARENT_NAME;
-use crate::model::{Body, Cause, Index, Object, ObjectExt, Plan, Problem, Step, View, admit, converge};
+use crate::model::*;
 
 /// The DNSConfig that the nameserver follows: the oldest that is not being deleted.
 pub fn incumbent<'a>(view: &View<'a>) -> Option<&'a Object> {
@@ -18,11 +18,11 @@ pub fn incumbent<'a>(view: &View<'a>) -> Option<&'a Object> {
 /// Fails with the first thing that keeps the DNSConfig from being served.
 pub fn resolve(view: &View, config: &Object) -> Result<(), Problem> {
     if let Some(oldest) = incumbent(view).filter(|oldest| oldest.meta.name != config.meta.name) {
-        let message = format_args!(
+        return Err(problem!(
+            Superseded,
             "a cluster has one nameserver, and it follows the oldest DNSConfig, {:?}; delete that one or this one",
             oldest.meta.name
-        );
-        return Err(Problem::new(Cause::Superseded, message));
+        ));
     }
     admit(view, config)
 }

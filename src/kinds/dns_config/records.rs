@@ -14,12 +14,8 @@ use super::DnsIndex;
 use super::file::{DnsName, Records};
 use super::nameserver::RECORDS;
 use super::plan::incumbent;
-use crate::model::labels::{self, DNS_FINALIZER};
-use crate::model::observe::stored;
-use crate::model::{
-    Body, Cached, ConfigMap, EndpointSlice, Index, Instances, Kind, Object, ObjectExt, Plan, Step, Task, View, admit,
-    warning,
-};
+use crate::model::labels::DNS_FINALIZER;
+use crate::model::*;
 
 const MARK: &str = labels::DNS_NAME;
 const FILE: &str = "records.json";

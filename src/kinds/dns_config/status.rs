@@ -5,12 +5,8 @@ use tailkeeper_api::{DnsConfig, NameserverStatus, Service};
 use super::DnsIndex;
 use super::nameserver::NAME;
 use super::plan::resolve;
-use crate::model::metrics::ReplicaCount;
 use crate::model::observe::diagnosis::{pod_problem, refused};
-use crate::model::observe::stored;
-use crate::model::{
-    Cached, Cause, Condition, Deployment, Object, ObjectExt, Pod, Problem, Provisioning, Report, View, count,
-};
+use crate::model::*;
 
 const READY: &str = "NameserverReady";
 const FAILED: &str = "NameserverCreationFailed";
@@ -53,7 +49,7 @@ pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
     report.summary.count = deployment.as_ref().map(count);
     let problem = provisioning.problem(|| match deployment.filter(|_| ip.is_some()) {
         Some(deployment) => rollout_problem(view, &deployment),
-        None => Some(Problem::new(Cause::PodStarting, "waiting for the nameserver's Service and Deployment")),
+        None => Some(problem!(PodStarting, "waiting for the nameserver's Service and Deployment")),
     });
     report.set_verdict(&config.object, problem);
     report
@@ -72,6 +68,6 @@ fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Probl
     let failure = stored::conditions(&deployment.object).into_iter().find(|found| found.reason == "FailedCreate");
     let refusal = failure.map(|failure| refused(&failure.message));
     let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).into_iter().filter_map(|pod| pod_problem(&pod));
-    let waiting = Problem::new(Cause::RollingOut, "waiting for the nameserver's Pods");
+    let waiting = problem!(RollingOut, "waiting for the nameserver's Pods");
     refusal.into_iter().chain(pods).chain([waiting]).min_by_key(|problem| problem.cause.is_routine())
 }

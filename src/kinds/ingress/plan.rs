@@ -7,11 +7,11 @@ use tailkeeper_tailscale::proxy::serve::{OWN_DOMAIN, Site};
 use tailkeeper_tailscale::proxy::to_json;
 
 use super::routes;
-use crate::model::exposure::{self, listener};
+use crate::model::exposure::listener;
 use crate::model::report::load_balancer::has_our_address;
 use crate::model::standalone::template::SERVE_FILE;
 use crate::model::standalone::{ProxyRole, StandaloneProxy, identity};
-use crate::model::{Blueprint, Cached, Index, Object, ObjectExt, Parent, Plan, Problem, Secret, Step, View};
+use crate::model::*;
 
 const FUNNEL_FIELD: &str = "AllowFunnel";
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tailkeeper_api::{Ingress, KeptPath, PathType};
 
 use crate::model::bodies::IngressClass;
-use crate::model::exposure::listener::{Listener, Route, WebProtocol};
-use crate::model::{Cause, Name, Object, Problem, View, WarningEvent, warning};
+use crate::model::exposure::listener::Route;
+use crate::model::exposure::listener::WebProtocol::{Http, Https, Redirect};
+use crate::model::*;
 
 fn route(ingress: &Ingress, path: &KeptPath) -> Route {
     let namespace = ingress.metadata.namespace.to_string();
@@ -16,11 +17,11 @@ fn route(ingress: &Ingress, path: &KeptPath) -> Route {
 /// `tailnet_domain` is as for [`Ingress::kept_paths`]. The order is that of the ports in status.
 pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listener> {
     let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(|path| route(ingress, path)).collect();
-    let plain = ingress
-        .http_endpoint()
-        .then_some(WebProtocol::Http)
-        .or(ingress.http_redirect().then_some(WebProtocol::Redirect));
-    [WebProtocol::Https].into_iter().chain(plain).map(|protocol| Listener::Web(protocol, routes.clone())).collect()
+    let open = [(Https, true), (Http, ingress.http_endpoint()), (Redirect, ingress.http_redirect())];
+    open.into_iter()
+        .filter(|(_, is_open)| *is_open)
+        .map(|(protocol, _)| Listener::Web(protocol, routes.clone()))
+        .collect()
 }
 
 pub fn on_group(view: &View, ingress: &Object, tailnet_domain: Option<&str>) -> Result<Vec<Listener>, Problem> {
@@ -51,7 +52,7 @@ pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> R
         return Ok(events);
     }
     let reasons = Vec::from_iter(events.iter().map(|event| event.message.as_str())).join(". ");
-    Err(Problem::new(Cause::NoValidBackends, format_args!("nothing is served. {reasons}")))
+    Err(problem!(NoValidBackends, "nothing is served. {reasons}"))
 }
 
 fn check_class(view: &View) -> Result<(), Problem> {
@@ -60,7 +61,7 @@ fn check_class(view: &View) -> Result<(), Problem> {
     let name = &view.settings.ingress_class;
     let fault = match view.get::<IngressClass>(&Name::global(name)) {
         None => format!("does not exist; create it with the controller {CONTROLLER}"),
-        Some(class) if class.spec.controller != CONTROLLER => {
+        Some(class) if class.spec.as_ref().and_then(|spec| spec.controller.as_deref()) != Some(CONTROLLER) => {
             format!("belongs to another controller; create it anew with the controller {CONTROLLER}")
         }
         Some(class) if class.meta().annotation(DEFAULT) == Some("true") => {
@@ -68,5 +69,5 @@ fn check_class(view: &View) -> Result<(), Problem> {
         }
         Some(_) => return Ok(()),
     };
-    Err(Problem::new(Cause::Invalid, format_args!("spec.ingressClassName: IngressClass {name:?} {fault}")))
+    Err(problem!(Invalid, "spec.ingressClassName: IngressClass {name:?} {fault}"))
 }

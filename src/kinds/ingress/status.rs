@@ -6,11 +6,10 @@ use tailkeeper_tailscale::proxy::NO_HTTPS;
 use super::plan::resolve;
 use super::routes;
 use crate::model::exposure::certificate::Certificate;
-use crate::model::exposure::listener::Listener;
 use crate::model::exposure::{has_name, has_own_proxy};
 use crate::model::observe::exposure::ExposureState;
 use crate::model::report::load_balancer::{self, has_our_address};
-use crate::model::{Cached, Cause, Problem, Provisioning, Replica, Report, View, standalone};
+use crate::model::*;
 
 /// Proxies from this capability version on say which name they serve HTTPS under.
 const REPORTS_HTTPS: u32 = 109;
@@ -42,12 +41,12 @@ impl<'a> Address<'a> {
     fn problem(&self) -> Option<Problem> {
         match self {
             Self::Serving(_) => None,
-            Self::HTTPSNotEnabled => Some(Problem::new(
-                Cause::HTTPSNotEnabled,
-                "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page",
+            Self::HTTPSNotEnabled => Some(problem!(
+                HTTPSNotEnabled,
+                "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page"
             )),
             Self::Starting | Self::NoDevice => {
-                Some(Problem::new(Cause::PodStarting, "waiting for the proxy to load its serve config"))
+                Some(problem!(PodStarting, "waiting for the proxy to load its serve config"))
             }
         }
     }

@@ -9,8 +9,7 @@ use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 use tokio::time::Instant;
 
 use super::plan::PORT;
-use crate::model::observe::stored;
-use crate::model::{Fact, Impact, Kind, ObjectExt, Plan, Secret, Step, View, effect};
+use crate::model::*;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 const RECHECK_RESOLVED: Duration = Duration::from_secs(60);
@@ -141,12 +140,15 @@ mod tests {
         let status = json!({ "loadBalancer": { "ingress": [{ "hostname": "localhost" }] } });
         let config = BASE64_STANDARD.encode(r#"{"RelayServerStaticEndpoints":["192.0.2.1:41641"]}"#);
         let secret = json!({ "metadata": metadata("peerrelay-r-0-config"), "data": { "cap-141.hujson": config } });
-        cache.learn(Kind::SERVICE, &json!({ "metadata": metadata(REPLICA), "status": status }).to_string()).unwrap();
-        cache.learn(Kind::SECRET, &secret.to_string()).unwrap();
+        cache
+            .engine
+            .learn(Kind::SERVICE, &json!({ "metadata": metadata(REPLICA), "status": status }).to_string())
+            .unwrap();
+        cache.engine.learn(Kind::SECRET, &secret.to_string()).unwrap();
         let learn = |ips: &[&str]| {
             let ips = ips.iter().map(|ip| ip.parse().unwrap()).collect();
             let resolution = Resolution { hostnames: vec!["localhost".into()], ips, at: Instant::now() };
-            cache.set_fact(&(), &REPLICA.to_owned(), Some(resolution));
+            cache.engine.set_fact(&(), &REPLICA.to_owned(), Some(resolution));
         };
         let look = || {
             cache.read(|view| {

@@ -5,10 +5,8 @@ use serde_json::json;
 use tailkeeper_api::{PeerRelay, Protocol};
 
 use super::plan::{PORT, Relay, workload_name};
-use crate::model::labels::{self, POD_NAME};
-use crate::model::replica::replica_name;
-use crate::model::workload::pod;
-use crate::model::{Child, Kind, Labels};
+use crate::model::labels::POD_NAME;
+use crate::model::*;
 
 pub fn service(relay: &Relay, ordinal: u32) -> Child {
     let name = replica_name(&workload_name(&relay.resource), ordinal);

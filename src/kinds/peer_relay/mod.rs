@@ -8,10 +8,7 @@ mod status;
 use tailkeeper_api::PeerRelay;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::FINALIZER;
-use crate::model::{
-    Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
-};
+use crate::model::*;
 
 custom_kind!(PeerRelay, "PeerRelay", "peerrelays", is_namespaced: false);
 

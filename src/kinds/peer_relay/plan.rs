@@ -7,13 +7,9 @@ use tailkeeper_tailscale::proxy::{CapVersion, Config, LOCAL_PORT, TailscaledConf
 
 use super::endpoints::{self, endpoints};
 use super::load_balancer;
-use crate::model::labels::{self, FINALIZER, SECRET_TYPE};
-use crate::model::replica::{DesiredReplica, DesiredReplicas, replica_name};
-use crate::model::workload::pod::{self, Own, var};
-use crate::model::workload::{Features, Workload, rbac};
-use crate::model::{
-    Access, Blueprint, Cached, Child, ChildMeta, Kind, Parent, Problem, TailnetName, View, admit, count, proxy_class,
-};
+use crate::model::labels::SECRET_TYPE;
+use crate::model::workload::pod::{Own, var};
+use crate::model::*;
 
 pub const PORT: u16 = 41641;
 const REPLICA_LABEL: &str = "tailscale.com/peer-relay-replica";

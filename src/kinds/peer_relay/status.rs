@@ -5,7 +5,7 @@ use tailkeeper_rules::RuleId;
 
 use super::endpoints::endpoints;
 use super::plan::{Relay, workload_name};
-use crate::model::{Cached, Cause, Condition, Problem, Provisioning, Replicas, Report, View, count};
+use crate::model::*;
 
 const READY: &str = "PeerRelayReady";
 const FAILED: &str = "PeerRelayCreationFailed";
@@ -16,12 +16,8 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let unaddressed = list_endpoints(view, relay, &replicas, &mut report);
 
     let provisioning = Provisioning::of(view, &relay.object, Relay::resolve(view, relay).map(drop), READY, FAILED);
-    let progress = progress(&replicas, unaddressed.as_ref());
-    let ready = match &provisioning {
-        Provisioning::Failed(problem) => Some(Condition::new(READY, false, reason(view, relay, problem), problem)),
-        Provisioning::Done => Some(progress),
-        Provisioning::Underway => Some(progress).filter(|ready| ready.is_false()),
-    };
+    let blocked = |problem: &Problem| Condition::new(READY, false, reason(view, relay, problem), problem);
+    let ready = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref()));
     report.conditions.extend(ready.map(|ready| ready.observing(&relay.object)));
     let problems =
         report.add_replicas(view, &replicas).into_iter().chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
@@ -45,11 +41,11 @@ fn list_endpoints(view: &View, relay: &PeerRelay, replicas: &Replicas, report: &
     }
     report.edit(&relay.status, |status| status.endpoints = listed);
     let (service, namespace) = (unaddressed?, &view.settings.namespace);
-    let message = format_args!(
+    Some(problem!(
+        LoadBalancerPending,
         "the load balancer of Service {service} has no address, or a hostname that does not resolve; if this stays, see \
          `kubectl -n {namespace} describe service {service}`"
-    );
-    Some(Problem::new(Cause::LoadBalancerPending, message))
+    ))
 }
 
 fn progress(replicas: &Replicas, unaddressed: Option<&Problem>) -> Condition {

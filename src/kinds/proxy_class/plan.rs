@@ -3,9 +3,8 @@
 use serde_json::json;
 use tailkeeper_api::ProxyClass;
 
-use crate::model::labels::FINALIZER;
 use crate::model::proxy_class::{NodePortRange, has_usual_ports};
-use crate::model::{Blueprint, Cached, Impact, Kind, Name, Parent, Pass, Plan, Problem, StepError, View, effect};
+use crate::model::*;
 
 impl Parent for ProxyClass {
     fn blueprint(view: &View, class: &Cached<Self>) -> Result<Blueprint, Problem> {

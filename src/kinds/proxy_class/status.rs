@@ -3,8 +3,8 @@
 use tailkeeper_api::ProxyClass;
 use tailkeeper_rules::RuleId;
 
-use crate::model::proxy_class::{self, CLASS_READY};
-use crate::model::{Cached, Cause, Condition, Report, View, warning};
+use crate::model::proxy_class::CLASS_READY;
+use crate::model::*;
 
 pub fn report(view: &View, class: &Cached<ProxyClass>) -> Report {
     let mut report = Report::default();

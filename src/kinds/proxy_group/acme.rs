@@ -4,8 +4,8 @@ use serde_json::json;
 use tailkeeper_api::annotations::SHARE_ACME_ACCOUNT;
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 
-use crate::model::labels::{self, ACME_FINALIZER};
-use crate::model::{Cached, Child, ChildMeta, Kind, Settings, Step, TailnetName, View, warning};
+use crate::model::labels::ACME_FINALIZER;
+use crate::model::*;
 
 pub const SECRET: &str = "tailscale-acme-accounts";
 

@@ -3,8 +3,7 @@
 use tailkeeper_api::ProxyGroup;
 
 use crate::model::observe::exposure::ExposureState;
-use crate::model::observe::stored;
-use crate::model::{Cached, Cause, Condition, Problem, Report, View, warning};
+use crate::model::*;
 
 const API_SERVER_VALID: &str = "KubeAPIServerProxyValid";
 const API_SERVER_CONFIGURED: &str = "KubeAPIServerProxyConfigured";

@@ -10,11 +10,8 @@ mod template;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_rules::Resource;
 
-use crate::model::exposure::listener::Listener;
-use crate::model::labels::{ACME_FINALIZER, API_SERVER_FINALIZER, FINALIZER};
-use crate::model::{
-    Body, Cached, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, Subject, converge, custom_kind,
-};
+use crate::model::labels::{ACME_FINALIZER, API_SERVER_FINALIZER};
+use crate::model::*;
 
 custom_kind!(ProxyGroup, "ProxyGroup", "proxygroups", is_namespaced: false);
 
@@ -37,7 +34,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     exposer: Some(Exposer {
         finalizer: API_SERVER_FINALIZER,
         group: |group| Some(&group.meta.name),
-        tags: |group| group.body::<ProxyGroup>().map(|group| group.spec.tags.clone()).unwrap_or_default(),
+        tags: |group| Some(group.body::<ProxyGroup>()?.spec.tags.clone()),
         listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
         replacement: |_, _| None,
     }),

@@ -8,13 +8,9 @@ use super::static_endpoints::StaticEndpoints;
 use super::{acme, template};
 use crate::model::exposure::group_config::GroupConfig;
 use crate::model::group::{account, shared_config_name};
-use crate::model::labels::{self, FINALIZER, SECRET_TYPE};
-use crate::model::replica::{self, DesiredReplica, DesiredReplicas, replica_name};
-use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children, rbac};
-use crate::model::{
-    Access, Blueprint, Cached, Child, ChildMeta, Kind, Object, ObjectExt, Parent, Plan, Problem, TailnetName, View,
-    count, exposure, proxy_class, refuse,
-};
+use crate::model::labels::SECRET_TYPE;
+use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
+use crate::model::*;
 
 /// A group together with all that it depends on.
 pub struct Group {

@@ -9,10 +9,8 @@ use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use super::plan::Group;
 use crate::model::bodies::Node;
-use crate::model::labels::{self, POD_NAME};
-use crate::model::replica::replica_name;
-use crate::model::workload::pod;
-use crate::model::{Cached, Cause, Child, Index, Kind, Problem, Secret, View, count, sha256_hex};
+use crate::model::labels::POD_NAME;
+use crate::model::*;
 
 const ADDRESSES_PER_REPLICA: usize = 2;
 
@@ -88,7 +86,7 @@ pub fn advertised(view: &View, group: &str, ordinal: u32) -> Vec<SocketAddr> {
 
 fn unavailable(group: &Cached<ProxyGroup>, ordinal: u32, why: &str) -> Problem {
     let replica = replica_name(group.name(), ordinal);
-    Problem::new(Cause::StaticEndpointsUnavailable, format_args!("no static endpoint for {replica}: {why}"))
+    problem!(StaticEndpointsUnavailable, "no static endpoint for {replica}: {why}")
 }
 
 fn node_addresses(view: &View, settings: &NodePortSettings) -> Vec<IpAddr> {

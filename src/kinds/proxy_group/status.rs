@@ -8,8 +8,7 @@ use super::api_server::{self, ApiServer};
 use super::plan::Group;
 use super::static_endpoints;
 use crate::kinds::service::egress::gate;
-use crate::model::metrics::ReplicaCount;
-use crate::model::{Cached, Cause, Condition, Problem, Provisioning, Replicas, Report, View, count};
+use crate::model::*;
 
 const AVAILABLE: &str = "ProxyGroupAvailable";
 const READY: &str = "ProxyGroupReady";
@@ -27,15 +26,9 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
 
     let is_api_server = group.spec.type_ == ProxyGroupType::KubeApiServer;
     let api_server = is_api_server.then(|| api_server::report(view, group, &mut report));
-    let progress = || progress(tally, &replicas, api_server.as_ref());
     let resolved = Group::resolve(view, group).map(drop);
     let provisioning = Provisioning::of(view, &group.object, resolved, READY, FAILED);
-    let ready = match &provisioning {
-        Provisioning::Failed(problem) => Some(blocked(problem)),
-        Provisioning::Done => Some(progress()),
-        Provisioning::Underway => Some(progress()).filter(|ready| ready.is_false()),
-    };
-    if let Some(ready) = ready {
+    if let Some(ready) = provisioning.condition(blocked, progress(tally, &replicas, api_server.as_ref())) {
         report.events.extend((ready.reason == FAILED).then(|| ready.as_event()));
         report.conditions.push(ready.observing(&group.object));
     }

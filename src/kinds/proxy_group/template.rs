@@ -12,11 +12,9 @@ use tailkeeper_tailscale::proxy::{LOCAL_PORT, config_secret_name};
 use super::acme;
 use super::plan::Group;
 use crate::kinds::service::egress::gate::GATE;
-use crate::model::Settings;
 use crate::model::group::shared_config_name;
-use crate::model::replica::replica_name;
-use crate::model::workload::pod::{self, Own, var};
-use crate::model::workload::{Features, Workload};
+use crate::model::workload::pod::{Own, var};
+use crate::model::*;
 
 pub fn workload(settings: &Settings, group: &Group) -> Workload {
     let group_type = group.resource.spec.type_;

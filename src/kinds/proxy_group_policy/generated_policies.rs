@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::annotations::{PROXY_GROUP, TAILNET_IP};
 use tailkeeper_rules::RuleId;
 
-use crate::model::{
-    Cause, Fact, Impact, Instances, Kind, Name, Pass, Plan, Problem, Step, StepError, Task, View, effect,
-};
+use crate::model::*;
 
 const POLICY: Kind = Kind::ADMISSION_POLICY;
 const BINDING: Kind = Kind::ADMISSION_POLICY_BINDING;

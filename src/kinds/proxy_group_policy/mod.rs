@@ -5,8 +5,7 @@ mod generated_policies;
 use tailkeeper_api::ProxyGroupPolicy;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::FINALIZER;
-use crate::model::{Body, Crd, Descriptor, Index, Listing, Ownership, Plan, StatusOwner, custom_kind};
+use crate::model::*;
 
 custom_kind!(ProxyGroupPolicy, "ProxyGroupPolicy", "proxygrouppolicies", is_namespaced: true);
 

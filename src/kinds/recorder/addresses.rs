@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use tailkeeper_tailscale::api::{Device, DeviceId};
 
-use crate::model::replica::DesiredReplicas;
-use crate::model::{Access, Fact, Impact, Plan, Secret, Step, View};
+use crate::model::*;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 /// An administrator can give a device another address.

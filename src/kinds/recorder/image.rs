@@ -6,8 +6,7 @@
 
 use tailkeeper_api::Recorder;
 
-use crate::model::workload::Workload;
-use crate::model::{Cached, Child, ChildMeta, Kind, ObjectExt, Step, View, apply};
+use crate::model::*;
 
 const FALLBACK: &str = "tailscale/tsrecorder:stable";
 /// Marks a StatefulSet whose Pod template we wrote.

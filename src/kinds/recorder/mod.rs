@@ -9,8 +9,7 @@ mod template;
 use tailkeeper_api::Recorder;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::FINALIZER;
-use crate::model::{Body, Cached, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, converge, custom_kind};
+use crate::model::*;
 
 custom_kind!(Recorder, "Recorder", "recorders", is_namespaced: false);
 

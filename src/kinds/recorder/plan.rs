@@ -5,13 +5,7 @@ use tailkeeper_api::Recorder;
 use tailkeeper_tailscale::proxy::Config;
 
 use super::{addresses, image, template};
-use crate::model::labels::{self, FINALIZER};
-use crate::model::replica::{self, DesiredReplica, DesiredReplicas, replica_name};
-use crate::model::workload::rbac;
-use crate::model::{
-    Access, Blueprint, Body, Cached, Child, ChildMeta, Kind, Meta, Name, ObjectExt, Parent, Problem, Subject,
-    TailnetName, View, admit, count,
-};
+use crate::model::*;
 
 const LABELS: [(&str, &str); 2] =
     [("app.kubernetes.io/name", "recorder"), ("app.kubernetes.io/managed-by", "tailscale-operator")];

@@ -6,7 +6,7 @@ use tailkeeper_api::{Recorder, RecorderDevice};
 
 use super::addresses::DeviceLookup;
 use super::plan::resolve;
-use crate::model::{Cached, Cause, Condition, Problem, Provisioning, Replica, Replicas, Report, View, count};
+use crate::model::*;
 
 const READY: &str = "RecorderReady";
 const FAILED: &str = "RecorderCreationFailed";
@@ -15,11 +15,7 @@ const TAILNET_UNAVAILABLE: &str = "RecorderTailnetUnavailable";
 pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     let mut report = Report::default();
     let provisioning = Provisioning::of(view, &recorder.object, resolve(view, recorder).map(drop), READY, FAILED);
-    let ready = match &provisioning {
-        Provisioning::Failed(problem) => Some(blocked(problem)),
-        Provisioning::Done => Some(Condition::met(READY, "RecorderCreated")),
-        Provisioning::Underway => None,
-    };
+    let ready = provisioning.condition(blocked, Condition::met(READY, "RecorderCreated"));
     let fault = ready.as_ref().filter(|ready| ready.is_false() && ready.reason != TAILNET_UNAVAILABLE);
     report.events.extend(fault.map(Condition::as_event));
     report.conditions.extend(ready.map(|ready| ready.observing(&recorder.object)));

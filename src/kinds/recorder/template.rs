@@ -8,10 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::Recorder;
 
 use super::plan::key_secret_name;
-use crate::model::replica::replica_name;
+use crate::model::workload::class_env;
 use crate::model::workload::pod::{Own, mounted, var};
-use crate::model::workload::{Workload, class_env};
-use crate::model::{Cached, ChildMeta, Labels, StatefulSet, View, count};
+use crate::model::*;
 
 /// Its image is the one that the spec names, if any.
 pub fn workload(view: &View, recorder: &Cached<Recorder>, child_meta: &ChildMeta, login_url: &str) -> Workload {

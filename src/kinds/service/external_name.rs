@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailkeeper_api::{Service, ServiceMode, ServiceType};
 
-use crate::model::{Cached, Labels, Object, Step, View};
+use crate::model::*;
 
 const RECORD: &str = "tailkeeper.dev/original-spec";
 

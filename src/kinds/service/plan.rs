@@ -5,10 +5,9 @@ use std::sync::Arc;
 use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
 
 use super::{egress, external_name};
-use crate::model::labels::FINALIZER;
 use crate::model::report::load_balancer::has_our_address;
 use crate::model::standalone::{ProxyRole, StandaloneProxy, identity};
-use crate::model::{Blueprint, Cached, Cause, Kind, Object, ObjectExt, Parent, Plan, Problem, View, admit, exposure};
+use crate::model::*;
 
 impl Parent for Service {
     fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {
@@ -60,7 +59,7 @@ pub fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy
 /// A former egress Service still names its own proxy, which would then forward to itself.
 fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Problem> {
     if external_name::has_record(&service.object) {
-        return Err(Problem::new(Cause::Progressing, "restoring spec.externalName"));
+        return Err(problem!(Progressing, "restoring spec.externalName"));
     }
     if external_name::leads_to(view, service, &identity::name(view, &service.object)) {
         let message = "spec.externalName: names this Service's own proxy; set it to the name to expose";

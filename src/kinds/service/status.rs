@@ -10,10 +10,9 @@ use super::plan::{has_stale_address, resolve};
 use super::{egress, external_name};
 use crate::model::exposure::{has_name, has_own_proxy};
 use crate::model::observe::exposure::ExposureState;
-use crate::model::observe::stored;
 use crate::model::report::load_balancer;
 use crate::model::standalone::status::Readiness;
-use crate::model::{Cached, Cause, Condition, Problem, Provisioning, Replica, Report, View, admit, standalone};
+use crate::model::*;
 
 const PENDING: &str = "ProxyPending";
 const FAILED: &str = "ProxyFailed";
@@ -63,7 +62,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     if let ServiceMode::Egress(Target::Ip(target) | Target::Fqdn(target)) = service.mode(default_load_balancer) {
         report.summary.addresses.push(target.into());
         if !external_name::leads_to(view, service, &workload) {
-            replica_problem.get_or_insert(Problem::new(Cause::Progressing, "pointing spec.externalName at the proxy"));
+            replica_problem.get_or_insert(problem!(Progressing, "pointing spec.externalName at the proxy"));
         }
     } else {
         for (_, Endpoints { fqdn, ips }) in replicas.online() {

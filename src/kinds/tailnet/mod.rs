@@ -6,8 +6,7 @@ mod status;
 use tailkeeper_api::Tailnet;
 use tailkeeper_rules::Resource;
 
-use crate::model::labels::FINALIZER;
-use crate::model::{Body, Cached, Crd, Descriptor, Listing, Ownership, StatusOwner, converge, custom_kind};
+use crate::model::*;
 
 custom_kind!(Tailnet, "Tailnet", "tailnets", is_namespaced: false);
 

@@ -5,13 +5,9 @@ use std::time::{Duration, Instant};
 
 use tailkeeper_api::Tailnet;
 
-use crate::model::labels::FINALIZER;
 use crate::model::observe::credentials::CredentialCheck;
-use crate::model::records::names::NameRecord;
 use crate::model::replica::stray;
-use crate::model::{
-    Access, Blueprint, Cached, Fact, Impact, Index, Object, ObjectExt, Parent, Plan, Problem, TailnetName, View, admit,
-};
+use crate::model::*;
 
 const RECHECK_VALID: Duration = Duration::from_secs(600);
 const RECHECK_REFUSED: Duration = Duration::from_secs(30);

@@ -4,8 +4,7 @@ use tailkeeper_api::Tailnet;
 
 use super::plan::dependants;
 use crate::model::observe::credentials::{CredentialCheck, TAILNET_READY};
-use crate::model::observe::stored;
-use crate::model::{Access, Cached, Cause, Condition, LastPass, Problem, Report, View, admit, warning};
+use crate::model::*;
 
 const IN_USE: &str = "TailnetInUse";
 const BAD_SECRET: &str = "InvalidSecret";
@@ -17,7 +16,7 @@ pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
     let ready = ready(view, tailnet).or_else(|| stored::current(&tailnet.object, TAILNET_READY));
     let mut problem = match &ready {
         Some(ready) => (!ready.is_true()).then(|| Problem::new(cause(&ready.reason), &ready.message)),
-        None => Some(Problem::new(Cause::Progressing, "trying the credentials")),
+        None => Some(problem!(Progressing, "trying the credentials")),
     };
     report.conditions.extend(ready.map(|ready| ready.observing(&tailnet.object)));
 

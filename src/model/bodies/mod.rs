@@ -9,6 +9,9 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tailkeeper_engine::{Decoded, Kind};
 
+pub use k8s_openapi::api::core::v1::Event;
+pub use k8s_openapi::api::networking::v1::IngressClass;
+pub use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 pub use pod::Pod;
 pub use secret::{ConfigMap, Secret};
 pub use small::*;
@@ -41,7 +44,7 @@ macro_rules! bodies {
 }
 
 bodies!(
-    ConfigMap: CONFIG_MAP, Deployment: DEPLOYMENT, DisruptionBudget: DISRUPTION_BUDGET, EndpointSlice: ENDPOINT_SLICE,
+    ConfigMap: CONFIG_MAP, Deployment: DEPLOYMENT, PodDisruptionBudget: DISRUPTION_BUDGET, EndpointSlice: ENDPOINT_SLICE,
     Event: EVENT, tailkeeper_api::Ingress: INGRESS, IngressClass: INGRESS_CLASS, Node: NODE, Pod: POD, Secret: SECRET,
     tailkeeper_api::Service: SERVICE, StatefulSet: STATEFUL_SET
 );

@@ -48,18 +48,6 @@ pub struct WorkloadStatus {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct DisruptionBudget {
-    pub spec: BudgetSpec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct BudgetSpec {
-    pub selector: Option<LabelSelector>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
 pub struct Node {
     status: NodeStatus,
 }
@@ -119,31 +107,4 @@ impl Endpoint {
         let EndpointConditions { ready, serving, terminating } = self.conditions;
         ready != Some(false) && serving != Some(false) && terminating != Some(true)
     }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct IngressClass {
-    pub spec: IngressClassSpec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct IngressClassSpec {
-    pub controller: String,
-}
-
-/// A workload controller's report that it could not create a Pod.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Event {
-    pub involved_object: Involved,
-    pub message: String,
-    pub last_timestamp: Option<jiff::Timestamp>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Involved {
-    pub uid: String,
 }

@@ -4,14 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_tailscale::proxy::NO_HTTPS;
 
-use super::Exposure;
 use crate::model::group::account;
-use crate::model::labels::{
-    self, DOMAIN, MANAGED, PARENT_NAME, PARENT_NAMESPACE, PARENT_TYPE, PROXY_GROUP, SECRET_TYPE,
-};
-use crate::model::replica::replica_name;
-use crate::model::workload::rbac;
-use crate::model::{Cause, Child, ChildMeta, Kind, Object, ObjectExt, Plan, Problem, Secret, Step, View, warning};
+use crate::model::labels::{DOMAIN, MANAGED, PARENT_NAME, PARENT_NAMESPACE, PARENT_TYPE, PROXY_GROUP, SECRET_TYPE};
+use crate::model::*;
 
 const KEYS: [&str; 2] = ["tls.crt", "tls.key"];
 /// Every new name waits for its certificate, so the wait becomes an Event only after this long.
@@ -53,13 +48,13 @@ impl Certificate {
             let message = "the tailnet issues no certificates; turn on HTTPS on the DNS page of the admin console";
             return Some(Problem::new(Cause::HTTPSNotEnabled, message));
         }
-        let message = format_args!(
+        Some(problem!(
+            CertificatePending,
             "waiting for the certificate of {}; if this stays, check that the tailnet has HTTPS on and see `kubectl -n {} \
              logs {issuer}`",
             exposure.domain(),
             view.settings.namespace
-        );
-        Some(Problem::new(Cause::CertificatePending, message))
+        ))
     }
 }
 

@@ -10,13 +10,11 @@ use std::time::{Duration, Instant};
 
 use tailkeeper_tailscale::api::Service;
 
-use super::listener::Listener;
 use super::owners::{Exclusive, Owners};
-use super::{Exposure, registry};
+use super::registry;
 use crate::model::installation::{OwnerId, owner_id};
-use crate::model::records::names::{NameEntry, ServiceName};
 use crate::model::tailnet::tags;
-use crate::model::{Access, Cause, Fact, Impact, Pass, Plan, Problem, StepError, TailnetName, View};
+use crate::model::*;
 
 const COMMENT: &str = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify";
 const SECOND_LOOK_SECONDS: std::ops::Range<u64> = 10..20;
@@ -94,7 +92,7 @@ impl Fact for ClaimStage {
 }
 
 /// Claims the name, unless it is known to be as desired.
-pub fn plan(view: &View, exposure: &Exposure) -> Plan {
+pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     let (key, result) = (exposure.entry.key(), ClaimResult::of(view, &exposure.entry));
     let (desired, stage) = (DesiredService::of(view, exposure), view.fact::<ClaimStage>(&key));
     let is_edited = result.as_ref().is_some_and(|result| result.desired != desired);
@@ -104,19 +102,16 @@ pub fn plan(view: &View, exposure: &Exposure) -> Plan {
         {
             let bearer = format!("Tailscale Service {}", key.1);
             let warning = kept_tags.as_ref().map(|kept| tags::report(&exposure.holder, bearer, kept, &desired.tags));
-            return Plan { recheck: Some(*next_look - Instant::now()), ..Plan::of(warning) };
+            return Ok(Plan { recheck: Some(*next_look - Instant::now()), ..Plan::of(warning) });
         }
         Some(ClaimStage::PendingWrite { found: Some(_), .. }) => (Impact::Changes, "update"),
         Some(ClaimStage::PendingWrite { found: None, .. }) => (Impact::Changes, "create"),
         Some(ClaimStage::Prechecked(_) | ClaimStage::Settled { .. }) | None => (Impact::Looks, "read"),
     };
     let claim = Claim { key, desired, is_edited, keeps_tags: registry::keeps_tags(view, &exposure.holder) };
-    Access::to(view, &claim.key.0).map_or_else(Plan::from, |access| {
-        let description = format!("{verb} Tailscale Service {}", claim.key.1);
-        Plan::of([
-            access.effect(impact, description, async move |pass, access| claim.settle(&pass, &access, stage).await)
-        ])
-    })
+    let (access, description) = (Access::to(view, &claim.key.0)?, format!("{verb} Tailscale Service {}", claim.key.1));
+    let settle = async move |pass, access| claim.settle(&pass, &access, stage).await;
+    Ok(Plan::of([access.effect(impact, description, settle)]))
 }
 
 /// Fails unless the name is ours, or a recent look says that it can be.
@@ -124,29 +119,22 @@ pub fn precheck(view: &View, exposure: &Exposure) -> Result<(), Problem> {
     match (ClaimResult::current(view, exposure), view.fact(&exposure.entry.key()).as_deref()) {
         (Some(result), _) => result.verdict.clone().map(drop),
         (None, Some(ClaimStage::Prechecked(at))) if at.elapsed() < PRECHECK_LIFE => Ok(()),
-        _ => {
-            Err(Problem::new(Cause::Progressing, format_args!("checking that {} can be claimed", exposure.entry.name)))
-        }
+        _ => Err(problem!(Progressing, "checking that {} can be claimed", exposure.entry.name)),
     }
 }
 
 /// Finds out what a claim would come to, without making one.
-pub fn look_ahead(view: &View, exposure: &Exposure) -> Plan {
+pub fn look_ahead(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     let (key, desired) = (exposure.entry.key(), DesiredService::of(view, exposure));
-    Access::to(view, &key.0).map_or_else(Plan::from, |access| {
-        Plan::of([access.effect(
-            Impact::Looks,
-            format!("read Tailscale Service {}", key.1),
-            async move |pass, access| {
-                let found = pass.tailnet(&access)?.get_service(&key.1.to_string()).await?;
-                let claim = Claim { key, desired, is_edited: false, keeps_tags: false };
-                claim.correction(found.as_ref()).inspect_err(|why| claim.record(&pass, Err(why.clone())))?;
-                pass.learn(&claim.key, ClaimStage::Prechecked(Instant::now()));
-                pass.unlearn::<ClaimResult>(&claim.key);
-                Ok(())
-            },
-        )])
-    })
+    let (access, description) = (Access::to(view, &key.0)?, format!("read Tailscale Service {}", key.1));
+    Ok(Plan::of([access.effect(Impact::Looks, description, async move |pass, access| {
+        let found = pass.tailnet(&access)?.get_service(&key.1.to_string()).await?;
+        let claim = Claim { key, desired, is_edited: false, keeps_tags: false };
+        claim.correction(found.as_ref()).inspect_err(|why| claim.record(&pass, Err(why.clone())))?;
+        pass.learn(&claim.key, ClaimStage::Prechecked(Instant::now()));
+        pass.unlearn::<ClaimResult>(&claim.key);
+        Ok(())
+    })]))
 }
 
 struct Claim {
@@ -167,10 +155,7 @@ impl Claim {
         let (DesiredService { owner, exclusive, tags, ports }, name) = (&self.desired, self.key.1.to_string());
         let refused = |why| {
             let fix = "delete it in the admin console, or choose another hostname";
-            Problem::new(
-                Cause::TailscaleServiceTaken,
-                format_args!("cannot own Tailscale Service {name}: it {why}; {fix}"),
-            )
+            problem!(TailscaleServiceTaken, "cannot own Tailscale Service {name}: it {why}; {fix}")
         };
         let before = found.map(Owners::of).transpose().map_err(refused)?.unwrap_or_default();
         let after = before.clone().with(owner, exclusive.clone()).map_err(refused)?;

@@ -9,14 +9,10 @@ use tailkeeper_tailscale::proxy::{Config, config_secret_name, to_json};
 
 use super::certificate::Certificate;
 use super::claim::ClaimResult;
-use super::listener::{self, Listener, has_ready_backend};
-use super::{Exposure, registry, release};
+use super::listener::{self, has_ready_backend};
+use super::{registry, release};
 use crate::model::group::{replica_names, shared_config_name};
-use crate::model::records::names::ServiceName;
-use crate::model::{
-    Cached, Child, ChildMeta, ConfigMap, Index, Kind, ObjectExt, Plan, Pod, Secret, Step, TailnetName, View, pace,
-    warning,
-};
+use crate::model::*;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct GroupConfig {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tailkeeper_api::{Service, ServiceBackend};
 use tailkeeper_tailscale::proxy::serve::{Handler, Site};
 
-use crate::model::{EndpointSlice, Index, Kind, Name, View};
+use crate::model::*;
 
 pub enum Listener {
     Web(WebProtocol, Arc<[Route]>),

@@ -21,9 +21,8 @@ use std::sync::Arc;
 
 use tailkeeper_api::ProxyGroup;
 
-use crate::model::labels::FINALIZER;
-use crate::model::records::names::{self, NameEntry, NameRecord, ServiceName};
-use crate::model::{Blueprint, Body, Cached, Cause, Object, ObjectExt, Plan, Problem, Step, TailnetName, View};
+use crate::model::records::names::{self};
+use crate::model::*;
 use listener::Listener;
 
 /// What an object asks for, once the rules admit it and its group can serve it.
@@ -61,7 +60,7 @@ pub fn look_ahead(view: &View, member: &Arc<Object>) -> Plan {
         return Plan::default();
     }
     let exposure = registry::grant(view, member).ok().filter(|exposure| precheck(view, member, exposure).is_err());
-    exposure.map(|exposure| claim::look_ahead(view, &exposure)).unwrap_or_default()
+    exposure.map(|exposure| claim::look_ahead(view, &exposure).unwrap_or_else(Plan::from)).unwrap_or_default()
 }
 
 /// The one write that records the object's name and adds its finalizer, if that is still to do.
@@ -99,7 +98,7 @@ pub fn has_name(view: &View, object: &Object) -> bool {
 pub fn check_released(view: &View, object: &Object) -> Result<(), Problem> {
     let record = registry::name_record(view, object);
     let held = record.all().find(|held| held.tailnet == TailnetName::OWN);
-    held.map_or(Ok(()), |held| Err(Problem::new(Cause::Progressing, format_args!("releasing {}", held.name))))
+    held.map_or(Ok(()), |held| Err(problem!(Progressing, "releasing {}", held.name)))
 }
 
 /// Whether the finalizer guards a name that has yet to be released.

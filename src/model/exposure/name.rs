@@ -7,11 +7,8 @@ use super::claim::{self, ClaimResult};
 use super::registry::{self, NameOwner};
 use super::{certificate, has_own_proxy, record_name, release};
 use crate::model::converge::confirm_unedited;
-use crate::model::records::names::{NameRecord, ServiceName};
 use crate::model::tailnet::access::Cleanup;
-use crate::model::{
-    Cause, Index, Instances, Object, ObjectExt, Plan, Problem, Step, TailnetName, Task, View, apply, warning,
-};
+use crate::model::*;
 
 /// An object that has the name in its record.
 type Holder<'a> = (&'a Arc<Object>, NameRecord);
@@ -84,7 +81,7 @@ fn maintain(
 ) -> Result<Plan, Problem> {
     // A Tailscale Service cannot have the name of a device, so a standalone proxy has to go first.
     let Some(exposure) = exposure.as_ref().filter(|_| !has_own_proxy(holder)) else { return Ok(Plan::default()) };
-    let mut plan = claim::plan(view, exposure);
+    let mut plan = claim::plan(view, exposure).unwrap_or_else(Plan::from);
     let granted = ClaimResult::of(view, entry).filter(|result| result.verdict.is_ok());
     if record.next.as_ref() == Some(entry) && granted.is_some() {
         let mut promoted = record.clone();

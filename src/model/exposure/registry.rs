@@ -5,11 +5,10 @@ use std::sync::Arc;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_rules::RuleId;
 
-use super::Exposure;
 use crate::model::observe::group::{is_available, tailnet_domain, unavailable};
-use crate::model::records::names::{self, NameEntry, NameRecord, ServiceName};
+use crate::model::records::names::{self};
 use crate::model::tailnet::tags;
-use crate::model::{Cause, Index, Object, ObjectExt, Problem, TailnetName, View, admit, refuse};
+use crate::model::*;
 
 /// An object's hold on a name.
 pub struct NameOwner {
@@ -34,7 +33,7 @@ pub fn name_record(view: &View, object: &Object) -> NameRecord {
 }
 
 fn asked_tags(view: &View, object: &Object) -> Vec<String> {
-    view.settings.tags_or_default(&object.exposer().map(|exposer| (exposer.tags)(object)).unwrap_or_default())
+    view.settings.tags_or_default(&object.exposer().and_then(|exposer| (exposer.tags)(object)).unwrap_or_default())
 }
 
 /// Whether the Tailscale Service is to keep the tags that it had under the official operator.
@@ -54,7 +53,7 @@ pub fn grant(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
         return Ok(exposure);
     }
     refuse(view.findings(object).iter().filter(|finding| finding.rule == RuleId::HaHostnameDuplicate))?;
-    Err(Problem::new(Cause::Invalid, format_args!("another object has {name}; choose another hostname")))
+    Err(problem!(Invalid, "another object has {name}; choose another hostname"))
 }
 
 pub fn owner(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<NameOwner> {
@@ -103,14 +102,13 @@ fn exposure(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
     let (Some(name), Some(group_name), Some(exposer)) =
         (ServiceName::asked_by(object), group_name(object), object.exposer())
     else {
-        return Err(Problem::new(Cause::Invalid, "it asks for no Tailscale Service"));
+        return Err(problem!(Invalid, "it asks for no Tailscale Service"));
     };
     let group = view.spec::<ProxyGroup>(group_name).filter(|group| !group.meta().is_deleting());
     let tailnet_domain = group.as_ref().and_then(|group| tailnet_domain(view, group));
     let listeners = (exposer.listeners)(view, object, tailnet_domain.as_deref())?;
     let group = group.ok_or_else(|| {
-        let message = format_args!("there is no ProxyGroup {group_name:?}; create it, or name another");
-        Problem::new(Cause::ProxyGroupMissing, message)
+        problem!(ProxyGroupMissing, "there is no ProxyGroup {group_name:?}; create it, or name another")
     })?;
     let entry = NameEntry { name, tailnet: TailnetName::of(&group.object), group: group_name.into() };
     // Only a newcomer waits for the group: it may be leaving one that works.

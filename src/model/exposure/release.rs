@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::claim::{ClaimResult, ClaimStage, Key};
 use super::owners::Owners;
 use crate::model::installation::owner_id;
-use crate::model::records::names::ServiceName;
-use crate::model::{Access, Fact, Impact, Step, StepError, TailnetName, View};
+use crate::model::*;
 
 /// Long enough for a group to drop a name from its config.
 const MEMORY: Duration = Duration::from_secs(600);
@@ -31,10 +30,10 @@ pub fn step(view: &View, access: Access, name: &ServiceName) -> Step {
         pass.unlearn::<ClaimStage>(&key);
         // It must outlive the name's subject, so a timer ends it.
         let cache = pass.cache.clone();
-        cache.set_fact(&key, &key, Some(Released));
+        cache.engine.set_fact(&key, &key, Some(Released));
         tokio::spawn(async move {
             tokio::time::sleep(MEMORY).await;
-            cache.forget(&key);
+            cache.engine.forget(&key);
         });
 
         let ours = async || {

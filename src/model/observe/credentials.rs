@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use tailkeeper_api::Tailnet;
 
-use super::stored;
-use crate::model::{Access, Body, Cached, Condition, Fact, Problem, TailnetName, View, admit};
+use crate::model::*;
 
 pub const TAILNET_READY: &str = "TailnetReady";
 

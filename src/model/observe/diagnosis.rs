@@ -2,13 +2,12 @@
 
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
-use crate::model::bodies::Event;
-use crate::model::{Cached, Cause, Index, Pod, Problem, Replica, Replicas, Secret, View};
+use crate::model::*;
 
 pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
     let name = &replica.name;
     if replica.ordinal >= replicas.wanted {
-        return Some(Problem::new(Cause::RollingOut, format_args!("waiting for surplus Pod {name} to stop")));
+        return Some(problem!(RollingOut, "waiting for surplus Pod {name} to stop"));
     }
     if let Some(corruption) = replica.corruption() {
         return Some(corruption);
@@ -16,34 +15,34 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
     let Some(pod) = &replica.pod else {
         let newest = replicas.all.iter().filter_map(|other| other.pod.as_ref()?.meta().creation_timestamp).max();
         let refusal = replicas.workload.as_ref().and_then(|workload| pod_refusal(view, &workload.meta().uid, newest));
-        return refusal
-            .or_else(|| Some(Problem::new(Cause::PodStarting, format_args!("waiting for Pod {name} to be created"))));
+        return refusal.or_else(|| Some(problem!(PodStarting, "waiting for Pod {name} to be created")));
     };
     let logs = format!("`kubectl -n {} logs {name}`", view.settings.namespace);
     if replica.state().is_some_and(|state| state.rejected_key.is_some()) && !pod.meta().is_deleting() {
-        let message = format_args!(
+        return Some(problem!(
+            KeyRejected,
             "the tailnet rejected the login of {name}, so it gets a new auth key; if this stays, see {logs}"
-        );
-        return Some(Problem::new(Cause::KeyRejected, message));
+        ));
     }
     if let Some(problem) = pod_problem(pod) {
         return Some(problem);
     }
     if replica.probation().is_some() {
-        let message = format!(
+        return Some(problem!(
+            CrashLoop,
             "{name} could not log in within a minute and was restarted; check its route to the control server, and see {logs}"
-        );
-        return Some(Problem::new(Cause::CrashLoop, message));
+        ));
     }
     if !replica.is_logged_in() {
-        let message =
-            format_args!("{name} has not logged in; if this stays, see {logs} and look for it under device approval");
-        return Some(Problem::new(Cause::WaitingForLogin, message));
+        return Some(problem!(
+            WaitingForLogin,
+            "{name} has not logged in; if this stays, see {logs} and look for it under device approval"
+        ));
     }
     if !pod.is_ready() {
         let gate =
             pod.closed_gates().next().map(|gate| format!(": it waits for readiness gate {gate}")).unwrap_or_default();
-        let starting = Problem::new(Cause::PodStarting, format_args!("Pod {name} is not ready{gate}"));
+        let starting = problem!(PodStarting, "Pod {name} is not ready{gate}");
         return Some((replicas.gate_failure)(view, replicas, replica).unwrap_or(starting));
     }
     taken_hostname(view, replicas, replica)
@@ -52,11 +51,8 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
 /// Why a workload's controller could not create a Pod, if it has said so since it last made one.
 fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
     let events = view.members_of_kind::<Event>(&Index::Events(workload_uid.into()));
-    let event = events
-        .into_iter()
-        .max_by_key(|event| event.last_timestamp)
-        .filter(|event| event.last_timestamp >= newest_pod)?;
-    Some(refused(&event.message))
+    let time = |event: &Cached<Event>| event.last_timestamp.as_ref().map(|time| time.0);
+    Some(refused(events.into_iter().max_by_key(time).filter(|event| time(event) >= newest_pod)?.message.as_ref()?))
 }
 
 /// The API server's refusal of a Pod, with the fix.
@@ -68,20 +64,21 @@ pub fn refused(message: &str) -> Problem {
         refusal if refusal.contains("quota") => "raise the namespace's ResourceQuota, or set resources that fit it",
         _ => "change the Pod's settings, or the policy that refuses them",
     };
-    Problem::new(Cause::PodRefused, format_args!("{message}; {fix}"))
+    problem!(PodRefused, "{message}; {fix}")
 }
 
 /// Why a Pod's containers are not running.
 pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
     let (namespace, name) = (&pod.meta().namespace, pod.name());
     if pod.meta().is_deleting() {
-        return Some(Problem::new(Cause::RollingOut, format_args!("waiting for Pod {name} to be replaced")));
+        return Some(problem!(RollingOut, "waiting for Pod {name} to be replaced"));
     }
     if let Some(scheduled) = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "False") {
         let why = scheduled.message.trim_end_matches('.');
-        let message =
-            format_args!("Pod {name} fits on no Node: {why}; add capacity, or relax its placement and requests");
-        return Some(Problem::new(Cause::Unschedulable, message));
+        return Some(problem!(
+            Unschedulable,
+            "Pod {name} fits on no Node: {why}; add capacity, or relax its placement and requests"
+        ));
     }
     // The kubelet's own messages alternate between retries, which would rewrite the status each time.
     let failure = pod.containers().find_map(|container| {
@@ -111,12 +108,8 @@ pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
         Some(Problem::new(cause, message))
     });
     failure.or_else(|| match pod.has_lost_node() {
-        true => Some(Problem::new(
-            Cause::NodeLost,
-            format_args!("the Node of Pod {name} does not answer; repair or delete it"),
-        )),
-        false => (pod.is_down() || !pod.is_running())
-            .then(|| Problem::new(Cause::PodStarting, format_args!("waiting for Pod {name} to start"))),
+        true => Some(problem!(NodeLost, "the Node of Pod {name} does not answer; repair or delete it")),
+        false => (pod.is_down() || !pod.is_running()).then(|| problem!(PodStarting, "waiting for Pod {name} to start")),
     })
 }
 

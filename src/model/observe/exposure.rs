@@ -6,12 +6,11 @@ use std::sync::Arc;
 use tailkeeper_api::ProxyGroup;
 
 use super::group::{advertising, is_available, tailnet_domain, unavailable};
-use super::stored;
 use crate::model::exposure::certificate::Certificate;
 use crate::model::exposure::claim::ClaimResult;
-use crate::model::exposure::listener::{Listener, has_ready_backend};
-use crate::model::exposure::{Exposure, has_own_proxy, registry};
-use crate::model::{Cause, Condition, LastPass, Mode, Object, Problem, Report, View};
+use crate::model::exposure::listener::has_ready_backend;
+use crate::model::exposure::{has_own_proxy, registry};
+use crate::model::*;
 
 pub struct ExposureState {
     pub exposure: Result<Exposure, Problem>,
@@ -40,7 +39,7 @@ impl ExposureState {
         let group = former.or(entry).and_then(|entry| view.spec::<ProxyGroup>(&entry.group));
         let served = former.or(entry).zip(group.as_ref());
 
-        // A member that still has a proxy of its own asks the tailnet in its own pass. Any other only enrols there.
+        // A member that still has a proxy of its own asks the tailnet in its own pass. Any other only records its name there.
         let own = LastPass::of(view, object).and_then(|last_pass| last_pass.problem.clone());
         let failure = match has_own_proxy(object) {
             true => own,
@@ -96,13 +95,11 @@ impl ExposureState {
         }
         let obstacle = match &exposure.listeners[..] {
             [Listener::AllPorts(service)] => (!has_ready_backend(view, service)).then(|| {
-                let message =
-                    format_args!("{name} is not advertised, as the Service has no ready endpoint; check its Pods");
-                Problem::new(Cause::NoBackends, message)
+                problem!(NoBackends, "{name} is not advertised, as the Service has no ready endpoint; check its Pods")
             }),
             _ => Certificate::of(view, exposure).problem(view, exposure),
         };
-        let waiting = || Problem::new(Cause::Progressing, format_args!("waiting for a replica to advertise {name}"));
+        let waiting = || problem!(Progressing, "waiting for a replica to advertise {name}");
         obstacle.or_else(|| (self.advertising == 0).then(waiting))
     }
 

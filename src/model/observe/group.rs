@@ -4,8 +4,7 @@ use tailkeeper_api::ProxyGroup;
 use tailkeeper_tailscale::proxy::State;
 
 use crate::model::group::replica_names;
-use crate::model::records::names::ServiceName;
-use crate::model::{Body, Cached, Cause, Kind, Name, Object, Pod, Problem, READY, Secret, View};
+use crate::model::*;
 
 /// Whether the replica's proxy runs, and the state that this very Pod wrote passes `test`.
 fn has_live_state(view: &View, replica: &str, test: impl Fn(&State) -> bool + Send + Sync + 'static) -> bool {
@@ -65,12 +64,12 @@ pub fn reported_fault(view: &View, group: &str) -> Option<Problem> {
 /// Why no replica of the group runs.
 pub fn unavailable(view: &View, group: &str) -> Problem {
     match reported_fault(view, group) {
-        Some(Problem { cause, .. }) => Problem::new(
-            Cause::ProxyGroupFailing,
-            format_args!("ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"),
+        Some(Problem { cause, .. }) => problem!(
+            ProxyGroupFailing,
+            "ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"
         ),
         None => {
-            Problem::new(Cause::ProxyGroupUnavailable, format_args!("waiting for a replica of ProxyGroup {group:?}"))
+            problem!(ProxyGroupUnavailable, "waiting for a replica of ProxyGroup {group:?}")
         }
     }
 }

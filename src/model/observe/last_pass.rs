@@ -1,6 +1,6 @@
 //! How the last pass over a subject ended: all that the aggregator hears from the reconciler.
 
-use crate::model::{Cache, Cause, Fact, Object, ObjectExt, Problem, Subject, View, printable};
+use crate::model::*;
 
 #[derive(Debug, PartialEq)]
 pub struct LastPass {
@@ -55,6 +55,10 @@ impl LastPass {
         }
         // Nothing asks whether a task has run, so only its problems are kept.
         let is_kept = version.is_some() || problem.is_some();
-        cache.set_fact(subject, subject, is_kept.then(|| Self { version: version.unwrap_or_default(), problem }));
+        cache.engine.set_fact(
+            subject,
+            subject,
+            is_kept.then(|| Self { version: version.unwrap_or_default(), problem }),
+        );
     }
 }

@@ -1,8 +1,7 @@
 //! How far the reconciler has come with a parent's current spec.
 
-use super::stored;
 use crate::model::records::failure;
-use crate::model::{Cause, LastPass, Mode, Object, ObjectExt, Problem, View};
+use crate::model::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provisioning {
@@ -55,11 +54,20 @@ impl Provisioning {
         }
     }
 
+    /// The official readiness condition. While a spec is being applied, `progress` may only turn it false.
+    pub fn condition(&self, blocked: impl FnOnce(&Problem) -> Condition, progress: Condition) -> Option<Condition> {
+        match self {
+            Self::Failed(problem) => Some(blocked(problem)),
+            Self::Done => Some(progress),
+            Self::Underway => Some(progress).filter(Condition::is_false),
+        }
+    }
+
     /// The problem with the object as a whole: this, or else whatever `then` finds.
     pub fn problem(&self, then: impl FnOnce() -> Option<Problem>) -> Option<Problem> {
         match self {
             Self::Done => then(),
-            Self::Underway => Some(Problem::new(Cause::Progressing, "applying the spec")),
+            Self::Underway => Some(problem!(Progressing, "applying the spec")),
             Self::Failed(problem) => Some(problem.clone()),
         }
     }

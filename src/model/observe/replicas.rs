@@ -6,7 +6,7 @@ use tailkeeper_tailscale::proxy::{Endpoints, State};
 
 use crate::model::replica::ordinal;
 use crate::model::workload::REVISION_LABEL;
-use crate::model::{Cached, Cause, Index, Object, ObjectExt, Pod, Problem, Secret, StatefulSet, View};
+use crate::model::*;
 
 /// The replicas of one workload.
 pub struct Replicas {
@@ -102,10 +102,10 @@ impl Replica {
 
     pub fn corruption(&self) -> Option<Problem> {
         let keys = self.state().filter(|state| !state.corrupt.is_empty())?.corrupt.join(" and ");
-        let message = format_args!(
+        Some(problem!(
+            StateCorrupt,
             "state Secret {} is corrupt at {keys}; repair it, or delete it and its Pod for a new device",
             self.name
-        );
-        Some(Problem::new(Cause::StateCorrupt, message))
+        ))
     }
 }

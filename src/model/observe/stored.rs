@@ -5,7 +5,7 @@
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, LoadBalancerStatus};
 
 use crate::model::records::failure;
-use crate::model::{Cause, Condition, Object, ObjectExt, Problem, READY};
+use crate::model::*;
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]

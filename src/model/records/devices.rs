@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tailkeeper_tailscale::api::DeviceId;
 
 use super::seal;
-use crate::model::{Object, TailnetName, View};
+use crate::model::*;
 
 pub const ANNOTATION: &str = "tailkeeper.dev/devices";
 

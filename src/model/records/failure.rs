@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Cause, Object, ObjectExt, Problem};
+use crate::model::*;
 
 pub const ANNOTATION: &str = "tailkeeper.dev/failure";
 

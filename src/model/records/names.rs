@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tailkeeper_rules::Claim;
 
 use super::seal;
-use crate::model::{Index, Object, ObjectExt, Problem, Subject, TailnetName, View};
+use crate::model::*;
 
 pub const ANNOTATION: &str = "tailkeeper.dev/tailscale-services";
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::model::{Cause, Object, Problem, Secret, View};
+use crate::model::*;
 
 pub const SECRET: &str = "tailkeeper-seal";
 const KEY: &str = "key";
@@ -28,8 +28,7 @@ pub fn verify<T: DeserializeOwned>(view: &View, object: &Object, annotation: &st
 pub fn sign(view: &View, object: &Object, annotation: &str, record: &impl Serialize) -> Result<String, Problem> {
     let mut record = json!(record).as_object().cloned().unwrap_or_default();
     if needs_seal(object) {
-        let key =
-            key(view).ok_or_else(|| Problem::new(Cause::Progressing, format_args!("waiting for Secret {SECRET}")))?;
+        let key = key(view).ok_or_else(|| problem!(Progressing, "waiting for Secret {SECRET}"))?;
         let seal = hmac::sign(&key, message(object, annotation, &record).as_bytes());
         record.insert(FIELD.into(), BASE64_STANDARD.encode(seal).into());
     }

@@ -7,11 +7,11 @@ use tailkeeper_tailscale::api::{Client, DeviceId, KeyId};
 use tailkeeper_tailscale::proxy::machine_key;
 
 use super::key::KeyState;
-use super::{DesiredReplicas, stray};
-use crate::model::records::devices::{ANNOTATION, DeviceEntry, DeviceRecord};
+use super::stray;
+use crate::model::records::devices::{ANNOTATION, DeviceEntry};
 use crate::model::records::seal;
 use crate::model::tailnet::tags;
-use crate::model::{Access, Fact, Impact, Kind, Object, Pass, Problem, Secret, Step, TailnetName, View, warning};
+use crate::model::*;
 
 /// What we last did to a device, or saw of it. The next pass carries it into the record.
 #[derive(PartialEq)]

@@ -5,7 +5,7 @@ use serde_json::json;
 use tailkeeper_tailscale::api::{AuthKey, DeviceId, KeyId};
 use tailkeeper_tailscale::proxy::{Config, State};
 
-use crate::model::{Cached, Child, Meta, Secret};
+use crate::model::*;
 
 const RECORD: &str = "tailkeeper.dev/auth-key";
 

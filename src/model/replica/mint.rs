@@ -11,10 +11,7 @@ use tokio::time::Instant;
 use super::devices;
 use super::key::{KeyRecord, with_record};
 use super::stray::{self, sweep_soon};
-use crate::model::converge::FIELDS;
-use crate::model::{
-    Access, Cached, Cause, Child, Impact, Name, Pass, Problem, Secret, Step, StepError, Subject, TailnetName,
-};
+use crate::model::*;
 
 /// A parent earns one reissue in this time, and can save up one per replica.
 const REISSUE_INTERVAL: Duration = Duration::from_secs(30);
@@ -132,12 +129,12 @@ impl IssueKey {
         }
         let wait = mint.reissues.lock().wait(&pass.subject, self.burst);
         if self.is_reissue && !wait.is_zero() {
-            let message = format_args!(
+            let problem = problem!(
+                KeyRejected,
                 "{} asks for new auth keys faster than the rate limit of one in {} s; see its log for why it cannot log in",
                 self.replica,
                 REISSUE_INTERVAL.as_secs()
             );
-            let problem = Problem::new(Cause::KeyRejected, message);
             return Err(StepError::Failed { problem, is_transient: false, retry_after: Some(wait) });
         }
         let client = pass.tailnet(access)?;

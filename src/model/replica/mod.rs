@@ -11,10 +11,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tailkeeper_tailscale::proxy::Config;
 
-use crate::model::converge::{FIELDS, live_child};
-use crate::model::{
-    Access, Cached, Child, Index, Object, ObjectExt, Plan, Pod, Problem, Secret, Step, Subject, View, apply,
-};
+use crate::model::converge::live_child;
+use crate::model::*;
 use devices::DeviceTracker;
 use key::{KeyAction, KeyState};
 use mint::IssueKey;

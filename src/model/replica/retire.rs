@@ -7,10 +7,10 @@ use tailkeeper_tailscale::api::DeviceId;
 
 use super::devices::{self, DeviceTracker};
 use super::key::KeyRecord;
-use super::{DesiredReplicas, ordinal};
+use super::ordinal;
 use crate::model::converge::confirm_unedited;
 use crate::model::tailnet::access::Cleanup;
-use crate::model::{Index, Kind, Object, ObjectExt, Plan, Secret, StatefulSet, Step, TailnetName, View, warning};
+use crate::model::*;
 
 /// The surplus children that must not simply be deleted.
 pub struct Retained {

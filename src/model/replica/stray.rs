@@ -10,10 +10,7 @@ use tailkeeper_tailscale::api::{KeyId, key_description};
 
 use super::devices;
 use super::key::KeyRecord;
-use crate::model::{
-    Access, Body, Fact, Impact, Instances, Kind, Meta, Name, Object, Pass, Plan, Step, StepError, Subject, TailnetName,
-    Task, View, installation, printable, sha256_hex,
-};
+use crate::model::*;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 /// Long enough for a call that got no reply to have taken effect.

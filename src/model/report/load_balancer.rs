@@ -5,9 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
 use serde_json::{Value, json};
 
-use crate::model::converge::FIELDS;
-use crate::model::observe::stored;
-use crate::model::{Object, ObjectExt, Report};
+use crate::model::*;
 
 pub fn address(hostname: Option<&str>, ip: Option<&IpAddr>, tcp_ports: &[u16]) -> LoadBalancerIngress {
     let ports = tcp_ports.iter().map(|port| PortStatus { port: (*port).into(), protocol: "TCP".into(), error: None });

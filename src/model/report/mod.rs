@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::model::{Cause, Object, ObjectExt, Problem, View, WarningEvent};
+use crate::model::*;
 use summary::Summary;
 
 /// Fields and conditions that a report does not mention stay as they are.

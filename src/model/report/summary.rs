@@ -3,9 +3,8 @@
 use std::net::IpAddr;
 
 use super::ConditionStatus;
-use crate::model::metrics::ReplicaCount;
 use crate::model::observe::diagnosis;
-use crate::model::{Cause, Condition, Object, ObjectExt, Problem, READY, Replica, Replicas, Report, View, warning};
+use crate::model::*;
 
 /// These two conditions are present only while true.
 const RECONCILING: &str = "Reconciling";
@@ -42,8 +41,7 @@ impl Report {
         });
         self.summary.replicas = summaries.collect();
         let problems = self.summary.replicas.iter().filter_map(|replica| replica.problem.as_ref());
-        let rolling =
-            || replicas.is_rolling().then(|| Problem::new(Cause::RollingOut, "waiting for Pods to be replaced"));
+        let rolling = || replicas.is_rolling().then(|| problem!(RollingOut, "waiting for Pods to be replaced"));
         let first = problems.min_by_key(|problem| problem.cause.is_routine()).cloned().or_else(rolling);
         // Replicas that nothing has been made for would only distract from the reason.
         if replicas.workload.is_none() && replicas.all.iter().all(|replica| replica.pod.is_none()) {
@@ -54,7 +52,7 @@ impl Report {
 
     /// Records whether the object works. A custom resource shows it as `Ready`, any other object as one Event.
     pub fn set_verdict(&mut self, object: &Object, problem: Option<Problem>) {
-        let terminating = || Problem::new(Cause::Terminating, "stopping Pods and deleting devices");
+        let terminating = || problem!(Terminating, "stopping Pods and deleting devices");
         let problem = match object.meta.is_deleting() {
             true => Some(problem.filter(|problem| !problem.cause.is_routine()).unwrap_or_else(terminating)),
             false => problem,

@@ -3,8 +3,7 @@
 use sha2::{Digest, Sha256};
 use tailkeeper_api::Service;
 
-use crate::model::records::devices::DeviceRecord;
-use crate::model::{Index, Kind, Labels, Object, ObjectExt, Secret, StatefulSet, View, labels};
+use crate::model::*;
 
 const APP_LABEL: &str = "app";
 /// Leaves room in a label value for the revision hash that a StatefulSet adds to its name.

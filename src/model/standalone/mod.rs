@@ -10,12 +10,9 @@ use k8s_openapi::api::core::v1::ServiceSpec;
 use tailkeeper_api::{Metadata, ProxyClass};
 use tailkeeper_tailscale::proxy::{AppConnector, CapVersion, Config, TailscaledConfig};
 
-use crate::model::labels::{self, FINALIZER, PARENT_NAMESPACE};
-use crate::model::replica::{DesiredReplica, DesiredReplicas, replica_name};
+use crate::model::labels::PARENT_NAMESPACE;
 use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
-use crate::model::{
-    Access, Blueprint, Cached, ChildMeta, Kind, Object, Problem, TailnetName, View, admit, exposure, proxy_class,
-};
+use crate::model::*;
 
 /// What a proxy is for.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! The status of the parents that have proxies of their own.
 
 use super::identity;
-use crate::model::{Cause, Object, Problem, Provisioning, Replicas, View};
+use crate::model::*;
 
 /// The name of the workload, and its replicas.
 pub fn observe(view: &View, parent: &Object, wanted: u32) -> (String, Replicas) {

@@ -6,10 +6,9 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{ProxyRole, StandaloneProxy};
-use crate::model::workload::pod::{self, Own, var};
+use crate::model::workload::pod::{Own, var};
 use crate::model::workload::rbac::PROXIES_ACCOUNT;
-use crate::model::workload::{Features, Workload};
-use crate::model::{Labels, Settings, labels};
+use crate::model::*;
 
 pub const SERVE_FILE: &str = "serve-config";
 

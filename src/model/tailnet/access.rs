@@ -10,8 +10,7 @@ use tailkeeper_api::Tailnet;
 use tailkeeper_tailscale::api::{self, ErrorKind};
 
 use crate::model::observe::credentials;
-use crate::model::records::devices::DeviceRecord;
-use crate::model::{Body, Cached, Cause, Name, Object, ObjectExt, Problem, Secret, View};
+use crate::model::*;
 
 /// The name of a Tailnet resource; empty for the operator's own tailnet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -10,8 +10,7 @@ use tailkeeper_engine::{ApiError, Cluster};
 use tailkeeper_tailscale::api::{Client, Credentials, NoToken};
 
 use super::access::Login;
-use crate::model::metrics::Metrics;
-use crate::model::{Access, Cause, Kind, Name, Problem, TailnetName, View};
+use crate::model::*;
 
 /// One API client per tailnet, rebuilt when its credentials change.
 pub struct Clients {
@@ -41,7 +40,7 @@ impl Clients {
         }
         let credentials = match access.login.clone() {
             Login::Own => {
-                let missing = || Problem::new(Cause::CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
+                let missing = || problem!(CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
                 return self.own.clone().ok_or_else(missing);
             }
             Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },

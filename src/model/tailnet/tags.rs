@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use crate::model::{Object, Step, warning};
+use crate::model::*;
 
 pub fn same(these: &[String], those: &[String]) -> bool {
     BTreeSet::from_iter(these) == BTreeSet::from_iter(those)

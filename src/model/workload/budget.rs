@@ -4,9 +4,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudgetSpec;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
-use super::{Workload, pod};
-use crate::model::bodies::DisruptionBudget;
-use crate::model::{Child, ChildMeta, Index, Kind, Object, View};
+use crate::model::bodies::PodDisruptionBudget;
+use crate::model::*;
 
 pub fn disruption_budget(view: &View, parent: &Object, child_meta: &ChildMeta, workload: &Workload) -> Option<Child> {
     if !view.settings.disruption_budgets || workload.replicas < 2 {
@@ -14,8 +13,8 @@ pub fn disruption_budget(view: &View, parent: &Object, child_meta: &ChildMeta, w
     }
     // Kubernetes refuses to evict a Pod that has two budgets, so a user's own takes the place of ours.
     let pod_labels = workload.template.metadata.as_ref()?.labels.as_ref()?;
-    let is_covered = view.members_of_kind::<DisruptionBudget>(&Index::ForeignBudgets).into_iter().any(|budget| {
-        let selector = budget.spec.selector.clone().and_then(|selector| Selector::try_from(selector).ok());
+    let is_covered = view.members_of_kind::<PodDisruptionBudget>(&Index::ForeignBudgets).into_iter().any(|budget| {
+        let selector = budget.spec.as_ref().and_then(|spec| Selector::try_from(spec.selector.clone()?).ok());
         budget.name() == workload.name || selector.is_some_and(|selector| selector.matches(pod_labels))
     });
     // Owned, so that it goes with its parent even under an operator that does not know it.

@@ -4,9 +4,8 @@ use k8s_openapi::api::core::v1::{Container, EnvVar};
 use tailkeeper_api::{ProxyClass, ProxyPod};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
 
-use super::Workload;
 use super::pod::{tcp_port, var};
-use crate::model::Labels;
+use crate::model::*;
 
 const DEBUG_PORT: u16 = 9001;
 const STAGING_DIRECTORY: &str = "https://acme-staging-v02.api.letsencrypt.org/directory";

@@ -4,9 +4,8 @@ use serde_json::json;
 use tailkeeper_api::{Protocol, ProxyClass};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
 
-use super::pod;
-use crate::model::labels::{self, METRICS_PARENT_NAME, METRICS_PARENT_NAMESPACE, METRICS_TYPE, shortened};
-use crate::model::{Child, ChildMeta, Kind, Labels, Object, View};
+use crate::model::labels::{METRICS_PARENT_NAME, METRICS_PARENT_NAMESPACE, METRICS_TYPE, shortened};
+use crate::model::*;
 
 const JOB_LABEL: &str = "ts_prom_job";
 

@@ -16,7 +16,7 @@ use k8s_openapi::api::apps::v1::StatefulSetSpec;
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::model::{Child, ChildMeta, Index, Kind, Labels, Pod, StatefulSet, Step, Subject, View};
+use crate::model::*;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::Protocol;
 
-use crate::model::{Labels, Settings};
+use crate::model::*;
 
 const ENABLE_FORWARDING: &str = "echo 1 > /proc/sys/net/ipv4/ip_forward && if [ -e /proc/sys/net/ipv6/conf/all/forwarding ]; \
                                  then echo 1 > /proc/sys/net/ipv6/conf/all/forwarding; fi";

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::{self, PolicyRule, Role, RoleBinding, RoleRef};
 
-use crate::model::{Child, ChildMeta, Kind, View};
+use crate::model::*;
 
 /// The ServiceAccount that the chart makes for standalone proxies and relays.
 pub const PROXIES_ACCOUNT: &str = "proxies";

@@ -12,9 +12,7 @@ use tailkeeper_tailscale::proxy::to_json;
 use super::member::Member;
 use super::ports::{CAPACITY, Pool};
 use super::{CONFIG_SUFFIX, EgressIndex, config_name, route};
-use crate::model::{
-    Body, Cached, ConfigMap, Index, Instances, Kind, Name, ObjectExt, Plan, Settings, Step, Task, View, pace,
-};
+use crate::model::*;
 
 pub const TASK: Task = Task {
     title: "the egress config of ProxyGroup ",

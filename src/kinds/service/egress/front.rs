@@ -10,11 +10,7 @@ use super::member::Member;
 use super::ports::health_port;
 use super::route::{self, EgressRoute};
 use crate::kinds::service::external_name::redirect_patch;
-use crate::model::labels::{self, FINALIZER};
-use crate::model::workload::pod;
-use crate::model::{
-    Blueprint, Cached, Cause, Child, ChildMeta, Index, Kind, Labels, Object, ObjectExt, Plan, Problem, Step, View,
-};
+use crate::model::*;
 
 pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Problem> {
     let Some(member) = Member::of(view, service) else { return Ok(Blueprint::default()) };
@@ -31,10 +27,8 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
     }
 
     let arrived = member.front.as_ref().filter(|front| member.is_on_group(front));
-    let waiting = || {
-        let message = format_args!("keeping the old route until ProxyGroup {} forwards the Service", member.group);
-        Err(Problem::new(Cause::Progressing, message))
-    };
+    let waiting =
+        || Err(problem!(Progressing, "keeping the old route until ProxyGroup {} forwards the Service", member.group));
     if !children.is_empty() && arrived.is_none() && !is_confirmed(view, &member, &entry) {
         return waiting();
     }

@@ -2,16 +2,12 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::{ProxyGroup, Service};
-use tailkeeper_engine::Part;
 
 use super::probe::{Probed, Round};
 use super::route::{self, EgressRoute};
 use super::{EgressIndex, config_name, member};
 use crate::model::observe::group::reported_fault;
-use crate::model::{
-    Body, Cached, Cause, ConfigMap, EndpointSlice, Instances, LastPass, Object, ObjectExt, Plan, Pod, Problem, Replica,
-    Replicas, Step, Task, View,
-};
+use crate::model::*;
 
 pub const GATE: &str = "tailscale.com/egress-services";
 

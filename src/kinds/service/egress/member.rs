@@ -11,7 +11,7 @@ use super::{config_name, group_of, route};
 use crate::kinds::service::external_name;
 use crate::model::observe::group::unavailable;
 use crate::model::standalone::identity;
-use crate::model::{Cached, Cause, ConfigMap, Index, Kind, Name, Object, ObjectExt, Problem, Settings, View, refuse};
+use crate::model::*;
 
 pub struct Member {
     pub service: Cached<Service>,
@@ -98,15 +98,13 @@ impl Member {
             others + wanted <= CAPACITY
         });
         Err(match has_room {
-            Some(false) => Problem::new(
-                Cause::GroupFull,
-                format_args!(
-                    "ProxyGroup {group} is full: it forwards {CAPACITY} ports at most, and has no room for this \
+            Some(false) => problem!(
+                GroupFull,
+                "ProxyGroup {group} is full: it forwards {CAPACITY} ports at most, and has no room for this \
                      Service's {wanted}; use another ProxyGroup"
-                ),
             ),
             _ => {
-                Problem::new(Cause::Progressing, format_args!("adding the Service to the config of ProxyGroup {group}"))
+                problem!(Progressing, "adding the Service to the config of ProxyGroup {group}")
             }
         })
     }

@@ -18,9 +18,7 @@ mod route;
 pub mod slices;
 pub mod status;
 
-use tailkeeper_engine::IndexKey;
-
-use crate::model::{Kind, Meta, Name, Object, ObjectExt, labels};
+use crate::model::*;
 
 const CONFIG_SUFFIX: &str = "-egress-config";
 

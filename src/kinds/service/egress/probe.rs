@@ -9,7 +9,7 @@ use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
 
 use super::route::AddressType;
-use crate::model::{Cause, Fact, Impact, Problem, Step, effect};
+use crate::model::*;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const CONCURRENT_PROBES: usize = 32;
@@ -51,9 +51,8 @@ impl Round {
         let (pod, services) = (&self.pod, self.checks.len());
         let description = format!("probe Pod {pod} through {services} egress Services, to open its readiness gate");
         effect(Impact::Changes, description, async move |pass| {
-            let client = client(pass.cache.settings.probe_proxy.as_ref()).map_err(|error| {
-                Problem::new(Cause::ProbeFailed, format_args!("cannot set up health probes: {}", error.without_url()))
-            })?;
+            let client = client(pass.cache.settings.probe_proxy.as_ref())
+                .map_err(|error| problem!(ProbeFailed, "cannot set up health probes: {}", error.without_url()))?;
             pass.learn(
                 &self.pod,
                 Probed { pod_uid: self.pod_uid.clone(), is_underway: true, ..Probed::clone(&self.before) },

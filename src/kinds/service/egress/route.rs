@@ -8,10 +8,7 @@ use tailkeeper_api::{ProxyGroup, Service, ServicePort};
 use tailkeeper_tailscale::proxy::egress::{Entry, PortMap, Rules};
 
 use super::{config_name, group_of};
-use crate::model::replica::replica_name;
-use crate::model::{
-    Body, Cached, ConfigMap, EndpointSlice, Kind, Name, ObjectExt, Pod, Secret, StatefulSet, View, count,
-};
+use crate::model::*;
 
 pub struct EgressRoute {
     pub front: Cached<Service>,

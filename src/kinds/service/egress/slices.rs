@@ -11,9 +11,7 @@ use tailkeeper_api::{Service, ServicePort};
 use super::route::{self, AddressType, EgressPod, EgressRoute};
 use super::{EgressIndex, front, group_of};
 use crate::model::labels::{SLICE_MANAGER, SLICE_SERVICE};
-use crate::model::{
-    Cached, Child, ChildMeta, EndpointSlice, Index, Instances, Kind, Meta, Plan, Step, Subject, Task, View, apply,
-};
+use crate::model::*;
 
 /// How long a new front's slices wait for every replica to confirm, so that one write makes them whole.
 const GRACE: Duration = Duration::from_secs(5);

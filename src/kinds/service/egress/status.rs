@@ -10,12 +10,8 @@ use super::member::Member;
 use super::route::EgressRoute;
 use super::{config, slices};
 use crate::kinds::service::status::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, finish};
-use crate::model::metrics::ReplicaCount;
 use crate::model::observe::group::{is_available, unavailable};
-use crate::model::observe::stored;
-use crate::model::{
-    Cached, Cause, Condition, LastPass, Mode, ObjectExt, Problem, Report, Subject, View, count, sha256_hex,
-};
+use crate::model::*;
 
 const NO_RESOURCES: &str = "ClusterResourcesNotReady";
 
@@ -59,7 +55,7 @@ fn assess(view: &View, member: &Member) -> Report {
     }
     let unready = match ready {
         Some((_, problem)) => problem,
-        None => Some(Problem::new(Cause::Progressing, "waiting for the Service's EndpointSlices")),
+        None => Some(problem!(Progressing, "waiting for the Service's EndpointSlices")),
     };
     finish(report, service, obstacle.or(unready))
 }
@@ -76,10 +72,7 @@ fn invalidity(view: &View, member: &Member) -> Option<(Condition, Problem)> {
 fn configuration(view: &View, member: &Member) -> Result<(), Problem> {
     let progress = match member.entry(view) {
         Ok(entry) if member.is_connected(view, &entry) => Ok(()),
-        Ok(_) => {
-            let message = format_args!("connecting to ProxyGroup {}, which needs a running replica", member.group);
-            Err(Problem::new(Cause::Progressing, message))
-        }
+        Ok(_) => Err(problem!(Progressing, "connecting to ProxyGroup {}, which needs a running replica", member.group)),
         Err(problem) if problem.cause == Cause::Progressing => {
             Err(failure_of(view, &config::TASK.on(&member.group)).unwrap_or(problem))
         }

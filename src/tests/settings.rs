@@ -1,0 +1,25 @@
+//! The settings of tests. The operator takes its own defaults from its flags.
+
+use crate::model::{Mode, Settings};
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            rules: tailkeeper_rules::Settings::default(),
+            service_account: "operator".into(),
+            login_url: tailkeeper_tailscale::api::DEFAULT_BASE_URL.into(),
+            proxy_image: "tailscale/tailscale:latest".into(),
+            k8s_proxy_image: "tailscale/k8s-proxy:latest".into(),
+            recorder_image: None,
+            firewall_mode: None,
+            priority_class: None,
+            shared_acme_account: false,
+            disruption_budgets: true,
+            debug_proxies: false,
+            operator_secret: "operator".into(),
+            cluster_domain: "cluster.local".into(),
+            probe_proxy: None,
+            mode: Mode::Reconciling,
+        }
+    }
+}

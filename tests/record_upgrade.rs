@@ -1,20 +1,20 @@
 //! `cargo record-upgrade`: stores what a release leaves behind, for the upgrade test. See docs/reliability.md.
 
-#[path = "e2e/estate/mod.rs"]
-pub mod estate;
 #[path = "e2e/upgrade/fixture.rs"]
 pub mod fixture;
 #[path = "e2e/harness/mod.rs"]
 pub mod harness;
+#[path = "e2e/populated_cluster/mod.rs"]
+pub mod populated_cluster;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::ensure;
 use clap::Parser;
-use estate::{Estate, Scenario};
 use fixture::{FOLDER, Fixture, WAITING, stored_objects};
 use harness::*;
+use populated_cluster::{PopulatedCluster, Scenario};
 
 /// Runs a tailkeeper binary on tests/e2e/upgrade/objects.yaml, and writes what it stored to tests/e2e/upgrade/stored.
 #[derive(Parser)]
@@ -37,16 +37,16 @@ fn main() -> anyhow::Result<()> {
     let _held = w.kubelet().hold(&format!("{WAITING}-0"), Hold::Login);
     let spec = json!({"type": "ingress", "replicas": 1});
     w.apply_json(&json!({"apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroup", "metadata": {"name": WAITING}, "spec": spec}));
-    let estate = Estate::begin(&w, &scenario);
-    estate.wait_until_working();
+    let cluster = PopulatedCluster::begin(&w, &scenario);
+    cluster.wait_until_working();
 
     // Not every release shows its queues, but each can say whether it has more to write.
     let (deadline, is_done) = (Instant::now() + patience(), |plan: Value| plan["writes"] == json!([]));
-    while !is_done(estate.plan(&binary)) {
-        ensure!(Instant::now() < deadline, "the operator has more to do: {:#}", estate.plan(&binary));
+    while !is_done(cluster.plan(&binary)) {
+        ensure!(Instant::now() < deadline, "the operator has more to do: {:#}", cluster.plan(&binary));
     }
     operator.stop()?;
-    let fixture = Fixture::take(&estate, &installed);
+    let fixture = Fixture::take(&cluster, &installed);
     fixture.write(&file)?;
     println!("wrote {} objects to {}", fixture.objects.len(), file.display());
     Ok(())

@@ -130,11 +130,8 @@ impl Candidate {
 
 /// Who has renewed the Lease lately, by our own clock.
 pub async fn live_holder(client: Client, namespace: &str) -> kube::Result<Option<String>> {
-    let spec = Api::<Lease>::namespaced(client, namespace)
-        .get_opt(NAME)
-        .await?
-        .and_then(|lease| lease.spec)
-        .unwrap_or_default();
+    let lease = Api::<Lease>::namespaced(client, namespace).get_opt(NAME).await?;
+    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     let is_fresh =
         spec.renew_time.is_some_and(|renewed| Timestamp::now().duration_since(renewed.0).unsigned_abs() < DURATION);
     Ok(spec.holder_identity.filter(|holder| is_fresh && !holder.is_empty()))

@@ -26,7 +26,7 @@ const PASS: &str = "the pass";
 
 /// It starts with the red ConfigMap `a` and the blue ConfigMap `b`.
 struct Rig {
-    writer: Writer,
+    writer: Arc<Writer>,
     subscriber: Arc<Subscriber<&'static str>>,
 }
 

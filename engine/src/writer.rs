@@ -45,8 +45,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(cluster: Cluster, cache: Arc<Cache>, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { cluster, cache, may_write: Box::new(may_write), published: Mutex::default() }
+    pub fn new(cluster: Cluster, cache: Arc<Cache>, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { cluster, cache, may_write: Box::new(may_write), published: Mutex::default() })
     }
 
     /// To be called before anything that changes the cluster or the world outside.
@@ -151,9 +151,8 @@ impl Writer {
     }
 
     fn learn(&self, verb: &str, kind: Kind, name: &Name, reply: Result<String, ApiError>) -> Written {
-        reply
-            .and_then(|json| Ok(self.cache.learn(kind, &json)?))
-            .map_err(|error| WriteError::new(verb, kind, name, error))
+        let learnt = reply.and_then(|json| Ok(self.cache.learn(kind, &json)?));
+        learnt.map_err(|error| WriteError::new(verb, kind, name, error))
     }
 
     /// Publishes an Event once. Its name comes from its content, so neither a retry nor a restart repeats it.

@@ -256,7 +256,7 @@ impl Sandbox {
     }
 
     /// A ServiceMonitor CRD that accepts any spec.
-    fn service_monitor_crd() -> Value {
+    pub fn service_monitor_crd() -> Value {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",

@@ -69,7 +69,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn is_ours(finalizer: &str) -> bool {
-    kinds::ALL.iter().any(|kind| kind.finalizers.contains(&finalizer) || kind.child_finalizers.contains(&finalizer))
+    kinds::ALL.iter().any(|kind| kind.finalizers.contains(&finalizer))
 }
 
 async fn refuse_while_running(cluster: &Cluster, namespace: &str) -> anyhow::Result<()> {

@@ -11,12 +11,11 @@ use crate::model::replica::ReplicaPlan;
 use crate::model::*;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
-pub const FIELDS: FieldOwner = FieldOwner {
-    is_our_manager: |manager| {
-        matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")
-    },
-    visiting_keys: &[labels::DNS_NAME],
-};
+pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME] };
+
+pub fn is_our_manager(manager: &str) -> bool {
+    matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")
+}
 
 /// All that a parent wants. What it has beyond this is removed, so the default removes everything.
 #[derive(Default)]
@@ -53,18 +52,13 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
         (Some(typed), _) if parent.is_ours(view) => T::blueprint(view, &typed),
         _ => Ok(Blueprint::default()),
     };
-    let planned = blueprint.and_then(|blueprint| converge(view, parent, blueprint, T::still_needs));
+    let planned = blueprint.and_then(|blueprint| converge::<T>(view, parent, blueprint));
     let mut plan = Cached::of(parent).map(|typed| T::urgent_edits(view, &typed, planned.is_err())).unwrap_or_default();
     plan.absorb(planned.unwrap_or_else(Plan::from));
     plan
 }
 
-fn converge(
-    view: &View,
-    parent: &Arc<Object>,
-    blueprint: Blueprint,
-    still_needs: fn(&View, &Object, &str) -> bool,
-) -> Result<Plan, Problem> {
+fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) -> Result<Plan, Problem> {
     let Blueprint { finalizers, mut children, replicas: desired, extra } = blueprint;
     let subject = parent.subject();
     let replica_secrets = desired.iter().flat_map(DesiredReplicas::secrets);
@@ -73,21 +67,19 @@ fn converge(
     let owned = view.members(&Index::Children(subject.clone())).iter();
     let surplus: Vec<_> = owned.filter(|child| !wanted.contains(&(child.kind, child.meta.name.as_str()))).collect();
 
-    let replicas = ReplicaPlan::new(view, parent, desired.as_ref(), &surplus)?;
+    let mut replicas = ReplicaPlan::new(view, parent, desired.as_ref())?;
+    let (retained, record_update) = (replicas.retire(desired.as_ref(), &surplus), replicas.tracker.finish()?);
     let from_workload =
         children.split_off(children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len()));
-    let required: Vec<Step> =
-        [apply(view, &subject, children)?, replicas.required, apply(view, &subject, from_workload)?]
-            .into_iter()
-            .flatten()
-            .collect();
+    let mut required = apply(view, &subject, children)?;
+    required.extend(replicas.required.into_iter().chain(apply(view, &subject, from_workload)?));
 
     let held = &parent.meta.finalizers;
     let missing: Vec<&str> = finalizers.iter().copied().filter(|wanted| !parent.meta.has_finalizer(wanted)).collect();
     if !missing.is_empty() {
         let all: Vec<&str> = held.iter().map(String::as_str).chain(missing).collect();
         let mut patch = json!({ "metadata": { "finalizers": all } });
-        if let Some(record) = replicas.record_update {
+        if let Some(record) = record_update {
             patch["metadata"]["annotations"][devices::ANNOTATION] = record;
         }
         return Ok(Plan::of([Step::edit(parent, patch)].into_iter().chain(required)));
@@ -95,19 +87,18 @@ fn converge(
 
     let annotate = |record: Value| Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: record }));
     let is_settled = required.is_empty();
-    let mut plan = Plan::of(replicas.record_update.map(annotate).into_iter().chain(required));
+    let mut plan = Plan::of(record_update.map(annotate).into_iter().chain(required));
     plan.absorb(replicas.best_effort);
     plan.absorb(extra);
     plan.add(workload::abandoned_pods(view, &subject).filter(|_| is_settled));
 
     // What is replaced goes only once its replacement is there.
-    let prunable =
-        surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !replicas.retained.holds(child));
+    let prunable = surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !retained.holds(child));
     prunable.for_each(|child| plan.add([Step::Delete((*child).clone())]));
 
-    let is_clean = replicas.retained.is_empty() && surplus.iter().all(|child| replicas.retained.ignores(parent, child));
+    let is_clean = retained.is_empty && surplus.iter().all(|child| retained.ignores(parent, child));
     let ours = parent.descriptor().map_or(&[][..], |descriptor| descriptor.finalizers);
-    let is_released = |it: &str| ours.contains(&it) && !finalizers.contains(&it) && !still_needs(view, parent, it);
+    let is_released = |it: &str| ours.contains(&it) && !finalizers.contains(&it) && !T::still_needs(view, parent, it);
     let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();
     if is_clean && kept.len() < held.len() {
         plan.add([Step::edit(parent, json!({ "metadata": { "finalizers": kept } }))]);
@@ -144,10 +135,6 @@ pub fn live_child<'a>(view: &View<'a>, owner: &Subject, child: &Child) -> Result
 pub fn confirm_unedited(parent: &Object) -> Step {
     Step::confirm_same(parent, |Object { meta, .. }| {
         let annotations = meta.annotations.iter().filter(|(key, _)| key.starts_with("tailscale.com/"));
-        (
-            meta.uid.clone(),
-            meta.generation,
-            Vec::from_iter(annotations.map(|(key, value)| [key, value].map(String::from))),
-        )
+        json!([meta.uid, meta.generation, Vec::from_iter(annotations)])
     })
 }

@@ -19,35 +19,29 @@ pub enum Coverage {
     Everything,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    Cluster,
-    OwnNamespace,
-}
-
 type Decoder = fn(&str) -> Decoded;
 const METADATA: Decoder = |_| Ok(Arc::new(()));
 
 /// The kinds that have no descriptor: children, and what plans look up. The rules read the first two.
-const SUPPORTING: [(Kind, Scope, Decoder); 14] = [
-    (Kind::SECRET, Scope::OwnNamespace, Secret::decode),
-    (Kind::SERVICE_ACCOUNT, Scope::OwnNamespace, METADATA),
-    (Kind::INGRESS_CLASS, Scope::Cluster, IngressClass::decode),
-    (Kind::ENDPOINT_SLICE, Scope::Cluster, EndpointSlice::decode),
-    (Kind::NODE, Scope::Cluster, Node::decode),
-    (Kind::CONFIG_MAP, Scope::OwnNamespace, ConfigMap::decode),
-    (Kind::ROLE, Scope::OwnNamespace, METADATA),
-    (Kind::ROLE_BINDING, Scope::OwnNamespace, METADATA),
-    (Kind::STATEFUL_SET, Scope::OwnNamespace, StatefulSet::decode),
-    (Kind::DEPLOYMENT, Scope::OwnNamespace, Deployment::decode),
-    (Kind::POD, Scope::OwnNamespace, Pod::decode),
-    (Kind::DISRUPTION_BUDGET, Scope::OwnNamespace, PodDisruptionBudget::decode),
-    (Kind::EVENT, Scope::OwnNamespace, Event::decode),
-    (Kind::SERVICE_MONITOR, Scope::OwnNamespace, METADATA),
+const SUPPORTING: [(Kind, Decoder); 14] = [
+    (Kind::SECRET, Secret::decode),
+    (Kind::SERVICE_ACCOUNT, METADATA),
+    (Kind::INGRESS_CLASS, IngressClass::decode),
+    (Kind::ENDPOINT_SLICE, EndpointSlice::decode),
+    (Kind::NODE, Node::decode),
+    (Kind::CONFIG_MAP, ConfigMap::decode),
+    (Kind::ROLE, METADATA),
+    (Kind::ROLE_BINDING, METADATA),
+    (Kind::STATEFUL_SET, StatefulSet::decode),
+    (Kind::DEPLOYMENT, Deployment::decode),
+    (Kind::POD, Pod::decode),
+    (Kind::DISRUPTION_BUDGET, PodDisruptionBudget::decode),
+    (Kind::EVENT, Event::decode),
+    (Kind::SERVICE_MONITOR, METADATA),
 ];
 
 pub fn decode(kind: Kind, json: &str) -> Decoded {
-    SUPPORTING.iter().find(|(supporting, ..)| *supporting == kind).map_or(METADATA, |(.., decode)| *decode)(json)
+    SUPPORTING.iter().find(|(supporting, _)| *supporting == kind).map_or(METADATA, |(_, decode)| *decode)(json)
 }
 
 impl Coverage {
@@ -64,8 +58,10 @@ impl Coverage {
             watches.push(Watch { kind, namespace: String::new(), only: None, need });
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
-        for &(kind, scope, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..2] } {
-            let namespace = if scope == Scope::OwnNamespace { cache.settings.namespace.clone() } else { String::new() };
+        for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..2] } {
+            // Slices tell whether users' Services have backends. Of all else, only the operator's namespace matters.
+            let is_local = kind.is_namespaced && kind != Kind::ENDPOINT_SLICE;
+            let namespace = if is_local { cache.settings.namespace.clone() } else { String::new() };
             // Only an Event says why a Pod was never created.
             let only = (kind == Kind::EVENT).then(|| ("reason", "FailedCreate".into()));
             let need = if kind == Kind::SECRET && self == Self::Admission { Need::IfPermitted } else { Need::Always };

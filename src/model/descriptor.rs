@@ -18,10 +18,8 @@ pub struct Descriptor {
     pub parent_of: fn(Kind, &Meta) -> Option<Subject>,
     /// Puts an object of any kind in the indexes that this kind reads.
     pub index: fn(&mut Object, &Settings),
-    /// Every finalizer that we put on an object of this kind,
+    /// Every finalizer that we put on an object of this kind, or on its children.
     pub finalizers: &'static [&'static str],
-    /// and on its children.
-    pub child_finalizers: &'static [&'static str],
     pub plan: fn(&View, &Arc<Object>) -> Plan,
     /// Work that is no single object's.
     pub tasks: &'static [Task],
@@ -44,14 +42,15 @@ pub enum Crd {
 }
 
 /// Which objects of a kind are ours.
-pub enum Ownership {
-    All,
-    Some {
-        /// Whether it can be, going by the object alone. Only these get passes, besides those that bear our traces.
-        may_be_ours: fn(&Object, &Settings) -> bool,
-        /// Whether such an object is, going by others too, such as its class. A change to those wakes its passes.
-        is_ours: fn(&View, &Object) -> bool,
-    },
+pub struct Ownership {
+    /// Whether it can be, going by the object alone. Only these get passes, besides those that bear our traces.
+    pub may_be_ours: fn(&Object, &Settings) -> bool,
+    /// Whether such an object is, going by others too, such as its class. A change to those wakes its passes.
+    pub is_ours: fn(&View, &Object) -> bool,
+}
+
+impl Ownership {
+    pub const ALL: Self = Self { may_be_ours: |_, _| true, is_ours: |_, _| true };
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,6 +97,13 @@ pub struct Exposer {
 }
 
 type Attempt<T> = Result<T, Problem>;
+
+pub fn as_resource<T: Body>(object: &Object) -> Option<Resource>
+where
+    Resource: From<Arc<T>>,
+{
+    object.body().map(Resource::from)
+}
 
 /// Ties a type of `tailscale.com/v1alpha1` to its kind.
 macro_rules! custom_kind {

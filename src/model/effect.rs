@@ -26,31 +26,27 @@ pub struct Effect {
     pub impact: Impact,
     /// The tailnet that it calls. Passes that wait on one tailnet hold up no others.
     pub tailnet: Option<TailnetName>,
-    run: Box<dyn FnOnce(Pass) -> BoxFuture<'static, Result<(), StepError>> + Send + Sync>,
+    run: Box<dyn FnOnce(Pass) -> BoxFuture<'static, Result<(), StepError>> + Send>,
 }
 
-pub fn effect<F>(
-    impact: Impact,
-    description: impl ToString,
-    run: impl FnOnce(Pass) -> F + Send + Sync + 'static,
-) -> Step
-where
-    F: Future<Output = Result<(), StepError>> + Send + 'static,
-{
-    let (description, run) = (description.to_string(), Box::new(|pass| Box::pin(run(pass)) as _));
+/// The future of an effect.
+pub trait Run: Future<Output = Result<(), StepError>> + Send + 'static {}
+
+impl<F: Future<Output = Result<(), StepError>> + Send + 'static> Run for F {}
+
+pub fn effect<F: Run>(impact: Impact, what: impl ToString, run: impl FnOnce(Pass) -> F + Send + 'static) -> Step {
+    let (description, run) = (what.to_string(), Box::new(|pass| Box::pin(run(pass)) as _));
     Step::Effect(Effect { description, impact, tailnet: None, run })
 }
 
 impl Access {
     /// An [`effect`] that calls this tailnet.
-    pub fn effect<F, R>(&self, impact: Impact, description: impl ToString, run: R) -> Step
+    pub fn effect<F: Run, R>(&self, impact: Impact, description: String, run: R) -> Step
     where
-        F: Future<Output = Result<(), StepError>> + Send + 'static,
-        R: FnOnce(Pass, Access) -> F + Send + Sync + 'static,
+        R: FnOnce(Pass, Self) -> F + Send + 'static,
     {
         let (access, tailnet) = (self.clone(), Some(self.name.clone()));
-        let (description, run) = (description.to_string(), Box::new(|pass| Box::pin(run(pass, access)) as _));
-        Step::Effect(Effect { description, impact, tailnet, run })
+        Step::Effect(Effect { description, impact, tailnet, run: Box::new(|pass| Box::pin(run(pass, access))) })
     }
 }
 

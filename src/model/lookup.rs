@@ -41,10 +41,7 @@ impl Lookup for View<'_> {
     }
 
     fn policies(&self, namespace: &str) -> Vec<Arc<ProxyGroupPolicy>> {
-        self.members_of_kind::<ProxyGroupPolicy>(&Index::Policies(namespace.into()))
-            .into_iter()
-            .map(|policy| policy.body)
-            .collect()
+        self.members_of_kind(&Index::Policies(namespace.into())).map(|policy| policy.body).collect()
     }
 
     fn proxy_classes(&self) -> Vec<Arc<ProxyClass>> {

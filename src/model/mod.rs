@@ -38,7 +38,7 @@ pub use cache::{Cache, View};
 pub use converge::{Blueprint, FIELDS, Parent, apply};
 pub use coverage::Coverage;
 pub(crate) use descriptor::custom_kind;
-pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner};
+pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
 pub use effect::{Effect, Impact, Pass, StepError, Tools, effect};
 pub use exposure::{Exposure, listener::Listener};
 pub use index::Index;

@@ -53,7 +53,7 @@ impl Subject {
         }
         kinds.iter().find_map(|descriptor| (descriptor.parent_of)(kind, meta)).or_else(|| {
             let owner = meta.controller()?;
-            let mut ours = kinds.iter().filter(|it| matches!(it.ownership, Ownership::All)).map(|it| it.kind);
+            let mut ours = kinds.iter().filter(|it| !it.kind.is_namespaced).map(|it| it.kind);
             let kind = ours.find(|kind| kind.name == &*owner.kind && kind.api_version == &*owner.api_version)?;
             Some(Subject::Parent(kind, Name::global(&owner.name)))
         })
@@ -104,25 +104,18 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
     }
 
     fn may_be_ours(&self, settings: &Settings) -> bool {
-        self.descriptor().is_some_and(|descriptor| match descriptor.ownership {
-            Ownership::All => true,
-            Ownership::Some { may_be_ours, .. } => may_be_ours(self.borrow(), settings),
-        })
+        self.descriptor().is_some_and(|it| (it.ownership.may_be_ours)(self.borrow(), settings))
     }
 
     fn is_ours(&self, view: &View) -> bool {
-        self.descriptor().is_some_and(|descriptor| match descriptor.ownership {
-            Ownership::All => true,
-            Ownership::Some { is_ours, .. } => self.may_be_ours(view.settings) && is_ours(view, self.borrow()),
-        })
+        self.may_be_ours(view.settings)
+            && self.descriptor().is_some_and(|it| (it.ownership.is_ours)(view, self.borrow()))
     }
 
-    /// Whether it is a user's object that gets passes: it may be ours, or has been.
+    /// Whether it is a user's object that gets passes: it may be ours or has been, and is none of our own children.
     fn is_parent(&self) -> bool {
-        self.descriptor().is_some_and(|descriptor| match descriptor.ownership {
-            Ownership::All => true,
-            Ownership::Some { .. } => self.borrow().has_json() && !labels::is_managed(&self.borrow().meta),
-        })
+        let is_child = !self.has_ready_condition() && labels::is_managed(&self.borrow().meta);
+        self.descriptor().is_some() && self.borrow().has_json() && !is_child
     }
 
     fn has_our_finalizer(&self) -> bool {

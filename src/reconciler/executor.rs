@@ -24,9 +24,9 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
-        let tools =
-            Tools { subscriber: super::subscribe(&cache), cache, writer, clients, pending_keys: Default::default() };
+    pub fn new(cache: &Arc<Cache>, writer: &Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
+        let (subscriber, cache, writer) = (super::subscribe(cache), cache.clone(), writer.clone());
+        let tools = Tools { subscriber, cache, writer, clients, pending_keys: Default::default() };
         Arc::new(Self { tools: tools.into(), metrics, lanes: Mutex::default() })
     }
 

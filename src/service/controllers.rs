@@ -28,28 +28,20 @@ pub struct Controllers {
 
 impl Controllers {
     pub(super) async fn run(self, service: &Service) -> anyhow::Result<()> {
-        let settings = &service.cache.settings;
-        let elector = Elector::new(service.cluster.client(), &settings.namespace, &self.identity);
-        let account = Name::new(&settings.namespace, &settings.service_account);
-        let metrics = &service.health.metrics;
-        let clients = self
-            .tailnet
-            .clone()
-            .map(|own| Arc::new(Clients::new(Some(own), service.cluster.clone(), account, metrics.clone())));
+        let Service { cluster, cache, health, shutdown, .. } = service;
+        let (elector, metrics) =
+            (Elector::new(cluster.client(), &cache.settings.namespace, &self.identity), &health.metrics);
+        let clients = |own| Clients::new(Some(own), cluster.clone(), &cache.settings, metrics.clone());
+        let clients = self.tailnet.clone().map(clients);
         let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
         let terms = async {
             let mut leads = leadership.watch();
-            while service
-                .shutdown
-                .run_until_cancelled(leads.wait_for(|leads| *leads))
-                .await
-                .is_some_and(|led| led.is_ok())
-            {
+            while shutdown.run_until_cancelled(leads.wait_for(|leads| *leads)).await.is_some_and(|led| led.is_ok()) {
                 metrics.leader.set(1);
                 tokio::select! {
                     () = self.lead_alone(service, &leadership, clients.clone()) => {}
                     _ = leads.wait_for(|leads| !leads) => {}
-                    () = async { service.shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
+                    () = async { shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
                 }
                 metrics.leader.set(0);
                 metrics.forget_replicas();
@@ -78,20 +70,14 @@ impl Controllers {
     }
 
     async fn lead(&self, service: &Service, leadership: &Leadership, clients: Option<Arc<Clients>>) {
+        let (Service { cluster, cache, health, shutdown, .. }, leadership) = (service, leadership.clone());
         // Another replica may have led in the meantime.
-        service.cache.engine.forget_all_facts();
-        let leadership = leadership.clone();
-        let writer = Arc::new(Writer::new(service.cluster.clone(), service.cache.engine.clone(), move || {
-            leadership.may_write()
-        }));
-        let (metrics, stop) = (&service.health.metrics, &service.shutdown);
-        let executor = clients.map(|clients| {
-            Executor::new(service.cache.clone(), writer.clone(), clients, metrics.clone())
-                .run(stop.clone(), self.resync)
-        });
-        let aggregator = self
-            .aggregates
-            .then(|| Aggregator::new(service.cache.clone(), writer, metrics.clone()).run(stop.clone(), self.resync));
+        cache.engine.forget_all_facts();
+        let writer = Writer::new(cluster.clone(), cache.engine.clone(), move || leadership.may_write());
+        let executor = clients.map(|clients| Executor::new(cache, &writer, clients, health.metrics.clone()));
+        let aggregator = self.aggregates.then(|| Aggregator::new(cache.clone(), writer, health.metrics.clone()));
+        let executor = executor.map(|executor| executor.run(shutdown.clone(), self.resync));
+        let aggregator = aggregator.map(|aggregator| aggregator.run(shutdown.clone(), self.resync));
         tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));
     }
 }

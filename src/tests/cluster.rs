@@ -48,13 +48,12 @@ impl TestCluster {
         let cache = Cache::new(Settings { login_url: tailnet.url().into(), ..Settings::default() }, kinds);
         // The few calls that are not about cached objects get a 404 from there.
         let cluster = Cluster::connect(kube::Config::new(tailnet.url().parse().unwrap())).unwrap();
-        let writer =
-            Arc::new(Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true));
+        let writer = Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true);
         let (state, metrics) = (tailnet.state(), Arc::new(Metrics::default()));
         let credentials = Credentials::OAuth { client_id: state.client_id, client_secret: state.client_secret };
         let clients =
-            Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, Name::default(), metrics.clone());
-        let executor = reconciler::Executor::new(cache.clone(), writer.clone(), clients.into(), metrics.clone());
+            Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, &cache.settings, metrics.clone());
+        let executor = reconciler::Executor::new(&cache, &writer, clients, metrics.clone());
         let aggregator = Aggregator::new(cache.clone(), writer.clone(), metrics);
         let this = Self { cache, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
         this.apply(Kind::INGRESS_CLASS, "tailscale", json!({ "spec": { "controller": "tailscale.com/ts-ingress" } }));

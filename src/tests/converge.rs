@@ -44,7 +44,7 @@ const WIDGET: Descriptor = Descriptor {
     crd: Crd::Optional,
     decode: Widget::decode,
     resource: |_| None,
-    ownership: Ownership::Some {
+    ownership: Ownership {
         may_be_ours: |_, _| true,
         is_ours: |view, widget| {
             let class = widget.body::<Widget>().and_then(|it| view.get::<IngressClass>(&Name::global(&it.spec.class)));
@@ -54,7 +54,6 @@ const WIDGET: Descriptor = Descriptor {
     parent_of: |_, meta| Subject::labelled(meta, Widget::KIND, "widget", None),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Widget>,
     tasks: &[],
     report: |view, widget| {

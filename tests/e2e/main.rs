@@ -1,7 +1,7 @@
 //! End-to-end tests of the built binary against a real API server. docs/sandbox.md explains how to write one.
 
-pub mod estate;
 pub mod harness;
+pub mod populated_cluster;
 pub mod upgrade;
 
 mod admission;

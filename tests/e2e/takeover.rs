@@ -1,15 +1,15 @@
 //! Following the official operator, without its programs. `cargo compare` does the same with them.
 
-use crate::estate::{Estate, Footprint, SNAPSHOT, Scenario};
 use crate::harness::*;
+use crate::populated_cluster::{Footprint, PopulatedCluster, SNAPSHOT, Scenario};
 
 const OFFICIAL_ID: &str = "nOfficialCNTRL";
 const OWNERS: &str = "tailscale.com/owner-references";
 
 /// Removes all that only tailkeeper writes, and signs the rest as the official operator.
-fn disown(estate: &Estate) {
-    let w = estate.w;
-    for object in estate.objects() {
+fn disown(cluster: &PopulatedCluster) {
+    let w = cluster.w;
+    for object in cluster.objects() {
         let (kind, name) = (object["kind"].text(), object.key());
         let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
         for (key, _) in annotations.filter(|(key, _)| key.starts_with("tailkeeper.dev/")) {
@@ -51,19 +51,19 @@ fn every_kind_is_as_the_official_operator_makes_it_and_is_taken_over_in_place() 
     let scenario = Scenario::variations();
     let w = Scenario::world(Sandbox::builder());
     let outgoing = w.add_operator(&scenario.configure(operator()));
-    let estate = Estate::build(&w, &scenario, &outgoing);
+    let cluster = PopulatedCluster::build(&w, &scenario, &outgoing);
     let verified = Footprint::parse(&std::fs::read_to_string(SNAPSHOT).unwrap());
-    let differences = verified.differences(&Footprint::of(&estate));
+    let differences = verified.differences(&Footprint::of(&cluster));
     assert!(differences.is_empty(), "see docs/compatibility.md:\n{}", differences.join("\n"));
 
     outgoing.stop().unwrap();
-    disown(&estate);
+    disown(&cluster);
     let device = w.tailnet().device("router-0").unwrap().id;
     w.tailnet().edit(|tailnet| {
         tailnet.devices.get_mut(&device).unwrap().tags = vec!["tag:older".into()];
         tailnet.services.get_mut("svc:site").unwrap()["tags"] = json!(["tag:older"]);
     });
-    let takeover = estate.take_over();
+    let takeover = cluster.take_over();
     let warned: Vec<_> = takeover.plan["warnings"].items().iter().map(|warning| warning["object"].text()).collect();
     assert_eq!(warned, ["Connector router", "Ingress default/site"]);
     for (kind, name) in [("Connector", "router"), ("Ingress", "default/site")] {
@@ -75,6 +75,6 @@ fn every_kind_is_as_the_official_operator_makes_it_and_is_taken_over_in_place() 
     w.wait_tailnet(|now| {
         now.devices[&device].tags == ["tag:newer"] && now.services["svc:site"]["tags"][0] == "tag:newer"
     });
-    estate.assert_class_fields_can_go();
+    cluster.assert_class_fields_can_go();
     w.assert_nothing_forbidden();
 }

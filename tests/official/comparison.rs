@@ -2,20 +2,20 @@
 
 use anyhow::{Result, ensure};
 
-use crate::estate::{Estate, Footprint, Handover, SNAPSHOT, Scenario, Takeover};
 use crate::harness::*;
+use crate::populated_cluster::{Footprint, Handover, PopulatedCluster, SNAPSHOT, Scenario, Takeover};
 
 pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> Result<()> {
     let name = scenario.name;
     let (ours, theirs) = (scenario.configure(operator()), scenario.configure(official.operator()));
     let our_footprint = {
         let w = Scenario::world(Sandbox::builder()).with_operator(&ours);
-        Footprint::of(&Estate::build(&w, scenario, w.operator()))
+        Footprint::of(&PopulatedCluster::build(&w, scenario, w.operator()))
     };
     let w = Scenario::world(official.sandbox()?);
     let outgoing = w.add_operator(&theirs);
-    let estate = Estate::build(&w, scenario, &outgoing);
-    let differences = Footprint::of(&estate).differences(&our_footprint);
+    let cluster = PopulatedCluster::build(&w, scenario, &outgoing);
+    let differences = Footprint::of(&cluster).differences(&our_footprint);
     differences.iter().for_each(|difference| println!("{difference}"));
     println!("{name}: {} objects compared, {} differences", our_footprint.len(), differences.len());
     if update_snapshot && differences.is_empty() {
@@ -24,7 +24,7 @@ pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> R
 
     outgoing.stop()?;
     w.install_beside()?;
-    let Takeover { operator, plan, pods, objects_written } = estate.take_over();
+    let Takeover { operator, plan, pods, objects_written } = cluster.take_over();
     for write in plan["writes"].items().iter().filter(|write| write["namespace"] == NAMESPACE) {
         println!("  {} {} {} {}", write["verb"].text(), write["kind"].text(), write["name"].text(), write["fields"]);
     }
@@ -34,7 +34,7 @@ pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> R
     );
 
     operator.stop()?;
-    let handover = Handover::begin(&estate);
+    let handover = Handover::begin(&cluster);
     outgoing.restart()?;
     let pods = handover.assert_seamless();
     println!("{name}: the way back restarted 0 of {pods} Pods and left the tailnet alone");
@@ -42,9 +42,9 @@ pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> R
     outgoing.stop()?;
     operator.restart()?;
     if name == Scenario::variations().name {
-        estate.assert_class_fields_can_go();
+        cluster.assert_class_fields_can_go();
     }
-    estate.demolish();
+    cluster.demolish();
     println!("{name}: tailkeeper removed what the official operator had made");
     ensure!(differences.is_empty(), "the operators differ");
     Ok(())

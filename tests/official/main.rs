@@ -1,17 +1,17 @@
 //! `cargo compare`: tailkeeper against Tailscale's own programs. docs/compatibility.md says what it needs.
 
-#[path = "../e2e/estate/mod.rs"]
-pub mod estate;
 #[path = "../e2e/harness/mod.rs"]
 pub mod harness;
+#[path = "../e2e/populated_cluster/mod.rs"]
+pub mod populated_cluster;
 
 mod comparison;
 mod migration;
 mod proxy;
 
 use clap::{Parser, ValueEnum};
-use estate::Scenario;
 use harness::Official;
+use populated_cluster::Scenario;
 
 /// Compares tailkeeper with the official operator in TAILKEEPER_OFFICIAL_BIN and TAILKEEPER_OFFICIAL_DEPLOY, in a
 /// network namespace that holds only loopback.

@@ -4,8 +4,8 @@ use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::estate::{Estate, Handover, Scenario};
 use crate::harness::{self, *};
+use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 
 const RELEASE: &str = "tailscale-operator";
 
@@ -25,8 +25,8 @@ pub fn run(official: &Official) -> Result<()> {
     let mut operators = [("operator", official.operator(), None), ("tailkeeper", operator(), None)];
     follow_deployments(&w, &mut operators)?;
     let scenario = Scenario::variations();
-    let estate = Estate::build(&w, &scenario, operators[0].2.as_ref().context("the chart has no operator")?);
-    let (handover, kept) = (Handover::begin(&estate), identities(&estate));
+    let cluster = PopulatedCluster::build(&w, &scenario, operators[0].2.as_ref().context("the chart has no operator")?);
+    let (handover, kept) = (Handover::begin(&cluster), identities(&cluster));
 
     symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy"), folder.path().join("deploy"))?;
     for program in [Tool::Kubectl.locate()?, Tool::Helm.locate()?, BINARY.into()] {
@@ -43,7 +43,7 @@ pub fn run(official: &Official) -> Result<()> {
         follow_deployments(&w, &mut operators)?;
         reigns.extend(operators.iter().filter(|(.., running)| running.is_some()).map(|(name, ..)| *name));
         handover.assert_seamless();
-        ensure!(identities(&estate) == kept, "this replaced a CRD, a resource or the proxies' RBAC:\n{script}");
+        ensure!(identities(&cluster) == kept, "this replaced a CRD, a resource or the proxies' RBAC:\n{script}");
     }
     reigns.dedup();
     ensure!(reigns == ["operator", "tailkeeper", "operator"], "the operators ran in the order {reigns:?}");
@@ -89,10 +89,10 @@ fn follow_deployments(w: &World, operators: &mut [(&str, OperatorSpec, Option<Ar
     Ok(())
 }
 
-fn identities(estate: &Estate) -> Vec<String> {
-    let w = estate.w;
+fn identities(cluster: &PopulatedCluster) -> Vec<String> {
+    let w = cluster.w;
     let rbac = ["ServiceAccount", "Role", "RoleBinding"].map(|kind| w.get(kind, "proxies"));
     let others = [w.get("IngressClass", "tailscale"), w.get("Secret", "operator"), w.get("Secret", "operator-oauth")];
-    let objects = [w.list("CustomResourceDefinition", ""), estate.objects(), rbac.into(), others.into()].concat();
+    let objects = [w.list("CustomResourceDefinition", ""), cluster.objects(), rbac.into(), others.into()].concat();
     objects.iter().map(|object| object.uid().to_owned()).collect()
 }

@@ -1,11 +1,12 @@
 //! One cached object: its metadata, the few fields that we read, and its JSON if we may have to write it.
 
 use std::any::Any;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use dyn_eq::DynEq;
+use dyn_hash::DynHash;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -16,36 +17,10 @@ use crate::{Kind, Meta, Name};
 pub type Decoded = Result<Arc<dyn Any + Send + Sync>, String>;
 
 /// A way to find objects other than by name. The cache gives no meaning to a key.
-pub trait IndexKey: Any + Eq + Hash + Send + Sync {}
+pub trait IndexKey: Any + DynEq + DynHash + Send + Sync {}
 
-pub(super) trait AnyKey: Any + Send + Sync {
-    fn equals(&self, other: &dyn AnyKey) -> bool;
-    fn feed(&self, hasher: &mut dyn Hasher);
-}
-
-impl<K: IndexKey> AnyKey for K {
-    fn equals(&self, other: &dyn AnyKey) -> bool {
-        (other as &dyn Any).downcast_ref() == Some(self)
-    }
-
-    fn feed(&self, mut hasher: &mut dyn Hasher) {
-        (self.type_id(), self).hash(&mut hasher);
-    }
-}
-
-impl PartialEq for dyn AnyKey {
-    fn eq(&self, other: &Self) -> bool {
-        self.equals(other)
-    }
-}
-
-impl Eq for dyn AnyKey {}
-
-impl Hash for dyn AnyKey {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.feed(hasher);
-    }
-}
+dyn_eq::eq_trait_object!(IndexKey);
+dyn_hash::hash_trait_object!(IndexKey);
 
 pub struct Object {
     pub kind: Kind,
@@ -53,7 +28,7 @@ pub struct Object {
     pub decoded: Decoded,
     /// What the cache's user knows of this kind.
     pub descriptor: Option<&'static (dyn Any + Send + Sync)>,
-    pub(super) indexes: Vec<Arc<dyn AnyKey>>,
+    pub(super) indexes: Vec<Arc<dyn IndexKey>>,
     /// Compressed: it is half of the cache otherwise, and is read only when something has changed.
     json: Option<Box<[u8]>>,
     /// The hash of a desired state that this version is known to satisfy.

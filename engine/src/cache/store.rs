@@ -6,13 +6,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::object::AnyKey;
-use crate::{Kind, Name, Object};
+use crate::{IndexKey, Kind, Name, Object};
 
 #[derive(Default)]
 pub struct Store {
     kinds: HashMap<Kind, KindStore>,
-    indexes: HashMap<Arc<dyn AnyKey>, Sorted>,
+    indexes: HashMap<Arc<dyn IndexKey>, Sorted>,
 }
 
 #[derive(Default)]
@@ -69,7 +68,7 @@ impl Store {
     }
 
     /// The members of an index, in order of kind and name.
-    pub fn members(&self, index: &dyn AnyKey) -> &[Arc<Object>] {
+    pub fn members(&self, index: &dyn IndexKey) -> &[Arc<Object>] {
         self.indexes.get(index).map_or(&[], |members| &members.0)
     }
 

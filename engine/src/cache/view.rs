@@ -5,9 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use super::Contents;
-use super::object::AnyKey;
 use super::subscriber::{Differs, Interest, Topic};
 use crate::{Cached, Fact, IndexKey, Kind, Name, Object};
+
+type OfKind<'a, T> = std::iter::FilterMap<std::slice::Iter<'a, Arc<Object>>, fn(&Arc<Object>) -> Option<Cached<T>>>;
 
 /// All that a pass knows about the world. The pass runs again when anything it read here changes.
 pub struct View<'a> {
@@ -86,12 +87,12 @@ impl<'a> View<'a> {
 
     /// The members of an index, in order of kind and name.
     pub fn members(&self, index: &impl IndexKey) -> &'a [Arc<Object>] {
-        self.note(index as &dyn AnyKey, None);
+        self.note(index as &dyn IndexKey, None);
         self.contents.store.members(index)
     }
 
-    pub fn members_of_kind<T: Any + Send + Sync>(&self, index: &impl IndexKey) -> Vec<Cached<T>> {
-        self.members(index).iter().filter_map(Cached::of).collect()
+    pub fn members_of_kind<T: Any + Send + Sync>(&self, index: &impl IndexKey) -> OfKind<'a, T> {
+        self.members(index).iter().filter_map(Cached::of)
     }
 
     pub fn fact<F: Fact>(&self, key: &F::Key) -> Option<Arc<F>> {

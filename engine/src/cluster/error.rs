@@ -45,10 +45,7 @@ impl ApiError {
     }
 
     pub(super) fn unreachable(error: &dyn std::error::Error) -> Self {
-        let mut root = error;
-        while let Some(source) = root.source() {
-            root = source;
-        }
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         ApiError::Unreachable(root.to_string())
     }
 }

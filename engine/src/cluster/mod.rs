@@ -29,6 +29,8 @@ pub enum Part {
     Status,
 }
 
+type Reply = Result<String, ApiError>;
+
 pub(crate) enum Verb<'a> {
     Get,
     Create(&'a Value),
@@ -69,7 +71,7 @@ impl Cluster {
         Arc::weak_count(&self.calls) > 0
     }
 
-    pub(crate) async fn send(&self, kind: Kind, name: &Name, verb: Verb<'_>) -> Result<String, ApiError> {
+    pub(crate) async fn send(&self, kind: Kind, name: &Name, verb: Verb<'_>) -> Reply {
         if let Some(memory) = &self.memory {
             return memory.answer(kind, name, verb);
         }
@@ -93,16 +95,13 @@ impl Cluster {
         Ok(serde_json::from_str::<List<T>>(&reply)?.items.unwrap_or_default())
     }
 
-    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, ApiError> {
+    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Reply {
         let _under_way = Arc::downgrade(&self.calls);
         within_deadline(self.client.request_text(request(method, path, body)?)).await
     }
 
     /// Opens a watch and yields its lines.
-    pub(crate) async fn lines(
-        &self,
-        path: &str,
-    ) -> Result<impl Stream<Item = Result<String, ApiError>> + use<>, ApiError> {
+    pub(crate) async fn lines(&self, path: &str) -> Result<impl Stream<Item = Reply> + use<>, ApiError> {
         let body = within_deadline(self.client.request_stream(request(Method::GET, path, None)?)).await?;
         Ok(body.lines().map_err(|error| ApiError::unreachable(&error)))
     }

@@ -103,11 +103,8 @@ fn collect_changes(path: &str, (container, key): (&str, &str), want: &Value, hav
             }
             // A patch names what it removes from a map, but replaces a list's items whole.
             let is_in_list = path.contains('[');
-            let dropped = have
-                .as_object()
-                .into_iter()
-                .flat_map(Map::keys)
-                .filter(|inner| is_in_list && !wanted.contains_key(*inner));
+            let had = have.as_object().into_iter().flat_map(Map::keys);
+            let dropped = had.filter(|inner| is_in_list && !wanted.contains_key(*inner));
             fields.extend(dropped.filter(|inner| !is_default(key, inner, have)).map(|inner| format!("{path}.{inner}")));
         }
         _ if equal(container, key, want, have) => {}

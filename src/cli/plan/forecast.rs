@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
+use tailkeeper_rules::Finding;
 
 use super::rehearsal::{Rehearsal, Target};
 use crate::model::*;
@@ -46,15 +47,13 @@ impl Forecast {
         let mut forecast = Self::default();
         for object in view.parents() {
             let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
-            forecast
-                .refused
-                .extend(denials.map(|denial| Fault { object: format!("{object:?}"), message: denial.to_string() }));
+            let fault = |denial: Finding| Fault { object: format!("{object:?}"), message: denial.to_string() };
+            forecast.refused.extend(denials.map(fault));
         }
         forecast.refused.sort_by(|a, b| a.object.cmp(&b.object));
         if let Some(workload) = official::running(view) {
-            forecast
-                .notes
-                .push(format!("the official operator runs as {workload:?}; tailkeeper reconciles once it has stopped"));
+            let note = format!("the official operator runs as {workload:?}; tailkeeper reconciles once it has stopped");
+            forecast.notes.push(note);
         }
         for deployment in
             view.members(&Index::OfficialOperator).iter().filter(|workload| workload.kind == Kind::DEPLOYMENT)
@@ -104,14 +103,11 @@ impl Forecast {
             if is_deleted || !because.is_empty() {
                 // A Deployment's Pods belong to a ReplicaSet, which is named after it.
                 let is_its = |owner: &str| {
-                    owner == target.name
-                        || owner
-                            .rsplit_once('-')
-                            .is_some_and(|(name, _)| name == target.name && target.kind == Kind::DEPLOYMENT.name)
+                    let deployment = owner.rsplit_once('-').filter(|_| target.kind == Kind::DEPLOYMENT.name);
+                    owner == target.name || deployment.is_some_and(|(name, _)| name == target.name)
                 };
-                let pods = view
-                    .objects(Kind::POD)
-                    .filter(|pod| pod.meta.controller().is_some_and(|owner| is_its(&owner.name)));
+                let pods =
+                    view.objects(Kind::POD).filter(|pod| pod.meta.controller().is_some_and(|it| is_its(&it.name)));
                 self.restarts.push(Restart {
                     workload: format!("{} {}", target.kind, target.name),
                     pods: pods.map(|pod| pod.meta.name.to_string()).collect(),

@@ -4,7 +4,6 @@ mod forecast;
 mod rehearsal;
 
 use std::io::Write;
-use std::sync::Arc;
 
 use tailkeeper_engine::Writer;
 
@@ -47,12 +46,9 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     NodePortRange(None).record(&cache);
     let mut forecast = cache.read(Forecast::of_cluster);
 
-    let (account, metrics) =
-        (Name::new(&cache.settings.namespace, &cache.settings.service_account), Arc::new(Metrics::default()));
-    let clients = Clients::new(own, connection.cluster.clone(), account, metrics.clone());
+    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, Default::default());
     let writer = Writer::new(connection.cluster.in_memory(cache.engine.clone()), cache.engine.clone(), || true);
-    let rehearsal =
-        Rehearsal::run(&Executor::new(cache.clone(), Arc::new(writer), Arc::new(clients), metrics).tools).await;
+    let rehearsal = Rehearsal::run(&Executor::new(&cache, &writer, clients, Default::default()).tools).await;
     cache.read(|view| forecast.add(view, rehearsal));
 
     let text =

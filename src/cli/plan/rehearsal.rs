@@ -104,8 +104,7 @@ impl Rehearsal {
 
     fn note(&mut self, verb: &'static str, kind: Kind, Name { namespace, name }: Name) -> &mut BTreeSet<String> {
         self.written += 1;
-        self.writes
-            .entry(Target { kind: kind.0.name, namespace: namespace.into(), name: name.into(), verb })
-            .or_default()
+        let target = Target { kind: kind.0.name, namespace: namespace.into(), name: name.into(), verb };
+        self.writes.entry(target).or_default()
     }
 }

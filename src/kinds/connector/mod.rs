@@ -4,7 +4,6 @@ mod plan;
 mod status;
 
 use tailkeeper_api::Connector;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -14,12 +13,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: Connector::KIND,
     crd: Crd::Required,
     decode: Connector::decode,
-    resource: |object| object.body().map(Resource::Connector),
-    ownership: Ownership::All,
+    resource: as_resource::<Connector>,
+    ownership: Ownership::ALL,
     parent_of: |_, meta| Subject::labelled(meta, Connector::KIND, "connector", Some("connector")),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Connector>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

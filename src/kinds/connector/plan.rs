@@ -23,7 +23,7 @@ impl Parent for Connector {
         let proxy = resolve(view, connector)?;
         let routes = routes(connector);
         let replicas = (0..connector.replicas()).map(|ordinal| {
-            let stored = view.local::<Secret>(&proxy.replica_name(count(ordinal)));
+            let stored = view.local::<Secret>(&replica_name(&proxy.name, count(ordinal)));
             let config = TailscaledConfig {
                 advertise_routes: advertised(&routes, stored.as_ref().map(|secret| &secret.data)),
                 app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),

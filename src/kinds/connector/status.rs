@@ -25,7 +25,7 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     });
 
     let resolved = resolve(view, connector).map(drop);
-    let provisioning = Provisioning::of(view, object, resolved, READY, FAILED);
+    let provisioning = Provisioning::of(view, object, resolved, (READY, FAILED));
     let subnets = spec.subnet_router.as_ref().map_or(&[][..], |router| &router.advertise_routes);
     if provisioning == Provisioning::Done {
         report.edit(&connector.status, |status| {

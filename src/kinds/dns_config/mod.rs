@@ -7,7 +7,6 @@ mod records;
 mod status;
 
 use tailkeeper_api::DnsConfig;
-use tailkeeper_rules::Resource;
 
 use crate::model::labels::DNS_FINALIZER;
 use crate::model::*;
@@ -18,12 +17,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: DnsConfig::KIND,
     crd: Crd::Required,
     decode: DnsConfig::decode,
-    resource: |object| object.body().map(Resource::DnsConfig),
-    ownership: Ownership::All,
+    resource: as_resource::<DnsConfig>,
+    ownership: Ownership::ALL,
     parent_of: |_, meta| Subject::labelled(meta, DnsConfig::KIND, "nameserver", None),
     index: |object, settings| object.add_to(DnsIndex::of(object, settings)),
-    finalizers: &[FINALIZER],
-    child_finalizers: &[DNS_FINALIZER],
+    finalizers: &[FINALIZER, DNS_FINALIZER],
     plan: plan::plan,
     tasks: &[records::TASK],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

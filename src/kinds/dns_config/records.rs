@@ -64,7 +64,8 @@ impl Source {
             let spec = &self.service.spec;
             return spec.cluster_ips.iter().chain([&spec.cluster_ip]).filter_map(|ip| ip.parse().ok()).collect();
         }
-        let slices: Vec<_> = view.members_of_kind::<EndpointSlice>(&Index::Slices(self.service.object.name()));
+        let slices: Vec<_> =
+            view.members_of_kind::<EndpointSlice>(&Index::Slices(self.service.object.name())).collect();
         let ready = slices.iter().flat_map(|slice| &slice.endpoints).filter(|endpoint| endpoint.is_ready());
         ready.flat_map(|endpoint| &endpoint.addresses).filter_map(|ip| ip.parse().ok()).collect()
     }
@@ -98,8 +99,7 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
     view.batched(|| {
         let has_nameserver = incumbent(view).is_some();
         let services = view.members_of_kind::<Service>(&DnsIndex::RecordSources);
-        let mut sources: Vec<_> =
-            services.into_iter().map(|service| Source::new(view, service, has_nameserver)).collect();
+        let mut sources: Vec<_> = services.map(|service| Source::new(view, service, has_nameserver)).collect();
         sources
             .sort_by(|a, b| (a.is_deaf, a.service.meta().seniority()).cmp(&(b.is_deaf, b.service.meta().seniority())));
 

@@ -15,7 +15,7 @@ pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
     let is_ours = |child: &Object| child.owner() == Some(&config.object.subject());
     let service = view.local::<Service>(NAME).filter(|service| is_ours(&service.object));
     let ip = service.and_then(|service| service.spec.cluster_ip.parse::<std::net::IpAddr>().ok());
-    let provisioning = Provisioning::of(view, &config.object, resolve(view, &config.object), READY, FAILED);
+    let provisioning = Provisioning::of(view, &config.object, resolve(view, &config.object), (READY, FAILED));
 
     let mut report = Report::default();
     match (ip, &provisioning) {
@@ -67,7 +67,7 @@ fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Probl
     }
     let failure = stored::conditions(&deployment.object).into_iter().find(|found| found.reason == "FailedCreate");
     let refusal = failure.map(|failure| refused(&failure.message));
-    let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).into_iter().filter_map(|pod| pod_problem(&pod));
+    let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).filter_map(|pod| pod_problem(&pod));
     let waiting = problem!(RollingOut, "waiting for the nameserver's Pods");
     refusal.into_iter().chain(pods).chain([waiting]).min_by_key(|problem| problem.cause.is_routine())
 }

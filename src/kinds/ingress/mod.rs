@@ -5,7 +5,6 @@ mod routes;
 mod status;
 
 use tailkeeper_api::{Ingress, IngressMode};
-use tailkeeper_rules::Resource;
 
 use crate::model::labels::GROUP_INGRESS_FINALIZER;
 use crate::model::*;
@@ -14,12 +13,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: Ingress::KIND,
     crd: Crd::BuiltIn,
     decode: Ingress::decode,
-    resource: |object| object.body().map(Resource::Ingress),
-    ownership: Ownership::Some { may_be_ours, is_ours: |_, _| true },
+    resource: as_resource::<Ingress>,
+    ownership: Ownership { may_be_ours, is_ours: |_, _| true },
     parent_of: |_, meta| Subject::labelled(meta, Ingress::KIND, "ingress", Some("ingress_resource")),
     index: |_, _| {},
     finalizers: &[FINALIZER, GROUP_INGRESS_FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Ingress>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

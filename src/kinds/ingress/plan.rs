@@ -82,5 +82,5 @@ fn correct_serve_config(view: &View, ingress: &Cached<Ingress>, is_blocked: bool
         let patch = json!({ "data": { SERVE_FILE: BASE64_STANDARD.encode(&content) } });
         (content != stored).then(|| Step::edit(&secret.object, patch))
     };
-    view.members_of_kind::<Secret>(&Index::Children(subject)).into_iter().filter_map(correct).collect()
+    view.members_of_kind::<Secret>(&Index::Children(subject)).filter_map(correct).collect()
 }

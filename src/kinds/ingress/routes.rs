@@ -17,11 +17,8 @@ fn route(ingress: &Ingress, path: &KeptPath) -> Route {
 /// `tailnet_domain` is as for [`Ingress::kept_paths`]. The order is that of the ports in status.
 pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listener> {
     let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(|path| route(ingress, path)).collect();
-    let open = [(Https, true), (Http, ingress.http_endpoint()), (Redirect, ingress.http_redirect())];
-    open.into_iter()
-        .filter(|(_, is_open)| *is_open)
-        .map(|(protocol, _)| Listener::Web(protocol, routes.clone()))
-        .collect()
+    let protocols = [Some(Https), ingress.http_endpoint().then_some(Http), ingress.http_redirect().then_some(Redirect)];
+    protocols.into_iter().flatten().map(|protocol| Listener::Web(protocol, routes.clone())).collect()
 }
 
 pub fn on_group(view: &View, ingress: &Object, tailnet_domain: Option<&str>) -> Result<Vec<Listener>, Problem> {

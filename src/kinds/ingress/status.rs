@@ -69,7 +69,7 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
     let mut report = Report::default();
     let replica_problem = report.add_replicas(view, &replicas);
     // With no conditions, nothing stored tells of an earlier pass, but a StatefulSet does.
-    let provisioning = match Provisioning::of(view, object, resolve(view, ingress).map(drop), "", "") {
+    let provisioning = match Provisioning::of(view, object, resolve(view, ingress).map(drop), ("", "")) {
         Provisioning::Underway if replicas.workload.is_some() => Provisioning::Done,
         provisioning => provisioning,
     };

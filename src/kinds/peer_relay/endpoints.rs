@@ -62,19 +62,19 @@ pub fn endpoints(view: &View, replica: &str) -> Vec<SocketAddr> {
     let ips = match Published::of(view, replica) {
         Published::Ips(ips) => ips,
         // A restart or a failed lookup must not take a working endpoint away.
-        Published::Hostnames(hostnames) => Resolution::of(view, replica, &hostnames)
-            .map(|resolution| resolution.ips.clone())
-            .filter(|ips| !ips.is_empty())
-            .unwrap_or_else(|| configured(view, replica)),
+        Published::Hostnames(hostnames) => match Resolution::of(view, replica, &hostnames) {
+            Some(resolution) if !resolution.ips.is_empty() => resolution.ips.clone(),
+            _ => configured(view, replica),
+        },
     };
     let sorted: BTreeSet<_> = ips.into_iter().map(|ip| (ip.to_string(), ip)).collect();
     sorted.into_iter().map(|(_, ip)| SocketAddr::new(ip, PORT)).collect()
 }
 
 fn configured(view: &View, replica: &str) -> Vec<IpAddr> {
-    let stored = view
-        .local::<Secret>(&config_secret_name(replica))
-        .and_then(|config| Config::stored_field::<Vec<SocketAddr>>(&config.data, "/RelayServerStaticEndpoints"));
+    let config = view.local::<Secret>(&config_secret_name(replica));
+    let stored: Option<Vec<SocketAddr>> =
+        config.and_then(|it| Config::stored_field(&it.data, "/RelayServerStaticEndpoints"));
     stored.iter().flatten().map(SocketAddr::ip).collect()
 }
 

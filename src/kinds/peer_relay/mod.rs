@@ -6,7 +6,6 @@ mod plan;
 mod status;
 
 use tailkeeper_api::PeerRelay;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -16,12 +15,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: PeerRelay::KIND,
     crd: Crd::Recent,
     decode: PeerRelay::decode,
-    resource: |object| object.body().map(Resource::PeerRelay),
-    ownership: Ownership::All,
+    resource: as_resource::<PeerRelay>,
+    ownership: Ownership::ALL,
     parent_of: |_, meta| Subject::labelled(meta, PeerRelay::KIND, "peerrelay", None),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<PeerRelay>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

@@ -15,7 +15,7 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let mut report = Report::default();
     let unaddressed = list_endpoints(view, relay, &replicas, &mut report);
 
-    let provisioning = Provisioning::of(view, &relay.object, Relay::resolve(view, relay).map(drop), READY, FAILED);
+    let provisioning = Provisioning::of(view, &relay.object, Relay::resolve(view, relay).map(drop), (READY, FAILED));
     let blocked = |problem: &Problem| Condition::new(READY, false, reason(view, relay, problem), problem);
     let ready = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref()));
     report.conditions.extend(ready.map(|ready| ready.observing(&relay.object)));

@@ -4,7 +4,6 @@ mod plan;
 mod status;
 
 use tailkeeper_api::ProxyClass;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -14,12 +13,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyClass::KIND,
     crd: Crd::Required,
     decode: ProxyClass::decode,
-    resource: |object| object.body().map(Resource::ProxyClass),
-    ownership: Ownership::All,
+    resource: as_resource::<ProxyClass>,
+    ownership: Ownership::ALL,
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<ProxyClass>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

@@ -8,7 +8,6 @@ mod status;
 mod template;
 
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_rules::Resource;
 
 use crate::model::labels::{ACME_FINALIZER, API_SERVER_FINALIZER};
 use crate::model::*;
@@ -19,12 +18,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyGroup::KIND,
     crd: Crd::Required,
     decode: ProxyGroup::decode,
-    resource: |object| object.body().map(Resource::ProxyGroup),
-    ownership: Ownership::All,
+    resource: as_resource::<ProxyGroup>,
+    ownership: Ownership::ALL,
     parent_of: |_, meta| Subject::labelled(meta, ProxyGroup::KIND, "proxygroup", Some("proxygroup")),
     index: |_, _| {},
-    finalizers: &[FINALIZER, API_SERVER_FINALIZER],
-    child_finalizers: &[ACME_FINALIZER],
+    finalizers: &[FINALIZER, API_SERVER_FINALIZER, ACME_FINALIZER],
     plan: converge::plan::<ProxyGroup>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

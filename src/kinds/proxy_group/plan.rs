@@ -62,8 +62,8 @@ impl Group {
     }
 
     fn replica(&self, view: &View, config: &GroupConfig, ordinal: u32) -> DesiredReplica {
-        let (name, config_name) =
-            (replica_name(self.name(), ordinal), config_secret_name(&replica_name(self.name(), ordinal)));
+        let name = replica_name(self.name(), ordinal);
+        let config_name = config_secret_name(&name);
         let hostname = replica_name(self.resource.hostname_prefix(), ordinal);
         let static_endpoints = self.static_endpoints.as_ref().map(|chosen| chosen.of(ordinal)).unwrap_or_default();
         let advertise_services = config.advertised_by(ordinal);
@@ -74,10 +74,7 @@ impl Group {
                 server_url: self.access.login_url.clone(),
                 metrics: self.class().and_then(|class| Some(class.spec.metrics.as_ref()?.enable)),
                 hostname,
-                accept_routes: self
-                    .class()
-                    .filter(|class| class.spec.tailscale.is_some())
-                    .map(ProxyClass::accepts_routes),
+                accept_routes: self.class().and_then(|it| it.spec.tailscale.is_some().then(|| it.accepts_routes())),
                 advertise_services,
                 mode: if self.resource.is_auth_mode() { KubeApiServerMode::Auth } else { KubeApiServerMode::NoAuth },
                 service_name: config.api_server_name.clone(),
@@ -106,9 +103,8 @@ impl Group {
 
     fn permissions(&self, view: &View) -> Vec<Child> {
         let ordinals = replica::active_ordinals(view, &self.resource.object.subject(), self.replicas());
-        let secrets = ordinals
-            .into_iter()
-            .flat_map(|i| [config_secret_name(&replica_name(self.name(), i)), replica_name(self.name(), i)]);
+        let replicas = ordinals.into_iter().map(|ordinal| replica_name(self.name(), ordinal));
+        let secrets = replicas.flat_map(|replica| [config_secret_name(&replica), replica]);
         let secrets: Vec<String> = secrets.chain(self.shares_acme_account.then(|| acme::SECRET.into())).collect();
         let rules = [
             Some(rbac::rule("secrets", &["list", "watch"])),

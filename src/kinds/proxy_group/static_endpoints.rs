@@ -44,7 +44,7 @@ impl StaticEndpoints {
             let node_port = kept.or_else(|| free.next()).ok_or_else(|| {
                 unavailable(group, ordinal, "the ProxyClass has no free port left; add to spec.staticEndpoints.nodePort.ports")
             })?;
-            match pick(&addresses, &advertised(view, group.name(), ordinal)) {
+            match pick(&addresses, &advertised(view, &replica_name(group.name(), ordinal))) {
                 picked if picked.is_empty() => Err(unavailable(
                     group,
                     ordinal,
@@ -79,8 +79,8 @@ impl StaticEndpoints {
 }
 
 /// The endpoints in a replica's config.
-pub fn advertised(view: &View, group: &str, ordinal: u32) -> Vec<SocketAddr> {
-    let config = view.local::<Secret>(&config_secret_name(&replica_name(group, ordinal)));
+pub fn advertised(view: &View, replica: &str) -> Vec<SocketAddr> {
+    let config = view.local::<Secret>(&config_secret_name(replica));
     config.and_then(|config| Config::stored_field(&config.data, "/StaticEndpoints")).unwrap_or_default()
 }
 

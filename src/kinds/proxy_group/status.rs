@@ -18,7 +18,7 @@ const FAILED: &str = "ProxyGroupCreationFailed";
 pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     let replicas = Replicas::observe(view, &group.object, group.name(), count(group.replicas()));
     let replicas = Replicas { gate_failure: gate::failure, ..replicas };
-    let devices = devices(view, group, &replicas);
+    let devices = devices(view, &replicas);
     let tally = ReplicaCount { desired: replicas.wanted, ready: devices.len() as u32 };
     let mut report = Report::default();
     report.edit(&group.status, |status| status.devices = devices);
@@ -27,7 +27,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     let is_api_server = group.spec.type_ == ProxyGroupType::KubeApiServer;
     let api_server = is_api_server.then(|| api_server::report(view, group, &mut report));
     let resolved = Group::resolve(view, group).map(drop);
-    let provisioning = Provisioning::of(view, &group.object, resolved, READY, FAILED);
+    let provisioning = Provisioning::of(view, &group.object, resolved, (READY, FAILED));
     if let Some(ready) = provisioning.condition(blocked, progress(tally, &replicas, api_server.as_ref())) {
         report.events.extend((ready.reason == FAILED).then(|| ready.as_event()));
         report.conditions.push(ready.observing(&group.object));
@@ -39,17 +39,15 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     report
 }
 
-fn devices(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas) -> Vec<ProxyGroupDevice> {
+fn devices(view: &View, replicas: &Replicas) -> Vec<ProxyGroupDevice> {
     // The API server keys the list by hostname, and would refuse a status that repeats one.
     let mut hostnames = HashSet::new();
     let distinct = replicas.online().filter(|(_, endpoints)| hostnames.insert(endpoints.hostname()));
+    let advertised = |replica: &Replica| static_endpoints::advertised(view, &replica.name).into_iter();
     let devices = distinct.map(|(replica, endpoints)| ProxyGroupDevice {
         hostname: endpoints.hostname().into(),
         tailnet_ips: endpoints.ips.iter().map(ToString::to_string).collect(),
-        static_endpoints: static_endpoints::advertised(view, group.name(), replica.ordinal)
-            .iter()
-            .map(ToString::to_string)
-            .collect(),
+        static_endpoints: advertised(replica).map(|endpoint| endpoint.to_string()).collect(),
     });
     devices.collect()
 }

@@ -78,10 +78,7 @@ fn leftovers(policies: &[Value], bindings: &[Value]) -> Leftovers {
     }
     fn namespace(object: &Value) -> Option<&str> {
         let is_unmarked = ["labels", "ownerReferences"].iter().all(|mark| object["metadata"][mark].is_null());
-        ["ts-ingress-", "ts-egress-"]
-            .iter()
-            .find_map(|prefix| name(object).strip_prefix(prefix))
-            .filter(|_| is_unmarked)
+        name(object).strip_prefix("ts-ingress-").or(name(object).strip_prefix("ts-egress-")).filter(|_| is_unmarked)
     }
     let is_generated = |policy: &&Value| {
         let is_ours =
@@ -97,9 +94,6 @@ fn leftovers(policies: &[Value], bindings: &[Value]) -> Leftovers {
             && policies.iter().find(|policy| name(policy) == name(binding)).is_none_or(|policy| is_generated(&policy))
     };
     let bindings = bindings.iter().filter(is_generated_binding).map(|binding| (BINDING, Name::global(name(binding))));
-    Leftovers(
-        bindings
-            .chain(policies.iter().filter(is_generated).map(|policy| (POLICY, Name::global(name(policy)))))
-            .collect(),
-    )
+    let policies = policies.iter().filter(is_generated).map(|policy| (POLICY, Name::global(name(policy))));
+    Leftovers(bindings.chain(policies).collect())
 }

@@ -3,7 +3,6 @@
 mod generated_policies;
 
 use tailkeeper_api::ProxyGroupPolicy;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -13,14 +12,13 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyGroupPolicy::KIND,
     crd: Crd::Recent,
     decode: ProxyGroupPolicy::decode,
-    resource: |object| object.body().map(Resource::ProxyGroupPolicy),
-    ownership: Ownership::All,
+    resource: as_resource::<ProxyGroupPolicy>,
+    ownership: Ownership::ALL,
     parent_of: |_, _| None,
     index: |it, _| {
         it.add_to((it.kind == ProxyGroupPolicy::KIND).then(|| Index::Policies(it.meta.namespace.to_string())))
     },
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: |_, _| Plan::default(),
     tasks: &[generated_policies::TASK],
     report: |_, _| None,

@@ -7,7 +7,6 @@ mod status;
 mod template;
 
 use tailkeeper_api::Recorder;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -17,12 +16,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: Recorder::KIND,
     crd: Crd::Required,
     decode: Recorder::decode,
-    resource: |object| object.body().map(Resource::Recorder),
-    ownership: Ownership::All,
+    resource: as_resource::<Recorder>,
+    ownership: Ownership::ALL,
     parent_of: |_, meta| plan::parent_of(meta),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Recorder>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

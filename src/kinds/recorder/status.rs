@@ -14,7 +14,7 @@ const TAILNET_UNAVAILABLE: &str = "RecorderTailnetUnavailable";
 
 pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     let mut report = Report::default();
-    let provisioning = Provisioning::of(view, &recorder.object, resolve(view, recorder).map(drop), READY, FAILED);
+    let provisioning = Provisioning::of(view, &recorder.object, resolve(view, recorder).map(drop), (READY, FAILED));
     let ready = provisioning.condition(blocked, Condition::met(READY, "RecorderCreated"));
     let fault = ready.as_ref().filter(|ready| ready.is_false() && ready.reason != TAILNET_UNAVAILABLE);
     report.events.extend(fault.map(Condition::as_event));

@@ -6,7 +6,6 @@ mod plan;
 mod status;
 
 use tailkeeper_api::{Service, ServiceMode};
-use tailkeeper_rules::Resource;
 
 use crate::model::labels::GROUP_SERVICE_FINALIZER;
 use crate::model::*;
@@ -15,15 +14,14 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: Service::KIND,
     crd: Crd::BuiltIn,
     decode: Service::decode,
-    resource: |object| object.body().map(Resource::Service),
-    ownership: Ownership::Some { may_be_ours, is_ours: |_, _| true },
+    resource: as_resource::<Service>,
+    ownership: Ownership { may_be_ours, is_ours: |_, _| true },
     parent_of: |kind, meta| {
         egress::slices::owning(kind, meta)
             .or_else(|| Subject::labelled(meta, Service::KIND, "svc", Some("ingress_service")))
     },
     index,
     finalizers: &[FINALIZER, GROUP_SERVICE_FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Service>,
     tasks: &[egress::config::TASK, egress::slices::TASK, egress::gate::TASK],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

@@ -76,7 +76,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
         report.publish(object, entries);
     }
 
-    let provisioning = Provisioning::of(view, object, resolve(view, service).map(drop), PROXY_READY, FAILED);
+    let provisioning = Provisioning::of(view, object, resolve(view, service).map(drop), (PROXY_READY, FAILED));
     report.conditions.extend(match Readiness::of(view, &workload, &provisioning, replica_problem.as_ref()) {
         Readiness::Ready => Some(Condition::met(PROXY_READY, "ProxyCreated")),
         Readiness::Waiting(message) => Some(Condition::new(PROXY_READY, false, PENDING, message)),

@@ -4,7 +4,6 @@ mod plan;
 mod status;
 
 use tailkeeper_api::Tailnet;
-use tailkeeper_rules::Resource;
 
 use crate::model::*;
 
@@ -14,12 +13,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     kind: Tailnet::KIND,
     crd: Crd::Recent,
     decode: Tailnet::decode,
-    resource: |object| object.body().map(Resource::Tailnet),
-    ownership: Ownership::All,
+    resource: as_resource::<Tailnet>,
+    ownership: Ownership::ALL,
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    child_finalizers: &[],
     plan: converge::plan::<Tailnet>,
     tasks: &[],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),

@@ -70,10 +70,8 @@ pub fn children(view: &View, exposure: &Exposure) -> Vec<Child> {
     let secret =
         if holder.kind.is_namespaced { secret.label(PARENT_NAMESPACE, &*holder.meta.namespace) } else { secret };
     let secret = secret.initially(json!({ "type": "kubernetes.io/tls", "data": { KEYS[0]: "", KEYS[1]: "" } }));
-    rbac::grant(view, &child_meta, &domain, account(&exposure.group), Vec::from_iter(rule))
-        .into_iter()
-        .chain([secret])
-        .collect()
+    let [role, binding] = rbac::grant(view, &child_meta, &domain, account(&exposure.group), Vec::from_iter(rule));
+    vec![role, binding, secret]
 }
 
 /// Tells an object that has no condition to show it that its certificate is slow to come.

@@ -88,7 +88,5 @@ pub fn site(view: &View, host: &str, listeners: &[Listener]) -> Site {
 
 pub fn has_ready_backend(view: &View, service: &Service) -> bool {
     let slices = Index::Slices(Name::new(&service.metadata.namespace, &service.metadata.name));
-    view.members_of_kind::<EndpointSlice>(&slices)
-        .into_iter()
-        .any(|slice| slice.endpoints.iter().any(|end| end.is_ready()))
+    view.members_of_kind::<EndpointSlice>(&slices).any(|slice| slice.endpoints.iter().any(|end| end.is_ready()))
 }

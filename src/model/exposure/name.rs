@@ -30,9 +30,7 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
 
     let is_wanted = |child: &Object| {
         let mut exposures = owners.iter().filter_map(|(_, owner)| Some(owner.as_ref()?.exposure.as_ref()));
-        exposures.any(|exposure| {
-            exposure.is_none_or(|exposure| exposure.needs_certificate() && exposure.domain() == child.meta.name)
-        })
+        exposures.any(|found| found.is_none_or(|it| it.needs_certificate() && it.domain() == child.meta.name))
     };
     // Without a holder they are left alone: a restore from backup may bring a certificate first.
     let children = view.members(&Index::Children(name.subject())).iter();
@@ -74,11 +72,8 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     Some(plan)
 }
 
-fn maintain(
-    view: &View,
-    NameOwner { holder, entry, exposure }: &NameOwner,
-    record: &NameRecord,
-) -> Result<Plan, Problem> {
+fn maintain(view: &View, owner: &NameOwner, record: &NameRecord) -> Result<Plan, Problem> {
+    let NameOwner { holder, entry, exposure } = owner;
     // A Tailscale Service cannot have the name of a device, so a standalone proxy has to go first.
     let Some(exposure) = exposure.as_ref().filter(|_| !has_own_proxy(holder)) else { return Ok(Plan::default()) };
     let mut plan = claim::plan(view, exposure).unwrap_or_else(Plan::from);

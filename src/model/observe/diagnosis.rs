@@ -52,7 +52,7 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
 fn pod_refusal(view: &View, workload_uid: &str, newest_pod: Option<jiff::Timestamp>) -> Option<Problem> {
     let events = view.members_of_kind::<Event>(&Index::Events(workload_uid.into()));
     let time = |event: &Cached<Event>| event.last_timestamp.as_ref().map(|time| time.0);
-    Some(refused(events.into_iter().max_by_key(time).filter(|event| time(event) >= newest_pod)?.message.as_ref()?))
+    Some(refused(events.max_by_key(time).filter(|event| time(event) >= newest_pod)?.message.as_ref()?))
 }
 
 /// The API server's refusal of a Pod, with the fix.

@@ -50,16 +50,14 @@ impl ExposureState {
         let result = exposure.as_ref().ok().and_then(|exposure| ClaimResult::current(view, exposure));
         // After a rename, a stored refusal may be of the name before, and must not hide why the tailnet does not answer.
         let may_be_stored = exposure.is_ok() && (former.is_none() || failure.is_none());
-        let verdict = result
-            .map(|it| it.verdict.clone())
-            .or_else(|| may_be_stored.then(|| stored_refusal(object, validity))?.map(Err));
+        let stored = || may_be_stored.then(|| stored_refusal(object, validity))?.map(Err);
+        let verdict = result.map(|result| result.verdict.clone()).or_else(stored);
         let stored_failure = || stored::problem(object).filter(|problem| problem.cause.only_a_pass_shows());
         let is_unanswered = exposure.is_ok() && verdict.is_none() && view.settings.mode != Mode::StatusOnly;
+        let failure = failure.filter(|problem| problem.cause != Cause::TailscaleServiceTaken);
         Self {
             domain: served.and_then(|(held, group)| Some(held.name.under(&tailnet_domain(view, group)?))),
-            failure: failure
-                .filter(|p| p.cause != Cause::TailscaleServiceTaken)
-                .or_else(|| is_unanswered.then(stored_failure)?),
+            failure: failure.or_else(|| is_unanswered.then(stored_failure)?),
             advertising: served.map_or(0, |(entry, group)| view.batched(|| advertising(view, group, &entry.name))),
             replicas: group.map_or(0, |group| group.replicas()),
             is_renaming: former.is_some(),

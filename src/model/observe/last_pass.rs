@@ -12,27 +12,20 @@ impl Fact for LastPass {
     type Key = Subject;
 }
 
-/// The version of a parent's spec that a pass worked on.
+/// The UID and generation of the parent that a pass worked on.
 #[derive(Debug, Default, PartialEq)]
-pub struct SpecVersion {
-    uid: String,
-    generation: i64,
-}
+pub struct SpecVersion(String, i64);
 
 impl SpecVersion {
     pub fn of(parent: &Object) -> Self {
-        Self { uid: parent.meta.uid.clone(), generation: parent.meta.generation }
+        Self(parent.meta.uid.clone(), parent.meta.generation)
     }
 }
 
 impl LastPass {
     /// The last pass for the parent's current spec, once there is one.
     pub fn of(view: &View, parent: &Object) -> Option<std::sync::Arc<Self>> {
-        view.fact::<Self>(&parent.subject()).filter(|last_pass| last_pass.is_about(parent))
-    }
-
-    pub fn is_about(&self, parent: &Object) -> bool {
-        self.version == SpecVersion::of(parent)
+        view.fact::<Self>(&parent.subject()).filter(|last| last.version == SpecVersion::of(parent))
     }
 
     /// The problem of a subject's last pass, whichever spec that worked on.

@@ -12,20 +12,11 @@ pub enum Provisioning {
 }
 
 impl Provisioning {
-    /// `resolved` is what the cache alone says of the parent. `condition` is its official readiness condition, and
-    /// `failure_reason` the reason under which that reports a failed pass.
-    pub fn of(
-        view: &View,
-        parent: &Object,
-        resolved: Result<(), Problem>,
-        condition: &str,
-        failure_reason: &str,
-    ) -> Self {
+    /// `resolved` is what the cache alone says of the parent. `official` are its official readiness condition, and the
+    /// reason under which that reports a failed pass.
+    pub fn of(view: &View, parent: &Object, resolved: Result<(), Problem>, official: (&str, &str)) -> Self {
         let last_pass = view.fact::<LastPass>(&parent.subject());
-        let problem = last_pass
-            .as_ref()
-            .filter(|last_pass| last_pass.is_about(parent))
-            .map(|last_pass| last_pass.problem.clone());
+        let problem = LastPass::of(view, parent).map(|current| current.problem.clone());
         match (resolved, problem) {
             (_, problem) if parent.meta.is_deleting() => problem.flatten().map_or(Self::Done, Self::Failed),
             (Err(problem), _) if problem.cause != Cause::Progressing => Self::Failed(problem),
@@ -34,12 +25,12 @@ impl Provisioning {
             (Ok(()), Some(Some(problem))) if !problem.cause.is_derived() => Self::Failed(problem),
             (Ok(()), _) if last_pass.is_some() => Self::Underway,
             _ if view.settings.mode == Mode::StatusOnly => Self::Done,
-            _ => Self::as_stored(parent, condition, failure_reason),
+            _ => Self::as_stored(parent, official),
         }
     }
 
     /// What the status says, which is all that we know right after a restart.
-    fn as_stored(parent: &Object, condition: &str, failure_reason: &str) -> Self {
+    fn as_stored(parent: &Object, (condition, failure_reason): (&str, &str)) -> Self {
         if let Some(failure) = failure::stored(parent) {
             return Self::Failed(failure);
         }

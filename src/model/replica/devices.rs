@@ -28,8 +28,8 @@ impl Fact for DeviceChange {
 
 /// A parent's record during one pass.
 pub struct DeviceTracker<'a> {
-    view: &'a View<'a>,
-    parent: &'a Arc<Object>,
+    pub view: &'a View<'a>,
+    pub parent: &'a Arc<Object>,
     pub record: DeviceRecord,
 }
 
@@ -151,7 +151,7 @@ pub fn revoke_key(access: &Access, key: &KeyId) -> Step {
 }
 
 /// One call that changes a tailnet, and is logged once it has.
-fn change<F>(access: &Access, description: String, call: impl FnOnce(Pass, Client) -> F + Send + Sync + 'static) -> Step
+fn change<F>(access: &Access, description: String, call: impl FnOnce(Pass, Client) -> F + Send + 'static) -> Step
 where
     F: Future<Output = Result<(), tailkeeper_tailscale::api::Error>> + Send,
 {

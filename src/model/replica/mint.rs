@@ -88,8 +88,7 @@ impl IssueKey {
 
     async fn issue(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
         let description = pass.cache.read(|view| stray::description(view, &self.replica));
-        let previous = self.stored.as_ref().and_then(|secret| KeyRecord::of(secret.meta()));
-        let (id, key) = self.obtain(pass, access, &description, previous.as_ref().map(|record| &record.id)).await?;
+        let (id, key) = self.obtain(pass, access, &description).await?;
         if self.is_reissue
             && let Some(device) = &self.device
         {
@@ -103,25 +102,26 @@ impl IssueKey {
             pass.take(write).await?;
         }
         pass.pending_keys.pending.lock().remove(&description);
-        if previous.is_some() {
+        if self.stored_key().is_some() {
             sweep_soon(pass, &access.name);
         }
         stray::watch_over(pass, &access.name);
         Ok(())
     }
 
+    fn stored_key(&self) -> Option<KeyId> {
+        Some(KeyRecord::of(self.stored.as_ref()?.meta())?.id)
+    }
+
     /// The key that an earlier pass could not store, or else a new one.
-    async fn obtain(
-        &self,
-        pass: &Pass,
-        access: &Access,
-        description: &str,
-        spent: Option<&KeyId>,
-    ) -> Result<(KeyId, AuthKey), StepError> {
+    async fn obtain(&self, pass: &Pass, access: &Access, description: &str) -> Result<(KeyId, AuthKey), StepError> {
+        let spent = self.stored_key();
         let (mint, tailnet) = (&pass.pending_keys, access.name.clone());
         if let Some(earlier) = mint.pending.lock().get(description) {
             match &earlier.minted {
-                Some((id, key)) if earlier.tags == self.tags && earlier.tailnet == tailnet && Some(id) != spent => {
+                Some((id, key))
+                    if earlier.tags == self.tags && earlier.tailnet == tailnet && Some(id) != spent.as_ref() =>
+                {
                     return Ok((id.clone(), key.clone()));
                 }
                 _ => sweep_soon(pass, &earlier.tailnet),

@@ -8,7 +8,6 @@ pub mod stray;
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tailkeeper_tailscale::proxy::Config;
 
 use crate::model::converge::live_child;
@@ -16,7 +15,6 @@ use crate::model::*;
 use devices::DeviceTracker;
 use key::{KeyAction, KeyState};
 use mint::IssueKey;
-use retire::Retained;
 
 /// The replicas that a parent wants.
 pub struct DesiredReplicas {
@@ -58,100 +56,84 @@ pub fn active_ordinals(view: &View, parent: &Subject, replicas: u32) -> Vec<u32>
 }
 
 /// What the replicas of one parent need.
-pub struct ReplicaPlan {
+pub struct ReplicaPlan<'a> {
     /// What must be in place before the workload is written.
     pub required: Vec<Step>,
     /// What may fail without holding up anything else.
     pub best_effort: Plan,
-    /// The new value of the parent's device record.
-    pub record_update: Option<Value>,
-    pub retained: Retained,
+    pub tracker: DeviceTracker<'a>,
 }
 
-impl ReplicaPlan {
-    /// `surplus` are the parent's children that it no longer wants.
-    pub fn new(
-        view: &View,
-        parent: &Arc<Object>,
-        desired: Option<&DesiredReplicas>,
-        surplus: &[&Arc<Object>],
-    ) -> Result<Self, Problem> {
-        let mut tracker = DeviceTracker::new(view, parent);
-        let (mut required, mut best_effort) = (Vec::new(), Plan::default());
+impl<'a> ReplicaPlan<'a> {
+    pub fn new(view: &'a View, parent: &'a Arc<Object>, desired: Option<&DesiredReplicas>) -> Result<Self, Problem> {
+        let mut plan =
+            Self { required: Vec::new(), best_effort: Plan::default(), tracker: DeviceTracker::new(view, parent) };
         if let Some(desired) = desired {
-            for replica in &desired.replicas {
-                plan_replica(view, parent, desired, replica, &mut tracker, &mut required, &mut best_effort)?;
-            }
-            best_effort.add(tracker.misplacement());
+            desired.replicas.iter().try_for_each(|replica| plan.plan_replica(desired, replica))?;
+            plan.best_effort.add(plan.tracker.misplacement());
         }
-        let retained = retire::plan(view, parent, desired, surplus, &mut tracker, &mut best_effort);
-        Ok(Self { required, best_effort, record_update: tracker.finish()?, retained })
-    }
-}
-
-fn plan_replica(
-    view: &View,
-    parent: &Arc<Object>,
-    desired: &DesiredReplicas,
-    replica: &DesiredReplica,
-    tracker: &mut DeviceTracker,
-    required: &mut Vec<Step>,
-    best_effort: &mut Plan,
-) -> Result<(), Problem> {
-    let subject = parent.subject();
-    required.extend(apply(view, &subject, replica.state_secret.clone())?);
-    let (name, live) = (view.local_name(&replica.key_secret.name), live_child(view, &subject, &replica.key_secret)?);
-    if live.is_some_and(|live| live.meta.is_deleting()) {
-        return Ok(());
+        Ok(plan)
     }
 
-    let state = view.local::<Secret>(&replica.name).map(|secret| secret.state().clone()).unwrap_or_default();
-    let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
-    let has_started = view.local::<Pod>(&replica.name).is_some_and(|pod| match signs_state {
-        true => state.is_from(&pod.meta().uid),
-        // A login is then the only sign.
-        false => pod.is_running() && state.device().is_some(),
-    });
-    let stored = live.and_then(Cached::<Secret>::of);
-    let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
-    best_effort.add(tracker.enter(desired, &replica.name, &key_state).unwrap_or_default());
-    key_state.has_lost_state =
-        replica.state_secret.is_none() && live.is_none() && tracker.device(&replica.name).is_some();
-    match key_state.action() {
-        action @ (KeyAction::Create | KeyAction::Reissue) => {
-            let issue = IssueKey {
-                tags: desired.tags.clone(),
-                replica: replica.name.clone(),
-                secret: replica.key_secret.clone(),
-                config: replica.config.clone(),
-                name,
-                stored,
-                device: key_state.state.device().or(tracker.device(&replica.name)).cloned(),
-                is_reissue: action == KeyAction::Reissue,
-                burst: desired.replicas.len(),
+    fn plan_replica(&mut self, desired: &DesiredReplicas, replica: &DesiredReplica) -> Result<(), Problem> {
+        let Self { required, best_effort, tracker } = self;
+        let (view, parent) = (tracker.view, tracker.parent);
+        let subject = parent.subject();
+        required.extend(apply(view, &subject, replica.state_secret.clone())?);
+        let live = live_child(view, &subject, &replica.key_secret)?;
+        let name = view.local_name(&replica.key_secret.name);
+        if live.is_some_and(|live| live.meta.is_deleting()) {
+            return Ok(());
+        }
+
+        let state = view.local::<Secret>(&replica.name).map(|secret| secret.state().clone()).unwrap_or_default();
+        let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
+        let has_started = view.local::<Pod>(&replica.name).is_some_and(|pod| match signs_state {
+            true => state.is_from(&pod.meta().uid),
+            // A login is then the only sign.
+            false => pod.is_running() && state.device().is_some(),
+        });
+        let stored = live.and_then(Cached::<Secret>::of);
+        let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
+        best_effort.add(tracker.enter(desired, &replica.name, &key_state).unwrap_or_default());
+        key_state.has_lost_state =
+            replica.state_secret.is_none() && live.is_none() && tracker.device(&replica.name).is_some();
+        match key_state.action() {
+            action @ (KeyAction::Create | KeyAction::Reissue) => {
+                let issue = IssueKey {
+                    tags: desired.tags.clone(),
+                    replica: replica.name.clone(),
+                    secret: replica.key_secret.clone(),
+                    config: replica.config.clone(),
+                    name,
+                    stored,
+                    device: key_state.state.device().or(tracker.device(&replica.name)).cloned(),
+                    is_reissue: action == KeyAction::Reissue,
+                    burst: desired.replicas.len(),
+                }
+                .step(&desired.access);
+                // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
+                if action == KeyAction::Create {
+                    required.push(issue);
+                } else {
+                    let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, desired, replica));
+                    best_effort.add(orphan.into_iter().flatten().chain([issue]));
+                }
             }
-            .step(&desired.access);
-            // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
-            if action == KeyAction::Create {
-                required.push(issue);
-            } else {
-                let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, desired, replica));
-                best_effort.add(orphan.into_iter().flatten().chain([issue]));
+            action @ (KeyAction::Retain | KeyAction::Drop) => {
+                let is_kept = action == KeyAction::Retain || matches!(replica.config, Config::KeyOnly);
+                let key = key_state.key.as_ref().filter(|_| is_kept);
+                let files = replica.config.files(key, stored.as_ref().map(|secret| &secret.data));
+                let record = key_state.record.as_ref().filter(|_| action == KeyAction::Retain);
+                let secret = key::with_record(replica.key_secret.clone().files(files), record);
+                required.extend(secret.step(name, live, &FIELDS));
+                if action == KeyAction::Drop {
+                    best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&desired.access, id)));
+                }
             }
         }
-        action @ (KeyAction::Retain | KeyAction::Drop) => {
-            let is_kept = action == KeyAction::Retain || matches!(replica.config, Config::KeyOnly);
-            let key = key_state.key.as_ref().filter(|_| is_kept);
-            let mut secret =
-                replica.key_secret.clone().files(replica.config.files(key, stored.as_ref().map(|s| &s.data)));
-            secret = key::with_record(secret, key_state.record.as_ref().filter(|_| action == KeyAction::Retain));
-            required.extend(secret.step(name, live, &FIELDS));
-            if action == KeyAction::Drop {
-                best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&desired.access, id)));
-            }
-        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// A later login may have the same machine key, so both Secrets must still be as they were read.

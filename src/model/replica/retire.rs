@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tailkeeper_tailscale::api::DeviceId;
 
-use super::devices::{self, DeviceTracker};
+use super::ReplicaPlan;
+use super::devices;
 use super::key::KeyRecord;
 use super::ordinal;
 use crate::model::converge::confirm_unedited;
@@ -18,7 +19,8 @@ pub struct Retained {
     running: Vec<String>,
     /// Whether the last Pods are on their way out, and need all that they had until they are gone.
     is_winding_down: bool,
-    is_empty: bool,
+    /// Whether every unwanted replica is gone.
+    pub is_empty: bool,
 }
 
 impl Retained {
@@ -34,11 +36,6 @@ impl Retained {
     pub fn ignores(&self, parent: &Object, child: &Object) -> bool {
         child.kind == Kind::SECRET && replica_of(parent, child).is_none()
     }
-
-    /// Whether every unwanted replica is gone.
-    pub fn is_empty(&self) -> bool {
-        self.is_empty
-    }
 }
 
 fn replica_of(parent: &Object, secret: &Object) -> Option<String> {
@@ -48,50 +45,56 @@ fn replica_of(parent: &Object, secret: &Object) -> Option<String> {
     by_kind.or_else(by_name)
 }
 
-pub fn plan(
-    view: &View,
-    parent: &Arc<Object>,
-    desired: Option<&DesiredReplicas>,
-    surplus: &[&Arc<Object>],
-    tracker: &mut DeviceTracker,
-    plan: &mut Plan,
-) -> Retained {
-    let wanted: BTreeSet<&str> =
-        desired.iter().flat_map(|desired| &desired.replicas).map(|r| r.name.as_str()).collect();
-    let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| pod.meta.name.to_string());
-    let mut leaving: BTreeMap<String, Vec<&Arc<Object>>> =
-        pods.chain(tracker.record.devices.keys().cloned()).map(|name| (name, Vec::new())).collect();
-    for secret in surplus.iter().filter(|child| child.kind == Kind::SECRET) {
-        replica_of(parent, secret).into_iter().for_each(|replica| leaving.entry(replica).or_default().push(secret));
-    }
-    leaving.retain(|replica, _| !wanted.contains(replica.as_str()));
-
-    let is_empty = leaving.is_empty();
-    let (stopped, running): (Vec<_>, Vec<_>) = leaving.into_iter().partition(|(replica, _)| has_stopped(view, replica));
-    let in_use: BTreeSet<DeviceId> = wanted.iter().filter_map(|replica| tracker.device(replica).cloned()).collect();
-    for (replica, secrets) in stopped {
-        let recorded = secrets.iter().filter_map(|secret| secret.body::<Secret>()?.state().device().cloned());
-        let devices = recorded.chain(tracker.device(&replica).cloned());
-        let devices: BTreeSet<_> = devices.filter(|id| !in_use.contains(id) && !tracker.is_deleted(id)).collect();
-        let Some(release) = release(view, parent, &tracker.record.tailnet, &devices, &secrets, plan) else { continue };
-        if release.is_abandonment || devices.is_empty() {
-            tracker.record.devices.remove(&replica);
+impl ReplicaPlan<'_> {
+    /// `surplus` are the parent's children that it no longer wants.
+    pub fn retire(&mut self, desired: Option<&DesiredReplicas>, surplus: &[&Arc<Object>]) -> Retained {
+        let (Self { best_effort: plan, tracker, .. }, mut running) = (self, Vec::new());
+        let (view, parent) = (tracker.view, tracker.parent);
+        let wanted: BTreeSet<&str> =
+            desired.iter().flat_map(|desired| &desired.replicas).map(|r| r.name.as_str()).collect();
+        let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| pod.meta.name.to_string());
+        let mut leaving: BTreeMap<String, Vec<&Arc<Object>>> =
+            pods.chain(tracker.record.devices.keys().cloned()).map(|name| (name, Vec::new())).collect();
+        for secret in surplus.iter().filter(|child| child.kind == Kind::SECRET) {
+            replica_of(parent, secret).into_iter().for_each(|replica| leaving.entry(replica).or_default().push(secret));
         }
-        let is_final = !release.steps.is_empty();
-        let checks = [confirm_unedited(parent), Step::confirm_absent(Kind::POD, view.local_name(&replica))]
-            .into_iter()
-            .filter(|_| is_final);
-        let deletions =
-            secrets.iter().filter(|secret| !secret.meta.is_deleting()).map(|secret| Step::Delete((*secret).clone()));
-        plan.add(checks.chain(release.steps).chain(deletions));
-    }
+        leaving.retain(|replica, _| !wanted.contains(replica.as_str()));
 
-    let has_workload = surplus.iter().any(|child| child.kind.is_workload());
-    Retained {
-        is_winding_down: desired.is_none() && (has_workload || !running.is_empty()),
-        is_empty: is_empty
-            || (running.is_empty() && tracker.record.devices.keys().all(|r| wanted.contains(r.as_str()))),
-        running: running.into_iter().map(|(replica, _)| replica).collect(),
+        let in_use: BTreeSet<DeviceId> = wanted.iter().filter_map(|replica| tracker.device(replica).cloned()).collect();
+        for (replica, secrets) in leaving {
+            if !has_stopped(view, &replica) {
+                running.push(replica);
+                continue;
+            }
+            let recorded = secrets.iter().filter_map(|secret| secret.body::<Secret>()?.state().device().cloned());
+            let devices = recorded.chain(tracker.device(&replica).cloned());
+            let devices: BTreeSet<_> = devices.filter(|id| !in_use.contains(id) && !tracker.is_deleted(id)).collect();
+            let (steps, is_abandoned) = match Cleanup::on(view, &tracker.record.tailnet, [parent]) {
+                Cleanup::Proceed(access) => (release(&access, &devices, &secrets), false),
+                Cleanup::Wait(problem) if !devices.is_empty() => {
+                    plan.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
+                    continue;
+                }
+                Cleanup::Wait(why) | Cleanup::Abandon(why) => {
+                    (devices.iter().map(|it| left_behind(parent, it, &why)).collect(), true)
+                }
+            };
+            if is_abandoned || devices.is_empty() {
+                tracker.record.devices.remove(&replica);
+            }
+            let checks = [confirm_unedited(parent), Step::confirm_absent(Kind::POD, view.local_name(&replica))];
+            let checks = (!steps.is_empty()).then_some(checks).into_iter().flatten();
+            let deletions = secrets
+                .iter()
+                .filter(|secret| !secret.meta.is_deleting())
+                .map(|secret| Step::Delete((*secret).clone()));
+            plan.add(checks.chain(steps).chain(deletions));
+        }
+
+        let has_workload = surplus.iter().any(|child| child.kind.is_workload());
+        let is_winding_down = desired.is_none() && (has_workload || !running.is_empty());
+        let is_empty = running.is_empty() && tracker.record.devices.keys().all(|it| wanted.contains(it.as_str()));
+        Retained { is_winding_down, is_empty, running }
     }
 }
 
@@ -106,43 +109,17 @@ fn has_stopped(view: &View, replica: &str) -> bool {
     !may_return && view.object(Kind::POD, &view.local_name(replica)).is_none()
 }
 
-struct Release {
-    steps: Vec<Step>,
-    /// Whether the devices are left on the tailnet.
-    is_abandonment: bool,
+/// What gives a stopped replica's devices and unspent keys back.
+fn release(access: &Access, devices: &BTreeSet<DeviceId>, secrets: &[&Arc<Object>]) -> Vec<Step> {
+    let keys = Vec::from_iter(secrets.iter().filter_map(|secret| KeyRecord::of(&secret.meta)));
+    let mut steps = Vec::from_iter(devices.iter().map(|device| devices::delete(access, device)));
+    steps.extend(keys.iter().map(|record| devices::revoke_key(access, &record.id)));
+    let states = secrets.iter().filter_map(|secret| secret.body::<Secret>()).filter(|_| !keys.is_empty());
+    steps.extend(states.filter_map(|state| devices::delete_unrecorded(access, &state)));
+    steps
 }
 
-/// What gives a stopped replica's devices and unspent keys back; `None` while the tailnet is worth waiting for.
-fn release(
-    view: &View,
-    parent: &Arc<Object>,
-    tailnet: &TailnetName,
-    devices: &BTreeSet<DeviceId>,
-    secrets: &[&Arc<Object>],
-    plan: &mut Plan,
-) -> Option<Release> {
-    let problem = match Cleanup::on(view, tailnet, [parent]) {
-        Cleanup::Proceed(access) => {
-            let keys = secrets.iter().filter_map(|secret| KeyRecord::of(&secret.meta));
-            let deletions = devices.iter().map(|device| devices::delete(&access, device));
-            let mut steps: Vec<_> =
-                deletions.chain(keys.map(|record| devices::revoke_key(&access, &record.id))).collect();
-            if secrets.iter().any(|secret| KeyRecord::of(&secret.meta).is_some()) {
-                let states = secrets.iter().filter_map(|secret| secret.body::<Secret>());
-                steps.extend(states.filter_map(|state| devices::delete_unrecorded(&access, &state)));
-            }
-            return Some(Release { steps, is_abandonment: false });
-        }
-        Cleanup::Wait(problem) if !devices.is_empty() => {
-            plan.recheck_within(Cleanup::RECHECK);
-            plan.problem.get_or_insert(problem);
-            return None;
-        }
-        Cleanup::Wait(problem) | Cleanup::Abandon(problem) => problem,
-    };
-    let warn = |device| {
-        let message = format_args!("device {device} is left on its tailnet; delete it in the admin console. {problem}");
-        Step::Warn(parent.clone(), warning("DeviceLeftBehind", message))
-    };
-    Some(Release { steps: devices.iter().map(warn).collect(), is_abandonment: true })
+fn left_behind(parent: &Arc<Object>, device: &DeviceId, why: &Problem) -> Step {
+    let message = format_args!("device {device} is left on its tailnet; delete it in the admin console. {why}");
+    Step::Warn(parent.clone(), warning("DeviceLeftBehind", message))
 }

@@ -30,7 +30,7 @@ impl Report {
 /// Our last finalizer stays until such an address is withdrawn, or we would lose sight of the object.
 pub fn has_our_address(object: &Object) -> bool {
     let is_ours = |entry: &Value| {
-        entry["manager"].as_str().is_some_and(FIELDS.is_our_manager)
+        entry["manager"].as_str().is_some_and(converge::is_our_manager)
             && entry["fieldsV1"]["f:status"]["f:loadBalancer"]["f:ingress"].is_object()
     };
     object.has_our_finalizer()

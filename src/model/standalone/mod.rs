@@ -90,10 +90,6 @@ impl StandaloneProxy {
         exposure::check_released(view, parent).map(|()| proxy)
     }
 
-    pub fn replica_name(&self, ordinal: u32) -> String {
-        replica_name(&self.name, ordinal)
-    }
-
     /// The config that every role starts from.
     pub fn config(&self, hostname: String) -> TailscaledConfig {
         TailscaledConfig {
@@ -107,7 +103,7 @@ impl StandaloneProxy {
     }
 
     pub fn replica(&self, ordinal: u32, config: TailscaledConfig) -> DesiredReplica {
-        let name = self.replica_name(ordinal);
+        let name = replica_name(&self.name, ordinal);
         DesiredReplica {
             // A proxy whose Secret is deleted under it makes another, without labels.
             key_secret: self.child_meta.child(Kind::SECRET, &name).adoptable(),

@@ -49,8 +49,9 @@ impl ProxyRole {
 
 pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, selector: Labels) -> Workload {
     let role = &proxy.role;
-    let configs = (0..replicas).map(|i| pod::config_volume(i, &proxy.replica_name(i), proxy.replica_name(i)));
-    let serve = (0..replicas).filter(|_| role.is_ingress()).map(|i| serve_volume(i, proxy.replica_name(i)));
+    let name = |ordinal| replica_name(&proxy.name, ordinal);
+    let configs = (0..replicas).map(|i| pod::config_volume(i, &name(i), name(i)));
+    let serve = (0..replicas).filter(|_| role.is_ingress()).map(|i| serve_volume(i, name(i)));
     let (volumes, mounts) = configs.chain(serve).unzip();
     let main = Container {
         security_context: pod::privileged().filter(|_| !role.is_userspace()),

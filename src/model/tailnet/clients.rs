@@ -18,14 +18,16 @@ pub struct Clients {
     own: Option<Client>,
     named: Mutex<HashMap<TailnetName, (Access, Client)>>,
     cluster: Cluster,
+    /// The operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
     account: Name,
     metrics: Arc<Metrics>,
 }
 
 impl Clients {
-    /// `account` is the operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
-    pub fn new(own: Option<Client>, cluster: Cluster, account: Name, metrics: Arc<Metrics>) -> Self {
-        Self { own: own.map(|own| observed(own, &metrics)), named: Mutex::default(), cluster, account, metrics }
+    pub fn new(own: Option<Client>, cluster: Cluster, settings: &Settings, metrics: Arc<Metrics>) -> Arc<Self> {
+        let (own, account) =
+            (own.map(|own| observed(own, &metrics)), Name::new(&settings.namespace, &settings.service_account));
+        Arc::new(Self { own, named: Mutex::default(), cluster, account, metrics })
     }
 
     /// Drops the credentials of Tailnets that are gone.

@@ -13,7 +13,7 @@ pub fn disruption_budget(view: &View, parent: &Object, child_meta: &ChildMeta, w
     }
     // Kubernetes refuses to evict a Pod that has two budgets, so a user's own takes the place of ours.
     let pod_labels = workload.template.metadata.as_ref()?.labels.as_ref()?;
-    let is_covered = view.members_of_kind::<PodDisruptionBudget>(&Index::ForeignBudgets).into_iter().any(|budget| {
+    let is_covered = view.members_of_kind::<PodDisruptionBudget>(&Index::ForeignBudgets).any(|budget| {
         let selector = budget.spec.as_ref().and_then(|spec| Selector::try_from(spec.selector.clone()?).ok());
         budget.name() == workload.name || selector.is_some_and(|selector| selector.matches(pod_labels))
     });

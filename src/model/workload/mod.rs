@@ -54,11 +54,8 @@ impl Workload {
             service_name: self.service_name.clone(),
             ..Default::default()
         };
-        child_meta
-            .child(Kind::STATEFUL_SET, &self.name)
-            .metadata(metadata)
-            .spec(spec)
-            .immutable(&["selector", "serviceName"])
+        let child = child_meta.child(Kind::STATEFUL_SET, &self.name).metadata(metadata);
+        child.spec(spec).immutable(&["selector", "serviceName"])
     }
 }
 
@@ -67,7 +64,7 @@ impl Workload {
 /// A StatefulSet waits for such a Pod for ever, so without this a bad spec could not be rolled back.
 pub fn abandoned_pods(view: &View, parent: &Subject) -> impl Iterator<Item = Step> {
     let pods = view.members_of_kind::<Pod>(&Index::Pods(parent.clone()));
-    let stuck = pods.into_iter().filter(|pod| !pod.is_running() && !pod.is_ready() && !pod.meta().is_deleting());
+    let stuck = pods.filter(|pod| !pod.is_running() && !pod.is_ready() && !pod.meta().is_deleting());
     let abandoned = stuck.filter(|pod| {
         let workload = pod.meta().controller().and_then(|owner| view.local::<StatefulSet>(&owner.name));
         workload.is_some_and(|workload| {

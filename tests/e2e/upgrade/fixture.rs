@@ -7,8 +7,8 @@ use std::{collections::BTreeSet, net::IpAddr, path::Path};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::estate::{Estate, Scenario};
 use crate::harness::*;
+use crate::populated_cluster::{PopulatedCluster, Scenario};
 
 pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/upgrade/stored");
 /// A ProxyGroup whose replica is kept from logging in, so that its key stays unspent.
@@ -81,10 +81,10 @@ struct StoredKey {
 
 impl Fixture {
     /// Takes every object but those with the UIDs in `installed`.
-    pub fn take(estate: &Estate, installed: &BTreeSet<String>) -> Self {
-        let mut objects = stored_objects(estate.w);
+    pub fn take(cluster: &PopulatedCluster, installed: &BTreeSet<String>) -> Self {
+        let mut objects = stored_objects(cluster.w);
         objects.retain(|object| !installed.contains(object.uid()));
-        let header = Header { applied: estate.applied.clone(), tailnets: estate.tailnets().map(StoredTailnet::take) };
+        let header = Header { applied: cluster.applied.clone(), tailnets: cluster.tailnets().map(StoredTailnet::take) };
         Self { header, objects: objects.into_iter().map(legible).collect() }
     }
 
@@ -101,20 +101,20 @@ impl Fixture {
     }
 
     /// Fills an empty world. Only the tailnets' URLs are changed, to where they listen now.
-    pub fn restore<'a>(&self, w: &'a World, scenario: &'a Scenario) -> Estate<'a> {
-        let mut estate = Estate::empty(w, scenario);
-        estate.applied = self.header.applied.clone();
+    pub fn restore<'a>(&self, w: &'a World, scenario: &'a Scenario) -> PopulatedCluster<'a> {
+        let mut cluster = PopulatedCluster::empty(w, scenario);
+        cluster.applied = self.header.applied.clone();
         let mut text = json!(self.objects).to_string();
         for (index, stored) in self.header.tailnets.iter().enumerate() {
             text = text.replace(&stored.url, &format!("<tailnet {index}>"));
         }
-        for (index, (stored, tailnet)) in self.header.tailnets.iter().zip(estate.tailnets()).enumerate() {
+        for (index, (stored, tailnet)) in self.header.tailnets.iter().zip(cluster.tailnets()).enumerate() {
             text = text.replace(&format!("<tailnet {index}>"), tailnet.url());
             tailnet.edit(|state| stored.restore(state));
         }
         let objects: Vec<Value> = serde_json::from_str(&text).unwrap();
         w.must("restore the objects", w.restore(&objects.into_iter().map(storable).collect::<Vec<_>>()));
-        estate
+        cluster
     }
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use fixture::{FOLDER, Fixture, WAITING, stored_objects};
 
-use crate::estate::{Estate, Handover, Scenario};
 use crate::harness::*;
+use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 
 const OURS: &str = "tailkeeper.dev/";
 /// What the installation keeps for itself.
@@ -27,19 +27,19 @@ fn upgrade_from(file: &Path) {
     let w = Scenario::world(Sandbox::builder());
     let installed: BTreeSet<_> = stored_objects(&w).iter().map(|object| object.uid().to_owned()).collect();
     let _held = w.kubelet().hold(&format!("{WAITING}-0"), Hold::Login);
-    let mut estate = fixture.restore(&w, &scenario);
-    start_pods(&estate, &fixture);
+    let mut cluster = fixture.restore(&w, &scenario);
+    start_pods(&cluster, &fixture);
 
-    let handover = Handover::begin(&estate);
+    let handover = Handover::begin(&cluster);
     let operator = w.add_operator(&operator());
     handover.assert_seamless();
     assert_untouched(&w, &fixture);
 
     w.must("stop the operator", operator.stop());
-    assert_records_are_acted_on(&mut estate, &operator);
+    assert_records_are_acted_on(&mut cluster, &operator);
 
     w.delete_and_wait("ProxyGroup", WAITING);
-    estate.demolish();
+    cluster.demolish();
     for (kind, name) in [("ProxyGroupPolicy", "default/allowed"), ("ProxyClass", "styled"), ("Tailnet", "second")] {
         w.delete_and_wait(kind, name);
     }
@@ -51,14 +51,14 @@ fn upgrade_from(file: &Path) {
     for object in stored_objects(&w).iter().filter(|object| !may_stay(object)) {
         w.wait_gone(object["kind"].text(), &object.key());
     }
-    assert!(estate.tailnets().iter().all(|tailnet| !tailnet.state().keys.iter().any(AuthKey::is_valid)));
+    assert!(cluster.tailnets().iter().all(|tailnet| !tailnet.state().keys.iter().any(AuthKey::is_valid)));
     w.assert_nothing_forbidden();
 }
 
 /// Waits until Kubernetes has made the Pods again and the proxies have resumed their logins. No operator runs yet, so
 /// this opens the readiness gates that the earlier release had opened.
-fn start_pods(estate: &Estate, fixture: &Fixture) {
-    let w = estate.w;
+fn start_pods(cluster: &PopulatedCluster, fixture: &Fixture) {
+    let w = cluster.w;
     let pods_of = |object: &Value| match object["kind"].text() {
         "StatefulSet" | "Deployment" => object["spec"]["replicas"].as_u64().unwrap() as usize,
         kind => usize::from(kind == "Pod"),
@@ -76,7 +76,7 @@ fn start_pods(estate: &Estate, fixture: &Fixture) {
         let open = json!([{"op": "add", "path": "/status/conditions/-", "value": {"type": gate, "status": "True"}}]);
         w.patch("Pod", &format!("{pod}/status"), open);
     }
-    for tailnet in estate.tailnets() {
+    for tailnet in cluster.tailnets() {
         w.must("wait for the proxies", tailnet.wait(|now| now.devices.values().all(|device| device.online)));
     }
 }
@@ -110,8 +110,8 @@ fn assert_untouched(w: &World, fixture: &Fixture) {
 }
 
 /// With the operator stopped, makes changes that it can only finish on the word of the stored records.
-fn assert_records_are_acted_on(estate: &mut Estate, operator: &Operator) {
-    let w = estate.w;
+fn assert_records_are_acted_on(cluster: &mut PopulatedCluster, operator: &Operator) {
+    let w = cluster.w;
     let orphans = [("Connector", "router"), ("Service", "default/balanced")];
     let mut devices = Vec::new();
     for (kind, name) in orphans {
@@ -123,12 +123,12 @@ fn assert_records_are_acted_on(estate: &mut Estate, operator: &Operator) {
         w.wait_gone("Pod", state.name());
         w.delete_and_wait("Secret", state.name());
     }
-    estate.applied.retain(|(kind, name)| !orphans.contains(&(kind, name)));
+    cluster.applied.retain(|(kind, name)| !orphans.contains(&(kind, name)));
     let annotate =
         |name: &str, annotations: Value| w.patch("Service", name, json!({"metadata": {"annotations": annotations}}));
     annotate("default/forwarded", json!({"tailscale.com/hostname": "renamed"}));
     annotate("default/printer", json!({"tailscale.com/proxy-group": null, "tailscale.com/tailnet-ip": null}));
-    let exists = |id: &String| estate.tailnets().iter().any(|tailnet| tailnet.state().devices.contains_key(id));
+    let exists = |id: &String| cluster.tailnets().iter().any(|tailnet| tailnet.state().devices.contains_key(id));
     assert!(devices.iter().all(exists));
 
     w.must("start the operator", operator.restart());

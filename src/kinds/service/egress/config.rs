@@ -26,17 +26,12 @@ pub const TASK: Task = Task {
 
 fn plan(view: &View, group: &str) -> Option<Plan> {
     view.batched(|| {
-        let map = view
-            .local::<ConfigMap>(&config_name(group))
-            .filter(|map| map.object.parent(ProxyGroup::KIND) == Some(&Name::global(group)))?;
-        let fronts: Vec<Cached<Service>> = view.members_of_kind(&EgressIndex::Fronts(group.into()));
+        let map = view.local::<ConfigMap>(&config_name(group))?;
+        map.object.parent(ProxyGroup::KIND).filter(|owner| owner.name == group)?;
+        let fronts: Vec<Cached<Service>> = view.members_of_kind(&EgressIndex::Fronts(group.into())).collect();
         let services = view.members_of_kind::<Service>(&Index::GroupMembers(group.into()));
-        let mut members: Vec<Member> = services
-            .into_iter()
-            .filter(|service| !service.meta().is_deleting())
-            .filter_map(|service| Member::of(view, &service))
-            .filter(|member| member.admit(view).is_ok())
-            .collect();
+        let members = services.filter(|it| !it.meta().is_deleting()).filter_map(|service| Member::of(view, &service));
+        let mut members = Vec::from_iter(members.filter(|member| member.admit(view).is_ok()));
         members.sort_by(|a, b| a.service.meta().seniority().cmp(&b.service.meta().seniority()));
 
         let wanted = entries(view.settings, map.egress().unwrap_or(&Config::default()), &members, &fronts);

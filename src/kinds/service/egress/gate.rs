@@ -54,16 +54,13 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
         return Some(plan);
     }
 
-    let (listed, unlisted): (Vec<_>, Vec<_>) = fronts
-        .iter()
-        .filter(|front| !before.passed.contains(&front.meta().uid))
-        .partition(|front| view.batched(|| is_listed(view, front, &pod)));
-    let has_health_check = !listed.is_empty() && has_health_check(&pod);
-    let checks: Vec<(String, String)> = listed
-        .into_iter()
-        .filter(|_| has_health_check)
-        .filter_map(|front| Some((front.meta().uid.clone(), member::health_check(view.settings, front)?)))
-        .collect();
+    let unproven = fronts.iter().filter(|front| !before.passed.contains(&front.meta().uid));
+    let (mut listed, unlisted): (Vec<_>, Vec<_>) = unproven.partition(|it| view.batched(|| is_listed(view, it, &pod)));
+    if !listed.is_empty() && !has_health_check(&pod) {
+        listed.clear();
+    }
+    let check = |it: &Cached<Service>| Some((it.meta().uid.clone(), member::health_check(view.settings, it)?));
+    let checks = Vec::from_iter(listed.into_iter().filter_map(check));
     if !checks.is_empty() {
         let attempts = 3 * route::size(view, &group.name).max(1);
         plan.add([Round { pod: name.into(), pod_uid: pod.meta().uid.clone(), ip, attempts, checks, before }.step()]);
@@ -75,7 +72,7 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
 
 /// The fronts that have an entry; no Pod could route the others. `None` while the entries are being restored.
 fn routed_fronts(view: &View, group: &str) -> Option<Vec<Cached<Service>>> {
-    let mut fronts: Vec<Cached<Service>> = view.members_of_kind(&EgressIndex::Fronts(group.into()));
+    let mut fronts: Vec<Cached<Service>> = view.members_of_kind(&EgressIndex::Fronts(group.into())).collect();
     if !fronts.is_empty() {
         let map = view.local::<ConfigMap>(&config_name(group))?;
         let routed: std::collections::HashSet<&str> = map.egress()?.0.values().map(|entry| entry.front()).collect();

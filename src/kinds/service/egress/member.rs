@@ -147,7 +147,7 @@ fn denials(view: &View, service: &Object) -> Vec<Finding> {
 /// The official operator leaves a front behind on every group that a Service has been on.
 fn front(view: &View, service: &Object, group: &str) -> Option<Cached<Service>> {
     let children = view.members_of_kind::<Service>(&Index::Children(service.subject()));
-    let fronts = children.into_iter().filter(|child| group_of(child.meta()).is_some());
+    let fronts = children.filter(|child| group_of(child.meta()).is_some());
     fronts.min_by_key(|front| (group_of(front.meta()) != Some(group), front.meta().creation_timestamp))
 }
 

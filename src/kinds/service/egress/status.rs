@@ -43,11 +43,8 @@ fn assess(view: &View, member: &Member) -> Report {
     let ready = route.as_ref().and_then(|route| readiness(view, route, &mut report));
     // A new Service that is on its way gets its first status along with its slices, which saves a write.
     let is_on_its_way = obstacle.as_ref().is_none_or(|problem| problem.cause == Cause::Progressing);
-    if ready.is_none()
-        && is_on_its_way
-        && view.settings.mode == Mode::Reconciling
-        && stored::condition(&service.object, EGRESS_VALID).is_none()
-    {
+    let is_new = || stored::condition(&service.object, EGRESS_VALID).is_none();
+    if ready.is_none() && is_on_its_way && view.settings.mode == Mode::Reconciling && is_new() {
         report.conditions.clear();
     } else {
         let missing = || Condition::new(EGRESS_READY, false, NO_RESOURCES, NO_RESOURCES);
@@ -142,9 +139,7 @@ fn config_hash(ports: &[ServicePort], tailnet_target: &Target, proxy_group: &str
 fn readiness(view: &View, route: &EgressRoute, report: &mut Report) -> Option<(Condition, Option<Problem>)> {
     let slices = route.slices(view)?;
     let group = &route.group;
-    let unready = |reason, cause, message: String| {
-        Some((Condition::new(EGRESS_READY, false, reason, &message), Some(Problem::new(cause, message))))
-    };
+    let unready = |reason, why: Problem| Some((Condition::new(EGRESS_READY, false, reason, &why), Some(why)));
     let desired = view.spec::<ProxyGroup>(group).map(|group| count(group.replicas()));
     let confirming = route.replicas.iter().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
     let (unresolved, mut routing): (Vec<_>, Vec<_>) = confirming.partition(|replica| replica.is_unresolved());
@@ -153,17 +148,10 @@ fn readiness(view: &View, route: &EgressRoute, report: &mut Report) -> Option<(C
     report.summary.count = desired.map(|desired| ReplicaCount { desired, ready });
     let desired = match desired {
         Some(0) => {
-            return unready(
-                "NoProxiesConfigured",
-                Cause::ProxyGroupFailing,
-                format!("ProxyGroup {group} has 0 replicas"),
-            );
+            return unready("NoProxiesConfigured", problem!(ProxyGroupFailing, "ProxyGroup {group} has 0 replicas"));
         }
         Some(desired) if ready > 0 || !unresolved.is_empty() || is_available(view, group) => desired,
-        _ => {
-            let problem = unavailable(view, group);
-            return unready(NO_RESOURCES, problem.cause, problem.to_string());
-        }
+        _ => return unready(NO_RESOURCES, unavailable(view, group)),
     };
     let mut message = format!("{ready} out of {desired} replicas forward this Service");
     let mut cause = Cause::Progressing;

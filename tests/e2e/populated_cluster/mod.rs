@@ -12,7 +12,7 @@ pub use handover::{Handover, Takeover};
 use crate::harness::*;
 
 /// Our footprint for [`Scenario::variations`], as last found equal to the official operator's.
-pub const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/estate/variations.snapshot");
+pub const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/populated_cluster/variations.snapshot");
 /// Kinds that the official operator wants ready before anything refers to them.
 const FIRST: [&str; 4] = ["Namespace", "Secret", "Tailnet", "ProxyClass"];
 /// The official operator shows no queue, and follows some passes with another after five seconds.
@@ -65,7 +65,7 @@ impl Scenario {
     }
 }
 
-pub struct Estate<'a> {
+pub struct PopulatedCluster<'a> {
     pub w: &'a World,
     pub scenario: &'a Scenario,
     /// Where every Tailnet resource points.
@@ -74,7 +74,7 @@ pub struct Estate<'a> {
     pub applied: Vec<(String, String)>,
 }
 
-impl<'a> Estate<'a> {
+impl<'a> PopulatedCluster<'a> {
     /// The tailnets and the Node that a scenario needs, and none of its objects.
     pub fn empty(w: &'a World, scenario: &'a Scenario) -> Self {
         let second = w.must("start a tailnet", Tailnet::start("second.ts.net"));
@@ -89,28 +89,28 @@ impl<'a> Estate<'a> {
 
     /// Applies the scenario under the running operator.
     pub fn begin(w: &'a World, scenario: &'a Scenario) -> Self {
-        let mut estate = Self::empty(w, scenario);
+        let mut cluster = Self::empty(w, scenario);
         let (first, rest): (Vec<_>, Vec<_>) =
             scenario.objects.iter().partition(|object| FIRST.contains(&object["kind"].text()));
-        first.into_iter().for_each(|object| estate.apply(object.clone()));
-        estate.wait_until_working();
-        rest.into_iter().for_each(|object| estate.apply(object.clone()));
-        estate
+        first.into_iter().for_each(|object| cluster.apply(object.clone()));
+        cluster.wait_until_working();
+        rest.into_iter().for_each(|object| cluster.apply(object.clone()));
+        cluster
     }
 
     /// Applies the scenario under the running operator, and waits until all of it works.
     pub fn build(w: &'a World, scenario: &'a Scenario, operator: &Operator) -> Self {
-        let estate = Self::begin(w, scenario);
+        let cluster = Self::begin(w, scenario);
         if operator.is_official() {
-            estate.settle();
+            cluster.settle();
             // It sometimes misses the last event about an egress Service, and then never looks again.
-            if !estate.objects().iter().all(works) {
+            if !cluster.objects().iter().all(works) {
                 w.must("restart the official operator", operator.restart());
             }
         }
-        estate.wait_until_working();
-        estate.settle();
-        estate
+        cluster.wait_until_working();
+        cluster.settle();
+        cluster
     }
 
     /// Also stands in for what the manifest takes for granted: credentials, tailnet targets and backends.

@@ -6,35 +6,35 @@ use std::{
     sync::Arc,
 };
 
-use super::Estate;
+use super::PopulatedCluster;
 use crate::harness::*;
 
-/// An estate as the outgoing operator left it.
+/// A populated cluster as the outgoing operator left it.
 pub struct Handover<'a> {
-    estate: &'a Estate<'a>,
+    cluster: &'a PopulatedCluster<'a>,
     workloads: BTreeMap<String, Value>,
     tailnet_marks: [usize; 2],
     mark: usize,
 }
 
 impl<'a> Handover<'a> {
-    pub fn begin(estate: &'a Estate) -> Self {
-        let tailnet_marks = estate.tailnets().map(|tailnet| tailnet.traffic().mark());
-        Self { estate, workloads: workloads(estate.w), tailnet_marks, mark: estate.w.traffic().mark() }
+    pub fn begin(cluster: &'a PopulatedCluster) -> Self {
+        let tailnet_marks = cluster.tailnets().map(|tailnet| tailnet.traffic().mark());
+        Self { cluster, workloads: workloads(cluster.w), tailnet_marks, mark: cluster.w.traffic().mark() }
     }
 
     /// Waits for the incoming operator to come to rest. Asserts that no Pod restarted, no Pod template changed, and
     /// nothing was written to a tailnet: no key, device or Tailscale Service. Gives the number of Pods.
     #[track_caller]
     pub fn assert_seamless(&self) -> usize {
-        let w = self.estate.w;
-        self.estate.settle();
-        self.estate.wait_until_working();
+        let w = self.cluster.w;
+        self.cluster.settle();
+        self.cluster.wait_until_working();
         let now = workloads(w);
         let names = BTreeSet::from_iter(self.workloads.keys().chain(now.keys()));
         let changed: Vec<_> = names.into_iter().filter(|name| self.workloads.get(*name) != now.get(*name)).collect();
         assert!(changed.is_empty(), "changed or restarted: {changed:#?}{}", w.diagnostics());
-        for (tailnet, mark) in self.estate.tailnets().into_iter().zip(self.tailnet_marks) {
+        for (tailnet, mark) in self.cluster.tailnets().into_iter().zip(self.tailnet_marks) {
             let writes: Vec<_> = tailnet.traffic().changes_since(mark).iter().map(Call::to_string).collect();
             assert!(writes.is_empty(), "written to a tailnet: {writes:#?}");
         }
@@ -43,7 +43,7 @@ impl<'a> Handover<'a> {
 
     /// The path of each object that the incoming operator has written, but for Events and its webhook's certificate.
     fn written(&self) -> BTreeSet<String> {
-        let mut calls = self.estate.w.traffic().changes_since(self.mark);
+        let mut calls = self.cluster.w.traffic().changes_since(self.mark);
         calls.retain(|call| call.resource != "events" && call.status.is_some_and(|code| code < 300));
         calls.retain(|call| !call.resource.ends_with("webhookconfigurations") && call.name != "tailkeeper-ca");
         let path = |call: &Call| {
@@ -63,7 +63,7 @@ pub struct Takeover {
     pub objects_written: usize,
 }
 
-impl Estate<'_> {
+impl PopulatedCluster<'_> {
     /// Starts tailkeeper. Asserts that this is seamless, and that it writes to exactly the objects that `plan` named.
     pub fn take_over(&self) -> Takeover {
         let (w, handover) = (self.w, Handover::begin(self));

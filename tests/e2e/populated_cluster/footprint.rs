@@ -1,4 +1,4 @@
-//! All that an operator made of an estate, with whatever is random replaced by what it stands for.
+//! All that an operator made of a populated cluster, with whatever is random replaced by what it stands for.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,7 @@ use std::{
 
 use regex::{Captures, Regex, RegexSet};
 
-use super::Estate;
+use super::PopulatedCluster;
 use crate::harness::*;
 
 /// What proxies write to their Secrets, and so says nothing about an operator.
@@ -35,18 +35,18 @@ const DELIBERATE: &[&str] = &[
 pub struct Footprint(BTreeMap<String, Value>);
 
 impl Footprint {
-    pub fn of(estate: &Estate) -> Self {
-        let w = estate.w;
+    pub fn of(cluster: &PopulatedCluster) -> Self {
+        let w = cluster.w;
         let children = CHILD_KINDS.iter().chain(&["ServiceMonitor"]).flat_map(|kind| w.list(kind, "")).filter(is_child);
         let mut objects: Vec<_> = children.chain(w.list("ValidatingAdmissionPolicy", "")).collect();
-        objects.extend(estate.objects().into_iter().filter(|object| object["kind"] != "Secret"));
-        let aliases = Aliases::of(estate, &objects);
+        objects.extend(cluster.objects().into_iter().filter(|object| object["kind"] != "Secret"));
+        let aliases = Aliases::of(cluster, &objects);
 
         let mut entries: Vec<_> = objects
             .iter()
             .map(|object| (format!("{} {}", object["kind"].text(), object.key()), essence(object)))
             .collect();
-        for state in estate.tailnets().map(Tailnet::state) {
+        for state in cluster.tailnets().map(Tailnet::state) {
             entries.extend(
                 state.services.into_iter().map(|(name, service)| (format!("Tailscale Service {name}"), service)),
             );
@@ -57,7 +57,7 @@ impl Footprint {
                 (format!("Device {}", device.name), facts)
             }));
         }
-        let calls: Vec<_> = estate.tailnets().iter().flat_map(|tailnet| tailnet.traffic().calls()).collect();
+        let calls: Vec<_> = cluster.tailnets().iter().flat_map(|tailnet| tailnet.traffic().calls()).collect();
         for (title, is_write) in [("Tailscale API writes", true), ("Tailscale API reads", false)] {
             let calls = calls.iter().filter(|call| call.is_write() == is_write);
             entries.push((title.to_owned(), Value::Object(calls.filter_map(request).collect())));
@@ -181,7 +181,7 @@ struct Aliases {
 }
 
 impl Aliases {
-    fn of(estate: &Estate, objects: &[Value]) -> Self {
+    fn of(cluster: &PopulatedCluster, objects: &[Value]) -> Self {
         let mut aliases = Self::default();
         let generated = Regex::new("^(ts-.*-)[a-z0-9]{5}$").unwrap();
         for service in objects.iter().filter(|it| it["kind"] == "Service" && it.namespace() == NAMESPACE) {
@@ -192,7 +192,7 @@ impl Aliases {
         }
         let names = std::mem::take(&mut aliases.names);
         let stable = |name: &str| names.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
-        for object in objects.iter().chain(&estate.w.list("Pod", "")) {
+        for object in objects.iter().chain(&cluster.w.list("Pod", "")) {
             let (name, spec, status) = (stable(object.name()), &object["spec"], &object["status"]);
             aliases.add(object.uid(), format!("<uid of {name}>"));
             let pod_ips = status["podIPs"].items().iter().map(|entry| &entry["ip"]);
@@ -210,7 +210,7 @@ impl Aliases {
                 }
             }
         }
-        for tailnet in estate.tailnets() {
+        for tailnet in cluster.tailnets() {
             let state = tailnet.state();
             aliases.add(tailnet.url(), format!("<url of {}>", state.suffix));
             state.keys.iter().for_each(|key| aliases.add(&key.secret, "<auth key>"));

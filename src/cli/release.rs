@@ -31,10 +31,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         refuse_while_running(&connection.cluster, &cache.settings.namespace).await?;
     }
     let watched = Coverage::Finalizers.watches(&cache);
-    let held: Vec<Arc<Object>> = cache.read(|view| {
+    let mut held: Vec<Arc<Object>> = cache.read(|view| {
         let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
         objects.filter(|object| object.meta.finalizers.iter().any(|it| is_ours(it))).cloned().collect()
     });
+    held.sort_by_key(|object| (object.kind.is_namespaced, object.devices().is_none()));
     let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
     let (verb, mut failures) = (if args.dry_run { "would release" } else { "released" }, 0);
     for object in &held {

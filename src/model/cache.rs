@@ -1,6 +1,5 @@
 //! The engine's cache, with the operator's settings and kinds.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use ::tailkeeper_engine as engine;
@@ -67,18 +66,12 @@ fn bears_traces(object: &Object, json: &str) -> bool {
 }
 
 /// All that plans, reports and rules know about the world. A pass runs again when anything it read here changes.
+#[derive(derive_more::Deref)]
 pub struct View<'a> {
     pub settings: &'a Settings,
     pub kinds: &'static [&'static Descriptor],
+    #[deref(forward)]
     engine: &'a engine::View<'a>,
-}
-
-impl<'a> Deref for View<'a> {
-    type Target = engine::View<'a>;
-
-    fn deref(&self) -> &Self::Target {
-        self.engine
-    }
 }
 
 impl<'a> View<'a> {

@@ -1,6 +1,5 @@
 //! Steps that reach outside Kubernetes, and what they have to work with.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +19,8 @@ pub enum Impact {
     LooksFromInside,
 }
 
+#[derive(derive_more::Display)]
+#[display("{description}")]
 pub struct Effect {
     /// What it does. It never shows a secret.
     description: String,
@@ -50,12 +51,6 @@ impl Access {
     }
 }
 
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
-    }
-}
-
 /// What all passes of one term of leadership share.
 pub struct Tools {
     pub cache: Arc<Cache>,
@@ -66,18 +61,11 @@ pub struct Tools {
 }
 
 /// The pass that an effect runs in.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Deref)]
 pub struct Pass {
+    #[deref(forward)]
     pub tools: Arc<Tools>,
     pub subject: Subject,
-}
-
-impl std::ops::Deref for Pass {
-    type Target = Tools;
-
-    fn deref(&self) -> &Tools {
-        &self.tools
-    }
 }
 
 impl Pass {

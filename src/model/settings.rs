@@ -1,10 +1,9 @@
 //! The operator-wide settings that plans and reports depend on.
 
-use std::ops::Deref;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct Settings {
-    /// The settings that rules depend on too; reached through `Deref`.
+    /// The settings that rules depend on too.
+    #[deref]
     pub rules: tailkeeper_rules::Settings,
     pub service_account: String,
     /// The base URL of the operator's own tailnet, for API calls and for proxies.
@@ -35,14 +34,6 @@ pub enum Mode {
     StatusOnly,
     /// Another process writes status; what it last wrote is our only news of failures.
     ReadOnly,
-}
-
-impl Deref for Settings {
-    type Target = tailkeeper_rules::Settings;
-
-    fn deref(&self) -> &Self::Target {
-        &self.rules
-    }
 }
 
 impl Settings {

@@ -95,7 +95,7 @@ impl Cache {
     }
 
     /// Takes in a reply which showed that the object is gone.
-    pub(crate) fn tombstone(&self, object: &Object) {
+    pub fn tombstone(&self, object: &Object) {
         self.update(|store| store.tombstone(object));
     }
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
+use tailkeeper_api::Tailnet;
 use tailkeeper_engine::changed_fields;
 
+use crate::model::observe::credentials::CredentialCheck;
 use crate::model::replica::stray;
 use crate::model::*;
 use crate::reconciler::{self, Planned};
@@ -69,11 +71,24 @@ impl Rehearsal {
         };
         for step in plan.sequences.into_iter().flatten() {
             let description = step.to_string();
+            if let Step::Delete(live) = &step {
+                // Other controllers' finalizers would come off in time.
+                pass.cache.engine.tombstone(live);
+            }
             if self.note_step(subject, &step)
                 && let Err(StepError::Failed { problem, .. }) = pass.take(step).await
             {
                 self.unknown.insert(format!("cannot {description}: {problem}"));
             }
+        }
+        // The refusal may be of whoever runs this, and not of the operator. The Tailnet's status stands.
+        if let Subject::Parent(kind, name) = subject
+            && *kind == Tailnet::KIND
+            && let name = TailnetName::new(&name.name)
+            && let Some(problem) = pass.cache.read(|view| view.fact::<CredentialCheck>(&name)?.refusal.clone())
+        {
+            self.unknown.insert(format!("cannot check the credentials of {name}: {problem}"));
+            pass.unlearn::<CredentialCheck>(&name);
         }
         match plan.problem.clone().filter(|problem| !problem.cause.is_routine()) {
             Some(problem) => self.blocked.insert(subject.clone(), problem),

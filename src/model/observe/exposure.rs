@@ -49,7 +49,7 @@ impl ExposureState {
         };
         let result = exposure.as_ref().ok().and_then(|exposure| ClaimResult::current(view, exposure));
         // After a rename, a stored refusal may be of the name before, and must not hide why the tailnet does not answer.
-        let may_be_stored = exposure.is_ok() && (former.is_none() || failure.is_none());
+        let may_be_stored = exposure.is_ok() && (failure.is_none() || (former.is_none() && !has_own_proxy(object)));
         let stored = || may_be_stored.then(|| stored_refusal(object, validity))?.map(Err);
         let verdict = result.map(|result| result.verdict.clone()).or_else(stored);
         let stored_failure = || stored::problem(object).filter(|problem| problem.cause.only_a_pass_shows());

@@ -21,6 +21,9 @@ fn has_live_state(view: &View, replica: &str, test: impl Fn(&State) -> bool + Se
 pub fn is_available(view: &View, group: &str) -> bool {
     let is_on_probation =
         |pod: &Object| pod.body::<Pod>().is_some_and(|pod| pod.probation(jiff::Timestamp::now()).is_some());
+    // Only the clock ends a probation. The group's own report has a timer for that, and its write wakes the reader.
+    let has_devices = |group: &Object| Some(!group.body::<ProxyGroup>()?.status.as_ref()?.devices.is_empty());
+    view.aspect(ProxyGroup::KIND, &Name::global(group), has_devices);
     view.spec::<ProxyGroup>(group).is_some_and(|group| {
         replica_names(&group).any(|replica| {
             has_live_state(view, &replica, |state| state.is_sound() && state.endpoints.is_some())
@@ -68,8 +71,6 @@ pub fn unavailable(view: &View, group: &str) -> Problem {
             ProxyGroupFailing,
             "ProxyGroup {group:?} has no running replica ({cause}); see its Ready condition"
         ),
-        None => {
-            problem!(ProxyGroupUnavailable, "waiting for a replica of ProxyGroup {group:?}")
-        }
+        None => problem!(ProxyGroupUnavailable, "waiting for a replica of ProxyGroup {group:?}"),
     }
 }

@@ -2,8 +2,6 @@
 //!
 //! A name is entered before the tailnet hears of it, and erased after the tailnet has let go of it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailkeeper_rules::Claim;
@@ -14,7 +12,8 @@ use crate::model::*;
 pub const ANNOTATION: &str = "tailkeeper.dev/tailscale-services";
 
 /// The name of a Tailscale Service, in lower case. It displays with its `svc:` prefix.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
+#[display("svc:{_0}")]
 pub struct ServiceName(String);
 
 impl ServiceName {
@@ -51,12 +50,6 @@ impl ServiceName {
     /// Its MagicDNS name on the tailnet with this domain.
     pub fn under(&self, tailnet_domain: &str) -> String {
         format!("{}.{tailnet_domain}", self.0)
-    }
-}
-
-impl fmt::Display for ServiceName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "svc:{}", self.0)
     }
 }
 

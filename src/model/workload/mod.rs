@@ -26,7 +26,7 @@ pub struct Workload {
     pub replicas: u32,
     pub selector: Labels,
     pub service_name: Option<String>,
-    /// The StatefulSet's own, besides its family's.
+    /// The StatefulSet's own, besides those of every child.
     pub labels: Labels,
     pub annotations: Labels,
     pub template: PodTemplateSpec,

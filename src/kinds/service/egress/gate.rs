@@ -30,7 +30,8 @@ pub fn failure(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Pr
     let pod = &replica.pod.as_ref().filter(|_| closed(replica))?.object;
     LastPass::problem_of(view, &TASK.on(&replica.name)).or_else(|| {
         // The status tells of the first replica that has a fault.
-        let is_first = replicas.all.iter().find(|other| closed(other))?.ordinal == replica.ordinal;
+        let is_first =
+            replicas.all.iter().find(|other| closed(other) && other.is_logged_in())?.ordinal == replica.ordinal;
         let has_recovered =
             view.fact::<Probed>(&replica.name).is_some_and(|it| it.pod_uid == pod.meta.uid && it.had_no_miss);
         let fault = reported_fault(view, &pod.parent(ProxyGroup::KIND)?.name)?;

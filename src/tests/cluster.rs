@@ -24,10 +24,10 @@ pub struct TestCluster {
     pub cache: Arc<Cache>,
     pub tailnet: Tailnet,
     writer: Arc<Writer>,
-    executor: Arc<reconciler::Executor>,
+    pub executor: Arc<reconciler::Executor>,
     aggregator: Arc<Aggregator>,
     created: Cell<i64>,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
 }
 
 /// `namespace/name`, or a bare name that is cluster-scoped or in the operator's namespace.

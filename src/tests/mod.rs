@@ -1,10 +1,11 @@
 //! Fast tests of both loops and all kinds together, on a cluster in memory.
 
-mod cluster;
+pub mod cluster;
 mod converge;
 mod fuzz;
 mod layers;
 mod names;
+mod observation;
 mod rbac;
 mod replicas;
 mod settings;

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_sandbox::Fault;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
 use crate::model::labels::GROUP_SERVICE_FINALIZER;
-use crate::model::records::names::{self};
+use crate::model::records::names;
 use crate::model::*;
 
 fn ask(cluster: &TestCluster, service: &str, hostname: &str) {
@@ -118,4 +119,19 @@ fn a_name_that_a_person_made_is_refused_and_the_refusal_outlasts_a_restart() {
     cluster.delete(Kind::SERVICE, "shop/s");
     cluster.drain();
     assert_eq!((cluster.tailnet.service("svc:x"), cluster.names(Kind::SERVICE).len()), (Some(theirs), 0));
+}
+
+#[test]
+fn a_refusal_does_not_follow_a_standalone_service_to_its_next_name() {
+    let cluster = with_group();
+    cluster.tailnet.edit(|tailnet| tailnet.services.insert("svc:x".into(), json!({ "name": "svc:x" })));
+    cluster.apply(Kind::SERVICE, "shop/s", exposed("own", None));
+    cluster.settle();
+    ask(&cluster, "shop/s", "x");
+    cluster.drain();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s"), Some(Cause::TailscaleServiceTaken));
+    let _outage = cluster.tailnet.traffic().inject(|call| call.uri.ends_with('y').then_some(Fault::Status(400)));
+    ask(&cluster, "shop/s", "y");
+    cluster.drain();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s"), Some(Cause::TailscaleApiFailed));
 }

@@ -123,3 +123,39 @@ impl Rehearsal {
         self.writes.entry(target).or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tailkeeper_api::{Connector, PeerRelay};
+
+    use super::*;
+    use crate::tests::cluster::TestCluster;
+
+    fn rehearse(cluster: &TestCluster) -> Rehearsal {
+        cluster.runtime.block_on(Rehearsal::run(&cluster.executor.tools))
+    }
+
+    #[test]
+    fn a_token_that_only_the_operator_may_get_blocks_nothing() {
+        let cluster = TestCluster::new();
+        cluster.write_files("login", &[("client_id", "id"), ("audience", "tailscale")]);
+        let spec = json!({ "loginUrl": cluster.tailnet.url(), "credentials": { "secretName": "login" } });
+        cluster.apply(Tailnet::KIND, "second", json!({ "spec": spec }));
+        cluster.apply(Connector::KIND, "exit", json!({ "spec": { "exitNode": true, "tailnet": "second" } }));
+        let rehearsal = rehearse(&cluster);
+        assert!(rehearsal.blocked.is_empty(), "{:?}", rehearsal.blocked);
+        assert!(rehearsal.unknown.first().unwrap().starts_with("cannot check the credentials of Tailnet"));
+    }
+
+    #[test]
+    fn a_child_with_another_controllers_finalizer_counts_as_gone() {
+        let cluster = TestCluster::new();
+        cluster.apply(PeerRelay::KIND, "relay", json!({ "spec": {} }));
+        cluster.drain();
+        let finalizers = json!({ "metadata": { "finalizers": ["service.kubernetes.io/load-balancer-cleanup"] } });
+        cluster.apply(Kind::SERVICE, &cluster.names(Kind::SERVICE)[0], finalizers);
+        cluster.delete(PeerRelay::KIND, "relay");
+        rehearse(&cluster);
+        assert_eq!(cluster.names(Kind::SERVICE), [""; 0]);
+    }
+}

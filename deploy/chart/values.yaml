@@ -32,7 +32,7 @@ imagePullSecrets: []
 
 operatorConfig:
   image:
-    # No image is published: build deploy/Dockerfile, push it, and name it here.
+    # No image is published: build one with deploy/image.sh or deploy/Dockerfile, push it, and name it here.
     repository: tailkeeper
     # Defaults to the chart's appVersion.
     tag: ""
@@ -76,6 +76,14 @@ operatorConfig:
     readOnlyRootFilesystem: true
     capabilities:
       drop: [ALL]
+  # A ConfigMap of PEM certificates to trust beside the image's, for a login server or proxy with a private CA.
+  extraCAConfigMap: ""
+  # Carries the calls to the Tailscale API. The operator reaches the API server and its proxies directly.
+  httpProxy:
+    # Such as http://proxy.example.com:3128.
+    url: ""
+    # Domains, addresses and ranges to reach directly.
+    noProxy: []
   # An entry replaces the chart's variable of the same name.
   extraEnv: []
 

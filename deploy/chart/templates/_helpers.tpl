@@ -106,6 +106,12 @@ imagePullSecrets:
 {{- if .Values.webhook.tls.secretName }}
 {{- $env = merge $env (dict "TAILKEEPER_TLS_CERT_FILE" "/tls/tls.crt" "TAILKEEPER_TLS_KEY_FILE" "/tls/tls.key") }}
 {{- end }}
+{{- if $operator.extraCAConfigMap }}
+{{- $_ := set $env "SSL_CERT_DIR" "/etc/ssl/certs:/extra-ca" }}
+{{- end }}
+{{- with $operator.httpProxy }}
+{{- $env = merge $env (dict "HTTPS_PROXY" .url "HTTP_PROXY" .url "NO_PROXY" (join "," .noProxy)) }}
+{{- end }}
 {{- range $operator.extraEnv }}
 {{- if hasKey . "value" }}{{ $_ := set $env .name .value }}{{ end }}
 {{- end }}

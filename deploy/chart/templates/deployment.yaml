@@ -1,6 +1,7 @@
 {{- $operator := .Values.operatorConfig -}}
 {{- $login := include "tailkeeper.login" . -}}
 {{- $tls := .Values.webhook.tls.secretName -}}
+{{- $ca := $operator.extraCAConfigMap -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -122,7 +123,7 @@ spec:
           securityContext:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-      {{- if or $tls (ne $login "none") }}
+      {{- if or $tls $ca (ne $login "none") }}
           volumeMounts:
             {{- if ne $login "none" }}
             - name: credentials
@@ -132,6 +133,11 @@ spec:
             {{- if $tls }}
             - name: tls
               mountPath: /tls
+              readOnly: true
+            {{- end }}
+            {{- if $ca }}
+            - name: extra-ca
+              mountPath: /extra-ca
               readOnly: true
             {{- end }}
       volumes:
@@ -155,6 +161,11 @@ spec:
         - name: tls
           secret:
             secretName: {{ quote $tls }}
+        {{- end }}
+        {{- if $ca }}
+        - name: extra-ca
+          configMap:
+            name: {{ quote $ca }}
         {{- end }}
       {{- end }}
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) }}

@@ -19,6 +19,9 @@ use crate::{
 const CONTROLLERS: &str =
     "statefulset,deployment,replicaset,garbagecollector,namespace,serviceaccount,endpointslice,resourcequota";
 
+/// A real Node needs its taints lifted, and its Pods the API server's CA.
+const NODE_CONTROLLERS: &str = "nodelifecycle,root-ca-cert-publisher,disruption";
+
 /// Each group that is served costs start-up time, caches and watches.
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
     flowcontrol.apiserver.k8s.io/v1=false";
@@ -58,6 +61,7 @@ pub(crate) struct ControlPlane {
     pub client: Client,
     pub pki: Pki,
     pub kubeconfig: PathBuf,
+    has_real_node: bool,
     controller_manager: Option<Process>,
     api_server: Mutex<(Command, Process)>,
     etcd: Process,
@@ -68,11 +72,23 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     /// Starts etcd and the API server.
     pub fn start(workspace: Arc<Workspace>, family: Family, audited: bool) -> Result<Self> {
+        Self::launch(workspace, family, audited, None)
+    }
+
+    /// The same for the lab, whose Pods reach the API server at the Node's `address`.
+    pub fn start_on_node(workspace: Arc<Workspace>, address: &str) -> Result<Self> {
+        Self::launch(workspace, Family::Ipv4, false, Some(address))
+    }
+
+    fn launch(workspace: Arc<Workspace>, family: Family, audited: bool, node: Option<&str>) -> Result<Self> {
         let [etcd_port, peer_port, api_port] = [Port::claim()?, Port::claim()?, Port::claim()?];
         let mut api_command = go_command(&workspace, Tool::ApiServer)?;
         let etcd = start_etcd(&workspace, &etcd_port, &peer_port)?;
 
-        let pki = Pki::generate()?;
+        let pki = match node {
+            Some(address) => Pki::also_for(&[address, "10.96.0.1", "kubernetes.default.svc"])?,
+            None => Pki::generate()?,
+        };
         let token = random_text(32);
         let signing_key = rcgen::KeyPair::generate()?;
         // Calls to cluster Services go to a socket of ours, so the API server never dials a cluster IP.
@@ -90,7 +106,6 @@ impl ControlPlane {
             ("service-account-key-file", &signing_key.public_key_pem()),
             ("service-account-signing-key-file", &signing_key.serialize_pem()),
             ("token-auth-file", &format!("{token},admin,admin,system:masters\n")),
-            ("egress-selector-config-file", &egress.to_string()),
         ] {
             api_command.arg(format!("--{flag}")).arg(workspace.write(flag, content)?);
         }
@@ -98,15 +113,21 @@ impl ControlPlane {
             api_command.arg("--audit-policy-file").arg(workspace.write("audit-policy", AUDIT_POLICY)?);
             api_command.arg("--audit-log-path").arg(workspace.path(AUDIT_LOG)).arg("--audit-log-maxsize=4096");
         }
-        let advertised = if family == Family::Ipv6 { "::1" } else { "127.0.0.1" };
+        if node.is_some() {
+            api_command.arg("--kubelet-preferred-address-types=InternalIP");
+        } else {
+            api_command.arg("--egress-selector-config-file").arg(workspace.write("egress", egress.to_string())?);
+            api_command.arg("--endpoint-reconciler-type=none");
+        }
+        let bound = node.unwrap_or("127.0.0.1");
+        let advertised = if family == Family::Ipv6 { "::1" } else { bound };
         api_command.args([
             &format!("--etcd-servers=http://{}", etcd_port.addr),
             &format!("--secure-port={}", api_port.addr.port()),
             &format!("--advertise-address={advertised}"),
             &format!("--service-cluster-ip-range={}", family.service_range()),
             &format!("--runtime-config={UNUSED_APIS}"),
-            "--bind-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
+            &format!("--bind-address={bound}"),
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=RBAC",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
@@ -118,7 +139,7 @@ impl ControlPlane {
         ]);
         let api_server = workspace.spawn("kube-apiserver", &mut api_command)?;
 
-        let url = format!("https://{}", api_port.addr);
+        let url = format!("https://{bound}:{}", api_port.addr.port());
         let kubeconfig = workspace.write("kubeconfig", kubeconfig(&url, &pki, &token))?;
         let client = Client::new(url, &pki.ca_pem, token)?;
         await_ready(&api_server, &client)?;
@@ -126,6 +147,7 @@ impl ControlPlane {
             client,
             pki,
             kubeconfig,
+            has_real_node: node.is_some(),
             controller_manager: None,
             api_server: Mutex::new((api_command, api_server)),
             etcd,
@@ -138,6 +160,9 @@ impl ControlPlane {
     pub fn start_controllers(&mut self) -> Result<()> {
         let mut command = go_command(&self.workspace, Tool::ControllerManager)?;
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg(format!("--controllers={CONTROLLERS}"));
+        if self.has_real_node {
+            command.arg(format!("--controllers={NODE_CONTROLLERS}"));
+        }
         command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=2000", "--kube-api-burst=4000"]);
         let process = self.workspace.spawn("kube-controller-manager", &mut command)?;
         let first_sign = "/api/v1/namespaces/default/serviceaccounts/default";

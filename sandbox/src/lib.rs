@@ -3,12 +3,15 @@
 //! etcd, kube-apiserver and kube-controller-manager are real. The kubelet, the proxies, the load balancer, cluster DNS
 //! and the Tailscale API are simulated, and share no code with the operator so that they can catch its mistakes.
 //! Every socket is on loopback. The public API blocks; the simulators run on a runtime of their own.
+//!
+//! [`lab`] is the exception: a real Node and real proxies, in namespaces with no way out.
 
 mod cluster;
 mod control_plane;
 pub mod demo;
 mod json;
 mod kubelet;
+pub mod lab;
 mod network;
 mod official;
 mod operator;

@@ -17,13 +17,18 @@ pub(crate) struct Pki {
 
 impl Pki {
     pub fn generate() -> Result<Self> {
+        Self::also_for(&[])
+    }
+
+    /// A certificate that these names and addresses can use too.
+    pub fn also_for(others: &[&str]) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.distinguished_name.push(DnType::CommonName, "sandbox CA");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let key = KeyPair::generate()?;
-        let names = ["127.0.0.1".to_owned(), "localhost".to_owned()];
+        let names = ["127.0.0.1", "localhost"].iter().chain(others).map(ToString::to_string).collect::<Vec<_>>();
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let config = ServerConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()?

@@ -2,6 +2,7 @@
 
 mod api;
 mod oauth;
+mod registry;
 mod splitter;
 mod state;
 #[cfg(test)]

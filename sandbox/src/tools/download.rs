@@ -70,7 +70,7 @@ impl Releases {
                 let url = format!("{}/helm-{HELM_VERSION}-linux-{arch}.tar.gz", self.helm);
                 Asset { checksums_url: format!("{url}.sha256sum"), url, member: Some(format!("linux-{arch}/helm")) }
             }
-            Tool::ApiServer | Tool::ControllerManager | Tool::Kubectl => {
+            Tool::ApiServer | Tool::ControllerManager | Tool::Scheduler | Tool::Kubectl => {
                 let url = format!("{}/{KUBERNETES_VERSION}/bin/linux/{arch}/{}", self.kubernetes, tool.name());
                 Asset { checksums_url: format!("{url}.sha256"), url, member: None }
             }

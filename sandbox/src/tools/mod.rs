@@ -21,6 +21,7 @@ pub enum Tool {
     Etcd,
     ApiServer,
     ControllerManager,
+    Scheduler,
     Kubectl,
     Helm,
 }
@@ -32,11 +33,12 @@ impl Tool {
         Finder::from_env().locate(self)
     }
 
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
         }
@@ -46,11 +48,20 @@ impl Tool {
     fn package(self) -> (&'static str, &'static str) {
         match self {
             Self::Etcd => ("etcd", ">=3.4.16"),
-            Self::ApiServer | Self::ControllerManager => ("kubernetes-server", "=1.34"),
+            Self::ApiServer | Self::ControllerManager | Self::Scheduler => ("kubernetes-server", "=1.34"),
             Self::Kubectl => ("kubernetes-client", "=1.34"),
             Self::Helm => ("kubernetes-helm", ">=3"),
         }
     }
+}
+
+/// The folder that holds what has been installed.
+pub(crate) fn cache() -> PathBuf {
+    Finder::from_env().cache
+}
+
+pub(crate) fn search(name: &str) -> Option<PathBuf> {
+    Finder::from_env().search(name)
 }
 
 struct Finder {
@@ -128,7 +139,7 @@ fn is_executable(path: &Path) -> bool {
 }
 
 /// Writes past the test runner's capture: a first run would otherwise seem to hang.
-fn progress(message: std::fmt::Arguments) {
+pub(crate) fn progress(message: std::fmt::Arguments) {
     use std::io::Write;
     let _ = writeln!(std::io::stderr(), "sandbox: {message}");
 }

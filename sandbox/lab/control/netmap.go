@@ -1,0 +1,130 @@
+package main
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"tailscale.com/tailcfg"
+	"tailscale.com/types/dnstype"
+)
+
+// The owner of every device that has no tags.
+const person = "user@example.com"
+
+// netmap is all that n should know. Every node may reach every other. The caller holds s.mu.
+func (s *server) netmap(n *node) *tailcfg.MapResponse {
+	whole := &tailcfg.MapResponse{
+		Node:         s.self(n),
+		DERPMap:      s.derp,
+		Domain:       s.tailnet.Suffix,
+		DNSConfig:    s.dns(n),
+		PacketFilter: tailcfg.FilterAllowAll,
+		UserProfiles: []tailcfg.UserProfile{profile(n)},
+	}
+	for _, peer := range s.nodes {
+		if peer != n && !peer.device.Expired {
+			whole.Peers = append(whole.Peers, s.describe(peer))
+			whole.UserProfiles = append(whole.UserProfiles, profile(peer))
+		}
+	}
+	return whole
+}
+
+func (s *server) describe(n *node) *tailcfg.Node {
+	var routes []netip.Prefix
+	for _, route := range n.said.Hostinfo.RoutableIPs {
+		if s.primaries[route.String()] == n {
+			routes = append(routes, route)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.tailnet.Services)) {
+		if s.primaries[name.String()] == n {
+			routes = append(routes, prefixes(s.tailnet.Services[name])...)
+		}
+	}
+	addresses := prefixes(n.device.Addresses)
+	described := &tailcfg.Node{
+		ID:                n.number,
+		StableID:          n.id,
+		Name:              n.device.Name + ".",
+		User:              profile(n).ID,
+		Key:               n.key,
+		Machine:           n.machine,
+		MachineAuthorized: true,
+		Tags:              n.device.Tags,
+		Addresses:         addresses,
+		AllowedIPs:        slices.Concat(addresses, routes),
+		PrimaryRoutes:     routes,
+		DiscoKey:          n.said.DiscoKey,
+		Endpoints:         n.said.Endpoints,
+		Cap:               n.said.Version,
+		Hostinfo:          n.said.Hostinfo.View(),
+		Online:            new(n.online()),
+	}
+	if network := n.said.Hostinfo.NetInfo; network != nil {
+		described.HomeDERP = network.PreferredDERP
+	}
+	return described
+}
+
+func (s *server) self(n *node) *tailcfg.Node {
+	self := s.describe(n)
+	self.CapMap = tailcfg.NodeCapMap{tailcfg.NodeAttrDisableCaptivePortalDetection: nil}
+	if s.tailnet.HTTPS {
+		self.CapMap[tailcfg.CapabilityHTTPS] = nil
+	}
+	// A host that has withdrawn a Service keeps its addresses, so that it can finish what it has accepted.
+	hosted := tailcfg.ServiceIPMappings{}
+	for _, service := range n.services {
+		if addresses, ok := s.tailnet.Services[service.Name]; ok {
+			hosted[service.Name] = addresses
+			self.AllowedIPs = append(self.AllowedIPs, prefixes(addresses)...)
+		}
+	}
+	slices.SortFunc(self.AllowedIPs, netip.Prefix.Compare)
+	self.AllowedIPs = slices.Compact(self.AllowedIPs)
+	if encoded, err := tailcfg.MarshalCapJSON(hosted); err == nil && len(hosted) > 0 {
+		self.CapMap[tailcfg.NodeAttrServiceHost] = []tailcfg.RawMessage{encoded}
+	}
+	if n.device.Expired {
+		self.KeyExpiry, self.Expired = time.Unix(1, 0), true
+	}
+	return self
+}
+
+func (s *server) dns(n *node) *tailcfg.DNSConfig {
+	suffix := s.tailnet.Suffix
+	config := &tailcfg.DNSConfig{Proxied: true, Domains: []string{suffix}, Routes: map[string][]*dnstype.Resolver{suffix: nil}}
+	domains := []string{n.device.Name}
+	for _, name := range slices.Sorted(maps.Keys(s.tailnet.Services)) {
+		domain := name.WithoutPrefix() + "." + suffix
+		for _, address := range s.tailnet.Services[name] {
+			config.ExtraRecords = append(config.ExtraRecords, tailcfg.DNSRecord{Name: domain, Value: address.String()})
+		}
+		if len(n.device.Tags) > 0 {
+			domains = append(domains, domain)
+		}
+	}
+	if s.tailnet.HTTPS {
+		config.CertDomains = domains
+	}
+	return config
+}
+
+// profile names a tagged node after itself. Operators read the tailnet's DNS suffix from that.
+func profile(n *node) tailcfg.UserProfile {
+	name := person
+	if len(n.device.Tags) > 0 {
+		name = n.device.Name
+	}
+	return tailcfg.UserProfile{ID: tailcfg.UserID(n.number), LoginName: name, DisplayName: name}
+}
+
+func prefixes(addresses []netip.Addr) (hosts []netip.Prefix) {
+	for _, address := range addresses {
+		hosts = append(hosts, netip.PrefixFrom(address, address.BitLen()))
+	}
+	return hosts
+}

@@ -1,0 +1,114 @@
+//! The images of the lab's Node. The operator's is built as users build it; the others stand in for Tailscale's.
+
+use std::{fs, os::unix::fs::symlink};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{LOGIN_HOST, Stage, packages::TAILSCALE, run, source, stage::CA};
+
+/// Keeps Tailscale's programs from calling anything but the lab's own servers.
+pub(super) fn tailscale_variables() -> [(&'static str, String); 3] {
+    [
+        ("TS_NO_LOGS_NO_SUPPORT", "true".to_owned()),
+        ("TS_DISABLE_PORTMAPPER", "1".to_owned()),
+        ("TS_DEBUG_ACME_DIRECTORY_URL", format!("https://{LOGIN_HOST}:14000/dir")),
+    ]
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Image {
+    Tailkeeper,
+    Web,
+    Pause,
+    Proxy,
+    ApiServerProxy,
+    Nameserver,
+    OfficialOperator,
+}
+
+impl Image {
+    pub(super) const ALL: [Self; 7] = [
+        Self::Tailkeeper,
+        Self::Web,
+        Self::Pause,
+        Self::Proxy,
+        Self::ApiServerProxy,
+        Self::Nameserver,
+        Self::OfficialOperator,
+    ];
+
+    /// Its name, its entry point, and the other programs that it holds.
+    fn parts(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
+        match self {
+            Self::Tailkeeper => ("tailkeeper", &[], &[]),
+            Self::Web => ("web", &["web"], &[]),
+            Self::Pause => ("pause", &["web", "pause"], &[]),
+            Self::Proxy => ("tailscale", &["containerboot"], &["tailscaled", "tailscale", "busybox"]),
+            Self::ApiServerProxy => ("k8s-proxy", &["k8s-proxy"], &[]),
+            Self::Nameserver => ("k8s-nameserver", &["k8s-nameserver"], &[]),
+            Self::OfficialOperator => ("k8s-operator", &["k8s-operator"], &[]),
+        }
+    }
+
+    pub fn repository(self) -> String {
+        format!("lab.test/{}", self.parts().0)
+    }
+
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Tailkeeper | Self::Web | Self::Pause => "lab",
+            _ => TAILSCALE,
+        }
+    }
+
+    pub(super) fn reference(self) -> String {
+        format!("{}:{}", self.repository(), self.tag())
+    }
+
+    /// The archive's place on the stage.
+    pub(super) fn archive(self) -> String {
+        format!("images/{}.tar", self.parts().0)
+    }
+}
+
+pub(super) fn build(stage: &Stage) -> Result<()> {
+    fs::create_dir(stage.path("images"))?;
+    std::thread::scope(|threads| {
+        let builds = Image::ALL.map(|image| threads.spawn(move || build_one(stage, image)));
+        builds.into_iter().try_for_each(|build| build.join().expect("an image's build does not panic"))
+    })
+}
+
+fn build_one(stage: &Stage, image: Image) -> Result<()> {
+    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let script = |name| {
+        let mut command = stage.workspace.command(&source(name));
+        command.env("TMPDIR", stage.path("images")).arg(stage.path(&image.archive())).arg(image.reference());
+        command
+    };
+    if image == Image::Tailkeeper {
+        return run(script("deploy/image.sh").arg(format!("{arch}={}", stage.path("bin/tailkeeper").display())))
+            .map(drop);
+    }
+
+    let (name, entry_point, others) = image.parts();
+    let root = format!("images/{name}");
+    for program in entry_point[..1].iter().chain(others) {
+        stage.add(&stage.path(&format!("bin/{program}")), &format!("{root}/bin/{program}"))?;
+    }
+    if others.contains(&"busybox") {
+        for applet in ["sh", "sysctl"] {
+            symlink("busybox", stage.path(&format!("{root}/bin/{applet}")))?;
+        }
+    }
+    stage.add(&stage.path(CA), &format!("{root}/etc/ssl/certs/ca-certificates.crt"))?;
+    for folder in ["tmp", "root", "var/run"] {
+        fs::create_dir_all(stage.path(&format!("{root}/{folder}")))?;
+    }
+    let mut variables = vec!["PATH=/bin".to_owned(), "HOME=/root".to_owned()];
+    variables.extend(tailscale_variables().map(|(name, value)| format!("{name}={value}")));
+    let config = json!({"Entrypoint": entry_point, "Env": variables});
+    run(script("deploy/oci.sh").arg(config.to_string()).arg(format!("{arch}={}", stage.path(&root).display())))
+        .map(drop)
+}

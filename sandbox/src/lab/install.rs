@@ -1,0 +1,116 @@
+//! Installing the shipped chart, and under [`Setup::Official`] Tailscale's operator in place of ours.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Image, LOGIN_HOST, Lab, NODE, Setup, Site, control::Control, run, stage::CA};
+use crate::{Cluster, NAMESPACE, ObjectExt};
+
+/// The default class. Standalone proxies otherwise pull their image at each start, and the lab has no registry.
+pub const PROXY_CLASS: &str = "lab";
+pub(super) const CLIENT_POD: &str = "client";
+pub(super) const HTTP_PROXY: &str = "http-proxy";
+/// It needs no iptables in the proxies' image.
+const FIREWALL_MODE: &str = "nftables";
+
+pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, setup: Setup) -> Result<()> {
+    let proxy = format!("{NODE}:3128");
+    site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}))?;
+    cluster.create(&json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lab-ca", "namespace": NAMESPACE},
+        "data": {"ca.crt": fs::read_to_string(site.staged(CA))?},
+    }))?;
+
+    let credentials = control.credentials(site)?;
+    let image = |image: Image| json!({"repository": image.repository(), "tag": image.tag()});
+    let mut values = json!({
+        "loginServer": format!("https://{LOGIN_HOST}"),
+        "oauth": {"clientId": credentials.client_id, "clientSecret": credentials.client_secret},
+        "operatorConfig": {
+            "image": image(Image::Tailkeeper),
+            "extraCAConfigMap": "lab-ca",
+            "httpProxy": {"url": format!("http://{proxy}")},
+        },
+        "proxyConfig": {
+            "image": image(Image::Proxy),
+            "kubeAPIServerImage": Image::ApiServerProxy.reference(),
+            "firewallMode": FIREWALL_MODE,
+            "defaultProxyClass": PROXY_CLASS,
+        },
+        "apiServerProxyConfig": {"allowImpersonation": "true"},
+    });
+    if setup == Setup::Official {
+        values["replicas"] = 0.into();
+    }
+    let mut helm = site.command("helm");
+    helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(site.staged("chart"));
+    run(helm.arg("--values").arg(site.config("values.json", values)?))?;
+    for definition in cluster.list("CustomResourceDefinition", "")? {
+        cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
+    }
+
+    if setup == Setup::Official {
+        cluster.delete("ValidatingWebhookConfiguration", "tailkeeper")?;
+        cluster.delete("MutatingWebhookConfiguration", "tailkeeper")?;
+        official_operator().iter().try_for_each(|object| cluster.create(object).map(drop))?;
+    }
+    Ok(())
+}
+
+/// Waits for the operator, and adds what every scenario needs.
+pub(super) fn await_ready(cluster: &Cluster, setup: Setup) -> Result<()> {
+    cluster.create(&Lab::web_pod(CLIENT_POD, &["pause"]))?;
+    let name = if setup == Setup::Official { "operator" } else { "tailkeeper" };
+    let is_available = |it: &Value| it["status"]["availableReplicas"] == it["spec"]["replicas"];
+    cluster.wait("Deployment", name, &mut |it| it.is_some_and(is_available)).context("wait for the operator")?;
+
+    cluster.create(&json!({
+        "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyClass", "metadata": {"name": PROXY_CLASS},
+        "spec": {"statefulSet": {"pod": {"tailscaleContainer": {"imagePullPolicy": "IfNotPresent"}}}},
+    }))?;
+    let client = format!("default/{CLIENT_POD}");
+    for (kind, name, condition) in [("ProxyClass", PROXY_CLASS, "ProxyClassReady"), ("Pod", &client, "Ready")] {
+        cluster.wait(kind, name, &mut |it| it.is_some_and(|it| it.condition(condition)["status"] == "True"))?;
+    }
+    Ok(())
+}
+
+/// It runs as the cluster's administrator, on our CRDs and proxy accounts, so that the lab needs none of its manifests.
+fn official_operator() -> [Value; 3] {
+    let (metadata, labels) = (json!({"name": "operator", "namespace": NAMESPACE}), json!({"app": "operator"}));
+    let variables = [
+        ("OPERATOR_NAMESPACE", NAMESPACE),
+        ("OPERATOR_SECRET", "operator"),
+        ("OPERATOR_LOGIN_SERVER", &format!("https://{LOGIN_HOST}")),
+        ("CLIENT_ID_FILE", "/oauth/client_id"),
+        ("CLIENT_SECRET_FILE", "/oauth/client_secret"),
+        ("PROXY_IMAGE", &Image::Proxy.reference()),
+        ("K8S_PROXY_IMAGE", &Image::ApiServerProxy.reference()),
+        ("PROXY_FIREWALL_MODE", FIREWALL_MODE),
+        ("PROXY_DEFAULT_CLASS", PROXY_CLASS),
+    ]
+    .map(|(name, value)| json!({"name": name, "value": value}));
+    let pod = json!({
+        "serviceAccountName": "operator",
+        "volumes": [{"name": "oauth", "secret": {"secretName": "operator-oauth"}}],
+        "containers": [{
+            "name": "operator", "image": Image::OfficialOperator.reference(), "env": variables,
+            "volumeMounts": [{"name": "oauth", "mountPath": "/oauth"}],
+        }],
+    });
+    [
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "operator"},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "operator", "namespace": NAMESPACE}],
+        }),
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        }),
+    ]
+}

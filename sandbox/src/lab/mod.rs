@@ -1,0 +1,166 @@
+//! A real Node, stock proxies and a real tailnet, in namespaces with no way out. `docs/lab.md` describes it.
+//!
+//! A [`Stage`] gathers programs and images on the host, and starts this program again in new namespaces. There,
+//! [`Lab::start`] brings everything up.
+
+mod control;
+mod headscale;
+mod host;
+mod images;
+mod install;
+mod namespaces;
+mod node;
+mod packages;
+mod requests;
+mod site;
+mod stage;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::{Cluster, ObjectExt, control_plane::ControlPlane, process::tail};
+use control::{Control, Simulated};
+use headscale::Headscale;
+pub use host::Host;
+pub use images::Image;
+pub use install::PROXY_CLASS;
+pub use namespaces::Isolated;
+pub use requests::{Outcome, Requests};
+use site::Site;
+pub use stage::Stage;
+
+/// The Node's address, on the Pods' bridge. The API server, cluster DNS and the login server listen there too.
+const NODE: &str = "10.88.0.1";
+const POD_RANGE: &str = "10.88.0.0/16";
+/// Only the Node and its Pods have a route to these.
+pub const SERVICE_RANGE: &str = "10.96.0.0/16";
+/// Cluster DNS forwards `ts.net` to this cluster IP, which a DNSConfig can ask for.
+pub const NAMESERVER: &str = "10.96.0.53";
+/// The name of the control server, the API and the ACME server, under the lab's private CA.
+pub const LOGIN_HOST: &str = "login.lab.test";
+
+/// Which operator runs, on which control server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setup {
+    Tailkeeper,
+    Official,
+    /// tailkeeper on Headscale.
+    Headscale,
+}
+
+impl Setup {
+    pub const ALL: [Self; 3] = [Self::Tailkeeper, Self::Official, Self::Headscale];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tailkeeper => "tailkeeper",
+            Self::Official => "official",
+            Self::Headscale => "headscale",
+        }
+    }
+}
+
+/// A running lab. Its processes end with its namespaces.
+pub struct Lab {
+    pub setup: Setup,
+    pub cluster: Cluster,
+    /// A user's machine on the tailnet. It accepts routes.
+    pub laptop: Host,
+    /// A machine on the tailnet that answers HTTP as `server`.
+    pub server: Host,
+    control: Box<dyn Control>,
+    _control_plane: ControlPlane,
+    site: Site,
+}
+
+impl Lab {
+    /// Call this only in a program that [`Stage::isolate`] has started.
+    pub fn start(setup: Setup) -> Result<Self> {
+        namespaces::ensure_no_way_out()?;
+        let site = Site::new()?;
+        let mut control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
+        let cluster = Cluster::new(control_plane.client.clone());
+        node::start_dns(&site)?;
+        let control: Box<dyn Control> = match setup {
+            Setup::Headscale => Box::new(Headscale::start(&site)?),
+            Setup::Tailkeeper | Setup::Official => Box::new(Simulated::start(&site)?),
+        };
+        let laptop = Host::join(&site, &*control, "laptop", 1, &["--accept-routes"])?;
+        let server = Host::join(&site, &*control, "server", 2, &[])?;
+        site.daemon("server-web", server.command("web").args(["serve", "server"]))?;
+
+        install::install(&site, &cluster, &*control, setup)?;
+        control_plane.start_controllers()?;
+        node::start(&site, &cluster)?;
+        let lab = Self { setup, cluster, laptop, server, control, _control_plane: control_plane, site };
+        install::await_ready(&lab.cluster, setup).with_context(|| lab.diagnostics())?;
+        lab.laptop.write_shell(&lab.site)?;
+        Ok(lab)
+    }
+
+    /// The tailnet's MagicDNS suffix.
+    pub fn suffix(&self) -> &str {
+        self.control.suffix()
+    }
+
+    /// Expires a device's node key, as the tailnet's administrator would.
+    pub fn expire_device(&self, id: &str) -> Result<()> {
+        self.control.expire(&self.site, id)
+    }
+
+    /// A command on the Node, with the administrator's kubeconfig.
+    pub fn command(&self, program: &str) -> Command {
+        self.site.command(program)
+    }
+
+    /// Starts requests for `url` from a Pod in the namespace `default`.
+    pub fn ask_from_pod(&self, url: &str) -> Result<Requests> {
+        Requests::start(self.command("kubectl").args(["exec", "--stdin", install::CLIENT_POD, "--", "/bin/web"]), url)
+    }
+
+    /// Stops a Pod's container without ending it, so that it can release nothing.
+    pub fn freeze(&self, pod: &str) -> Result<()> {
+        let pod = self.cluster.get("Pod", pod)?.with_context(|| format!("there is no Pod {pod}"))?;
+        let id = pod["status"]["containerStatuses"][0]["containerID"].text().trim_start_matches("containerd://");
+        run(self.command("ctr").args(["--namespace=k8s.io", "tasks", "kill", "--signal=SIGSTOP", id])).map(drop)
+    }
+
+    /// The `host:port` of each tunnel through the HTTP proxy that the chart is given.
+    pub fn tunnels(&self) -> Result<Vec<String>> {
+        Ok(std::fs::read_to_string(self.site.log(install::HTTP_PROXY))?.lines().map(str::to_owned).collect())
+    }
+
+    /// What explains most failures: the Pods, the latest warnings, and any of the lab's programs that has ended.
+    pub fn diagnostics(&self) -> String {
+        let kubectl = |args: &str| run(self.command("kubectl").args(args.split(' '))).unwrap_or_else(|e| e.to_string());
+        let (pods, warnings) = (kubectl("get pods -A"), kubectl("events -A --types=Warning"));
+        format!("{pods}\n{}\n{}", tail(&warnings, 8), self.site.ended())
+    }
+
+    /// A Pod that runs `web` with these arguments, and is labelled `app` with its name.
+    pub fn web_pod(name: &str, args: &[&str]) -> serde_json::Value {
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}},
+            "spec": {"containers": [{"name": "web", "image": Image::Web.reference(), "args": args}]},
+        })
+    }
+}
+
+/// Runs a command to its end, and gives what it printed.
+pub fn run(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("start {program}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{program} failed ({}): {}", output.status, tail(&complaint, 25));
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+}
+
+/// A file or folder of the repository.
+fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}

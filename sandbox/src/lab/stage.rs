@@ -1,0 +1,98 @@
+//! The folder that holds all that a lab runs. The lab's root is nobody on the host, and could not read the originals.
+
+use std::{
+    env, fs,
+    os::unix::fs::{PermissionsExt, chown, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::{LOGIN_HOST, images, namespaces::FIRST_ID, packages, run, source};
+use crate::{Tool, pki::Pki, process::Workspace};
+
+/// The private CA, and the login server's certificate and key.
+pub(super) const CA: &str = "ca.pem";
+pub(super) const CERTIFICATE: &str = "login.pem";
+pub(super) const KEY: &str = "login.key";
+
+/// Dropping it ends every lab that was started from it, and removes their files.
+pub struct Stage {
+    pub(super) workspace: Workspace,
+}
+
+impl Stage {
+    /// Installs what is missing and builds the images, with `operator` as tailkeeper's binary.
+    pub fn prepare(operator: &Path, headscale: Option<&Path>) -> Result<Self> {
+        packages::check_host()?;
+        let stage = Self { workspace: Workspace::new()? };
+        let root = stage.path("");
+        fs::set_permissions(&root, fs::Permissions::from_mode(0o700))?;
+        chown(&root, Some(FIRST_ID), Some(FIRST_ID))?;
+
+        if let Some(headscale) = headscale {
+            stage.add(headscale, "bin/headscale")?;
+        }
+        stage.add(operator, "bin/tailkeeper")?;
+        stage.add(&env::current_exe()?, "bin/lab")?;
+        stage.add_programs()?;
+        run(Command::new("cp").arg("-R").arg(source("deploy/chart")).arg(&root))?;
+        stage.add_tun()?;
+
+        let pki = Pki::also_for(&[LOGIN_HOST])?;
+        for (name, content) in [(CA, &pki.ca_pem), (CERTIFICATE, &pki.certificate_pem), (KEY, &pki.key_pem)] {
+            stage.workspace.write(name, content)?;
+        }
+        images::build(&stage)?;
+        Ok(stage)
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.workspace.path(name)
+    }
+
+    /// Links a file in, or copies it from another file system.
+    pub(super) fn add(&self, original: &Path, name: &str) -> Result<()> {
+        let target = self.path(name);
+        fs::create_dir_all(target.parent().context("no parent folder")?)?;
+        let link = |original| fs::hard_link(&original, &target).or_else(|_| fs::copy(&original, &target).map(drop));
+        original.canonicalize().and_then(link).with_context(|| format!("read {}", original.display()))
+    }
+
+    fn add_all(&self, folder: &Path, target: &str, names: &str) -> Result<()> {
+        names.split(' ').try_for_each(|name| self.add(&folder.join(name), &format!("{target}/{name}")))
+    }
+
+    fn add_programs(&self) -> Result<()> {
+        for tool in [Tool::Etcd, Tool::ApiServer, Tool::ControllerManager, Tool::Scheduler, Tool::Kubectl, Tool::Helm] {
+            self.add(&tool.locate()?, &format!("bin/{}", tool.name()))?;
+        }
+        let (node, debian) = (packages::node()?, packages::debian()?);
+        self.add_all(&node.join("bin"), "bin", "kubelet kube-proxy coredns")?;
+        self.add_all(&node.join("lib/cni"), "cni", "bridge host-local loopback")?;
+        self.add_all(&debian.join("usr/bin"), "bin", "containerd containerd-shim-runc-v2 ctr pebble")?;
+        self.add_all(&debian.join("usr/sbin"), "bin", "runc conntrack xtables-nft-multi")?;
+        for name in ["iptables", "iptables-save", "iptables-restore"] {
+            symlink("xtables-nft-multi", self.path(&format!("bin/{name}")))?;
+        }
+        // Debian has been moving /bin into /usr.
+        let has_moved = debian.join("usr/bin/busybox").exists();
+        self.add_all(&debian.join(if has_moved { "usr/bin" } else { "bin" }), "bin", "busybox")?;
+        let libraries = debian.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH));
+        run(Command::new("cp").arg("-R").arg(libraries).arg(self.path("lib")))?;
+
+        let tailscale = "tailscale tailscaled containerboot k8s-proxy k8s-nameserver k8s-operator";
+        self.add_all(&packages::tailscale()?, "bin", tailscale)?;
+        self.add_all(&packages::own_programs()?, "bin", "control web")
+    }
+
+    /// Some hosts let only root open their tun device, and its mode is not ours to change.
+    fn add_tun(&self) -> Result<()> {
+        let (hosts, ours) = ("/dev/net/tun", self.path("tun"));
+        if fs::metadata(hosts)?.permissions().mode() & 0o006 == 0o006 {
+            return Ok(symlink(hosts, ours)?);
+        }
+        run(Command::new("mknod").arg("--mode=666").arg(ours).args(["c", "10", "200"])).map(drop)
+    }
+}

@@ -1,0 +1,145 @@
+//! `cargo lab`: scenarios with real requests, on a real Node. `docs/lab.md` describes them.
+
+mod catalogue;
+mod egress;
+mod inbound;
+mod measurements;
+mod objects;
+mod recovery;
+mod report;
+mod rollouts;
+mod trial;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::IsTerminal,
+    num::NonZeroUsize,
+    path::PathBuf,
+    process::{Command, ExitCode},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{
+    Parser,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use tailkeeper_sandbox::lab::{Isolated, Lab, Setup, Stage};
+
+use catalogue::{SCENARIOS, Scenario};
+
+/// The file in which a lab hands its results out.
+const RESULTS: &str = "results.json";
+
+/// Runs tailkeeper's image on a real Node, with stock proxies and a real tailnet.
+#[derive(Parser)]
+#[command(bin_name = "cargo lab")]
+struct Options {
+    /// What to run [default: all but the measurements]
+    #[arg(value_name = "SCENARIO", value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|it| it.name)))]
+    scenarios: Vec<String>,
+    /// Run the measurements, which also run under the official operator
+    #[arg(long)]
+    measure: bool,
+    /// How often a measurement is repeated
+    #[arg(long, value_name = "N", default_value = "10")]
+    rounds: NonZeroUsize,
+    /// How many scenarios run at a time in each lab
+    #[arg(long, value_name = "N", default_value = "5")]
+    jobs: NonZeroUsize,
+    /// Stay up afterwards, with a shell on a tailnet client
+    #[arg(long)]
+    keep: bool,
+    /// The binary for tailkeeper's image [default: this build's]
+    #[arg(long, value_name = "FILE")]
+    operator: Option<PathBuf>,
+    /// Run the other scenarios under the official operator too
+    #[arg(long)]
+    official: bool,
+    /// Also run, against this Headscale binary, what it can serve
+    #[arg(long, value_name = "FILE")]
+    headscale: Option<PathBuf>,
+    /// Set on the run inside a lab's namespaces
+    #[arg(long, hide = true, value_parser = setup_parser())]
+    inside: Option<Setup>,
+}
+
+fn setup_parser() -> impl TypedValueParser<Value = Setup> {
+    let named = |name| Setup::ALL.into_iter().find(|setup| setup.name() == name).expect("a possible value");
+    PossibleValuesParser::new(Setup::ALL.map(Setup::name)).map(move |name: String| named(name))
+}
+
+impl Options {
+    fn chosen(&self, setup: Setup) -> Vec<&'static Scenario> {
+        let is_chosen = |it: &&Scenario| match it.target {
+            _ if self.scenarios.iter().any(|name| name == it.name) => true,
+            Some(_) => self.measure,
+            None => self.scenarios.is_empty() && !self.measure,
+        };
+        let is_wanted = |it: &&Scenario| match setup {
+            Setup::Tailkeeper => true,
+            Setup::Official => self.official || it.target.is_some(),
+            Setup::Headscale => self.headscale.is_some(),
+        };
+        SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.needs.are_met_by(setup)).collect()
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    match options.inside {
+        Some(setup) => inside(&options, setup),
+        None => outside(&options),
+    }
+}
+
+fn outside(options: &Options) -> Result<ExitCode> {
+    let operator = options.operator.clone().unwrap_or_else(|| env!("CARGO_BIN_EXE_tailkeeper").into());
+    for file in [Some(&operator), options.headscale.as_ref()].into_iter().flatten() {
+        ensure!(file.is_file(), "{} is not a file", file.display());
+    }
+    println!("Gathering programs and building images");
+    let stage = Stage::prepare(&operator, options.headscale.as_deref())?;
+    let mut labs = BTreeMap::new();
+    for setup in Setup::ALL.into_iter().filter(|setup| !options.chosen(*setup).is_empty()) {
+        let args: Vec<_> = [format!("--inside={}", setup.name())].into_iter().chain(std::env::args().skip(1)).collect();
+        labs.insert(setup, stage.isolate(setup, &args)?);
+    }
+    let mut results = BTreeMap::new();
+    for (setup, lab) in &mut labs {
+        results.insert(*setup, serde_json::from_str(&lab.await_file(RESULTS).context(setup.name())?)?);
+    }
+    let passed = report::print(&results);
+    if options.keep {
+        stay_up(&labs)?;
+    }
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn stay_up(labs: &BTreeMap<Setup, Isolated>) -> Result<()> {
+    println!("\nEach `shell` opens on a tailnet client, with kubectl and KUBECONFIG set. Beside it is `logs`.");
+    let shells = labs.values().map(Isolated::shell).collect::<Result<Vec<_>>>()?;
+    shells.iter().for_each(|shell| println!("  {}", shell.display()));
+    if std::io::stdin().is_terminal() {
+        println!("This is the first. The lab ends when you leave it.");
+        Command::new(&shells[0]).status()?;
+        return Ok(());
+    }
+    println!("The lab stays up until Ctrl-C.");
+    loop {
+        std::thread::park();
+    }
+}
+
+fn inside(options: &Options, setup: Setup) -> Result<ExitCode> {
+    let started = std::time::Instant::now();
+    let lab = Lab::start(setup)?;
+    println!("{:<10}  up after {:.0?}", setup.name(), started.elapsed());
+    let results = trial::run_all(&lab, &options.chosen(setup), options);
+    fs::write("results.tmp", serde_json::to_string(&results)?)?;
+    fs::rename("results.tmp", RESULTS)?;
+    // The program outside ends this one.
+    loop {
+        std::thread::park();
+    }
+}

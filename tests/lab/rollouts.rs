@@ -1,0 +1,146 @@
+//! Rolling restarts of a group of two under load: how many requests are lost, and what came just before.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{
+    Following, NAMESPACE, ObjectExt,
+    lab::{Outcome, Requests, run},
+};
+
+use crate::{
+    egress, inbound,
+    objects::cluster_url,
+    trial::{Figure, Trial},
+};
+
+/// Five seconds of answers in a row show that a restart is over.
+const STEADY: usize = 50;
+
+struct Load<'a> {
+    subject: &'a str,
+    ask: &'a (dyn Fn() -> Result<Requests> + Sync),
+    answer: &'a str,
+}
+
+pub fn egress(t: &Trial) -> Result<()> {
+    egress::start_on_a_group(t, 2)?;
+    restart(t, &[Load { subject: "Service", ask: &|| t.ask_from_pod(&cluster_url(t.name)), answer: "server" }])
+}
+
+pub fn ingress(t: &Trial) -> Result<()> {
+    t.backend()?;
+    t.group(json!({"type": "ingress"}))?;
+    t.apply(&t.on_group(t.ingress("/")))?;
+    t.apply(&t.on_group(t.exposed("rollout-direct")))?;
+    let (https, tcp) = (format!("https://{}/", t.domain()), format!("http://rollout-direct.{}/", t.suffix()));
+    restart(
+        t,
+        &[
+            Load { subject: "Ingress", ask: &|| t.laptop.ask(&https), answer: t.name },
+            Load { subject: "Service", ask: &|| t.laptop.ask(&tcp), answer: t.name },
+        ],
+    )
+}
+
+pub fn api_server(t: &Trial) -> Result<()> {
+    let url = inbound::api_server_group(t)? + "/livez";
+    restart(t, &[Load { subject: "API", ask: &|| t.laptop.ask(&url), answer: "ok" }])
+}
+
+fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
+    let settle = || loads.iter().try_for_each(|load| (load.ask)()?.answers(load.answer, STEADY).map(drop));
+    settle()?;
+    let timeline = Timeline::follow(t)?;
+    let mut counts = vec![(Vec::new(), 0); loads.len()];
+    for round in 1..=t.rounds {
+        let outcomes = under_load(loads, &|| roll(t).and_then(|()| settle()))?;
+        for ((load, outcomes), (lost, sent)) in loads.iter().zip(outcomes).zip(&mut counts) {
+            let mut failures: Vec<_> = outcomes.iter().filter(|it| it.error.is_some()).collect();
+            failures.sort_by_key(|it| it.sent);
+            let gaps = failures.chunk_by(|a, b| b.sent.duration_since(a.sent) < SignedDuration::from_secs(2));
+            let gaps: String = gaps.map(|gap| timeline.explain(gap)).collect();
+            t.say(&format!("{}, restart {round}: lost {} of {}{gaps}", load.subject, failures.len(), outcomes.len()));
+            lost.push(failures.len());
+            *sent += outcomes.len();
+        }
+    }
+    for (load, (lost, sent)) in loads.iter().zip(counts) {
+        t.record(load.subject, Figure::Losses { lost, sent });
+    }
+    Ok(())
+}
+
+/// Runs `action` under all the loads at once, and gives the outcomes of each.
+fn under_load(loads: &[Load], action: &dyn Fn() -> Result<()>) -> Result<Vec<Vec<Outcome>>> {
+    let Some((last, others)) = loads.split_last() else { return action().map(|()| Vec::new()) };
+    let (mut requests, mut all) = ((last.ask)()?, Vec::new());
+    requests.answer(last.answer)?;
+    let outcomes = requests.during(|| under_load(others, action).map(|outcomes| all = outcomes))?;
+    all.push(outcomes);
+    Ok(all)
+}
+
+/// Waits until both Pods are new and ready. An operator may undo the annotation, so revisions tell nothing.
+fn roll(t: &Trial) -> Result<()> {
+    let old = t.cluster.list("Pod", &pod_labels(t))?;
+    run(t.command("kubectl").args(["rollout", "restart", "statefulset", t.name, "--namespace", NAMESPACE]))?;
+    let is_new = |pod: &Value| old.iter().all(|old| old.uid() != pod.uid()) && stage(Some(pod)) == "became ready";
+    t.cluster.wait_list("Pod", &pod_labels(t), &mut |pods| pods.len() == old.len() && pods.iter().all(is_new)).map(drop)
+}
+
+fn pod_labels(t: &Trial) -> String {
+    format!("tailscale.com/parent-resource-type=proxygroup,tailscale.com/parent-resource={}", t.name)
+}
+
+fn stage(pod: Option<&Value>) -> &'static str {
+    match pod {
+        None => "was gone",
+        Some(pod) if pod.is_terminating() => "began to stop",
+        Some(pod) if pod.condition("Ready")["status"] == "True" => "became ready",
+        Some(pod) if pod["status"]["phase"] == "Running" => "started",
+        Some(_) => "was created",
+    }
+}
+
+/// When each of the group's Pods reached each stage.
+struct Timeline {
+    events: Arc<Mutex<Vec<(Timestamp, String)>>>,
+    _following: Following,
+}
+
+impl Timeline {
+    fn follow(t: &Trial) -> Result<Self> {
+        let (events, mut stages) = (Arc::<Mutex<Vec<_>>>::default(), BTreeMap::new());
+        let shared = events.clone();
+        let following = t.cluster.follow("Pod", &pod_labels(t), move |key, pod| {
+            let (stage, ordinal) = (stage(pod.as_ref()), key.rsplit('-').next().unwrap_or_default().to_owned());
+            if stages.insert(key, stage) != Some(stage) {
+                shared.lock().push((Timestamp::now(), format!("Pod {ordinal} {stage}")));
+            }
+        })?;
+        Ok(Self { events, _following: following })
+    }
+
+    /// A line about one run of failures, with the events around its start.
+    fn explain(&self, gap: &[&Outcome]) -> String {
+        let (first, last) = (gap[0], gap[gap.len() - 1]);
+        let events = self.events.lock();
+        let at = events.partition_point(|(time, _)| *time <= first.sent);
+        let near = events[at.saturating_sub(2)..events.len().min(at + 1)].iter();
+        let near: Vec<_> = near
+            .map(|(time, event)| format!("{event} at {:+.1} s", time.duration_since(first.sent).as_secs_f64()))
+            .collect();
+        let (length, error) =
+            (last.sent.duration_since(first.sent).as_secs_f64(), first.error.as_deref().unwrap_or_default());
+        format!(
+            "\n{} in {length:.1} s from {:.1} ({}): {error}",
+            gap.len(),
+            first.sent.to_zoned(jiff::tz::TimeZone::UTC).time(),
+            near.join(", ")
+        )
+    }
+}

@@ -83,7 +83,7 @@ impl ControlPlane {
     fn launch(workspace: Arc<Workspace>, family: Family, audited: bool, node: Option<&str>) -> Result<Self> {
         let [etcd_port, peer_port, api_port] = [Port::claim()?, Port::claim()?, Port::claim()?];
         let mut api_command = go_command(&workspace, Tool::ApiServer)?;
-        let etcd = start_etcd(&workspace, &etcd_port, &peer_port)?;
+        let etcd = start_etcd(&workspace, &etcd_port, &peer_port, node.is_some())?;
 
         let pki = match node {
             Some(address) => Pki::also_for(&[address, "10.96.0.1", "kubernetes.default.svc"])?,
@@ -206,7 +206,7 @@ fn go_command(workspace: &Workspace, tool: Tool) -> Result<Command> {
     Ok(command)
 }
 
-fn start_etcd(workspace: &Workspace, clients: &Port, peers: &Port) -> Result<Process> {
+fn start_etcd(workspace: &Workspace, clients: &Port, peers: &Port, has_real_node: bool) -> Result<Process> {
     let mut command = go_command(workspace, Tool::Etcd)?;
     command.arg("--data-dir").arg(workspace.path("etcd")).args([
         &format!("--listen-client-urls=http://{}", clients.addr),
@@ -218,6 +218,10 @@ fn start_etcd(workspace: &Workspace, clients: &Port, peers: &Port) -> Result<Pro
         "--heartbeat-interval=50",
         "--election-timeout=250",
     ]);
+    // k8s-proxy exits if its watch finds the API server's cache behind, and an old etcd cannot be asked to move that on.
+    if has_real_node {
+        command.env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "1s");
+    }
     // etcd 3.4 refuses to start on Arm without this.
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

@@ -53,9 +53,9 @@ struct Options {
     /// The binary for tailkeeper's image [default: this build's]
     #[arg(long, value_name = "FILE")]
     operator: Option<PathBuf>,
-    /// Run the other scenarios under the official operator too
-    #[arg(long)]
-    official: bool,
+    /// Whether the official operator runs them too [default: only the measurements]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    official: Option<bool>,
     /// Also run, against this Headscale binary, what it can serve
     #[arg(long, value_name = "FILE")]
     headscale: Option<PathBuf>,
@@ -78,7 +78,7 @@ impl Options {
         };
         let is_wanted = |it: &&Scenario| match setup {
             Setup::Tailkeeper => true,
-            Setup::Official => self.official || it.target.is_some(),
+            Setup::Official => self.official.unwrap_or(it.target.is_some()),
             Setup::Headscale => self.headscale.is_some(),
         };
         SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.needs.are_met_by(setup)).collect()

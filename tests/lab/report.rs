@@ -70,7 +70,10 @@ fn judge(target: Target, figure: &Figure, official: Option<&Figure>) -> (bool, S
             (median(ours) < limit && median(ours) <= tenth, wanted)
         }
         (Target::NothingLost, Figure::Losses { lost, .. }, _) => (lost.iter().all(|it| *it == 0), "none".to_owned()),
-        _ => (false, "a figure to compare with".to_owned()),
+        (Target::WithinAndTenfold(limit), Figure::Delays(ours), None) => {
+            (median(ours) < limit, format!("under {limit} s; there is no official figure to compare with"))
+        }
+        _ => unreachable!("a measurement records the kind of figure that its target names"),
     }
 }
 

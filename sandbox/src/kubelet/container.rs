@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Health, Hold, Node, controls::PodControls};
+use super::{Health, Hold, Node, controls::PodControls, mount::Mount};
 use crate::{
     ObjectExt,
     cluster::{Client, Snapshot, Store},
@@ -117,7 +117,8 @@ impl Container {
                 Some(items) => items.iter().find(|item| item["path"] == name)?["key"].text(),
                 None => name,
             };
-            Some(self.follow(volume.store, &volume.key, key))
+            let mount = Mount::new(self.node.pods.subscribe(&self.pod.key()));
+            Some(File { mount: Some(mount), ..self.follow(volume.store, &volume.key, key) })
         });
         located.unwrap_or_else(|| self.follow(&self.node.secrets, "", ""))
     }
@@ -126,7 +127,7 @@ impl Container {
     pub fn follow(&self, store: &Store, object: &str, key: &str) -> File {
         let mut source = store.subscribe(object);
         let content = source.borrow_and_update().as_ref().and_then(|object| object.data(key)).unwrap_or_default();
-        File { source, key: key.to_owned(), content, controls: self.controls.clone() }
+        File { source, key: key.to_owned(), content, controls: self.controls.clone(), mount: None }
     }
 }
 
@@ -150,6 +151,8 @@ pub(crate) struct File {
     source: watch::Receiver<Snapshot>,
     key: String,
     controls: PodControls,
+    /// Unset where the program watches the object itself.
+    mount: Option<Mount>,
 }
 
 impl File {
@@ -161,6 +164,12 @@ impl File {
                 std::future::pending::<()>().await;
             }
             self.controls.released(Hold::Reload).await;
+            if let Some(mount) = &mut self.mount {
+                tokio::select! {
+                    () = self.controls.released(Hold::Sync) => {}
+                    () = mount.annotated_after(&self.source) => {}
+                }
+            }
             // The files of a deleted Secret or ConfigMap stay as they were.
             let latest = self.source.borrow_and_update().as_ref().map(|it| it.data(&self.key).unwrap_or_default());
             if let Some(latest) = latest.filter(|latest| *latest != self.content) {

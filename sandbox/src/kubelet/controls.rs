@@ -23,6 +23,8 @@ pub enum Hold {
     StoringLogin,
     /// Blind to changes in its Secrets and ConfigMaps, as until a real kubelet's next sync.
     Reload,
+    /// Given new files only when its annotations change, which is what makes a real kubelet sync before its time.
+    Sync,
     /// Issuing no TLS certificate.
     Certificate,
     /// Terminating, with its proxy still running.

@@ -2,6 +2,7 @@
 
 mod container;
 mod controls;
+mod mount;
 mod pod;
 mod status;
 

@@ -17,6 +17,7 @@ use std::{
     num::NonZeroUsize,
     path::PathBuf,
     process::{Command, ExitCode},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -47,6 +48,9 @@ struct Options {
     /// How many scenarios run at a time in each lab
     #[arg(long, value_name = "N", default_value = "5")]
     jobs: NonZeroUsize,
+    /// How long the lab's control server takes to tell a node of a change
+    #[arg(long, value_name = "MILLISECONDS", default_value = "0")]
+    control_lag: u64,
     /// Stay up afterwards, with a shell on a tailnet client
     #[arg(long)]
     keep: bool,
@@ -132,8 +136,8 @@ fn stay_up(labs: &BTreeMap<Setup, Isolated>) -> Result<()> {
 }
 
 fn inside(options: &Options, setup: Setup) -> Result<ExitCode> {
-    let started = std::time::Instant::now();
-    let lab = Lab::start(setup)?;
+    let started = Instant::now();
+    let lab = Lab::start(setup, Duration::from_millis(options.control_lag))?;
     println!("{:<10}  up after {:.0?}", setup.name(), started.elapsed());
     let results = trial::run_all(&lab, &options.chosen(setup), options);
     fs::write("results.tmp", serde_json::to_string(&results)?)?;

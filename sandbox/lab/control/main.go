@@ -30,6 +30,7 @@ func main() {
 	keyFile := flag.String("key", "", "that certificate's key")
 	api := flag.String("api", "", "the URL of the simulated Tailscale API")
 	registry := flag.String("registry", "", "the URL of the simulated tailnet's registry")
+	lag := flag.Duration("lag", 0, "how long a change takes to reach a connected node")
 	flag.Parse()
 	apiURL, err := url.Parse(*api)
 	if err != nil {
@@ -37,7 +38,7 @@ func main() {
 	}
 
 	relay := &tailcfg.DERPNode{Name: "lab", RegionID: region, HostName: *host, IPv4: *address, IPv6: "none"}
-	s := newServer(registryClient(*registry), "https://"+*host, &tailcfg.DERPMap{
+	s := newServer(registryClient(*registry), "https://"+*host, *lag, &tailcfg.DERPMap{
 		OmitDefaultRegions: true,
 		Regions: map[int]*tailcfg.DERPRegion{
 			region: {RegionID: region, RegionCode: "lab", Nodes: []*tailcfg.DERPNode{relay}},

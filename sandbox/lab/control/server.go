@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/key"
@@ -33,6 +34,7 @@ func (n *node) advertises(name tailcfg.ServiceName) bool {
 type server struct {
 	registry registryClient
 	url      string
+	lag      time.Duration
 	derp     *tailcfg.DERPMap
 
 	mu      sync.Mutex
@@ -44,8 +46,11 @@ type server struct {
 	changed chan struct{}
 }
 
-func newServer(registry registryClient, url string, derp *tailcfg.DERPMap) *server {
-	return &server{registry: registry, url: url, derp: derp, primaries: map[string]*node{}, changed: make(chan struct{})}
+func newServer(registry registryClient, url string, lag time.Duration, derp *tailcfg.DERPMap) *server {
+	return &server{
+		registry: registry, url: url, lag: lag, derp: derp,
+		primaries: map[string]*node{}, changed: make(chan struct{}),
+	}
 }
 
 func (s *server) refresh() error {

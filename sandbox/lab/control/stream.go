@@ -47,6 +47,7 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, n *node, in 
 		case <-ctx.Done():
 			return
 		case <-changed:
+			time.Sleep(s.lag)
 		case <-ticks.C:
 			if send(w, in, tailcfg.MapResponse{KeepAlive: true}) != nil {
 				return

@@ -1,6 +1,6 @@
 //! The lab's own control server in front of the simulated tailnet, with pebble as its ACME server.
 
-use std::{fs, net::TcpStream};
+use std::{fs, net::TcpStream, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -38,11 +38,12 @@ pub(super) struct Simulated {
 }
 
 impl Simulated {
-    pub fn start(site: &Site) -> Result<Self> {
+    pub fn start(site: &Site, lag: Duration) -> Result<Self> {
         let (tailnet, tasks) = (Tailnet::start(SUFFIX)?, Tasks::default());
         let registry = format!("http://{}", tailnet.serve_registry(&tasks)?);
         let mut command = site.command("control");
         command.args(["-host", LOGIN_HOST, "-address", NODE, "-api", tailnet.url(), "-registry", &registry]);
+        command.arg(format!("-lag={}ms", lag.as_millis()));
         command.arg("-cert").arg(site.staged(CERTIFICATE)).arg("-key").arg(site.staged(KEY));
         site.daemon("control", &mut command)?.poll("listen", || TcpStream::connect((NODE, 443)).ok())?;
         start_pebble(site)?;

@@ -18,6 +18,7 @@ mod stage;
 use std::{
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -79,8 +80,9 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// Call this only in a program that [`Stage::isolate`] has started.
-    pub fn start(setup: Setup) -> Result<Self> {
+    /// Call this only in a program that [`Stage::isolate`] has started. The lab's own control server takes
+    /// `control_lag` to tell a node of a change.
+    pub fn start(setup: Setup, control_lag: Duration) -> Result<Self> {
         namespaces::ensure_no_way_out()?;
         let site = Site::new()?;
         let mut control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
@@ -88,7 +90,7 @@ impl Lab {
         node::start_dns(&site)?;
         let control: Box<dyn Control> = match setup {
             Setup::Headscale => Box::new(Headscale::start(&site)?),
-            Setup::Tailkeeper | Setup::Official => Box::new(Simulated::start(&site)?),
+            Setup::Tailkeeper | Setup::Official => Box::new(Simulated::start(&site, control_lag)?),
         };
         let laptop = Host::join(&site, &*control, "laptop", 1, &["--accept-routes"])?;
         let server = Host::join(&site, &*control, "server", 2, &[])?;

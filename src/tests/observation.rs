@@ -1,7 +1,7 @@
 //! What dependants and status make of a group whose replicas fail in different ways.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 use tailkeeper_api::ProxyGroup;
 
 use super::cluster::{TestCluster, exposed, group};
@@ -14,12 +14,6 @@ fn running_group(type_: &str) -> TestCluster {
     cluster
 }
 
-fn replace_pod(cluster: &TestCluster, pod: &str, mut fields: Value) {
-    fields["metadata"] = cluster.get(Kind::STATEFUL_SET, "pg").unwrap().json()["spec"]["template"]["metadata"].take();
-    cluster.apply(Kind::POD, pod, fields);
-    cluster.run_pods();
-}
-
 #[test]
 fn a_member_gets_its_name_when_a_probation_ends_beside_a_replica_that_stays_down() {
     let cluster = running_group("ingress");
@@ -30,7 +24,7 @@ fn a_member_gets_its_name_when_a_probation_ends_beside_a_replica_that_stays_down
         "lastState": { "terminated": { "exitCode": 1, "startedAt": ago(130), "finishedAt": ago(70) } },
     });
     for (pod, container) in [("pg-0", crashed), ("pg-1", on_probation)] {
-        replace_pod(&cluster, pod, json!({ "status": { "phase": "Running", "containerStatuses": [container] } }));
+        cluster.apply(Kind::POD, pod, json!({ "status": { "phase": "Running", "containerStatuses": [container] } }));
     }
     cluster.apply(Kind::SERVICE, "shop/s", exposed("x", Some("pg")));
     cluster.drain();
@@ -45,7 +39,7 @@ fn a_stored_probe_failure_stays_with_its_pod_while_an_earlier_one_logs_in() {
     let status =
         json!({ "phase": "Running", "conditions": unready, "containerStatuses": [{ "state": { "running": {} } }] });
     for pod in ["pg-0", "pg-1"] {
-        replace_pod(&cluster, pod, json!({ "spec": { "readinessGates": gates }, "status": status }));
+        cluster.apply(Kind::POD, pod, json!({ "spec": { "readinessGates": gates }, "status": status }));
     }
     cluster.write_files("pg-0", &[("pod_uid", "a Pod that is gone")]);
     let ready = json!({ "type": "Ready", "status": "False", "reason": "ProbeFailed", "message": "", "lastTransitionTime": Timestamp::now() });

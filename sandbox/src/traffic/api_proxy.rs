@@ -176,7 +176,7 @@ async fn read_events(mut body: reqwest::Body, events: &mpsc::UnboundedSender<(In
     }
 }
 
-fn classify(replica: &str, request: &Request) -> Call {
+pub(super) fn classify(replica: &str, request: &Request) -> Call {
     let segments: Vec<_> = request.uri().path().split('/').skip(1).collect();
     let within_group = match segments.as_slice() {
         ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,

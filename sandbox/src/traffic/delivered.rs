@@ -34,7 +34,11 @@ struct Collection {
     version: u64,
     /// The resource version of each object, by UID.
     objects: HashMap<String, u64>,
+    /// The objects of each list since the last watch began, by the list's resource version.
+    lists: HashMap<u64, HashMap<String, u64>>,
     open_watches: usize,
+    /// The number of the last watch. An earlier one may linger after its process was killed.
+    last_watch: usize,
     /// The last watch was not ended by the replica, which will therefore open another.
     is_interrupted: bool,
 }
@@ -62,7 +66,6 @@ struct Metadata {
     name: String,
     uid: String,
     resource_version: String,
-    r#continue: String,
 }
 
 impl Metadata {
@@ -115,26 +118,29 @@ impl Delivered {
         futures::future::try_join_all(waits).await.map(drop)
     }
 
-    /// Notes one page of a list.
+    /// Notes one page of a list. It counts only if a watch goes on from it, as a replica also lists for other reasons.
     pub(super) fn list(&self, call: &Call, body: &[u8]) {
         let Ok(List { metadata: page, items }) = serde_json::from_slice(body) else { return };
         self.edit(call, |collection, names| {
-            if lookup(&query(call), "continue").is_none_or(str::is_empty) {
-                collection.objects.clear();
-            }
+            let objects = collection.lists.entry(page.version()).or_default();
             for Object { metadata } in items.into_iter().flatten() {
-                collection.objects.insert(metadata.uid.clone(), metadata.version());
+                objects.insert(metadata.uid.clone(), metadata.version());
                 names.push(metadata.name);
-            }
-            if page.r#continue.is_empty() {
-                collection.version = page.version();
             }
         });
     }
 
     pub(super) fn watch(&self, call: &Call) -> Deliveries {
-        self.edit(call, |it, _| (it.open_watches, it.is_interrupted) = (it.open_watches + 1, false));
-        Deliveries { to: self.clone(), call: call.clone() }
+        let from = lookup(&query(call), "resourceVersion").and_then(|version| version.parse().ok()).unwrap_or(0);
+        let mut number = 0;
+        self.edit(call, |it, _| {
+            if let Some(objects) = std::mem::take(&mut it.lists).remove(&from) {
+                (it.objects, it.version) = (objects, from);
+            }
+            number = it.last_watch + 1;
+            (it.open_watches, it.last_watch, it.is_interrupted) = (it.open_watches + 1, number, false);
+        });
+        Deliveries { to: self.clone(), call: call.clone(), number }
     }
 
     fn edit(&self, call: &Call, change: impl FnOnce(&mut Collection, &mut Vec<String>)) {
@@ -156,6 +162,7 @@ fn query(call: &Call) -> Vec<(String, String)> {
 pub(super) struct Deliveries {
     to: Delivered,
     call: Call,
+    number: usize,
 }
 
 impl Deliveries {
@@ -163,6 +170,9 @@ impl Deliveries {
         for Event { r#type, object } in serde_json::Deserializer::from_slice(lines).into_iter().map_while(Result::ok) {
             let (version, Metadata { name, uid, .. }) = (object.metadata.version(), object.metadata);
             self.to.edit(&self.call, |collection, names| {
+                if collection.last_watch != self.number {
+                    return;
+                }
                 collection.version = collection.version.max(version);
                 match r#type.as_str() {
                     "ADDED" | "MODIFIED" => drop(collection.objects.insert(uid, version)),
@@ -182,5 +192,35 @@ impl Deliveries {
 impl Drop for Deliveries {
     fn drop(&mut self) {
         self.to.edit(&self.call, |collection, _| collection.open_watches -= 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn neither_a_list_beside_the_watch_nor_a_dead_watch_undoes_what_was_delivered() {
+        let call = |query: &str| {
+            let request = http::Request::get(format!("/api/v1/secrets?{query}")).body(bytes::Bytes::new());
+            super::super::api_proxy::classify("replica", &request.unwrap())
+        };
+        let secret = json!({"metadata": {"name": "a", "uid": "1", "resourceVersion": "4"}});
+        let list = json!({"metadata": {"resourceVersion": "5"}, "items": [secret]}).to_string();
+        let event = |kind: &str| json!({"type": kind, "object": secret}).to_string();
+        let emptied = serde_json::from_value(json!({"metadata": {"resourceVersion": "6"}})).unwrap();
+        let delivered = Delivered::default();
+        let has_caught_up = || delivered.0.borrow().collections["/api/v1/secrets?"].has_reached(&emptied);
+
+        let dead = delivered.watch(&call("watch=true&resourceVersion=1"));
+        delivered.list(&call(""), list.as_bytes());
+        let live = delivered.watch(&call("watch=true&resourceVersion=5"));
+        assert!(!has_caught_up());
+        live.events(event("DELETED").as_bytes());
+        delivered.list(&call(""), list.as_bytes());
+        dead.events(event("MODIFIED").as_bytes());
+        assert!(has_caught_up());
     }
 }

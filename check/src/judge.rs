@@ -222,8 +222,9 @@ impl File {
         let is_private =
             ["env", "loginUrl"].iter().any(|&name| finding.field.segments().contains(&Segment::Field(name.into())));
         let line = Some(&self.text[start..end]).filter(|line| line.len() <= MAX_EXCERPT_BYTES);
-        let excerpt =
-            line.filter(|line| !is_private && !line.contains("tskey-")).map(|line| line.trim_end().to_owned());
+        let excerpt = line
+            .filter(|line| !is_private && !line.contains("tskey-") && !line.contains("hskey-"))
+            .map(|line| line.trim_end().to_owned());
         Place { file: self.name.clone(), at, excerpt }
     }
 }

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ColorChoice;
-use tailkeeper_api::{Tag, TagError};
+use tailkeeper_api::{Tag, TagError, Tailnet};
 use tailkeeper_rules::{RuleId, Settings, UnknownRule};
 
 use crate::judge::Judge;
@@ -53,6 +53,9 @@ struct OperatorArgs {
     /// Namespace of the operator, which holds the Secrets and ServiceAccounts that specs name
     #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAMESPACE", default_value = "tailscale")]
     operator_namespace: String,
+    /// Control server of the operator's own tailnet; unless it is Tailscale's, MagicDNS names may end in any domain
+    #[arg(long, env = "OPERATOR_LOGIN_SERVER", value_name = "URL", default_value = Tailnet::DEFAULT_LOGIN_URL)]
+    login_server: String,
     /// Class of the Ingresses that the operator serves
     #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
     ingress_class: String,
@@ -98,7 +101,9 @@ impl From<OperatorArgs> for Settings {
 
 /// Runs the command and prints its report.
 pub async fn run(args: Args) -> ExitCode {
+    let login_url = args.operator.login_server.clone();
     let mut judge = Judge::new(args.operator.into(), args.namespace);
+    judge.world.set_login_url(&login_url);
     for input in read::expand(&args.paths) {
         judge.add_file(input.name(), input.read());
     }

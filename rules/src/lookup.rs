@@ -26,6 +26,10 @@ pub trait Lookup {
     fn has_service_monitors(&self) -> bool;
     /// Every object whose [`claims`](crate::claims) include this one.
     fn claimants(&self, claim: &Claim) -> Vec<Resource>;
+    /// The control server of the operator's own tailnet.
+    fn login_url(&self) -> &str {
+        Tailnet::DEFAULT_LOGIN_URL
+    }
 }
 
 /// An answer about an object that the operator may not be allowed to read.

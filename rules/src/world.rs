@@ -21,6 +21,7 @@ pub struct World {
     secrets: HashMap<String, SecretFacts>,
     accounts: HashMap<String, AccountFacts>,
     service_monitors: bool,
+    login_url: Option<String>,
     secrets_and_accounts_hidden: bool,
 }
 
@@ -69,6 +70,11 @@ impl World {
     /// Makes every Secret and ServiceAccount [unknown](Fact::Unknown), as for a reader who may not list them.
     pub fn hide_secrets_and_accounts(&mut self) {
         self.secrets_and_accounts_hidden = true;
+    }
+
+    /// Names the control server of the operator's own tailnet, which is otherwise Tailscale's.
+    pub fn set_login_url(&mut self, url: &str) {
+        self.login_url = Some(url.into());
     }
 
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Resource> {
@@ -134,6 +140,10 @@ impl Lookup for World {
 
     fn has_service_monitors(&self) -> bool {
         self.service_monitors
+    }
+
+    fn login_url(&self) -> &str {
+        self.login_url.as_deref().unwrap_or(Tailnet::DEFAULT_LOGIN_URL)
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {

@@ -74,6 +74,10 @@ impl Lookup for View<'_> {
         self.has_crd(Kind::SERVICE_MONITOR)
     }
 
+    fn login_url(&self) -> &str {
+        &self.settings.login_url
+    }
+
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
         self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).collect()
     }

@@ -28,6 +28,16 @@ fn exit_status_tells_denials_from_unreadable_input() {
 }
 
 #[test]
+fn a_login_server_of_ones_own_allows_targets_under_its_domain() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let case = std::fs::read_to_string("tests/cases/service-short-fqdn.yaml").unwrap();
+    std::fs::write(&file, case.replace("fqdn: build-box", "fqdn: build-box.net.example.com")).unwrap();
+    let path = file.path().to_str().unwrap();
+    assert_eq!(tailkeeper(&["check", path]).code, Some(1));
+    assert_eq!(tailkeeper(&["check", "--login-server", "https://headscale.example.com", path]).code, Some(0));
+}
+
+#[test]
 fn reads_standard_input_and_colours_only_on_request() {
     let piped =
         |args: &[&str]| run(Command::new(BINARY).env_clear().args(args).stdin(File::open(DENIED).unwrap())).stdout;

@@ -51,15 +51,11 @@ impl Trial<'_> {
         })
     }
 
-    /// An egress Service for the lab's server: by name, unless that is outside `ts.net`.
+    /// An egress Service for the lab's server, by its name.
     pub fn egress(&self, name: &str) -> Value {
         let spec = json!({"type": "ExternalName", "externalName": "placeholder", "ports": [{"port": 80}]});
         let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec});
-        if self.server.name.ends_with(".ts.net") {
-            annotated(service, "tailscale.com/tailnet-fqdn", &self.server.name)
-        } else {
-            annotated(service, "tailscale.com/tailnet-ip", &self.server.address.to_string())
-        }
+        annotated(service, "tailscale.com/tailnet-fqdn", &self.server.name)
     }
 
     /// Starts a ProxyGroup named after the scenario, and waits until it is ready.

@@ -107,7 +107,13 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
     }
     if let Some(name) = fqdn.filter(|name| !syntax::is_magic_dns_name(name)) {
         let problem = format!("{} is not a full MagicDNS name", quote(name));
-        review.report(ServiceTargetFqdn, FieldPath::annotation(TAILNET_FQDN), problem);
+        let field = FieldPath::annotation(TAILNET_FQDN);
+        if name.trim_end_matches('.').ends_with(".ts.net") || !is_self_hosted(review, mode) {
+            review.report(ServiceTargetFqdn, field, problem);
+        } else if !syntax::is_qualified_name(name) {
+            let fix = "write it as the device's name, a dot, and the MagicDNS domain of your control server";
+            review.report_with_fix(ServiceTargetFqdn, field, problem, fix);
+        }
     }
     let ip_key = if ip.is_none() && matches!(mode, ServiceMode::Egress(_)) { OLD_TAILNET_IP } else { TAILNET_IP };
     if let Some(address) = annotations.non_empty(ip_key).filter(|address| address.parse::<IpAddr>().is_err()) {
@@ -126,6 +132,13 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
         };
         review.report(ServiceExposeAndTarget, FieldPath::annotation(key), problem);
     }
+}
+
+/// Whether the Service's proxies log in to another control server than Tailscale's.
+fn is_self_hosted(review: &Review, mode: ServiceMode) -> bool {
+    let group = if let ServiceMode::GroupEgress { group, .. } = mode { review.lookup.proxy_group(group) } else { None };
+    let tailnet = group.and_then(|group| review.lookup.tailnet(group.spec.tailnet.as_deref()?));
+    syntax::is_self_hosted(tailnet.as_ref().map_or(review.lookup.login_url(), |tailnet| tailnet.login_url()))
 }
 
 fn standalone_egress(review: &mut Review, service: &Service) {

@@ -27,9 +27,24 @@ fn is_word(text: &str, inner: &[u8]) -> bool {
 
 /// `<device>.<tailnet>.ts.net`, with or without the final dot.
 pub fn is_magic_dns_name(name: &str) -> bool {
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let labels = name.strip_suffix('.').unwrap_or(name).strip_suffix(".ts.net").and_then(|rest| rest.split_once('.'));
     labels.is_some_and(|(device, tailnet)| is_label(device) && is_label(tailnet))
+}
+
+/// `<device>.<domain>`, as on a control server that has a MagicDNS domain of its own.
+pub fn is_qualified_name(name: &str) -> bool {
+    let name = name.strip_suffix('.').unwrap_or(name);
+    name.contains('.') && name.split('.').all(is_label) && name.parse::<std::net::IpAddr>().is_err()
+}
+
+fn is_label(label: &str) -> bool {
+    !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
+/// Whether this is the URL of another control server than Tailscale's.
+pub fn is_self_hosted(login_url: &str) -> bool {
+    let is_other = |host: &str| !format!(".{}", host.trim_end_matches('.')).ends_with(".tailscale.com");
+    url::Url::parse(login_url).is_ok_and(|url| url.host_str().is_some_and(is_other))
 }
 
 /// The path of an image reference, between its registry and its tag; `None` if it is no reference.

@@ -5,5 +5,6 @@ mod defaults;
 mod manual;
 mod messages;
 mod properties;
+mod self_hosted;
 mod support;
 mod updates;

@@ -87,7 +87,11 @@ fn route(state: &mut TailnetState, call: &Call, request: &Request) -> Answer {
     match (scope, call.verb, call.subresource.as_str()) {
         (Scope::AuthKeys, Verb::Create, "") if name.is_empty() => create_key(state, &call.json()),
         (Scope::AuthKeys, Verb::List, "") => {
-            Ok(json!({"keys": state.keys.iter().filter(|key| key.is_valid()).map(key_json).collect::<Value>()}))
+            // Without it, a token is shown only OAuth clients.
+            let wants_all = request.uri().query() == Some("all=true");
+            Ok(
+                json!({"keys": state.keys.iter().filter(|key| wants_all && key.is_valid()).map(key_json).collect::<Value>()}),
+            )
         }
         (Scope::AuthKeys, Verb::Get, "") => Ok(key_json(find_key(state, name)?)),
         (Scope::AuthKeys, Verb::Delete, "") => {

@@ -58,7 +58,8 @@ fn a_key_works_once_unless_it_is_revoked_or_expired() {
 
     assert_eq!(api.log_in(&first).unwrap().name, "web.example.ts.net");
     assert_eq!([&first, &revoked, &expired].map(|key| api.log_in(key)), [None, None, None]);
-    let listed = api.call("GET", "tailnet/-/keys", Value::Null).1;
+    assert_eq!(api.call("GET", "tailnet/-/keys", Value::Null).1["keys"], json!([]));
+    let listed = api.call("GET", "tailnet/-/keys?all=true", Value::Null).1;
     assert_eq!(listed["keys"].items().iter().map(|key| &key["id"]).collect::<Vec<_>>(), [&second["id"]]);
     assert_eq!(listed["keys"][0]["key"], Value::Null);
     assert_eq!(api.log_in(&second).unwrap().name, "web-1.example.ts.net");

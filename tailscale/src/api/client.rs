@@ -96,7 +96,9 @@ impl Client {
             #[serde(default, deserialize_with = "or_default")]
             keys: Vec<KeyInfo>,
         }
-        Ok(self.require(LIST_KEYS, KEYS, None).await?.json::<List>(LIST_KEYS.call)?.keys)
+        // Otherwise an OAuth token is shown OAuth clients, and no auth key.
+        let reply = self.send_with_query(LIST_KEYS, KEYS, &[("all", "true")], None).await?;
+        Ok(found(LIST_KEYS, reply)?.json::<List>(LIST_KEYS.call)?.keys)
     }
 
     /// Succeeds when the key is already gone.
@@ -216,7 +218,9 @@ fn found(route: &Route, reply: Option<Reply>) -> Result<Reply, Error> {
 fn refusal(route: &Route, reply: &Reply, token: &Token) -> Error {
     let Route { call: Call { action, .. }, scope, .. } = route;
     let said = server_message(reply.status, &reply.body, &[&token.bearer]);
-    let about_tags = said.contains("tags") && (said.contains("not permitted") || said.contains("invalid"));
+    let tailscale = said.contains("tags") && (said.contains("not permitted") || said.contains("invalid"));
+    let headscale = said.contains("may not assign tag") || said.contains("is not defined in policy");
+    let about_tags = tailscale || headscale;
     match reply.status {
         StatusCode::UNAUTHORIZED => Error::new(
             ErrorKind::CredentialsRefused,

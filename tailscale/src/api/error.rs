@@ -102,6 +102,11 @@ pub(super) fn server_message(status: StatusCode, body: &[u8], secrets: &[&str]) 
     }
 }
 
+/// Whether the text holds a key or client secret of Tailscale's or Headscale's.
+pub fn has_key(text: &str) -> bool {
+    text.contains("tskey-") || text.contains("hskey-")
+}
+
 /// Makes another party's text safe to repeat: one bounded line without secrets or request ids.
 pub(super) fn quote(text: &str, secrets: &[&str]) -> String {
     const REDACTED: &str = "[redacted]";
@@ -110,7 +115,7 @@ pub(super) fn quote(text: &str, secrets: &[&str]) -> String {
     let words: Vec<&str> = text
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty() && !word.contains("REQ-"))
-        .map(|word| if word.contains("tskey-") || word.contains("eyJ") { REDACTED } else { word })
+        .map(|word| if has_key(word) || word.contains("eyJ") { REDACTED } else { word })
         .collect();
     let mut line = words.join(" ");
     if let Some((cut, _)) = line.char_indices().nth(MAX_QUOTED_CHARS) {

@@ -11,5 +11,5 @@ mod types;
 
 pub use client::{Client, DEFAULT_BASE_URL};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, has_key};
 pub use types::{AuthKey, Device, DeviceId, KeyId, MachineKey, Service, key_description};

@@ -169,6 +169,9 @@ async fn failures_are_told_apart() {
     let tags = "requested tags [tag:x] are invalid or not permitted";
     let cases = [
         (reply(400, json!({ "message": tags })), ErrorKind::TagNotPermitted, "[tag:x]"),
+        (reply(403, json!({ "message": "token may not assign tag tag:x" })), ErrorKind::TagNotPermitted, "tag:x"),
+        (reply(400, json!({ "message": "tag tag:x is not defined in policy" })), ErrorKind::TagNotPermitted, "tag:x"),
+        (reply(400, json!({ "message": "bad hskey-auth-x" })), ErrorKind::Other, "bad [redacted]"),
         (reply(403, json!({ "message": "no" })), ErrorKind::ScopeMissing, "scope devices:core"),
         (reply(502, json!({ "message": "trace 8f3a" })), ErrorKind::Transient, "failed with HTTP 502"),
         (reply(501, json!({ "message": "not yours" })), ErrorKind::Other, "HTTP 501: not yours"),

@@ -109,6 +109,8 @@ proxyConfig:
   priorityClassName: ""
   # A PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas.
   disruptionBudgets: true
+  # Connect once to each target through a new Pod of an egress group, before that Pod gets traffic.
+  egressWarmUp: true
 
 apiServerProxyConfig:
   # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.

@@ -62,6 +62,10 @@ pub struct SettingsArgs {
     #[arg(long, env = "TAILKEEPER_DISRUPTION_BUDGETS", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
     disruption_budgets: bool,
+    /// Connect once to each target through a new Pod of an egress group, before that Pod gets traffic
+    #[arg(long, env = "TAILKEEPER_EGRESS_WARM_UP", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+          action = ArgAction::Set, default_value = "true")]
+    egress_warm_up: bool,
     /// Rules to switch off, by id
     #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "ID,...", value_delimiter = ',',
           value_parser = |id: &str| id.trim().parse::<RuleId>())]
@@ -101,6 +105,7 @@ impl SettingsArgs {
             priority_class: self.proxy_priority_class,
             shared_acme_account: self.shared_acme_account_key,
             disruption_budgets: self.disruption_budgets,
+            egress_warm_up: self.egress_warm_up,
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
             probe_proxy: self.probe_proxy,

@@ -11,7 +11,7 @@ use crate::model::replica::ReplicaPlan;
 use crate::model::*;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
-pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME] };
+pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME, labels::OWN_MIN_READY] };
 
 pub fn is_our_manager(manager: &str) -> bool {
     matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")

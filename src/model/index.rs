@@ -11,6 +11,8 @@ pub enum Index {
     Children(Subject),
     /// The Pods of a subject's workloads.
     Pods(Subject),
+    /// The Pods that we write files for.
+    FileReaders,
     /// The objects that ask for one name.
     Claim(Claim),
     /// The objects that say they hold a Tailscale Service, or have yet to release it.
@@ -40,6 +42,7 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
     // This one comes first, where `ObjectExt::owner` looks for it.
     let owner = is_local.then(|| Subject::owning(kind, &object.meta, kinds)).flatten();
     object.add_to(owner.map(if kind == Kind::POD { Index::Pods } else { Index::Children }));
+    object.add_to((kind == Kind::POD && object.owner().is_some()).then_some(Index::FileReaders));
     let claims = object.resource().map(|resource| tailkeeper_rules::claims(&resource, settings));
     object.add_to(claims.into_iter().flatten().map(Index::Claim));
 

@@ -11,6 +11,8 @@ pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
 pub const DOMAIN: &str = "tailscale.com/domain";
 pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
+/// An annotation of a StatefulSet whose rollout we hold up: the `minReadySeconds` to go back to.
+pub const OWN_MIN_READY: &str = "tailkeeper.dev/min-ready-seconds";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";

@@ -61,4 +61,5 @@ pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
 pub type Step = tailkeeper_engine::Step<Effect>;
 
 /// The tasks that belong to no one kind.
-pub const TASKS: [Task; 4] = [installation::TASK, replica::stray::OWN_TASK, replica::stray::TASK, exposure::name::TASK];
+pub const TASKS: [Task; 5] =
+    [installation::TASK, replica::stray::OWN_TASK, replica::stray::TASK, exposure::name::TASK, workload::files::TASK];

@@ -15,6 +15,8 @@ pub struct Settings {
     pub priority_class: Option<String>,
     pub shared_acme_account: bool,
     pub disruption_budgets: bool,
+    /// Whether a new egress Pod connects to each target before it gets traffic.
+    pub egress_warm_up: bool,
     /// Whether API server proxies log at debug level.
     pub debug_proxies: bool,
     /// The official operator's state Secret, which holds the ID that owns its Tailscale Services.

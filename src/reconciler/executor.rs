@@ -25,6 +25,7 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(cache: &Arc<Cache>, writer: &Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
+        workload::files::note_all(cache);
         let (subscriber, cache, writer) = (super::subscribe(cache), cache.clone(), writer.clone());
         let tools = Tools { subscriber, cache, writer, clients, pending_keys: Default::default() };
         Arc::new(Self { tools: tools.into(), metrics, lanes: Mutex::default() })

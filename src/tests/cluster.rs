@@ -160,10 +160,10 @@ impl TestCluster {
     pub fn run_pods(&self) -> bool {
         let (mut wanted, mut has_acted) = (Vec::new(), false);
         for workload in self.all(Kind::STATEFUL_SET) {
-            let labels = workload.json()["spec"]["template"]["metadata"]["labels"].clone();
+            let template = workload.json()["spec"]["template"].take();
             for ordinal in 0..workload.body::<StatefulSet>().unwrap().spec.replicas {
                 wanted.push(replica_name(&workload.meta.name, ordinal));
-                has_acted |= self.run_pod(&replica_name(&workload.meta.name, ordinal), &labels);
+                has_acted |= self.run_pod(&replica_name(&workload.meta.name, ordinal), &template);
             }
         }
         let surplus = Vec::from_iter(self.names(Kind::POD).into_iter().filter(|pod| !wanted.contains(pod)));
@@ -171,7 +171,7 @@ impl TestCluster {
         has_acted || !surplus.is_empty()
     }
 
-    fn run_pod(&self, pod: &str, labels: &Value) -> bool {
+    fn run_pod(&self, pod: &str, template: &Value) -> bool {
         let secret = |name: &str| self.get(Kind::SECRET, name)?.body::<Secret>();
         let (workload, ordinal) = (pod.rsplit_once('-').unwrap().0, ordinal(pod).unwrap());
         let holders = [format!("{pod}-config"), format!("{workload}-auth-{ordinal}"), pod.into()];
@@ -183,7 +183,9 @@ impl TestCluster {
                 "phase": "Running", "podIPs": [{ "ip": format!("10.244.0.{ordinal}") }],
                 "conditions": [{ "type": "Ready", "status": "True" }], "containerStatuses": [{ "state": { "running": {} } }],
             });
-            self.apply(Kind::POD, pod, json!({ "metadata": { "labels": labels }, "status": status }));
+            let metadata = json!({ "labels": template["metadata"]["labels"] });
+            let spec = json!({ "volumes": template["spec"]["volumes"] });
+            self.apply(Kind::POD, pod, json!({ "metadata": metadata, "spec": spec, "status": status }));
         }
         let mut files = vec![("pod_uid", self.get(Kind::POD, pod).unwrap().meta.uid.clone())];
         let hostname = Config::stored_field(&config.data, "/Hostname").unwrap_or(pod.to_owned());

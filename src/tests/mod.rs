@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod converge;
+mod files;
 mod fuzz;
 mod layers;
 mod names;

@@ -18,7 +18,7 @@ fn running_group(type_: &str) -> TestCluster {
 fn a_member_gets_its_name_when_a_probation_ends_beside_a_replica_that_stays_down() {
     let cluster = running_group("ingress");
     let ago = |seconds| Timestamp::now() - SignedDuration::from_secs(seconds);
-    let crashed = json!({ "state": { "waiting": { "reason": "CrashLoopBackOff" } } });
+    let crashed = json!({ "name": "tailscale", "state": { "waiting": { "reason": "CrashLoopBackOff" } } });
     let on_probation = json!({
         "state": { "running": { "startedAt": ago(68) } },
         "lastState": { "terminated": { "exitCode": 1, "startedAt": ago(130), "finishedAt": ago(70) } },
@@ -28,7 +28,7 @@ fn a_member_gets_its_name_when_a_probation_ends_beside_a_replica_that_stays_down
     }
     cluster.apply(Kind::SERVICE, "shop/s", exposed("x", Some("pg")));
     cluster.drain();
-    assert!(cluster.tailnet.service("svc:x").is_some(), "{:?}", cluster.problem(Kind::SERVICE, "shop/s"));
+    assert!(cluster.tailnet.service("svc:x").is_some(), "left to write: {:?}", cluster.fresh_writes());
 }
 
 #[test]

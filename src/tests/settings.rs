@@ -15,6 +15,7 @@ impl Default for Settings {
             priority_class: None,
             shared_acme_account: false,
             disruption_budgets: true,
+            egress_warm_up: false,
             debug_proxies: false,
             operator_secret: "operator".into(),
             cluster_domain: "cluster.local".into(),

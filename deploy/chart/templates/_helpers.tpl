@@ -77,6 +77,7 @@ imagePullSecrets:
   "OPERATOR_DEFAULT_LOAD_BALANCER" (toString $operator.defaultLoadBalancer)
   "OPERATOR_INGRESS_CLASS_NAME" .Values.ingressClass.name
   "OPERATOR_LOGGING" $operator.logging
+  "OPERATOR_LOGIN_SERVER" .Values.loginServer
   "PROXY_DEFAULT_CLASS" $proxy.defaultProxyClass
   "PROXY_TAGS" $proxy.defaultTags
   "TAILKEEPER_ADMISSION_MODE" .Values.webhook.mode
@@ -87,13 +88,13 @@ imagePullSecrets:
 {{- if include "tailkeeper.full" . }}
 {{- $env = merge $env (dict
   "K8S_PROXY_IMAGE" $proxy.kubeAPIServerImage
-  "OPERATOR_LOGIN_SERVER" .Values.loginServer
   "OPERATOR_SECRET" (include "tailkeeper.officialName" .)
   "OPERATOR_SHARED_ACME_ACCOUNT_KEY" (toString $operator.sharedACMEAccountKey)
   "PROXY_FIREWALL_MODE" $proxy.firewallMode
   "PROXY_IMAGE" (include "tailkeeper.image" (list $proxy.image (index .Chart.Annotations "tailkeeper.dev/tailscale-version")))
   "PROXY_PRIORITY_CLASS_NAME" $proxy.priorityClassName
   "TAILKEEPER_DISRUPTION_BUDGETS" (toString $proxy.disruptionBudgets)
+  "TAILKEEPER_EGRESS_WARM_UP" (ternary "false" "" (eq (toString $proxy.egressWarmUp) "false"))
   "TAILKEEPER_RECORDER_IMAGE" $proxy.recorderImage
 ) }}
 {{- end }}

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{DEVICE_KEYS, Proxy, REISSUE_KEY};
+use super::{DEVICE_KEYS, Program, Proxy, REISSUE_KEY};
 use crate::{Device, Hold, ObjectExt};
 
 impl Proxy<'_> {
@@ -11,8 +11,8 @@ impl Proxy<'_> {
         if self.state.get("_machinekey").is_none() {
             self.state.set("_machinekey", &private_key()).await?;
         }
-        // This records intent: it happens before the node connects.
-        self.update_profile(None).await
+        // tailscaled records its config before it connects. k8s-proxy advertises only once it has.
+        if self.program == Program::K8sProxy { Ok(()) } else { self.update_profile(None).await }
     }
 
     /// Reuses the stored login, or else spends the auth key. Gives the node ID, or `None` if neither works.

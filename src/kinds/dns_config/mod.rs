@@ -20,7 +20,10 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     resource: as_resource::<DnsConfig>,
     ownership: Ownership::ALL,
     parent_of: |_, meta| Subject::labelled(meta, DnsConfig::KIND, "nameserver", None),
-    index: |object, settings| object.add_to(DnsIndex::of(object, settings)),
+    index: |object, settings| {
+        object.add_to(DnsIndex::of(object, settings));
+        object.add_to(nameserver::is_nameserver_pod(object).then_some(Index::FileReaders));
+    },
     finalizers: &[FINALIZER, DNS_FINALIZER],
     plan: plan::plan,
     tasks: &[records::TASK],

@@ -3,6 +3,7 @@
 mod acme;
 mod api_server;
 mod plan;
+mod rollout;
 mod static_endpoints;
 mod status;
 mod template;
@@ -24,7 +25,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     index: |_, _| {},
     finalizers: &[FINALIZER, API_SERVER_FINALIZER, ACME_FINALIZER],
     plan: converge::plan::<ProxyGroup>,
-    tasks: &[],
+    tasks: &[rollout::TASK],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("pg"),

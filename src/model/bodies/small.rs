@@ -26,6 +26,7 @@ pub struct Deployment {
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub replicas: u32,
+    pub min_ready_seconds: u32,
     pub selector: LabelSelector,
     update_strategy: StatefulSetUpdateStrategy,
 }

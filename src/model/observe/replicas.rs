@@ -25,6 +25,8 @@ pub struct Replica {
     secret: Option<Cached<Secret>>,
     /// Whether its program writes the Pod's UID to its state.
     signs_state: bool,
+    /// Taken once, or a pass could count the replica out and then find no time left to wait for.
+    probation: Option<std::time::Duration>,
 }
 
 impl Replicas {
@@ -38,7 +40,8 @@ impl Replicas {
         let replica = |ordinal| {
             let name = format!("{workload}-{ordinal}");
             let pod = view.local::<Pod>(&name).filter(|pod| is_ours(&pod.object));
-            Replica { ordinal, pod, secret: view.local(&name), name, signs_state }
+            let probation = pod.as_ref().and_then(|pod| pod.probation(jiff::Timestamp::now()));
+            Replica { ordinal, pod, secret: view.local(&name), name, signs_state, probation }
         };
         let all = (0..bounded).chain(pods).collect::<BTreeSet<_>>().into_iter().map(replica).collect();
         let workload = view.local::<StatefulSet>(workload).filter(|found| is_ours(&found.object));
@@ -56,14 +59,19 @@ impl Replicas {
 
     /// Whether a Pod is being replaced, or is about to be.
     pub fn is_rolling(&self) -> bool {
-        let mut pods = self.all.iter().filter_map(|replica| replica.pod.as_ref());
+        let is_stopping = |replica: &Replica| replica.pod.as_ref().is_some_and(|pod| pod.meta().is_deleting());
         self.workload.as_ref().is_some_and(|workload| {
-            let (observed, latest) = (workload.status.observed_generation, workload.status.update_revision.as_str());
-            let is_outdated =
-                |pod: &Cached<Pod>| pod.meta().label(REVISION_LABEL).is_some_and(|r| !latest.is_empty() && r != latest);
+            let observed = workload.status.observed_generation;
             (observed > 0 && observed < workload.meta().generation)
-                || pods.any(|pod| pod.meta().is_deleting() || is_outdated(pod))
+                || self.all.iter().any(|replica| is_stopping(replica) || self.is_outdated(replica))
         })
+    }
+
+    /// Whether the replica's Pod is from an earlier template.
+    pub fn is_outdated(&self, replica: &Replica) -> bool {
+        let latest = self.workload.as_ref().map_or("", |workload| &workload.status.update_revision);
+        let revision = replica.pod.as_ref().and_then(|pod| pod.meta().label(REVISION_LABEL));
+        !latest.is_empty() && revision.is_some_and(|revision| revision != latest)
     }
 
     pub fn corruption(&self) -> Option<Problem> {
@@ -88,7 +96,7 @@ impl Replica {
     }
 
     pub fn probation(&self) -> Option<std::time::Duration> {
-        self.pod.as_ref()?.probation(jiff::Timestamp::now())
+        self.probation
     }
 
     pub fn is_logged_in(&self) -> bool {

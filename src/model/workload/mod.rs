@@ -4,6 +4,7 @@
 
 mod budget;
 mod class;
+pub mod files;
 mod metrics;
 pub mod pod;
 pub mod rbac;

@@ -113,6 +113,17 @@ impl Config {
         key.filter(|key| !key.is_empty()).map(AuthKey::new)
     }
 
+    /// The tailscaled config files in a Secret, less their auth key.
+    pub fn stored_without_key(stored: &Data) -> Vec<Value> {
+        let files = stored_versions(stored).into_iter().map(CapVersion::file);
+        let configs = files.filter_map(|file| serde_json::from_slice(stored.get(&file)?).ok());
+        let without_key = |mut config: serde_json::Map<String, Value>| {
+            config.remove("AuthKey");
+            config.into()
+        };
+        configs.map(without_key).collect()
+    }
+
     /// A field of the newest readable config file, by JSON pointer.
     pub fn stored_field<T: for<'de> Deserialize<'de>>(stored: &Data, pointer: &str) -> Option<T> {
         let files = stored_versions(stored).into_iter().rev().map(CapVersion::file).chain([API_SERVER_FILE.to_owned()]);

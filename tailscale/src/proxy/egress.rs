@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 /// One of the two is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Target {
     pub ip: String,

@@ -4,6 +4,7 @@ mod edits;
 mod gate;
 mod lifecycle;
 mod refusals;
+mod rollout;
 mod scale;
 mod takeover;
 

@@ -4,6 +4,7 @@ mod api_server;
 mod lifecycle;
 mod names;
 mod recovery;
+mod rollout;
 mod traffic;
 
 use crate::harness::*;

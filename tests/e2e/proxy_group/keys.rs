@@ -38,6 +38,7 @@ fn a_lost_config_secret_gets_a_key_that_is_revoked_if_not_needed() {
 #[test]
 fn a_replica_whose_device_was_deleted_gets_a_new_one() {
     let w = shared();
+    let _no_periodic_sync = w.kubelet().hold("evicted-0", Hold::Sync);
     ready_group(w, "evicted", json!({ "replicas": 1 }));
     wait_key_dropped(w, "evicted-0");
     let old = w.tailnet().device("evicted-0").unwrap().id;

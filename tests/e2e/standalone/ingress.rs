@@ -73,6 +73,7 @@ fn funnel_closes_with_the_last_backend_and_the_device_stays() {
 #[test]
 fn a_missing_class_holds_up_opening_funnel_but_not_closing_it() {
     let (w, name) = (shared(), "sa-held-up");
+    let _no_periodic_sync = w.kubelet().hold("ts-sa-held-up-*", Hold::Sync);
     let key = ingress(w, name, json!({ "tailscale.com/funnel": "true" }));
     w.wait_event(KIND, &key, "NoValidBackends");
     assert!(w.children("Secret", name).is_empty());

@@ -5,6 +5,7 @@ use tailkeeper_api::{ProxyGroup, Service};
 
 use super::probe::{Probed, Round};
 use super::route::{self, EgressRoute};
+use super::warm_up::WarmUp;
 use super::{EgressIndex, config_name, member};
 use crate::model::observe::group::reported_fault;
 use crate::model::*;
@@ -20,7 +21,7 @@ pub const TASK: Task = Task {
     plan,
 };
 
-fn is_closed(pod: &Object) -> bool {
+pub fn is_closed(pod: &Object) -> bool {
     !pod.meta.is_deleting() && pod.body::<Pod>().is_some_and(|pod| pod.closed_gates().any(|gate| gate == GATE))
 }
 
@@ -51,12 +52,13 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     let before = probed.filter(|probed| probed.pod_uid == pod.meta().uid).unwrap_or_default();
     let problem = before.failure.as_ref().map(|failure| Problem::new(Cause::ProbeFailed, failure));
     let mut plan = Plan { problem, ..Plan::default() };
+    let unproven = fronts.iter().filter(|front| !before.passed.contains(&front.meta().uid));
+    let (mut listed, unlisted): (Vec<_>, Vec<_>) = unproven.partition(|it| view.batched(|| is_listed(view, it, &pod)));
+    let warm_ups = view.batched(|| Vec::from_iter(unlisted.iter().filter_map(|front| warm_up(view, front, &pod))));
+    plan.add(view.batched(|| WarmUp::start(view, name, warm_ups)));
     if before.is_underway {
         return Some(plan);
     }
-
-    let unproven = fronts.iter().filter(|front| !before.passed.contains(&front.meta().uid));
-    let (mut listed, unlisted): (Vec<_>, Vec<_>) = unproven.partition(|it| view.batched(|| is_listed(view, it, &pod)));
     if !listed.is_empty() && !has_health_check(&pod) {
         listed.clear();
     }
@@ -80,6 +82,11 @@ fn routed_fronts(view: &View, group: &str) -> Option<Vec<Cached<Service>>> {
         fronts.retain(|front| routed.contains(front.name()));
     }
     Some(fronts)
+}
+
+fn warm_up(view: &View, front: &Cached<Service>, pod: &Cached<Pod>) -> Option<WarmUp> {
+    let route = EgressRoute::of(view, front)?;
+    WarmUp::awaited(view, &route, route.replicas.iter().find(|replica| replica.uid == pod.meta().uid)?)
 }
 
 /// The Pod is not waited for then: a target that has left the tailnet would hold up every rollout.

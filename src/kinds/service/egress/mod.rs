@@ -6,7 +6,7 @@
 //! 1. [`config`] gives each Service of a group an entry, and so its match ports, in the group's ConfigMap.
 //! 2. [`front`] makes the front from that entry, and points the user's Service at it.
 //! 3. [`slices`] lists the Pods that confirm the entry. It needs only the front, so it goes on for a refused Service.
-//! 4. [`gate`] lets a new Pod become ready once every front leads to it.
+//! 4. [`gate`] lets a new Pod become ready once every front leads to it. Before one does, the Pod gets a [`warm_up`].
 
 pub mod config;
 pub mod front;
@@ -17,6 +17,7 @@ mod probe;
 mod route;
 pub mod slices;
 pub mod status;
+mod warm_up;
 
 use crate::model::*;
 

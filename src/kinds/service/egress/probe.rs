@@ -51,8 +51,7 @@ impl Round {
         let (pod, services) = (&self.pod, self.checks.len());
         let description = format!("probe Pod {pod} through {services} egress Services, to open its readiness gate");
         effect(Impact::Changes, description, async move |pass| {
-            let client = client(pass.cache.settings.probe_proxy.as_ref())
-                .map_err(|error| problem!(ProbeFailed, "cannot set up health probes: {}", error.without_url()))?;
+            let client = client(pass.cache.settings.probe_proxy.as_ref())?;
             pass.learn(
                 &self.pod,
                 Probed { pod_uid: self.pod_uid.clone(), is_underway: true, ..Probed::clone(&self.before) },
@@ -109,17 +108,18 @@ fn is_from(ip: IpAddr, status: StatusCode, headers: &HeaderMap) -> bool {
     status == StatusCode::OK && named.is_none_or(|named| named.to_str().is_ok_and(|named| named.parse() == Ok(ip)))
 }
 
-fn client(proxy: Option<&url::Url>) -> reqwest::Result<reqwest::Client> {
+pub fn client(proxy: Option<&url::Url>) -> Result<reqwest::Client, Problem> {
     let builder = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])
         .redirect(reqwest::redirect::Policy::none())
         .pool_max_idle_per_host(0)
         .timeout(TIMEOUT);
-    match proxy {
-        Some(proxy) => builder.proxy(reqwest::Proxy::http(proxy.clone())?).build(),
+    let client = match proxy {
+        Some(proxy) => reqwest::Proxy::http(proxy.clone()).and_then(|proxy| builder.proxy(proxy).build()),
         None => builder.build(),
-    }
+    };
+    client.map_err(|error| problem!(ProbeFailed, "cannot set up health probes: {}", error.without_url()))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::{ProxyGroup, Service, ServicePort};
 use tailkeeper_tailscale::proxy::egress::{Entry, PortMap, Rules};
 
-use super::{config_name, group_of};
+use super::{config_name, gate, group_of};
 use crate::model::*;
 
 pub struct EgressRoute {
@@ -23,6 +23,8 @@ pub struct EgressRoute {
 /// A Pod that has an address, and is neither down nor stopping.
 pub struct EgressPod {
     pub uid: String,
+    /// Whether its readiness gate has yet to open.
+    pub is_new: bool,
     ips: Vec<IpAddr>,
     /// The addresses on which it has `rules` for the Service.
     confirmed_ips: Vec<IpAddr>,
@@ -148,17 +150,17 @@ pub fn size(view: &View, group: &str) -> u32 {
 pub fn replicas(view: &View, group: &str, key: &str) -> Vec<EgressPod> {
     let replica = |ordinal| {
         let (name, key) = (view.local_name(&replica_name(group, ordinal)), key.to_owned());
-        let (uid, ips) = view.aspect(Kind::POD, &name, |object| {
+        let (uid, is_new, ips) = view.aspect(Kind::POD, &name, |object| {
             let is_proxy = object.parent(ProxyGroup::KIND).is_some();
             let pod = object.body::<Pod>().filter(|pod| is_proxy && !object.meta.is_deleting() && !pod.is_down())?;
             let ips: Vec<IpAddr> = pod.ips().collect();
-            (!ips.is_empty()).then(|| (object.meta.uid.clone(), ips))
+            (!ips.is_empty()).then(|| (object.meta.uid.clone(), gate::is_closed(object), ips))
         })??;
         let confirmation =
             view.aspect(Kind::SECRET, &name, move |state| state.body::<Secret>()?.egress().confirmation(&key));
         let confirmation = confirmation.flatten();
         let confirmed_ips = confirmation.iter().flat_map(|confirmation| confirmation.pod_ips).flatten().collect();
-        Some(EgressPod { uid, ips, confirmed_ips, rules: confirmation.map(|confirmation| confirmation.rules) })
+        Some(EgressPod { uid, is_new, ips, confirmed_ips, rules: confirmation.map(|confirmation| confirmation.rules) })
     };
     (0..size(view, group)).filter_map(replica).collect()
 }

@@ -9,6 +9,7 @@ use k8s_openapi::api::discovery::v1::{self, Endpoint, EndpointConditions, Endpoi
 use tailkeeper_api::{Service, ServicePort};
 
 use super::route::{self, AddressType, EgressPod, EgressRoute};
+use super::warm_up::WarmUp;
 use super::{EgressIndex, front, group_of};
 use crate::model::labels::{SLICE_MANAGER, SLICE_SERVICE};
 use crate::model::*;
@@ -64,7 +65,7 @@ fn patience(route: &EgressRoute) -> Option<Duration> {
 fn slice(view: &View, route: &EgressRoute, family: AddressType) -> Child {
     let name = family.slice_name(route.front.name());
     let live = view.local::<EndpointSlice>(&name);
-    let (ports, mut replicas) = served(route, family, live.as_ref());
+    let (ports, mut replicas) = served(view, route, family, live.as_ref());
     // The official operator lists Pods in any order, and that is no reason to write.
     let place = |replica: &&EgressPod| {
         let address = replica.address(family)?.to_string();
@@ -96,9 +97,10 @@ fn slice(view: &View, route: &EgressRoute, family: AddressType) -> Child {
 
 /// The ports to publish, and the replicas that forward them all.
 ///
-/// An edit takes a kubelet up to a minute to deliver. Until a replica confirms it, those that are listed stay, on the
+/// Until a replica confirms an edit, those that are listed stay, on the
 /// ports that they have rules for.
 fn served<'a>(
+    view: &View,
     route: &'a EgressRoute,
     family: AddressType,
     live: Option<&Cached<EndpointSlice>>,
@@ -107,7 +109,8 @@ fn served<'a>(
     let is_rivals = route.stored.as_ref().is_some_and(|entry| entry.front() != route.front.name());
     let reachable = || route.replicas.iter().filter(move |replica| !is_rivals && replica.address(family).is_some());
     let confirmed = reachable().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
-    let confirmed: Vec<&EgressPod> = confirmed.filter(|replica| !route.passes_over(replica)).collect();
+    let confirmed: Vec<&EgressPod> =
+        confirmed.filter(|it| !route.passes_over(it) && WarmUp::awaited(view, route, it).is_none()).collect();
     let listed: Vec<&EgressPod> =
         reachable().filter(|replica| live.is_some_and(|live| replica.is_in(family, live))).collect();
     if !confirmed.is_empty() || listed.is_empty() {

@@ -1,4 +1,4 @@
-//! `tailkeeper release`: takes the operator's finalizers off everything, so that nothing waits for it once it is gone.
+//! `tailkeeper release`: takes off the operator's finalizers and rollout pauses, so that nothing waits for it once it is gone.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
-use crate::kinds;
+use crate::kinds::{self, rollout};
 use crate::model::*;
 
 #[derive(clap::Args)]
@@ -33,14 +33,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let watched = Coverage::Finalizers.watches(&cache);
     let mut held: Vec<Arc<Object>> = cache.read(|view| {
         let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
-        objects.filter(|object| object.meta.finalizers.iter().any(|it| is_ours(it))).cloned().collect()
+        let is_held = |it: &Object| it.meta.finalizers.iter().any(|it| is_ours(it)) || rollout::is_paused(it);
+        objects.filter(|object| is_held(object)).cloned().collect()
     });
     held.sort_by_key(|object| (object.kind.is_namespaced, object.devices().is_none()));
     let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
     let (verb, mut failures) = (if args.dry_run { "would release" } else { "released" }, 0);
     for object in &held {
         if !args.dry_run
-            && let Err(error) = release(&writer, object).await
+            && let Err(error) = release(&cache, &writer, object).await
         {
             eprintln!("error: {}", printable(&error.to_string()));
             failures += 1;
@@ -58,10 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "{verb} {object:?}{}", printable(&note)).ok();
     }
     if failures > 0 {
-        bail!(
-            "{failures} of {} objects keep their finalizers; run this again once the errors above are fixed",
-            held.len()
-        );
+        bail!("{failures} of {} objects are not released; run this again once the errors above are fixed", held.len());
     }
     if held.is_empty() {
         writeln!(out, "No object has a finalizer of the operator.")?;
@@ -83,13 +81,15 @@ async fn refuse_while_running(cluster: &Cluster, namespace: &str) -> anyhow::Res
     }
 }
 
-async fn release(writer: &Writer, object: &Object) -> anyhow::Result<()> {
+async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Result<()> {
     for _ in 0..5 {
-        let Some(current) = writer.cache.read(|view| view.object(object.kind, &object.name()).cloned()) else {
+        let Some(current) = cache.read(|view| view.object(object.kind, &object.name()).cloned()) else {
             return Ok(());
         };
         let kept: Vec<_> = current.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
-        match writer.patch(&current, Part::Main, json!({ "metadata": { "finalizers": kept } })).await {
+        let resume = cache.read(|view| rollout::resume(view, &current));
+        let patch = resume.unwrap_or_else(|| json!({ "metadata": { "finalizers": kept } }));
+        match writer.patch(&current, Part::Main, patch).await {
             Ok(_) => return Ok(()),
             Err(WriteError::Stale) => {}
             Err(error) => return Err(Problem::new(Cause::WriteFailed, error).into()),

@@ -12,6 +12,7 @@ mod service;
 mod tailnet;
 
 use crate::model::*;
+pub use proxy_group::rollout;
 
 /// Every kind, in the order that `tailkeeper status` shows them. Watches, passes and commands all go by this list.
 pub const ALL: &[&Descriptor] = &[

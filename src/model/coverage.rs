@@ -12,7 +12,7 @@ use crate::model::*;
 pub enum Coverage {
     /// What the rules read. Secrets are left out if we may not read them.
     Admission,
-    /// What can have our finalizers. Kinds whose CRDs are gone are left out.
+    /// What can have our finalizers or a rollout pause. Kinds whose CRDs are gone are left out.
     Finalizers,
     /// Everything, for a command that may meet an older official operator.
     Survey,
@@ -56,6 +56,10 @@ impl Coverage {
             };
             watches.extend((crd == Crd::Optional).then(|| Watch::crd(kind)));
             watches.push(Watch { kind, namespace: String::new(), only: None, need });
+        }
+        if self == Self::Finalizers {
+            let namespace = cache.settings.namespace.clone();
+            watches.push(Watch { kind: Kind::STATEFUL_SET, namespace, only: None, need: Need::IfPermitted });
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
         for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..2] } {

@@ -9,6 +9,7 @@ mod names;
 mod observation;
 mod rbac;
 mod replicas;
+mod rollout;
 mod settings;
 mod wake_ups;
 

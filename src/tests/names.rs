@@ -135,3 +135,18 @@ fn a_refusal_does_not_follow_a_standalone_service_to_its_next_name() {
     cluster.drain();
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/s"), Some(Cause::TailscaleApiFailed));
 }
+
+#[test]
+fn a_standalone_proxy_stays_where_the_control_server_has_no_services() {
+    let cluster = with_group();
+    cluster.apply(Kind::SERVICE, "shop/s", exposed("own", None));
+    cluster.settle();
+    let workloads = cluster.names(Kind::STATEFUL_SET);
+    let _absent = cluster.tailnet.traffic().inject(|call| (call.resource == "services").then_some(Fault::Status(404)));
+    ask(&cluster, "shop/s", "x");
+    cluster.settle();
+    assert_eq!(cluster.names(Kind::STATEFUL_SET), workloads);
+    let service = cluster.get(Kind::SERVICE, "shop/s").unwrap();
+    let problem = cluster.cache.read(|view| Report::of(view, &service).summary.problem).unwrap();
+    assert!(problem.to_string().contains("remove the annotation tailscale.com/proxy-group"), "{problem}");
+}

@@ -28,4 +28,11 @@ fn finalizers_are_released_only_once_the_operator_has_stopped() {
     assert!(w.command(BINARY).arg("release").stdout(closed).status().unwrap().success());
     assert_eq!(w.get(KIND, "leaving")["metadata"]["finalizers"], json!(["example.com/theirs"]));
     assert!(w.tailkeeper(&["release"]).success().starts_with("No object"));
+
+    // As if the operator had stopped in the middle of a rollout.
+    let metadata = json!({ "annotations": { "tailkeeper.dev/min-ready-seconds": "2" } });
+    w.patch("StatefulSet", "leaving", json!({ "metadata": metadata, "spec": { "minReadySeconds": 30 * 86_400 } }));
+    assert_eq!(w.tailkeeper(&["release"]).success(), "released StatefulSet tailscale/leaving\n");
+    assert_eq!(w.get("StatefulSet", "leaving")["spec"]["minReadySeconds"], 2);
+    assert!(w.tailkeeper(&["release"]).success().starts_with("No object"));
 }

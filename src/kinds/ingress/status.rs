@@ -43,7 +43,8 @@ impl<'a> Address<'a> {
             Self::Serving(_) => None,
             Self::HTTPSNotEnabled => Some(problem!(
                 HTTPSNotEnabled,
-                "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page"
+                "the tailnet issues no certificates, so nothing is served; enable HTTPS on the admin console's DNS page \
+                 or, if your control server cannot, expose the Service instead"
             )),
             Self::Starting | Self::NoDevice => {
                 Some(problem!(PodStarting, "waiting for the proxy to load its serve config"))

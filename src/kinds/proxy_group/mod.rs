@@ -3,7 +3,7 @@
 mod acme;
 mod api_server;
 mod plan;
-mod rollout;
+pub mod rollout;
 mod static_endpoints;
 mod status;
 mod template;

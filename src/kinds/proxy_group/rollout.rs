@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
@@ -37,42 +37,61 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     if workload.object.owner() != Some(&group.object.subject()) {
         return Some(Plan::default());
     }
+    let replicas = Replicas::observe(view, &group.object, name, workload.spec.replicas);
+    let patch = patch(&workload, pause(view, &group, &replicas, is_paused(&workload.object)));
+    let mut plan = Plan::of(patch.map(|patch| Step::edit(&workload.object, patch)));
+    replicas.all.iter().filter_map(Replica::probation).for_each(|rest| plan.recheck_within(rest));
+    Some(plan)
+}
+
+pub fn is_paused(object: &Object) -> bool {
+    object.kind == Kind::STATEFUL_SET && object.meta.annotation(OWN_MIN_READY).is_some()
+}
+
+/// The patch that ends a StatefulSet's pause, if it has one.
+pub fn resume(view: &View, object: &Object) -> Option<Value> {
+    patch(&view.local(&object.meta.name).filter(|_| is_paused(object))?, None)
+}
+
+fn patch(workload: &Cached<StatefulSet>, pause: Option<Pause>) -> Option<Value> {
     let (current, kept) = (workload.spec.min_ready_seconds, workload.meta().annotation(OWN_MIN_READY));
     let own = kept.map_or(current, |seconds| seconds.parse().unwrap_or(0));
-    let replicas = Replicas::observe(view, &group.object, name, workload.spec.replicas);
-    let pause = pause(view, &group, &replicas).map(|pause| pause as u32).filter(|seconds| *seconds > own);
+    let pause = pause.map(|pause| pause as u32).filter(|seconds| *seconds > own);
     let seconds = pause.unwrap_or(own);
     let patch = json!({
         "metadata": { "annotations": { OWN_MIN_READY: pause.map(|_| own.to_string()) } },
         "spec": { "minReadySeconds": seconds },
     });
-    let mut plan = Plan::of(
-        (seconds != current || kept.is_some() != pause.is_some()).then(|| Step::edit(&workload.object, patch)),
-    );
-    replicas.all.iter().filter_map(Replica::probation).for_each(|rest| plan.recheck_within(rest));
-    Some(plan)
+    (seconds != current || kept.is_some() != pause.is_some()).then_some(patch)
 }
 
-/// `None` unless an old Pod serves something.
-fn pause(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas) -> Option<Pause> {
+/// `None` unless an old Pod serves something, or the last new one has yet to.
+fn pause(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas, is_paused: bool) -> Option<Pause> {
     let wanted = replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted);
-    let (present, absent): (Vec<_>, Vec<_>) =
-        wanted.partition(|replica| replica.pod.as_ref().is_some_and(|pod| !pod.meta().is_deleting()));
+    let is_present = |pod: &Cached<Pod>| !pod.meta().is_deleting() && !pod.has_ended();
+    let (present, absent): (Vec<_>, Vec<_>) = wanted.clone().partition(|it| it.pod.as_ref().is_some_and(is_present));
     let (old, new): (Vec<_>, Vec<_>) = present.into_iter().partition(|replica| replicas.is_outdated(replica));
-    if old.is_empty() || replicas.wanted < 2 {
+    if (old.is_empty() && !is_paused) || replicas.wanted < 2 {
         return None;
     }
     let config = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name));
     let forwards = config.and_then(|config| ingress::read::<Forwards>(&config.binary_data, FORWARD_FILE));
-    let served = |replica: &Replica| served(view, replica, forwards.as_ref());
-    let at_stake: BTreeSet<String> = old.into_iter().flat_map(served).collect();
-    let lags = |replica: &&Replica| {
-        let secret = view.local::<Secret>(&config_secret_name(&replica.name));
-        let due = secret.and_then(|it| Config::stored_field::<BTreeSet<String>>(&it.data, "/AdvertiseServices"));
-        due.unwrap_or_default().difference(&served(replica)).any(|name| at_stake.contains(name))
+    let served = |replica: &&Replica| served(view, replica, forwards.as_ref());
+    // An added replica's own config lists an exposed Service only once it has the rules for it.
+    let configs = wanted.filter_map(|replica| view.local::<Secret>(&config_secret_name(&replica.name)));
+    let due: BTreeSet<String> = configs
+        .filter_map(|it| Config::stored_field::<Vec<String>>(&it.data, "/AdvertiseServices"))
+        .flatten()
+        .collect();
+    let lags_behind = |others: &[&Replica]| {
+        let at_stake = &due & &others.iter().flat_map(served).collect();
+        new.iter().any(|replica| !at_stake.is_subset(&served(replica)))
     };
-    let pause = if absent.is_empty() && new.iter().any(lags) { Pause::UntilServing } else { Pause::Brief };
-    (!at_stake.is_empty()).then_some(pause)
+    if old.iter().flat_map(served).next().is_none() {
+        // The next rollout may follow at once.
+        return (is_paused && (!absent.is_empty() || lags_behind(&new))).then_some(Pause::Brief);
+    }
+    Some(if absent.is_empty() && lags_behind(&old) { Pause::UntilServing } else { Pause::Brief })
 }
 
 /// The names that a replica advertises and can answer for. An API server group has no `forwards`.

@@ -129,6 +129,9 @@ pub fn look_ahead(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     let (access, description) = (Access::to(view, &key.0)?, format!("read Tailscale Service {}", key.1));
     Ok(Plan::of([access.effect(Impact::Looks, description, async move |pass, access| {
         let found = pass.tailnet(&access)?.get_service(&key.1.to_string()).await?;
+        if found.is_none() {
+            pass.tailnet(&access)?.probe_services().await?;
+        }
         let claim = Claim { key, desired, is_edited: false, keeps_tags: false };
         claim.correction(found.as_ref()).inspect_err(|why| claim.record(&pass, Err(why.clone())))?;
         pass.learn(&claim.key, ClaimStage::Prechecked(Instant::now()));

@@ -41,6 +41,7 @@ routes! {
     LIST_DEVICES: GET, "list_devices", "list devices", "devices:core";
     SET_DEVICE_TAGS: POST, "set_device_tags", "set a device's tags", "devices:core";
     DELETE_DEVICE: DELETE, "delete_device", "delete a device", "devices:core";
+    LIST_SERVICES: GET, "list_services", "list Tailscale Services", "services";
     GET_SERVICE: GET, "get_service", "read a Tailscale Service", "services";
     PUT_SERVICE: PUT, "put_service", "write a Tailscale Service", "services";
     DELETE_SERVICE: DELETE, "delete_service", "delete a Tailscale Service", "services";
@@ -148,7 +149,13 @@ impl Client {
 
     /// Creates or replaces the Service.
     pub async fn put_service(&self, service: &Service) -> Result<(), Error> {
-        self.require(PUT_SERVICE, &[SERVICES, &[&service.name]].concat(), Some(&json!(service))).await.map(drop)
+        let reply = self.send(PUT_SERVICE, &[SERVICES, &[&service.name]].concat(), Some(&json!(service))).await?;
+        reply.map(drop).ok_or_else(no_services)
+    }
+
+    /// Fails on a control server that has no Tailscale Services, where every name looks free.
+    pub async fn probe_services(&self) -> Result<(), Error> {
+        self.send(LIST_SERVICES, SERVICES, None).await?.map(drop).ok_or_else(no_services)
     }
 
     /// Succeeds when the Service is already gone.
@@ -213,6 +220,14 @@ impl Client {
 
 fn found(route: &Route, reply: Option<Reply>) -> Result<Reply, Error> {
     reply.ok_or_else(|| Error::unexpected(route.call.action, StatusCode::NOT_FOUND, "HTTP 404: not found"))
+}
+
+fn no_services() -> Error {
+    Error::new(
+        ErrorKind::Other,
+        "the control server has no Tailscale Services (HTTP 404), which ingress and API server groups need; on an Ingress \
+         or Service, remove the annotation tailscale.com/proxy-group",
+    )
 }
 
 fn refusal(route: &Route, reply: &Reply, token: &Token) -> Error {

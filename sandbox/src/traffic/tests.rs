@@ -37,7 +37,11 @@ impl Replica {
     }
 
     fn watch(&self, name: &str) -> reqwest::Response {
-        let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion=0&fieldSelector=metadata.name={name}");
+        self.watch_from(name, "0")
+    }
+
+    fn watch_from(&self, name: &str, version: &str) -> reqwest::Response {
+        let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion={version}&fieldSelector=metadata.name={name}");
         block_on(self.client.request(http::Method::GET, &path).send()).unwrap()
     }
 }
@@ -145,7 +149,7 @@ fn the_barrier_waits_for_late_events_and_for_a_relist() {
     drop(pause);
     std::thread::scope(|scope| {
         let barrier = scope.spawn(told_at_barrier);
-        list();
+        let _watch = replica.watch_from("late", list()["metadata"]["resourceVersion"].text());
         assert_eq!(barrier.join().unwrap(), 3);
     });
 }

@@ -103,7 +103,10 @@ fn an_equal_config_in_another_order_is_not_rewritten() {
     assert_ne!(file, reversed);
     let mark = w.settle("orderly");
     w.set_secret_key("orderly-0-config", "cap-106.hujson", Some(&reversed));
-    w.assert_no_changes(mark, "orderly");
+    w.settle("orderly");
+    // The Pod hears of the edited file, as of any other.
+    let written = w.traffic().changes_since(mark).into_iter().filter(|call| call.name.contains("orderly"));
+    assert_eq!(Vec::from_iter(written.map(|call| call.resource)), ["pods"]);
 
     w.delete("ConfigMap", "orderly-ingress-config");
     w.wait("ConfigMap", "orderly-ingress-config", |map| !map.data_json(SERVE)["Services"]["svc:orderly-b"].is_null());

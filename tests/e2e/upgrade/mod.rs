@@ -103,7 +103,12 @@ fn assert_untouched(w: &World, fixture: &Fixture) {
     for record in ["devices", "tailscale-services", "auth-key", "original-spec"] {
         assert!(found.contains(&format!("{OURS}{record}")), "the fixture has no {record} record");
     }
-    for call in w.traffic().changes_since(0) {
+    // The Pods were made again, perhaps with other IPs, which the nameserver must then hear of.
+    let mut calls = w.traffic().changes_since(0);
+    if calls.iter().any(|call| call.name == "dnsrecords") {
+        calls.retain(|call| !(call.resource == "pods" && call.name.starts_with("nameserver-")));
+    }
+    for call in calls {
         let is_kept = KEPT.iter().any(|(_, name)| *name == call.name);
         assert!(!is_kept && records(&call.json()).is_empty(), "a record was written again: {call} {}", call.json());
     }

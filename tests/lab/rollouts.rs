@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tailkeeper_sandbox::{
     Following, NAMESPACE, ObjectExt,
-    lab::{Outcome, Requests, run},
+    lab::{Outcome, PROXY_CLASS, Requests, Setup, run},
 };
 
 use crate::{
     egress, inbound,
-    objects::cluster_url,
+    objects::{cluster_url, resource},
     trial::{Figure, Trial},
 };
 
@@ -57,7 +57,7 @@ fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
     let timeline = Timeline::follow(t)?;
     let mut counts = vec![(Vec::new(), 0); loads.len()];
     for round in 1..=t.rounds {
-        let outcomes = under_load(loads, &|| roll(t).and_then(|()| settle()))?;
+        let outcomes = under_load(loads, &|| roll(t, round).and_then(|()| settle()))?;
         for ((load, outcomes), (lost, sent)) in loads.iter().zip(outcomes).zip(&mut counts) {
             let mut failures: Vec<_> = outcomes.iter().filter(|it| it.error.is_some()).collect();
             failures.sort_by_key(|it| it.sent);
@@ -84,12 +84,27 @@ fn under_load(loads: &[Load], action: &dyn Fn() -> Result<()>) -> Result<Vec<Vec
     Ok(all)
 }
 
-/// Waits until both Pods are new and ready. An operator may undo the annotation, so revisions tell nothing.
-fn roll(t: &Trial) -> Result<()> {
+/// Restarts the group, by kubectl and by its ProxyClass in turn, and waits until both Pods are new and ready.
+fn roll(t: &Trial, round: usize) -> Result<()> {
     let old = t.cluster.list("Pod", &pod_labels(t))?;
-    run(t.command("kubectl").args(["rollout", "restart", "statefulset", t.name, "--namespace", NAMESPACE]))?;
+    // The official operator takes kubectl's annotation off again, which ends the restart after one Pod.
+    if round.is_multiple_of(2) || t.setup == Setup::Official {
+        change_class(t, round)?;
+    } else {
+        run(t.command("kubectl").args(["rollout", "restart", "statefulset", t.name, "--namespace", NAMESPACE]))?;
+    }
     let is_new = |pod: &Value| old.iter().all(|old| old.uid() != pod.uid()) && stage(Some(pod)) == "became ready";
     t.cluster.wait_list("Pod", &pod_labels(t), &mut |pods| pods.len() == old.len() && pods.iter().all(is_new)).map(drop)
+}
+
+/// Gives the group a copy of the lab's ProxyClass that annotates its Pods with the round. The copy outlasts the group.
+fn change_class(t: &Trial, round: usize) -> Result<()> {
+    let mut spec = t.wait_true("ProxyClass", PROXY_CLASS, "ProxyClassReady")?["spec"].take();
+    spec["statefulSet"]["pod"]["annotations"]["round"] = round.to_string().into();
+    t.cluster.apply(&resource("ProxyClass", t.name, spec))?;
+    t.wait_true("ProxyClass", t.name, "ProxyClassReady")?;
+    t.cluster.patch("ProxyGroup", t.name, &json!({"spec": {"proxyClass": t.name}}))?;
+    Ok(())
 }
 
 fn pod_labels(t: &Trial) -> String {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tailkeeper_engine::{Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::records::failure;
+use crate::model::records::health;
 use crate::model::*;
 
 const CONCURRENT_WRITES: usize = 16;
@@ -52,37 +52,56 @@ impl Aggregator {
 
     async fn publish(&self, subject: &Subject, trigger: Trigger) -> Result<(), WriteError> {
         let Subject::Parent(kind, name) = subject else { return Ok(()) };
-        let look = |view: &View| view.object(*kind, name).map(|object| (object.clone(), Report::of(view, object)));
+        let look = |view: &View| {
+            let object = view.object(*kind, name)?;
+            Some((object.clone(), Report::of(view, object), object.is_listed(view)))
+        };
         let found = self.subscriber.read(subject, |view| look(&self.cache.view(view))).await;
-        self.metrics.replicas(kind.name, name.to_string(), found.as_ref().and_then(|(_, report)| report.summary.count));
+        let summary = found.as_ref().and_then(|(_, report, is_listed)| is_listed.then_some(&report.summary));
+        self.metrics.objects.set(*kind, name, summary);
         let postponed_since = self.postponed_since.lock().remove(subject).unwrap_or_else(Instant::now);
-        let Some((object, report)) = found else { return Ok(()) };
+        let Some((object, report, _)) = found else { return Ok(()) };
 
         let live = object.status();
-        let patch = report.patch(&live, jiff::Timestamp::now());
-        let may_wait = self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT;
-        if may_wait && patch.as_ref().is_some_and(|patch| report.only_narrates(&live, patch)) {
+        let (status, annotations) = (report.patch(&live, jiff::Timestamp::now()), report.annotation_patch(&object));
+        let is_changed = status.is_some() || annotations.is_some();
+        let only_narrates = match &status {
+            _ if health::is_ready(&object) || !report.events.is_empty() => false,
+            Some(status) => report.only_narrates(&live, status),
+            None => is_changed && report.is_on_its_way(),
+        };
+        if only_narrates && self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT {
             self.postponed_since.lock().insert(subject.clone(), postponed_since);
             self.subscriber.queue.recheck(subject, NARRATION_PAUSE);
             return Ok(());
         }
-        let is_news = patch.is_some() || (report.has_only_events && trigger != Trigger::Resync);
-        match patch.map(|status| json!({ "status": status })) {
-            Some(patch) if object.has_ready_condition() => {
-                drop(self.writer.patch_any_version(&object, Part::Status, patch).await?)
-            }
-            // A patch replaces a whole list, so it must not undo what another controller has written since.
-            Some(patch) => drop(self.writer.patch(&object, Part::Status, patch).await?),
-            None => {}
+        if is_changed {
+            self.write(&object, status, annotations).await?;
         }
         report.recheck.into_iter().for_each(|delay| self.subscriber.queue.recheck(subject, delay));
+        let is_news = is_changed || (report.has_only_events && trigger != Trigger::Resync);
         for event in report.events.iter().filter(|_| is_news) {
             self.writer.warn(&object, event).await;
         }
-        // Last, since the failure may be that the object cannot be written.
-        if let Some(patch) = failure::patch(&object, report.summary.problem.as_ref()) {
-            self.writer.patch_any_version(&object, Part::Main, patch).await?;
-        }
         Ok(())
+    }
+
+    /// The status of a built-in kind takes annotations too. That is one write, which no policy on the object refuses.
+    async fn write(
+        &self,
+        object: &Object,
+        status: Option<Value>,
+        annotations: Option<Value>,
+    ) -> Result<(), WriteError> {
+        // A patch replaces a whole list, so it must not undo what another controller has written since.
+        let is_conditional = status.is_some() && !object.has_ready_condition();
+        let mut patch = json!({ "status": status.unwrap_or(json!({})) });
+        if let Some(annotations) = annotations {
+            patch["metadata"]["annotations"] = annotations;
+        }
+        match is_conditional {
+            true => self.writer.patch(object, Part::Status, patch).await.map(drop),
+            false => self.writer.patch_any_version(object, Part::Status, patch).await.map(drop),
+        }
     }
 }

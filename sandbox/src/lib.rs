@@ -34,6 +34,7 @@ pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
 pub use network::LoadBalancer;
 pub use official::{Official, isolate};
 pub use operator::{Operator, OperatorSpec};
+pub use pki::certificate;
 pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
 pub use tailnet::{AuthKey, Device, KeyState, Scope, Tailnet, TailnetState};

@@ -47,3 +47,11 @@ impl Pki {
 pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
+
+/// A self-signed certificate and its key, as PEM.
+pub fn certificate(domain: &str, validity: std::ops::Range<jiff::Timestamp>) -> Result<[String; 2]> {
+    let (mut params, key) = (CertificateParams::new([domain.to_owned()])?, KeyPair::generate()?);
+    [params.not_before, params.not_after] =
+        [validity.start, validity.end].map(|it| std::time::SystemTime::from(it).into());
+    Ok([params.self_signed(&key)?.pem(), key.serialize_pem()])
+}

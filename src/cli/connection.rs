@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use tailkeeper_engine::{Cluster, Watches};
+use tailkeeper_engine::{Cluster, LoadError, Watches};
 
 use crate::model::*;
 
@@ -51,8 +51,17 @@ impl ConnectionArgs {
 
 impl Connection {
     /// Fills the cache.
-    pub async fn load(&self, cache: &Cache, coverage: Coverage) -> anyhow::Result<Arc<Watches>> {
+    pub async fn load(&self, cache: &Cache, coverage: Coverage<'_>) -> anyhow::Result<Arc<Watches>> {
         let watches = Watches::load(self.cluster.clone(), cache.engine.clone(), coverage.watches(cache)).await;
+        let watches = watches.map_err(|error| match (error, coverage) {
+            (LoadError::Forbidden(kinds), Coverage::Namespace(namespace)) => {
+                anyhow!(
+                    "this account may not list {} in namespace {namespace}; ask for the role `view` there",
+                    kinds.join(", ")
+                )
+            }
+            (error, _) => error.into(),
+        });
         watches.with_context(|| format!("cannot read the cluster at {}", self.url))
     }
 }

@@ -44,7 +44,11 @@ pub fn main() -> ExitCode {
     let code = runtime.block_on(async {
         match command {
             Command::Run(args) => finish(run::run(*args).await),
-            Command::Status(args) => finish(status::run(*args).await),
+            // As for `plan`, 1 is then a finding and 2 a failure to look.
+            Command::Status(args) if args.exit_code => {
+                status::run(*args).await.map_or_else(|error| fail(&error, 2), |has_fault| u8::from(has_fault).into())
+            }
+            Command::Status(args) => finish(status::run(*args).await.map(drop)),
             Command::Plan(args) => {
                 plan::run(*args).await.map_or_else(|error| fail(&error, 2), |changes| u8::from(changes).into())
             }

@@ -1,5 +1,6 @@
 //! `tailkeeper release`: takes off the operator's finalizers and rollout pauses, so that nothing waits for it once it is gone.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use crate::kinds::{self, rollout};
+use crate::model::records::health;
 use crate::model::*;
 
 #[derive(clap::Args)]
@@ -33,7 +35,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let watched = Coverage::Finalizers.watches(&cache);
     let mut held: Vec<Arc<Object>> = cache.read(|view| {
         let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
-        let is_held = |it: &Object| it.meta.finalizers.iter().any(|it| is_ours(it)) || rollout::is_paused(it);
+        let is_held = |it: &Object| {
+            it.meta.finalizers.iter().any(|it| is_ours(it))
+                || rollout::is_paused(it)
+                || it.meta.annotation(health::HEALTH).is_some()
+        };
         objects.filter(|object| is_held(object)).cloned().collect()
     });
     held.sort_by_key(|object| (object.kind.is_namespaced, object.devices().is_none()));
@@ -88,7 +94,9 @@ async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Res
         };
         let kept: Vec<_> = current.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
         let resume = cache.read(|view| rollout::resume(view, &current));
-        let patch = resume.unwrap_or_else(|| json!({ "metadata": { "finalizers": kept } }));
+        // Nothing would keep its health true.
+        let annotations = BTreeMap::from(health::ANNOTATIONS.map(|key| (key, ())));
+        let patch = resume.unwrap_or_else(|| json!({ "metadata": { "finalizers": kept, "annotations": annotations } }));
         match writer.patch(&current, Part::Main, patch).await {
             Ok(_) => return Ok(()),
             Err(WriteError::Stale) => {}

@@ -1,5 +1,7 @@
 //! The flags and variables that shape what the operator makes. The variables are the official operator's.
 
+use std::time::Duration;
+
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use tailkeeper_check::{exactly_true, tag};
@@ -66,6 +68,9 @@ pub struct SettingsArgs {
     #[arg(long, env = "TAILKEEPER_EGRESS_WARM_UP", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
     egress_warm_up: bool,
+    /// About how often each tailnet is asked how our devices, routes and targets are doing; 0 is never
+    #[arg(long, env = "TAILKEEPER_TAILNET_POLL_SECONDS", value_name = "SECONDS", default_value = "30")]
+    tailnet_poll_seconds: u32,
     /// Rules to switch off, by id
     #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "ID,...", value_delimiter = ',',
           value_parser = |id: &str| id.trim().parse::<RuleId>())]
@@ -106,6 +111,7 @@ impl SettingsArgs {
             shared_acme_account: self.shared_acme_account_key,
             disruption_budgets: self.disruption_budgets,
             egress_warm_up: self.egress_warm_up,
+            tailnet_poll: Some(Duration::from_secs(self.tailnet_poll_seconds.into())).filter(|it| !it.is_zero()),
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
             probe_proxy: self.probe_proxy,
@@ -114,7 +120,7 @@ impl SettingsArgs {
     }
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub fn namespace(text: &str) -> Result<String, &'static str> {
     let is_valid = text.parse::<tailkeeper_api::Hostname>().is_ok() && text == text.to_lowercase();
     is_valid.then(|| text.into()).ok_or("a namespace is up to 63 lower-case letters, digits and inner dashes")
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ::tailkeeper_engine as engine;
 
-use crate::model::records::failure;
+use crate::model::records::{failure, health};
 use crate::model::*;
 
 pub struct Cache {
@@ -60,7 +60,7 @@ fn parse(kind: Kind, json: &str, settings: &Settings, kinds: &[&'static Descript
 fn bears_traces(object: &Object, json: &str) -> bool {
     object.descriptor().is_some()
         && (json.contains(r#""type":"Tailscale"#)
-            || object.meta.annotation(failure::ANNOTATION).is_some()
+            || [failure::ANNOTATION, health::HEALTH].iter().any(|key| object.meta.annotation(key).is_some())
             || object.held_names().next().is_some()
             || object.has_our_finalizer())
 }

@@ -9,7 +9,7 @@ use crate::model::*;
 
 /// How much of the cluster is cached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coverage {
+pub enum Coverage<'a> {
     /// What the rules read. Secrets are left out if we may not read them.
     Admission,
     /// What can have our finalizers or a rollout pause. Kinds whose CRDs are gone are left out.
@@ -17,6 +17,8 @@ pub enum Coverage {
     /// Everything, for a command that may meet an older official operator.
     Survey,
     Everything,
+    /// The objects of one namespace that carry their health, for someone who may read no other.
+    Namespace(&'a str),
 }
 
 type Decoder = fn(&str) -> Decoded;
@@ -44,8 +46,14 @@ pub fn decode(kind: Kind, json: &str) -> Decoded {
     SUPPORTING.iter().find(|(supporting, _)| *supporting == kind).map_or(METADATA, |(_, decode)| *decode)(json)
 }
 
-impl Coverage {
+impl Coverage<'_> {
     pub fn watches(self, cache: &Cache) -> Vec<Watch> {
+        if let Self::Namespace(namespace) = self {
+            let kinds = cache.kinds.iter().filter(|it| it.kind.is_namespaced && it.status == StatusOwner::Shared);
+            return kinds
+                .map(|it| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: Need::Always })
+                .collect();
+        }
         let mut watches = vec![Watch::crd(Kind::SERVICE_MONITOR)];
         for &&Descriptor { kind, crd, .. } in cache.kinds {
             let need = match crd {

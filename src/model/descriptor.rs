@@ -72,6 +72,8 @@ pub enum Listing {
 pub struct Devices {
     /// The Tailnet that the spec names.
     pub tailnet: fn(&Object) -> Option<String>,
+    /// The tags that it asks for. None stands for the default.
+    pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Whether its program writes the Pod's UID to its state.
     pub signs_state: bool,
     /// From the names of a parent and of a Secret, the replica whose auth key that Secret holds under a name that
@@ -81,7 +83,9 @@ pub struct Devices {
 
 impl Devices {
     /// Stock proxies on the operator's own tailnet.
-    pub const PROXIES: Self = Self { tailnet: |_| None, signs_state: true, replica_with_key_in: |_, _| None };
+    pub const fn proxies(tags: fn(&Object) -> Option<Vec<String>>) -> Self {
+        Self { tailnet: |_| None, tags, signs_state: true, replica_with_key_in: |_, _| None }
+    }
 }
 
 /// For a kind that can have a Tailscale Service: how an object translates to an [`Exposure`].
@@ -89,7 +93,6 @@ pub struct Exposer {
     /// The finalizer that it has while it holds a name.
     pub finalizer: &'static str,
     pub group: fn(&Object) -> Option<&str>,
-    pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Takes the tailnet's domain, once that is known.
     pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
     /// What an object that has left its group asks for in place of its name, if that still exposes it.

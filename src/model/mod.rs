@@ -18,6 +18,7 @@ pub mod metrics;
 pub mod observe;
 pub mod official;
 pub mod pace;
+pub mod poll;
 mod problem;
 pub mod proxy_class;
 pub mod records;
@@ -61,5 +62,12 @@ pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
 pub type Step = tailkeeper_engine::Step<Effect>;
 
 /// The tasks that belong to no one kind.
-pub const TASKS: [Task; 5] =
-    [installation::TASK, replica::stray::OWN_TASK, replica::stray::TASK, exposure::name::TASK, workload::files::TASK];
+pub const TASKS: [Task; 7] = [
+    installation::TASK,
+    replica::stray::OWN_TASK,
+    replica::stray::TASK,
+    poll::OWN_TASK,
+    poll::TASK,
+    exposure::name::TASK,
+    workload::files::TASK,
+];

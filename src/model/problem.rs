@@ -25,6 +25,9 @@ pub enum Cause {
     ProxyGroupFailing,
     /// The name belongs to someone else on the tailnet.
     TailscaleServiceTaken,
+    /// It was deleted on the tailnet, and cannot be made again.
+    TailscaleServiceGone,
+    TailscaleServiceNotApproved,
     NoBackends,
     StaticEndpointsUnavailable,
     /// No path of an Ingress leads to a usable Service.
@@ -40,9 +43,20 @@ pub enum Cause {
     LoadBalancerPending,
     CredentialsMissing,
     CredentialsRefused,
+    /// The credentials work, for another tailnet than the proxies are on.
+    WrongTailnet,
     TagNotPermitted,
     TailscaleApiFailed,
     KeyRejected,
+    /// The proxy asks for a new auth key, which is stored and has yet to reach it.
+    WaitingForKey,
+    DeviceGone,
+    DeviceOffline,
+    DeviceExpired,
+    DeviceNotApproved,
+    DeviceLockedOut,
+    RouteNotApproved,
+    ExitNodeNotApproved,
     StateCorrupt,
     /// Admission, a quota or the kubelet will not have the Pod.
     PodRefused,
@@ -55,10 +69,16 @@ pub enum Cause {
     GroupFull,
     /// The proxies cannot find an egress Service's name on the tailnet.
     TargetUnresolved,
+    /// Nothing on the tailnet has an egress Service's name or address.
+    TargetMissing,
+    TargetOffline,
     /// A new egress Pod does not answer through one of its group's Services.
     ProbeFailed,
     HTTPSNotEnabled,
     CertificatePending,
+    CertificateExpired,
+    /// It still works, and should have been renewed.
+    CertificateOverdue,
     /// The reconciler has yet to apply the spec.
     Progressing,
     /// The group's first replica has yet to come up.
@@ -79,7 +99,38 @@ impl Cause {
         use Cause::*;
         matches!(
             self,
-            NameTaken | WriteFailed | CredentialsRefused | TagNotPermitted | TailscaleApiFailed | TailscaleServiceTaken
+            NameTaken
+                | WriteFailed
+                | CredentialsRefused
+                | TagNotPermitted
+                | TailscaleApiFailed
+                | TailscaleServiceTaken
+                | TailscaleServiceGone
+        )
+    }
+
+    /// Whether this can be what a deletion waits for.
+    pub fn holds_up_deletion(self) -> bool {
+        use Cause::*;
+        matches!(self, WriteFailed | CredentialsRefused | TailscaleApiFailed | TailnetUnavailable | NodeLost)
+    }
+
+    /// Whether something must be corrected, so that waiting is of no use. What is merely absent may be on its way.
+    pub fn is_stalled(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            Invalid
+                | ProxyClassInvalid
+                | Superseded
+                | NameTaken
+                | HostnameTaken
+                | TailscaleServiceTaken
+                | TagNotPermitted
+                | CredentialsRefused
+                | WrongTailnet
+                | HTTPSNotEnabled
+                | StateCorrupt
         )
     }
 
@@ -127,6 +178,10 @@ impl Problem {
         let mut message = redacted(&message.to_string());
         message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
         Self { cause, message, refused_fields: Box::default() }
+    }
+
+    pub fn terminating() -> Self {
+        Self::new(Cause::Terminating, "stopping Pods and deleting devices")
     }
 
     pub fn message(&self) -> &str {

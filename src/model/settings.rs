@@ -17,6 +17,8 @@ pub struct Settings {
     pub disruption_budgets: bool,
     /// Whether a new egress Pod connects to each target before it gets traffic.
     pub egress_warm_up: bool,
+    /// How often each tailnet's devices are listed, if at all.
+    pub tailnet_poll: Option<std::time::Duration>,
     /// Whether API server proxies log at debug level.
     pub debug_proxies: bool,
     /// The official operator's state Secret, which holds the ID that owns its Tailscale Services.

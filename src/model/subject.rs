@@ -95,6 +95,11 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
         self.descriptor()?.exposer.as_ref()
     }
 
+    /// The tags of its devices, or of its Tailscale Service.
+    fn asked_tags(&self, settings: &Settings) -> Vec<String> {
+        settings.tags_or_default(&self.devices().and_then(|devices| (devices.tags)(self.borrow())).unwrap_or_default())
+    }
+
     fn resource(&self) -> Option<Resource> {
         (self.descriptor()?.resource)(self.borrow())
     }
@@ -110,6 +115,11 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
     fn is_ours(&self, view: &View) -> bool {
         self.may_be_ours(view.settings)
             && self.descriptor().is_some_and(|it| (it.ownership.is_ours)(view, self.borrow()))
+    }
+
+    /// Whether `status` and the metrics speak of it.
+    fn is_listed(&self, view: &View) -> bool {
+        self.is_ours(view) && self.descriptor().is_some_and(|it| !matches!(it.listing, Listing::Never))
     }
 
     /// Whether it is a user's object that gets passes: it may be ours or has been, and is none of our own children.

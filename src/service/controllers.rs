@@ -44,7 +44,8 @@ impl Controllers {
                     () = async { shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
                 }
                 metrics.leader.set(0);
-                metrics.forget_replicas();
+                metrics.standing_down.set(0);
+                metrics.objects.clear();
             }
             stopped.cancel();
             Ok(())
@@ -64,7 +65,11 @@ impl Controllers {
                 ),
                 () = self.lead(service, leadership, clients.clone()) => return,
             }
+            let metrics = &service.health.metrics;
+            metrics.standing_down.set(1);
+            metrics.objects.clear();
             service.cache.until(|view| official::running(view).is_none().then_some(())).await;
+            metrics.standing_down.set(0);
             tracing::info!("the official operator has stopped; reconciling");
         }
     }

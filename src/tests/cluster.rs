@@ -3,11 +3,12 @@
 //! Nothing runs by itself: a test decides when passes run and when Pods start.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tailkeeper_engine::{Cluster, Writer};
+use tailkeeper_engine::{Cluster, Pace, Trigger, Writer};
 use tailkeeper_sandbox::Tailnet;
 use tailkeeper_tailscale::api::{Client, Credentials};
 use tailkeeper_tailscale::proxy::Config;
@@ -19,6 +20,8 @@ use crate::{kinds, reconciler};
 
 /// A pass that is due within this time counts as queued.
 const HORIZON: Duration = Duration::from_secs(3);
+const FORWARDS: &str = "ingress-config.json";
+const POLL_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct TestCluster {
     pub cache: Arc<Cache>,
@@ -42,10 +45,19 @@ impl TestCluster {
     }
 
     pub fn with(kinds: &'static [&'static Descriptor]) -> Self {
+        Self::start(kinds, Settings::default())
+    }
+
+    /// After the first, its polls come only from [`Self::poll`].
+    pub fn polling() -> Self {
+        Self::start(kinds::ALL, Settings { tailnet_poll: Some(POLL_INTERVAL), ..Settings::default() })
+    }
+
+    fn start(kinds: &'static [&'static Descriptor], settings: Settings) -> Self {
         let tailnet = Tailnet::start("tail1.ts.net").unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let _inside = runtime.enter();
-        let cache = Cache::new(Settings { login_url: tailnet.url().into(), ..Settings::default() }, kinds);
+        let cache = Cache::new(Settings { login_url: tailnet.url().into(), ..settings }, kinds);
         // The few calls that are not about cached objects get a 404 from there.
         let cluster = Cluster::connect(kube::Config::new(tailnet.url().parse().unwrap())).unwrap();
         let writer = Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true);
@@ -125,6 +137,42 @@ impl TestCluster {
         }
     }
 
+    /// Polls the operator's tailnet, and runs the passes that follow.
+    pub fn poll(&self) {
+        self.poll_of(&TailnetName::OWN);
+    }
+
+    pub fn poll_of(&self, tailnet: &TailnetName) {
+        let step =
+            |view: &View| poll::step(&Access::unchecked(view, tailnet).unwrap(), POLL_INTERVAL, view.fact(tailnet));
+        let pass = Pass { tools: self.executor.tools.clone(), subject: poll::subject(tailnet) };
+        self.runtime.block_on(pass.take(self.cache.read(step))).unwrap();
+        self.drain();
+    }
+
+    /// Goes over everything as a new leader would, with the reports first.
+    pub fn restart(&self) {
+        self.cache.engine.forget_all_facts();
+        for subject in self.aggregator.subscriber.subjects() {
+            self.runtime.block_on(self.aggregator.clone().pass(subject, Trigger::Start));
+        }
+        let plans = &self.executor.tools.subscriber;
+        plans.subjects().iter().for_each(|subject| plans.queue.push(subject, Pace::Now, Trigger::Start));
+        self.drain();
+    }
+
+    /// Differs after any write.
+    pub fn versions(&self) -> BTreeSet<String> {
+        self.cache.read(|view| view.everything().map(|it| format!("{it:?} {}", it.meta.resource_version)).collect())
+    }
+
+    /// Gives a Service one endpoint.
+    pub fn set_endpoint(&self, service: &str, is_ready: bool) {
+        let metadata = json!({ "labels": { labels::SLICE_SERVICE: name(Kind::SERVICE, service).name } });
+        let endpoints = json!([{ "addresses": ["10.244.9.9"], "conditions": { "ready": is_ready } }]);
+        self.apply(Kind::ENDPOINT_SLICE, service, json!({ "metadata": metadata, "endpoints": endpoints }));
+    }
+
     /// Every subject's plan and every parent's report, made afresh.
     pub fn plan_everything(&self) -> (Vec<Plan>, Vec<(Arc<Object>, Report)>) {
         let subjects = self.executor.tools.subscriber.subjects().into_iter().filter(|it| !stray::is_sweep(it));
@@ -146,7 +194,9 @@ impl TestCluster {
             _ => !matches!(step, Step::Warn(..)),
         });
         let statuses = reports.iter().filter_map(|(parent, report)| {
-            report.patch(&parent.status(), jiff::Timestamp::now()).map(|patch| format!("status of {parent:?}: {patch}"))
+            let patch =
+                report.patch(&parent.status(), jiff::Timestamp::now()).or_else(|| report.annotation_patch(parent));
+            patch.map(|patch| format!("status of {parent:?}: {patch}"))
         });
         writes.map(Step::to_string).chain(statuses).collect()
     }
@@ -200,6 +250,13 @@ impl TestCluster {
             let services = Config::stored_field::<Value>(&config.data, "/AdvertiseServices");
             let profile = json!({ "AdvertiseServices": services, "Config": { "NodeID": device } });
             files.extend([("_current-profile", "profile-1".into()), ("profile-1", profile.to_string())]);
+        }
+        let forwards =
+            self.get(Kind::CONFIG_MAP, &format!("{workload}-ingress-config")).and_then(|it| it.body::<ConfigMap>());
+        if let Some(configs) =
+            forwards.and_then(|map| serde_json::from_slice::<Value>(map.binary_data.get(FORWARDS)?).ok())
+        {
+            files.push((FORWARDS, json!({ "configs": configs, "podIPv4": format!("10.244.0.{ordinal}") }).to_string()));
         }
         files.retain(|(file, content)| state.data.text(file) != Some(content));
         if !files.is_empty() {

@@ -16,6 +16,7 @@ impl Default for Settings {
             shared_acme_account: false,
             disruption_budgets: true,
             egress_warm_up: false,
+            tailnet_poll: None,
             debug_proxies: false,
             operator_secret: "operator".into(),
             cluster_domain: "cluster.local".into(),

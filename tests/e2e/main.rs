@@ -17,6 +17,7 @@ mod leadership;
 mod observability;
 mod plan;
 mod proxy_group;
+mod reachability;
 mod release;
 mod simulation;
 mod standalone;

@@ -3,32 +3,33 @@
 use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
-use crate::{egress, inbound, measurements, recovery, rollouts, trial::Trial};
+use crate::{egress, health, inbound, measurements, recovery, rollouts, trial::Trial};
 
 pub struct Scenario {
     pub name: &'static str,
     pub run: fn(&Trial) -> Result<()>,
-    pub needs: Needs,
+    pub needs: &'static [Need],
     /// Set for a measurement.
     pub target: Option<Target>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Needs {
-    Nothing,
-    /// Certificates, Tailscale Services or `ts.net` names, none of which Headscale has.
+pub enum Need {
+    /// What Headscale lacks, such as certificates, Tailscale Services and `ts.net` names.
     Tailscale,
-    /// tailkeeper, and no other scenario running.
-    TailkeeperAlone,
+    /// What the official operator lacks.
+    Tailkeeper,
+    /// No other scenario running.
+    Alone,
 }
+use Need::*;
 
-impl Needs {
-    pub fn are_met_by(self, setup: Setup) -> bool {
-        match self {
-            Self::Nothing => true,
-            Self::Tailscale => setup != Setup::Headscale,
-            Self::TailkeeperAlone => setup != Setup::Official,
-        }
+impl Scenario {
+    pub fn runs_in(&self, setup: Setup) -> bool {
+        !matches!(
+            (setup, self.needs.contains(&Tailscale), self.needs.contains(&Tailkeeper)),
+            (Setup::Headscale, true, _) | (Setup::Official, _, true)
+        )
     }
 }
 
@@ -41,31 +42,46 @@ pub enum Target {
     NothingLost,
 }
 
-const fn check(name: &'static str, needs: Needs, run: fn(&Trial) -> Result<()>) -> Scenario {
+const fn check(name: &'static str, needs: &'static [Need], run: fn(&Trial) -> Result<()>) -> Scenario {
     Scenario { name, run, needs, target: None }
 }
 
-const fn measure(name: &'static str, needs: Needs, target: Target, run: fn(&Trial) -> Result<()>) -> Scenario {
+const fn measure(
+    name: &'static str,
+    needs: &'static [Need],
+    target: Target,
+    run: fn(&Trial) -> Result<()>,
+) -> Scenario {
     Scenario { name, run, needs, target: Some(target) }
 }
 
 /// The slow ones come first, so that they overlap the rest.
 pub const SCENARIOS: &[Scenario] = &[
-    check("key-expiry", Needs::Nothing, recovery::key_expiry),
-    check("ingress-group", Needs::Tailscale, inbound::ingress_on_a_group),
-    check("service-group", Needs::Tailscale, inbound::service_on_a_group),
-    check("egress-group", Needs::Nothing, egress::on_a_group),
-    check("dns", Needs::Tailscale, egress::by_tailnet_name),
-    check("api-server", Needs::Tailscale, inbound::api_server),
-    check("ingress", Needs::Tailscale, inbound::ingress),
-    check("service", Needs::Nothing, inbound::service),
-    check("egress", Needs::Nothing, egress::standalone),
-    check("subnet-router", Needs::Nothing, inbound::subnet_router),
-    check("http-proxy", Needs::TailkeeperAlone, inbound::behind_an_http_proxy),
-    check("failover", Needs::TailkeeperAlone, recovery::failover),
-    measure("new-egress", Needs::Nothing, Target::WithinAndTenfold(5.0), measurements::new_egress),
-    measure("changed-path", Needs::Tailscale, Target::Within(5.0), measurements::changed_path),
-    measure("egress-rollout", Needs::Nothing, Target::NothingLost, rollouts::egress),
-    measure("ingress-rollout", Needs::Tailscale, Target::NothingLost, rollouts::ingress),
-    measure("api-server-rollout", Needs::Tailscale, Target::NothingLost, rollouts::api_server),
+    check("target-joins-later", &[Tailkeeper], health::target_joins_later),
+    check("device-offline", &[Tailkeeper, Tailscale], health::device_offline),
+    check("device-deleted", &[Tailkeeper], health::device_deleted),
+    check("device-not-approved", &[Tailkeeper, Tailscale], health::device_not_approved),
+    check("route-not-approved", &[Tailkeeper], health::route_not_approved),
+    check("exit-not-approved", &[Tailkeeper], health::exit_node_not_approved),
+    check("service-not-approved", &[Tailkeeper, Tailscale], health::service_not_approved),
+    check("service-deleted", &[Tailkeeper, Tailscale], health::service_deleted),
+    check("no-backends", &[Tailkeeper], health::no_backends),
+    check("key-expiry", &[], recovery::key_expiry),
+    check("ingress-group", &[Tailscale], inbound::ingress_on_a_group),
+    check("service-group", &[Tailscale], inbound::service_on_a_group),
+    check("egress-group", &[], egress::on_a_group),
+    check("dns", &[Tailscale], egress::by_tailnet_name),
+    check("api-server", &[Tailscale], inbound::api_server),
+    check("ingress", &[Tailscale], inbound::ingress),
+    check("service", &[], inbound::service),
+    check("egress", &[], egress::standalone),
+    check("subnet-router", &[], inbound::subnet_router),
+    check("certificate-expired", &[Tailkeeper, Tailscale, Alone], health::certificate_expired),
+    check("http-proxy", &[Tailkeeper, Alone], inbound::behind_an_http_proxy),
+    check("failover", &[Tailkeeper, Alone], recovery::failover),
+    measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),
+    measure("changed-path", &[Tailscale], Target::Within(5.0), measurements::changed_path),
+    measure("egress-rollout", &[], Target::NothingLost, rollouts::egress),
+    measure("ingress-rollout", &[Tailscale], Target::NothingLost, rollouts::ingress),
+    measure("api-server-rollout", &[Tailscale], Target::NothingLost, rollouts::api_server),
 ];

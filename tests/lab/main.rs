@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod egress;
+mod health;
 mod inbound;
 mod measurements;
 mod objects;
@@ -85,7 +86,7 @@ impl Options {
             Setup::Official => self.official.unwrap_or(it.target.is_some()),
             Setup::Headscale => self.headscale.is_some(),
         };
-        SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.needs.are_met_by(setup)).collect()
+        SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.runs_in(setup)).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use tailkeeper_sandbox::{ObjectExt, lab::Lab};
 
 use crate::{
     Options,
-    catalogue::{Needs, Scenario},
+    catalogue::{Need, Scenario},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Trial<'_> {
     }
 
     pub fn say(&self, text: &str) {
-        println!("{:<10}  {:<18}  {}", self.setup.name(), self.name, text.trim_end().replace('\n', "\n    "));
+        println!("{:<10}  {:<20}  {}", self.setup.name(), self.name, text.trim_end().replace('\n', "\n    "));
     }
 
     /// Deletes what was applied, last first, and waits for the operator to let each go.
@@ -93,8 +93,7 @@ pub fn run_all(lab: &Lab, scenarios: &[&Scenario], options: &Options) -> Results
         }
         results.lock().insert(scenario.name.to_owned(), ending.ok().map(|()| trial.figures.into_inner()));
     };
-    let (alone, together): (Vec<_>, Vec<_>) =
-        scenarios.iter().copied().partition(|it| it.needs == Needs::TailkeeperAlone);
+    let (alone, together): (Vec<_>, Vec<_>) = scenarios.iter().copied().partition(|it| it.needs.contains(&Need::Alone));
     let queue = Mutex::new(together.into_iter());
     std::thread::scope(|threads| {
         for _ in 0..options.jobs.get() {

@@ -90,7 +90,7 @@ func (s *server) register(machine key.MachinePublic, in *tailcfg.RegisterRequest
 	return tailcfg.RegisterResponse{
 		User:              tailcfg.User{ID: user.ID},
 		Login:             tailcfg.Login{LoginName: user.LoginName, DisplayName: user.DisplayName},
-		MachineAuthorized: true,
+		MachineAuthorized: n.device.Authorized,
 		NodeKeyExpired:    n.device.Expired,
 	}
 }

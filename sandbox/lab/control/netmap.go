@@ -24,7 +24,7 @@ func (s *server) netmap(n *node) *tailcfg.MapResponse {
 		UserProfiles: []tailcfg.UserProfile{profile(n)},
 	}
 	for _, peer := range s.nodes {
-		if peer != n && !peer.device.Expired {
+		if peer != n && peer.admitted() && n.device.Authorized {
 			whole.Peers = append(whole.Peers, s.describe(peer))
 			whole.UserProfiles = append(whole.UserProfiles, profile(peer))
 		}
@@ -52,7 +52,7 @@ func (s *server) describe(n *node) *tailcfg.Node {
 		User:              profile(n).ID,
 		Key:               n.key,
 		Machine:           n.machine,
-		MachineAuthorized: true,
+		MachineAuthorized: n.device.Authorized,
 		Tags:              n.device.Tags,
 		Addresses:         addresses,
 		AllowedIPs:        slices.Concat(addresses, routes),

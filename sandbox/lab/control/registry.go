@@ -19,13 +19,16 @@ type tailnet struct {
 	HTTPS    bool
 	Devices  map[tailcfg.StableNodeID]device
 	Services map[tailcfg.ServiceName][]netip.Addr
+	// The routes and Services that no node may have.
+	Unapproved []string
 }
 
 type device struct {
-	Name      string
-	Addresses []netip.Addr
-	Tags      []string
-	Expired   bool
+	Name       string
+	Addresses  []netip.Addr
+	Tags       []string
+	Expired    bool
+	Authorized bool
 }
 
 // login asks the tailnet to spend an auth key on a new device.

@@ -13,11 +13,13 @@ import (
 
 // node is a device's side of the control protocol, which the simulated tailnet does not know.
 type node struct {
-	number   tailcfg.NodeID
-	id       tailcfg.StableNodeID
-	machine  key.MachinePublic
-	key      key.NodePublic
-	device   device // Outlives the tailnet's own record, as expired.
+	number  tailcfg.NodeID
+	id      tailcfg.StableNodeID
+	machine key.MachinePublic
+	key     key.NodePublic
+	device  device // Outlives the tailnet's own record.
+	// As under Headscale, a deleted node is not told. It finds out when it next connects.
+	deleted  bool
 	said     tailcfg.MapRequest
 	streams  int
 	services []*tailcfg.VIPService
@@ -26,6 +28,9 @@ type node struct {
 }
 
 func (n *node) online() bool { return n.streams > 0 }
+
+// admitted tells whether the node and its peers know of each other.
+func (n *node) admitted() bool { return !n.deleted && !n.device.Expired && n.device.Authorized }
 
 func (n *node) advertises(name tailcfg.ServiceName) bool {
 	return slices.ContainsFunc(n.services, func(s *tailcfg.VIPService) bool { return s.Name == name && s.Active })
@@ -69,7 +74,7 @@ func (s *server) refreshLocked() error {
 		if found, ok := current.Devices[n.id]; ok {
 			n.device = found
 		} else {
-			n.device.Expired = true
+			n.deleted = true
 		}
 	}
 	s.elect()
@@ -95,11 +100,11 @@ func (s *server) update(n *node, change func()) {
 	}
 }
 
-// elect approves everything that is advertised. A primary stays until it withdraws or goes offline.
+// elect picks among the nodes that advertise each approved route and Service. A primary stays until it withdraws or goes offline.
 func (s *server) elect() {
 	candidates := map[string][]*node{}
 	for _, n := range s.nodes {
-		if !n.online() || n.device.Expired {
+		if !n.online() || !n.admitted() {
 			continue
 		}
 		for _, route := range n.said.Hostinfo.RoutableIPs {
@@ -110,6 +115,9 @@ func (s *server) elect() {
 				candidates[name.String()] = append(candidates[name.String()], n)
 			}
 		}
+	}
+	for _, target := range s.tailnet.Unapproved {
+		delete(candidates, target)
 	}
 	maps.DeleteFunc(s.primaries, func(target string, n *node) bool {
 		lost := !slices.Contains(candidates[target], n)
@@ -130,7 +138,7 @@ func (s *server) find(machine key.MachinePublic, nodeKey key.NodePublic) *node {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, n := range s.nodes {
-		if n.machine == machine && n.key == nodeKey {
+		if n.machine == machine && n.key == nodeKey && !n.deleted {
 			return n
 		}
 	}

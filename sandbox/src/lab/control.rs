@@ -10,17 +10,26 @@ use super::{
     stage::{CA, CERTIFICATE, KEY},
 };
 use crate::{
-    Tailnet,
+    Device, Tailnet,
     runtime::{Tasks, block_on, loopback_client},
 };
 
 /// The file of every CA that the lab's hosts trust.
 pub(super) const ROOTS: &str = "roots.pem";
+pub const ACME_PORT: u16 = 14000;
 const SUFFIX: &str = "tail1234.ts.net";
 
 pub(super) struct Credentials {
     pub client_id: String,
     pub client_secret: String,
+}
+
+/// What a tailnet's administrator can approve. Devices are named by their IDs.
+pub enum Approval {
+    Device(String),
+    Routes(String, Vec<String>),
+    /// With its `svc:` prefix.
+    Service(String),
 }
 
 /// A control server with Tailscale's API, at `https://`[`LOGIN_HOST`].
@@ -30,6 +39,10 @@ pub(super) trait Control: Send + Sync {
     /// An auth key for a user's own machine.
     fn user_key(&self, site: &Site) -> Result<String>;
     fn expire(&self, site: &Site, device_id: &str) -> Result<()>;
+    fn delete(&self, site: &Site, device_id: &str) -> Result<()>;
+    fn approve(&self, site: &Site, approval: &Approval, is_given: bool) -> Result<()>;
+    /// For what only the lab's own control server can stage.
+    fn simulated(&self) -> Result<&Tailnet>;
 }
 
 pub(super) struct Simulated {
@@ -53,7 +66,7 @@ impl Simulated {
 
 fn start_pebble(site: &Site) -> Result<()> {
     let config = json!({"pebble": {
-        "listenAddress": format!("{NODE}:14000"),
+        "listenAddress": format!("{NODE}:{ACME_PORT}"),
         "managementListenAddress": "127.0.0.1:15000",
         "certificate": site.staged(CERTIFICATE),
         "privateKey": site.staged(KEY),
@@ -84,7 +97,37 @@ impl Control for Simulated {
     }
 
     fn expire(&self, _: &Site, device_id: &str) -> Result<()> {
-        let expired = self.tailnet.edit(|state| state.devices.get_mut(device_id).map(|device| device.expired = true));
-        expired.with_context(|| format!("the tailnet has no device {device_id}"))
+        self.edit_device(device_id, |device| device.expired = true)
     }
+
+    fn delete(&self, _: &Site, device_id: &str) -> Result<()> {
+        self.tailnet.delete_device(device_id).then_some(()).with_context(|| no_device(device_id))
+    }
+
+    fn approve(&self, _: &Site, approval: &Approval, is_given: bool) -> Result<()> {
+        let names = match approval {
+            Approval::Device(id) => return self.edit_device(id, |device| device.authorized = is_given),
+            Approval::Routes(_, routes) => routes,
+            Approval::Service(name) => std::slice::from_ref(name),
+        };
+        self.tailnet.edit(|state| match is_given {
+            true => state.unapproved.retain(|name| !names.contains(name)),
+            false => state.unapproved.extend(names.iter().cloned()),
+        });
+        Ok(())
+    }
+
+    fn simulated(&self) -> Result<&Tailnet> {
+        Ok(&self.tailnet)
+    }
+}
+
+impl Simulated {
+    fn edit_device(&self, id: &str, edit: impl FnOnce(&mut Device)) -> Result<()> {
+        self.tailnet.edit(|state| state.devices.get_mut(id).map(edit)).with_context(|| no_device(id))
+    }
+}
+
+fn no_device(id: &str) -> String {
+    format!("the tailnet has no device {id}")
 }

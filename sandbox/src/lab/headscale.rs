@@ -2,16 +2,16 @@
 
 use std::{fs, net::TcpStream};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::{
     LOGIN_HOST, NODE, SERVICE_RANGE, Site,
-    control::{Control, Credentials, ROOTS},
+    control::{Approval, Control, Credentials, ROOTS},
     run,
     stage::{CA, CERTIFICATE, KEY},
 };
-use crate::ObjectExt;
+use crate::{ObjectExt, Tailnet};
 
 const SUFFIX: &str = "tailnet.test";
 const CONFIG: &str = "headscale.yaml";
@@ -77,5 +77,19 @@ impl Control for Headscale {
 
     fn expire(&self, site: &Site, device_id: &str) -> Result<()> {
         administer(site, &["nodes", "expire", "--identifier", device_id]).map(drop)
+    }
+
+    fn delete(&self, site: &Site, device_id: &str) -> Result<()> {
+        administer(site, &["nodes", "delete", "--identifier", device_id]).map(drop)
+    }
+
+    fn approve(&self, site: &Site, approval: &Approval, is_given: bool) -> Result<()> {
+        let Approval::Routes(id, routes) = approval else { bail!("Headscale approves only routes") };
+        let routes = if is_given { routes.join(",") } else { String::new() };
+        administer(site, &["nodes", "approve-routes", "--identifier", id, "--routes", &routes]).map(drop)
+    }
+
+    fn simulated(&self) -> Result<&Tailnet> {
+        bail!("this needs the lab's own control server")
     }
 }

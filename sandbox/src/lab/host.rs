@@ -5,7 +5,10 @@ use std::{
     net::IpAddr,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering},
+    },
 };
 
 use anyhow::Result;
@@ -16,7 +19,7 @@ use super::{
     images::tailscale_variables,
     run,
 };
-use crate::process::Workspace;
+use crate::process::{Process, Workspace};
 
 /// The script, in the lab's folder, that moves from the Node to the laptop.
 pub(super) const SHELL: &str = "enter-laptop";
@@ -45,6 +48,7 @@ pub struct Host {
     /// Its IPv4 address on the tailnet.
     pub address: IpAddr,
     entrance: Entrance,
+    daemon: Arc<Process>,
 }
 
 struct Entrance {
@@ -63,10 +67,12 @@ impl Entrance {
 }
 
 impl Host {
-    pub(super) fn join(site: &Site, control: &dyn Control, name: &str, number: u8, flags: &[&str]) -> Result<Self> {
+    pub(super) fn join(site: &Site, control: &dyn Control, name: &str, flags: &[&str]) -> Result<Self> {
+        static HOSTS: AtomicU8 = AtomicU8::new(1);
+        let number = HOSTS.fetch_add(1, Ordering::Relaxed);
         let roots = site.workspace.path(ROOTS);
         let mut boot = site.command("sh");
-        boot.args(["-c", BOOT, "sh", name, &format!("10.89.{number}"), POD_RANGE]);
+        boot.args(["-c", BOOT, "sh", &format!("host{number}"), &format!("10.89.{number}"), POD_RANGE]);
         boot.envs(tailscale_variables()).env("TS_DEBUG_FIREWALL_MODE", "nftables").env("SSL_CERT_FILE", &roots);
         let daemon = site.daemon(name, &mut boot)?;
         let socket = format!("/proc/{}/root/run/tailscale/tailscaled.sock", daemon.id());
@@ -78,7 +84,19 @@ impl Host {
         up.args(["up", "--accept-dns=false", "--hostname", name, "--auth-key", &control.user_key(site)?]).args(flags);
         run(up.arg(format!("--login-server=https://{LOGIN_HOST}")).arg(format!("--timeout={:?}", crate::patience())))?;
         let address = run(entrance.command("tailscale").args(["ip", "-4"]))?.parse()?;
-        Ok(Self { name: format!("{name}.{}", control.suffix()), address, entrance })
+        Ok(Self { name: format!("{name}.{}", control.suffix()), address, entrance, daemon })
+    }
+
+    /// Joins, and answers HTTP with its name.
+    pub(super) fn serve(site: &Site, control: &dyn Control, name: &str) -> Result<Self> {
+        let host = Self::join(site, control, name, &[])?;
+        site.daemon(&format!("{name}-web"), host.command("web").args(["serve", name])).map(|_| host)
+    }
+
+    /// Waits until the device at this address is offered as an exit node, and sends all traffic through it.
+    pub fn use_exit_node(&self, address: &str) -> Result<()> {
+        let choose = || run(self.command("tailscale").args(["set", "--exit-node", address])).ok();
+        self.daemon.poll("take the exit node", choose).map(drop)
     }
 
     /// A command on this host, which trusts the lab's CAs and has no kubeconfig.

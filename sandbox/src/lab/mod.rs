@@ -4,6 +4,7 @@
 //! [`Lab::start`] brings everything up.
 
 mod control;
+mod faults;
 mod headscale;
 mod host;
 mod images;
@@ -24,7 +25,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::{Cluster, ObjectExt, control_plane::ControlPlane, process::tail};
+use crate::{Cluster, control_plane::ControlPlane, process::tail};
+pub use control::{ACME_PORT, Approval};
 use control::{Control, Simulated};
 use headscale::Headscale;
 pub use host::Host;
@@ -92,9 +94,8 @@ impl Lab {
             Setup::Headscale => Box::new(Headscale::start(&site)?),
             Setup::Tailkeeper | Setup::Official => Box::new(Simulated::start(&site, control_lag)?),
         };
-        let laptop = Host::join(&site, &*control, "laptop", 1, &["--accept-routes"])?;
-        let server = Host::join(&site, &*control, "server", 2, &[])?;
-        site.daemon("server-web", server.command("web").args(["serve", "server"]))?;
+        let laptop = Host::join(&site, &*control, "laptop", &["--accept-routes"])?;
+        let server = Host::serve(&site, &*control, "server")?;
 
         install::install(&site, &cluster, &*control, setup)?;
         control_plane.start_controllers()?;
@@ -110,11 +111,6 @@ impl Lab {
         self.control.suffix()
     }
 
-    /// Expires a device's node key, as the tailnet's administrator would.
-    pub fn expire_device(&self, id: &str) -> Result<()> {
-        self.control.expire(&self.site, id)
-    }
-
     /// A command on the Node, with the administrator's kubeconfig.
     pub fn command(&self, program: &str) -> Command {
         self.site.command(program)
@@ -125,11 +121,9 @@ impl Lab {
         Requests::start(self.command("kubectl").args(["exec", "--stdin", install::CLIENT_POD, "--", "/bin/web"]), url)
     }
 
-    /// Stops a Pod's container without ending it, so that it can release nothing.
-    pub fn freeze(&self, pod: &str) -> Result<()> {
-        let pod = self.cluster.get("Pod", pod)?.with_context(|| format!("there is no Pod {pod}"))?;
-        let id = pod["status"]["containerStatuses"][0]["containerID"].text().trim_start_matches("containerd://");
-        run(self.command("ctr").args(["--namespace=k8s.io", "tasks", "kill", "--signal=SIGSTOP", id])).map(drop)
+    /// Puts a further machine on the tailnet, which answers HTTP with its name.
+    pub fn join(&self, name: &str) -> Result<Host> {
+        Host::serve(&self.site, &*self.control, name)
     }
 
     /// The `host:port` of each tunnel through the HTTP proxy that the chart is given.

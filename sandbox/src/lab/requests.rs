@@ -57,16 +57,25 @@ impl Requests {
 
     /// Waits for `count` such answers in a row, and gives the last.
     pub fn answers(&mut self, start: &str, count: usize) -> Result<Outcome> {
+        self.streak(&format!("answer `{start}`"), count, |it| it.error.is_none() && it.body.starts_with(start))
+    }
+
+    /// Waits until `count` requests in a row have failed.
+    pub fn failures(&mut self, count: usize) -> Result<Outcome> {
+        self.streak("fail", count, |outcome| outcome.error.is_some())
+    }
+
+    fn streak(&mut self, wanted: &str, count: usize, test: impl Fn(&Outcome) -> bool) -> Result<Outcome> {
         let (deadline, mut streak) = (Instant::now() + patience(), 0);
         loop {
             let outcome = self.outcome()?;
-            streak = if outcome.error.is_none() && outcome.body.starts_with(start) { streak + 1 } else { 0 };
+            streak = if test(&outcome) { streak + 1 } else { 0 };
             if streak == count {
                 return Ok(outcome);
             }
             if Instant::now() > deadline {
                 let last = outcome.error.unwrap_or(outcome.body);
-                bail!("{} did not answer `{start}` within {:?}. Last: {last}", self.url, patience());
+                bail!("{} did not {wanted} within {:?}. Last: {last}", self.url, patience());
             }
         }
     }

@@ -47,6 +47,7 @@ fn classify(request: &Request) -> Call {
         ["oauth", rest @ ..] => ("oauth", rest),
         ["device", rest @ ..] if !rest.is_empty() => ("devices", rest),
         ["tailnet", "-", "vip-services", rest @ ..] => ("services", rest),
+        ["tailnet", "-", "services", rest @ ..] if rest.len() == 2 => ("services", rest),
         ["tailnet", "-", "keys", rest @ ..] => ("keys", rest),
         ["tailnet", "-", resource @ ("devices" | "settings")] => (*resource, &[][..]),
         _ => ("", &[][..]),
@@ -116,6 +117,7 @@ fn route(state: &mut TailnetState, call: &Call, request: &Request) -> Answer {
         }
         (Scope::Services, Verb::List, "") => Ok(json!({"vipServices": state.services.values().collect::<Vec<_>>()})),
         (Scope::Services, Verb::Get, "") => state.services.get(name).cloned().ok_or_else(not_found),
+        (Scope::Services, Verb::Get, "devices") => list_hosts(state, name),
         (Scope::Services, Verb::Update, "") => put_service(state, name, call.json()),
         (Scope::Services, Verb::Delete, "") => state.services.remove(name).map(|_| Value::Null).ok_or_else(not_found),
         (Scope::Settings, Verb::List, "") => Ok(json!({"httpsEnabled": state.https, "devicesApprovalOn": false})),
@@ -202,7 +204,23 @@ fn list_devices(state: &TailnetState, request: &Request) -> Value {
             other => other.to_string().trim_matches('"') == value,
         })
     };
-    json!({"devices": state.devices.values().map(device_json).filter(wanted).collect::<Value>()})
+    let listed = |device: &Device| {
+        let mut answer = device_json(device);
+        if filters.contains(&("fields".into(), "all".into())) {
+            let enabled = device.advertised_routes.iter().filter(|route| !state.unapproved.contains(*route));
+            answer["enabledRoutes"] = enabled.cloned().collect();
+            answer["advertisedRoutes"] = json!(device.advertised_routes);
+        }
+        answer
+    };
+    json!({"devices": state.devices.values().map(listed).filter(wanted).collect::<Value>()})
+}
+
+fn list_hosts(state: &TailnetState, name: &str) -> Answer {
+    state.services.get(name).ok_or_else(not_found)?;
+    let level = if state.unapproved.contains(name) { "not-approved" } else { "approved:auto" };
+    let hosts = state.devices.values().filter(|device| device.advertised_services.iter().any(|it| it == name));
+    Ok(json!({"hosts": hosts.map(|host| json!({"stableNodeID": host.id, "approvalLevel": level})).collect::<Value>()}))
 }
 
 fn device_json(device: &Device) -> Value {
@@ -215,13 +233,14 @@ fn device_json(device: &Device) -> Value {
         "addresses": device.addresses,
         "tags": device.tags,
         "user": device.name,
-        "authorized": true,
+        "authorized": device.authorized,
+        "tailnetLockError": if device.locked_out { "node key is not signed" } else { "" },
         "isEphemeral": false,
         "isExternal": false,
         "connectedToControl": device.online,
         "keyExpiryDisabled": !device.expired,
         "created": format!("{:.0}", device.created),
-        "expires": "0001-01-01T00:00:00Z",
+        "expires": if device.expired { format!("{:.0}", device.created) } else { "0001-01-01T00:00:00Z".into() },
         "os": "linux",
     });
     if !device.online {

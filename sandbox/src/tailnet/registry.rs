@@ -71,11 +71,10 @@ impl Tailnet {
 }
 
 fn snapshot(state: &TailnetState) -> Value {
-    let device =
-        |it: &Device| json!({"name": it.name, "addresses": it.addresses, "tags": it.tags, "expired": it.expired});
+    let device = |it: &Device| json!({"name": it.name, "addresses": it.addresses, "tags": it.tags, "expired": it.expired, "authorized": it.authorized});
     let devices: Map<_, _> = state.devices.iter().map(|(id, it)| (id.clone(), device(it))).collect();
     let services: Map<_, _> = state.services.iter().map(|(name, it)| (name.clone(), it["addrs"].clone())).collect();
-    json!({"suffix": state.suffix, "https": state.https, "devices": devices, "services": services})
+    json!({"suffix": state.suffix, "https": state.https, "devices": devices, "services": services, "unapproved": state.unapproved})
 }
 
 fn log_in(state: &mut TailnetState, login: Login) -> Option<String> {

@@ -66,6 +66,9 @@ pub struct Device {
     pub online: bool,
     /// Set this to expire the node key, so that the device needs a new login.
     pub expired: bool,
+    /// These two show only in the API and to real nodes.
+    pub authorized: bool,
+    pub locked_out: bool,
     pub advertised_routes: Vec<String>,
     pub advertised_services: Vec<String>,
 }
@@ -98,6 +101,8 @@ pub struct TailnetState {
     pub stored_logins: BTreeSet<String>,
     /// Tailscale Services as the API shows them, by `svc:` name.
     pub services: BTreeMap<String, Value>,
+    /// The routes and `svc:` names that no device is approved for. All else is approved as it is advertised.
+    pub unapproved: BTreeSet<String>,
     /// How many addresses have been given out.
     pub allocated: u32,
 }
@@ -119,6 +124,7 @@ impl TailnetState {
             devices: BTreeMap::new(),
             stored_logins: BTreeSet::new(),
             services: BTreeMap::new(),
+            unapproved: BTreeSet::new(),
             allocated: 0,
         }
     }
@@ -142,6 +148,8 @@ impl TailnetState {
             created: Timestamp::now(),
             online: true,
             expired: false,
+            authorized: true,
+            locked_out: false,
             advertised_routes: Vec::new(),
             advertised_services: Vec::new(),
         };

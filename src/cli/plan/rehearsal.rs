@@ -55,7 +55,12 @@ impl Rehearsal {
         }
         tools.cache.read(|view| {
             for parent in view.parents() {
-                if let Some(patch) = Report::of(view, parent).patch(&parent.status(), jiff::Timestamp::now()) {
+                let report = Report::of(view, parent);
+                if let Some(annotations) = report.annotation_patch(parent) {
+                    let fields = changed_fields(&json!({ "metadata": { "annotations": annotations } }), &parent.json());
+                    rehearsal.note("update", parent.kind, parent.name()).extend(fields);
+                }
+                if let Some(patch) = report.patch(&parent.status(), jiff::Timestamp::now()) {
                     let fields = patch.as_object().into_iter().flatten().map(|(field, _)| format!("status.{field}"));
                     rehearsal.note("update", parent.kind, parent.name()).extend(fields);
                 }

@@ -25,6 +25,15 @@ pub struct Args {
     /// Show only a kind or one object, such as `pg`, `proxygroup/ingress` or `ingress/shop/web`
     #[arg(value_name = "KIND[/NAMESPACE][/NAME]")]
     target: Option<Target>,
+    /// Show the Ingresses and Services of one namespace. It needs rights in that namespace alone, and no Secret
+    #[arg(long = "in", value_name = "NAMESPACE", value_parser = super::settings::namespace)]
+    within: Option<String>,
+    /// Show only what is not Ready
+    #[arg(long)]
+    unhealthy: bool,
+    /// Exit 1 if anything is not Ready, and 2 if the cluster cannot be read
+    #[arg(long, conflicts_with = "watch")]
+    pub exit_code: bool,
     #[arg(long, short, value_name = "FORMAT", default_value = "tree")]
     /// The form of the output
     output: Output,
@@ -37,24 +46,43 @@ pub struct Args {
     settings: SettingsArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+/// Returns whether anything is not ready.
+pub async fn run(args: Args) -> anyhow::Result<bool> {
     let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
-    let watches = args.connection.connect().await?.load(&cache, Coverage::Survey).await?;
-    let target = args.target.as_ref();
+    let (target, within) = (args.target.as_ref(), args.within.as_deref());
+    let coverage = within.map_or(Coverage::Survey, Coverage::Namespace);
+    let watches = args.connection.connect().await?.load(&cache, coverage).await?;
+    if within.is_none() && !cache.read(installation::is_here) {
+        let namespace = &cache.settings.namespace;
+        bail!(
+            "no operator is in namespace {namespace}; name the operator's with -n, or see an app's with --in {namespace}"
+        );
+    }
+    let grow = |view: &View| if within.is_some() { tree::stored(view, target) } else { tree::grow(view, target) };
+    let text = |nodes: Vec<Node>, is_stream| {
+        let nodes = if args.unhealthy { tree::unhealthy(nodes) } else { nodes };
+        let document = serde_json::json!({ "items": nodes });
+        match args.output {
+            Output::Tree if nodes.is_empty() && args.unhealthy => "Nothing is unhealthy.\n".into(),
+            Output::Tree => render::tree(&nodes),
+            Output::Json if is_stream => format!("{document}\n"),
+            Output::Json => format!("{document:#}\n"),
+        }
+    };
     if !args.watch {
-        let nodes = cache.read(|view| tree::grow(view, target));
+        let nodes = cache.read(grow);
         if let Some(target) = target.filter(|target| nodes.is_empty() && target.names_one()) {
             bail!("there is no {target} on the tailnet; run `tailkeeper status` to see what there is");
         }
-        return print(&text(&nodes, args.output, false));
+        let has_fault = nodes.iter().any(Node::has_fault);
+        return print(&text(nodes, false)).map(|()| has_fault);
     }
 
     let redraws = args.output == Output::Tree && std::io::stdout().is_terminal();
     let mut shown = String::new();
     tokio::spawn(watches.run());
     loop {
-        let changed =
-            |view: &View| Some(text(&tree::grow(view, target), args.output, true)).filter(|text| *text != shown);
+        let changed = |view: &View| Some(text(grow(view), true)).filter(|text| *text != shown);
         let current = cache.until(changed).await;
         let is_next_tree = !shown.is_empty() && args.output == Output::Tree;
         let separator = if redraws {
@@ -68,15 +96,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         print(&current)?;
         shown = current;
         tokio::time::sleep(Duration::from_millis(200)).await;
-    }
-}
-
-fn text(nodes: &[Node], output: Output, is_stream: bool) -> String {
-    let document = serde_json::json!({ "items": nodes });
-    match output {
-        Output::Tree => render::tree(nodes),
-        Output::Json if is_stream => format!("{document}\n"),
-        Output::Json => format!("{document:#}\n"),
     }
 }
 

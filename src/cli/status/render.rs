@@ -41,8 +41,10 @@ pub fn tree(nodes: &[Node]) -> String {
 
 fn add_node(rows: &mut Vec<Row>, node: &Node, branch: &str, stem: &str) {
     let count = node.ready_replicas.zip(node.desired_replicas).map(|(ready, desired)| format!("{ready}/{desired}"));
-    let detail: Vec<String> =
-        count.into_iter().chain(node.variant.map(String::from)).chain(node.addresses.clone()).collect();
+    let mut detail =
+        Vec::from_iter(count.into_iter().chain(node.variant.map(String::from)).chain(node.addresses.clone()));
+    detail.extend((!node.tags.is_empty()).then(|| node.tags.join(",")));
+    detail.extend(node.public.then(|| "PUBLIC through Funnel".into()));
     let mut left = node.replicas.len() + node.serves.len();
     let label = format!("{} {}", node.kind, Name::new(&node.namespace, &node.name));
     let mut head = row(branch, &format!("{stem}{}", if left > 0 { "│" } else { " " }), label, &node.health, detail);
@@ -100,18 +102,17 @@ mod tests {
         ];
         let group = Node {
             kind: "ProxyGroup",
-            namespace: String::new(),
             name: "pg".into(),
             variant: Some("egress"),
             health: crash(),
             desired_replicas: Some(2),
             ready_replicas: Some(1),
-            addresses: vec![],
+            tags: vec!["tag:a".into(), "tag:b".into()],
             replicas,
-            serves: vec![],
+            ..Node::default()
         };
         let expected = "\
-ProxyGroup pg  CrashLoop  1/2  egress
+ProxyGroup pg  CrashLoop  1/2  egress  tag:a,tag:b
 ├─ pg-0        CrashLoop
 │    see \\u{1b}[2Jthe log
 └─ pg-1        Ready      pg-1.t.ts.net  100.64.0.1

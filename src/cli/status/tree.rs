@@ -10,6 +10,8 @@ use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
 
 use crate::kinds;
+use crate::model::records::health;
+use crate::model::report::summary::Summary;
 use crate::model::*;
 
 /// The kinds that are shown, in order, with their short names.
@@ -20,7 +22,7 @@ fn listed() -> impl Iterator<Item = (Kind, &'static str)> {
     })
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     pub kind: &'static str,
@@ -37,6 +39,11 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<u32>,
     pub addresses: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// Whether Funnel opens it to the internet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public: bool,
     pub replicas: Vec<Replica>,
     /// The Ingresses and Services on a ProxyGroup.
     pub serves: Vec<Node>,
@@ -52,7 +59,7 @@ pub struct Replica {
     pub ips: Vec<IpAddr>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Default, PartialEq, Serialize)]
 pub struct Health {
     pub ready: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,7 +84,32 @@ pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
     let is_noise = |object: &Object| object.descriptor().is_some_and(|it| matches!(it.listing, Listing::WhenFaulty(_)));
     let shown =
         |object| Some(node(view, object)).filter(|node| target.is_some() || !node.health.ready || !is_noise(object));
-    nodes.into_iter().filter_map(shown).collect()
+    operator(view).filter(|_| target.is_none()).into_iter().chain(nodes.into_iter().filter_map(shown)).collect()
+}
+
+/// The operator's own credentials have no object to speak for them.
+fn operator(view: &View) -> Option<Node> {
+    let health = Some(observe::tailnet::of_credentials(view, &TailnetName::OWN)?).into();
+    Some(Node { kind: "Operator", name: view.settings.namespace.clone(), health, ..Node::default() })
+}
+
+/// What the operator has written on the objects of one namespace.
+pub fn stored(view: &View, target: Option<&Target>) -> Vec<Node> {
+    // The team need not know the operator's settings, such as its ingress class.
+    let is_ours = |it: &Object| it.is_parent() && (it.is_ours(view) || it.meta.annotation(health::HEALTH).is_some());
+    let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| is_ours(object));
+    let objects = objects.filter(|object| target.is_none_or(|target| target.matches(object)));
+    objects.map(|object| Node::new(object, health::summary(object))).collect()
+}
+
+/// Leaves out all that is ready. The unhealthy members of a healthy group take its place.
+pub fn unhealthy(nodes: Vec<Node>) -> Vec<Node> {
+    let prune = |mut node: Node| {
+        node.serves = unhealthy(node.serves);
+        node.replicas.retain(|replica| !replica.health.ready);
+        if node.health.ready { node.serves } else { vec![node] }
+    };
+    nodes.into_iter().flat_map(prune).collect()
 }
 
 fn is_under_a_group(view: &View, object: &Object) -> bool {
@@ -86,28 +118,42 @@ fn is_under_a_group(view: &View, object: &Object) -> bool {
 }
 
 fn node(view: &View, object: &Arc<Object>) -> Node {
-    let summary = Report::of(view, object).summary;
     let group = object.body::<ProxyGroup>();
     let mut members =
         Vec::from_iter(group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.to_string()))));
     members.sort_by_key(|member| std::cmp::Reverse(member.kind));
-    let replicas = summary.replicas.into_iter().map(|replica| Replica {
-        name: replica.name,
-        health: replica.problem.into(),
-        device: replica.fqdn,
-        ips: replica.ips,
-    });
     Node {
-        kind: object.kind.name,
-        namespace: object.meta.namespace.to_string(),
-        name: object.meta.name.to_string(),
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),
-        health: summary.problem.into(),
-        desired_replicas: summary.count.map(|count| count.desired),
-        ready_replicas: summary.count.map(|count| count.ready),
-        addresses: summary.addresses,
-        replicas: replicas.collect(),
         serves: members.into_iter().map(|member| node(view, member)).collect(),
+        ..Node::new(object, Report::of(view, object).summary)
+    }
+}
+
+impl Node {
+    fn new(object: &Object, summary: Summary) -> Self {
+        let replicas = summary.replicas.into_iter().map(|replica| Replica {
+            name: replica.name,
+            health: replica.problem.into(),
+            device: replica.fqdn,
+            ips: replica.ips,
+        });
+        Self {
+            kind: object.kind.name,
+            namespace: object.meta.namespace.to_string(),
+            name: object.meta.name.to_string(),
+            health: summary.problem.into(),
+            desired_replicas: summary.count.map(|count| count.desired),
+            ready_replicas: summary.count.map(|count| count.ready),
+            addresses: summary.addresses,
+            tags: summary.tags,
+            public: summary.is_public,
+            replicas: replicas.collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_fault(&self) -> bool {
+        !self.health.ready || self.serves.iter().any(Self::has_fault)
     }
 }
 

@@ -23,6 +23,9 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("cn"),
-    devices: Some(Devices { tailnet: |object| object.body::<Connector>()?.spec.tailnet.clone(), ..Devices::PROXIES }),
+    devices: Some(Devices {
+        tailnet: |object| object.body::<Connector>()?.spec.tailnet.clone(),
+        ..Devices::proxies(|object| Some(object.body::<Connector>()?.spec.tags.clone()))
+    }),
     exposer: None,
 };

@@ -38,7 +38,7 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     report.summary.addresses.extend(spec.app_connector.iter().flat_map(|app| app.routes.clone()));
     report.summary.addresses.extend(connector.is_exit_node().then(|| "exit node".into()));
 
-    let replica_problem = report.add_replicas(view, &replicas);
+    let replica_problem = report.add_replicas(view, object, &replicas);
     let ready = match Readiness::of(view, &workload, &provisioning, replica_problem.as_ref()) {
         Readiness::Ready => Some(Condition::met(READY, "ConnectorCreated")),
         Readiness::Waiting(message) => Some(Condition::new(READY, false, CREATING, message)),
@@ -55,6 +55,6 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
         Readiness::Unchanged => None,
     };
     report.conditions.extend(ready.map(|ready| ready.observing(object)));
-    report.set_verdict(object, provisioning.problem(|| replica_problem));
+    report.set_verdict(view, object, provisioning.problem(|| replica_problem));
     report
 }

@@ -51,7 +51,7 @@ pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
         Some(deployment) => rollout_problem(view, &deployment),
         None => Some(problem!(PodStarting, "waiting for the nameserver's Service and Deployment")),
     });
-    report.set_verdict(&config.object, problem);
+    report.set_verdict(view, &config.object, problem);
     report
 }
 
@@ -67,7 +67,7 @@ fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Probl
     }
     let failure = stored::conditions(&deployment.object).into_iter().find(|found| found.reason == "FailedCreate");
     let refusal = failure.map(|failure| refused(&failure.message));
-    let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).filter_map(|pod| pod_problem(&pod));
+    let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).filter_map(|pod| pod_problem(view, &pod));
     let waiting = problem!(RollingOut, "waiting for the nameserver's Pods");
     refusal.into_iter().chain(pods).chain([waiting]).min_by_key(|problem| problem.cause.is_routine())
 }

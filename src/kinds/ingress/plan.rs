@@ -63,6 +63,13 @@ fn file(view: &View, ingress: &Ingress, has_funnel: bool) -> Vec<u8> {
     to_json(&if has_funnel { site.with_funnel() } else { site })
 }
 
+/// Whether the serve config has Funnel open, whatever the Ingress asks for now.
+pub fn is_public(view: &View, ingress: &Object) -> bool {
+    let config = |secret: Cached<Secret>| serde_json::from_slice::<Value>(secret.data.get(SERVE_FILE)?).ok();
+    let secrets = view.members_of_kind::<Secret>(&Index::Children(ingress.subject()));
+    secrets.filter_map(config).any(|config| config.get(FUNNEL_FIELD).is_some())
+}
+
 /// Closes Funnel as soon as it is not wanted, in any mode. While the Ingress is held up, this also keeps its paths true:
 /// a deleted backend's address may go to another Service. It never opens Funnel.
 fn correct_serve_config(view: &View, ingress: &Cached<Ingress>, is_blocked: bool) -> Vec<Step> {

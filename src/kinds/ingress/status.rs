@@ -1,12 +1,15 @@
-//! The status of an Ingress. Its address is its only sign of health, so a fault withdraws it and goes into an Event.
+//! The status of an Ingress. It has no conditions, so a fault of its proxy withdraws its address.
 
 use tailkeeper_api::{Ingress, IngressMode};
 use tailkeeper_tailscale::proxy::NO_HTTPS;
+use tailkeeper_tailscale::proxy::certificate::RENEWS_UNASKED;
 
-use super::plan::resolve;
+use super::plan::{is_public, resolve};
 use super::routes;
 use crate::model::exposure::certificate::Certificate;
 use crate::model::exposure::{has_name, has_own_proxy};
+use crate::model::observe::backends;
+use crate::model::observe::certificate::StoredCertificate;
 use crate::model::observe::exposure::ExposureState;
 use crate::model::report::load_balancer::{self, has_our_address};
 use crate::model::*;
@@ -24,7 +27,7 @@ enum Address<'a> {
 
 impl<'a> Address<'a> {
     fn of(replica: &'a Replica) -> Self {
-        if !replica.state().is_some_and(|state| state.device().is_some() && state.rejected_key.is_none()) {
+        if replica.device().is_none() {
             return Self::NoDevice;
         }
         let Some((state, endpoints)) = replica.trusted_state().zip(replica.endpoints()) else { return Self::Starting };
@@ -61,21 +64,23 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
         IngressMode::NotOurs if has_our_address(&ingress.object) => report.publish(&ingress.object, Vec::new()),
         IngressMode::NotOurs => {}
     }
-    Report { has_only_events: true, ..report }
+    report.summary.is_public = is_public(view, &ingress.object);
+    report.has_only_events = true;
+    report
 }
 
 fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
     let object = &ingress.object;
     let (_, replicas) = standalone::status::observe(view, object, 1);
     let mut report = Report::default();
-    let replica_problem = report.add_replicas(view, &replicas);
+    let replica_problem = report.add_replicas(view, object, &replicas);
     // With no conditions, nothing stored tells of an earlier pass, but a StatefulSet does.
     let provisioning = match Provisioning::of(view, object, resolve(view, ingress).map(drop), ("", "")) {
         Provisioning::Underway if replicas.workload.is_some() => Provisioning::Done,
         provisioning => provisioning,
     };
     if object.meta.is_deleting() {
-        report.set_verdict(object, provisioning.problem(|| None));
+        report.set_verdict(view, object, provisioning.problem(|| replica_problem));
         return report;
     }
 
@@ -94,6 +99,14 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
         _ => report.publish(object, Vec::new()),
     }
 
+    if let (Address::Serving(domain), Some(replica)) = (&address, replicas.all.first())
+        && let Some(validity) = replica.certificate(domain)
+    {
+        let is_renewed_unasked = replica.state().is_some_and(|state| state.capability_version >= Some(RENEWS_UNASKED));
+        let (domain, issuer) = (domain.to_string(), replica.name.clone());
+        report.add_certificate(view, &StoredCertificate { domain, validity, issuer, is_renewed_unasked });
+    }
+    report.obstacles.add(backends::problem(view, &routes::listeners(ingress, None)));
     let of_proxy = || match address {
         Address::HTTPSNotEnabled => address.problem(),
         _ => replica_problem.or_else(|| address.problem()),
@@ -102,7 +115,7 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
         Provisioning::Failed(problem) => Some(problem),
         _ => lack.or_else(|| provisioning.problem(of_proxy)),
     };
-    report.set_verdict(object, problem);
+    report.set_verdict(view, object, problem);
     report
 }
 

@@ -28,7 +28,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     devices: Some(Devices {
         tailnet: |object| object.body::<PeerRelay>()?.spec.tailnet.clone(),
         signs_state: false,
-        ..Devices::PROXIES
+        ..Devices::proxies(|object| Some(object.body::<PeerRelay>()?.spec.tags.clone()))
     }),
     exposer: None,
 };

@@ -19,10 +19,12 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let blocked = |problem: &Problem| Condition::new(READY, false, reason(view, relay, problem), problem);
     let ready = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref()));
     report.conditions.extend(ready.map(|ready| ready.observing(&relay.object)));
-    let problems =
-        report.add_replicas(view, &replicas).into_iter().chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
+    let problems = report
+        .add_replicas(view, &relay.object, &replicas)
+        .into_iter()
+        .chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
     let problem = problems.min_by_key(|problem| problem.cause.is_routine());
-    report.set_verdict(&relay.object, provisioning.problem(|| problem));
+    report.set_verdict(view, &relay.object, provisioning.problem(|| problem));
     report
 }
 

@@ -39,6 +39,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>, report: &mut Report) -> A
     let url = state.served_domain().map(|domain| format!("https://{domain}"));
     report.summary.addresses.extend(url.clone());
     report.edit(&group.status, |status| status.url = url);
+    state.add_obstacles(view, report);
     // With no replica running, the group's own diagnosis says more.
     let is_own = |problem: &Problem| !matches!(problem.cause, Cause::ProxyGroupUnavailable | Cause::ProxyGroupFailing);
     ApiServer { is_refused, is_advertised, problem: state.problem(view).filter(is_own) }

@@ -29,11 +29,13 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("pg"),
-    devices: Some(Devices { tailnet: |object| object.body::<ProxyGroup>()?.spec.tailnet.clone(), ..Devices::PROXIES }),
+    devices: Some(Devices {
+        tailnet: |object| object.body::<ProxyGroup>()?.spec.tailnet.clone(),
+        ..Devices::proxies(|group| Some(group.body::<ProxyGroup>()?.spec.tags.clone()))
+    }),
     exposer: Some(Exposer {
         finalizer: API_SERVER_FINALIZER,
         group: |group| Some(&group.meta.name),
-        tags: |group| Some(group.body::<ProxyGroup>()?.spec.tags.clone()),
         listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
         replacement: |_, _| None,
     }),

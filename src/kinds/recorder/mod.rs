@@ -28,6 +28,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     listing: Listing::Always("rec"),
     devices: Some(Devices {
         tailnet: |object| object.body::<Recorder>()?.spec.tailnet.clone(),
+        tags: |object| Some(object.body::<Recorder>()?.tags()),
         signs_state: false,
         replica_with_key_in: plan::replica_with_key_in,
     }),

@@ -21,7 +21,7 @@ pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     report.conditions.extend(ready.map(|ready| ready.observing(&recorder.object)));
 
     let replicas = Replicas::observe(view, &recorder.object, recorder.name(), count(recorder.replicas()));
-    let problem = report.add_replicas(view, &replicas);
+    let problem = report.add_replicas(view, &recorder.object, &replicas);
     let mut devices = Vec::new();
     for (index, replica) in replicas.all.iter().enumerate() {
         let Some(device) = device(view, recorder, replica) else { continue };
@@ -36,7 +36,7 @@ pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     devices.retain(|device| hostnames.insert(device.hostname.clone()));
     report.summary.addresses.extend(devices.iter().filter(|_| recorder.ui_enabled()).filter_map(|it| it.url.clone()));
     report.edit(&recorder.status, |status| status.devices = devices);
-    report.set_verdict(&recorder.object, provisioning.problem(|| problem));
+    report.set_verdict(view, &recorder.object, provisioning.problem(|| problem));
     report
 }
 

@@ -23,15 +23,16 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     index,
     finalizers: &[FINALIZER, GROUP_SERVICE_FINALIZER],
     plan: converge::plan::<Service>,
-    tasks: &[egress::config::TASK, egress::slices::TASK, egress::gate::TASK],
+    tasks: &[egress::config::TASK, egress::slices::TASK, egress::gate::TASK, egress::lookup::TASK],
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Shared,
     listing: Listing::Always("svc"),
-    devices: Some(Devices::PROXIES),
+    devices: Some(Devices::proxies(|object| {
+        Some(object.body::<Service>()?.metadata.tags()?.into_iter().map(Into::into).collect())
+    })),
     exposer: Some(Exposer {
         finalizer: GROUP_SERVICE_FINALIZER,
         group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
-        tags: |object| Some(object.body::<Service>()?.metadata.tags()?.into_iter().map(Into::into).collect()),
         listeners: |_, object, _| Ok(Vec::from_iter(object.body().map(Listener::AllPorts))),
         replacement: plan::replacement,
     }),

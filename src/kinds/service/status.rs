@@ -10,6 +10,7 @@ use super::plan::{has_stale_address, resolve};
 use super::{egress, external_name};
 use crate::model::exposure::{has_name, has_own_proxy};
 use crate::model::observe::exposure::ExposureState;
+use crate::model::observe::{backends, tailnet};
 use crate::model::report::load_balancer;
 use crate::model::standalone::status::Readiness;
 use crate::model::*;
@@ -46,8 +47,8 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
 }
 
 /// Ends a report, with the official reason on the Event about an invalid Service.
-pub fn finish(mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
-    report.set_verdict(&service.object, problem);
+pub fn finish(view: &View, mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
+    report.set_verdict(view, &service.object, problem);
     for event in report.events.iter_mut().filter(|event| event.reason == Cause::Invalid.to_string()) {
         event.reason = "INVALIDSERVICE".into();
     }
@@ -58,9 +59,14 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     let (object, default_load_balancer) = (&service.object, view.settings.default_load_balancer);
     let (workload, replicas) = standalone::status::observe(view, object, 1);
     let mut report = Report::default();
-    let mut replica_problem = report.add_replicas(view, &replicas);
-    if let ServiceMode::Egress(Target::Ip(target) | Target::Fqdn(target)) = service.mode(default_load_balancer) {
-        report.summary.addresses.push(target.into());
+    let mut replica_problem = report.add_replicas(view, object, &replicas);
+    let mode = service.mode(default_load_balancer);
+    if mode == ServiceMode::ExposeIp {
+        report.obstacles.add(backends::problem(view, &[Listener::AllPorts(service.body.clone())]));
+    }
+    if let ServiceMode::Egress(target @ (Target::Ip(text) | Target::Fqdn(text))) = mode {
+        report.summary.addresses.push(text.into());
+        report.obstacles.add(tailnet::of_target(view, &TailnetName::OWN, target));
         if !external_name::leads_to(view, service, &workload) {
             replica_problem.get_or_insert(problem!(Progressing, "pointing spec.externalName at the proxy"));
         }
@@ -83,7 +89,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
         Readiness::Blocked(problem) => Some(blocked(&problem)),
         Readiness::Unchanged => None,
     });
-    finish(report, service, provisioning.problem(|| replica_problem))
+    finish(view, report, service, provisioning.problem(|| replica_problem))
 }
 
 /// For a Service that asks for a proxy in a way that none can serve.
@@ -94,7 +100,7 @@ fn unserved(view: &View, service: &Cached<Service>) -> Report {
         Some(problem) => report.conditions.push(blocked(problem)),
         None => report.removed.push(PROXY_READY),
     }
-    finish(report, service, problem)
+    finish(view, report, service, problem)
 }
 
 fn blocked(problem: &Problem) -> Condition {
@@ -108,7 +114,7 @@ fn blocked(problem: &Problem) -> Condition {
 
 /// The address is the device's, so it outlasts a Pod. `None` while an older proxy, which clears it on each start, logs in.
 fn entries(service: &Service, replica: &Replica) -> Option<Vec<LoadBalancerIngress>> {
-    let Some(state) = replica.state().filter(|state| state.rejected_key.is_none() && state.device().is_some()) else {
+    let Some(state) = replica.state().filter(|_| replica.device().is_some()) else {
         return Some(Vec::new());
     };
     let endpoints = state.endpoints.as_ref()?;

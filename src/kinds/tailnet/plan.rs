@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tailkeeper_api::Tailnet;
 
 use crate::model::observe::credentials::CredentialCheck;
+use crate::model::records::faults::{self, Fault, Item};
 use crate::model::replica::stray;
 use crate::model::*;
 
@@ -14,9 +15,9 @@ const RECHECK_REFUSED: Duration = Duration::from_secs(30);
 
 /// It is apart from the result, so that a check which finds nothing new wakes nobody else.
 #[derive(PartialEq)]
-struct NextCheck(Instant);
+struct LastCheck(Instant);
 
-impl Fact for NextCheck {
+impl Fact for LastCheck {
     type Key = TailnetName;
 }
 
@@ -58,9 +59,16 @@ impl Parent for Tailnet {
 fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
     admit(view, &tailnet.object)?;
     let access = Access::through(view, tailnet)?;
-    let next = CredentialCheck::of(view, &access).and(view.fact::<NextCheck>(&access.name));
-    if let Some(delay) = next.and_then(|next| next.0.checked_duration_since(Instant::now())) {
-        return Ok(Plan::after(delay));
+    if let Some((check, last)) = CredentialCheck::of(view, &access).zip(view.fact::<LastCheck>(&access.name)) {
+        let is_doubted = matches!(faults::of(view, &access.name, Item::Credentials), Some(Fault::Refused(_)));
+        let interval = match (&check.refusal, view.settings.tailnet_poll) {
+            (Some(_), _) => RECHECK_REFUSED,
+            (None, Some(poll)) if is_doubted => poll.min(RECHECK_REFUSED),
+            (None, _) => RECHECK_VALID,
+        };
+        if let Some(rest) = interval.checked_sub(last.0.elapsed()) {
+            return Ok(Plan::after(rest));
+        }
     }
     let description = format!("check the credentials of {}", access.name);
     Ok(Plan::of([access.effect(Impact::Looks, description, async move |pass, access| {
@@ -68,8 +76,7 @@ fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
             Err(error) if error.is_transient() => return Err(error.into()),
             result => result.err().map(Problem::from),
         };
-        let interval = if refusal.is_some() { RECHECK_REFUSED } else { RECHECK_VALID };
-        pass.learn(&access.name, NextCheck(Instant::now() + interval));
+        pass.learn(&access.name, LastCheck(Instant::now()));
         pass.learn(&access.name.clone(), CredentialCheck { access, refusal });
         Ok(())
     })]))

@@ -30,7 +30,10 @@ pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
         }
         None => report.removed.push(IN_USE),
     }
-    report.set_verdict(&tailnet.object, problem);
+    let fault = observe::tailnet::of_credentials(view, &TailnetName::new(tailnet.name()));
+    // A refusal only brings the next check forward, whose answer is the fresher.
+    report.obstacles.add(fault.filter(|fault| fault.cause == Cause::WrongTailnet));
+    report.set_verdict(view, &tailnet.object, problem);
     report
 }
 

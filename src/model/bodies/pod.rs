@@ -19,6 +19,7 @@ pub struct Pod {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
+    node_name: String,
     readiness_gates: Vec<Gate>,
 }
 
@@ -84,6 +85,10 @@ impl Pod {
     /// The Pod's addresses, the primary one first.
     pub fn ips(&self) -> impl Iterator<Item = std::net::IpAddr> {
         self.status.pod_ips.iter().filter_map(|address| address.ip.parse().ok())
+    }
+
+    pub fn node(&self) -> &str {
+        &self.spec.node_name
     }
 
     pub fn condition(&self, name: &str) -> Option<&PodCondition> {

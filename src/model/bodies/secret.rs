@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use tailkeeper_tailscale::proxy::{Data, State, egress};
 
+use crate::model::records::faults::{self, Faults};
+
 #[derive(Deserialize)]
 #[serde(from = "WireSecret")]
 pub struct Secret {
@@ -48,9 +50,16 @@ pub struct ConfigMap {
     pub binary_data: Data,
     #[serde(skip)]
     egress: OnceLock<Option<egress::Config>>,
+    #[serde(skip)]
+    faults: OnceLock<Faults>,
 }
 
 impl ConfigMap {
+    /// The ConfigMap read as the record of a tailnet's faults.
+    pub fn faults(&self) -> &Faults {
+        self.faults.get_or_init(|| self.data.get(faults::KEY).map(|json| faults::parse(json)).unwrap_or_default())
+    }
+
     /// An egress group's entries, unless they are absent or cannot be read.
     pub fn egress(&self) -> Option<&egress::Config> {
         self.egress.get_or_init(|| egress::Config::read(self.binary_data.get(egress::KEY)?)).as_ref()

@@ -57,6 +57,13 @@ pub struct Node {
 #[serde(default)]
 struct NodeStatus {
     addresses: Vec<NodeAddress>,
+    #[serde(rename = "conditions", deserialize_with = "is_ready_unknown")]
+    is_silent: bool,
+}
+
+fn is_ready_unknown<'de, D: serde::Deserializer<'de>>(conditions: D) -> Result<bool, D::Error> {
+    let conditions: Vec<super::pod::PodCondition> = or_default(conditions)?;
+    Ok(conditions.iter().any(|it| it.r#type == "Ready" && it.status == "Unknown"))
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -67,6 +74,11 @@ struct NodeAddress {
 }
 
 impl Node {
+    /// Whether its kubelet has stopped reporting.
+    pub fn is_silent(&self) -> bool {
+        self.status.is_silent
+    }
+
     pub fn external_ips(&self) -> impl Iterator<Item = IpAddr> {
         let external = self.status.addresses.iter().filter(|address| address.r#type == "ExternalIP");
         external.filter_map(|address| address.address.parse().ok())

@@ -3,9 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_tailscale::proxy::NO_HTTPS;
+use tailkeeper_tailscale::proxy::certificate::Validity;
 
 use crate::model::group::account;
 use crate::model::labels::{DOMAIN, MANAGED, PARENT_NAME, PARENT_NAMESPACE, PARENT_TYPE, PROXY_GROUP, SECRET_TYPE};
+use crate::model::observe::certificate::StoredCertificate;
 use crate::model::*;
 
 const KEYS: [&str; 2] = ["tls.crt", "tls.key"];
@@ -56,6 +58,19 @@ impl Certificate {
             view.settings.namespace
         ))
     }
+}
+
+/// The certificate that the exposure is served with, if it can be read.
+pub fn stored(view: &View, exposure: &Exposure) -> Option<StoredCertificate> {
+    let validity = |secret: &Object| Validity::read(secret.body::<Secret>()?.data.get(KEYS[0])?);
+    let domain = Some(exposure.domain()).filter(|_| exposure.needs_certificate())?;
+    let validity = view.aspect(Kind::SECRET, &view.local_name(&domain), validity)??;
+    Some(StoredCertificate {
+        domain,
+        validity,
+        issuer: replica_name(&exposure.entry.group, 0),
+        is_renewed_unasked: true,
+    })
 }
 
 /// The Secret comes last, so that it stands for all three.

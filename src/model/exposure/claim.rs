@@ -1,8 +1,10 @@
 //! Claims a name on its tailnet.
 //!
 //! The API has no compare-and-swap, so another cluster can undo a write. Each is read back, looked at again soon
-//! after, and from then on every few minutes.
+//! after, and from then on whenever a poll lists it otherwise. Without polls, it is looked at every few minutes.
 
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -77,7 +79,7 @@ pub enum ClaimStage {
     /// A look found this, which calls for a write. The two are separate steps, so that a dry run can look.
     PendingWrite { found: Option<Box<Service>>, at: Instant, was_tried: AtomicBool },
     /// `kept_tags` are those that it was left with, where they are not the ones asked for.
-    Settled { next_look: Instant, kept_tags: Option<Vec<String>> },
+    Settled { next_look: Option<Instant>, kept_tags: Option<Vec<String>>, fingerprint: u64 },
 }
 
 /// Each stage comes from a look of its own, and so is news.
@@ -96,22 +98,48 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     let (key, result) = (exposure.entry.key(), ClaimResult::of(view, &exposure.entry));
     let (desired, stage) = (DesiredService::of(view, exposure), view.fact::<ClaimStage>(&key));
     let is_edited = result.as_ref().is_some_and(|result| result.desired != desired);
+    let was_ours = result.is_some_and(|result| result.verdict.is_ok());
     let (impact, verb) = match stage.as_deref() {
-        Some(ClaimStage::Settled { next_look, kept_tags })
-            if !is_edited && result.is_some_and(|result| result.verdict.is_ok()) && *next_look > Instant::now() =>
+        Some(ClaimStage::Settled { next_look, kept_tags, .. })
+            if !is_edited && was_ours && next_look.is_none_or(|next| next > Instant::now()) =>
         {
             let bearer = format!("Tailscale Service {}", key.1);
             let warning = kept_tags.as_ref().map(|kept| tags::report(&exposure.holder, bearer, kept, &desired.tags));
-            return Ok(Plan { recheck: Some(*next_look - Instant::now()), ..Plan::of(warning) });
+            return Ok(Plan { recheck: next_look.map(|next| next - Instant::now()), ..Plan::of(warning) });
         }
         Some(ClaimStage::PendingWrite { found: Some(_), .. }) => (Impact::Changes, "update"),
         Some(ClaimStage::PendingWrite { found: None, .. }) => (Impact::Changes, "create"),
         Some(ClaimStage::Prechecked(_) | ClaimStage::Settled { .. }) | None => (Impact::Looks, "read"),
     };
-    let claim = Claim { key, desired, is_edited, keeps_tags: registry::keeps_tags(view, &exposure.holder) };
+    let (keeps_tags, holder) =
+        (registry::keeps_tags(view, &exposure.holder), was_ours.then(|| exposure.holder.clone()));
+    let claim = Claim { key, desired, is_edited, keeps_tags, earlier_holder: holder };
     let (access, description) = (Access::to(view, &claim.key.0)?, format!("{verb} Tailscale Service {}", claim.key.1));
     let settle = async move |pass, access| claim.settle(&pass, &access, stage).await;
     Ok(Plan::of([access.effect(impact, description, settle)]))
+}
+
+/// Has each name read again that the tailnet lists otherwise than its claim left it, or not at all.
+pub fn compare<'a>(
+    pass: &Pass,
+    tailnet: &TailnetName,
+    names: impl Iterator<Item = &'a ServiceName>,
+    listed: &[Service],
+) {
+    let listed: HashMap<_, _> = listed.iter().filter_map(|it| Some((ServiceName::parse(&it.name)?, it))).collect();
+    for key in names.map(|name| (tailnet.clone(), name.clone())) {
+        let now = listed.get(&key.1).copied().map(fingerprint);
+        let stage = pass.cache.read(|view| view.fact::<ClaimStage>(&key));
+        if matches!(stage.as_deref(), Some(ClaimStage::Settled { fingerprint, .. }) if now != Some(*fingerprint)) {
+            pass.unlearn::<ClaimStage>(&key);
+        }
+    }
+}
+
+/// Stands for all that a claim goes by.
+fn fingerprint(service: &Service) -> u64 {
+    let lists = [&service.addrs, &service.ports, &service.tags].map(BTreeSet::from_iter);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((lists, &service.annotations))
 }
 
 /// Fails unless the name is ours, or a recent look says that it can be.
@@ -132,7 +160,7 @@ pub fn look_ahead(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
         if found.is_none() {
             pass.tailnet(&access)?.probe_services().await?;
         }
-        let claim = Claim { key, desired, is_edited: false, keeps_tags: false };
+        let claim = Claim { key, desired, is_edited: false, keeps_tags: false, earlier_holder: None };
         claim.correction(found.as_ref()).inspect_err(|why| claim.record(&pass, Err(why.clone())))?;
         pass.learn(&claim.key, ClaimStage::Prechecked(Instant::now()));
         pass.unlearn::<ClaimResult>(&claim.key);
@@ -146,6 +174,8 @@ struct Claim {
     /// Whether what is desired has changed since the last claim.
     is_edited: bool,
     keeps_tags: bool,
+    /// The holder, if the last claim worked.
+    earlier_holder: Option<Arc<Object>>,
 }
 
 impl Claim {
@@ -187,7 +217,7 @@ impl Claim {
             }
             _ => pass.tailnet(access)?.get_service(&name).await?,
         };
-        let mut rest = RESYNC_SECONDS;
+        let mut rest = pass.cache.settings.tailnet_poll.is_none().then_some(RESYNC_SECONDS);
         if let Some(service) = self.correction(found.as_ref()).inspect_err(|why| self.record(pass, Err(why.clone())))? {
             if !matches!(stage.as_deref(), Some(ClaimStage::PendingWrite { .. })) {
                 let (found, at) = (found.map(Box::new), Instant::now());
@@ -195,19 +225,32 @@ impl Claim {
                 return Ok(());
             }
             let client = pass.tailnet(access)?;
-            client.put_service(&service).await?;
+            let bereft = self.earlier_holder.as_ref().filter(|_| found.is_none());
+            client.put_service(&service).await.map_err(|error| match bereft {
+                Some(_) if !error.is_transient() => problem!(
+                    TailscaleServiceGone,
+                    "{name} was deleted on the tailnet, and cannot be made again: {error}"
+                )
+                .into(),
+                _ => StepError::from(error),
+            })?;
+            if let Some(holder) = bereft {
+                let message = format!("{name} was deleted on the tailnet, and has been made again with new addresses");
+                pass.take(Step::Warn(holder.clone(), warning("TailscaleServiceRecreated", message))).await?;
+            }
             tracing::info!(tailnet = %access.name, "wrote Tailscale Service {name}");
-            (found, rest) = (client.get_service(&name).await?, SECOND_LOOK_SECONDS);
+            (found, rest) = (client.get_service(&name).await?, Some(SECOND_LOOK_SECONDS));
             let is_listed =
                 |found| Owners::of(found).is_ok_and(|owners| owners.position(&self.desired.owner).is_some());
             if !found.as_ref().is_some_and(is_listed) {
                 return Err(StepError::Stale);
             }
         }
+        let fingerprint = found.as_ref().map_or(0, fingerprint);
         let Service { tags, addrs, .. } = found.unwrap_or_default();
         let kept_tags = (self.keeps_tags && !tags::same(&tags, &self.desired.tags)).then_some(tags);
-        let next_look = Instant::now() + Duration::from_secs(fastrand::u64(rest));
-        pass.learn(&self.key, ClaimStage::Settled { next_look, kept_tags });
+        let next_look = rest.map(|seconds| Instant::now() + Duration::from_secs(fastrand::u64(seconds)));
+        pass.learn(&self.key, ClaimStage::Settled { next_look, kept_tags, fingerprint });
         self.record(pass, Ok(addrs.iter().filter_map(|address| address.parse().ok()).collect()));
         Ok(())
     }

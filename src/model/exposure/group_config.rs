@@ -178,7 +178,11 @@ impl GroupConfig {
             return Advertisers::None;
         }
         self.forwards.insert(name.into(), forward.clone());
-        if has_ready_backend(view, service) { Advertisers::Confirming(forward) } else { Advertisers::None }
+        if has_ready_backend(view, &service.metadata.namespace, &service.metadata.name) {
+            Advertisers::Confirming(forward)
+        } else {
+            Advertisers::None
+        }
     }
 
     fn serve(&mut self, view: &View, name: &str, exposure: &Exposure, stored: &Self) -> Advertisers {

@@ -86,7 +86,7 @@ pub fn site(view: &View, host: &str, listeners: &[Listener]) -> Site {
     site
 }
 
-pub fn has_ready_backend(view: &View, service: &Service) -> bool {
-    let slices = Index::Slices(Name::new(&service.metadata.namespace, &service.metadata.name));
+pub fn has_ready_backend(view: &View, namespace: &str, service: &str) -> bool {
+    let slices = Index::Slices(Name::new(namespace, service));
     view.members_of_kind::<EndpointSlice>(&slices).any(|slice| slice.endpoints.iter().any(|end| end.is_ready()))
 }

@@ -27,18 +27,16 @@ pub fn name_record(view: &View, object: &Object) -> NameRecord {
             NameEntry { name, tailnet: tailnet.unwrap_or_default(), group: group.into() }
         });
         let mut record = NameRecord::new(object, implied);
-        record.inherited_tags = record.current.is_some().then(|| asked_tags(view, object));
+        record.inherited_tags = record.current.is_some().then(|| object.asked_tags(view.settings));
         record
     })
 }
 
-fn asked_tags(view: &View, object: &Object) -> Vec<String> {
-    view.settings.tags_or_default(&object.exposer().and_then(|exposer| (exposer.tags)(object)).unwrap_or_default())
-}
-
 /// Whether the Tailscale Service is to keep the tags that it had under the official operator.
 pub fn keeps_tags(view: &View, holder: &Object) -> bool {
-    name_record(view, holder).inherited_tags.is_some_and(|inherited| tags::same(&inherited, &asked_tags(view, holder)))
+    name_record(view, holder)
+        .inherited_tags
+        .is_some_and(|inherited| tags::same(&inherited, &holder.asked_tags(view.settings)))
 }
 
 fn group_name(object: &Object) -> Option<&str> {
@@ -115,5 +113,12 @@ fn exposure(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
     let is_new = name_record(view, object).active(&entry.name, &entry.tailnet) != Some(&entry);
     let tailnet_domain = tailnet_domain.filter(|_| !is_new || is_available(view, group_name));
     let tailnet_domain = tailnet_domain.ok_or_else(|| unavailable(view, group_name))?;
-    Ok(Exposure { holder: object.clone(), entry, group, tailnet_domain, tags: asked_tags(view, object), listeners })
+    Ok(Exposure {
+        holder: object.clone(),
+        entry,
+        group,
+        tailnet_domain,
+        tags: object.asked_tags(view.settings),
+        listeners,
+    })
 }

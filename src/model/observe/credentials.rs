@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tailkeeper_api::Tailnet;
 
+use crate::model::poll::Polled;
+use crate::model::records::faults::{self, Item};
 use crate::model::*;
 
 pub const TAILNET_READY: &str = "TailnetReady";
@@ -35,4 +37,14 @@ pub fn refusal(view: &View, tailnet: &Cached<Tailnet>, access: &Access) -> Optio
             stored::current(tailnet, TAILNET_READY).filter(Condition::is_false).map(|ready| ready.message)
         }
     }
+}
+
+/// `None` until anything has been learnt of them.
+pub fn are_valid(view: &View, tailnet: &TailnetName) -> Option<bool> {
+    let Ok(access) = Access::to(view, tailnet) else { return Some(false) };
+    if faults::of(view, tailnet, Item::Credentials).is_some() {
+        return Some(false);
+    }
+    let is_polled = view.fact::<Polled>(tailnet).is_some_and(|polled| polled.has_read(&Item::Credentials));
+    (is_polled || CredentialCheck::of(view, &access).is_some()).then_some(true)
 }

@@ -2,10 +2,14 @@
 
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
+use crate::model::bodies::Node;
 use crate::model::*;
 
 pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
     let name = &replica.name;
+    if let Some(lost) = replica.pod.as_ref().and_then(|pod| lost_node(view, pod)) {
+        return Some(lost);
+    }
     if replica.ordinal >= replicas.wanted {
         return Some(problem!(RollingOut, "waiting for surplus Pod {name} to stop"));
     }
@@ -18,13 +22,21 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
         return refusal.or_else(|| Some(problem!(PodStarting, "waiting for Pod {name} to be created")));
     };
     let logs = format!("`kubectl -n {} logs {name}`", view.settings.namespace);
-    if replica.state().is_some_and(|state| state.rejected_key.is_some()) && !pod.meta().is_deleting() {
+    if let Some(rejected) = replica.state().and_then(|state| state.rejected_key.as_ref())
+        && !pod.meta().is_deleting()
+    {
+        if config(view, replica).and_then(|it| Config::stored_key(&it.data)).is_some_and(|key| key != *rejected) {
+            return Some(problem!(
+                WaitingForKey,
+                "{name} has been given a new auth key, and waits for the kubelet to mount it; if this stays, see {logs}"
+            ));
+        }
         return Some(problem!(
             KeyRejected,
             "the tailnet rejected the login of {name}, so it gets a new auth key; if this stays, see {logs}"
         ));
     }
-    if let Some(problem) = pod_problem(pod) {
+    if let Some(problem) = pod_problem(view, pod) {
         return Some(problem);
     }
     if replica.probation().is_some() {
@@ -68,8 +80,11 @@ pub fn refused(message: &str) -> Problem {
 }
 
 /// Why a Pod's containers are not running.
-pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
+pub fn pod_problem(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
     let (namespace, name) = (&pod.meta().namespace, pod.name());
+    if let Some(lost) = lost_node(view, pod) {
+        return Some(lost);
+    }
     if pod.meta().is_deleting() {
         return Some(problem!(RollingOut, "waiting for Pod {name} to be replaced"));
     }
@@ -107,17 +122,27 @@ pub fn pod_problem(pod: &Cached<Pod>) -> Option<Problem> {
         };
         Some(Problem::new(cause, message))
     });
-    failure.or_else(|| match pod.has_lost_node() {
-        true => Some(problem!(NodeLost, "the Node of Pod {name} does not answer; repair or delete it")),
-        false => (pod.is_down() || !pod.is_running()).then(|| problem!(PodStarting, "waiting for Pod {name} to start")),
-    })
+    let starting = || problem!(PodStarting, "waiting for Pod {name} to start");
+    failure.or_else(|| (pod.is_down() || !pod.is_running()).then(starting))
+}
+
+/// It comes before all else: nothing that the Pod last said still holds, and once evicted it never finishes stopping.
+fn lost_node(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
+    // A Pod that was unready before shows no sign of it.
+    let is_silent = |node: &Object| node.body::<Node>().is_some_and(|node| node.is_silent());
+    let is_lost = pod.has_lost_node()
+        || (!pod.is_ready() && view.aspect(Kind::NODE, &Name::global(pod.node()), is_silent) == Some(true));
+    is_lost.then(|| problem!(NodeLost, "the Node of Pod {} does not answer; repair or delete it", pod.name()))
+}
+
+fn config(view: &View, replica: &Replica) -> Option<Cached<Secret>> {
+    view.local(&config_secret_name(&replica.name)).or_else(|| view.local(&replica.name))
 }
 
 /// A tailnet gives a device whose name is in use that name with a number.
 fn taken_hostname(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
     let requested = |replica: &Replica| {
-        let config = view.local::<Secret>(&config_secret_name(&replica.name)).or_else(|| view.local(&replica.name))?;
-        Config::stored_field::<String>(&config.data, "/Hostname").map(|hostname| hostname.to_ascii_lowercase())
+        Some(Config::stored_field::<String>(&config(view, replica)?.data, "/Hostname")?.to_ascii_lowercase())
     };
     let (actual, wanted) = (replica.endpoints()?.hostname(), requested(replica)?);
     actual.strip_prefix(&wanted)?.strip_prefix('-')?.parse::<u32>().ok()?;

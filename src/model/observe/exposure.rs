@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tailkeeper_api::ProxyGroup;
 
-use super::group::{advertising, is_available, tailnet_domain, unavailable};
-use crate::model::exposure::certificate::Certificate;
+use super::group::{advertising, is_available, tailnet_domain, unavailable, unreachable};
+use super::{backends, tailnet};
+use crate::model::exposure::certificate::{self, Certificate};
 use crate::model::exposure::claim::ClaimResult;
-use crate::model::exposure::listener::has_ready_backend;
 use crate::model::exposure::{has_own_proxy, registry};
 use crate::model::*;
 
@@ -92,7 +92,7 @@ impl ExposureState {
             return Some(unavailable(view, group));
         }
         let obstacle = match &exposure.listeners[..] {
-            [Listener::AllPorts(service)] => (!has_ready_backend(view, service)).then(|| {
+            [Listener::AllPorts(_)] => backends::problem(view, &exposure.listeners).map(|_| {
                 problem!(NoBackends, "{name} is not advertised, as the Service has no ready endpoint; check its Pods")
             }),
             _ => Certificate::of(view, exposure).problem(view, exposure),
@@ -101,9 +101,20 @@ impl ExposureState {
         obstacle.or_else(|| (self.advertising == 0).then(waiting))
     }
 
+    /// Adds what keeps traffic from a name that is advertised.
+    pub fn add_obstacles(&self, view: &View, report: &mut Report) {
+        let Ok(exposure) = &self.exposure else { return };
+        report.obstacles.add(unreachable(view, &exposure.group));
+        report.obstacles.add(tailnet::of_service(view, &exposure.entry));
+        certificate::stored(view, exposure).inspect(|certificate| report.add_certificate(view, certificate));
+        report.obstacles.add(backends::problem(view, &exposure.listeners));
+    }
+
     /// Ends a member's report. Its Events have the official reasons, where there are any.
     pub fn finish(&self, view: &View, member: &Object, invalid: &str, mut report: Report) -> Report {
         report.summary.addresses.splice(..0, self.served_domain().cloned());
+        report.summary.tags = member.asked_tags(view.settings);
+        self.add_obstacles(view, &mut report);
         let problem = if member.meta.is_deleting() { self.failure.clone() } else { self.problem(view) };
         let cause = problem.as_ref().map(|problem| problem.cause);
         let reason = match cause {
@@ -114,7 +125,7 @@ impl ExposureState {
             _ => None,
         };
         let earlier = std::mem::take(&mut report.events);
-        report.set_verdict(member, problem);
+        report.set_verdict(view, member, problem);
         // The name's pass tells of a pending certificate, once it is overdue.
         report.events.retain(|_| cause != Some(Cause::CertificatePending));
         report.events.iter_mut().zip(reason).for_each(|(event, reason)| event.reason = reason.into());

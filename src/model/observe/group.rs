@@ -4,6 +4,7 @@ use tailkeeper_api::ProxyGroup;
 use tailkeeper_tailscale::proxy::State;
 
 use crate::model::group::replica_names;
+use crate::model::records::faults;
 use crate::model::*;
 
 /// Whether the replica's proxy runs, and the state that this very Pod wrote passes `test`.
@@ -53,6 +54,22 @@ pub fn tailnet_domain(view: &View, group: &Cached<ProxyGroup>) -> Option<String>
         names.find_map(|name| Some(name.split_once('.')?.1.trim_end_matches('.').to_ascii_lowercase()))
     };
     replica_names(group).find_map(|replica| view.aspect(Kind::SECRET, &view.local_name(&replica), suffix)?)
+}
+
+/// Why no replica carries traffic, if the tailnet has something against each one that runs.
+pub fn unreachable(view: &View, group: &Cached<ProxyGroup>) -> Option<Problem> {
+    let (on, name) = (TailnetName::of(&group.object), group.name());
+    // That spares a thousand members the reading of whole Pods and Secrets.
+    if !faults::has_any_device(view, &on) {
+        return None;
+    }
+    let replicas = view.batched(|| Replicas::observe(view, &group.object, name, count(group.replicas())));
+    let faults = replicas.online().map(|(replica, _)| super::tailnet::of_device(view, &on, replica));
+    let cause = faults.collect::<Option<Vec<_>>>()?.first()?.cause;
+    Some(problem!(
+        ProxyGroupFailing,
+        "no replica of ProxyGroup {name:?} can be reached ({cause}); see its Ready condition"
+    ))
 }
 
 /// What the group's `Ready` condition says is wrong, if it is more than a matter of time.

@@ -1,5 +1,7 @@
 //! How things stand, going by the cache and the facts. Plans and reports both ask here, and never each other.
 
+pub mod backends;
+pub mod certificate;
 pub mod credentials;
 pub mod diagnosis;
 pub mod exposure;
@@ -8,6 +10,7 @@ mod last_pass;
 mod provisioning;
 mod replicas;
 pub mod stored;
+pub mod tailnet;
 
 pub use last_pass::{LastPass, SpecVersion};
 pub use provisioning::Provisioning;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use tailkeeper_tailscale::api::DeviceId;
+use tailkeeper_tailscale::proxy::certificate::Validity;
 use tailkeeper_tailscale::proxy::{Endpoints, State};
 
 use crate::model::replica::ordinal;
@@ -36,14 +38,8 @@ impl Replicas {
         let pods = view.members(&Index::Pods(subject.clone())).iter().filter_map(|pod| ordinal(&pod.meta.name));
         // The rules refuse more, but an object can slip past them.
         let bounded = wanted.min(tailkeeper_rules::MAX_REPLICAS.unsigned_abs());
-        let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
-        let replica = |ordinal| {
-            let name = format!("{workload}-{ordinal}");
-            let pod = view.local::<Pod>(&name).filter(|pod| is_ours(&pod.object));
-            let probation = pod.as_ref().and_then(|pod| pod.probation(jiff::Timestamp::now()));
-            Replica { ordinal, pod, secret: view.local(&name), name, signs_state, probation }
-        };
-        let all = (0..bounded).chain(pods).collect::<BTreeSet<_>>().into_iter().map(replica).collect();
+        let replica = |ordinal| Replica::observe(view, parent, replica_name(workload, ordinal));
+        let all = (0..bounded).chain(pods).collect::<BTreeSet<_>>().into_iter().filter_map(replica).collect();
         let workload = view.local::<StatefulSet>(workload).filter(|found| is_ours(&found.object));
         Self { wanted, workload, all, gate_failure: |_, _, _| None }
     }
@@ -51,10 +47,6 @@ impl Replicas {
     /// The replicas that are on the tailnet.
     pub fn online(&self) -> impl Iterator<Item = (&Replica, &Endpoints)> {
         self.all.iter().filter_map(|replica| Some((replica, replica.endpoints()?)))
-    }
-
-    pub fn logged_in(&self) -> u32 {
-        self.all.iter().filter(|replica| replica.is_logged_in()).count() as u32
     }
 
     /// Whether a Pod is being replaced, or is about to be.
@@ -80,6 +72,29 @@ impl Replicas {
 }
 
 impl Replica {
+    /// `None` if that is no replica's name.
+    pub fn observe(view: &View, parent: &Object, name: String) -> Option<Self> {
+        let ordinal = ordinal(&name)?;
+        let pod = view.local::<Pod>(&name).filter(|pod| pod.object.owner() == Some(&parent.subject()));
+        let probation = pod.as_ref().and_then(|pod| pod.probation(jiff::Timestamp::now()));
+        let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
+        Some(Self { ordinal, pod, secret: view.local(&name), name, signs_state, probation })
+    }
+
+    pub fn pod_uid(&self) -> Option<&String> {
+        self.pod.as_ref().map(|pod| &pod.meta().uid)
+    }
+
+    /// Its device, unless it asks for another.
+    pub fn device(&self) -> Option<&DeviceId> {
+        self.state().filter(|state| state.rejected_key.is_none())?.device()
+    }
+
+    /// The certificate for this name, where the proxy keeps that with its state.
+    pub fn certificate(&self, domain: &str) -> Option<Validity> {
+        Validity::read(self.secret.as_ref()?.data.get(&format!("{domain}.crt"))?)
+    }
+
     /// The state as stored, whichever Pod wrote it.
     pub fn state(&self) -> Option<&State> {
         self.secret.as_ref().map(|secret| secret.state())

@@ -4,7 +4,7 @@
 
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, LoadBalancerStatus};
 
-use crate::model::records::failure;
+use crate::model::records::{failure, health};
 use crate::model::*;
 
 #[derive(Default, serde::Deserialize)]
@@ -32,6 +32,11 @@ pub fn problem(object: &Object) -> Option<Problem> {
     let ready =
         || current(object, READY).and_then(|ready| Some(Problem::new(Cause::named(&ready.reason)?, ready.message)));
     if object.has_ready_condition() { ready() } else { failure::stored(object) }
+}
+
+/// What the status gives as the object's problem, of whatever cause.
+pub fn verdict(object: &Object) -> Option<Problem> {
+    problem(object).or_else(|| health::problem(object))
 }
 
 /// The addresses of a Service or Ingress.

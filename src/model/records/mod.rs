@@ -1,6 +1,8 @@
-//! What we keep in annotations of users' objects. docs/architecture.md gives the formats, which must stay readable.
+//! What we keep in users' objects and beside them. docs/architecture.md gives the formats, which must stay readable.
 
 pub mod devices;
 pub mod failure;
+pub mod faults;
+pub mod health;
 pub mod names;
 pub mod seal;

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use crate::model::records::{failure, health};
 use crate::model::*;
-use summary::Summary;
+use summary::{Obstacles, Summary};
 
 /// Fields and conditions that a report does not mention stay as they are.
 #[derive(Debug, Default)]
@@ -27,6 +28,9 @@ pub struct Report {
     /// or at once for a kind that has no conditions to change.
     pub has_only_events: bool,
     pub summary: Summary,
+    pub obstacles: Obstacles,
+    /// For a kind whose status cannot hold the verdict. `None` removes one.
+    pub annotations: Vec<(&'static str, Option<String>)>,
     /// When the report changes although nothing in the cache does.
     pub recheck: Option<std::time::Duration>,
 }
@@ -34,12 +38,42 @@ pub struct Report {
 impl Report {
     /// What the object's status should be.
     pub fn of(view: &View, object: &Arc<Object>) -> Self {
-        let Err(error) = &object.decoded else {
-            return object.descriptor().and_then(|descriptor| (descriptor.report)(view, object)).unwrap_or_default();
-        };
-        let mut report = Self { has_only_events: !object.has_ready_condition(), ..Self::default() };
-        report.set_verdict(object, Some(Problem::new(Cause::Invalid, error)));
+        let mut report = Self::default();
+        match &object.decoded {
+            Ok(_) => report = object.descriptor().and_then(|it| (it.report)(view, object)).unwrap_or_default(),
+            Err(error) => {
+                report.has_only_events = !object.has_ready_condition();
+                report.set_verdict(view, object, Some(Problem::new(Cause::Invalid, error)));
+            }
+        }
+        if !object.has_ready_condition() {
+            report.annotate(view, object);
+        }
         report
+    }
+
+    fn annotate(&mut self, view: &View, object: &Object) {
+        let problem = self.summary.problem.as_ref();
+        self.annotations.push((failure::ANNOTATION, problem.and_then(failure::text)));
+        // That it is being deleted is plain to see.
+        if problem.is_some_and(|it| it.cause == Cause::Terminating) && health::problem(object).is_none() {
+            return;
+        }
+        let is_ours = object.is_ours(view) || object.decoded.is_err();
+        let values = if is_ours { health::values(&self.summary) } else { Default::default() };
+        self.annotations.extend(health::ANNOTATIONS.into_iter().zip(values));
+    }
+
+    pub fn recheck_within(&mut self, delay: Option<std::time::Duration>) {
+        self.recheck = self.recheck.into_iter().chain(delay).min();
+    }
+
+    /// The merge patch for the annotations, unless they are already as reported.
+    pub fn annotation_patch(&self, object: &Object) -> Option<Value> {
+        let changed = self.annotations.iter().filter(|(key, value)| object.meta.annotation(key) != value.as_deref());
+        Some(Map::from_iter(changed.map(|(key, value)| (key.to_string(), json!(value)))))
+            .filter(|it| !it.is_empty())
+            .map(Value::Object)
     }
 
     /// Edits the status, its conditions aside. Only the fields that differ from the `stored` ones are written.
@@ -77,13 +111,17 @@ impl Report {
         (!patch.is_empty()).then_some(Value::Object(patch))
     }
 
+    pub fn is_on_its_way(&self) -> bool {
+        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
+    }
+
     /// Whether `patch` only tells how far an object has come that is still on its way, and takes nothing back.
     pub fn only_narrates(&self, live: &Value, patch: &Value) -> bool {
         fn held(status: &Value) -> impl Iterator<Item = &Value> {
             let conditions = status["conditions"].as_array().into_iter().flatten();
             conditions.filter(|condition| condition["status"] == "True").map(|condition| &condition["type"])
         }
-        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
+        self.is_on_its_way()
             && patch.as_object().is_some_and(|fields| fields.keys().eq(["conditions"]))
             && held(live).all(|before| held(patch).any(|after| after == before))
     }

@@ -2,8 +2,11 @@
 
 use std::net::IpAddr;
 
+use jiff::Timestamp;
+
 use super::ConditionStatus;
-use crate::model::observe::diagnosis;
+use crate::model::observe::certificate::StoredCertificate;
+use crate::model::observe::{diagnosis, tailnet};
 use crate::model::*;
 
 /// These two conditions are present only while true.
@@ -16,8 +19,19 @@ pub struct Summary {
     pub problem: Option<Problem>,
     /// The names and addresses under which it is reached, or which it reaches.
     pub addresses: Vec<String>,
+    /// Those that it asks for, for its devices or its Tailscale Service.
+    pub tags: Vec<String>,
+    /// Whether Funnel opens it to the internet.
+    pub is_public: bool,
+    pub certificate_expiry: Option<Timestamp>,
     pub count: Option<ReplicaCount>,
     pub replicas: Vec<ReplicaSummary>,
+}
+
+impl Summary {
+    pub fn reason(&self) -> String {
+        self.problem.as_ref().map_or(READY.into(), |problem| problem.cause.to_string())
+    }
 }
 
 #[derive(Debug)]
@@ -28,40 +42,88 @@ pub struct ReplicaSummary {
     pub problem: Option<Problem>,
 }
 
+/// What keeps traffic from flowing although the proxies are in place. The official conditions know nothing of it.
+#[derive(Debug, Default)]
+pub struct Obstacles {
+    /// What the tailnet has against a device. That is also why its Pod crashes or does not log in.
+    device: Option<Problem>,
+    others: Vec<Problem>,
+}
+
+impl Obstacles {
+    pub fn add(&mut self, problem: Option<Problem>) {
+        self.others.extend(problem);
+    }
+
+    /// The one problem to tell of, given that of the spec and the Pods.
+    fn beside(self, problem: Option<Problem>) -> Option<Problem> {
+        use Cause::*;
+        let is_symptom = |it: &Problem| matches!(it.cause, RollingOut | PodStarting | WaitingForLogin | CrashLoop);
+        // With these, traffic still flows.
+        let is_minor = |it: &Problem| matches!(it.cause, HostnameTaken | CertificateOverdue);
+        let problem = match (problem, self.device) {
+            (Some(problem), Some(device)) if is_symptom(&problem) => Some(device),
+            (problem, device) => problem.into_iter().chain(device).min_by_key(is_minor),
+        };
+        problem.into_iter().chain(self.others).min_by_key(is_minor)
+    }
+}
+
 impl Report {
-    /// Records the object's replicas, and returns the first problem among them.
-    pub fn add_replicas(&mut self, view: &View, replicas: &Replicas) -> Option<Problem> {
-        self.summary.count = Some(ReplicaCount { desired: replicas.wanted, ready: replicas.logged_in() });
-        self.recheck = replicas.all.iter().filter_map(Replica::probation).min();
-        let summaries = replicas.all.iter().map(|replica| ReplicaSummary {
-            name: replica.name.clone(),
-            fqdn: replica.endpoints().map(|endpoints| endpoints.fqdn.clone()),
-            ips: replica.endpoints().map(|endpoints| endpoints.ips.clone()).unwrap_or_default(),
-            problem: diagnosis::diagnose(view, replicas, replica),
-        });
-        self.summary.replicas = summaries.collect();
-        let problems = self.summary.replicas.iter().filter_map(|replica| replica.problem.as_ref());
-        let rolling = || replicas.is_rolling().then(|| problem!(RollingOut, "waiting for Pods to be replaced"));
-        let first = problems.min_by_key(|problem| problem.cause.is_routine()).cloned().or_else(rolling);
+    /// Records the object's replicas, and returns the first problem among their Pods.
+    pub fn add_replicas(&mut self, view: &View, parent: &Object, replicas: &Replicas) -> Option<Problem> {
+        let (on, mut problems, mut ready) = (TailnetName::of(parent), Vec::new(), 0);
+        for replica in &replicas.all {
+            let problem = diagnosis::diagnose(view, replicas, replica);
+            let (device, routes) = (tailnet::of_device(view, &on, replica), tailnet::of_routes(view, &on, replica));
+            ready += u32::from(replica.is_logged_in() && device.is_none());
+            let own = Obstacles { device: device.clone(), others: Vec::from_iter(routes.clone()) };
+            self.summary.replicas.push(ReplicaSummary {
+                name: replica.name.clone(),
+                fqdn: replica.endpoints().map(|endpoints| endpoints.fqdn.clone()),
+                ips: replica.endpoints().map(|endpoints| endpoints.ips.clone()).unwrap_or_default(),
+                problem: own.beside(problem.clone()),
+            });
+            self.obstacles.device = self.obstacles.device.take().or(device);
+            self.obstacles.add(routes);
+            self.recheck_within(replica.probation());
+            problems.extend(problem);
+        }
+        // This is the platform's to mend, and an app's traffic flows meanwhile. A Tailnet resource speaks for itself.
+        if parent.has_ready_condition() && on == TailnetName::OWN {
+            self.obstacles.add(tailnet::of_credentials(view, &on));
+        }
+        self.summary.count = Some(ReplicaCount { desired: replicas.wanted, ready });
+        self.summary.tags = parent.asked_tags(view.settings);
         // Replicas that nothing has been made for would only distract from the reason.
         if replicas.workload.is_none() && replicas.all.iter().all(|replica| replica.pod.is_none()) {
             self.summary.replicas.clear();
         }
-        first
+        let rolling = || replicas.is_rolling().then(|| problem!(RollingOut, "waiting for Pods to be replaced"));
+        problems.into_iter().min_by_key(|problem| problem.cause.is_routine()).or_else(rolling)
     }
 
-    /// Records whether the object works. A custom resource shows it as `Ready`, any other object as one Event.
-    pub fn set_verdict(&mut self, object: &Object, problem: Option<Problem>) {
-        let terminating = || problem!(Terminating, "stopping Pods and deleting devices");
-        let problem = match object.meta.is_deleting() {
-            true => Some(problem.filter(|problem| !problem.cause.is_routine()).unwrap_or_else(terminating)),
-            false => problem,
+    pub fn add_certificate(&mut self, view: &View, certificate: &StoredCertificate) {
+        let now = Timestamp::now();
+        self.summary.certificate_expiry = Some(certificate.validity.end);
+        self.obstacles.add(certificate.problem(view, now));
+        self.recheck_within(certificate.next_change(now));
+    }
+
+    /// Records whether the object works. A custom resource shows it as `Ready`, any other object as its health and an Event.
+    pub fn set_verdict(&mut self, view: &View, object: &Object, problem: Option<Problem>) {
+        let obstacles = std::mem::take(&mut self.obstacles);
+        let problem = match unheard_failure(view, object) {
+            Some(failure) if problem.as_ref().is_none_or(|it| it.cause.is_routine()) => Some(failure),
+            _ if object.meta.is_deleting() => {
+                Some(problem.filter(|problem| !problem.cause.is_routine()).unwrap_or_else(Problem::terminating))
+            }
+            _ => obstacles.beside(problem),
         };
         if object.has_ready_condition() {
             let ready =
                 problem.as_ref().map_or(Condition::met(READY, READY), |p| Condition::new(READY, false, p.cause, p));
-            let abnormal =
-                problem.as_ref().map(|problem| if problem.cause == Cause::Invalid { STALLED } else { RECONCILING });
+            let abnormal = problem.as_ref().map(|it| if it.cause.is_stalled() { STALLED } else { RECONCILING });
             self.removed.extend([RECONCILING, STALLED].into_iter().filter(|name| abnormal != Some(name)));
             let abnormal =
                 abnormal.map(|name| Condition { name: name.into(), status: ConditionStatus::True, ..ready.clone() });
@@ -71,4 +133,14 @@ impl Report {
         }
         self.summary.problem = problem;
     }
+}
+
+/// A failed pass that only the stored status tells of: in a command, or for a deletion right after a restart.
+fn unheard_failure(view: &View, object: &Object) -> Option<Problem> {
+    let (is_deleting, is_command) = (object.meta.is_deleting(), view.settings.mode == Mode::ReadOnly);
+    // A name is released in a pass of its own, whose success ends the deletion.
+    let is_pending = || LastPass::of(view, object).is_none() || object.held_names().next().is_some();
+    let stored = (is_command || (is_deleting && is_pending())).then(|| stored::verdict(object))??;
+    let needs_pass = stored.cause.only_a_pass_shows() || (is_deleting && stored.cause == Cause::TailnetUnavailable);
+    (needs_pass && (!is_deleting || stored.cause.holds_up_deletion())).then_some(stored)
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::credentials::Credentials;
 use super::error::{Error, ErrorKind, server_message};
+use super::listing::{ListedDevice, ServiceHost};
 use super::token::{Token, Tokens};
 use super::transport::{Call, Observation, Reply, Transport, unusable_answer};
 use super::types::{Device, DeviceId, KeyId, KeyInfo, MachineKey, MintedKey, Service, key_description, or_default};
@@ -42,6 +43,7 @@ routes! {
     SET_DEVICE_TAGS: POST, "set_device_tags", "set a device's tags", "devices:core";
     DELETE_DEVICE: DELETE, "delete_device", "delete a device", "devices:core";
     LIST_SERVICES: GET, "list_services", "list Tailscale Services", "services";
+    LIST_SERVICE_HOSTS: GET, "list_service_hosts", "list a Tailscale Service's hosts", "services";
     GET_SERVICE: GET, "get_service", "read a Tailscale Service", "services";
     PUT_SERVICE: PUT, "put_service", "write a Tailscale Service", "services";
     DELETE_SERVICE: DELETE, "delete_service", "delete a Tailscale Service", "services";
@@ -114,22 +116,21 @@ impl Client {
 
     /// The devices that logged in with this key. It reads the whole tailnet's list.
     pub async fn find_devices(&self, machine: &MachineKey) -> Result<Vec<DeviceId>, Error> {
+        let devices = self.list_devices().await?;
+        Ok(devices.iter().filter(|it| it.machine_key == machine.as_str()).filter_map(ListedDevice::id).collect())
+    }
+
+    /// Every device, with its routes. An answer that has no list fails, as it must not pass for an empty tailnet.
+    pub async fn list_devices(&self) -> Result<Vec<ListedDevice>, Error> {
         #[derive(Deserialize)]
         struct List {
-            #[serde(default, deserialize_with = "or_default")]
-            devices: Vec<Entry>,
+            #[serde(deserialize_with = "or_default")]
+            devices: Vec<ListedDevice>,
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Entry {
-            #[serde(default, deserialize_with = "or_default")]
-            node_id: String,
-            #[serde(default, deserialize_with = "or_default")]
-            machine_key: String,
-        }
-        let list: List = self.require(LIST_DEVICES, DEVICES, None).await?.json(LIST_DEVICES.call)?;
-        let found = list.devices.iter().filter(|device| device.machine_key == machine.as_str());
-        Ok(found.filter_map(|device| DeviceId::parse(&device.node_id)).collect())
+        let reply = self.send_with_query(LIST_DEVICES, DEVICES, &[("fields", "all")], None).await?;
+        let List { devices } = found(LIST_DEVICES, reply)?.json(LIST_DEVICES.call)?;
+        let has_ids = devices.is_empty() || devices.iter().any(|device| device.id().is_some());
+        if has_ids { Ok(devices) } else { Err(unusable_answer(LIST_DEVICES.call)) }
     }
 
     pub async fn set_device_tags(&self, id: &DeviceId, tags: &[String]) -> Result<(), Error> {
@@ -156,6 +157,28 @@ impl Client {
     /// Fails on a control server that has no Tailscale Services, where every name looks free.
     pub async fn probe_services(&self) -> Result<(), Error> {
         self.send(LIST_SERVICES, SERVICES, None).await?.map(drop).ok_or_else(no_services)
+    }
+
+    /// Empty on a control server that has no Tailscale Services.
+    pub async fn list_services(&self) -> Result<Vec<Service>, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            #[serde(default, rename = "vipServices", deserialize_with = "or_default")]
+            services: Vec<Service>,
+        }
+        let Some(reply) = self.send(LIST_SERVICES, SERVICES, None).await? else { return Ok(Vec::new()) };
+        Ok(reply.json::<List>(LIST_SERVICES.call)?.services)
+    }
+
+    /// The devices that advertise the Service. The API's description has this call only under `services`.
+    pub async fn list_service_hosts(&self, name: &str) -> Result<Vec<ServiceHost>, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            #[serde(default, deserialize_with = "or_default")]
+            hosts: Vec<ServiceHost>,
+        }
+        let reply = self.require(LIST_SERVICE_HOSTS, &["tailnet", "-", "services", name, "devices"], None).await?;
+        Ok(reply.json::<List>(LIST_SERVICE_HOSTS.call)?.hosts)
     }
 
     /// Succeeds when the Service is already gone.

@@ -3,6 +3,7 @@
 mod client;
 mod credentials;
 mod error;
+mod listing;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -12,4 +13,5 @@ mod types;
 pub use client::{Client, DEFAULT_BASE_URL};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind, has_key};
+pub use listing::{ListedDevice, ServiceHost};
 pub use types::{AuthKey, Device, DeviceId, KeyId, MachineKey, Service, key_description};

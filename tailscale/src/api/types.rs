@@ -144,7 +144,7 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
 }
 
 /// The API writes an unset time as an empty string or as year 1.
-fn optional_time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+pub(super) fn optional_time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
     let text: String = or_default(input)?;
     Ok(text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH))
 }

@@ -100,6 +100,12 @@ impl Status {
         serde_json::from_slice(json).unwrap_or_default()
     }
 
+    /// The names that the replica could not find on the tailnet.
+    pub fn unresolved_names(&self) -> impl Iterator<Item = &str> {
+        let unresolved = self.services.iter().flat_map(HashMap::values).filter(|rules| rules.is_unresolved());
+        unresolved.map(|rules| rules.tailnet_target.fqdn.as_str())
+    }
+
     pub fn confirmation(&self, key: &str) -> Option<Confirmation> {
         let rules = self.services.as_ref()?.get(key)?.clone();
         Some(Confirmation { pod_ips: [&self.pod_ipv4, &self.pod_ipv6].map(|ip| ip.parse().ok()), rules })

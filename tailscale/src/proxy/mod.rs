@@ -1,5 +1,6 @@
 //! What a stock proxy reads and writes.
 
+pub mod certificate;
 mod config;
 mod data;
 pub mod egress;

@@ -71,9 +71,10 @@ pub fn dedicated_with(builder: SandboxBuilder) -> World {
     World::start(builder, Some(Slot::take()))
 }
 
-/// The usual way to run the operator, to be adjusted with `.args()` and `.env()`.
+/// The usual way to run the operator, to be adjusted with `.args()` and `.env()`. It does not poll the tailnet, or a
+/// test that is slow would find its made-up egress targets reported missing.
 pub fn operator() -> OperatorSpec {
-    OperatorSpec::new(BINARY)
+    OperatorSpec::new(BINARY).env("TAILKEEPER_TAILNET_POLL_SECONDS", "0")
 }
 
 impl World {

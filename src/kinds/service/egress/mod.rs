@@ -11,6 +11,7 @@
 pub mod config;
 pub mod front;
 pub mod gate;
+pub mod lookup;
 mod member;
 mod ports;
 mod probe;

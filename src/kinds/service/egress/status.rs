@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Serialize;
-use tailkeeper_api::{Protocol, ProxyGroup, Service, ServicePort};
+use tailkeeper_api::{Protocol, ProxyGroup, Service, ServiceMode, ServicePort};
 use tailkeeper_tailscale::proxy::egress::Target;
 use tailkeeper_tailscale::proxy::to_json;
 
@@ -10,7 +10,8 @@ use super::member::Member;
 use super::route::EgressRoute;
 use super::{config, slices};
 use crate::kinds::service::status::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, finish};
-use crate::model::observe::group::{is_available, unavailable};
+use crate::model::observe::group::{is_available, unavailable, unreachable};
+use crate::model::observe::tailnet;
 use crate::model::*;
 
 const NO_RESOURCES: &str = "ClusterResourcesNotReady";
@@ -24,7 +25,7 @@ fn assess(view: &View, member: &Member) -> Report {
     let (service, mut report) = (&member.service, Report::default());
     report.summary.addresses = vec![format!("{}{}", member.target.fqdn, member.target.ip)];
     if service.meta().is_deleting() {
-        return finish(report, service, failed_write(view, member));
+        return finish(view, report, service, failed_write(view, member));
     }
     let obstacle = match invalidity(view, member) {
         None => {
@@ -54,7 +55,19 @@ fn assess(view: &View, member: &Member) -> Report {
         Some((_, problem)) => problem,
         None => Some(problem!(Progressing, "waiting for the Service's EndpointSlices")),
     };
-    finish(report, service, obstacle.or(unready))
+    let unreachable = unreachable_target(view, member);
+    // The tailnet's word is the more exact: the proxies cannot tell a name that is missing from one that is hidden.
+    let unready = unready.filter(|it| unreachable.is_none() || it.cause != Cause::TargetUnresolved);
+    report.obstacles.add(unreachable);
+    finish(view, report, service, obstacle.or(unready))
+}
+
+fn unreachable_target(view: &View, member: &Member) -> Option<Problem> {
+    let group = view.spec::<ProxyGroup>(&member.group)?;
+    let ServiceMode::GroupEgress { target, .. } = member.service.mode(view.settings.default_load_balancer) else {
+        return None;
+    };
+    unreachable(view, &group).or_else(|| tailnet::of_target(view, &TailnetName::of(&group.object), target))
 }
 
 fn invalidity(view: &View, member: &Member) -> Option<(Condition, Problem)> {
@@ -162,6 +175,9 @@ fn readiness(view: &View, route: &EgressRoute, report: &mut Report) -> Option<(C
             unresolved.len(),
             entry.tailnet_target.fqdn
         );
+        if view.settings.tailnet_poll.is_none() {
+            message += "; then restart the group's Pods";
+        }
     }
     let reason = match ready {
         0 => "NotReadyToRouteTraffic",

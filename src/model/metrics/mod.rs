@@ -1,5 +1,8 @@
 //! Prometheus metrics.
 
+mod objects;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,23 +12,29 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tailkeeper_engine::Watches;
 
+use crate::model::observe::credentials;
+use crate::model::poll::Polled;
 use crate::model::*;
+use objects::Objects;
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
 type Named = [(&'static str, String); 2];
+type ByTailnet = [(&'static str, String); 1];
 type Timings = Family<Fixed<1>, Histogram, fn() -> Histogram>;
 
 macro_rules! metrics {
     ($($visibility:vis $field:ident: $type:ty = $metric:expr, $name:literal, $help:literal;)*) => {
         pub struct Metrics {
             registry: Registry,
+            pub objects: Arc<Objects>,
             $($visibility $field: $type,)*
         }
 
         impl Default for Metrics {
             fn default() -> Self {
-                let mut this = Self { registry: Registry::with_prefix("tailkeeper"), $($field: $metric(),)* };
+                let mut this = Self { registry: Registry::with_prefix("tailkeeper"), objects: Arc::default(), $($field: $metric(),)* };
                 $(this.registry.register($name, $help, this.$field.clone());)*
+                this.registry.register_collector(Box::new(this.objects.clone()));
                 this
             }
         }
@@ -40,8 +49,6 @@ metrics! {
         "The same, by the rules that found a fault";
     passes: Family<Fixed<2>, Counter> = Family::default, "reconcile", "Reconcile passes";
     pass_seconds: Timings = timings::<1000>, "reconcile_duration_seconds", "Time that a reconcile pass takes";
-    desired_replicas: Family<Named, Gauge> = Family::default, "replicas_desired", "Replicas that a resource asks for";
-    ready_replicas: Family<Named, Gauge> = Family::default, "replicas_ready", "Replicas that run and are logged in";
     tailscale_calls: Family<Named, Counter> = Family::default, "tailscale_api_requests", "Requests to the Tailscale API";
     queue_depth: Family<Fixed<1>, Gauge> = Family::default, "queue_depth", "Passes that are running or about to";
     watch_age: Family<Fixed<1>, Gauge> = Family::default, "watch_age_seconds", "Time since a watch last made progress";
@@ -50,6 +57,12 @@ metrics! {
     pub certificate_expiry: Gauge = Gauge::default, "certificate_expiry_timestamp_seconds",
         "When the webhook's serving certificate expires";
     pub leader: Gauge = Gauge::default, "leader", "1 while this replica holds the Lease";
+    pub standing_down: Gauge = Gauge::default, "standing_down",
+        "1 while this replica holds the Lease and leaves the work to the official operator";
+    credentials_valid: Family<ByTailnet, Gauge> = Family::default, "credentials_valid",
+        "1 while a tailnet's credentials work";
+    poll_age: Family<ByTailnet, Gauge> = Family::default, "tailnet_poll_age_seconds",
+        "Time since a tailnet's devices were last listed";
 }
 
 fn timings<const FIRST_BUCKET_MICROSECONDS: u16>() -> Timings {
@@ -92,6 +105,26 @@ impl Metrics {
         );
         fill(&self.cached_objects, "kind", objects.into_iter().map(|(kind, count)| (kind.0.name, count)).collect());
         self.cached_facts.set(facts as i64);
+        cache.read(|view| self.sample_tailnets(view));
+    }
+
+    fn sample_tailnets(&self, view: &View) {
+        self.credentials_valid.clear();
+        self.poll_age.clear();
+        // The facts of an earlier term are out of date.
+        if self.leader.get() == 0 || self.standing_down.get() == 1 {
+            return;
+        }
+        let named = view.objects(tailkeeper_api::Tailnet::KIND).map(|it| TailnetName::new(&it.meta.name));
+        for tailnet in named.chain([TailnetName::OWN]) {
+            let labels = [("tailnet", tailnet.resource().unwrap_or_default().to_owned())];
+            if let Some(are_valid) = credentials::are_valid(view, &tailnet) {
+                self.credentials_valid.get_or_create(&labels).set(are_valid.into());
+            }
+            if let Some(polled) = view.fact::<Polled>(&tailnet) {
+                self.poll_age.get_or_create(&labels).set(polled.listed.elapsed().as_secs().cast_signed());
+            }
+        }
     }
 
     pub fn review(&self, kind: &'static str, verdict: &'static str, duration: Duration) {
@@ -112,23 +145,5 @@ impl Metrics {
     pub fn tailscale_call(&self, call: &str, status: Option<u16>) {
         let code = status.map_or_else(|| "none".to_owned(), |status| status.to_string());
         self.tailscale_calls.get_or_create(&[("call", call.to_owned()), ("code", code)]).inc();
-    }
-
-    pub fn replicas(&self, kind: &str, name: String, count: Option<ReplicaCount>) {
-        let labels = [("kind", kind.to_owned()), ("name", name)];
-        let gauges =
-            [(&self.desired_replicas, count.map(|c| c.desired)), (&self.ready_replicas, count.map(|c| c.ready))];
-        for (family, value) in gauges {
-            match value {
-                Some(value) => drop(family.get_or_create(&labels).set(value.into())),
-                None => drop(family.remove(&labels)),
-            }
-        }
-    }
-
-    /// Only the leader speaks for resources.
-    pub fn forget_replicas(&self) {
-        self.desired_replicas.clear();
-        self.ready_replicas.clear();
     }
 }

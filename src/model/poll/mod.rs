@@ -1,0 +1,189 @@
+//! Watches each tailnet's side, with a few calls per interval whatever the number of objects.
+//!
+//! A poll notes what this cluster has there ([`watched`]), then calls the API and [`judge`]s each item. Once two
+//! readings in a row agree, the [record](faults) follows them. Reports read only that, and so does [`restart`].
+
+mod approvals;
+mod judge;
+mod restart;
+mod watched;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tailkeeper_api::Tailnet;
+use tailkeeper_tailscale::api::{Client, DeviceId, Error, ErrorKind};
+
+use crate::model::exposure::claim;
+use crate::model::records::faults::{self, Fault, Faults, Item};
+use crate::model::*;
+use approvals::Approvals;
+use judge::Devices;
+use watched::Watched;
+
+pub const OWN_TASK: Task =
+    Task { title: "the health of the operator's tailnet", category: "TailnetPoll", instances: Instances::One, plan };
+pub const TASK: Task = Task {
+    title: "the health of Tailnet ",
+    instances: Instances::Named(|it| Vec::from_iter((it.kind == Tailnet::KIND).then_some(&*it.meta.name))),
+    ..OWN_TASK
+};
+
+/// The last reading of an item that told anything.
+#[derive(Clone)]
+struct Reading {
+    fault: Option<Fault>,
+    /// Whether the one before said the same.
+    is_confirmed: bool,
+}
+
+/// What a tailnet's polls have found in this term of leadership.
+pub struct Polled {
+    next: Instant,
+    /// When the devices were last listed, or else when polling began.
+    pub listed: Instant,
+    /// Why the last poll could not list them.
+    failure: Option<Problem>,
+    /// Every item that is watched.
+    readings: BTreeMap<Item, Option<Reading>>,
+    /// Whether the list had any device of ours, which shows that it is of the right tailnet.
+    has_our_devices: bool,
+    /// The devices that had a Pod when the poll began.
+    with_pods: BTreeSet<DeviceId>,
+    approvals: Approvals,
+}
+
+/// Each poll is news.
+impl PartialEq for Polled {
+    fn eq(&self, _: &Self) -> bool {
+        false
+    }
+}
+
+impl Fact for Polled {
+    type Key = TailnetName;
+}
+
+impl Polled {
+    fn reading(&self, item: &Item) -> Option<&Reading> {
+        self.readings.get(item)?.as_ref()
+    }
+
+    pub fn has_read(&self, item: &Item) -> bool {
+        self.reading(item).is_some()
+    }
+
+    /// Whether the last reading found the item, and nothing wrong with it.
+    pub fn is_sound(&self, item: &Item) -> bool {
+        self.reading(item).is_some_and(|reading| reading.fault.is_none())
+    }
+
+    /// A failed call confirms nothing, so it leaves the record as it is.
+    fn faults(&self, stored: &Faults) -> Faults {
+        let fault = |(item, reading): (&Item, &Option<Reading>)| match reading {
+            Some(Reading { fault, is_confirmed: true }) => Some((item.clone(), fault.clone()?)),
+            _ => Some((item.clone(), stored.get(item)?.clone())),
+        };
+        self.readings.iter().filter_map(fault).collect()
+    }
+}
+
+pub fn subject(tailnet: &TailnetName) -> Subject {
+    tailnet.resource().map_or(OWN_TASK.on(""), |name| TASK.on(name))
+}
+
+fn plan(view: &View, name: &str) -> Option<Plan> {
+    let tailnet = Some(TailnetName::new(name)).filter(|tailnet| tailnet.exists(view))?;
+    let store = |faults| faults::store(view, &tailnet, &subject(&tailnet), faults).map_or_else(Plan::from, Plan::of);
+    let Some(interval) = view.settings.tailnet_poll else { return Some(store(Faults::new())) };
+    let Ok(access) = Access::unchecked(view, &tailnet) else { return Some(Plan::default()) };
+
+    let polled = view.fact::<Polled>(&tailnet);
+    let mut plan = match polled.as_ref().and_then(|polled| polled.next.checked_duration_since(Instant::now())) {
+        Some(rest) => Plan::after(rest),
+        None => Plan::of([step(&access, interval, polled.clone())]),
+    };
+    if let Some(polled) = polled {
+        let stored = faults::stored(view, &tailnet);
+        plan.absorb(store(polled.faults(&stored)));
+        plan.add(view.unwatched(|| restart::next(view, &tailnet, &polled, &stored)).into_iter().flatten());
+        plan.problem = plan.problem.or(polled.failure.clone());
+    }
+    Some(plan)
+}
+
+/// One poll.
+pub fn step(access: &Access, interval: Duration, before: Option<Arc<Polled>>) -> Step {
+    let description = format!("list the devices of {}", access.name);
+    access.effect(Impact::LooksFromInside, description, async move |pass, access| {
+        // Before the calls, so that a device which joins meanwhile is not taken for gone.
+        let watched = pass.cache.read(|view| Watched::on(view, &access.name));
+        let mut poll = Poll {
+            client: pass.tailnet(&access)?,
+            approvals: before.as_ref().map(|before| before.approvals.clone()).unwrap_or_default(),
+            found: BTreeMap::new(),
+            has_our_devices: false,
+        };
+        let failure = poll.read(&pass, &access.name, &watched).await.err().map(Problem::from);
+        let reading = |item: &Item| {
+            let earlier = before.as_ref().and_then(|before| before.reading(item));
+            let Some(fault) = poll.found.get(item) else { return earlier.cloned() };
+            Some(Reading { fault: fault.clone(), is_confirmed: earlier.is_some_and(|it| it.fault == *fault) })
+        };
+        let readings = watched.items().map(|item| (item.clone(), reading(&item))).collect();
+        // Clusters that share a tailnet should not all call at once.
+        let next = Instant::now() + interval.mul_f64(0.9 + fastrand::f64() / 5.0);
+        let listed = before.filter(|_| failure.is_some()).map_or_else(Instant::now, |before| before.listed);
+        let Poll { has_our_devices, approvals, .. } = poll;
+        let with_pods = watched.devices.into_iter().filter_map(|(id, it)| it.has_pod.then_some(id)).collect();
+        pass.learn(&access.name, Polled { next, listed, failure, readings, has_our_devices, with_pods, approvals });
+        Ok(())
+    })
+}
+
+struct Poll {
+    client: Client,
+    /// An item of which nothing could be learnt is absent.
+    found: BTreeMap<Item, Option<Fault>>,
+    has_our_devices: bool,
+    approvals: Approvals,
+}
+
+impl Poll {
+    /// Fails if the devices cannot be listed. The other calls need a scope that not all credentials have.
+    async fn read(&mut self, pass: &Pass, tailnet: &TailnetName, watched: &Watched) -> Result<(), Error> {
+        let listed = self.client.list_devices().await.inspect_err(|error| {
+            if error.kind() == ErrorKind::CredentialsRefused {
+                self.found.insert(Item::Credentials, Some(Fault::Refused(error.to_string())));
+            }
+        })?;
+        let devices = Devices::new(&listed, jiff::Timestamp::now());
+        self.has_our_devices = watched.devices.keys().any(|id| devices.has(id));
+        let is_wrong = !self.has_our_devices && watched.domain.as_ref().is_some_and(|ours| devices.are_outside(ours));
+        self.found.insert(Item::Credentials, is_wrong.then_some(Fault::WrongTailnet));
+        if is_wrong {
+            return Ok(());
+        }
+        for (id, device) in &watched.devices {
+            self.found.insert(Item::Device(id.clone()), devices.fault_of_ours(id, device));
+        }
+
+        let targets = Vec::from_iter(watched.targets.iter().filter_map(|it| Some((it, devices.fault_of_target(it)?))));
+        let needs_services = !watched.services.is_empty() || targets.iter().any(|(_, it)| *it == Some(Fault::Missing));
+        let services = if needs_services { self.client.list_services().await.ok() } else { None };
+        for (target, fault) in targets {
+            let fault = match (&fault, &services) {
+                (Some(Fault::Missing), None) => continue,
+                (Some(Fault::Missing), Some(services)) if judge::is_service(target, services) => None,
+                _ => fault,
+            };
+            self.found.insert(Item::Target(target.clone()), fault);
+        }
+        if let Some(services) = services {
+            claim::compare(pass, tailnet, watched.services.keys(), &services);
+            self.found.extend(self.approvals.read(&self.client, &watched.services).await);
+        }
+        Ok(())
+    }
+}

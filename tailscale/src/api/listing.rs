@@ -1,0 +1,97 @@
+//! What the API lists of a tailnet's health. A field that a server leaves out is `None`, and proves nothing.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::DeviceId;
+use super::types::{optional_time, or_default};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListedDevice {
+    #[serde(deserialize_with = "or_default")]
+    node_id: String,
+    /// The MagicDNS name. Headscale gives only its first label.
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    addresses: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) machine_key: String,
+    /// Whether it is shared from another tailnet.
+    #[serde(deserialize_with = "or_default")]
+    pub is_external: bool,
+    pub authorized: Option<bool>,
+    pub connected_to_control: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    key_expiry_disabled: bool,
+    #[serde(deserialize_with = "optional_time")]
+    expires: Option<Timestamp>,
+    #[serde(deserialize_with = "or_default")]
+    tailnet_lock_error: String,
+    advertised_routes: Option<Vec<String>>,
+    /// Headscale leaves it out while no route is approved, so only the field above tells whether routes are listed.
+    #[serde(deserialize_with = "or_default")]
+    enabled_routes: Vec<String>,
+}
+
+impl ListedDevice {
+    pub fn id(&self) -> Option<DeviceId> {
+        DeviceId::parse(&self.node_id)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter_map(|address| address.parse().ok())
+    }
+
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        !self.key_expiry_disabled && self.expires.is_some_and(|expiry| expiry <= now)
+    }
+
+    pub fn is_locked_out(&self) -> bool {
+        !self.tailnet_lock_error.is_empty()
+    }
+
+    pub fn lists_routes(&self) -> bool {
+        self.advertised_routes.is_some()
+    }
+
+    /// The advertised routes that are approved, or those that are not.
+    pub fn routes(&self, is_approved: bool) -> impl Iterator<Item = IpNet> {
+        let enabled: std::collections::HashSet<IpNet> = parsed(&self.enabled_routes).collect();
+        parsed(self.advertised_routes.as_deref().unwrap_or_default())
+            .filter(move |route| enabled.contains(route) == is_approved)
+    }
+}
+
+fn parsed(routes: &[String]) -> impl Iterator<Item = IpNet> {
+    routes.iter().filter_map(|route| route.parse().ok())
+}
+
+/// A device that advertises a Tailscale Service.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceHost {
+    /// The API's description has this name for it, and the service is reported to send the next.
+    #[serde(rename = "stableNodeID")]
+    stable_node_id: Option<String>,
+    node_id: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    approval_level: String,
+}
+
+impl ServiceHost {
+    pub fn id(&self) -> Option<DeviceId> {
+        DeviceId::parse(self.node_id.as_ref().or(self.stable_node_id.as_ref())?)
+    }
+
+    pub fn is_approved(&self) -> Option<bool> {
+        match self.approval_level.as_str() {
+            "not-approved" => Some(false),
+            level => level.starts_with("approved").then_some(true),
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Downloads from the Kubernetes, etcd and Helm projects' own releases.
+//! Downloads from the Kubernetes, etcd, Helm and Prometheus projects' own releases.
 
 use std::{
     env::consts::{ARCH, OS},
@@ -21,12 +21,14 @@ use crate::{
 const KUBERNETES_VERSION: &str = "v1.34.3";
 const ETCD_VERSION: &str = "v3.6.5";
 const HELM_VERSION: &str = "v3.19.0";
+const PROMETHEUS_VERSION: &str = "3.5.0";
 
 /// The base URL of each project's releases, and the client that fetches them.
 pub(super) struct Releases {
     pub kubernetes: String,
     pub etcd: String,
     pub helm: String,
+    pub prometheus: String,
     pub client: fn() -> Result<reqwest::Client>,
 }
 
@@ -43,6 +45,7 @@ impl Releases {
             kubernetes: "https://dl.k8s.io/release".into(),
             etcd: "https://github.com/etcd-io/etcd/releases/download".into(),
             helm: "https://get.helm.sh".into(),
+            prometheus: "https://github.com/prometheus/prometheus/releases/download".into(),
             client: || {
                 let limit = Duration::from_secs(30);
                 Ok(client_builder().connect_timeout(limit).read_timeout(limit).build()?)
@@ -70,6 +73,16 @@ impl Releases {
                 let url = format!("{}/helm-{HELM_VERSION}-linux-{arch}.tar.gz", self.helm);
                 Asset { checksums_url: format!("{url}.sha256sum"), url, member: Some(format!("linux-{arch}/helm")) }
             }
+            Tool::Promtool => {
+                let release = format!("{}/v{PROMETHEUS_VERSION}", self.prometheus);
+                let folder = format!("prometheus-{PROMETHEUS_VERSION}.linux-{arch}");
+                Asset {
+                    url: format!("{release}/{folder}.tar.gz"),
+                    checksums_url: format!("{release}/sha256sums.txt"),
+                    member: Some(format!("{folder}/promtool")),
+                }
+            }
+            Tool::Lua => bail!("Lua is released only as source"),
             Tool::ApiServer | Tool::ControllerManager | Tool::Scheduler | Tool::Kubectl => {
                 let url = format!("{}/{KUBERNETES_VERSION}/bin/linux/{arch}/{}", self.kubernetes, tool.name());
                 Asset { checksums_url: format!("{url}.sha256"), url, member: None }

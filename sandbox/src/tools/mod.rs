@@ -1,5 +1,6 @@
 //! Finding, and if need be installing, the programs that the sandbox runs.
 
+mod debian;
 mod download;
 #[cfg(test)]
 mod tests;
@@ -7,7 +8,7 @@ mod tests;
 use std::{
     env,
     fs::{self, File},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -24,11 +25,14 @@ pub enum Tool {
     Scheduler,
     Kubectl,
     Helm,
+    Promtool,
+    /// Lua 5.1, the dialect of Argo CD.
+    Lua,
 }
 
 impl Tool {
-    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache. Failing that, fills the cache from conda-forge, or
-    /// else from the tool's own releases.
+    /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the cache. Failing that, fills the cache from conda-forge, the
+    /// distribution's packages or the tool's own releases, in that order.
     pub fn locate(self) -> Result<PathBuf> {
         Finder::from_env().locate(self)
     }
@@ -41,16 +45,30 @@ impl Tool {
             Self::Scheduler => "kube-scheduler",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
+            Self::Promtool => "promtool",
+            Self::Lua => "lua5.1",
         }
     }
 
     /// The conda-forge package and its version constraint.
-    fn package(self) -> (&'static str, &'static str) {
-        match self {
+    fn package(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
             Self::Etcd => ("etcd", ">=3.4.16"),
             Self::ApiServer | Self::ControllerManager | Self::Scheduler => ("kubernetes-server", "=1.34"),
             Self::Kubectl => ("kubernetes-client", "=1.34"),
             Self::Helm => ("kubernetes-helm", ">=3"),
+            Self::Lua => ("lua", "=5.1"),
+            // conda-forge's prometheus holds only the server.
+            Self::Promtool => return None,
+        })
+    }
+
+    /// The Debian packages that may hold it. The first that the release has is used.
+    fn debian_packages(self) -> &'static [&'static str] {
+        match self {
+            Self::Promtool => &["promtool", "prometheus"],
+            Self::Lua => &["lua5.1"],
+            _ => &[],
         }
     }
 }
@@ -86,7 +104,7 @@ impl Finder {
         if let Some(path) = self.search(tool.name()) {
             return Ok(path);
         }
-        let prefix = self.cache.join(tool.package().0);
+        let prefix = self.cache.join(tool.package().map_or(tool.name(), |(package, _)| package));
         let binary = prefix.join("bin").join(tool.name());
         // Parallel tests, in this process or another, wait for the first one to finish installing.
         fs::create_dir_all(&self.cache).with_context(|| format!("create {}", self.cache.display()))?;
@@ -112,8 +130,12 @@ impl Finder {
     }
 
     fn install(&self, tool: Tool, prefix: &Path, binary: &Path) -> Result<()> {
-        for installer in ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| self.search(name)) {
-            match install_with_conda(&installer, tool, prefix, binary) {
+        let condas = ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| self.search(name));
+        let conda = condas.filter_map(|conda| Some(install_with_conda(&conda, tool.package()?, prefix, binary)));
+        let apt = self.search("apt-get").zip(self.search("dpkg-deb")).filter(|_| !tool.debian_packages().is_empty());
+        let debian = apt.into_iter().map(|(apt_get, dpkg_deb)| debian::unpack(&apt_get, &dpkg_deb, tool, binary));
+        for attempt in conda.chain(debian) {
+            match attempt {
                 Ok(()) => return Ok(()),
                 Err(error) => progress(format_args!("{error:#}")),
             }
@@ -122,13 +144,16 @@ impl Finder {
     }
 }
 
-fn install_with_conda(installer: &Path, tool: Tool, prefix: &Path, binary: &Path) -> Result<()> {
-    let (package, version) = tool.package();
+fn install_with_conda(installer: &Path, (package, version): (&str, &str), prefix: &Path, binary: &Path) -> Result<()> {
     progress(format_args!("installing {package} from conda-forge into {}", prefix.display()));
     let workspace = Workspace::new()?;
     let mut command = workspace.command(installer);
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
     let output = command.arg(prefix).arg(format!("{package}{version}")).output()?;
+    // conda-forge leaves the version out of a program's name: lua5.1 is lua there.
+    if output.status.success() && !binary.exists() && binary.with_file_name(package).exists() {
+        symlink(package, binary)?;
+    }
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success() && is_executable(binary), "{} failed: {}", installer.display(), complaint.trim());
     Ok(())

@@ -30,8 +30,13 @@ impl Machine {
             std::future::ready(Some(file.map_or(respond(404, ""), |(_, body)| respond(200, body.clone())))).boxed()
         };
         let url = format!("http://{}", serve(&tasks, None, Arc::new(handler)).unwrap());
-        let releases =
-            Releases { kubernetes: url.clone(), etcd: url.clone(), helm: url, client: || loopback_client(None) };
+        let releases = Releases {
+            kubernetes: url.clone(),
+            etcd: url.clone(),
+            helm: url.clone(),
+            prometheus: url,
+            client: || loopback_client(None),
+        };
         let finder = Finder { search_path: vec![folder.path().into()], cache: folder.path().join("cache"), releases };
         Self { finder, files, folder, _tasks: tasks }
     }
@@ -82,9 +87,32 @@ fn conda_forge_is_preferred_to_a_download() {
 }
 
 #[test]
+fn lua_from_conda_forge_gets_its_versioned_name() {
+    let machine = Machine::new();
+    let error = format!("{:#}", machine.finder.locate(Tool::Lua).unwrap_err());
+    assert!(error.contains("could not install lua5.1"), "{error}");
+
+    machine.add_program("conda", r#"mkdir -p "$8/bin" && echo "$9" > "$8/bin/lua" && chmod +x "$8/bin/lua""#);
+    assert_eq!(fs::read_to_string(machine.finder.locate(Tool::Lua).unwrap()).unwrap(), "lua=5.1\n");
+}
+
+#[test]
+fn promtool_comes_from_whichever_debian_package_the_release_has() {
+    for package in ["promtool", "prometheus"] {
+        let machine = Machine::new();
+        machine.release(Tool::Promtool);
+        machine.add_program("apt-get", &format!(r#"[ "$1 $2" = "download {package}" ] && echo "$2" > "$2.deb""#));
+        machine.add_program("dpkg-deb", r#"mkdir -p "$3/usr/bin" && install -m 755 "$2" "$3/usr/bin/promtool""#);
+        let installed = machine.finder.locate(Tool::Promtool).unwrap();
+        assert!(is_executable(&installed));
+        assert_eq!(fs::read_to_string(installed).unwrap(), format!("{package}\n"));
+    }
+}
+
+#[test]
 fn each_tool_is_downloaded_once() {
     let machine = Machine::new();
-    let tools = [Tool::Etcd, Tool::ApiServer, Tool::ControllerManager, Tool::Kubectl, Tool::Helm];
+    let tools = [Tool::Etcd, Tool::ApiServer, Tool::ControllerManager, Tool::Kubectl, Tool::Helm, Tool::Promtool];
     for tool in tools {
         machine.release(tool);
         assert!(is_executable(&machine.finder.locate(tool).unwrap()));

@@ -48,6 +48,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Connector
     listKind: ConnectorList
     plural: connectors
@@ -72,6 +74,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -278,6 +283,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: DNSConfig
     listKind: DNSConfigList
     plural: dnsconfigs
@@ -293,6 +300,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -1372,6 +1382,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: PeerRelay
     listKind: PeerRelayList
     plural: peerrelays
@@ -1389,6 +1401,9 @@ spec:
       type: string
     - jsonPath: .status.endpoints[*].address
       name: Endpoints
+      type: string
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
       type: string
     name: v1alpha1
     schema:
@@ -1577,6 +1592,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyClass
     listKind: ProxyClassList
     plural: proxyclasses
@@ -3588,6 +3605,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyGroupPolicy
     listKind: ProxyGroupPolicyList
     plural: proxygrouppolicies
@@ -3701,6 +3720,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyGroup
     listKind: ProxyGroupList
     plural: proxygroups
@@ -3722,6 +3743,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -3902,6 +3926,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Recorder
     listKind: RecorderList
     plural: recorders
@@ -3920,6 +3946,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -5503,6 +5532,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Tailnet
     listKind: TailnetList
     plural: tailnets
@@ -5517,6 +5548,9 @@ spec:
       type: date
     - jsonPath: .status.conditions[?(@.type == "TailnetReady")].reason
       name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
       type: string
     name: v1alpha1
     schema:

@@ -1,7 +1,8 @@
 //! Compares our CRDs with a folder of official ones: `cargo run -p tailkeeper-api --example compare-crds -- FOLDER`.
 //!
-//! Names, columns, fields, types, defaults and constraints must be equal. Descriptions and messages may differ, and
-//! CEL rules are compared by their verdicts. Exits 1 after listing the differences, or 2 if the folder is unreadable.
+//! Names, columns, fields, types, defaults and constraints must be equal, but for our category and our last column,
+//! `Ready`. Descriptions and messages may differ, and CEL rules are compared by their verdicts. Exits 1 after listing
+//! the differences, or 2 if the folder is unreadable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -11,6 +12,7 @@ use kube::core::cel::{Validator, compile_schema};
 use serde_json::{Map, Value, json};
 
 const RULES: &str = "x-kubernetes-validations";
+const READY_STATUS: &str = r#".status.conditions[?(@.type == "Ready")].status"#;
 
 /// Each CRD's `spec`, by the CRD's name.
 type Definitions = BTreeMap<String, Value>;
@@ -62,9 +64,22 @@ fn compare(ours: &Definitions, official: &Definitions) -> Vec<String> {
     let mut differences = Differences::default();
     for name in ours.keys().chain(official.keys()).collect::<BTreeSet<_>>() {
         let [ours, official] = [ours, official].map(|side| side.get(name).unwrap_or(&Value::Null));
-        differences.settings(name, ours, official);
+        differences.settings(name, &without_additions(ours), &without_additions(official));
     }
     differences.0
+}
+
+/// Drops the two deliberate additions. A column after the official ones moves nothing that a script reads.
+fn without_additions(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    if spec["names"]["categories"] == json!(["tailscale"]) {
+        spec["names"]["categories"].take();
+    }
+    let ready = json!({"name": "Ready", "type": "string", "jsonPath": READY_STATUS});
+    if let Some(Value::Array(columns)) = spec.pointer_mut("/versions/0/additionalPrinterColumns") {
+        columns.pop_if(|last| *last == ready);
+    }
+    spec
 }
 
 #[derive(Default)]
@@ -93,9 +108,7 @@ impl Differences {
                 }
             }
             (Value::Array(our_items), Value::Array(official_items)) => {
-                // The one deliberate allowance: columns after the official ones move nothing that a script reads.
-                let our_count = if path.ends_with(".additionalPrinterColumns") { 0 } else { our_items.len() };
-                for index in 0..our_count.max(official_items.len()) {
+                for index in 0..our_items.len().max(official_items.len()) {
                     self.settings(&format!("{path}[{index}]"), &ours[index], &official[index]);
                 }
             }
@@ -229,6 +242,9 @@ mod tests {
     #[test]
     fn each_change_is_one_difference() {
         let changes = [
+            ("proxygroups", "/names/categories", json!(["all"]), "names.categories"),
+            ("proxygrouppolicies", "/versions/0/additionalPrinterColumns", json!([]), "Columns[0]: ours present"),
+            ("proxygroups", "/versions/0/additionalPrinterColumns/4/name", json!("Up"), "Columns[4]: ours absent"),
             ("proxygroups", "/scope", json!("Namespaced"), "scope"),
             ("proxygroups", "/names/shortNames", json!(["pg", "p"]), "shortNames[1]: ours absent"),
             ("proxygroups", "/versions/0/additionalPrinterColumns/1/jsonPath", json!(".x"), "Columns[1].jsonPath"),
@@ -250,13 +266,15 @@ mod tests {
     }
 
     #[test]
-    fn wording_order_and_extra_columns_are_no_difference() {
+    fn wording_order_and_our_additions_are_no_difference() {
+        let columns = &ours()["proxygroups.tailscale.com"]["versions"][0]["additionalPrinterColumns"];
         let reworded = json!([{"rule": "!(self.replicas >= 2) || has(self.storage) && has(self.storage.s3)"}]);
         let changes = [
             ("recorders", "SPEC/description", json!("Other words.")),
             ("recorders", "SPEC/x-kubernetes-validations", reworded),
             ("proxygroups", "SPEC/properties/type/enum", json!(["kube-apiserver", "ingress", "egress"])),
-            ("proxygroups", "/versions/0/additionalPrinterColumns", json!([])),
+            ("proxygroups", "/versions/0/additionalPrinterColumns", json!(items(columns)[..4])),
+            ("proxygroups", "/names/categories", Value::Null),
         ];
         for (plural, pointer, value) in changes {
             assert_eq!(after(plural, pointer, value), [""; 0], "{pointer}");

@@ -47,8 +47,8 @@ fn root_schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut
 fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let names = &mut crd.spec.names;
     names.list_kind = Some(format!("{}List", names.kind));
+    names.categories = Some(vec!["tailscale".into()]);
     // The API server drops empty lists, which GitOps tools would show as drift.
-    names.categories.take_if(|categories| categories.is_empty());
     names.short_names.take_if(|short_names| short_names.is_empty());
     for root in root_schemas(&mut crd) {
         root.title = None;

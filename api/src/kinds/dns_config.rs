@@ -17,6 +17,11 @@ use crate::schema;
     cluster's DNS at status.nameserver.ip for the ts.net zone. A cluster has one DNSConfig at most.")]
 #[kube(printcolumn(name = "NameserverIP", type_ = "string", json_path = ".status.nameserver.ip"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "Ready")].status"#
+))]
 pub struct DnsConfigSpec {
     /// Settings of the nameserver. `{}` takes every default.
     pub nameserver: Nameserver,

@@ -23,6 +23,11 @@ use crate::schema;
     json_path = r#".status.conditions[?(@.type == "PeerRelayReady")].reason"#
 ))]
 #[kube(printcolumn(name = "Endpoints", type_ = "string", json_path = ".status.endpoints[*].address"))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "Ready")].status"#
+))]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = schema::cel(RULES))]
 pub struct PeerRelaySpec {

@@ -22,6 +22,11 @@ use crate::schema;
 #[kube(printcolumn(name = "URL", type_ = "string", json_path = ".status.url"))]
 #[kube(printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "Ready")].status"#
+))]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyGroupSpec {
     /// `egress` lets Pods reach the tailnet, `ingress` lets the tailnet reach Services, and `kube-apiserver` lets it

@@ -24,6 +24,11 @@ use crate::schema;
 ))]
 #[kube(printcolumn(name = "URL", type_ = "string", json_path = r#".status.devices[?(@.url != "")].url"#))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "Ready")].status"#
+))]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = schema::cel(RULES))]
 pub struct RecorderSpec {

@@ -20,6 +20,11 @@ use crate::schema;
     type_ = "string",
     json_path = r#".status.conditions[?(@.type == "TailnetReady")].reason"#
 ))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type == "Ready")].status"#
+))]
 #[serde(rename_all = "camelCase")]
 pub struct TailnetSpec {
     /// The operator's credentials for this tailnet.

@@ -6,6 +6,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Connector
     listKind: ConnectorList
     plural: connectors
@@ -30,6 +32,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -233,6 +238,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: DNSConfig
     listKind: DNSConfigList
     plural: dnsconfigs
@@ -248,6 +255,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -1324,6 +1334,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: PeerRelay
     listKind: PeerRelayList
     plural: peerrelays
@@ -1341,6 +1353,9 @@ spec:
       type: string
     - jsonPath: .status.endpoints[*].address
       name: Endpoints
+      type: string
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
       type: string
     name: v1alpha1
     schema:
@@ -1526,6 +1541,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyClass
     listKind: ProxyClassList
     plural: proxyclasses
@@ -3534,6 +3551,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyGroupPolicy
     listKind: ProxyGroupPolicyList
     plural: proxygrouppolicies
@@ -3644,6 +3663,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: ProxyGroup
     listKind: ProxyGroupList
     plural: proxygroups
@@ -3665,6 +3686,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -3842,6 +3866,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Recorder
     listKind: RecorderList
     plural: recorders
@@ -3860,6 +3886,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -5440,6 +5469,8 @@ metadata:
 spec:
   group: tailscale.com
   names:
+    categories:
+    - tailscale
     kind: Tailnet
     listKind: TailnetList
     plural: tailnets
@@ -5454,6 +5485,9 @@ spec:
       type: date
     - jsonPath: .status.conditions[?(@.type == "TailnetReady")].reason
       name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type == "Ready")].status
+      name: Ready
       type: string
     name: v1alpha1
     schema:

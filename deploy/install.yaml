@@ -5721,6 +5721,20 @@ rules:
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [list, delete]
 ---
+# Source: tailkeeper/templates/view-role.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailkeeper-view
+  labels:
+    app.kubernetes.io/name: tailkeeper
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [tailscale.com]
+    resources: [connectors, dnsconfigs, peerrelays, proxyclasses, proxygrouppolicies, proxygroups, recorders, tailnets]
+    verbs: [get, list, watch]
+
+---
 # Source: tailkeeper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -5959,6 +5973,8 @@ spec:
               value: "5"
             - name: TAILKEEPER_LOG_FORMAT
               value: "text"
+            - name: TAILKEEPER_TAILNET_POLL_SECONDS
+              value: "30"
           ports:
             - name: webhook
               containerPort: 10250

@@ -52,6 +52,8 @@ operatorConfig:
   # Serve LoadBalancer Services that name no class.
   defaultLoadBalancer: false
   sharedACMEAccountKey: false
+  # How often each tailnet is read, to see whether the proxies are reachable. 0 turns that off.
+  tailnetPollSeconds: 30
   resources:
     requests:
       cpu: 20m
@@ -150,6 +152,10 @@ networkPolicy:
   # Egress rules. Empty leaves egress open.
   egress: []
 
+# Lets the built-in view, edit and admin roles read Tailscale resources. Full profile only.
+viewRole:
+  enabled: true
+
 # Both need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false
@@ -158,3 +164,13 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Names of alerts to leave out, such as TailkeeperReconcileSlow.
+  disabledAlerts: []
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  # What the sidecar selects. Set a label to null to drop it.
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}

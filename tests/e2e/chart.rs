@@ -17,13 +17,13 @@ fn template(args: &[&str]) -> Run {
     run(helm.env("KUBECONFIG", "/nonexistent").args(["template", "tailkeeper", CHART, "-n", NAMESPACE]).args(args))
 }
 
-fn render(values: Value) -> Vec<Value> {
+pub fn render(values: Value) -> Vec<Value> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, values.to_string()).unwrap();
     parse_yaml(&template(&["--set=installCRDs=false", "-f", file.path().to_str().unwrap()]).success()).unwrap()
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind} was rendered"))
 }
 
@@ -116,6 +116,8 @@ fn mistaken_values_are_refused_by_name() {
         ("operatorConfig.hostNetwork=true", "webhook.port"),
         ("operatorConfig.image.repo=tailscale/k8s-operator", "the official operator"),
         ("apiServerProxyConfig.mode=noauth", "kube-apiserver"),
+        ("operatorConfig.tailnetPollSeconds=-1", "tailnetPollSeconds"),
+        ("prometheusRule.disabledAlerts={TailkeeperDwon}", r#"no alert is named "TailkeeperDwon""#),
     ] {
         let refusal = template(&["--set", setting]);
         assert!(refusal.code == Some(1) && refusal.stderr.contains(named), "{setting}: {}", refusal.stderr);
@@ -154,6 +156,21 @@ fn values_of_the_official_chart_keep_their_meaning() {
 }
 
 #[test]
+fn the_poll_interval_and_the_view_role_belong_to_the_full_profile() {
+    for (values, seconds) in [
+        (json!({"operatorConfig": {"tailnetPollSeconds": 0}, "viewRole": {"enabled": false}}), Some("0")),
+        // As after an upgrade that reuses the values of an older chart.
+        (json!({"operatorConfig": {"tailnetPollSeconds": null}, "viewRole": null, "grafanaDashboard": null}), None),
+        (json!({"profile": "webhook-only"}), None),
+    ] {
+        let objects = render(values);
+        let variables = variables(of_kind(&objects, "Deployment"));
+        assert_eq!(variables.get("TAILKEEPER_TAILNET_POLL_SECONDS").copied(), seconds);
+        assert!(objects.iter().all(|object| object.name() != "tailkeeper-view"));
+    }
+}
+
+#[test]
 fn every_option_renders_objects_that_the_api_server_accepts() {
     let w = unmanaged();
     for values in [
@@ -166,6 +183,7 @@ fn every_option_renders_objects_that_the_api_server_accepts() {
             },
             "webhook": {"port": 9443, "namespaceSelector": {"matchLabels": {"a": "b"}}, "annotations": {"a": "b"}},
             "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}], "egress": [{}]},
+            "grafanaDashboard": {"enabled": true, "annotations": {"a": "b"}},
         }),
         json!({"oauthSecretVolume": {"csi": {"driver": "secrets"}}, "webhook": {"tls": {"secretName": "tls"}}}),
         json!({"profile": "webhook-only", "replicas": 1, "webhook": {"tls": {"secretName": "tls"}}}),
@@ -180,9 +198,8 @@ fn every_option_renders_objects_that_the_api_server_accepts() {
 }
 
 #[test]
-fn alerts_and_variables_name_things_that_the_binary_has() {
+fn variables_and_ports_name_things_that_exist() {
     let objects = render(json!({
-        "prometheusRule": {"enabled": true},
         "serviceMonitor": {"enabled": true},
         "loginServer": "http://127.0.0.1",
         "proxyConfig": {"defaultProxyClass": "a", "priorityClassName": "a", "kubeAPIServerImage": "a", "recorderImage": "a"},
@@ -194,19 +211,6 @@ fn alerts_and_variables_name_things_that_the_binary_has() {
     }
     let scraped = &of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"][0]["port"];
     assert!(of_kind(&objects, "Service")["spec"]["ports"].items().iter().any(|port| port["name"] == *scraped));
-
-    // A labelled metric appears with its first sample.
-    let w = shared();
-    w.apply(&egress_group("chart-metrics"));
-    let alerts = of_kind(&objects, "PrometheusRule").to_string();
-    let metrics: Vec<&str> =
-        regex::Regex::new(r"tailkeeper_\w+").unwrap().find_iter(&alerts).map(|m| m.as_str()).collect();
-    assert!(!metrics.is_empty());
-    for metric in metrics {
-        let is_sample = |line: &str| line.split(['{', ' ']).next() == Some(metric);
-        w.must(metric, w.operator().wait_http("/metrics", |_, body| body.lines().any(is_sample)));
-    }
-    w.delete_and_wait("ProxyGroup", "chart-metrics");
 }
 
 fn egress_group(name: &str) -> String {

@@ -61,10 +61,78 @@ groups:
           summary: No replica of {{ $labels.kind }} {{ $labels.name }} is ready.
           description: Run `tailkeeper status {{ $labels.kind }}/{{ $labels.name }}` for the cause.
       - alert: TailkeeperTailscaleAPIErrors
-        # 404 is an ordinary answer, and most credentials may not read the tailnet's settings.
-        expr: sum by (call, code) (increase(tailkeeper_tailscale_api_requests_total{code!~"2..|404",call!="get_settings"}[10m])) > 0
+        # 404 is an ordinary answer.
+        expr: sum by (call, code) (increase(tailkeeper_tailscale_api_requests_total{code!~"2..|404"}[10m])) > 0
         for: 20m
         labels: {severity: warning}
         annotations:
           summary: The Tailscale API call {{ $labels.call }} keeps failing with {{ $labels.code }}.
           description: For 400, 401 and 403, check the credentials, their scopes and their tags.
+      - alert: TailkeeperCredentialsRefused
+        # Only the leader reports this and the objects' metrics. The range carries `for` over a change of leader.
+        expr: max by (tailnet) (max_over_time(tailkeeper_credentials_valid[3m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Tailscale refuses the credentials of {{ with $labels.tailnet }}Tailnet {{ . }}{{ else }}the operator{{ end }}.
+          description: Running proxies go on serving, but no new one can log in. Check the client and its scopes.
+      - alert: TailkeeperTailnetNotRead
+        # The chart raises the 600 for a slow poll.
+        expr: |
+          min by (tailnet) (tailkeeper_tailnet_poll_age_seconds) > 600
+          unless on (tailnet) ALERTS{alertname="TailkeeperCredentialsRefused", alertstate="firing"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The devices of {{ with $labels.tailnet }}Tailnet {{ . }}{{ else }}the operator's tailnet{{ end }} have not been read for {{ $value | humanizeDuration }}.
+          description: A device that goes offline or is deleted stays unnoticed. The leader's log says why.
+      - alert: TailkeeperStandingDown
+        expr: max(tailkeeper_standing_down) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: tailkeeper does not reconcile, because the official operator runs.
+          description: Finish the migration by stopping the official operator, or use the webhook-only profile.
+      - alert: TailkeeperObjectNotReady
+        # The reason is no label of the alert, so that a change of reason does not restart `for`.
+        # The alerts on replicas name an object namespace/name. They come earlier in this group, so they are current.
+        expr: |
+          max by (kind, namespace, name) (
+            max_over_time(tailkeeper_object_ready{reason!~"CertificateOverdue|CertificateExpired"}[3m])
+          ) == 0
+          unless on (kind, namespace, name) label_replace(
+            label_replace(
+              ALERTS{alertname=~"TailkeeperProxiesDown|TailkeeperProxiesDegraded", alertstate="firing"},
+              "namespace", "$1", "name", "(?:(.+)/)?.+"
+            ),
+            "name", "$1", "name", ".+/(.+)"
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is not ready
+            {{- with printf "tailkeeper_object_ready{kind=%q,namespace=%q,name=%q} == 0" $labels.kind $labels.namespace $labels.name | query }}
+            ({{ . | first | label "reason" }}){{ end }}.
+          description: Run `tailkeeper status {{ $labels.kind }}/{{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}` for the cause.
+      - alert: TailkeeperProxyCertificateExpiring
+        # The operator's verdict follows the certificate's lifetime. The last day counts even if another reason hides it.
+        expr: |
+          max by (kind, namespace, name) (max_over_time(tailkeeper_object_certificate_expiry_timestamp_seconds[3m])) - time() > 0
+          and (
+            max by (kind, namespace, name) (max_over_time(tailkeeper_object_ready{reason="CertificateOverdue"}[3m]))
+            or
+            max by (kind, namespace, name) (max_over_time(tailkeeper_object_certificate_expiry_timestamp_seconds[3m])) - time() < 86400
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} expires in {{ $value | humanizeDuration }}.
+          description: Renewal is overdue. Read the proxy's log for ACME errors and rate limits.
+      - alert: TailkeeperProxyCertificateExpired
+        expr: max by (kind, namespace, name) (max_over_time(tailkeeper_object_certificate_expiry_timestamp_seconds[3m])) <= time()
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} has expired.
+          description: Clients refuse it. Read the proxy's log for ACME errors and rate limits.

@@ -97,6 +97,10 @@ imagePullSecrets:
   "TAILKEEPER_EGRESS_WARM_UP" (ternary "false" "" (eq (toString $proxy.egressWarmUp) "false"))
   "TAILKEEPER_RECORDER_IMAGE" $proxy.recorderImage
 ) }}
+{{- /* Absent after an upgrade with --reuse-values, which must not read as 0. */}}
+{{- if hasKey $operator "tailnetPollSeconds" }}
+{{- $_ := set $env "TAILKEEPER_TAILNET_POLL_SECONDS" (toString (int $operator.tailnetPollSeconds)) }}
+{{- end }}
 {{- end }}
 {{- $login := include "tailkeeper.login" . }}
 {{- if eq $login "identity" }}

@@ -25,3 +25,12 @@
 {{- if hasSuffix "/k8s-operator" (.Values.operatorConfig.image.repo | default .Values.operatorConfig.image.repository) }}
 {{- fail "operatorConfig.image: this is the official operator's image. Set repository to that of tailkeeper, and remove repo, which wins over it." }}
 {{- end }}
+{{- $alerts := list }}
+{{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+{{- range .rules }}{{ $alerts = append $alerts .alert }}{{ end }}
+{{- end }}
+{{- range .Values.prometheusRule.disabledAlerts }}
+{{- if not (has . $alerts) }}
+{{- fail (printf "prometheusRule.disabledAlerts: no alert is named %q. The alerts are %s." . (join ", " $alerts)) }}
+{{- end }}
+{{- end }}

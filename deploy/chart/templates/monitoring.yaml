@@ -18,8 +18,27 @@ spec:
     - port: metrics
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      # Keeps an object's own namespace label, which the target's would displace.
+      honorLabels: true
 {{- end }}
-{{- if .Values.prometheusRule.enabled }}
+
+{{- $disabled := .Values.prometheusRule.disabledAlerts | default list }}
+{{- $groups := list }}
+{{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+{{- $rules := list }}
+{{- range .rules }}
+{{- if eq .alert "TailkeeperTailnetNotRead" }}
+{{- /* A slow poll is not late until it has missed three turns. */}}
+{{- $limit := max 600 (mul 3 (int $.Values.operatorConfig.tailnetPollSeconds)) }}
+{{- $_ := set . "expr" (replace "> 600" (printf "> %d" $limit) .expr) }}
+{{- end }}
+{{- if not (has .alert $disabled) }}{{ $rules = append $rules . }}{{ end }}
+{{- end }}
+{{- if and $rules (or (eq .name "tailkeeper-admission") (include "tailkeeper.full" $)) }}
+{{- $groups = append $groups (set . "rules" $rules) }}
+{{- end }}
+{{- end }}
+{{- if and .Values.prometheusRule.enabled $groups }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -27,9 +46,5 @@ metadata:
   {{- include "tailkeeper.monitoringMetadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
 spec:
   groups:
-    {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-    {{- if or (eq .name "tailkeeper-admission") (include "tailkeeper.full" $) }}
-    {{- list . | toYaml | nindent 4 }}
-    {{- end }}
-    {{- end }}
+    {{- toYaml $groups | nindent 4 }}
 {{- end }}

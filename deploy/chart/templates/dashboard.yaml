@@ -1,0 +1,17 @@
+{{- $dashboard := .Values.grafanaDashboard | default dict }}
+{{- if $dashboard.enabled }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tailkeeper-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "tailkeeper.selector" . | fromYaml) ($dashboard.labels | default dict) | toYaml | nindent 4 }}
+  {{- with $dashboard.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  tailkeeper.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}

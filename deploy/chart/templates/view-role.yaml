@@ -1,0 +1,13 @@
+{{- if and (include "tailkeeper.full" .) (.Values.viewRole | default dict).enabled -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailkeeper-view
+  labels:
+    {{- include "tailkeeper.selector" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [tailscale.com]
+    resources: {{ include "tailkeeper.resources" . }}
+    verbs: [get, list, watch]
+{{- end }}

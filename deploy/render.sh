@@ -1,5 +1,6 @@
 #!/bin/sh
-# Regenerates the chart's CRDs from the Rust types, then install.yaml from the chart. Needs cargo and helm.
+# Regenerates the chart's CRDs from the Rust types, install.yaml from the chart, and argocd-health.yaml from its
+# script. Needs cargo and helm.
 set -eu
 cd "$(dirname "$0")"
 
@@ -15,4 +16,21 @@ kind: Namespace
 metadata:
   name: tailscale
 $objects
+END
+
+script=$(sed 's/^./    &/' argocd/health.lua)
+key=resource.customizations.health
+cat > argocd-health.yaml <<END
+# Rendered from deploy/argocd/health.lua by deploy/render.sh; do not edit. Health checks for Argo CD:
+#   kubectl -n argocd patch configmap argocd-cm --patch-file deploy/argocd-health.yaml
+data:
+  $key.tailscale.com_ProxyGroup: &health |
+$script
+  $key.tailscale.com_Connector: *health
+  $key.tailscale.com_DNSConfig: *health
+  $key.tailscale.com_PeerRelay: *health
+  $key.tailscale.com_Recorder: *health
+  $key.tailscale.com_Tailnet: *health
+  $key.networking.k8s.io_Ingress: *health
+  $key.Service: *health
 END

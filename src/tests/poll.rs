@@ -128,8 +128,9 @@ fn pods_whose_devices_are_gone_restart_one_at_a_time_and_get_new_ones() {
         let pods = cluster.names(Kind::POD);
         assert_eq!(pods.len(), 2, "one Pod is being replaced");
         cluster.settle();
-        cluster.poll();
         let restarted = cluster.names(Kind::POD).into_iter().find(|pod| !pods.contains(pod)).unwrap();
+        cluster.apply(Kind::POD, &restarted, json!({ "metadata": { "creationTimestamp": jiff::Timestamp::now() } }));
+        cluster.poll();
         assert_eq!(cluster.names(Kind::POD).len(), 3, "the next waits for {restarted}");
         cluster.write_files(&restarted, &[("reissue_authkey", "")]);
         cluster.settle();
@@ -165,7 +166,8 @@ fn another_tailnets_list_deletes_nothing_and_costs_one_restart_at_most() {
         }
         assert_eq!(cluster.problem(Connector::KIND, "b"), Some(cause));
         assert_eq!(pod_uids(&cluster).iter().filter(|uid| !pods.contains(uid)).count(), restarts);
-        assert_eq!((cluster.names(Kind::SECRET), cluster.tailnet.traffic().changes_since(mark).len()), (secrets, 0));
+        assert_eq!(cluster.names(Kind::SECRET), secrets);
+        assert!(cluster.tailnet.traffic().changes_since(mark).iter().all(|call| call.uri.ends_with("/events")));
     }
 }
 
@@ -247,13 +249,17 @@ fn at_rest_a_poll_makes_the_same_calls_for_many_devices_and_names_as_for_few() {
 fn an_egress_target_is_missing_or_offline_unless_a_device_or_service_answers_for_it() {
     let cluster = TestCluster::polling();
     cluster.apply(Kind::SERVICE, "shop/db", egress("DB.tail1.ts.net.", None));
-    cluster.settle();
     // It might be a Tailscale Service, which these credentials cannot list.
     cluster.tailnet.edit(|tailnet| tailnet.scopes.remove(&Scope::Services));
+    cluster.settle();
     (0..2).for_each(|_| cluster.poll());
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/db"), None);
     cluster.tailnet.edit(|tailnet| tailnet.scopes.insert(Scope::Services));
     turns_to(&cluster, Kind::SERVICE, "shop/db", Some(Cause::TargetMissing));
+    let pod = cluster.names(Kind::POD).remove(0);
+    cluster.write_files(&pod, &[("device_fqdn", "")]);
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/db"), Some(Cause::TargetMissing), "its proxy waits for the name");
+    cluster.write_files(&pod, &[("device_fqdn", "shop-db.tail1.ts.net.")]);
     cluster.tailnet.edit(|tailnet| (tailnet.add_device("db", &[]), device(tailnet, "db").online = false));
     turns_to(&cluster, Kind::SERVICE, "shop/db", Some(Cause::TargetOffline));
     delete_device(&cluster, "db");

@@ -1,6 +1,9 @@
 //! Ready means reachable: the tailnet's side and the cluster's, as status, health annotations and metrics tell them.
 
+use std::collections::BTreeSet;
+
 use crate::harness::*;
+use crate::monitoring::documented;
 use crate::proxy_group::{KIND, group};
 
 const HEALTH: &str = "tailkeeper.dev/health";
@@ -113,6 +116,12 @@ fn an_expired_certificate_shows_in_health_and_metrics(w: &World) {
     wait_health(w, "Ingress", "shop/shared", "CertificateExpired");
     let labels = r#"{kind="Ingress",namespace="shop",name="shared"}"#;
     wait_metric(w, &format!("tailkeeper_object_certificate_expiry_timestamp_seconds{labels} {end}"));
+    // By now every metric has a series, but those of findings.
+    let metrics = wait_metric(w, "tailkeeper_tailnet_poll_age_seconds{");
+    let served = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE tailkeeper_")?.split(' ').next());
+    let documented = documented("Metrics").into_iter().map(|name| name.trim_end_matches("_total"));
+    let without_findings = |name: &&str| !name.starts_with("admission_finding");
+    assert_eq!(BTreeSet::from_iter(served.filter(without_findings)), documented.filter(without_findings).collect());
     w.set_secret_key(domain, "tls.crt", Some(""));
     wait_health(w, "Ingress", "shop/shared", "Ready");
 }
@@ -142,6 +151,7 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     set_locked_out(false);
     wait_health(w, "Ingress", "shop/shared", "Ready");
     w.wait_gone("ConfigMap", "tailkeeper-faults");
+    wait_metric(w, r#"tailkeeper_object_ready{kind="ProxyGroup",namespace="",name="in",reason="Ready"} 1"#);
 }
 
 fn refused_credentials_show_in_status_and_hold_up_a_deletion(w: &World) {

@@ -147,6 +147,8 @@ pub fn service_deleted(t: &Trial) -> Result<()> {
     t.delete_service(&format!("svc:{}", t.name))?;
     t.laptop.ask(&format!("http://{before}/"))?.failures(10)?;
     t.wait("Service", &service.object.key(), |it| it["status"]["loadBalancer"]["ingress"][0]["ip"] != before)?;
+    let is_told = |events: &[Value]| events.iter().any(|event| event["reason"] == "TailscaleServiceRecreated");
+    t.cluster.wait_list("Event", "", &mut |events| is_told(events))?;
     service.works().map(drop)
 }
 

@@ -66,7 +66,8 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
     if let ServiceMode::Egress(target @ (Target::Ip(text) | Target::Fqdn(text))) = mode {
         report.summary.addresses.push(text.into());
-        report.obstacles.add(tailnet::of_target(view, &TailnetName::OWN, target));
+        // A proxy does not finish starting until it finds its target's name.
+        report.obstacles.add_root(tailnet::of_target(view, &TailnetName::OWN, target));
         if !external_name::leads_to(view, service, &workload) {
             replica_problem.get_or_insert(problem!(Progressing, "pointing spec.externalName at the proxy"));
         }

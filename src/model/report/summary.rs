@@ -45,8 +45,7 @@ pub struct ReplicaSummary {
 /// What keeps traffic from flowing although the proxies are in place. The official conditions know nothing of it.
 #[derive(Debug, Default)]
 pub struct Obstacles {
-    /// What the tailnet has against a device. That is also why its Pod crashes or does not log in.
-    device: Option<Problem>,
+    root: Option<Problem>,
     others: Vec<Problem>,
 }
 
@@ -55,15 +54,20 @@ impl Obstacles {
         self.others.extend(problem);
     }
 
+    /// Adds one that is also why a Pod crashes or does not log in.
+    pub fn add_root(&mut self, problem: Option<Problem>) {
+        self.root = self.root.take().or(problem);
+    }
+
     /// The one problem to tell of, given that of the spec and the Pods.
     fn beside(self, problem: Option<Problem>) -> Option<Problem> {
         use Cause::*;
         let is_symptom = |it: &Problem| matches!(it.cause, RollingOut | PodStarting | WaitingForLogin | CrashLoop);
         // With these, traffic still flows.
         let is_minor = |it: &Problem| matches!(it.cause, HostnameTaken | CertificateOverdue);
-        let problem = match (problem, self.device) {
-            (Some(problem), Some(device)) if is_symptom(&problem) => Some(device),
-            (problem, device) => problem.into_iter().chain(device).min_by_key(is_minor),
+        let problem = match (problem, self.root) {
+            (Some(problem), Some(root)) if is_symptom(&problem) => Some(root),
+            (problem, root) => problem.into_iter().chain(root).min_by_key(is_minor),
         };
         problem.into_iter().chain(self.others).min_by_key(is_minor)
     }
@@ -77,14 +81,14 @@ impl Report {
             let problem = diagnosis::diagnose(view, replicas, replica);
             let (device, routes) = (tailnet::of_device(view, &on, replica), tailnet::of_routes(view, &on, replica));
             ready += u32::from(replica.is_logged_in() && device.is_none());
-            let own = Obstacles { device: device.clone(), others: Vec::from_iter(routes.clone()) };
+            let own = Obstacles { root: device.clone(), others: Vec::from_iter(routes.clone()) };
             self.summary.replicas.push(ReplicaSummary {
                 name: replica.name.clone(),
                 fqdn: replica.endpoints().map(|endpoints| endpoints.fqdn.clone()),
                 ips: replica.endpoints().map(|endpoints| endpoints.ips.clone()).unwrap_or_default(),
                 problem: own.beside(problem.clone()),
             });
-            self.obstacles.device = self.obstacles.device.take().or(device);
+            self.obstacles.add_root(device);
             self.obstacles.add(routes);
             self.recheck_within(replica.probation());
             problems.extend(problem);

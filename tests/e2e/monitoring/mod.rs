@@ -12,7 +12,7 @@ use regex::Regex;
 use crate::harness::*;
 
 /// The names in the first column of the table under a heading of the page.
-fn documented(heading: &str) -> BTreeSet<&'static str> {
+pub fn documented(heading: &str) -> BTreeSet<&'static str> {
     let mut sections = include_str!("../../../docs/monitoring.md").split("\n## ");
     let section = sections.find(|section| section.lines().next() == Some(heading)).expect("find the heading");
     let cells = section.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());

@@ -18,6 +18,8 @@ const CONCURRENT_WRITES: usize = 16;
 /// How long mere narration steps back for other writes, at a time and in all. In a burst, most of it is never needed.
 const NARRATION_PAUSE: Duration = Duration::from_millis(300);
 const NARRATION_LIMIT: Duration = Duration::from_secs(20);
+/// Most objects are Ready by then, and are spared a write that only says how far they have come.
+pub const HEALTH_DELAY: Duration = Duration::from_millis(2500);
 
 pub struct Aggregator {
     pub subscriber: Arc<Subscriber<Subject>>,
@@ -25,15 +27,16 @@ pub struct Aggregator {
     writer: Arc<Writer>,
     metrics: Arc<Metrics>,
     permits: Semaphore,
+    health_delay: Duration,
     postponed_since: Mutex<HashMap<Subject, Instant>>,
 }
 
 impl Aggregator {
-    pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, metrics: Arc<Metrics>, health_delay: Duration) -> Arc<Self> {
         let subscriber =
             cache.engine.subscribe("aggregator", Vec::new(), |it| Vec::from_iter(it.is_parent().then(|| it.subject())));
         let permits = Semaphore::new(CONCURRENT_WRITES);
-        Arc::new(Self { subscriber, cache, writer, metrics, permits, postponed_since: Mutex::default() })
+        Arc::new(Self { subscriber, cache, writer, metrics, permits, health_delay, postponed_since: Mutex::default() })
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken, resync: Duration) {
@@ -70,7 +73,9 @@ impl Aggregator {
             Some(status) => report.only_narrates(&live, status),
             None => is_changed && report.is_on_its_way(),
         };
-        if only_narrates && self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT {
+        let waited = postponed_since.elapsed();
+        let is_early = status.is_none() && waited < self.health_delay;
+        if only_narrates && (is_early || (self.writer.cluster.is_busy() && waited < NARRATION_LIMIT)) {
             self.postponed_since.lock().insert(subject.clone(), postponed_since);
             self.subscriber.queue.recheck(subject, NARRATION_PAUSE);
             return Ok(());

@@ -10,7 +10,7 @@ use tailkeeper_tailscale::api::Client;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::aggregator::Aggregator;
+use crate::aggregator::{Aggregator, HEALTH_DELAY};
 use crate::model::*;
 use crate::reconciler::Executor;
 
@@ -80,7 +80,8 @@ impl Controllers {
         cache.engine.forget_all_facts();
         let writer = Writer::new(cluster.clone(), cache.engine.clone(), move || leadership.may_write());
         let executor = clients.map(|clients| Executor::new(cache, &writer, clients, health.metrics.clone()));
-        let aggregator = self.aggregates.then(|| Aggregator::new(cache.clone(), writer, health.metrics.clone()));
+        let aggregator =
+            self.aggregates.then(|| Aggregator::new(cache.clone(), writer, health.metrics.clone(), HEALTH_DELAY));
         let executor = executor.map(|executor| executor.run(shutdown.clone(), self.resync));
         let aggregator = aggregator.map(|aggregator| aggregator.run(shutdown.clone(), self.resync));
         tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));

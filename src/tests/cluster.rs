@@ -66,7 +66,7 @@ impl TestCluster {
         let clients =
             Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, &cache.settings, metrics.clone());
         let executor = reconciler::Executor::new(&cache, &writer, clients, metrics.clone());
-        let aggregator = Aggregator::new(cache.clone(), writer.clone(), metrics);
+        let aggregator = Aggregator::new(cache.clone(), writer.clone(), metrics, Duration::ZERO);
         let this = Self { cache, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
         this.apply(Kind::INGRESS_CLASS, "tailscale", json!({ "spec": { "controller": "tailscale.com/ts-ingress" } }));
         this

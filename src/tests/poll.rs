@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tailkeeper_api::{Connector, ProxyGroup, Tailnet};
-use tailkeeper_sandbox::{Device, Fault, Scope, TailnetState};
+use tailkeeper_sandbox::{Call, Device, Fault, Scope, TailnetState};
 
 use super::cluster::{TestCluster, egress, exposed, group};
 use crate::model::*;
@@ -226,6 +226,8 @@ fn a_tailscale_service_that_is_deleted_or_edited_is_put_right_or_else_reported()
     cluster.tailnet.edit(|tailnet| (tailnet.services.clear(), tailnet.forbidden_tags.insert("tag:k8s".into())));
     cluster.poll();
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/s0"), Some(Cause::TailscaleServiceGone));
+    cluster.restart();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s0"), Some(Cause::TailscaleServiceGone));
 }
 
 #[test]
@@ -310,4 +312,30 @@ fn without_polls_nothing_is_listed_and_an_old_record_goes() {
     cluster.drain();
     assert!(cluster.get(Kind::CONFIG_MAP, RECORD).is_none());
     assert!(cluster.tailnet.traffic().calls().iter().all(|call| call.resource != "devices"));
+}
+
+#[test]
+fn a_restart_while_the_tailnet_cannot_be_read_leaves_a_served_name_ready() {
+    let cluster = with_names(1);
+    cluster.tailnet.edit(|tailnet| tailnet.refuse_credentials = true);
+    cluster.restart();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s0"), None);
+}
+
+#[test]
+fn a_list_that_always_disagrees_costs_one_read_of_each_name() {
+    let cluster = with_names(3);
+    let is_list = |call: &Call| call.uri.ends_with("vip-services");
+    let _no_services = cluster.tailnet.traffic().inject(move |call| is_list(call).then_some(Fault::Status(404)));
+    let mark = cluster.tailnet.traffic().mark();
+    (0..4).for_each(|_| cluster.poll());
+    assert_eq!(cluster.tailnet.traffic().since(mark).iter().filter(|it| it.uri.contains("vip-services/")).count(), 3);
+}
+
+#[test]
+fn a_teams_overlong_target_takes_no_room_in_the_record() {
+    let cluster = TestCluster::polling();
+    cluster.apply(Kind::SERVICE, "shop/db", egress(&format!("{}.tail1.ts.net", "a".repeat(300)), None));
+    (0..2).for_each(|_| cluster.poll());
+    assert!(cluster.get(Kind::CONFIG_MAP, RECORD).is_none());
 }

@@ -59,6 +59,8 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     w.operator()
         .wait_for_log("not reconciling while the official operator runs as Deployment tailscale/operator")
         .unwrap();
+    let stands_down = |metrics: &str| metrics.contains("tailkeeper_standing_down 1") && !metrics.contains("steady");
+    w.operator().wait_http("/metrics", |_, metrics| stands_down(metrics)).unwrap();
     let mark = w.traffic().mark();
     group(&w, "later", json!({ "replicas": 1 }));
     admission_policy(&w, "ts-egress-shop", "!('tailscale.com/proxy-group' in object.metadata.annotations)");
@@ -78,6 +80,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     assert!(w.try_get("StatefulSet", "later").is_none());
 
     w.patch("Deployment", "operator", json!({ "spec": { "replicas": 0 } }));
+    w.operator().wait_http("/metrics", |_, metrics| metrics.contains("tailkeeper_standing_down 0")).unwrap();
     w.wait_condition(KIND, "later", "Ready", "True");
     w.wait_gone("ValidatingAdmissionPolicy", "ts-egress-shop");
     assert!(w.try_get("ValidatingAdmissionPolicyBinding", "ts-egress-shop").is_none());

@@ -146,8 +146,7 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     let mark = w.traffic().mark();
     w.operator().restart().unwrap();
     polls(3);
-    let writes = w.traffic().changes_since(mark).into_iter().filter(|call| call.resource != "events");
-    assert_eq!(Vec::from_iter(writes.map(|call| call.to_string())), [""; 0]);
+    assert_eq!(Vec::from_iter(w.traffic().changes_since(mark).iter().map(Call::to_string)), [""; 0]);
     set_locked_out(false);
     wait_health(w, "Ingress", "shop/shared", "Ready");
     w.wait_gone("ConfigMap", "tailkeeper-faults");

@@ -14,7 +14,7 @@ fn the_tree_and_the_json_show_each_device() {
     let [v4, v6] = w.tailnet().device("shown-1").unwrap().addresses;
     let tree = w.tailkeeper(&["status", "pg/shown"]).success();
     let lines: Vec<&str> = tree.lines().collect();
-    assert_eq!(lines[0], "ProxyGroup shown  Ready  2/2  ingress");
+    assert_eq!(lines[0], "ProxyGroup shown  Ready  2/2  ingress  tag:k8s");
     assert_eq!(lines[2], format!("└─ shown-1        Ready  shown-1.tail1234.ts.net  {v4}  {v6}"));
 
     let all: Value = serde_json::from_str(&w.tailkeeper(&["status", "-o", "json"]).success()).unwrap();

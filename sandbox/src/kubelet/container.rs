@@ -158,24 +158,29 @@ pub(crate) struct File {
 impl File {
     /// Resolves when the content has changed. It may be cancelled without losing a change.
     pub async fn changed(&mut self) {
-        loop {
-            // Through a clone, so that the change counts as unseen until the hold is over.
-            if self.source.clone().changed().await.is_err() {
-                std::future::pending::<()>().await;
+        let before = self.content.clone();
+        while self.content == before {
+            self.folder_changed().await;
+        }
+    }
+
+    /// The same for a change to any file beside this one.
+    pub async fn folder_changed(&mut self) {
+        // Through a clone, so that the change counts as unseen until the hold is over.
+        if self.source.clone().changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+        self.controls.released(Hold::Reload).await;
+        if let Some(mount) = &mut self.mount {
+            tokio::select! {
+                () = self.controls.released(Hold::Sync) => {}
+                () = mount.annotated_after(&self.source) => {}
             }
-            self.controls.released(Hold::Reload).await;
-            if let Some(mount) = &mut self.mount {
-                tokio::select! {
-                    () = self.controls.released(Hold::Sync) => {}
-                    () = mount.annotated_after(&self.source) => {}
-                }
-            }
-            // The files of a deleted Secret or ConfigMap stay as they were.
-            let latest = self.source.borrow_and_update().as_ref().map(|it| it.data(&self.key).unwrap_or_default());
-            if let Some(latest) = latest.filter(|latest| *latest != self.content) {
-                self.content = latest;
-                return;
-            }
+        }
+        // The files of a deleted Secret or ConfigMap stay as they were.
+        let latest = self.source.borrow_and_update().as_ref().map(|it| it.data(&self.key).unwrap_or_default());
+        if let Some(latest) = latest {
+            self.content = latest;
         }
     }
 }

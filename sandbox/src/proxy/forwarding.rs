@@ -33,7 +33,7 @@ impl<'a> Forwarding<'a> {
     pub async fn changed(&mut self) {
         tokio::select! {
             () = self.serve.changed() => {}
-            () = self.egress.changed() => {}
+            () = self.egress.folder_changed() => {}
             () = self.ingress.changed() => {}
         }
     }

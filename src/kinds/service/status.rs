@@ -66,8 +66,13 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
     if let ServiceMode::Egress(target @ (Target::Ip(text) | Target::Fqdn(text))) = mode {
         report.summary.addresses.push(text.into());
-        // A proxy does not finish starting until it finds its target's name.
-        report.obstacles.add_root(tailnet::of_target(view, &TailnetName::OWN, target));
+        match (target, tailnet::of_target(view, &TailnetName::OWN, target)) {
+            // A proxy does not finish starting until it finds its target's name.
+            (Target::Fqdn(_), Some(fault)) if fault.cause == Cause::TargetMissing => {
+                report.obstacles.add_root(Some(fault))
+            }
+            (_, fault) => report.obstacles.add(fault),
+        }
         if !external_name::leads_to(view, service, &workload) {
             replica_problem.get_or_insert(problem!(Progressing, "pointing spec.externalName at the proxy"));
         }
@@ -138,8 +143,8 @@ fn on_group(view: &View, service: &Cached<Service>) -> Report {
         Some(refusal) => report.conditions.push(Condition::new(INGRESS_VALID, false, INVALID, refusal)),
         None => report.removed.push(INGRESS_VALID),
     }
-    let fault = report.summary.problem.as_ref().filter(|problem| !problem.cause.is_routine());
-    let message = fault.map_or_else(|| state.tally(), |fault| format!("{}; {fault}", state.tally()));
+    let fault = state.problem(view).filter(|problem| !problem.cause.is_routine());
+    let message = fault.as_ref().map_or_else(|| state.tally(), |fault| format!("{}; {fault}", state.tally()));
     if state.advertising > 0 {
         report.conditions.push(Condition::new(INGRESS_CONFIGURED, true, "IngressSvcConfigured", message));
     } else if fault.is_some() || stored::condition(&service.object, INGRESS_CONFIGURED).is_some() {

@@ -1,9 +1,9 @@
 //! Claims a name on its tailnet.
 //!
 //! The API has no compare-and-swap, so another cluster can undo a write. Each is read back, looked at again soon
-//! after, and from then on whenever a poll lists it otherwise. Without polls, it is looked at every few minutes.
+//! after, and from then on whenever a poll lists it otherwise. While none lists it as it is, it is looked at every few minutes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -79,7 +79,8 @@ pub enum ClaimStage {
     /// A look found this, which calls for a write. The two are separate steps, so that a dry run can look.
     PendingWrite { found: Option<Box<Service>>, at: Instant, was_tried: AtomicBool },
     /// `kept_tags` are those that it was left with, where they are not the ones asked for.
-    Settled { next_look: Option<Instant>, kept_tags: Option<Vec<String>>, fingerprint: u64 },
+    /// Unless `is_timed`, the polls decide whether the next look is needed.
+    Settled { next_look: Instant, is_timed: bool, kept_tags: Option<Vec<String>>, fingerprint: u64 },
 }
 
 /// Each stage comes from a look of its own, and so is news.
@@ -100,44 +101,28 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     let is_edited = result.as_ref().is_some_and(|result| result.desired != desired);
     let was_ours = result.is_some_and(|result| result.verdict.is_ok());
     let (impact, verb) = match stage.as_deref() {
-        Some(ClaimStage::Settled { next_look, kept_tags, .. })
-            if !is_edited && was_ours && next_look.is_none_or(|next| next > Instant::now()) =>
+        Some(ClaimStage::Settled { next_look, is_timed, kept_tags, .. })
+            if !is_edited && was_ours && (!is_timed || *next_look > Instant::now()) =>
         {
             let bearer = format!("Tailscale Service {}", key.1);
             let warning = kept_tags.as_ref().map(|kept| tags::report(&exposure.holder, bearer, kept, &desired.tags));
-            return Ok(Plan { recheck: next_look.map(|next| next - Instant::now()), ..Plan::of(warning) });
+            return Ok(Plan { recheck: is_timed.then(|| *next_look - Instant::now()), ..Plan::of(warning) });
         }
         Some(ClaimStage::PendingWrite { found: Some(_), .. }) => (Impact::Changes, "update"),
         Some(ClaimStage::PendingWrite { found: None, .. }) => (Impact::Changes, "create"),
         Some(ClaimStage::Prechecked(_) | ClaimStage::Settled { .. }) | None => (Impact::Looks, "read"),
     };
-    let (keeps_tags, holder) =
-        (registry::keeps_tags(view, &exposure.holder), was_ours.then(|| exposure.holder.clone()));
+    let was_gone = || stored::problem(&exposure.holder).is_some_and(|it| it.cause == Cause::TailscaleServiceGone);
+    let holder = (was_ours || was_gone()).then(|| exposure.holder.clone());
+    let keeps_tags = registry::keeps_tags(view, &exposure.holder);
     let claim = Claim { key, desired, is_edited, keeps_tags, earlier_holder: holder };
     let (access, description) = (Access::to(view, &claim.key.0)?, format!("{verb} Tailscale Service {}", claim.key.1));
     let settle = async move |pass, access| claim.settle(&pass, &access, stage).await;
     Ok(Plan::of([access.effect(impact, description, settle)]))
 }
 
-/// Has each name read again that the tailnet lists otherwise than its claim left it, or not at all.
-pub fn compare<'a>(
-    pass: &Pass,
-    tailnet: &TailnetName,
-    names: impl Iterator<Item = &'a ServiceName>,
-    listed: &[Service],
-) {
-    let listed: HashMap<_, _> = listed.iter().filter_map(|it| Some((ServiceName::parse(&it.name)?, it))).collect();
-    for key in names.map(|name| (tailnet.clone(), name.clone())) {
-        let now = listed.get(&key.1).copied().map(fingerprint);
-        let stage = pass.cache.read(|view| view.fact::<ClaimStage>(&key));
-        if matches!(stage.as_deref(), Some(ClaimStage::Settled { fingerprint, .. }) if now != Some(*fingerprint)) {
-            pass.unlearn::<ClaimStage>(&key);
-        }
-    }
-}
-
 /// Stands for all that a claim goes by.
-fn fingerprint(service: &Service) -> u64 {
+pub fn fingerprint(service: &Service) -> u64 {
     let lists = [&service.addrs, &service.ports, &service.tags].map(BTreeSet::from_iter);
     BuildHasherDefault::<DefaultHasher>::default().hash_one((lists, &service.annotations))
 }
@@ -217,7 +202,7 @@ impl Claim {
             }
             _ => pass.tailnet(access)?.get_service(&name).await?,
         };
-        let mut rest = pass.cache.settings.tailnet_poll.is_none().then_some(RESYNC_SECONDS);
+        let mut rest = RESYNC_SECONDS;
         if let Some(service) = self.correction(found.as_ref()).inspect_err(|why| self.record(pass, Err(why.clone())))? {
             if !matches!(stage.as_deref(), Some(ClaimStage::PendingWrite { .. })) {
                 let (found, at) = (found.map(Box::new), Instant::now());
@@ -239,7 +224,7 @@ impl Claim {
                 pass.take(Step::Warn(holder.clone(), warning("TailscaleServiceRecreated", message))).await?;
             }
             tracing::info!(tailnet = %access.name, "wrote Tailscale Service {name}");
-            (found, rest) = (client.get_service(&name).await?, Some(SECOND_LOOK_SECONDS));
+            (found, rest) = (client.get_service(&name).await?, SECOND_LOOK_SECONDS);
             let is_listed =
                 |found| Owners::of(found).is_ok_and(|owners| owners.position(&self.desired.owner).is_some());
             if !found.as_ref().is_some_and(is_listed) {
@@ -249,8 +234,9 @@ impl Claim {
         let fingerprint = found.as_ref().map_or(0, fingerprint);
         let Service { tags, addrs, .. } = found.unwrap_or_default();
         let kept_tags = (self.keeps_tags && !tags::same(&tags, &self.desired.tags)).then_some(tags);
-        let next_look = rest.map(|seconds| Instant::now() + Duration::from_secs(fastrand::u64(seconds)));
-        pass.learn(&self.key, ClaimStage::Settled { next_look, kept_tags, fingerprint });
+        let is_timed = rest == SECOND_LOOK_SECONDS || pass.cache.settings.tailnet_poll.is_none();
+        let next_look = Instant::now() + Duration::from_secs(fastrand::u64(rest));
+        pass.learn(&self.key, ClaimStage::Settled { next_look, is_timed, kept_tags, fingerprint });
         self.record(pass, Ok(addrs.iter().filter_map(|address| address.parse().ok()).collect()));
         Ok(())
     }

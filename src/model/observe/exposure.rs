@@ -8,7 +8,7 @@ use tailkeeper_api::ProxyGroup;
 use super::group::{advertising, is_available, tailnet_domain, unavailable, unreachable};
 use super::{backends, tailnet};
 use crate::model::exposure::certificate::{self, Certificate};
-use crate::model::exposure::claim::ClaimResult;
+use crate::model::exposure::claim::{ClaimResult, ClaimStage};
 use crate::model::exposure::{has_own_proxy, registry};
 use crate::model::*;
 
@@ -55,10 +55,17 @@ impl ExposureState {
         let stored_failure = || stored::problem(object).filter(|problem| problem.cause.only_a_pass_shows());
         let is_unanswered = exposure.is_ok() && verdict.is_none() && view.settings.mode != Mode::StatusOnly;
         let failure = failure.filter(|problem| problem.cause != Cause::TailscaleServiceTaken);
+        let advertising = served.map_or(0, |(entry, group)| view.batched(|| advertising(view, group, &entry.name)));
+        // After a restart, a name that cannot be read is served as it was.
+        let is_unread = || entry.is_some_and(|entry| view.fact::<ClaimStage>(&entry.key()).is_none());
+        let is_served = advertising > 0 && former.is_none() && !object.meta.is_deleting() && !has_own_proxy(object);
+        let failure = failure.filter(|it| {
+            !(matches!(it.cause, Cause::CredentialsRefused | Cause::TailscaleApiFailed) && is_served && is_unread())
+        });
         Self {
             domain: served.and_then(|(held, group)| Some(held.name.under(&tailnet_domain(view, group)?))),
             failure: failure.or_else(|| is_unanswered.then(stored_failure)?),
-            advertising: served.map_or(0, |(entry, group)| view.batched(|| advertising(view, group, &entry.name))),
+            advertising,
             replicas: group.map_or(0, |group| group.replicas()),
             is_renaming: former.is_some(),
             exposure,

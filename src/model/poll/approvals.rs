@@ -50,7 +50,7 @@ impl Approvals {
             };
             self.0.insert(name.clone(), Asked { at: Instant::now(), hosts: service.hosts.clone(), attempts_left });
             found.extend(is_approved.map(|is| (Item::Service(name.clone()), (!is).then_some(Fault::NotApproved))));
-            if hosts.is_err() {
+            if hosts.is_err_and(|error| error.is_transient()) {
                 break;
             }
         }

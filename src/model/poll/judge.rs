@@ -106,11 +106,13 @@ impl<'a> Devices<'a> {
     }
 }
 
-pub fn is_service(target: &str, services: &[Service]) -> bool {
+/// `domain` is the tailnet's, if it is known.
+pub fn is_service(target: &str, domain: Option<&str>, services: &[Service]) -> bool {
     let ip = target.parse::<IpAddr>().ok();
+    let name = target.split_once('.').filter(|(_, rest)| domain.is_none_or(|domain| domain.eq_ignore_ascii_case(rest)));
     services.iter().any(|service| match ip {
         Some(ip) => service.addrs.iter().any(|address| address.parse() == Ok(ip)),
-        None => service.name.strip_prefix("svc:") == target.split('.').next(),
+        None => name.is_some_and(|(label, _)| service.name.strip_prefix("svc:") == Some(label)),
     })
 }
 

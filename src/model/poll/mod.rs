@@ -4,6 +4,7 @@
 //! readings in a row agree, the [record](faults) follows them. Reports read only that, and so does [`restart`].
 
 mod approvals;
+mod claims;
 mod judge;
 mod restart;
 mod watched;
@@ -13,12 +14,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tailkeeper_api::Tailnet;
-use tailkeeper_tailscale::api::{Client, DeviceId, Error, ErrorKind};
+use tailkeeper_tailscale::api::{Client, DeviceId, Error, ErrorKind, Service};
 
-use crate::model::exposure::claim;
 use crate::model::records::faults::{self, Fault, Faults, Item};
 use crate::model::*;
 use approvals::Approvals;
+use claims::Disagreements;
 use judge::Devices;
 use watched::Watched;
 
@@ -43,8 +44,10 @@ pub struct Polled {
     next: Instant,
     /// When the devices were last listed, or else when polling began.
     pub listed: Instant,
-    /// Why the last poll could not list them.
+    /// Why the last poll could not list them, or the Tailscale Services that the cluster has.
     failure: Option<Problem>,
+    /// Whether the last poll listed the devices.
+    has_listed: bool,
     /// Every item that is watched.
     readings: BTreeMap<Item, Option<Reading>>,
     /// Whether the list had any device of ours, which shows that it is of the right tailnet.
@@ -52,6 +55,7 @@ pub struct Polled {
     /// The devices that had a Pod when the poll began.
     with_pods: BTreeSet<DeviceId>,
     approvals: Approvals,
+    disagreements: Disagreements,
 }
 
 /// Each poll is news.
@@ -124,8 +128,15 @@ pub fn step(access: &Access, interval: Duration, before: Option<Arc<Polled>>) ->
             approvals: before.as_ref().map(|before| before.approvals.clone()).unwrap_or_default(),
             found: BTreeMap::new(),
             has_our_devices: false,
+            services: None,
         };
-        let failure = poll.read(&pass, &access.name, &watched).await.err().map(Problem::from);
+        let failure = poll.read(&watched).await.err();
+        let mut disagreements = before.as_ref().map(|before| before.disagreements.clone()).unwrap_or_default();
+        // On another tailnet, a claim would make each name anew.
+        if poll.found.get(&Item::Credentials) != Some(&Some(Fault::WrongTailnet)) {
+            let services = poll.services.as_ref().and_then(|services| services.as_deref().ok());
+            disagreements.compare(&pass, &access.name, watched.services.keys(), services);
+        }
         let reading = |item: &Item| {
             let earlier = before.as_ref().and_then(|before| before.reading(item));
             let Some(fault) = poll.found.get(item) else { return earlier.cloned() };
@@ -134,10 +145,26 @@ pub fn step(access: &Access, interval: Duration, before: Option<Arc<Polled>>) ->
         let readings = watched.items().map(|item| (item.clone(), reading(&item))).collect();
         // Clusters that share a tailnet should not all call at once.
         let next = Instant::now() + interval.mul_f64(0.9 + fastrand::f64() / 5.0);
-        let listed = before.filter(|_| failure.is_some()).map_or_else(Instant::now, |before| before.listed);
-        let Poll { has_our_devices, approvals, .. } = poll;
+        let has_listed = failure.is_none();
+        let listed = before.filter(|_| !has_listed).map_or_else(Instant::now, |before| before.listed);
+        let Poll { has_our_devices, approvals, services, .. } = poll;
+        let failure =
+            failure.or(services.and_then(Result::err).filter(|_| !watched.services.is_empty())).map(Problem::from);
         let with_pods = watched.devices.into_iter().filter_map(|(id, it)| it.has_pod.then_some(id)).collect();
-        pass.learn(&access.name, Polled { next, listed, failure, readings, has_our_devices, with_pods, approvals });
+        pass.learn(
+            &access.name,
+            Polled {
+                next,
+                listed,
+                failure,
+                has_listed,
+                readings,
+                has_our_devices,
+                with_pods,
+                approvals,
+                disagreements,
+            },
+        );
         Ok(())
     })
 }
@@ -148,11 +175,12 @@ struct Poll {
     found: BTreeMap<Item, Option<Fault>>,
     has_our_devices: bool,
     approvals: Approvals,
+    services: Option<Result<Vec<Service>, Error>>,
 }
 
 impl Poll {
     /// Fails if the devices cannot be listed. The other calls need a scope that not all credentials have.
-    async fn read(&mut self, pass: &Pass, tailnet: &TailnetName, watched: &Watched) -> Result<(), Error> {
+    async fn read(&mut self, watched: &Watched) -> Result<(), Error> {
         let listed = self.client.list_devices().await.inspect_err(|error| {
             if error.kind() == ErrorKind::CredentialsRefused {
                 self.found.insert(Item::Credentials, Some(Fault::Refused(error.to_string())));
@@ -171,17 +199,23 @@ impl Poll {
 
         let targets = Vec::from_iter(watched.targets.iter().filter_map(|it| Some((it, devices.fault_of_target(it)?))));
         let needs_services = !watched.services.is_empty() || targets.iter().any(|(_, it)| *it == Some(Fault::Missing));
-        let services = if needs_services { self.client.list_services().await.ok() } else { None };
+        if needs_services {
+            self.services = Some(self.client.list_services().await);
+        }
+        let services = self.services.as_ref().and_then(|services| services.as_deref().ok());
         for (target, fault) in targets {
-            let fault = match (&fault, &services) {
+            let fault = match (&fault, services) {
                 (Some(Fault::Missing), None) => continue,
-                (Some(Fault::Missing), Some(services)) if judge::is_service(target, services) => None,
+                (Some(Fault::Missing), Some(services))
+                    if judge::is_service(target, watched.domain.as_deref(), services) =>
+                {
+                    None
+                }
                 _ => fault,
             };
             self.found.insert(Item::Target(target.clone()), fault);
         }
-        if let Some(services) = services {
-            claim::compare(pass, tailnet, watched.services.keys(), &services);
+        if services.is_some() {
             self.found.extend(self.approvals.read(&self.client, &watched.services).await);
         }
         Ok(())

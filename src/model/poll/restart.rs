@@ -17,11 +17,15 @@ pub fn next(view: &View, tailnet: &TailnetName, polled: &Polled, stored: &Faults
         (Item::Device(id), Fault::Gone(pod)) => Some((id, pod, polled.reading(item))),
         _ => None,
     });
-    let gone = Some(Vec::from_iter(gone)).filter(|gone| !gone.is_empty() && polled.failure.is_none())?;
+    let gone = Some(Vec::from_iter(gone)).filter(|gone| !gone.is_empty() && polled.has_listed)?;
     let (replicas, mut due) = (watched::replicas(view, tailnet), None);
     for (id, first_pod, reading) in gone {
         // One that has just asked for its key is no longer among them.
         let (parent, replica, _) = replicas.iter().find(|(.., device)| device == id)?;
+        // A program that writes no endpoints asks for no key either, and so cannot test the list.
+        if !polled.has_our_devices && replica.state().is_some_and(|state| state.endpoints.is_none()) {
+            continue;
+        }
         let is_first = replica.pod_uid() == first_pod.as_ref();
         match replica.pod.as_ref().map(|pod| (pod, pod.meta())) {
             Some((pod, meta)) if is_first && !meta.is_deleting() => {

@@ -94,5 +94,8 @@ fn target(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<String>
         }
         _ => return None,
     };
-    (on == *tailnet).then(|| faults::target_key(target))
+    // Any team can write this, and the record of faults has a size that all share.
+    let is_plain =
+        |key: &String| key.len() <= 253 && key.bytes().all(|it| it.is_ascii_alphanumeric() || b".:-".contains(&it));
+    (on == *tailnet).then(|| faults::target_key(target)).filter(is_plain)
 }

@@ -21,9 +21,9 @@ const MOST_ENTRIES: usize = 2000;
 pub enum Item {
     Credentials,
     Device(DeviceId),
-    /// The address or name that an egress Service leads to.
-    Target(String),
     Service(ServiceName),
+    /// The address or name that an egress Service leads to. Any team can add these, so they are the first to be cut.
+    Target(String),
 }
 
 pub fn target_key((Target::Ip(text) | Target::Fqdn(text)): Target) -> String {

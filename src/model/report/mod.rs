@@ -112,7 +112,7 @@ impl Report {
     }
 
     pub fn is_on_its_way(&self) -> bool {
-        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
+        self.summary.problem.as_ref().is_some_and(|it| it.cause.is_routine() || it.cause == Cause::CertificatePending)
     }
 
     /// Whether `patch` only tells how far an object has come that is still on its way, and takes nothing back.
@@ -121,7 +121,7 @@ impl Report {
             let conditions = status["conditions"].as_array().into_iter().flatten();
             conditions.filter(|condition| condition["status"] == "True").map(|condition| &condition["type"])
         }
-        self.is_on_its_way()
+        self.summary.problem.as_ref().is_some_and(|problem| problem.cause.is_routine())
             && patch.as_object().is_some_and(|fields| fields.keys().eq(["conditions"]))
             && held(live).all(|before| held(patch).any(|after| after == before))
     }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::ConditionStatus;
 use crate::model::observe::certificate::StoredCertificate;
 use crate::model::observe::{diagnosis, tailnet};
+use crate::model::records::health;
 use crate::model::*;
 
 /// These two conditions are present only while true.
@@ -132,7 +133,9 @@ impl Report {
             let abnormal =
                 abnormal.map(|name| Condition { name: name.into(), status: ConditionStatus::True, ..ready.clone() });
             self.conditions.extend([ready].into_iter().chain(abnormal).map(|condition| condition.observing(object)));
-        } else if let Some(problem) = problem.as_ref().filter(|problem| !problem.cause.is_routine()) {
+        } else if let Some(problem) = problem.as_ref().filter(|problem| !problem.cause.is_routine())
+            && health::problem(object).is_none_or(|told| told.message() != problem.message())
+        {
             self.events.push(warning(problem.cause, problem));
         }
         self.summary.problem = problem;

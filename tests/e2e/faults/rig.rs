@@ -385,6 +385,8 @@ fn scenario_of(text: &str) -> Option<&str> {
     if is_dns { Some(DNS) } else { named_in(text) }
 }
 
+/// Most scenarios' backends have no Pod, which would only slow the sweep down.
 fn is_all_ready(status: &Run) -> bool {
-    status.code == Some(0) && !status.stdout.contains(r#""ready": false"#)
+    let count = |text| status.stdout.matches(text).count();
+    status.code == Some(0) && count(r#""ready": false"#) == count("no ready endpoint; check its selector")
 }

@@ -14,6 +14,7 @@ const ON_GROUP: &str = "tailscale.com/proxy-group";
 const HOSTNAME: &str = "tailscale.com/hostname";
 const OWNERS: &str = "tailscale.com/owner-references";
 const RECORD: &str = "tailkeeper.dev/tailscale-services";
+const HEALTH: &str = "tailkeeper.dev/health";
 const VALID: &str = "TailscaleIngressSvcValid";
 const CONFIGURED: &str = "TailscaleIngressSvcConfigured";
 const SERVE: &str = "serve-config.json";

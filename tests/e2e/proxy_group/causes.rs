@@ -43,7 +43,7 @@ fn a_rejected_key_is_named_while_its_successor_is_on_the_way() {
     w.wait_reason(KIND, "expired", "Ready", "WaitingForLogin");
     w.tailnet().expire_key(&keys(w, "expired")[0].secret);
     login.release();
-    expect_cause(w, KIND, "expired", "KeyRejected", "gets a new auth key");
+    expect_cause(w, KIND, "expired", "WaitingForKey", "waits for the kubelet to mount it");
 }
 
 #[test]

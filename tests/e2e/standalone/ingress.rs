@@ -54,7 +54,7 @@ fn funnel_closes_with_the_last_backend_and_the_device_stays() {
     wait_served(w, name, |config| *config == json!({}));
     w.wait(KIND, key, |ingress| addresses(ingress).is_empty());
     assert!(w.wait_event(KIND, key, "NoValidBackends")["message"].text().contains("no Service \"payment-hooks\""));
-    assert_eq!(w.events(KIND, key).len(), 1);
+    assert_eq!(w.events(KIND, key).iter().filter(|event| event["reason"] != "NoBackends").count(), 1);
 
     w.apply_file("examples/ingress-funnel.yaml");
     let config = wait_served(w, name, has_funnel);

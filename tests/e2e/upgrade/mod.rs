@@ -11,6 +11,8 @@ use crate::harness::*;
 use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 
 const OURS: &str = "tailkeeper.dev/";
+/// Annotations that each release works out anew, and that an earlier one may not have written.
+const DERIVED: &[&str] = &["health", "health-message", "address", "tags", "public"];
 /// What the installation keeps for itself.
 const KEPT: [(&str, &str); 2] = [("Secret", "tailkeeper-seal"), ("ConfigMap", "tailkeeper-owner")];
 
@@ -85,7 +87,8 @@ fn start_pods(cluster: &PopulatedCluster, fixture: &Fixture) {
 fn assert_untouched(w: &World, fixture: &Fixture) {
     let records = |object: &Value| -> BTreeMap<String, Value> {
         let annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        annotations.into_iter().filter(|(key, _)| key.starts_with(OURS)).collect()
+        let is_record = |key: &str| key.strip_prefix(OURS).is_some_and(|name| !DERIVED.contains(&name));
+        annotations.into_iter().filter(|(key, _)| is_record(key)).collect()
     };
     for stored in &fixture.objects {
         let (kind, name) = (stored["kind"].text(), stored.key());

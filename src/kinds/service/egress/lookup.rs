@@ -3,8 +3,9 @@
 //! A proxy looks up its targets whenever anything in its mounted config changes, so it needs no restart.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tailkeeper_api::{ProxyGroup, Target};
 
@@ -13,45 +14,46 @@ use crate::model::poll::Polled;
 use crate::model::records::faults::{self, Item};
 use crate::model::*;
 
-/// A file that no proxy reads. It holds the time.
+/// A file that no proxy reads. It holds the [`LastLookup`].
 const FILE: &str = "tailkeeper-lookup";
-/// The tailnet's policy may hide a target for good, so the pause between two tries doubles up to this many polls.
-const LONGEST_PAUSE: u32 = 16;
+/// The pause between two doubles. Then we give up, as the tailnet's policy may hide a target for good.
+const TRIES: u32 = 6;
 
 pub const TASK: Task = Task { title: "the unresolved targets of ProxyGroup ", plan, ..config::TASK };
 
-#[derive(PartialEq)]
+#[derive(Serialize, Deserialize)]
 struct LastLookup {
-    names: BTreeSet<String>,
-    at: Instant,
-    pause: Duration,
-}
-
-impl Fact for LastLookup {
-    /// The group's name.
-    type Key = String;
+    /// A digest of the names that were looked for.
+    names: String,
+    tries: u32,
+    at: Timestamp,
 }
 
 fn plan(view: &View, group: &str) -> Option<Plan> {
     let map = view.batched(|| view.local::<ConfigMap>(&config_name(group)))?;
     let tailnet = TailnetName::of(&view.spec::<ProxyGroup>(group)?.object);
-    let Some(interval) = view.settings.tailnet_poll else { return Some(Plan::default()) };
+    let write = |lookup: Option<String>| Some(Plan::of([Step::edit(&map.object, json!({ "data": { FILE: lookup } }))]));
     let mut names = view.batched(|| unresolved(view, group));
+    if names.is_empty() && map.data.contains_key(FILE) {
+        return write(None);
+    }
+    // Each poll wakes this pass, so it needs no timer.
     let polled = names.first().and_then(|_| view.fact::<Polled>(&tailnet));
     names.retain(|name| polled.as_ref().is_some_and(|polled| polled.is_sound(&Item::Target(name.clone()))));
-    let pause = match view.unwatched(|| view.fact::<LastLookup>(&group.to_owned())) {
-        _ if names.is_empty() => return Some(Plan::default()),
-        // The next poll wakes this pass.
-        Some(last) if names.is_subset(&last.names) && last.at.elapsed() < last.pause => return Some(Plan::default()),
-        Some(last) if names.is_subset(&last.names) => (last.pause * 2).min(interval * LONGEST_PAUSE),
-        _ => interval,
+    let Some(interval) = view.settings.tailnet_poll.filter(|_| !names.is_empty()) else { return Some(Plan::default()) };
+
+    let (names, now) = (sha256_hex(json!(names).to_string()), Timestamp::now());
+    let last = map.data.get(FILE).and_then(|json| serde_json::from_str::<LastLookup>(json).ok());
+    let tries = match last.filter(|last| last.names == names) {
+        None => 1,
+        Some(LastLookup { tries, at, .. })
+            if tries < TRIES && now.duration_since(at).unsigned_abs() >= interval * (1 << tries) / 2 =>
+        {
+            tries + 1
+        }
+        Some(_) => return Some(Plan::default()),
     };
-    let (group, description) = (group.to_owned(), format!("note when ProxyGroup {group} looked for its targets"));
-    let note = effect(Impact::LooksFromInside, description, async move |pass| {
-        pass.learn(&group, LastLookup { names, at: Instant::now(), pause });
-        Ok(())
-    });
-    Some(Plan::of([Step::edit(&map.object, json!({ "data": { FILE: jiff::Timestamp::now() } })), note]))
+    write(Some(json!(LastLookup { names, tries, at: now }).to_string()))
 }
 
 fn unresolved(view: &View, group: &str) -> BTreeSet<String> {

@@ -171,13 +171,11 @@ fn readiness(view: &View, route: &EgressRoute, report: &mut Report) -> Option<(C
     if let Some(entry) = route.entry().filter(|_| !unresolved.is_empty()) {
         cause = Cause::TargetUnresolved;
         message += &format!(
-            "; {} cannot find {} on the tailnet: check the name, and that the tailnet's policy lets the group reach it",
+            "; {} cannot find {} on the tailnet: check the name, and that the tailnet's policy lets the group reach it; \
+             if this stays after that, restart the group's Pods",
             unresolved.len(),
             entry.tailnet_target.fqdn
         );
-        if view.settings.tailnet_poll.is_none() {
-            message += "; then restart the group's Pods";
-        }
     }
     let reason = match ready {
         0 => "NotReadyToRouteTraffic",

@@ -27,7 +27,10 @@ impl Objects {
     /// `None` for an object that is gone, or not ours.
     pub fn set(&self, kind: Kind, name: &Name, summary: Option<&Summary>) {
         let (mut entries, key) = (self.0.lock(), (kind, name.clone()));
-        let Some(summary) = summary else { return drop(entries.remove(&key)) };
+        let Some(summary) = summary else {
+            entries.remove(&key);
+            return;
+        };
         let cause = summary.problem.as_ref().map(|problem| problem.cause);
         let certificate_expiry = summary.certificate_expiry.map(|expiry| expiry.as_second());
         entries.insert(key, Entry { cause, count: summary.count, certificate_expiry });

@@ -239,9 +239,9 @@ fn at_rest_a_poll_makes_the_same_calls_for_many_devices_and_names_as_for_few() {
         let (mark, versions) = (cluster.tailnet.traffic().mark(), cluster.versions());
         cluster.poll();
         assert_eq!(cluster.versions(), versions);
-        Vec::from_iter(
-            cluster.tailnet.traffic().since(mark).iter().map(|it| format!("{} {}", it.resource, it.subresource)),
-        )
+        // The same server also gets the few calls that are meant for Kubernetes.
+        let calls = cluster.tailnet.traffic().since(mark).into_iter().filter(|call| call.uri.starts_with("/api/v2/"));
+        Vec::from_iter(calls.map(|it| format!("{} {}", it.resource, it.subresource)))
     };
     assert_eq!(calls_at_rest(10, 1), ["devices ", "services ", "services devices"]);
     assert_eq!(calls_at_rest(1000, 30), calls_at_rest(10, 1));

@@ -141,7 +141,7 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     w.wait_reason(KIND, "in", "Ready", "DeviceLockedOut");
     wait_health(w, "Ingress", "shop/shared", "ProxyGroupFailing");
     let tree = w.tailkeeper(&["status", "--unhealthy"]).success();
-    assert!(tree.contains("in-0") && tree.contains("tailscale lock sign") && !tree.contains("out"), "{tree}");
+    assert!(tree.contains("in-0") && tree.contains("tailscale lock sign") && !tree.contains("out-0"), "{tree}");
     w.operator().stop().unwrap();
     let mark = w.traffic().mark();
     w.operator().restart().unwrap();

@@ -5973,6 +5973,8 @@ spec:
               value: "5"
             - name: TAILKEEPER_LOG_FORMAT
               value: "text"
+            - name: TAILKEEPER_PROXY_IMAGE_IS_DEFAULT
+              value: "true"
             - name: TAILKEEPER_TAILNET_POLL_SECONDS
               value: "30"
           ports:

@@ -39,6 +39,9 @@ operatorConfig:
     # Wins over tag.
     digest: ""
     pullPolicy: IfNotPresent
+  # The name and tags of the device that apiServerProxyConfig.mode runs.
+  hostname: tailscale-operator
+  defaultTags: [tag:k8s-operator]
   # info, debug or dev.
   logging: info
   # text or json.
@@ -117,7 +120,7 @@ proxyConfig:
 apiServerProxyConfig:
   # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.
   allowImpersonation: "false"
-  # Must stay "false": use a ProxyGroup of type kube-apiserver.
+  # An API server proxy under operatorConfig.hostname. "true" impersonates the tailnet's users, "noauth" does not.
   mode: "false"
 
 webhook:

@@ -115,7 +115,7 @@ fn mistaken_values_are_refused_by_name() {
         ("oauth.audience=x", "oauth.clientId"),
         ("operatorConfig.hostNetwork=true", "webhook.port"),
         ("operatorConfig.image.repo=tailscale/k8s-operator", "the official operator"),
-        ("apiServerProxyConfig.mode=noauth", "kube-apiserver"),
+        ("apiServerProxyConfig.mode=auth", "mode"),
         ("operatorConfig.tailnetPollSeconds=-1", "tailnetPollSeconds"),
         ("prometheusRule.disabledAlerts={TailkeeperDwon}", r#"no alert is named "TailkeeperDwon""#),
     ] {

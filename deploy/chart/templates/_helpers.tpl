@@ -51,6 +51,24 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* The mode of the API server proxy on the operator's device: true, noauth or empty. extraEnv wins. */}}
+{{- define "tailkeeper.apiProxyMode" -}}
+{{- $mode := toString .Values.apiServerProxyConfig.mode }}
+{{- range .Values.operatorConfig.extraEnv }}
+{{- if and (eq .name "AUTH_PROXY") .value }}
+{{- $mode = toString (has .value (list "1" "t" "T" "true" "True" "TRUE")) }}
+{{- else if and (eq .name "APISERVER_PROXY") (not .valueFrom) (or .value (not (include "tailkeeper.extraEnvSets" (list $ "AUTH_PROXY")))) }}
+{{- $mode = .value | default "" }}
+{{- end }}
+{{- end }}
+{{- if and (include "tailkeeper.full" .) (has $mode (list "true" "noauth")) }}{{ $mode }}{{ end }}
+{{- end }}
+
+{{/* Takes the root and a name. Non-empty if extraEnv has that variable. */}}
+{{- define "tailkeeper.extraEnvSets" -}}
+{{- range (first .).Values.operatorConfig.extraEnv }}{{ if eq .name (last $) }}true{{ end }}{{ end }}
+{{- end }}
+
 {{/* Takes the image's values and the tag to use when they name none. */}}
 {{- define "tailkeeper.image" -}}
 {{- $image := first . }}
@@ -97,6 +115,16 @@ imagePullSecrets:
   "TAILKEEPER_EGRESS_WARM_UP" (ternary "false" "" (eq (toString $proxy.egressWarmUp) "false"))
   "TAILKEEPER_RECORDER_IMAGE" $proxy.recorderImage
 ) }}
+{{- if not (or $proxy.image.tag $proxy.image.digest (include "tailkeeper.extraEnvSets" (list . "PROXY_IMAGE"))) }}
+{{- $_ := set $env "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT" "true" }}
+{{- end }}
+{{- with include "tailkeeper.apiProxyMode" . }}
+{{- $env = merge $env (dict
+  "APISERVER_PROXY" .
+  "OPERATOR_HOSTNAME" ($operator.hostname | default "tailscale-operator")
+  "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags | default "tag:k8s-operator")
+) }}
+{{- end }}
 {{- /* Absent after an upgrade with --reuse-values, which must not read as 0. */}}
 {{- if hasKey $operator "tailnetPollSeconds" }}
 {{- $_ := set $env "TAILKEEPER_TAILNET_POLL_SECONDS" (toString (int $operator.tailnetPollSeconds)) }}
@@ -118,7 +146,7 @@ imagePullSecrets:
 {{- $env = merge $env (dict "HTTPS_PROXY" .url "HTTP_PROXY" .url "NO_PROXY" (join "," .noProxy)) }}
 {{- end }}
 {{- range $operator.extraEnv }}
-{{- if hasKey . "value" }}{{ $_ := set $env .name .value }}{{ end }}
+{{- if and (hasKey . "value") (not (has .name (list "APISERVER_PROXY" "AUTH_PROXY"))) }}{{ $_ := set $env .name .value }}{{ end }}
 {{- end }}
 {{- toJson $env }}
 {{- end }}

@@ -1,9 +1,6 @@
 {{- /* Mistakes that span several values, which the schema cannot word. Renders nothing. */ -}}
 {{- $oauth := .Values.oauth }}
 {{- $login := include "tailkeeper.login" . }}
-{{- if and (include "tailkeeper.full" .) (ne (toString .Values.apiServerProxyConfig.mode) "false") }}
-{{- fail "apiServerProxyConfig.mode: tailkeeper has no in-process API server proxy. Set it to \"false\" and create a ProxyGroup of type kube-apiserver, with apiServerProxyConfig.allowImpersonation=true for auth mode." }}
-{{- end }}
 {{- if and (eq $login "identity") (not $oauth.clientId) }}
 {{- fail "oauth.clientId: workload identity (oauth.audience) needs the client ID of the federated identity." }}
 {{- end }}
@@ -19,7 +16,7 @@
 {{- if and .Values.webhook.tls.caBundle (not .Values.webhook.tls.secretName) }}
 {{- fail "webhook.tls.caBundle: set webhook.tls.secretName too, or leave both empty to let tailkeeper run its own CA." }}
 {{- end }}
-{{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "nameserver") }}
+{{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "tailkeeper-api-proxy" "nameserver") }}
 {{- fail "serviceAccount.name: the proxies use this account. Choose another, such as tailkeeper or operator." }}
 {{- end }}
 {{- if hasSuffix "/k8s-operator" (.Values.operatorConfig.image.repo | default .Values.operatorConfig.image.repository) }}

@@ -74,7 +74,14 @@ spec:
             - --health-addr=0.0.0.0:{{ int $operator.healthPort }}
           env:
             {{- $extra := list }}
-            {{- range $operator.extraEnv }}{{ $extra = append $extra .name }}{{ end }}
+            {{- $entries := list }}
+            {{- range $operator.extraEnv }}
+            {{- /* The settings hold the mode that these two give, under one name. */}}
+            {{- if or .valueFrom (not (has .name (list "APISERVER_PROXY" "AUTH_PROXY"))) }}
+            {{- $extra = append $extra .name }}
+            {{- $entries = append $entries . }}
+            {{- end }}
+            {{- end }}
             {{- range $name, $path := dict
               "OPERATOR_NAMESPACE" "metadata.namespace"
               "OPERATOR_SERVICE_ACCOUNT_NAME" "spec.serviceAccountName"
@@ -93,7 +100,7 @@ spec:
               value: {{ quote $value }}
             {{- end }}
             {{- end }}
-            {{- with $operator.extraEnv }}
+            {{- with $entries }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:

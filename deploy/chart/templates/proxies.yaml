@@ -41,35 +41,4 @@ metadata:
 spec:
   controller: tailscale.com/ts-ingress
 {{- end }}
-{{- if eq (toString .Values.apiServerProxyConfig.allowImpersonation) "true" }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: kube-apiserver-auth-proxy
-  namespace: {{ .Release.Namespace | quote }}
-{{- include "tailkeeper.pullSecrets" . }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: tailscale-auth-proxy
-rules:
-  - apiGroups: [""]
-    resources: [users, groups]
-    verbs: [impersonate]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: tailscale-auth-proxy
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: tailscale-auth-proxy
-subjects:
-  - kind: ServiceAccount
-    name: kube-apiserver-auth-proxy
-    namespace: {{ .Release.Namespace | quote }}
-{{- end }}
 {{- end }}

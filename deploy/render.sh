@@ -1,12 +1,17 @@
 #!/bin/sh
-# Regenerates the chart's CRDs from the Rust types, install.yaml from the chart, and argocd-health.yaml from its
-# script. Needs cargo and helm.
+# Regenerates the chart's CRDs from the Rust types, its copy of values.yaml, install.yaml from the chart, and
+# argocd-health.yaml from its script. Needs cargo and helm.
 set -eu
 cd "$(dirname "$0")"
 
 # Each output is complete before its file is opened, so a failure leaves the old file in place.
 crds=$("${CARGO:-cargo}" run --quiet --package tailkeeper-api --example print-crds)
 printf '%s\n' "$crds" > chart/files/crds.yaml
+
+{
+  echo '# Copied from values.yaml by deploy/render.sh; do not edit. Templates cannot read that file.'
+  sed '/^ *#/d; /^$/d' chart/values.yaml
+} > chart/files/defaults.yaml
 
 objects=$(helm template tailkeeper chart --namespace tailscale)
 cat > install.yaml <<END

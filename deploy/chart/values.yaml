@@ -1,4 +1,4 @@
-# Values of the official tailscale-operator chart keep their names and meaning.
+# Values of the official tailscale-operator chart keep their names and meaning. NOTES names any key that is ignored.
 
 # full: webhook, status aggregator and reconciler.
 # webhook-only: admission checks beside the official operator, with no Tailscale credentials.
@@ -99,7 +99,7 @@ ingressClass:
 proxyConfig:
   image:
     repository: tailscale/tailscale
-    # Defaults to the Tailscale version in Chart.yaml. When taking over, keep the image that your proxies run.
+    # Defaults to the Tailscale version in Chart.yaml. Proxies that were taken over keep their image.
     tag: ""
     digest: ""
   # A whole image reference. Empty means tailscale/k8s-proxy:latest.

@@ -18,16 +18,20 @@ fn template(args: &[&str]) -> Run {
 }
 
 pub fn render(values: Value) -> Vec<Value> {
+    parse_yaml(&render_text(values)).unwrap()
+}
+
+pub fn render_text(values: Value) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, values.to_string()).unwrap();
-    parse_yaml(&template(&["--set=installCRDs=false", "-f", file.path().to_str().unwrap()]).success()).unwrap()
+    template(&["--set=installCRDs=false", "-f", file.path().to_str().unwrap()]).success()
 }
 
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind} was rendered"))
 }
 
-fn variables(deployment: &Value) -> BTreeMap<&str, &str> {
+pub fn variables(deployment: &Value) -> BTreeMap<&str, &str> {
     let entries = deployment["spec"]["template"]["spec"]["containers"][0]["env"].items();
     let variables: BTreeMap<_, _> = entries.iter().map(|entry| (entry["name"].text(), entry["value"].text())).collect();
     assert_eq!(variables.len(), entries.len(), "a variable is set twice");
@@ -90,6 +94,9 @@ fn generated_files_are_current_and_rendering_repeats() {
     let crds = include_str!("../../deploy/chart/files/crds.yaml");
     assert!(crds.trim_end() == tailkeeper_api::crds_yaml().trim_end(), "the chart's crds.yaml {stale}");
 
+    let defaults = parse_yaml(include_str!("../../deploy/chart/files/defaults.yaml")).unwrap();
+    assert!(defaults == parse_yaml(include_str!("../../deploy/chart/values.yaml")).unwrap(), "defaults.yaml {stale}");
+
     let rendered = template(&[]).success();
     assert!(rendered == template(&[]).success(), "two renderings differ");
     let (rendered, installed) = (parse_yaml(&rendered), parse_yaml(include_str!("../../deploy/install.yaml")));
@@ -105,17 +112,10 @@ fn generated_files_are_current_and_rendering_repeats() {
 #[test]
 fn mistaken_values_are_refused_by_name() {
     for (setting, named) in [
-        ("replica=3", "replica"),
-        ("oauth.clientID=x", "clientID"),
-        ("operatorConfig.image.tags=x", "tags"),
+        ("webhook.failurepolicy=Fail", "failurepolicy"),
         ("profile=webhook", "profile"),
         ("webhook.failurePolicy=fail", "failurePolicy"),
-        ("proxyConfig.defaultTags=k8s", "defaultTags"),
-        ("oauth.clientId=x", "oauth.clientSecret"),
-        ("oauth.audience=x", "oauth.clientId"),
         ("operatorConfig.hostNetwork=true", "webhook.port"),
-        ("operatorConfig.image.repo=tailscale/k8s-operator", "the official operator"),
-        ("apiServerProxyConfig.mode=auth", "mode"),
         ("operatorConfig.tailnetPollSeconds=-1", "tailnetPollSeconds"),
         ("prometheusRule.disabledAlerts={TailkeeperDwon}", r#"no alert is named "TailkeeperDwon""#),
     ] {
@@ -185,6 +185,7 @@ fn every_option_renders_objects_that_the_api_server_accepts() {
             "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}], "egress": [{}]},
             "grafanaDashboard": {"enabled": true, "annotations": {"a": "b"}},
         }),
+        json!({"apiServerProxyConfig": {"mode": "true"}, "operatorConfig": {"resources": {"limits": {"cpu": "10m"}}}}),
         json!({"oauthSecretVolume": {"csi": {"driver": "secrets"}}, "webhook": {"tls": {"secretName": "tls"}}}),
         json!({"profile": "webhook-only", "replicas": 1, "webhook": {"tls": {"secretName": "tls"}}}),
     ] {

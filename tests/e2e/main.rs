@@ -25,3 +25,4 @@ mod standalone;
 mod startup;
 mod status;
 mod takeover;
+mod values;

@@ -33,8 +33,17 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* The name that an official release with these values gives to its state Secret, and before "-oauth". */}}
+{{/* The name of the official operator's state Secret, and of the credentials before "-oauth". */}}
 {{- define "tailkeeper.officialName" -}}
+{{- $name := include "tailkeeper.overriddenName" . }}
+{{- /* Official charts up to v1.102 ignore the overrides, so the Secret that exists decides. */}}
+{{- if and (ne $name "operator") (lookup "v1" "Secret" .Release.Namespace "operator") (not (lookup "v1" "Secret" .Release.Namespace $name)) }}
+{{- $name = "operator" }}
+{{- end }}
+{{- $name }}
+{{- end }}
+
+{{- define "tailkeeper.overriddenName" -}}
 {{- $name := "operator" }}
 {{- with .Values.nameOverride }}
 {{- $name = ternary $.Release.Name (printf "%s-%s" $.Release.Name .) (contains . $.Release.Name) }}
@@ -121,8 +130,8 @@ imagePullSecrets:
 {{- with include "tailkeeper.apiProxyMode" . }}
 {{- $env = merge $env (dict
   "APISERVER_PROXY" .
-  "OPERATOR_HOSTNAME" ($operator.hostname | default "tailscale-operator")
-  "OPERATOR_INITIAL_TAGS" (join "," $operator.defaultTags | default "tag:k8s-operator")
+  "OPERATOR_HOSTNAME" $operator.hostname
+  "OPERATOR_INITIAL_TAGS" $operator.defaultTags
 ) }}
 {{- end }}
 {{- /* Absent after an upgrade with --reuse-values, which must not read as 0. */}}

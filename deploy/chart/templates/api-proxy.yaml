@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- /* The accounts of API server proxies. The operator's own account never gets the right to impersonate. */ -}}
 {{- $mode := include "tailkeeper.apiProxyMode" . }}
 {{- $unknown := false }}

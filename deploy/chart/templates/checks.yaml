@@ -1,12 +1,5 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- /* Mistakes that span several values, which the schema cannot word. Renders nothing. */ -}}
-{{- $oauth := .Values.oauth }}
-{{- $login := include "tailkeeper.login" . }}
-{{- if and (eq $login "identity") (not $oauth.clientId) }}
-{{- fail "oauth.clientId: workload identity (oauth.audience) needs the client ID of the federated identity." }}
-{{- end }}
-{{- if and (eq $login "secret") (ne (empty $oauth.clientId) (empty $oauth.clientSecret)) }}
-{{- fail "oauth.clientId and oauth.clientSecret: set both, or neither and create the Secret yourself." }}
-{{- end }}
 {{- if and .Values.operatorConfig.hostNetwork (eq (int .Values.webhook.port) 10250) }}
 {{- fail "webhook.port: on the host's network 10250 belongs to the kubelet. Choose a free port, such as 9443." }}
 {{- end }}
@@ -18,9 +11,6 @@
 {{- end }}
 {{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "tailkeeper-api-proxy" "nameserver") }}
 {{- fail "serviceAccount.name: the proxies use this account. Choose another, such as tailkeeper or operator." }}
-{{- end }}
-{{- if hasSuffix "/k8s-operator" (.Values.operatorConfig.image.repo | default .Values.operatorConfig.image.repository) }}
-{{- fail "operatorConfig.image: this is the official operator's image. Set repository to that of tailkeeper, and remove repo, which wins over it." }}
 {{- end }}
 {{- $alerts := list }}
 {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}

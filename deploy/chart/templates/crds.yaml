@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- /* Templates and not crds/, so that upgrades reach them. Deleting a CRD deletes every resource of its kind. */ -}}
 {{- if and (include "tailkeeper.full" .) (eq (toString .Values.installCRDs) "true") }}
 {{ .Files.Get "files/crds.yaml" | replace "\nmetadata:\n" "\nmetadata:\n  annotations:\n    helm.sh/resource-policy: keep\n" }}

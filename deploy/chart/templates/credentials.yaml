@@ -1,4 +1,6 @@
-{{- if and (eq (include "tailkeeper.login" .) "secret") .Values.oauth.clientId }}
+{{- include "tailkeeper.tidy" . -}}
+{{- /* Also beside oauthSecretVolume, which may name this very Secret. */ -}}
+{{- if and (include "tailkeeper.full" .) .Values.oauth.clientId (not .Values.oauth.audience) }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -6,5 +8,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
 data:
   client_id: {{ .Values.oauth.clientId | b64enc | quote }}
-  client_secret: {{ .Values.oauth.clientSecret | b64enc | quote }}
+  {{- with .Values.oauth.clientSecret }}
+  client_secret: {{ b64enc . | quote }}
+  {{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
-{{- $dashboard := .Values.grafanaDashboard | default dict }}
+{{- include "tailkeeper.tidy" . -}}
+{{- $dashboard := .Values.grafanaDashboard }}
 {{- if $dashboard.enabled }}
 apiVersion: v1
 kind: ConfigMap

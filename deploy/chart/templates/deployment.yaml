@@ -1,7 +1,12 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- $operator := .Values.operatorConfig -}}
 {{- $login := include "tailkeeper.login" . -}}
 {{- $tls := .Values.webhook.tls.secretName -}}
 {{- $ca := $operator.extraCAConfigMap -}}
+{{- /* `helm template` shows no NOTES. */ -}}
+{{- with include "tailkeeper.notes" . -}}
+# About your values:{{ replace "\n" "\n# " . }}
+{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- define "tailkeeper.monitoringMetadata" -}}
 name: tailkeeper
 namespace: {{ (first .).Release.Namespace | quote }}

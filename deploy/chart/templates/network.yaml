@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- /* What the proxies need from the installation. The official chart owns objects of the same names. */ -}}
 {{- if include "tailkeeper.full" . }}
 {{- /* Proxies outlive the release, and lose their state Secrets if these three go. */}}

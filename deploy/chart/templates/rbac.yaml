@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- $full := include "tailkeeper.full" . -}}
 {{- $ownCA := not .Values.webhook.tls.secretName -}}
 apiVersion: v1

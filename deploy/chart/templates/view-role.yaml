@@ -1,4 +1,5 @@
-{{- if and (include "tailkeeper.full" .) (.Values.viewRole | default dict).enabled -}}
+{{- include "tailkeeper.tidy" . -}}
+{{- if and (include "tailkeeper.full" .) .Values.viewRole.enabled -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

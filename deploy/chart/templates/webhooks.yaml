@@ -1,3 +1,4 @@
+{{- include "tailkeeper.tidy" . -}}
 {{- define "tailkeeper.configurationMetadata" -}}
 {{ include "tailkeeper.clusterMetadata" . }}
 {{- with .Values.webhook.annotations }}

@@ -14,6 +14,7 @@ mod faults;
 mod ha_ingress;
 mod kinds;
 mod leadership;
+mod migration;
 mod monitoring;
 mod observability;
 mod plan;

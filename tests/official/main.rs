@@ -6,6 +6,8 @@ pub mod harness;
 pub mod populated_cluster;
 
 mod comparison;
+#[path = "../e2e/migration/guide.rs"]
+mod guide;
 mod migration;
 mod proxy;
 
@@ -33,7 +35,7 @@ enum Part {
     Variations,
     /// Boot the real containerboot from our Secrets and Roles, beside the simulated one
     Proxy,
-    /// Run the commands of docs/migrating.md
+    /// Run the Helm steps of docs/migrating.md
     Migration,
 }
 

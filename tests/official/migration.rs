@@ -1,9 +1,10 @@
-//! The commands of docs/migrating.md, as written, on a release of upstream's chart.
+//! The Helm steps of docs/migrating.md, as written, on a release of upstream's chart.
 
-use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
+use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::guide;
 use crate::harness::{self, *};
 use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 
@@ -28,16 +29,10 @@ pub fn run(official: &Official) -> Result<()> {
     let cluster = PopulatedCluster::build(&w, &scenario, operators[0].2.as_ref().context("the chart has no operator")?);
     let (handover, kept) = (Handover::begin(&cluster), identities(&cluster));
 
-    symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy"), folder.path().join("deploy"))?;
-    for program in [Tool::Kubectl.locate()?, Tool::Helm.locate()?, BINARY.into()] {
-        symlink(&program, folder.path().join(program.file_name().unwrap_or_default()))?;
-    }
-    let mut reigns = Vec::new();
-    for block in include_str!("../../docs/migrating.md").split("```sh\n").skip(1) {
-        let script = block.split("```").next().unwrap_or_default();
-        let mut shell = w.command("/bin/sh");
-        shell.env("PATH", format!("{}:/usr/bin:/bin", folder.path().display()));
-        let output = harness::run(shell.args(["-ec", &format!("cd \"$0\"\n{script}")]).arg(folder.path()));
+    let (reader, mut reigns) = (guide::Reader::new(BINARY)?, Vec::new());
+    for heading in [guide::GUARD, guide::PLAN, guide::HELM, guide::CHECK, guide::STOP, guide::HELM_BACK] {
+        let script = guide::script(heading);
+        let output = harness::run(&mut reader.follow(w.command("/bin/sh"), heading));
         let found_changes = output.code == Some(1) && output.stdout.contains("Pods restarted: 0.");
         ensure!(output.code == Some(0) || found_changes, "this failed:\n{script}\n{}{}", output.stdout, output.stderr);
         follow_deployments(&w, &mut operators)?;
@@ -45,6 +40,7 @@ pub fn run(official: &Official) -> Result<()> {
         handover.assert_seamless();
         ensure!(identities(&cluster) == kept, "this replaced a CRD, a resource or the proxies' RBAC:\n{script}");
     }
+    reader.assert_no_file_is_left();
     reigns.dedup();
     ensure!(reigns == ["operator", "tailkeeper", "operator"], "the operators ran in the order {reigns:?}");
     let pods = handover.assert_seamless();

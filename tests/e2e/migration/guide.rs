@@ -1,0 +1,61 @@
+//! The commands of the manual, as written. `cargo compare` uses this file too.
+
+use std::{
+    os::unix::fs::symlink,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use tailkeeper_sandbox::Tool;
+use tempfile::TempDir;
+
+const PAGES: [&str; 2] = [include_str!("../../../docs/migrating.md"), include_str!("../../../docs/guard.md")];
+
+pub const GUARD: &str = "1. Put the guard in place";
+/// Exits 1 if anything would change.
+pub const PLAN: &str = "2. See what would change";
+pub const HELM: &str = "Helm";
+pub const CHECK: &str = "4. Check";
+pub const STOP: &str = "Stop tailkeeper";
+pub const HELM_BACK: &str = "Back with Helm";
+
+/// The `sh` blocks between this heading and the next, as one script.
+#[track_caller]
+pub fn script(heading: &str) -> String {
+    let rest = PAGES.iter().find_map(|page| page.split_once(&format!("# {heading}\n")));
+    let section = rest.map_or("", |(_, rest)| rest.split("\n##").next().unwrap_or(rest));
+    let script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    assert!(!script.is_empty(), "the manual has no commands under the heading {heading:?}");
+    script
+}
+
+/// A reader's machine: `checkout/` holds only `deploy`, `bin/` the programs, and `tmp/` nothing.
+pub struct Reader(TempDir);
+
+impl Reader {
+    pub fn new(tailkeeper: &str) -> anyhow::Result<Self> {
+        let home = tempfile::tempdir()?;
+        for folder in ["bin", "checkout", "tmp"] {
+            std::fs::create_dir(home.path().join(folder))?;
+        }
+        symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy"), home.path().join("checkout/deploy"))?;
+        for program in [Tool::Kubectl.locate()?, Tool::Helm.locate()?, tailkeeper.into()] {
+            symlink(&program, home.path().join("bin").join(program.file_name().unwrap_or_default()))?;
+        }
+        Ok(Self(home))
+    }
+
+    /// Has `shell`, a `sh` with a kubeconfig, run a heading's commands and stop at the first that fails.
+    pub fn follow(&self, mut shell: Command, heading: &str) -> Command {
+        let home = self.0.path();
+        shell.env("PATH", format!("{}/bin:/usr/bin:/bin", home.display())).env("TMPDIR", home.join("tmp"));
+        shell.args(["-ec", &format!("cd \"$0\"\n{}", script(heading))]).arg(home.join("checkout")).stdin(Stdio::null());
+        shell
+    }
+
+    #[track_caller]
+    pub fn assert_no_file_is_left(&self) {
+        let files = ["checkout", "tmp"].iter().flat_map(|folder| self.0.path().join(folder).read_dir().unwrap());
+        assert_eq!(Vec::from_iter(files.map(|file| file.unwrap().file_name())), ["deploy"]);
+    }
+}

@@ -5962,7 +5962,7 @@ spec:
             - name: PROXY_FIREWALL_MODE
               value: "auto"
             - name: PROXY_IMAGE
-              value: "tailscale/tailscale:v1.102.3"
+              value: "tailscale/tailscale:v1.102.5"
             - name: PROXY_TAGS
               value: "tag:k8s"
             - name: TAILKEEPER_ADMISSION_MODE

@@ -33,8 +33,9 @@ pub struct Aggregator {
 
 impl Aggregator {
     pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, metrics: Arc<Metrics>, health_delay: Duration) -> Arc<Self> {
-        let subscriber =
-            cache.engine.subscribe("aggregator", Vec::new(), |it| Vec::from_iter(it.is_parent().then(|| it.subject())));
+        let subscriber = cache.engine.subscribe("aggregator", vec![api_proxy::TASK.on("")], |it| {
+            Vec::from_iter(it.is_parent().then(|| it.subject()))
+        });
         let permits = Semaphore::new(CONCURRENT_WRITES);
         Arc::new(Self { subscriber, cache, writer, metrics, permits, health_delay, postponed_since: Mutex::default() })
     }
@@ -54,7 +55,12 @@ impl Aggregator {
     }
 
     async fn publish(&self, subject: &Subject, trigger: Trigger) -> Result<(), WriteError> {
-        let Subject::Parent(kind, name) = subject else { return Ok(()) };
+        let Subject::Parent(kind, name) = subject else {
+            let summary =
+                self.subscriber.read(subject, |view| Some(api_proxy::status::summary(&self.cache.view(view))));
+            api_proxy::status::measure(&self.cache.settings, summary.await.flatten(), &self.metrics);
+            return Ok(());
+        };
         let look = |view: &View| {
             let object = view.object(*kind, name)?;
             Some((object.clone(), Report::of(view, object), object.is_listed(view)))

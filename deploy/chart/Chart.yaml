@@ -8,5 +8,5 @@ appVersion: 0.1.0
 kubeVersion: ">=1.30.0-0"
 annotations:
   # The default tag of the proxy image.
-  tailkeeper.dev/tailscale-version: v1.102.3
+  tailkeeper.dev/tailscale-version: v1.102.5
 keywords: [tailscale, operator, admission]

@@ -1,12 +1,15 @@
 //! The command line.
 
 mod connection;
+mod filter_headers;
 mod logging;
 mod plan;
+mod refresh;
 mod release;
 mod run;
 mod settings;
 mod status;
+mod target;
 
 use std::process::ExitCode;
 
@@ -27,8 +30,12 @@ enum Command {
     Status(Box<status::Args>),
     /// List what taking over this cluster would change, and change nothing
     Plan(Box<plan::Args>),
+    /// Replace inherited Pod templates with tailkeeper's own, which restarts their Pods
+    Refresh(Box<refresh::Args>),
     /// Remove the operator's finalizers from every object, after it has been stopped for good
     Release(Box<release::Args>),
+    #[command(hide = true)]
+    FilterHeaders(filter_headers::Args),
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -52,7 +59,9 @@ pub fn main() -> ExitCode {
             Command::Plan(args) => {
                 plan::run(*args).await.map_or_else(|error| fail(&error, 2), |changes| u8::from(changes).into())
             }
+            Command::Refresh(args) => finish(refresh::run(*args).await),
             Command::Release(args) => finish(release::run(*args).await),
+            Command::FilterHeaders(args) => finish(filter_headers::run(args).await),
             Command::Completions { shell } => finish(completions(shell)),
             Command::Check(args) => tailkeeper_check::run(*args).await,
         }

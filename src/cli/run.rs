@@ -113,9 +113,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         args.settings.into_settings(if reconciles { Mode::Reconciling } else { Mode::StatusOnly }),
         kinds::ALL,
     );
-    if reconciles {
-        refuse_in_process_proxy()?;
-    }
     let tailnet =
         reconciles.then(|| args.credentials.client(&cache.settings.login_url)?.context(NO_CREDENTIALS)).transpose()?;
     let webhook_listener = if admits { Some(listen(&args.webhook_addr, "--webhook-addr").await?) } else { None };
@@ -152,19 +149,6 @@ fn own_certificates(cluster: &Cluster, namespace: &str, ca_seconds: Option<u64>)
         settings.lifetimes = Lifetimes::for_ca(Duration::from_secs(seconds));
     }
     Certificates::self_managed(cluster.client(), settings)
-}
-
-/// Starting without it would silently cut off everyone who reaches the cluster that way.
-fn refuse_in_process_proxy() -> anyhow::Result<()> {
-    for (variable, value) in std::env::vars_os() {
-        let variable = variable.to_string_lossy();
-        if official::enables_api_server_proxy(&variable, &value.to_string_lossy()) {
-            bail!(
-                "{variable} asks for the in-process API server proxy, which tailkeeper does not have. Create a ProxyGroup of type kube-apiserver, then unset it"
-            );
-        }
-    }
-    Ok(())
 }
 
 async fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {

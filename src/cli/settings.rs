@@ -4,14 +4,23 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
+use tailkeeper_api::KubeApiServerMode;
 use tailkeeper_check::{exactly_true, tag};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
+use crate::model::api_proxy::ApiProxySettings;
 use crate::model::*;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ApiProxyMode {
+    False,
+    True,
+    Noauth,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Operator settings")]
@@ -39,11 +48,28 @@ pub struct SettingsArgs {
     /// The official operator's state Secret, read for the ID that owns its Tailscale Services
     #[arg(long, env = "OPERATOR_SECRET", value_name = "NAME", default_value = "operator")]
     operator_secret: String,
+    /// Serve the Kubernetes API on the operator's device: `true` impersonates callers, `noauth` passes requests on
+    #[arg(long, env = "APISERVER_PROXY", value_name = "MODE", default_value = "false")]
+    api_server_proxy: ApiProxyMode,
+    /// An older spelling of --api-server-proxy=true
+    #[arg(long, env = "AUTH_PROXY", hide = true, value_parser = BoolishValueParser::new(), action = ArgAction::Set)]
+    auth_proxy: Option<bool>,
+    /// The name of the operator's device, which only that proxy has
+    #[arg(long, env = "OPERATOR_HOSTNAME", value_name = "NAME", default_value = "tailscale-operator")]
+    hostname: String,
+    /// The tags of that device, if it has yet to be made
+    #[arg(long, env = "OPERATOR_INITIAL_TAGS", value_name = "TAG,...", value_delimiter = ',', value_parser = tag,
+          default_value = "tag:k8s-operator")]
+    initial_tags: Vec<String>,
     /// The image of proxies
     #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/tailscale:latest")]
     proxy_image: String,
+    /// Take the tag of --proxy-image for a default, which reaches a running proxy only with another change
+    #[arg(long, env = "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+          action = ArgAction::Set, default_value = "false")]
+    proxy_image_is_default: bool,
     /// The image of API server proxies
-    #[arg(long, env = "K8S_PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/k8s-proxy:latest")]
+    #[arg(long, env = "K8S_PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_K8S_PROXY_IMAGE)]
     k8s_proxy_image: String,
     /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder:stable]
     #[arg(long, env = "TAILKEEPER_RECORDER_IMAGE", value_name = "IMAGE")]
@@ -91,7 +117,18 @@ impl SettingsArgs {
         let in_pod = || Some(std::fs::read_to_string(NAMESPACE_FILE).ok()?.trim().to_owned());
         let namespace = self.namespace.or_else(in_pod).unwrap_or_else(|| "tailscale".into());
         let detected = || cluster_domain(&std::fs::read_to_string("/etc/resolv.conf").ok()?, &namespace);
+        let api_proxy_mode = match self.api_server_proxy {
+            ApiProxyMode::True => Some(KubeApiServerMode::Auth),
+            ApiProxyMode::Noauth => Some(KubeApiServerMode::NoAuth),
+            ApiProxyMode::False => (self.auth_proxy == Some(true)).then_some(KubeApiServerMode::Auth),
+        };
         Settings {
+            api_proxy: api_proxy_mode.map(|mode| ApiProxySettings {
+                mode,
+                hostname: self.hostname,
+                tags: self.initial_tags,
+            }),
+            proxy_image_is_default: self.proxy_image_is_default,
             cluster_domain: self.cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into()),
             rules: tailkeeper_rules::Settings {
                 namespace,

@@ -8,13 +8,14 @@ use tailkeeper_engine::{FieldOwner, MANAGER};
 
 use crate::model::records::devices;
 use crate::model::replica::ReplicaPlan;
+use crate::model::workload::inherit;
 use crate::model::*;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
 pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME, labels::OWN_MIN_READY] };
 
 pub fn is_our_manager(manager: &str) -> bool {
-    matches!(manager, MANAGER | "operator" | "k8s-operator") || manager.ends_with("-reconciler")
+    manager == MANAGER || official::is_manager(manager)
 }
 
 /// All that a parent wants. What it has beyond this is removed, so the default removes everything.
@@ -23,6 +24,8 @@ pub struct Blueprint {
     pub finalizers: Vec<&'static str>,
     /// Written in order. The replicas' Secrets go in just ahead of the first workload.
     pub children: Vec<Child>,
+    /// What feeds the Pod template of the workload among them.
+    pub template_inputs: Inputs,
     pub replicas: Option<DesiredReplicas>,
     /// Further steps, which run once the finalizers are in place.
     pub extra: Plan,
@@ -59,13 +62,23 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
 }
 
 fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) -> Result<Plan, Problem> {
-    let Blueprint { finalizers, mut children, replicas: desired, extra } = blueprint;
+    let Blueprint { finalizers, mut children, template_inputs, replicas: desired, extra } = blueprint;
     let subject = parent.subject();
+    let mut image_event = None;
+    if let Some(workload) = children.iter_mut().find(|child| child.kind.is_workload()) {
+        let live = live_child(view, &subject, workload)?;
+        image_event = inherit::settle(workload, live.map(AsRef::as_ref), &template_inputs);
+    }
+    let workload = children.iter().find(|child| child.kind.is_workload()).map(|child| child.name.as_str());
     let replica_secrets = desired.iter().flat_map(DesiredReplicas::secrets);
     let wanted: HashSet<(Kind, &str)> =
         children.iter().chain(replica_secrets).map(|c| (c.kind, c.name.as_str())).collect();
     let owned = view.members(&Index::Children(subject.clone())).iter();
-    let surplus: Vec<_> = owned.filter(|child| !wanted.contains(&(child.kind, child.meta.name.as_str()))).collect();
+    let unwanted = owned.filter(|child| !wanted.contains(&(child.kind, child.meta.name.as_str())));
+    let is_left = |child: &Object| {
+        !parent.meta.is_deleting() && parent.is_ours(view) && unknown_children::is_unknown(parent, workload, child)
+    };
+    let (unknown, surplus): (Vec<_>, Vec<_>) = unwanted.partition(|child| is_left(child));
 
     let mut replicas = ReplicaPlan::new(view, parent, desired.as_ref())?;
     let (retained, record_update) = (replicas.retire(desired.as_ref(), &surplus), replicas.tracker.finish()?);
@@ -73,6 +86,7 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
         children.split_off(children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len()));
     let mut required = apply(view, &subject, children)?;
     required.extend(replicas.required.into_iter().chain(apply(view, &subject, from_workload)?));
+    required.extend(image_event.map(|event| Step::Warn(parent.clone(), event)));
 
     let held = &parent.meta.finalizers;
     let missing: Vec<&str> = finalizers.iter().copied().filter(|wanted| !parent.meta.has_finalizer(wanted)).collect();
@@ -90,6 +104,7 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
     let mut plan = Plan::of(record_update.map(annotate).into_iter().chain(required));
     plan.absorb(replicas.best_effort);
     plan.absorb(extra);
+    plan.add(unknown.into_iter().map(|child| Step::Warn(parent.clone(), unknown_children::warning_of(child))));
     plan.add(workload::abandoned_pods(view, &subject).filter(|_| is_settled));
 
     // What is replaced goes only once its replacement is there.

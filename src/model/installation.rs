@@ -7,6 +7,8 @@ use crate::model::*;
 
 const STORE: &str = "tailkeeper-owner";
 const KEY: &str = "id";
+/// On the official operator's state Secret while our proxy uses that, so that a new device there is no new owner.
+pub const OWNER_ANNOTATION: &str = "tailkeeper.dev/owner-id";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnerId(String);
@@ -24,7 +26,10 @@ impl OwnerId {
 
 /// The official operator's ID if its state is here, so that its Tailscale Services stay ours. Else our own.
 pub fn owner_id(view: &View) -> OwnerId {
-    let node = |secret: &Object| Some(secret.body::<Secret>()?.state().device()?.to_string());
+    let node = |secret: &Object| match secret.meta.annotation(OWNER_ANNOTATION) {
+        Some(id) => Some(id.to_owned()),
+        None => Some(secret.body::<Secret>()?.state().device()?.to_string()),
+    };
     let official = view.aspect(Kind::SECRET, &view.local_name(&view.settings.operator_secret), node).flatten();
     let stored = || view.local::<ConfigMap>(STORE)?.data.get(KEY).filter(|id| !id.is_empty()).cloned();
     OwnerId(official.or_else(stored).unwrap_or_else(|| derived(view)))

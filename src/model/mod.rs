@@ -2,6 +2,7 @@
 //!
 //! The names below are the operator's vocabulary, which a file imports whole.
 
+pub mod api_proxy;
 pub mod bodies;
 mod cache;
 pub mod converge;
@@ -28,6 +29,7 @@ mod settings;
 pub mod standalone;
 mod subject;
 pub mod tailnet;
+mod unknown_children;
 pub mod workload;
 
 pub use tailkeeper_engine::{
@@ -53,17 +55,18 @@ pub use records::devices::DeviceRecord;
 pub use records::names::{NameEntry, NameRecord, ServiceName};
 pub use replica::{DesiredReplica, DesiredReplicas, replica_name};
 pub use report::{Condition, Report};
-pub use settings::{Mode, Settings};
+pub use settings::{DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
 pub use subject::{Instances, ObjectExt, Subject, Task};
 pub use tailnet::{Access, TailnetName, clients::Clients};
-pub use workload::{Features, Workload, pod, rbac};
+pub use workload::{Features, Inputs, Workload, pod, rbac};
 
 pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
 pub type Step = tailkeeper_engine::Step<Effect>;
 
 /// The tasks that belong to no one kind.
-pub const TASKS: [Task; 7] = [
+pub const TASKS: [Task; 8] = [
     installation::TASK,
+    api_proxy::TASK,
     replica::stray::OWN_TASK,
     replica::stray::TASK,
     poll::OWN_TASK,

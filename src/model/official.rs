@@ -37,7 +37,7 @@ pub fn running<'a>(view: &View<'a>) -> Option<&'a Arc<Object>> {
     })
 }
 
-/// Whether this variable of the official operator turns on its in-process API server proxy.
-pub fn enables_api_server_proxy(variable: &str, value: &str) -> bool {
-    matches!(variable, "APISERVER_PROXY" | "AUTH_PROXY") && !matches!(value, "" | "false")
+/// Whether it writes under this name as a field manager.
+pub fn is_manager(manager: &str) -> bool {
+    matches!(manager, "operator" | "k8s-operator") || manager.ends_with("-reconciler")
 }

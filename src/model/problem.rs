@@ -19,6 +19,7 @@ pub enum Cause {
     Invalid,
     ProxyClassMissing,
     ProxyClassInvalid,
+    ProxyImageTooOld,
     TailnetUnavailable,
     ProxyGroupMissing,
     /// The group has no running replica, and its `Ready` condition says why.
@@ -122,6 +123,7 @@ impl Cause {
             self,
             Invalid
                 | ProxyClassInvalid
+                | ProxyImageTooOld
                 | Superseded
                 | NameTaken
                 | HostnameTaken
@@ -149,6 +151,7 @@ impl Cause {
                 | Superseded
                 | ProxyClassMissing
                 | ProxyClassInvalid
+                | ProxyImageTooOld
                 | TailnetUnavailable
                 | StaticEndpointsUnavailable
                 | NoValidBackends

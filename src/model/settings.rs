@@ -1,5 +1,7 @@
 //! The operator-wide settings that plans and reports depend on.
 
+pub const DEFAULT_K8S_PROXY_IMAGE: &str = "tailscale/k8s-proxy:latest";
+
 #[derive(Clone, Debug, derive_more::Deref)]
 pub struct Settings {
     /// The settings that rules depend on too.
@@ -9,6 +11,8 @@ pub struct Settings {
     /// The base URL of the operator's own tailnet, for API calls and for proxies.
     pub login_url: String,
     pub proxy_image: String,
+    /// Whether its tag is only the chart's default.
+    pub proxy_image_is_default: bool,
     pub k8s_proxy_image: String,
     pub recorder_image: Option<String>,
     pub firewall_mode: Option<String>,
@@ -23,6 +27,7 @@ pub struct Settings {
     pub debug_proxies: bool,
     /// The official operator's state Secret, which holds the ID that owns its Tailscale Services.
     pub operator_secret: String,
+    pub api_proxy: Option<super::api_proxy::ApiProxySettings>,
     pub cluster_domain: String,
     /// An HTTP proxy that stands in for cluster DNS and kube-proxy when we run outside the cluster.
     pub probe_proxy: Option<url::Url>,

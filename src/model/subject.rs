@@ -51,6 +51,9 @@ impl Subject {
         if labels::is_managed(meta) && meta.label(labels::DOMAIN).is_some() {
             return Some(ServiceName::new(meta.name.split_once('.')?.0).subject());
         }
+        if api_proxy::is_child(meta) {
+            return Some(api_proxy::TASK.on(""));
+        }
         kinds.iter().find_map(|descriptor| (descriptor.parent_of)(kind, meta)).or_else(|| {
             let owner = meta.controller()?;
             let mut ours = kinds.iter().filter(|it| !it.kind.is_namespaced).map(|it| it.kind);

@@ -2,6 +2,7 @@
 
 mod admission;
 mod controllers;
+pub mod header_filter;
 mod health;
 
 pub use admission::Webhook;

@@ -53,6 +53,22 @@ impl TestCluster {
         Self::start(kinds::ALL, Settings { tailnet_poll: Some(POLL_INTERVAL), ..Settings::default() })
     }
 
+    pub fn under(settings: Settings) -> Self {
+        Self::start(kinds::ALL, settings)
+    }
+
+    /// The same objects and the same tailnet's devices, as an operator with other settings finds them.
+    pub fn reopen(&self, settings: Settings) -> Self {
+        let next = Self::under(settings);
+        next.tailnet.edit(|tailnet| tailnet.devices = self.tailnet.state().devices);
+        for object in self.cache.read(|view| Vec::from_iter(view.everything().filter(|it| it.has_json()).cloned())) {
+            let mut json = object.json();
+            json["metadata"]["resourceVersion"] = "1".into();
+            next.cache.engine.learn(object.kind, &json.to_string()).unwrap();
+        }
+        next
+    }
+
     fn start(kinds: &'static [&'static Descriptor], settings: Settings) -> Self {
         let tailnet = Tailnet::start("tail1.ts.net").unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

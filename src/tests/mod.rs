@@ -1,10 +1,12 @@
 //! Fast tests of both loops and all kinds together, on a cluster in memory.
 
+mod api_proxy;
 pub mod cluster;
 mod converge;
 mod files;
 mod fuzz;
 mod health;
+mod inheritance;
 mod layers;
 mod names;
 mod observation;

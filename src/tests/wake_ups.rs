@@ -5,6 +5,7 @@ use serde_json::json;
 use tailkeeper_api::{Connector, DnsConfig, PeerRelay, ProxyClass, ProxyGroup, Recorder};
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
+use crate::model::records::template::Inherited;
 use crate::model::*;
 
 const CHANGES_PER_CASE: usize = 40;
@@ -69,6 +70,9 @@ fn once_the_queues_are_empty_planning_everything_afresh_writes_nothing() {
             }
             cluster.drain();
             assert_eq!(cluster.fresh_writes(), [""; 0], "case {case}, after:\n{}", history.join("\n"));
+            // Only another release leaves something to inherit, unless a kind has forgotten an input of its template.
+            let inherited = cluster.cache.read(|view| Inherited::all(view).len());
+            assert_eq!(inherited, 0, "case {case}, after:\n{}", history.join("\n"));
         }
         devices += cluster.tailnet.state().devices.len();
         names += cluster.tailnet.state().services.len();

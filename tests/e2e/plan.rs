@@ -70,7 +70,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
         "create StatefulSet tailscale/later",
         "mint an auth key into Secret tailscale/later-0-config",
         "delete ValidatingAdmissionPolicy ts-egress-shop",
-        "ProxyGroup of type kube-apiserver",
+        "APISERVER_PROXY=noauth but this plan does not",
         "has PROXY_IMAGE=tailscale/tailscale:v1.2.3",
         "Pods restarted: 0.",
     ] {

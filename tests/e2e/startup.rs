@@ -62,8 +62,3 @@ fn a_taken_port_is_named() {
         assert!(run.stderr.contains(&address) && run.stderr.contains(flag), "{}", run.stderr);
     }
 }
-
-#[test]
-fn the_in_process_api_server_proxy_is_refused_rather_than_dropped() {
-    expect_refusal(unmanaged(), &operator().env("APISERVER_PROXY", "true"), &["APISERVER_PROXY", "kube-apiserver"]);
-}

@@ -27,7 +27,8 @@ fn disown(cluster: &PopulatedCluster) {
             .iter_mut()
             .filter(|entry| entry["manager"] == "tailkeeper")
             .for_each(|it| it["manager"] = "operator".into());
-        w.patch("StatefulSet", &set.key(), json!({"metadata": {"managedFields": entries}}));
+        let annotations = json!({"tailkeeper.dev/template": null});
+        w.patch("StatefulSet", &set.key(), json!({"metadata": {"managedFields": entries, "annotations": annotations}}));
     }
     for budget in w.list("PodDisruptionBudget", "tailscale.com/managed=true") {
         w.delete("PodDisruptionBudget", &budget.key());
@@ -76,5 +77,51 @@ fn every_kind_is_as_the_official_operator_makes_it_and_is_taken_over_in_place() 
         now.devices[&device].tags == ["tag:newer"] && now.services["svc:site"]["tags"][0] == "tag:newer"
     });
     cluster.assert_class_fields_can_go();
+    w.assert_nothing_forbidden();
+}
+
+#[test]
+fn another_releases_template_stays_until_a_refresh_and_the_operators_device_serves_the_api() {
+    const PROXY: &str = "tailkeeper-api-proxy";
+    let w = dedicated();
+    crate::proxy_group::ready_group(&w, "older", json!({"replicas": 1}));
+    w.must("stop the operator", w.operator().stop());
+    let args = "/spec/template/spec/initContainers/0/args";
+    let edit = |value: &str| json!([{"op": "replace", "path": args, "value": [value]}]);
+    w.patch("StatefulSet", "older", edit("found"));
+    w.patch("StatefulSet", "older", json!({"metadata": {"annotations": {"tailkeeper.dev/template": null}}}));
+    let pod = w.wait("Pod", "older-0", |pod| pod["spec"]["initContainers"][0]["args"][0] == "found");
+
+    let differences = json!(["spec.initContainers[sysctler].args"]);
+    let plan = w.tailkeeper(&["plan", "-o", "json", "--login-server", w.tailnet().url(), "--proxy-firewall-mode=auto"]);
+    let plan: Value = serde_json::from_str(&plan.stdout).unwrap();
+    assert_eq!((&plan["restarts"], &plan["inherited"][0]["differences"]), (&json!([]), &differences));
+
+    let metadata = json!({"name": PROXY, "namespace": NAMESPACE});
+    w.apply_json(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
+    let operator = w.add_operator(&operator().env("APISERVER_PROXY", "noauth"));
+    w.wait("StatefulSet", "older", |set| set["metadata"]["annotations"]["tailkeeper.dev/template"].is_string());
+    let status: Value = serde_json::from_str(&w.tailkeeper(&["status", "pg", "-o", "json"]).success()).unwrap();
+    assert_eq!((&status["items"][0]["inherited"], w.get("Pod", "older-0").uid()), (&differences, pod.uid()));
+    w.patch("StatefulSet", "older", edit("by hand"));
+    w.wait("StatefulSet", "older", |set| set.pointer(args) == Some(&json!(["found"])));
+
+    let said = "would refresh ProxyGroup older: spec.initContainers[sysctler].args\n";
+    assert_eq!(w.tailkeeper(&["refresh", "--all", "--dry-run"]).success(), said);
+    assert_eq!(w.tailkeeper(&["refresh", "pg/misspelt"]).code, Some(1));
+    assert_eq!(w.tailkeeper(&["refresh", "connector"]).success(), "Nothing is inherited.\n");
+    w.tailkeeper(&["refresh", "pg/older"]).success();
+    w.wait("StatefulSet", "older", |set| set.pointer(args) != Some(&json!(["found"])));
+    assert_eq!(w.tailkeeper(&["refresh", "--all"]).success(), "Nothing is inherited.\n");
+
+    // Only a Pod's first container is simulated, so the authenticator never logs in.
+    w.wait("Secret", "operator", |state| {
+        state.data("device_fqdn").is_some_and(|it| it.starts_with("tailscale-operator."))
+    });
+    let is_waiting = |metrics: &str| metrics.contains(&format!(r#"name="{PROXY}",reason="WaitingForLogin"}} 0"#));
+    w.must("wait for the metric", operator.wait_http("/metrics", |_, metrics| is_waiting(metrics)));
+    w.delete("ServiceAccount", PROXY);
+    w.wait_gone("StatefulSet", PROXY);
+    assert!(w.try_get("Secret", "operator").is_some());
     w.assert_nothing_forbidden();
 }

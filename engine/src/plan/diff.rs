@@ -40,7 +40,8 @@ fn sharing(path: &[&str]) -> Option<Shared> {
 }
 
 impl FieldOwner {
-    pub(super) fn patch(&self, desired: &Value, live: &Value) -> Option<Value> {
+    /// The patch that gives `live` the fields of `desired`, if it needs one.
+    pub fn patch(&self, desired: &Value, live: &Value) -> Option<Value> {
         let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
         let ours = entries.filter(|entry| entry["manager"].as_str().is_some_and(self.is_our_manager));
         self.patch_shared(&mut Vec::new(), desired, live, &ours.map(|entry| &entry["fieldsV1"]).collect::<Vec<_>>())

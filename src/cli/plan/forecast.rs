@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
+use tailkeeper_api::KubeApiServerMode;
 use tailkeeper_rules::Finding;
 
 use super::rehearsal::{Rehearsal, Target};
+use crate::model::records::template::Inherited;
 use crate::model::*;
 
 #[derive(Default, Serialize)]
@@ -14,6 +17,7 @@ pub struct Forecast {
     writes: Vec<Write>,
     calls: BTreeSet<String>,
     restarts: Vec<Restart>,
+    inherited: Vec<Kept>,
     refused: Vec<Fault>,
     blocked: Vec<Fault>,
     warnings: Vec<Fault>,
@@ -33,6 +37,14 @@ struct Restart {
     workload: String,
     pods: Vec<String>,
     because: Vec<String>,
+}
+
+/// A Pod template that stays as it is.
+#[derive(Serialize)]
+struct Kept {
+    object: String,
+    workload: String,
+    differences: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -55,6 +67,10 @@ impl Forecast {
             let note = format!("the official operator runs as {workload:?}; tailkeeper reconciles once it has stopped");
             forecast.notes.push(note);
         }
+        if view.settings.api_proxy.is_some() && view.local::<StatefulSet>(api_proxy::NAME).is_none() {
+            let images = format!("{} and {}", view.settings.proxy_image, api_proxy::authenticator_image(view.settings));
+            forecast.notes.push(format!("kubectl over the tailnet will need a Node that can pull {images}"));
+        }
         for deployment in
             view.members(&Index::OfficialOperator).iter().filter(|workload| workload.kind == Kind::DEPLOYMENT)
         {
@@ -69,11 +85,18 @@ impl Forecast {
 
     fn compare_setting(&mut self, settings: &Settings, name: &str, theirs: &str) {
         let ours = match name {
-            _ if official::enables_api_server_proxy(name, theirs) => {
+            "APISERVER_PROXY" | "AUTH_PROXY" if settings.api_proxy.is_none() && !matches!(theirs, "" | "false") => {
                 return self.unsupported.push(format!(
-                    "the in-process API server proxy ({name}={theirs}); first move its users to a ProxyGroup of type kube-apiserver"
+                    "the official operator has {name}={theirs} but this plan does not, so kubectl over the tailnet would \
+                     stop; set it here, and apiServerProxyConfig.mode for tailkeeper"
                 ));
             }
+            "APISERVER_PROXY" => match settings.api_proxy.as_ref().map(|proxy| proxy.mode) {
+                Some(KubeApiServerMode::Auth) => "true".into(),
+                Some(KubeApiServerMode::NoAuth) => "noauth".into(),
+                None => "false".into(),
+            },
+            "OPERATOR_HOSTNAME" => settings.api_proxy.as_ref().map_or(theirs, |proxy| &proxy.hostname).into(),
             "PROXY_IMAGE" => settings.proxy_image.clone(),
             "K8S_PROXY_IMAGE" => settings.k8s_proxy_image.clone(),
             "PROXY_TAGS" => settings.default_tags.join(","),
@@ -121,6 +144,12 @@ impl Forecast {
         let blocked = blocked.filter(|(object, problem)| problem.cause != Cause::Invalid || !is_told(object));
         self.blocked = blocked.map(|(object, problem)| Fault { object, message: problem.to_string() }).collect();
         self.warnings = rehearsal.warnings.into_iter().map(|(object, message)| Fault { object, message }).collect();
+        let kept = |(workload, inherited): (&Arc<Object>, Inherited)| Kept {
+            object: workload.owner().map(Subject::to_string).unwrap_or_default(),
+            workload: format!("{} {}", workload.kind, workload.meta.name),
+            differences: inherited.differences,
+        };
+        self.inherited = Inherited::all(view).into_iter().map(kept).collect();
         self.calls = rehearsal.calls;
         self.notes.extend(rehearsal.unknown);
     }
@@ -147,10 +176,12 @@ impl fmt::Display for Forecast {
         section("Writes to the cluster", self.writes.iter().map(write).collect())?;
         section("Other changes", self.calls.iter().cloned().collect())?;
         section("Pods that would restart", self.restarts.iter().map(restart).collect())?;
+        let kept = |it: &Kept| format!("{} ({}): {}", it.object, it.workload, it.differences.join(", "));
+        section("Inherited Pod templates, and what a refresh would change", self.inherited.iter().map(kept).collect())?;
         section("Refused by the rules; their proxies would run on unchanged", faults(&self.refused))?;
         section("Waiting for something else", faults(&self.blocked))?;
         section("Warnings", faults(&self.warnings))?;
-        section("Not supported", self.unsupported.clone())?;
+        section("Would stop working", self.unsupported.clone())?;
         section("Notes", self.notes.clone())?;
         let pods: usize = self.restarts.iter().map(|restart| restart.pods.len()).sum();
         match self.has_changes() {

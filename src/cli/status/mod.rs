@@ -10,9 +10,10 @@ use anyhow::bail;
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
+use super::target::Target;
 use crate::kinds;
 use crate::model::*;
-use tree::{Node, Target};
+use tree::Node;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {

@@ -5,14 +5,19 @@ use anstyle::{AnsiColor, Style};
 use super::tree::{Health, Node, Replica};
 use crate::model::*;
 
+const DIM: Style = Style::new().dimmed();
+
 struct Row {
     branch: String,
     label: String,
     style: Style,
     state: String,
     detail: String,
-    /// What is wrong, with the lines that lead down past it.
-    remark: Option<(String, String)>,
+    /// The lines that lead down past what is said below the row.
+    stem: String,
+    /// What is wrong.
+    remark: Option<String>,
+    note: Option<String>,
 }
 
 pub fn tree(nodes: &[Node]) -> String {
@@ -26,15 +31,16 @@ pub fn tree(nodes: &[Node]) -> String {
     let state_width = rows.iter().map(|row| row.state.len()).max().unwrap_or(0);
     let mut text = String::new();
     for row in &rows {
-        let Row { branch, label, style, state, detail, remark } = row;
+        let Row { branch, label, style, state, detail, stem, remark, note } = row;
         let bold = if branch.is_empty() { Style::new().bold() } else { Style::new() };
         let (gap, fill) = (" ".repeat(label_width - width(row)), " ".repeat(state_width - state.len()));
         text += format!("{branch}{bold}{label}{bold:#}{gap}  {style}{state}{style:#}{fill}  {}", printable(detail))
             .trim_end();
         text.push('\n');
-        if let Some((stem, message)) = remark {
+        if let Some(message) = remark {
             text.extend(message.lines().map(|line| format!("{stem}  {style}{}{style:#}\n", printable(line))));
         }
+        text.extend(note.iter().map(|note| format!("{stem}  {DIM}{}{DIM:#}\n", printable(note))));
     }
     text
 }
@@ -50,6 +56,8 @@ fn add_node(rows: &mut Vec<Row>, node: &Node, branch: &str, stem: &str) {
     let mut head = row(branch, &format!("{stem}{}", if left > 0 { "│" } else { " " }), label, &node.health, detail);
     // A replica's problem is told once, beside the replica.
     head.remark.take_if(|_| node.replicas.iter().any(|replica| replica.health == node.health));
+    let refresh = |fields: &Vec<String>| format!("inherited Pod template; a refresh changes {}", fields.join(", "));
+    head.note = node.inherited.as_ref().map(refresh);
     rows.push(head);
 
     let mut next_limb = || {
@@ -80,7 +88,9 @@ fn row(branch: &str, stem: &str, label: String, health: &Health, detail: Vec<Str
         style: colour.on_default(),
         state: health.reason.map_or("Ready".into(), |cause| cause.to_string()),
         detail: detail.join("  "),
-        remark: (!health.ready).then(|| (stem.into(), health.message.clone())),
+        stem: stem.into(),
+        remark: (!health.ready).then(|| health.message.clone()),
+        note: None,
     }
 }
 

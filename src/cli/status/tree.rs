@@ -1,26 +1,17 @@
 //! Gathers what `status` shows. These types are its JSON output.
 
-use std::fmt;
 use std::net::IpAddr;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::Serialize;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
 
-use crate::kinds;
+use crate::cli::target::{Target, listed};
 use crate::model::records::health;
+use crate::model::records::template::Inherited;
 use crate::model::report::summary::Summary;
 use crate::model::*;
-
-/// The kinds that are shown, in order, with their short names.
-fn listed() -> impl Iterator<Item = (Kind, &'static str)> {
-    kinds::ALL.iter().filter_map(|descriptor| match descriptor.listing {
-        Listing::Always(short) | Listing::WhenFaulty(short) => Some((descriptor.kind, short)),
-        Listing::Never => None,
-    })
-}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +35,9 @@ pub struct Node {
     /// Whether Funnel opens it to the internet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub public: bool,
+    /// If its Pod template is inherited, the fields that a refresh would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Vec<String>>,
     pub replicas: Vec<Replica>,
     /// The Ingresses and Services on a ProxyGroup.
     pub serves: Vec<Node>,
@@ -78,13 +72,14 @@ impl From<Option<Problem>> for Health {
 pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
     let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| object.is_ours(view));
     let nodes = match target {
-        Some(target) => objects.filter(|object| target.matches(object)).collect::<Vec<_>>(),
+        Some(target) => objects.filter(|object| target.matches(&object.subject())).collect::<Vec<_>>(),
         None => objects.filter(|object| !is_under_a_group(view, object)).collect(),
     };
     let is_noise = |object: &Object| object.descriptor().is_some_and(|it| matches!(it.listing, Listing::WhenFaulty(_)));
     let shown =
         |object| Some(node(view, object)).filter(|node| target.is_some() || !node.health.ready || !is_noise(object));
-    operator(view).filter(|_| target.is_none()).into_iter().chain(nodes.into_iter().filter_map(shown)).collect()
+    let own = [operator(view), api_server_proxy(view)].into_iter().flatten().filter(|_| target.is_none());
+    own.chain(nodes.into_iter().filter_map(shown)).collect()
 }
 
 /// The operator's own credentials have no object to speak for them.
@@ -93,12 +88,22 @@ fn operator(view: &View) -> Option<Node> {
     Some(Node { kind: "Operator", name: view.settings.namespace.clone(), health, ..Node::default() })
 }
 
+fn api_server_proxy(view: &View) -> Option<Node> {
+    let Summary { problem, addresses, .. } = api_proxy::status::summary(view)?;
+    let (name, inherited) = (api_proxy::NAME.into(), differences(view, &api_proxy::TASK.on("")));
+    Some(Node { kind: "APIServerProxy", name, health: problem.into(), addresses, inherited, ..Node::default() })
+}
+
+fn differences(view: &View, subject: &Subject) -> Option<Vec<String>> {
+    Inherited::of(view, subject).map(|(_, inherited)| inherited.differences)
+}
+
 /// What the operator has written on the objects of one namespace.
 pub fn stored(view: &View, target: Option<&Target>) -> Vec<Node> {
     // The team need not know the operator's settings, such as its ingress class.
     let is_ours = |it: &Object| it.is_parent() && (it.is_ours(view) || it.meta.annotation(health::HEALTH).is_some());
     let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| is_ours(object));
-    let objects = objects.filter(|object| target.is_none_or(|target| target.matches(object)));
+    let objects = objects.filter(|object| target.is_none_or(|target| target.matches(&object.subject())));
     objects.map(|object| Node::new(object, health::summary(object))).collect()
 }
 
@@ -124,6 +129,7 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
     members.sort_by_key(|member| std::cmp::Reverse(member.kind));
     Node {
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),
+        inherited: differences(view, &object.subject()),
         serves: members.into_iter().map(|member| node(view, member)).collect(),
         ..Node::new(object, Report::of(view, object).summary)
     }
@@ -154,49 +160,5 @@ impl Node {
 
     pub fn has_fault(&self) -> bool {
         !self.health.ready || self.serves.iter().any(Self::has_fault)
-    }
-}
-
-#[derive(Clone)]
-pub struct Target {
-    kind: Kind,
-    namespace: Option<String>,
-    name: Option<String>,
-}
-
-impl Target {
-    pub fn names_one(&self) -> bool {
-        self.name.is_some()
-    }
-
-    fn matches(&self, object: &Object) -> bool {
-        object.kind == self.kind
-            && self.namespace.as_ref().is_none_or(|namespace| *namespace == object.meta.namespace)
-            && self.name.as_ref().is_none_or(|name| *name == object.meta.name)
-    }
-}
-
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut parts = text.splitn(3, '/');
-        // kubectl prints kinds with their group, as in `proxygroup.tailscale.com/ingress`.
-        let word = parts.next().and_then(|kind| kind.split('.').next()).unwrap_or_default();
-        let is_meant = |(kind, short): &(Kind, &str)| {
-            [kind.name, kind.plural, short].iter().any(|name| name.eq_ignore_ascii_case(word))
-        };
-        let known =
-            || format!("the kind must be one of {}", Vec::from_iter(listed().map(|(kind, _)| kind.0.name)).join(", "));
-        let (kind, _) = listed().find(is_meant).ok_or_else(known)?;
-        let mut rest: Vec<String> = parts.map(str::to_owned).collect();
-        Ok(Self { kind, name: rest.pop(), namespace: rest.pop() })
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = Name::new(self.namespace.clone().unwrap_or_default(), self.name.clone().unwrap_or_default());
-        write!(f, "{} {:?}", self.kind, name.to_string())
     }
 }

@@ -33,7 +33,10 @@ impl Parent for DnsConfig {
             service(&child_meta, config),
             deployment(&child_meta, config),
         ];
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: None, extra: Plan::of(other_ip(view, config)) })
+        let template_inputs =
+            Inputs::default().with("spec", config.object.json()["spec"].take()).naming(Some(&config.image()));
+        let extra = Plan::of(other_ip(view, config));
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: None, extra })
     }
 }
 

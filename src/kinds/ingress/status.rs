@@ -71,7 +71,7 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
 
 fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
     let object = &ingress.object;
-    let (_, replicas) = standalone::status::observe(view, object, 1);
+    let (workload, replicas) = standalone::status::observe(view, object, 1);
     let mut report = Report::default();
     let replica_problem = report.add_replicas(view, object, &replicas);
     // With no conditions, nothing stored tells of an earlier pass, but a StatefulSet does.
@@ -106,7 +106,9 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
         let (domain, issuer) = (domain.to_string(), replica.name.clone());
         report.add_certificate(view, &StoredCertificate { domain, validity, issuer, is_renewed_unasked });
     }
-    report.obstacles.add(backends::problem(view, &routes::listeners(ingress, None)));
+    let listeners = routes::listeners(ingress, None);
+    report.obstacles.add(backends::problem(view, &listeners));
+    report.obstacles.add(exposure::listener::unsupported(view, &workload, &listeners));
     let of_proxy = || match address {
         Address::HTTPSNotEnabled => address.problem(),
         _ => replica_problem.or_else(|| address.problem()),

@@ -8,6 +8,7 @@ use tailkeeper_tailscale::proxy::{CapVersion, Config, LOCAL_PORT, TailscaledConf
 use super::endpoints::{self, endpoints};
 use super::load_balancer;
 use crate::model::labels::SECRET_TYPE;
+use crate::model::workload::image::{self, Feature};
 use crate::model::workload::pod::{Own, var};
 use crate::model::*;
 
@@ -30,6 +31,7 @@ impl Relay {
         let access = Access::to(view, &TailnetName::of(&resource.object))?;
         admit(view, &resource.object)?;
         let class = proxy_class::resolve(view, resource.proxy_class())?;
+        Feature::PeerRelay.check(image::of_class(class.as_deref()).unwrap_or(&view.settings.proxy_image))?;
         let child_meta = ChildMeta::labelled(labels::children_of("peerrelay", resource.name()));
         Ok(Self { resource: resource.clone(), access, class, child_meta })
     }
@@ -109,12 +111,14 @@ impl Parent for PeerRelay {
         let children = services.chain([relay.workload(view).stateful_set(&relay.child_meta)]).collect();
         let extra =
             endpoints::plan(view, relay.ordinals().map(|ordinal| replica_name(&workload_name(resource), ordinal)));
+        let template_inputs =
+            Inputs::of_proxy(view.settings, relay.class.as_ref()).with("replicas", relay.ordinals().end);
         let desired = DesiredReplicas {
             tags: view.settings.tags_or_default(&resource.spec.tags),
             replicas: relay.ordinals().map(|ordinal| relay.replica(view, ordinal)).collect(),
             access: relay.access,
         };
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), extra })
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 }
 

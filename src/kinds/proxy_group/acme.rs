@@ -2,17 +2,37 @@
 
 use serde_json::json;
 use tailkeeper_api::annotations::SHARE_ACME_ACCOUNT;
-use tailkeeper_api::{ProxyGroup, ProxyGroupType};
+use tailkeeper_api::{ProxyClass, ProxyGroup, ProxyGroupType};
 
 use crate::model::labels::ACME_FINALIZER;
+use crate::model::workload::image::{self, Feature};
 use crate::model::*;
 
 pub const SECRET: &str = "tailscale-acme-accounts";
+pub const VARIABLE: &str = "TS_ACME_ACCOUNT_SECRET_NAME";
 
-pub fn is_shared(settings: &Settings, group: &Cached<ProxyGroup>) -> bool {
+pub fn is_asked(settings: &Settings, group: &Cached<ProxyGroup>) -> bool {
     let is_on =
         group.meta().annotation(SHARE_ACME_ACCOUNT).map_or(settings.shared_acme_account, |value| value == "true");
     is_on && group.spec.type_ == ProxyGroupType::Ingress
+}
+
+/// Fails if the group's image cannot share. Where none is named, a newer one that runs is kept.
+pub fn check(view: &View, group: &str, class: Option<&ProxyClass>) -> Result<(), Problem> {
+    let default = &view.settings.proxy_image;
+    let kept = || image::running(view, group).filter(|running| image::may_downgrade(running, default));
+    let image = image::named(view.settings, class).map(String::from).or_else(kept);
+    Feature::SharedAcmeAccount.check(image.as_ref().unwrap_or(default))
+}
+
+/// Whether the Pod template that runs uses the Secret. It may be inherited, and then differ from what is asked.
+pub fn is_in_use(view: &View, group: &str) -> bool {
+    let has_variable = |workload: &Object| {
+        let workload = workload.json();
+        let env = workload["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
+        env.is_some_and(|env| env.iter().any(|variable| variable["name"] == VARIABLE))
+    };
+    view.aspect(Kind::STATEFUL_SET, &view.local_name(group), has_variable) == Some(true)
 }
 
 /// The Secret's key for a tailnet's account.

@@ -9,6 +9,7 @@ use super::{acme, template};
 use crate::model::exposure::group_config::GroupConfig;
 use crate::model::group::{account, shared_config_name};
 use crate::model::labels::SECRET_TYPE;
+use crate::model::workload::image::{self, Feature};
 use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
 use crate::model::*;
 
@@ -20,6 +21,8 @@ pub struct Group {
     pub child_meta: ChildMeta,
     pub static_endpoints: Option<StaticEndpoints>,
     pub shares_acme_account: bool,
+    /// Why it does not, although it is asked to.
+    acme_refusal: Option<Problem>,
 }
 
 impl Group {
@@ -35,9 +38,19 @@ impl Group {
         // Admission only warns of these, since the other object may yet change.
         let blocking = [RuleId::ProxyGroupAuthAccountMissing, RuleId::ProxyGroupClassMismatch];
         refuse(findings.iter().filter(|finding| blocking.contains(&finding.rule)))?;
+        let (feature, default_image) = match resource.spec.type_ {
+            ProxyGroupType::Egress => (Feature::EgressGroup, &view.settings.proxy_image),
+            ProxyGroupType::Ingress => (Feature::IngressGroup, &view.settings.proxy_image),
+            ProxyGroupType::KubeApiServer => (Feature::ApiServerGroup, &view.settings.k8s_proxy_image),
+        };
+        let image = image::of_class(class.as_deref()).unwrap_or(default_image);
+        feature.check(image)?;
+        let acme =
+            acme::is_asked(view.settings, resource).then(|| acme::check(view, resource.name(), class.as_deref()));
         Ok(Self {
             child_meta: ChildMeta::owned_by(&resource.object, labels::children_of("proxygroup", resource.name())),
-            shares_acme_account: acme::is_shared(view.settings, resource),
+            shares_acme_account: acme == Some(Ok(())),
+            acme_refusal: acme.and_then(Result::err),
             resource: resource.clone(),
             access,
             class,
@@ -105,7 +118,8 @@ impl Group {
         let ordinals = replica::active_ordinals(view, &self.resource.object.subject(), self.replicas());
         let replicas = ordinals.into_iter().map(|ordinal| replica_name(self.name(), ordinal));
         let secrets = replicas.flat_map(|replica| [config_secret_name(&replica), replica]);
-        let secrets: Vec<String> = secrets.chain(self.shares_acme_account.then(|| acme::SECRET.into())).collect();
+        let needs_acme_account = self.shares_acme_account || acme::is_in_use(view, self.name());
+        let secrets: Vec<String> = secrets.chain(needs_acme_account.then(|| acme::SECRET.into())).collect();
         let rules = [
             Some(rbac::rule("secrets", &["list", "watch"])),
             rbac::secrets_rule(&secrets, &["get", "patch", "update"]),
@@ -154,12 +168,18 @@ impl Parent for ProxyGroup {
             extra.add(exposure::record_name(view, &resource.object).ok().flatten());
         }
         extra.add(acme::deletion_warning(view).filter(|_| group.shares_acme_account));
+        let refusal = group
+            .acme_refusal
+            .as_ref()
+            .map(|it| warning(it.cause, format_args!("each replica keeps its own account: {it}")));
+        extra.add(refusal.map(|event| Step::Warn(resource.object.clone(), event)));
+        let template_inputs = template::inputs(view.settings, &group);
         let desired = DesiredReplicas {
             tags: view.settings.tags_or_default(&resource.spec.tags),
             replicas: (0..group.replicas()).map(|ordinal| group.replica(view, &config, ordinal)).collect(),
             access: group.access,
         };
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), extra })
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 
     fn urgent_edits(view: &View, group: &Cached<Self>, is_blocked: bool) -> Plan {

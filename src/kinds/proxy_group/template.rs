@@ -13,8 +13,25 @@ use super::acme;
 use super::plan::Group;
 use crate::kinds::service::egress::gate::GATE;
 use crate::model::group::shared_config_name;
+use crate::model::workload::image;
 use crate::model::workload::pod::{Own, var};
 use crate::model::*;
+
+pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
+    let inputs = match group.resource.spec.type_ {
+        ProxyGroupType::KubeApiServer => Inputs::default()
+            .with_class(group.class.as_ref())
+            .with_image(&settings.k8s_proxy_image)
+            .naming(image::of_class(group.class()).or(Some(&settings.k8s_proxy_image))),
+        _ => Inputs::of_proxy(settings, group.class.as_ref()),
+    };
+    inputs
+        .with("firewall", &settings.firewall_mode)
+        .with("replicas", group.replicas())
+        .with("type", (group.resource.spec.type_.as_str(), group.resource.is_auth_mode()))
+        .with("port", group.static_endpoints.as_ref().map(|endpoints| endpoints.target_port))
+        .with("acme", acme::is_asked(settings, &group.resource).then_some(&group.access.name))
+}
 
 pub fn workload(settings: &Settings, group: &Group) -> Workload {
     let group_type = group.resource.spec.type_;
@@ -112,7 +129,7 @@ fn forwarding_env(settings: &Settings, group: &Group) -> Vec<EnvVar> {
         var("TS_EXPERIMENTAL_CERT_SHARE", "true"),
     ]);
     if group.shares_acme_account {
-        env.push(var("TS_ACME_ACCOUNT_SECRET_NAME", acme::SECRET));
+        env.push(var(acme::VARIABLE, acme::SECRET));
         env.push(var("TS_ACME_ACCOUNT_FIELD", acme::field(&group.access.name)));
     } else {
         env.push(var("TS_DEBUG_ACME_FORCE_RENEWAL", "true"));

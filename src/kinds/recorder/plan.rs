@@ -39,11 +39,18 @@ impl Parent for Recorder {
         let replicas = (0..count(recorder.replicas())).map(replica).collect();
 
         let mut children = permissions(view, recorder, &child_meta);
-        let workload = template::workload(view, recorder, &child_meta, &access.login_url);
-        children.push(image::stateful_set(view, recorder, &child_meta, workload));
+        let mut workload = template::workload(view, recorder, &child_meta, &access.login_url);
+        let named = image::choose(view, &mut workload);
+        children.push(workload.stateful_set(&child_meta));
+        let template_inputs = Inputs::default()
+            .with("spec", recorder.object.json()["spec"].take())
+            .with_image(view.settings.recorder_image.as_deref().unwrap_or_default())
+            .naming(named.as_deref())
+            .with("loginUrl", &access.login_url)
+            .refreshed_by(image::FOLLOW_DEFAULT);
         let desired = DesiredReplicas { access, tags: recorder.tags(), replicas };
         let extra = addresses::plan(view, &desired);
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), extra })
+        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 }
 

@@ -3,6 +3,7 @@
 mod pod;
 mod secret;
 mod small;
+mod workload;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ pub use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 pub use pod::Pod;
 pub use secret::{ConfigMap, Secret};
 pub use small::*;
+pub use workload::{Deployment, StatefulSet};
 
 /// What the cache keeps of one kind, besides metadata.
 pub trait Body: DeserializeOwned + Send + Sync + 'static {

@@ -2,50 +2,9 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
 use super::or_default;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct StatefulSet {
-    pub spec: WorkloadSpec,
-    pub status: WorkloadStatus,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Deployment {
-    pub spec: WorkloadSpec,
-    pub status: WorkloadStatus,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct WorkloadSpec {
-    pub replicas: u32,
-    pub min_ready_seconds: u32,
-    pub selector: LabelSelector,
-    update_strategy: StatefulSetUpdateStrategy,
-}
-
-impl WorkloadSpec {
-    /// Whether a new template is meant for every Pod. A person may hold some back.
-    pub fn replaces_all_pods(&self) -> bool {
-        self.update_strategy.rolling_update.as_ref().is_some_and(|rolling| rolling.partition == Some(0))
-    }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct WorkloadStatus {
-    pub observed_generation: i64,
-    pub ready_replicas: u32,
-    pub updated_replicas: u32,
-    pub update_revision: String,
-}
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tailkeeper_api::{Service, ServiceBackend};
 use tailkeeper_tailscale::proxy::serve::{Handler, Site};
 
+use crate::model::workload::image;
 use crate::model::*;
 
 pub enum Listener {
@@ -30,6 +31,12 @@ pub struct Route {
     pub namespace: String,
     /// `None` for a backend that is no Service.
     pub backend: Option<ServiceBackend>,
+}
+
+/// What the proxies of this StatefulSet are too old to serve.
+pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
+    listeners.iter().find(|listener| matches!(listener, Listener::Web(WebProtocol::Redirect, _)))?;
+    image::Feature::Redirect.check(&image::running(view, workload)?).err()
 }
 
 impl Listener {

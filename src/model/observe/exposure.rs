@@ -115,6 +115,7 @@ impl ExposureState {
         report.obstacles.add(tailnet::of_service(view, &exposure.entry));
         certificate::stored(view, exposure).inspect(|certificate| report.add_certificate(view, certificate));
         report.obstacles.add(backends::problem(view, &exposure.listeners));
+        report.obstacles.add(exposure::listener::unsupported(view, exposure.group.name(), &exposure.listeners));
     }
 
     /// Ends a member's report. Its Events have the official reasons, where there are any.

@@ -45,8 +45,8 @@ pub enum KeyAction {
 #[derive(Default)]
 pub struct KeyState {
     has_secret: bool,
-    /// Whether the Secret is missing, and held the state of a known device too.
-    pub has_lost_state: bool,
+    /// Whether a missing Secret is made without a key, since the replica is known to have a device.
+    pub starts_without_key: bool,
     pub key: Option<AuthKey>,
     pub record: Option<KeyRecord>,
     pub state: State,
@@ -62,7 +62,7 @@ impl KeyState {
         let confirmed = if matches!(config, Config::KeyOnly) { state.device() } else { state.device_id.as_ref() };
         Self {
             has_secret: stored.is_some(),
-            has_lost_state: false,
+            starts_without_key: false,
             key: stored.and_then(|secret| Config::stored_key(&secret.data)),
             record: stored.and_then(|secret| KeyRecord::of(secret.meta())),
             confirmed: confirmed.cloned(),
@@ -74,7 +74,7 @@ impl KeyState {
     pub fn action(&self) -> KeyAction {
         if !self.has_secret {
             // With a key at hand, the next Pod would log in while the old device has the name, and become `name-1`.
-            return if self.has_lost_state { KeyAction::Retain } else { KeyAction::Create };
+            return if self.starts_without_key { KeyAction::Retain } else { KeyAction::Create };
         }
         if let Some(rejected) = &self.state.rejected_key {
             let is_answered = self.key.as_ref().is_some_and(|key| key != rejected);

@@ -8,11 +8,13 @@ pub mod stray;
 
 use std::sync::Arc;
 
+use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::Config;
 
 use crate::model::converge::live_child;
 use crate::model::*;
 use devices::DeviceTracker;
+pub use devices::delete as delete_device;
 use key::{KeyAction, KeyState};
 use mint::IssueKey;
 
@@ -81,7 +83,6 @@ impl<'a> ReplicaPlan<'a> {
         let subject = parent.subject();
         required.extend(apply(view, &subject, replica.state_secret.clone())?);
         let live = live_child(view, &subject, &replica.key_secret)?;
-        let name = view.local_name(&replica.key_secret.name);
         if live.is_some_and(|live| live.meta.is_deleting()) {
             return Ok(());
         }
@@ -96,27 +97,73 @@ impl<'a> ReplicaPlan<'a> {
         let stored = live.and_then(Cached::<Secret>::of);
         let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
         best_effort.add(tracker.enter(desired, &replica.name, &key_state).unwrap_or_default());
-        key_state.has_lost_state =
+        key_state.starts_without_key =
             replica.state_secret.is_none() && live.is_none() && tracker.device(&replica.name).is_some();
+        best_effort.absorb(desired.act_on_key(
+            view,
+            replica,
+            stored,
+            &key_state,
+            tracker.device(&replica.name),
+            required,
+        ));
+        Ok(())
+    }
+}
+
+impl DesiredReplicas {
+    /// For the replicas of one Pod that have no parent to record their devices. It adds to `required` as
+    /// [`ReplicaPlan`] does, and returns what may fail.
+    pub fn keep_keys(
+        &self,
+        view: &View,
+        owner: &Subject,
+        pod: &str,
+        required: &mut Vec<Step>,
+    ) -> Result<Plan, Problem> {
+        let mut best_effort = Plan::default();
+        for replica in &self.replicas {
+            required.extend(apply(view, owner, replica.state_secret.clone())?);
+            let stored = live_child(view, owner, &replica.key_secret)?.and_then(Cached::<Secret>::of);
+            let state = view.local::<Secret>(&replica.name).map(|secret| secret.state().clone()).unwrap_or_default();
+            let has_started = view.local::<Pod>(pod).is_some_and(|pod| state.is_from(&pod.meta().uid));
+            let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
+            key_state.starts_without_key = key_state.state.device().is_some();
+            best_effort.absorb(self.act_on_key(view, replica, stored, &key_state, None, required));
+        }
+        Ok(best_effort)
+    }
+
+    /// `recorded` is the device that the replica had, if its state no longer tells.
+    fn act_on_key(
+        &self,
+        view: &View,
+        replica: &DesiredReplica,
+        stored: Option<Cached<Secret>>,
+        key_state: &KeyState,
+        recorded: Option<&DeviceId>,
+        required: &mut Vec<Step>,
+    ) -> Plan {
+        let (name, mut best_effort) = (view.local_name(&replica.key_secret.name), Plan::default());
         match key_state.action() {
             action @ (KeyAction::Create | KeyAction::Reissue) => {
                 let issue = IssueKey {
-                    tags: desired.tags.clone(),
+                    tags: self.tags.clone(),
                     replica: replica.name.clone(),
                     secret: replica.key_secret.clone(),
                     config: replica.config.clone(),
                     name,
                     stored,
-                    device: key_state.state.device().or(tracker.device(&replica.name)).cloned(),
+                    device: key_state.state.device().or(recorded).cloned(),
                     is_reissue: action == KeyAction::Reissue,
-                    burst: desired.replicas.len(),
+                    burst: self.replicas.len(),
                 }
-                .step(&desired.access);
+                .step(&self.access);
                 // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
                 if action == KeyAction::Create {
                     required.push(issue);
                 } else {
-                    let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, desired, replica));
+                    let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, self, replica));
                     best_effort.add(orphan.into_iter().flatten().chain([issue]));
                 }
             }
@@ -126,13 +173,13 @@ impl<'a> ReplicaPlan<'a> {
                 let files = replica.config.files(key, stored.as_ref().map(|secret| &secret.data));
                 let record = key_state.record.as_ref().filter(|_| action == KeyAction::Retain);
                 let secret = key::with_record(replica.key_secret.clone().files(files), record);
-                required.extend(secret.step(name, live, &FIELDS));
+                required.extend(secret.step(name, stored.as_ref().map(|secret| &secret.object), &FIELDS));
                 if action == KeyAction::Drop {
-                    best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&desired.access, id)));
+                    best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&self.access, id)));
                 }
             }
         }
-        Ok(())
+        best_effort
     }
 }
 

@@ -47,6 +47,18 @@ fn prefix(parent: &str) -> String {
     format!("ts-{}-", &parent[..parent.floor_char_boundary(STEM_LENGTH)])
 }
 
+/// What follows the generated part of a child's name. A name that no StatefulSet has may hold more of its parent's.
+pub fn endings<'a>(parent: &str, child: &'a str) -> impl Iterator<Item = &'a str> {
+    [prefix(parent), long_prefix(parent)].into_iter().filter_map(|it| child.strip_prefix(&it)?.get(SUFFIX_LENGTH..))
+}
+
+/// The start of a generated name that may be 63 characters long.
+pub fn long_prefix(parent: &str) -> String {
+    let mut prefix = format!("ts-{parent}-");
+    prefix.truncate(prefix.floor_char_boundary(63 - SUFFIX_LENGTH));
+    prefix
+}
+
 fn derived_name(parent: &str, uid: &str) -> String {
     // Salted, so that it differs from the name of any child that the same parent has on a ProxyGroup.
     with_suffix(&prefix(parent), &format!("standalone {uid}"))

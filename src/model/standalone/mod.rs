@@ -133,7 +133,8 @@ impl StandaloneProxy {
             };
             children.extend(metrics_children(view, &target, self.class.as_deref()));
         }
-        let desired = DesiredReplicas { access: self.access, tags: self.tags, replicas };
-        Blueprint { finalizers: vec![FINALIZER], children, replicas: Some(desired), ..Blueprint::default() }
+        let template_inputs = template::inputs(view.settings, &self, workload.replicas);
+        let replicas = Some(DesiredReplicas { access: self.access, tags: self.tags, replicas });
+        Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas, extra: Plan::default() }
     }
 }

@@ -47,6 +47,15 @@ impl ProxyRole {
     }
 }
 
+pub fn inputs(settings: &Settings, proxy: &StandaloneProxy, replicas: u32) -> Inputs {
+    Inputs::of_proxy(settings, proxy.class.as_ref())
+        .with("firewall", &settings.firewall_mode)
+        .with("priority", &settings.priority_class)
+        .with("replicas", replicas)
+        .with("target", proxy.role.target().map(|(variable, _, target)| (variable, target)))
+        .with("clusterTraffic", proxy.role.forwards_cluster_traffic())
+}
+
 pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, selector: Labels) -> Workload {
     let role = &proxy.role;
     let name = |ordinal| replica_name(&proxy.name, ordinal);

@@ -1,16 +1,20 @@
 //! The StatefulSet that runs a parent's proxies, and what goes with it.
 //!
-//! A Pod template must equal the official operator's to the last list position, or a take-over restarts the Pods.
+//! A new Pod template equals the official operator's to the last list position, or handing back would restart the Pods.
 
 mod budget;
 mod class;
 pub mod files;
+pub mod image;
+pub mod inherit;
+mod inputs;
 mod metrics;
 pub mod pod;
 pub mod rbac;
 
 pub use budget::disruption_budget;
 pub use class::{Features, class_env};
+pub use inputs::Inputs;
 pub use metrics::{MetricsTarget, metrics_children};
 
 use k8s_openapi::api::apps::v1::StatefulSetSpec;

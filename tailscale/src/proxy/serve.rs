@@ -41,6 +41,15 @@ pub struct Site {
 enum Listener {
     Https(bool),
     Http(bool),
+    #[serde(untagged)]
+    Forward {
+        #[serde(rename = "TCPForward")]
+        backend: String,
+        #[serde(rename = "TerminateTLS")]
+        host: String,
+        #[serde(rename = "ProxyProtocol")]
+        proxy_protocol: u8,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +63,11 @@ impl Site {
     pub fn listen(&mut self, host: &str, port: u16, is_tls: bool, handlers: Handlers) {
         self.tcp.insert(port.to_string(), if is_tls { Listener::Https(true) } else { Listener::Http(true) });
         self.web.insert(format!("{host}:{port}"), Web { handlers: (!handlers.is_empty()).then_some(handlers) });
+    }
+
+    /// Opens a port that ends TLS, and passes each connection on after a header with the caller's address.
+    pub fn pass_on(&mut self, host: &str, port: u16, backend: String) {
+        self.tcp.insert(port.to_string(), Listener::Forward { backend, host: host.into(), proxy_protocol: 2 });
     }
 
     /// Opens every port to the internet.

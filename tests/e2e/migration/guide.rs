@@ -1,4 +1,4 @@
-//! The commands of the manual, as written. `cargo compare` uses this file too.
+//! The commands of the manual, as written. `cargo compare` and the lab use this file too.
 
 use std::{
     os::unix::fs::symlink,

@@ -40,8 +40,8 @@ impl Scenario {
     /// Every kind with every field of a ProxyClass, under every setting that reaches a Pod template.
     pub fn variations() -> Self {
         let settings = &[
-            ("PROXY_IMAGE", "registry.example.com/tailscale:v1.100.0"),
-            ("K8S_PROXY_IMAGE", "registry.example.com/k8s-proxy:v1.100.0"),
+            ("PROXY_IMAGE", "registry.example.com/tailscale:v1.104.0"),
+            ("K8S_PROXY_IMAGE", "registry.example.com/k8s-proxy:v1.104.0"),
             ("PROXY_TAGS", "tag:k8s,tag:cluster"),
             ("PROXY_PRIORITY_CLASS_NAME", "system-node-critical"),
             ("OPERATOR_SHARED_ACME_ACCOUNT_KEY", "true"),

@@ -153,8 +153,7 @@ fn front(view: &View, service: &Object, group: &str) -> Option<Cached<Service>> 
 
 /// A name shaped like a generated one. Services of one name in many namespaces can meet on a suffix, and then go on.
 fn free_name(view: &View, service: &Object) -> String {
-    let mut stem = format!("ts-{}-", service.meta.name);
-    stem.truncate(stem.floor_char_boundary(58));
+    let stem = identity::long_prefix(&service.meta.name);
     let mut names =
         (0u32..).map(|attempt| identity::with_suffix(&stem, &format!("egress {attempt} {}", service.meta.uid)));
     let owner = service.subject();

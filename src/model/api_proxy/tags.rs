@@ -1,0 +1,70 @@
+//! Gives the authenticator's device the tags of the operator's, since a grant holds for the device that looks it up.
+
+use std::time::{Duration, Instant};
+
+use tailkeeper_tailscale::api::DeviceId;
+
+use super::{AUTHENTICATOR_STATE, ApiProxySettings, device_in};
+use crate::model::tailnet::tags;
+use crate::model::*;
+
+/// How soon the authenticator follows when an administrator retags the operator's device.
+const INTERVAL: Duration = Duration::from_secs(300);
+
+#[derive(PartialEq)]
+struct Matched {
+    devices: (DeviceId, Option<DeviceId>),
+    /// `None` if the tailnet has no such device, or it has no tags.
+    tags: Option<Vec<String>>,
+    at: Instant,
+}
+
+impl Fact for Matched {
+    type Key = ();
+}
+
+/// What keeps the tags equal, and those for a new key. They are `None` while the first key must wait for them.
+pub fn of_authenticator(view: &View, settings: &ApiProxySettings, access: &Access) -> (Plan, Option<Vec<String>>) {
+    let Some(front) = device_in(view, &view.settings.operator_secret) else {
+        return (Plan::default(), Some(settings.tags.clone()));
+    };
+    let devices = (front, device_in(view, AUTHENTICATOR_STATE));
+    let matched = view.fact::<Matched>(&());
+    let tags = match &matched {
+        Some(matched) => Some(matched.tags.clone().unwrap_or_else(|| settings.tags.clone())),
+        None => devices.1.is_some().then(|| settings.tags.clone()),
+    };
+    let mut plan = Plan::default();
+    if let Some(tags) = tags.as_ref().filter(|tags| devices.1.is_none() && !tags::same(tags, &settings.tags)) {
+        let message = format_args!(
+            "the operator's device has the tags [{}], which the API server proxy's second device needs too; unless the \
+             operator's credentials may assign them, kubectl over the tailnet stops",
+            tags.join(", ")
+        );
+        let state = view.object(Kind::SECRET, &view.local_name(&view.settings.operator_secret));
+        plan.add(state.map(|state| Step::Warn(state.clone(), warning("TagsDiffer", message))));
+    }
+    let current = matched.filter(|matched| matched.devices == devices);
+    match current.and_then(|matched| INTERVAL.checked_sub(matched.at.elapsed())) {
+        Some(rest) => plan.recheck_within(rest),
+        None => plan.add([match_tags(access, devices)]),
+    }
+    (plan, tags)
+}
+
+fn match_tags(access: &Access, devices: (DeviceId, Option<DeviceId>)) -> Step {
+    // With no authenticator there is nothing to change, so `plan` may run it.
+    let impact = if devices.1.is_some() { Impact::LooksFromInside } else { Impact::Looks };
+    access.effect(impact, format!("read the tags of device {}", devices.0), async move |pass, access| {
+        let client = pass.tailnet(&access)?;
+        let wanted = client.get_device(&devices.0).await?.map(|device| device.tags).filter(|tags| !tags.is_empty());
+        if let (Some(wanted), Some(authenticator)) = (&wanted, &devices.1)
+            && client.get_device(authenticator).await?.is_some_and(|device| !tags::same(&device.tags, wanted))
+        {
+            client.set_device_tags(authenticator, wanted).await?;
+            tracing::info!("tagged device {authenticator} with {}", printable(&wanted.join(", ")));
+        }
+        pass.learn(&(), Matched { devices, tags: wanted, at: Instant::now() });
+        Ok(())
+    })
+}

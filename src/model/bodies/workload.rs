@@ -1,0 +1,90 @@
+//! StatefulSets and Deployments.
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+
+use super::or_default;
+use crate::model::official;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct StatefulSet {
+    pub metadata: WorkloadMeta,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Deployment {
+    pub metadata: WorkloadMeta,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadMeta {
+    /// When the official operator last wrote the workload.
+    #[serde(rename = "managedFields", deserialize_with = "official_write")]
+    pub official_write: Option<Timestamp>,
+}
+
+fn official_write<'de, D: serde::Deserializer<'de>>(entries: D) -> Result<Option<Timestamp>, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Entry {
+        manager: String,
+        time: Option<Timestamp>,
+    }
+    let entries: Vec<Entry> = or_default(entries)?;
+    Ok(entries.into_iter().filter(|entry| official::is_manager(&entry.manager)).filter_map(|entry| entry.time).max())
+}
+
+fn main_image<'de, D: serde::Deserializer<'de>>(template: D) -> Result<Option<String>, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Template {
+        spec: PodSpec,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct PodSpec {
+        containers: Vec<Container>,
+    }
+    #[derive(Deserialize)]
+    struct Container {
+        image: Option<String>,
+    }
+    Ok(Template::deserialize(template)?.spec.containers.into_iter().next().and_then(|main| main.image))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadSpec {
+    /// That of the first container.
+    #[serde(rename = "template", deserialize_with = "main_image")]
+    pub image: Option<String>,
+    pub replicas: u32,
+    pub min_ready_seconds: u32,
+    pub selector: LabelSelector,
+    update_strategy: StatefulSetUpdateStrategy,
+}
+
+impl WorkloadSpec {
+    /// Whether a new template is meant for every Pod. A person may hold some back.
+    pub fn replaces_all_pods(&self) -> bool {
+        self.update_strategy.rolling_update.as_ref().is_some_and(|rolling| rolling.partition == Some(0))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    pub ready_replicas: u32,
+    pub updated_replicas: u32,
+    pub update_revision: String,
+}

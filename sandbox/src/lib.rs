@@ -32,7 +32,7 @@ pub use control_plane::Family;
 pub use json::{ObjectExt, parse_yaml};
 pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
 pub use network::LoadBalancer;
-pub use official::{Official, isolate};
+pub use official::{Official, assemble_chart, isolate};
 pub use operator::{Operator, OperatorSpec};
 pub use pki::certificate;
 pub use runtime::patience;

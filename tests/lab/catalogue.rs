@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
-use crate::{egress, health, inbound, measurements, recovery, rollouts, trial::Trial};
+use crate::{api_proxy, egress, health, inbound, measurements, recovery, rollouts, take_over, trial::Trial};
 
 pub struct Scenario {
     pub name: &'static str,
@@ -21,15 +21,21 @@ pub enum Need {
     Tailkeeper,
     /// No other scenario running.
     Alone,
+    /// A release of the official operator to start from, and a lab to itself.
+    Predecessor,
 }
 use Need::*;
 
 impl Scenario {
     pub fn runs_in(&self, setup: Setup) -> bool {
-        !matches!(
-            (setup, self.needs.contains(&Tailscale), self.needs.contains(&Tailkeeper)),
-            (Setup::Headscale, true, _) | (Setup::Official, _, true)
-        )
+        let needs = |need| self.needs.contains(&need);
+        match setup {
+            Setup::TakeOver => needs(Predecessor),
+            _ if needs(Predecessor) => false,
+            Setup::Headscale => !needs(Tailscale),
+            Setup::Official => !needs(Tailkeeper),
+            Setup::Tailkeeper => true,
+        }
     }
 }
 
@@ -78,7 +84,9 @@ pub const SCENARIOS: &[Scenario] = &[
     check("subnet-router", &[], inbound::subnet_router),
     check("certificate-expired", &[Tailkeeper, Tailscale, Alone], health::certificate_expired),
     check("http-proxy", &[Tailkeeper, Alone], inbound::behind_an_http_proxy),
+    check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
+    measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),
     measure("changed-path", &[Tailscale], Target::Within(5.0), measurements::changed_path),
     measure("egress-rollout", &[], Target::NothingLost, rollouts::egress),

@@ -1,14 +1,20 @@
 //! `cargo lab`: scenarios with real requests, on a real Node. `docs/lab.md` describes them.
 
+mod api_proxy;
 mod catalogue;
 mod egress;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../e2e/migration/guide.rs"]
+mod guide;
 mod health;
 mod inbound;
+mod load;
 mod measurements;
 mod objects;
 mod recovery;
 mod report;
 mod rollouts;
+mod take_over;
 mod trial;
 
 use std::{
@@ -26,9 +32,9 @@ use clap::{
     Parser,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use tailkeeper_sandbox::lab::{Isolated, Lab, Setup, Stage};
+use tailkeeper_sandbox::lab::{Isolated, Lab, Predecessor, Setup, Stage};
 
-use catalogue::{SCENARIOS, Scenario};
+use catalogue::{Need, SCENARIOS, Scenario};
 
 /// The file in which a lab hands its results out.
 const RESULTS: &str = "results.json";
@@ -64,6 +70,12 @@ struct Options {
     /// Also run, against this Headscale binary, what it can serve
     #[arg(long, value_name = "FILE")]
     headscale: Option<PathBuf>,
+    /// Take over from this release of the official operator, such as v1.94.2, and go back
+    #[arg(long, value_name = "VERSION", requires = "official_deploy", value_parser = version)]
+    take_over: Option<String>,
+    /// That release's cmd/k8s-operator/deploy, for its chart and CRDs
+    #[arg(long, value_name = "FOLDER", requires = "take_over")]
+    official_deploy: Option<PathBuf>,
     /// Set on the run inside a lab's namespaces
     #[arg(long, hide = true, value_parser = setup_parser())]
     inside: Option<Setup>,
@@ -74,17 +86,24 @@ fn setup_parser() -> impl TypedValueParser<Value = Setup> {
     PossibleValuesParser::new(Setup::ALL.map(Setup::name)).map(move |name: String| named(name))
 }
 
+fn version(text: &str) -> Result<String, &'static str> {
+    let is_version = text.strip_prefix('v').is_some_and(|it| it.split('.').all(|part| part.parse::<u16>().is_ok()));
+    is_version.then(|| text.to_owned()).ok_or("write it as v1.94.2")
+}
+
 impl Options {
     fn chosen(&self, setup: Setup) -> Vec<&'static Scenario> {
         let is_chosen = |it: &&Scenario| match it.target {
             _ if self.scenarios.iter().any(|name| name == it.name) => true,
+            _ if it.needs.contains(&Need::Predecessor) => self.take_over.is_some(),
             Some(_) => self.measure,
-            None => self.scenarios.is_empty() && !self.measure,
+            None => self.scenarios.is_empty() && !self.measure && self.take_over.is_none(),
         };
         let is_wanted = |it: &&Scenario| match setup {
             Setup::Tailkeeper => true,
             Setup::Official => self.official.unwrap_or(it.target.is_some()),
             Setup::Headscale => self.headscale.is_some(),
+            Setup::TakeOver => self.take_over.is_some(),
         };
         SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.runs_in(setup)).collect()
     }
@@ -104,7 +123,9 @@ fn outside(options: &Options) -> Result<ExitCode> {
         ensure!(file.is_file(), "{} is not a file", file.display());
     }
     println!("Gathering programs and building images");
-    let stage = Stage::prepare(&operator, options.headscale.as_deref())?;
+    let predecessor = options.take_over.clone().zip(options.official_deploy.clone());
+    let predecessor = predecessor.map(|(version, deploy)| Predecessor { version, deploy });
+    let stage = Stage::prepare(&operator, options.headscale.as_deref(), predecessor.as_ref())?;
     let mut labs = BTreeMap::new();
     for setup in Setup::ALL.into_iter().filter(|setup| !options.chosen(*setup).is_empty()) {
         let args: Vec<_> = [format!("--inside={}", setup.name())].into_iter().chain(std::env::args().skip(1)).collect();

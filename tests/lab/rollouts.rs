@@ -8,23 +8,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tailkeeper_sandbox::{
     Following, NAMESPACE, ObjectExt,
-    lab::{Outcome, PROXY_CLASS, Requests, Setup, run},
+    lab::{Outcome, PROXY_CLASS, Setup, run},
 };
 
 use crate::{
     egress, inbound,
+    load::{Load, settle, under_load},
     objects::{cluster_url, resource},
     trial::{Figure, Trial},
 };
-
-/// Five seconds of answers in a row show that a restart is over.
-const STEADY: usize = 50;
-
-struct Load<'a> {
-    subject: &'a str,
-    ask: &'a (dyn Fn() -> Result<Requests> + Sync),
-    answer: &'a str,
-}
 
 pub fn egress(t: &Trial) -> Result<()> {
     egress::start_on_a_group(t, 2)?;
@@ -52,12 +44,11 @@ pub fn api_server(t: &Trial) -> Result<()> {
 }
 
 fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
-    let settle = || loads.iter().try_for_each(|load| (load.ask)()?.answers(load.answer, STEADY).map(drop));
-    settle()?;
+    settle(loads)?;
     let timeline = Timeline::follow(t)?;
     let mut counts = vec![(Vec::new(), 0); loads.len()];
     for round in 1..=t.rounds {
-        let outcomes = under_load(loads, &|| roll(t, round).and_then(|()| settle()))?;
+        let outcomes = under_load(loads, &|| roll(t, round).and_then(|()| settle(loads)))?;
         for ((load, outcomes), (lost, sent)) in loads.iter().zip(outcomes).zip(&mut counts) {
             let mut failures: Vec<_> = outcomes.iter().filter(|it| it.error.is_some()).collect();
             failures.sort_by_key(|it| it.sent);
@@ -72,16 +63,6 @@ fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
         t.record(load.subject, Figure::Losses { lost, sent });
     }
     Ok(())
-}
-
-/// Runs `action` under all the loads at once, and gives the outcomes of each.
-fn under_load(loads: &[Load], action: &dyn Fn() -> Result<()>) -> Result<Vec<Vec<Outcome>>> {
-    let Some((last, others)) = loads.split_last() else { return action().map(|()| Vec::new()) };
-    let (mut requests, mut all) = ((last.ask)()?, Vec::new());
-    requests.answer(last.answer)?;
-    let outcomes = requests.during(|| under_load(others, action).map(|outcomes| all = outcomes))?;
-    all.push(outcomes);
-    Ok(all)
 }
 
 /// Restarts the group, by kubectl and by its ProxyClass in turn, and waits until both Pods are new and ready.

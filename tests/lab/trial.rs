@@ -70,6 +70,11 @@ impl Trial<'_> {
         println!("{:<10}  {:<20}  {}", self.setup.name(), self.name, text.trim_end().replace('\n', "\n    "));
     }
 
+    /// Leaves all that has been applied, as when no operator runs that could let it go.
+    pub fn abandon(&self) {
+        self.applied.lock().clear();
+    }
+
     /// Deletes what was applied, last first, and waits for the operator to let each go.
     fn clean_up(&self) -> Result<()> {
         for object in self.applied.lock().iter().rev() {

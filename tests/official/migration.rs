@@ -1,6 +1,6 @@
 //! The Helm steps of docs/migrating.md, as written, on a release of upstream's chart.
 
-use std::{fs, path::Path, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,7 +14,7 @@ pub fn run(official: &Official) -> Result<()> {
     let (w, folder) = (Scenario::world(Official::bare_sandbox()), tempfile::tempdir()?);
     let tailnet = w.tailnet().state();
     let chart = folder.path().join("official");
-    package(official.deploy_folder(), &chart)?;
+    assemble_chart(official.deploy_folder(), &chart)?;
     let values = format!(
         "loginServer={},oauth.clientId={},oauth.clientSecret={}",
         w.tailnet().url(),
@@ -45,20 +45,6 @@ pub fn run(official: &Official) -> Result<()> {
     ensure!(reigns == ["operator", "tailkeeper", "operator"], "the operators ran in the order {reigns:?}");
     let pods = handover.assert_seamless();
     println!("migration: there and back with helm restarted 0 of {pods} Pods and kept {} objects", kept.len());
-    Ok(())
-}
-
-/// Upstream's chart as it is published: with its CRDs among the templates.
-fn package(deploy: &Path, chart: &Path) -> Result<()> {
-    for (from, to) in [("chart", ""), ("chart/templates", "templates"), ("crds", "templates")] {
-        fs::create_dir_all(chart.join(to))?;
-        for entry in fs::read_dir(deploy.join(from))? {
-            let entry = entry?;
-            if entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with('.') {
-                fs::copy(entry.path(), chart.join(to).join(entry.file_name()))?;
-            }
-        }
-    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"tailscale.com/tailcfg"
@@ -20,16 +21,33 @@ func (s *server) netmap(n *node) *tailcfg.MapResponse {
 		DERPMap:      s.derp,
 		Domain:       s.tailnet.Suffix,
 		DNSConfig:    s.dns(n),
-		PacketFilter: tailcfg.FilterAllowAll,
+		PacketFilter: filter(n),
 		UserProfiles: []tailcfg.UserProfile{profile(n)},
 	}
 	for _, peer := range s.nodes {
-		if peer != n && peer.admitted() && n.device.Authorized {
+		if peer != n && peer.admitted() && n.device.Authorized && !hidden(peer, n) && !hidden(n, peer) {
 			whole.Peers = append(whole.Peers, s.describe(peer))
 			whole.UserProfiles = append(whole.UserProfiles, profile(peer))
 		}
 	}
 	return whole
+}
+
+// hidden stages a policy that names the operator's device by its address: an outsider gets no path to the second one.
+func hidden(outsider, from *node) bool {
+	return strings.HasPrefix(outsider.device.Name, "outsider.") && strings.Contains(from.device.Name, "-authenticator.")
+}
+
+// filter lets everyone in. On the operator's devices it also has the one grant of the lab's policy.
+func filter(n *node) []tailcfg.FilterRule {
+	if !slices.Contains(n.device.Tags, "tag:k8s-operator") {
+		return tailcfg.FilterAllowAll
+	}
+	grant := tailcfg.CapGrant{
+		Dsts:   prefixes(n.device.Addresses),
+		CapMap: tailcfg.PeerCapMap{tailcfg.PeerCapabilityKubernetes: {`{"impersonate":{"groups":["granted"]}}`}},
+	}
+	return append(slices.Clone(tailcfg.FilterAllowAll), tailcfg.FilterRule{SrcIPs: []string{"*"}, CapGrant: []tailcfg.CapGrant{grant}})
 }
 
 func (s *server) describe(n *node) *tailcfg.Node {

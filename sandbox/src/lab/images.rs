@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{LOGIN_HOST, Stage, packages::TAILSCALE, run, source, stage::CA};
+use super::{LOGIN_HOST, Predecessor, Stage, packages::TAILSCALE, predecessor, run, source, stage::CA};
 
 /// Keeps Tailscale's programs from calling anything but the lab's own servers.
 pub(super) fn tailscale_variables() -> [(&'static str, String); 3] {
@@ -28,7 +28,7 @@ pub enum Image {
 }
 
 impl Image {
-    pub(super) const ALL: [Self; 7] = [
+    const ALL: [Self; 7] = [
         Self::Tailkeeper,
         Self::Web,
         Self::Pause,
@@ -62,29 +62,34 @@ impl Image {
         }
     }
 
-    pub(super) fn reference(self) -> String {
+    pub fn reference(self) -> String {
         format!("{}:{}", self.repository(), self.tag())
-    }
-
-    /// The archive's place on the stage.
-    pub(super) fn archive(self) -> String {
-        format!("images/{}.tar", self.parts().0)
     }
 }
 
-pub(super) fn build(stage: &Stage) -> Result<()> {
-    fs::create_dir(stage.path("images"))?;
+/// The stage's folder of image archives.
+pub(super) const ARCHIVES: &str = "archives";
+
+pub(super) fn build(stage: &Stage, predecessor: Option<&Predecessor>) -> Result<()> {
+    [ARCHIVES, "images"].into_iter().try_for_each(|folder| fs::create_dir(stage.path(folder)))?;
+    let mut all = Vec::from(Image::ALL.map(|image| (image, image.tag(), "bin")));
+    if let Some(version) = predecessor.map(|it| it.version.as_str()).filter(|version| *version != TAILSCALE) {
+        all.extend([Image::Proxy, Image::OfficialOperator].map(|image| (image, version, predecessor::PROGRAMS)));
+    }
     std::thread::scope(|threads| {
-        let builds = Image::ALL.map(|image| threads.spawn(move || build_one(stage, image)));
-        builds.into_iter().try_for_each(|build| build.join().expect("an image's build does not panic"))
+        let builds = all.into_iter().map(|(image, tag, bin)| threads.spawn(move || build_one(stage, image, tag, bin)));
+        Vec::from_iter(builds).into_iter().try_for_each(|it| it.join().expect("an image's build does not panic"))
     })
 }
 
-fn build_one(stage: &Stage, image: Image) -> Result<()> {
+/// `bin` is the stage's folder of its programs.
+fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
+    let (name, entry_point, others) = image.parts();
+    let archive = stage.path(&format!("{ARCHIVES}/{name}-{tag}.tar"));
     let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let script = |name| {
         let mut command = stage.workspace.command(&source(name));
-        command.env("TMPDIR", stage.path("images")).arg(stage.path(&image.archive())).arg(image.reference());
+        command.env("TMPDIR", stage.path("images")).arg(&archive).arg(format!("{}:{tag}", image.repository()));
         command
     };
     if image == Image::Tailkeeper {
@@ -92,10 +97,10 @@ fn build_one(stage: &Stage, image: Image) -> Result<()> {
             .map(drop);
     }
 
-    let (name, entry_point, others) = image.parts();
-    let root = format!("images/{name}");
+    let root = format!("images/{name}-{tag}");
     for program in entry_point[..1].iter().chain(others) {
-        stage.add(&stage.path(&format!("bin/{program}")), &format!("{root}/bin/{program}"))?;
+        let folder = if *program == "busybox" { "bin" } else { bin };
+        stage.add(&stage.path(&format!("{folder}/{program}")), &format!("{root}/bin/{program}"))?;
     }
     if others.contains(&"busybox") {
         for applet in ["sh", "sysctl"] {

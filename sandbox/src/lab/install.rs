@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Image, LOGIN_HOST, Lab, NODE, Setup, Site, control::Control, run, stage::CA};
+use super::{Image, LOGIN_HOST, Lab, NODE, Setup, Site, control::Control, predecessor, run, stage::CA};
 use crate::{Cluster, NAMESPACE, ObjectExt};
 
 /// The default class. Standalone proxies otherwise pull their image at each start, and the lab has no registry.
@@ -13,17 +13,35 @@ pub const PROXY_CLASS: &str = "lab";
 pub(super) const CLIENT_POD: &str = "client";
 pub(super) const HTTP_PROXY: &str = "http-proxy";
 /// It needs no iptables in the proxies' image.
-const FIREWALL_MODE: &str = "nftables";
+pub(super) const FIREWALL_MODE: &str = "nftables";
+pub(super) const CA_CONFIG_MAP: &str = "lab-ca";
 
 pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, setup: Setup) -> Result<()> {
-    let proxy = format!("{NODE}:3128");
-    site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
     cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}))?;
     cluster.create(&json!({
-        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lab-ca", "namespace": NAMESPACE},
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CA_CONFIG_MAP, "namespace": NAMESPACE},
         "data": {"ca.crt": fs::read_to_string(site.staged(CA))?},
     }))?;
 
+    match setup {
+        Setup::TakeOver => predecessor::install(site, control)?,
+        _ => install_chart(site, control, setup)?,
+    }
+    for definition in cluster.list("CustomResourceDefinition", "")? {
+        cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
+    }
+
+    if setup == Setup::Official {
+        cluster.delete("ValidatingWebhookConfiguration", "tailkeeper")?;
+        cluster.delete("MutatingWebhookConfiguration", "tailkeeper")?;
+        official_operator().iter().try_for_each(|object| cluster.create(object).map(drop))?;
+    }
+    Ok(())
+}
+
+fn install_chart(site: &Site, control: &dyn Control, setup: Setup) -> Result<()> {
+    let proxy = format!("{NODE}:3128");
+    site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
     let credentials = control.credentials(site)?;
     let image = |image: Image| json!({"repository": image.repository(), "tag": image.tag()});
     let mut values = json!({
@@ -31,7 +49,7 @@ pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, set
         "oauth": {"clientId": credentials.client_id, "clientSecret": credentials.client_secret},
         "operatorConfig": {
             "image": image(Image::Tailkeeper),
-            "extraCAConfigMap": "lab-ca",
+            "extraCAConfigMap": CA_CONFIG_MAP,
             "httpProxy": {"url": format!("http://{proxy}")},
         },
         "proxyConfig": {
@@ -46,24 +64,14 @@ pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, set
         values["replicas"] = 0.into();
     }
     let mut helm = site.command("helm");
-    helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(site.staged("chart"));
-    run(helm.arg("--values").arg(site.config("values.json", values)?))?;
-    for definition in cluster.list("CustomResourceDefinition", "")? {
-        cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
-    }
-
-    if setup == Setup::Official {
-        cluster.delete("ValidatingWebhookConfiguration", "tailkeeper")?;
-        cluster.delete("MutatingWebhookConfiguration", "tailkeeper")?;
-        official_operator().iter().try_for_each(|object| cluster.create(object).map(drop))?;
-    }
-    Ok(())
+    helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(site.staged("deploy/chart"));
+    run(helm.arg("--values").arg(site.config("values.json", values)?)).map(drop)
 }
 
 /// Waits for the operator, and adds what every scenario needs.
 pub(super) fn await_ready(cluster: &Cluster, setup: Setup) -> Result<()> {
     cluster.create(&Lab::web_pod(CLIENT_POD, &["pause"]))?;
-    let name = if setup == Setup::Official { "operator" } else { "tailkeeper" };
+    let name = if matches!(setup, Setup::Official | Setup::TakeOver) { "operator" } else { "tailkeeper" };
     let is_available = |it: &Value| it["status"]["availableReplicas"] == it["spec"]["replicas"];
     cluster.wait("Deployment", name, &mut |it| it.is_some_and(is_available)).context("wait for the operator")?;
 

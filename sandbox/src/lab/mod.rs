@@ -12,6 +12,7 @@ mod install;
 mod namespaces;
 mod node;
 mod packages;
+mod predecessor;
 mod requests;
 mod site;
 mod stage;
@@ -33,6 +34,7 @@ pub use host::Host;
 pub use images::Image;
 pub use install::PROXY_CLASS;
 pub use namespaces::Isolated;
+pub use predecessor::{Predecessor, RELEASE};
 pub use requests::{Outcome, Requests};
 use site::Site;
 pub use stage::Stage;
@@ -54,16 +56,19 @@ pub enum Setup {
     Official,
     /// tailkeeper on Headscale.
     Headscale,
+    /// A [`Predecessor`], with tailkeeper yet to be installed.
+    TakeOver,
 }
 
 impl Setup {
-    pub const ALL: [Self; 3] = [Self::Tailkeeper, Self::Official, Self::Headscale];
+    pub const ALL: [Self; 4] = [Self::Tailkeeper, Self::Official, Self::Headscale, Self::TakeOver];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Tailkeeper => "tailkeeper",
             Self::Official => "official",
             Self::Headscale => "headscale",
+            Self::TakeOver => "take-over",
         }
     }
 }
@@ -92,7 +97,7 @@ impl Lab {
         node::start_dns(&site)?;
         let control: Box<dyn Control> = match setup {
             Setup::Headscale => Box::new(Headscale::start(&site)?),
-            Setup::Tailkeeper | Setup::Official => Box::new(Simulated::start(&site, control_lag)?),
+            Setup::Tailkeeper | Setup::Official | Setup::TakeOver => Box::new(Simulated::start(&site, control_lag)?),
         };
         let laptop = Host::join(&site, &*control, "laptop", &["--accept-routes"])?;
         let server = Host::serve(&site, &*control, "server")?;

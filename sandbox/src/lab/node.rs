@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Image, LOGIN_HOST, NAMESERVER, NODE, POD_RANGE, Site, run};
+use super::{Image, LOGIN_HOST, NAMESERVER, NODE, POD_RANGE, Site, images::ARCHIVES, run};
 use crate::Cluster;
 
 /// There is no cache, so that a measurement does not wait for a record to expire.
@@ -70,8 +70,8 @@ fn start_containerd(site: &Site) -> Result<()> {
     let config = site.config("containerd.toml", config)?;
     let containerd = site.daemon("containerd", site.command("containerd").arg("--config").arg(config))?;
     containerd.poll("answer", || run(site.command("ctr").arg("version")).ok())?;
-    for image in Image::ALL {
-        run(site.command("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(site.staged(&image.archive())))?;
+    for archive in site.staged(ARCHIVES).read_dir()? {
+        run(site.command("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(archive?.path()))?;
     }
     Ok(())
 }

@@ -11,9 +11,9 @@ use anyhow::{Context, Result, ensure};
 use super::{run, source};
 use crate::tools::{cache, progress, search};
 
-/// The release of Tailscale's programs. `lab/go.mod` names the same one.
+/// The release of Tailscale's programs. `lab/go.mod` and the chart's default name the same one.
 pub(super) const TAILSCALE: &str = "v1.102.5";
-const TAILSCALE_PROGRAMS: [&str; 6] =
+pub(super) const TAILSCALE_PROGRAMS: [&str; 6] =
     ["tailscale", "tailscaled", "containerboot", "k8s-proxy", "k8s-nameserver", "k8s-operator"];
 const CONDA_PACKAGES: [&str; 3] = ["kubernetes-node=1.34", "cni-plugins", "coredns"];
 const DEBIAN_PACKAGES: &str = "containerd runc libseccomp2 busybox-static pebble conntrack iptables \
@@ -31,6 +31,7 @@ pub(super) fn check_host() -> Result<()> {
         ("apt-get", "Debian"),
         ("dpkg-deb", "Debian"),
         ("ip", "iproute2"),
+        ("curl", "curl"),
         ("unshare", "util-linux"),
         ("nsenter", "util-linux"),
     ] {
@@ -81,9 +82,9 @@ pub(super) fn debian() -> Result<PathBuf> {
 }
 
 /// The folder of Tailscale's programs.
-pub(super) fn tailscale() -> Result<PathBuf> {
-    let prefix = installed(&format!("tailscale-{TAILSCALE}"), |prefix| {
-        let packages = TAILSCALE_PROGRAMS.map(|name| format!("tailscale.com/cmd/{name}@{TAILSCALE}"));
+pub(super) fn tailscale(version: &str) -> Result<PathBuf> {
+    let prefix = installed(&format!("tailscale-{version}"), |prefix| {
+        let packages = TAILSCALE_PROGRAMS.map(|name| format!("tailscale.com/cmd/{name}@{version}"));
         run(go_install(&prefix.join("bin")).args(packages)).map(drop)
     })?;
     Ok(prefix.join("bin"))

@@ -50,6 +50,12 @@ impl Requests {
         Ok(())
     }
 
+    /// Waits for a request that fails in that way.
+    pub fn refused_with(&mut self, reason: &str) -> Result<()> {
+        self.streak(&format!("fail with `{reason}`"), 1, |it| it.error.as_ref().is_some_and(|it| it.contains(reason)))
+            .map(drop)
+    }
+
     /// Waits for an answer whose body starts with `start`.
     pub fn answer(&mut self, start: &str) -> Result<Outcome> {
         self.answers(start, 1)

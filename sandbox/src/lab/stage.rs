@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{LOGIN_HOST, images, namespaces::FIRST_ID, packages, run, source};
+use super::{LOGIN_HOST, Predecessor, images, namespaces::FIRST_ID, packages, run, source};
 use crate::{Tool, pki::Pki, process::Workspace};
 
 /// The private CA, and the login server's certificate and key.
@@ -24,7 +24,7 @@ pub struct Stage {
 
 impl Stage {
     /// Installs what is missing and builds the images, with `operator` as tailkeeper's binary.
-    pub fn prepare(operator: &Path, headscale: Option<&Path>) -> Result<Self> {
+    pub fn prepare(operator: &Path, headscale: Option<&Path>, predecessor: Option<&Predecessor>) -> Result<Self> {
         packages::check_host()?;
         let stage = Self { workspace: Workspace::new()? };
         let root = stage.path("");
@@ -37,14 +37,15 @@ impl Stage {
         stage.add(operator, "bin/tailkeeper")?;
         stage.add(&env::current_exe()?, "bin/lab")?;
         stage.add_programs()?;
-        run(Command::new("cp").arg("-R").arg(source("deploy/chart")).arg(&root))?;
+        run(Command::new("cp").arg("-R").arg(source("deploy")).arg(&root))?;
+        predecessor.map(|predecessor| predecessor.add_to(&stage)).transpose()?;
         stage.add_tun()?;
 
         let pki = Pki::also_for(&[LOGIN_HOST])?;
         for (name, content) in [(CA, &pki.ca_pem), (CERTIFICATE, &pki.certificate_pem), (KEY, &pki.key_pem)] {
             stage.workspace.write(name, content)?;
         }
-        images::build(&stage)?;
+        images::build(&stage, predecessor)?;
         Ok(stage)
     }
 
@@ -60,7 +61,7 @@ impl Stage {
         original.canonicalize().and_then(link).with_context(|| format!("read {}", original.display()))
     }
 
-    fn add_all(&self, folder: &Path, target: &str, names: &str) -> Result<()> {
+    pub(super) fn add_all(&self, folder: &Path, target: &str, names: &str) -> Result<()> {
         names.split(' ').try_for_each(|name| self.add(&folder.join(name), &format!("{target}/{name}")))
     }
 
@@ -82,8 +83,7 @@ impl Stage {
         let libraries = debian.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH));
         run(Command::new("cp").arg("-R").arg(libraries).arg(self.path("lib")))?;
 
-        let tailscale = "tailscale tailscaled containerboot k8s-proxy k8s-nameserver k8s-operator";
-        self.add_all(&packages::tailscale()?, "bin", tailscale)?;
+        self.add_all(&packages::tailscale(packages::TAILSCALE)?, "bin", &packages::TAILSCALE_PROGRAMS.join(" "))?;
         self.add_all(&packages::own_programs()?, "bin", "control web")
     }
 

@@ -124,3 +124,17 @@ impl InCluster<'_> {
         Ok(command)
     }
 }
+
+/// Upstream's chart as it is published: with its CRDs among the templates.
+pub fn assemble_chart(deploy: &Path, chart: &Path) -> Result<()> {
+    for (from, to) in [("chart", ""), ("chart/templates", "templates"), ("crds", "templates")] {
+        std::fs::create_dir_all(chart.join(to))?;
+        for entry in std::fs::read_dir(deploy.join(from))? {
+            let entry = entry?;
+            if entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with('.') {
+                std::fs::copy(entry.path(), chart.join(to).join(entry.file_name()))?;
+            }
+        }
+    }
+    Ok(())
+}

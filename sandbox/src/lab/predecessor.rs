@@ -1,0 +1,68 @@
+//! A release of the official operator, installed with its own chart, for tailkeeper to take over from.
+
+use std::{path::PathBuf, process::Command};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::{Image, LOGIN_HOST, Lab, Site, Stage, control::Control, install, packages, run, stage::CA};
+use crate::{NAMESPACE, official};
+
+/// The name that `docs/migrating.md` assumes for its Helm release.
+pub const RELEASE: &str = "tailscale-operator";
+/// Its chart's place on the stage, and that of its programs.
+const CHART: &str = "predecessor/chart";
+pub(super) const PROGRAMS: &str = "predecessor/bin";
+
+pub struct Predecessor {
+    /// Such as `v1.94.2`.
+    pub version: String,
+    /// That release's `cmd/k8s-operator/deploy`.
+    pub deploy: PathBuf,
+}
+
+impl Predecessor {
+    pub(super) fn add_to(&self, stage: &Stage) -> Result<()> {
+        stage.add_all(&packages::tailscale(&self.version)?, PROGRAMS, &packages::TAILSCALE_PROGRAMS.join(" "))?;
+        let source = stage.path("predecessor/source");
+        official::assemble_chart(&self.deploy, &source).with_context(|| format!("read {}", self.deploy.display()))?;
+        // As it is published, its images default to its own version.
+        let mut helm = Command::new(stage.path("bin/helm"));
+        run(helm.args(["package", "--app-version", &self.version, "--destination"]).arg(stage.path(CHART)).arg(source))
+            .map(drop)
+    }
+}
+
+pub(super) fn install(site: &Site, control: &dyn Control) -> Result<()> {
+    let credentials = control.credentials(site)?;
+    let values = json!({
+        "loginServer": format!("https://{LOGIN_HOST}"),
+        "oauth": {"clientId": credentials.client_id, "clientSecret": credentials.client_secret},
+        "operatorConfig": {
+            "image": {"repository": Image::OfficialOperator.repository(), "pullPolicy": "IfNotPresent"},
+            // Every release defaults to the newest.
+            "extraEnv": [{"name": "K8S_PROXY_IMAGE", "value": Image::ApiServerProxy.reference()}],
+            // Only tailkeeper's chart reads this one.
+            "extraCAConfigMap": install::CA_CONFIG_MAP,
+        },
+        "proxyConfig": {
+            "image": {"repository": Image::Proxy.repository()},
+            "firewallMode": install::FIREWALL_MODE,
+            "defaultProxyClass": install::PROXY_CLASS,
+        },
+        "apiServerProxyConfig": {"mode": "true", "allowImpersonation": "true"},
+    });
+    let chart = site.staged(CHART).read_dir()?.next().context("no chart was packaged")??.path();
+    let mut helm = site.command("helm");
+    helm.args(["install", RELEASE, "--namespace", NAMESPACE]).arg(chart);
+    run(helm.arg("--values").arg(site.config("values.json", values)?)).map(drop)
+}
+
+impl Lab {
+    /// A shell in a folder that stands for a checkout, on a machine that trusts the lab's CA.
+    pub fn in_checkout(&self, script: &str) -> Command {
+        let mut shell = self.command("sh");
+        shell.args(["-ec", script]).current_dir(self.site.staged("")).env("SSL_CERT_FILE", self.site.staged(CA));
+        shell
+    }
+}

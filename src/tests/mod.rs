@@ -3,6 +3,7 @@
 mod api_proxy;
 pub mod cluster;
 mod converge;
+mod egress;
 mod files;
 mod fuzz;
 mod health;

@@ -51,6 +51,8 @@ pub struct ConfigMap {
     #[serde(skip)]
     egress: OnceLock<Option<egress::Config>>,
     #[serde(skip)]
+    egress_size: OnceLock<egress::Size>,
+    #[serde(skip)]
     faults: OnceLock<Faults>,
 }
 
@@ -63,5 +65,10 @@ impl ConfigMap {
     /// An egress group's entries, unless they are absent or cannot be read.
     pub fn egress(&self) -> Option<&egress::Config> {
         self.egress.get_or_init(|| egress::Config::read(self.binary_data.get(egress::KEY)?)).as_ref()
+    }
+
+    /// Measured once, since every Service that waits for an entry asks.
+    pub fn egress_size(&self) -> egress::Size {
+        *self.egress_size.get_or_init(|| self.egress().map(egress::Config::size).unwrap_or_default())
     }
 }

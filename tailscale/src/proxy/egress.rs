@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value, json};
 use tailkeeper_api::Protocol;
+
+use super::to_json;
 
 /// The key of both the config in the group's ConfigMap and the status in a state Secret.
 pub const KEY: &str = "egress-services";
@@ -14,12 +17,30 @@ pub const KEY: &str = "egress-services";
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config(pub BTreeMap<String, Arc<Entry>>);
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// Any JSON reads as an entry, so that one which we do not understand costs no other its place.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Value")]
 pub struct Entry {
     pub health_check_endpoint: String,
     pub tailnet_target: Target,
     pub ports: BTreeSet<PortMap>,
+    /// The JSON as it was found, if it says more than the fields above. It is written in their place.
+    found: Option<Box<Value>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct KnownFields<'a> {
+    health_check_endpoint: &'a str,
+    tailnet_target: &'a Target,
+    ports: &'a BTreeSet<PortMap>,
+}
+
+/// What entries take up in a config.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size {
+    pub ports: usize,
+    pub bytes: usize,
 }
 
 /// One of the two is empty.
@@ -45,17 +66,93 @@ impl Config {
     pub fn read(json: &[u8]) -> Option<Self> {
         serde_json::from_slice(json).ok()
     }
+
+    pub fn size(&self) -> Size {
+        Size { ports: self.0.values().map(|entry| entry.match_ports().len()).sum(), bytes: to_json(self).len() }
+    }
 }
 
 impl Entry {
+    pub fn new(health_check_endpoint: String, tailnet_target: Target, ports: BTreeSet<PortMap>) -> Self {
+        Self { health_check_endpoint, tailnet_target, ports, found: None }
+    }
+
     /// The name of the ClusterIP Service that leads here. Unlike the key, it tells whose entry this is.
+    ///
+    /// It is empty in the entries of releases that had no health check.
     pub fn front(&self) -> &str {
         self.health_check_endpoint.trim_start_matches("http://").split('.').next().unwrap_or_default()
     }
 
-    pub fn match_port(&self, protocol: Protocol, port: i32) -> Option<i32> {
-        self.ports.iter().find(|map| (map.protocol, map.target_port) == (protocol, port)).map(|map| map.match_port)
+    /// The match ports, by protocol and port on the tailnet.
+    pub fn by_target(&self) -> HashMap<(Protocol, i32), i32> {
+        self.ports.iter().rev().map(|map| ((map.protocol, map.target_port), map.match_port)).collect()
     }
+
+    /// Every match port, also those of protocols that we do not know.
+    pub fn match_ports(&self) -> Vec<i32> {
+        let Some(found) = &self.found else { return self.ports.iter().map(|map| map.match_port).collect() };
+        found["ports"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|map| i32::deserialize(&map["matchPort"]).ok())
+            .collect()
+    }
+
+    pub fn size(&self, key: &str) -> Size {
+        Size { ports: self.match_ports().len(), bytes: key.len() + r#""":,"#.len() + to_json(self).len() }
+    }
+
+    /// This very entry if it says what `wanted` does; else `wanted`, with this one's further top-level fields.
+    pub fn revised(self: &Arc<Self>, wanted: Self) -> Arc<Self> {
+        if (&self.health_check_endpoint, &self.tailnet_target, &self.ports)
+            == (&wanted.health_check_endpoint, &wanted.tailnet_target, &wanted.ports)
+        {
+            return self.clone();
+        }
+        let Some(Value::Object(found)) = self.found.as_deref() else { return Arc::new(wanted) };
+        let mut fields = found.clone();
+        fields.extend(json!(wanted).as_object().cloned().into_iter().flatten());
+        Arc::new(Value::Object(fields).into())
+    }
+}
+
+impl From<Value> for Entry {
+    fn from(json: Value) -> Self {
+        let endpoint = json["healthCheckEndpoint"].as_str().unwrap_or_default().into();
+        let target = Target::deserialize(&json["tailnetTarget"]).unwrap_or_default();
+        let entry = Self::new(endpoint, target, known_ports(&json["ports"]));
+        let has_more = |value: &Value, known: &[&str]| {
+            value.as_object().is_some_and(|fields| fields.keys().any(|field| !known.contains(&field.as_str())))
+        };
+        let ports = json["ports"].as_array().map_or(&[][..], Vec::as_slice);
+        let says_more = has_more(&json, &["healthCheckEndpoint", "tailnetTarget", "ports"])
+            || has_more(&json["tailnetTarget"], &["ip", "fqdn"])
+            || ports.len() != entry.ports.len()
+            || ports.iter().any(|map| has_more(map, &["protocol", "matchPort", "targetPort"]));
+        Self { found: says_more.then(|| Box::new(json)), ..entry }
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self { found: Some(found), .. } => found.serialize(serializer),
+            Self { health_check_endpoint, tailnet_target, ports, found: None } => {
+                KnownFields { health_check_endpoint, tailnet_target, ports }.serialize(serializer)
+            }
+        }
+    }
+}
+
+fn known_ports(list: &Value) -> BTreeSet<PortMap> {
+    list.as_array().into_iter().flatten().filter_map(|map| PortMap::deserialize(map).ok()).collect()
+}
+
+/// A port that we cannot read must not void a replica's whole status.
+fn read_known_ports<'de, D: Deserializer<'de>>(list: D) -> Result<BTreeSet<PortMap>, D::Error> {
+    Ok(known_ports(&Value::deserialize(list)?))
 }
 
 impl From<tailkeeper_api::Target<'_>> for Target {
@@ -81,6 +178,7 @@ pub struct Status {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rules {
+    #[serde(deserialize_with = "read_known_ports")]
     pub ports: BTreeSet<PortMap>,
     tailnet_target: Target,
     #[serde(rename = "tailnetTargetIPs")]
@@ -138,7 +236,31 @@ mod tests {
         let config = Config::read(CONFIG.as_bytes()).unwrap();
         assert_eq!(crate::proxy::to_json(&config), CONFIG.as_bytes());
         assert_eq!(config.0["shop-db"].front(), "ts-db-x7k2p");
-        assert_eq!(config.0["shop-db"].match_port(Protocol::Udp, 53), Some(10007));
+        assert_eq!(config.0["shop-db"].by_target()[&(Protocol::Udp, 53)], 10007);
+        assert_eq!(config.0["shop-db"].size("shop-db"), Size { ports: 2, bytes: config.size().bytes - 1 });
+    }
+
+    #[test]
+    fn what_we_do_not_know_is_written_back() {
+        for (known, newer) in [
+            (r#""ports""#, r#""weight":2,"ports""#),
+            (r#""ip""#, r#""service":"svc:db","ip""#),
+            (r#""targetPort""#, r#""proxyProtocol":2,"targetPort""#),
+            ("UDP", "QUIC"),
+        ] {
+            let newer = CONFIG.replace(known, newer);
+            let config = Config::read(newer.as_bytes()).unwrap();
+            assert_eq!(json!(config), serde_json::from_str::<Value>(&newer).unwrap());
+            assert_eq!(config.0["shop-db"].match_ports(), [10412, 10007], "{newer}");
+        }
+    }
+
+    #[test]
+    fn a_port_of_an_unknown_protocol_leaves_the_others_confirmed() {
+        let entries = CONFIG.replace("UDP", "QUIC");
+        let status = Status::read(format!(r#"{{"services":{entries}}}"#).as_bytes());
+        let rules = status.confirmation("shop-db").unwrap().rules;
+        assert!(rules.ports.len() == 1 && rules.follow(&Config::read(entries.as_bytes()).unwrap().0["shop-db"]));
     }
 
     #[test]

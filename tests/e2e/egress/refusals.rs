@@ -55,21 +55,6 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
 }
 
 #[test]
-fn a_full_group_says_so_and_takes_the_service_when_there_is_room() {
-    let (w, big, late) = (shared_ipv4(), "default/eg-full-big", "default/eg-full-late");
-    egress_group(w, "eg-full", 1);
-    w.apply_json(&manifest(big, "eg-full", tcp(1..=999)));
-    w.wait_condition("Service", big, CONFIGURED, "True");
-    w.apply_json(&manifest(late, "eg-full", tcp([80])));
-    let full = w.wait_message("Service", late, CONFIGURED, "ProxyGroup eg-full is full");
-    assert!(full.condition(CONFIGURED)["reason"].text().starts_with("ConfigurationFailed:ProxyGroup:eg-full:Config:"));
-    assert_no_children(w, late);
-
-    w.delete_and_wait("Service", big);
-    wait_ready(w, late);
-}
-
-#[test]
 fn a_service_on_a_failing_group_names_the_groups_cause() {
     let w = shared();
     let _pull = w.kubelet().hold("eg-unpulled-0", Hold::ImagePull);

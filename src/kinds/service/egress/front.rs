@@ -1,5 +1,7 @@
 //! What a Service keeps for itself: its front, its finalizer and its `externalName`.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 use tailkeeper_api::{Protocol, Service, ServicePort};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
@@ -81,15 +83,14 @@ fn front(member: &Member, entry: &Entry) -> Child {
     let (meta, wanted) = (member.service.meta(), &member.service.spec.ports);
     // Ports keep their places, so that reordering the user's list changes nothing.
     let live = member.front.as_ref().map_or(&[][..], |front| &front.spec.ports[..]);
-    let place = |port: &&ServicePort| {
-        let is_same = |live: &ServicePort| (live.protocol, live.port) == (port.protocol, port.port);
-        live.iter().position(is_same).unwrap_or(usize::MAX)
-    };
+    let places: HashMap<_, _> = live.iter().map(|port| (port.protocol, port.port)).zip(0..).collect();
+    let place = |port: &&ServicePort| places.get(&(port.protocol, port.port)).copied().unwrap_or(usize::MAX);
     let mut ports: Vec<&ServicePort> = wanted.iter().collect();
     ports.sort_by_key(place);
+    let match_ports = entry.by_target();
     let forwarded = ports.into_iter().map(|port| {
         let name = if port.name.is_empty() { "tailscale-unnamed" } else { &port.name };
-        pod::service_port(name, port.protocol, port.port, entry.match_port(port.protocol, port.port))
+        pod::service_port(name, port.protocol, port.port, match_ports.get(&(port.protocol, port.port)).copied())
     });
     let health =
         pod::service_port(Service::HEALTH_PORT_NAME, Protocol::Tcp, health_port(wanted), Some(LOCAL_PORT.into()));

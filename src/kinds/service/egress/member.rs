@@ -1,13 +1,14 @@
 //! A user's Service that may use its group.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tailkeeper_api::{Protocol, Service, ServiceMode};
 use tailkeeper_rules::{Claim, Finding};
-use tailkeeper_tailscale::proxy::egress::{Entry, Target};
+use tailkeeper_tailscale::proxy::egress::{Entry, PortMap, Size, Target};
 
-use super::ports::{CAPACITY, health_port};
-use super::{config_name, group_of, route};
+use super::ports::{RANGE, health_port};
+use super::{config_name, group_of, room, route};
 use crate::kinds::service::external_name;
 use crate::model::observe::group::unavailable;
 use crate::model::standalone::identity;
@@ -90,31 +91,39 @@ impl Member {
         if let Some(entry) = stored.filter(|entry| self.is_described_by(view.settings, entry)) {
             return Ok(entry);
         }
-        let (key, wanted) = (self.service.egress_key(), self.service.spec.ports.len());
-        let has_room = view.aspect(Kind::CONFIG_MAP, &view.local_name(&config_name(group)), move |config| {
-            let config = config.body::<ConfigMap>();
-            let entries = config.as_ref().and_then(|config| config.egress()).into_iter().flat_map(|config| &config.0);
-            let others: usize = entries.filter(|(other, _)| **other != key).map(|(_, entry)| entry.ports.len()).sum();
-            others + wanted <= CAPACITY
+        let (key, wanted) = (self.service.egress_key(), self.wanted_size(view.settings));
+        let limit = view.aspect(Kind::CONFIG_MAP, &view.local_name(&config_name(group)), move |map| {
+            let map = map.body::<ConfigMap>()?;
+            let held = map.egress().and_then(|config| config.0.get(&key)).map(|entry| entry.size(&key));
+            room::resize(map.egress_size(), held.unwrap_or_default(), wanted).err()
         });
-        Err(match has_room {
-            Some(false) => problem!(
+        Err(match limit.flatten() {
+            Some(limit) => problem!(
                 GroupFull,
-                "ProxyGroup {group} is full: it forwards {CAPACITY} ports at most, and has no room for this \
-                     Service's {wanted}; use another ProxyGroup"
+                "ProxyGroup {group} is full: {limit}, which leaves no room for this Service; use another ProxyGroup"
             ),
-            _ => {
-                problem!(Progressing, "adding the Service to the config of ProxyGroup {group}")
-            }
+            None => problem!(Progressing, "adding the Service to the config of ProxyGroup {group}"),
         })
     }
 
+    pub fn entry_with(&self, settings: &Settings, ports: BTreeSet<PortMap>) -> Entry {
+        Entry::new(self.health_check_endpoint(settings), self.target.clone(), ports)
+    }
+
+    /// What its entry takes up, whichever match ports it gets: none has more digits than this one.
+    pub fn wanted_size(&self, settings: &Settings) -> Size {
+        let ports = self.service.spec.ports.iter();
+        let maps =
+            ports.map(|port| PortMap { protocol: port.protocol, match_port: *RANGE.end(), target_port: port.port });
+        self.entry_with(settings, maps.collect()).size(&self.service.egress_key())
+    }
+
     fn is_described_by(&self, settings: &Settings, entry: &Entry) -> bool {
-        let ports = &self.service.spec.ports;
+        let (ports, match_ports) = (&self.service.spec.ports, entry.by_target());
         entry.tailnet_target == self.target
             && entry.health_check_endpoint == self.health_check_endpoint(settings)
             && entry.ports.len() == ports.len()
-            && ports.iter().all(|port| entry.match_port(port.protocol, port.port).is_some())
+            && ports.iter().all(|port| match_ports.contains_key(&(port.protocol, port.port)))
     }
 
     /// Whether the front follows the entry, and the user's Service leads to the front.
@@ -123,7 +132,7 @@ impl Member {
             && external_name::leads_to(view, &self.service, &self.front_name)
     }
 
-    pub fn health_check_endpoint(&self, settings: &Settings) -> String {
+    fn health_check_endpoint(&self, settings: &Settings) -> String {
         health_url(settings, &self.front_name, health_port(&self.service.spec.ports))
     }
 }

@@ -9,12 +9,14 @@
 //! 4. [`gate`] lets a new Pod become ready once every front leads to it. Before one does, the Pod gets a [`warm_up`].
 
 pub mod config;
+mod entries;
 pub mod front;
 pub mod gate;
 pub mod lookup;
 mod member;
 mod ports;
 mod probe;
+mod room;
 mod route;
 pub mod slices;
 pub mod status;

@@ -1,14 +1,13 @@
 //! Match ports, and the port of the health check.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use tailkeeper_api::ServicePort;
+use tailkeeper_api::{Protocol, ServicePort};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
 
-const RANGE: RangeInclusive<i32> = 10_000..=10_999;
-/// One fewer than the range holds, as with the official operator, so that either can take a full group over.
-pub const CAPACITY: usize = 999;
+/// Handed out lowest first: older official operators know only the first thousand.
+pub const RANGE: RangeInclusive<i32> = 10_000..=29_999;
 
 /// The front's port for the health check: the proxy's own, or the next that the user has left free.
 pub fn health_port(ports: &[ServicePort]) -> i32 {
@@ -16,27 +15,33 @@ pub fn health_port(ports: &[ServicePort]) -> i32 {
 }
 
 /// The match ports of one group.
-#[derive(Default)]
 pub struct Pool {
-    taken: BTreeSet<i32>,
+    kept: HashSet<(Protocol, i32)>,
+    /// Never handed out.
+    reserved: HashSet<i32>,
     /// Ports to which traffic may still flow. They are handed out last.
-    warm: BTreeSet<i32>,
+    warm: HashSet<i32>,
+    /// What is left to look at, first for the other ports and then for the warm ones.
+    rounds: [RangeInclusive<i32>; 2],
 }
 
 impl Pool {
-    pub fn avoiding(warm: impl IntoIterator<Item = i32>) -> Self {
-        Self { taken: BTreeSet::new(), warm: warm.into_iter().collect() }
+    pub fn new(reserved: impl IntoIterator<Item = i32>, warm: impl IntoIterator<Item = i32>) -> Self {
+        let (reserved, warm) = (reserved.into_iter().collect(), warm.into_iter().collect());
+        Self { kept: HashSet::new(), reserved, warm, rounds: [RANGE, RANGE] }
     }
 
-    /// Takes this very port, if it is free.
-    pub fn keep(&mut self, port: i32) -> bool {
-        RANGE.contains(&port) && self.taken.insert(port)
+    /// Takes this very port, in the range or not, unless it is no port or has been kept already.
+    pub fn keep(&mut self, protocol: Protocol, port: i32) -> bool {
+        self.reserved.insert(port);
+        (1..=u16::MAX.into()).contains(&port) && self.kept.insert((protocol, port))
     }
 
     pub fn take(&mut self) -> Option<i32> {
-        let free = || RANGE.filter(|port| !self.taken.contains(port));
-        let port = free().find(|port| !self.warm.contains(port)).or_else(|| free().next())?;
-        self.taken.insert(port);
+        let [first, second] = &mut self.rounds;
+        let cold = first.find(|port| !self.reserved.contains(port) && !self.warm.contains(port));
+        let port = cold.or_else(|| second.find(|port| !self.reserved.contains(port)))?;
+        self.reserved.insert(port);
         Some(port)
     }
 }
@@ -46,16 +51,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_port_is_kept_once_and_only_within_the_range() {
-        let mut pool = Pool::default();
-        assert_eq!([10_412, 10_412, 9002].map(|port| pool.keep(port)), [true, false, false]);
+    fn any_port_is_kept_once_for_each_protocol() {
+        let mut pool = Pool::new([], []);
+        let kept = [10_000, 10_000, 4000, 65_535, 0, 65_536].map(|port| pool.keep(Protocol::Tcp, port));
+        assert_eq!(kept, [true, false, true, true, false, false]);
+        assert_eq!((pool.keep(Protocol::Udp, 10_000), pool.take()), (true, Some(10_001)));
     }
 
     #[test]
-    fn warm_ports_go_last() {
-        let mut pool = Pool::avoiding([10_000]);
+    fn the_lowest_goes_first_warm_ports_last_and_reserved_ones_never() {
+        let mut pool = Pool::new([10_001], [10_000, 10_001]);
         let ports: Vec<i32> = std::iter::from_fn(|| pool.take()).collect();
-        assert_eq!((ports.len(), ports[0], ports[999]), (1000, 10_001, 10_000));
+        assert_eq!(ports, Vec::from_iter((10_002..=29_999).chain([10_000])));
     }
 
     #[test]

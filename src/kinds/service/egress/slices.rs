@@ -106,7 +106,7 @@ fn served<'a>(
     live: Option<&Cached<EndpointSlice>>,
 ) -> (Vec<&'a ServicePort>, Vec<&'a EgressPod>) {
     let all = &route.front.spec.ports;
-    let is_rivals = route.stored.as_ref().is_some_and(|entry| entry.front() != route.front.name());
+    let is_rivals = route.stored.as_ref().is_some_and(|entry| !["", route.front.name()].contains(&entry.front()));
     let reachable = || route.replicas.iter().filter(move |replica| !is_rivals && replica.address(family).is_some());
     let confirmed = reachable().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
     let confirmed: Vec<&EgressPod> =

@@ -1,0 +1,121 @@
+//! The entries of an egress group, when another release wrote them or the group is full.
+
+use serde_json::{Value, json};
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_tailscale::proxy::egress::KEY;
+
+use super::cluster::{TestCluster, group};
+use crate::model::*;
+
+const MAP: &str = "pg-egress-config";
+
+fn running_group() -> TestCluster {
+    let cluster = TestCluster::new();
+    cluster.apply(ProxyGroup::KIND, "pg", group("egress", 1));
+    cluster.settle();
+    cluster
+}
+
+fn member(cluster: &TestCluster, name: &str, ports: &[i32]) {
+    let annotations = json!({ "tailscale.com/proxy-group": "pg", "tailscale.com/tailnet-ip": "100.64.9.9" });
+    let ports = Value::from_iter(ports.iter().map(|port| json!({ "name": format!("p{port}"), "port": port })));
+    let spec = json!({ "type": "ExternalName", "externalName": "placeholder", "ports": ports });
+    cluster.apply(
+        Kind::SERVICE,
+        &format!("shop/{name}"),
+        json!({ "metadata": { "annotations": annotations }, "spec": spec }),
+    );
+}
+
+/// A front as a former operator left it. Without a [`member`] of that name, its entry is not ours to change.
+fn front(cluster: &TestCluster, name: &str) {
+    let mut all = labels::children_of("svc", name);
+    all.extend(labels::from([
+        (labels::PARENT_NAMESPACE, "shop"),
+        (labels::PROXY_GROUP, "pg"),
+        (labels::SERVICE_TYPE, "egress"),
+    ]));
+    let metadata = json!({ "labels": all });
+    cluster.apply(Kind::SERVICE, &format!("ts-{name}"), json!({ "metadata": metadata, "spec": {} }));
+}
+
+/// Takes match ports and their target ports.
+fn entry(name: &str, ports: impl IntoIterator<Item = (i32, i32)>) -> Value {
+    let map = |(port, target)| json!({ "protocol": "TCP", "matchPort": port, "targetPort": target });
+    json!({
+        "healthCheckEndpoint": format!("http://ts-{name}.tailscale.svc.cluster.local:9002/healthz"),
+        "tailnetTarget": { "ip": "100.64.9.9", "fqdn": "" }, "ports": Value::from_iter(ports.into_iter().map(map)),
+    })
+}
+
+fn store(cluster: &TestCluster, config: &Value) {
+    let map = ChildMeta::default().child(Kind::CONFIG_MAP, MAP).files([(KEY, config.to_string())]);
+    cluster.apply(Kind::CONFIG_MAP, MAP, map.body);
+}
+
+fn settled(cluster: &TestCluster) -> Value {
+    cluster.drain();
+    let map = cluster.get(Kind::CONFIG_MAP, MAP).unwrap().body::<ConfigMap>().unwrap();
+    serde_json::from_slice(map.binary_data.get(KEY).unwrap()).unwrap()
+}
+
+#[test]
+fn stored_ports_stay_whatever_their_range_and_a_shared_one_stays_with_the_older() {
+    let cluster = running_group();
+    for name in ["older", "newer"] {
+        member(&cluster, name, &[80, 443]);
+        front(&cluster, name);
+    }
+    let older = entry("older", [(4000, 80), (27_000, 443)]);
+    store(&cluster, &json!({ "shop-older": older, "shop-newer": entry("newer", [(27_000, 80), (61_000, 443)]) }));
+    let newer = entry("newer", [(10_000, 80), (61_000, 443)]);
+    assert_eq!(settled(&cluster), json!({ "shop-older": older, "shop-newer": newer }));
+}
+
+#[test]
+fn entries_of_other_releases_outlast_a_rewrite() {
+    let cluster = running_group();
+    let mut stored = json!({
+        "shop-quic": entry("quic", [(10_000, 443)]), "shop-old": entry("old", [(10_001, 80)]),
+        "shop-db": entry("db", [(10_002, 5432)]), "shop-gone": entry("gone", [(10_003, 80)]),
+    });
+    stored["shop-quic"]["ports"][0]["protocol"] = json!("QUIC");
+    stored["shop-old"]["healthCheckEndpoint"] = json!("");
+    stored["shop-db"]["weight"] = json!(2);
+    ["quic", "old", "db"].into_iter().for_each(|name| front(&cluster, name));
+    store(&cluster, &stored);
+    member(&cluster, "db", &[5432, 5433]);
+
+    stored.as_object_mut().unwrap().remove("shop-gone");
+    stored["shop-db"]["ports"] = entry("db", [(10_002, 5432), (10_004, 5433)])["ports"].take();
+    assert_eq!(settled(&cluster), stored);
+}
+
+#[test]
+fn a_full_group_names_its_limit_keeps_serving_and_takes_the_service_when_there_is_room() {
+    let mut heavy = entry("big", [(10_001, 80)]);
+    heavy["notes"] = json!("x".repeat(960 * 1024));
+    let many = entry("big", (10_001..=29_999).map(|port| (port, port)));
+    for (big, limit) in [(heavy, "960 KiB"), (many, "20000 ports")] {
+        let cluster = running_group();
+        ["big", "db"].into_iter().for_each(|name| front(&cluster, name));
+        let mut stored = json!({ "shop-big": big, "shop-db": entry("db", [(10_000, 5432)]) });
+        store(&cluster, &stored);
+        member(&cluster, "db", &[5432, 5433]);
+        member(&cluster, "late", &[80]);
+        assert!(settled(&cluster) == stored, "{limit}");
+        for service in ["shop/db", "shop/late"] {
+            let status = cluster.get(Kind::SERVICE, service).unwrap().json()["status"].to_string();
+            assert!(status.contains("ProxyGroup pg is full") && status.contains(limit), "{status}");
+            assert_eq!(cluster.problem(Kind::SERVICE, service), Some(Cause::GroupFull));
+        }
+
+        // With no port left in the range, it reuses its own.
+        member(&cluster, "db", &[5433]);
+        stored["shop-db"] = entry("db", [(if limit == "960 KiB" { 10_002 } else { 10_000 }, 5433)]);
+        assert!(settled(&cluster) == stored, "{limit}");
+
+        cluster.delete(Kind::SERVICE, "ts-big");
+        assert_eq!(settled(&cluster)["shop-late"]["ports"][0]["targetPort"], 80, "{limit}");
+    }
+}

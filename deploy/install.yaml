@@ -240,6 +240,11 @@ spec:
                     hostname:
                       description: The device's name on the tailnet.
                       type: string
+                    staticEndpoints:
+                      description: The `address:port` pairs that the device advertises for direct connections.
+                      items:
+                        type: string
+                      type: array
                     tailnetIPs:
                       description: The device's tailnet addresses.
                       items:
@@ -1473,7 +1478,41 @@ spec:
                       Annotations to add to each Service. Those that the operator needs for a public
                       load balancer win.
                     type: object
+                  ipFamilies:
+                    description: >-
+                      The IP families of each Service, the primary one first. Defaults to the
+                      cluster's.
+                    items:
+                      enum:
+                      - IPv4
+                      - IPv6
+                      type: string
+                    maxItems: 2
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ipFamilyPolicy:
+                    description: Whether each Service has one IP family or both. Defaults to one.
+                    enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                    type: string
+                  port:
+                    description: The UDP port of each relay and of its Service. Defaults to 41641.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
                 type: object
+              staticEndpoints:
+                description: >-
+                  Further `ip:port` pairs that every replica advertises, such as a router's that
+                  forwards to the load balancer. Write IPv6 in brackets. An entry with a load
+                  balancer's own address replaces that address's port.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               tags:
                 description: >-
                   ACL tags of the devices. Defaults to the operator's proxy tags. The tailnet's
@@ -1552,7 +1591,7 @@ spec:
                 items:
                   properties:
                     address:
-                      description: An address of the replica's load balancer.
+                      description: An address of the replica's load balancer, or a static one.
                       type: string
                     port:
                       description: The UDP port.
@@ -3486,8 +3525,8 @@ spec:
                 type: object
               staticEndpoints:
                 description: >-
-                  Fixed addresses at which peers can reach a ProxyGroup's replicas directly.
-                  Other proxies ignore it.
+                  Fixed addresses at which peers can reach the replicas of a ProxyGroup or
+                  Connector directly. Other proxies ignore it.
                 properties:
                   nodePort:
                     description: >-

@@ -1,8 +1,9 @@
 //! Compares our CRDs with a folder of official ones: `cargo run -p tailkeeper-api --example compare-crds -- FOLDER`.
 //!
 //! Names, columns, fields, types, defaults and constraints must be equal, but for our category and our last column,
-//! `Ready`. Descriptions and messages may differ, and CEL rules are compared by their verdicts. Exits 1 after listing
-//! the differences, or 2 if the folder is unreadable.
+//! `Ready`, and the fields of newer releases, which are listed where the folder lacks them. Descriptions and messages
+//! may differ, and CEL rules are compared by their verdicts. Exits 1 after listing the differences, or 2 if the folder
+//! is unreadable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -13,6 +14,15 @@ use serde_json::{Map, Value, json};
 
 const RULES: &str = "x-kubernetes-validations";
 const READY_STATUS: &str = r#".status.conditions[?(@.type == "Ready")].status"#;
+
+/// Fields that only newer official releases have: a CRD's plural, and a path in which `*` stands for a list's items.
+const NEWER_FIELDS: [(&str, &str); 5] = [
+    ("connectors", "status.devices.*.staticEndpoints"),
+    ("peerrelays", "spec.service.ipFamilies"),
+    ("peerrelays", "spec.service.ipFamilyPolicy"),
+    ("peerrelays", "spec.service.port"),
+    ("peerrelays", "spec.staticEndpoints"),
+];
 
 /// Each CRD's `spec`, by the CRD's name.
 type Definitions = BTreeMap<String, Value>;
@@ -30,7 +40,9 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    let differences = compare(&ours(), &official);
+    let mut ours = ours();
+    take_newer_fields(&mut ours, &official).iter().for_each(|field| println!("{field}: known addition"));
+    let differences = compare(&ours, &official);
     differences.iter().for_each(|difference| println!("{difference}"));
     println!("{} CRDs compared, {} differences", official.len(), differences.len());
     ExitCode::from(u8::from(!differences.is_empty()))
@@ -58,6 +70,22 @@ fn read_folder(folder: &Path) -> Result<Definitions, String> {
         }
     }
     if definitions.is_empty() { Err(blame(folder, &"no YAML file here holds a CRD")) } else { Ok(definitions) }
+}
+
+/// Removes from `ours` the newer fields that `official` lacks, and names them. Those that it has are still compared.
+fn take_newer_fields(ours: &mut Definitions, official: &Definitions) -> Vec<String> {
+    let take = |(plural, path): (&str, &str)| {
+        let (name, (parent, field)) = (format!("{plural}.tailscale.com"), path.rsplit_once('.')?);
+        let step = |step| if step == "*" { "/items".to_owned() } else { format!("/properties/{step}") };
+        let steps: String = parent.split('.').map(step).collect();
+        let fields = format!("/versions/0/schema/openAPIV3Schema{steps}/properties");
+        if official.get(&name)?.pointer(&fields)?.get(field).is_some() {
+            return None;
+        }
+        ours.get_mut(&name)?.pointer_mut(&fields)?.as_object_mut()?.remove(field)?;
+        Some(format!("{name} {}", path.replace(".*", "[*]")))
+    };
+    NEWER_FIELDS.into_iter().filter_map(take).collect()
 }
 
 fn compare(ours: &Definitions, official: &Definitions) -> Vec<String> {
@@ -237,6 +265,28 @@ mod tests {
         assert_eq!(compare(&ours, &copy), [""; 0]);
         copy.remove("tailnets.tailscale.com");
         assert_eq!(compare(&ours, &copy), ["tailnets.tailscale.com: ours present, official absent"]);
+    }
+
+    #[test]
+    fn a_newer_field_is_an_addition_only_where_the_other_side_lacks_it() {
+        assert_eq!(take_newer_fields(&mut ours(), &ours()), [""; 0]);
+        let mut older = ours();
+        for (plural, fields, field) in [
+            ("peerrelays", format!("{SPEC}/properties/service/properties"), "port"),
+            ("connectors", SPEC.replace("/spec", "/status/properties/devices/items/properties"), "staticEndpoints"),
+        ] {
+            let crd = older.get_mut(&format!("{plural}.tailscale.com")).unwrap();
+            crd.pointer_mut(&fields).unwrap().as_object_mut().unwrap().remove(field);
+        }
+        let mut ours = ours();
+        assert_eq!(
+            take_newer_fields(&mut ours, &older),
+            [
+                "connectors.tailscale.com status.devices[*].staticEndpoints",
+                "peerrelays.tailscale.com spec.service.port"
+            ]
+        );
+        assert_eq!(compare(&ours, &older), [""; 0]);
     }
 
     #[test]

@@ -35,9 +35,9 @@ catalogue! {
             why "Nothing starts until the ProxyClass exists.",
             fix "create the ProxyClass, or correct the name";
         ProxyClassPartlyIgnored = "proxyclass-partly-ignored", Warn,
-            on "Connector, PeerRelay, standalone Ingress and Service",
-            why "Only ProxyGroups get static endpoints. Egress proxies, PeerRelays and Ingresses that forward \
-             cluster traffic get no metrics. PeerRelays accept no routes.",
+            on "PeerRelay, standalone Ingress and Service",
+            why "Only ProxyGroups and Connectors get a class's static endpoints. Egress proxies, PeerRelays and \
+             Ingresses that forward cluster traffic get no metrics. PeerRelays accept no routes.",
             fix "use a ProxyClass without that setting";
         SecretMissing = "secret-missing", Warn,
             on "Recorder, Tailnet",
@@ -308,6 +308,12 @@ catalogue! {
             on "Connector",
             why "No device serves the routes, and the official operator leaves one Pod crashing without its config.",
             fix "use one replica or more, or delete the Connector";
+        ConnectorClassMismatch = "connector-class-mismatch", Warn,
+            on "Connector",
+            why "The class has static endpoints, but fewer ports than the Connector has replicas; or the Connector's \
+             name does not fit into that of the Service `<name>-<i>-nodeport`, which starts with a letter and has \
+             at most 63 characters and no dot.",
+            fix "change the ProxyClass, or name another";
         ProxyGroupTypeImmutable = "proxygroup-type-immutable", Deny,
             on "ProxyGroup",
             why "Each type has its own Pods and config. The CRD enforces this too.",
@@ -402,6 +408,23 @@ catalogue! {
             on "PeerRelay",
             why "An Elastic IP attaches to one load balancer only.",
             fix "give each entry its own allocation";
+        PeerRelayEndpointInvalid = "peerrelay-endpoint-invalid", Deny,
+            on "PeerRelay",
+            why "A static endpoint is one IP address and a port from 1 to 65535. A relay cannot advertise a hostname.",
+            fix "write it as 203.0.113.7:41641, or as [2001:db8::7]:41641";
+        PeerRelayEndpointDuplicate = "peerrelay-endpoint-duplicate", Warn,
+            on "PeerRelay",
+            why "A relay advertises one port for each address, so only the last entry with an address counts.",
+            fix "keep one entry for each address";
+        PeerRelayServiceInvalid = "peerrelay-service-invalid", Deny,
+            on "PeerRelay",
+            why "The API server would refuse the relay's Services: the port is not from 1 to 65535, an IP family is \
+             repeated, or two are listed without a dual-stack policy.",
+            fix "correct the setting under spec.service";
+        PeerRelayPrimaryFamily = "peerrelay-primary-family", Warn,
+            on "PeerRelay",
+            why "A Service keeps the primary IP family that it was created with.",
+            fix "restore the first entry, or delete the relay's Services to get new load balancers";
         TailnetSecretKeys = "tailnet-secret-keys", Warn,
             on "Tailnet",
             why "Credentials are `client_id` with either `client_secret` or `audience`. An empty value counts as absent.",

@@ -27,6 +27,7 @@ pub mod replica;
 pub mod report;
 mod settings;
 pub mod standalone;
+pub mod static_endpoints;
 mod subject;
 pub mod tailnet;
 mod unknown_children;

@@ -11,11 +11,13 @@ mod inheritance;
 mod layers;
 mod names;
 mod observation;
+mod peer_relay;
 mod poll;
 mod rbac;
 mod replicas;
 mod rollout;
 mod settings;
+mod static_endpoints;
 mod wake_ups;
 
 /// The seed and the number of cases of a property test.

@@ -142,6 +142,9 @@ pub struct ConnectorDevice {
     /// The device's tailnet addresses.
     #[serde(rename = "tailnetIPs", default, skip_serializing_if = "Vec::is_empty")]
     pub tailnet_ips: Vec<String>,
+    /// The `address:port` pairs that the device advertises for direct connections.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub static_endpoints: Vec<String>,
 }
 
 impl Connector {

@@ -1,6 +1,7 @@
 //! PeerRelay: relays for devices that cannot connect directly.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
@@ -54,6 +55,11 @@ pub struct PeerRelaySpec {
     /// Changes to each replica's LoadBalancer Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<PeerRelayService>,
+    /// Further `ip:port` pairs that every replica advertises, such as a router's that forwards to the load balancer.
+    /// Write IPv6 in brackets. An entry with a load balancer's own address replaces that address's port.
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub static_endpoints: Vec<String>,
     /// Settings for the AWS Load Balancer Controller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aws: Option<PeerRelayAws>,
@@ -71,6 +77,39 @@ pub struct PeerRelayService {
     /// Annotations to add to each Service. Those that the operator needs for a public load balancer win.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// The UDP port of each relay and of its Service. Defaults to 41641.
+    #[schemars(range(min = 1, max = 65535))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<i32>,
+    /// Whether each Service has one IP family or both. Defaults to one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_family_policy: Option<IpFamilyPolicy>,
+    /// The IP families of each Service, the primary one first. Defaults to the cluster's.
+    #[schemars(length(max = 2), extend("x-kubernetes-list-type" = "atomic"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ip_families: Vec<IpFamily>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum IpFamilyPolicy {
+    SingleStack,
+    PreferDualStack,
+    RequireDualStack,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum IpFamily {
+    #[serde(rename = "IPv4")]
+    V4,
+    #[serde(rename = "IPv6")]
+    V6,
+}
+
+impl PeerRelayService {
+    /// Whether the policy lets a Service have both families.
+    pub fn is_dual_stack(&self) -> bool {
+        self.ip_family_policy.is_some_and(|policy| policy != IpFamilyPolicy::SingleStack)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +153,7 @@ pub struct PeerRelayStatus {
 pub struct PeerRelayEndpoint {
     /// Ordinal of the replica behind this address.
     pub replica: i32,
-    /// An address of the replica's load balancer.
+    /// An address of the replica's load balancer, or a static one.
     pub address: String,
     /// The UDP port.
     pub port: i32,
@@ -122,13 +161,13 @@ pub struct PeerRelayEndpoint {
 
 impl PeerRelay {
     pub const DEFAULT_REPLICAS: i32 = 1;
+    pub const DEFAULT_PORT: u16 = 41641;
     /// What the operator sets under `service.beta.kubernetes.io/` on every relay's load balancer.
-    pub const FORCED_ANNOTATIONS: [(&'static str, &'static str); 8] = [
+    pub const FORCED_ANNOTATIONS: [(&'static str, &'static str); 7] = [
         ("azure-load-balancer-internal", "false"),
         ("aws-load-balancer-type", "external"),
         ("aws-load-balancer-nlb-target-type", "ip"),
         ("aws-load-balancer-scheme", "internet-facing"),
-        ("aws-load-balancer-ip-address-type", "ipv4"),
         ("aws-load-balancer-healthcheck-protocol", "http"),
         ("aws-load-balancer-healthcheck-port", "9002"),
         ("aws-load-balancer-healthcheck-path", "/healthz"),
@@ -136,6 +175,17 @@ impl PeerRelay {
 
     pub fn replicas(&self) -> i32 {
         self.spec.replicas.unwrap_or(Self::DEFAULT_REPLICAS)
+    }
+
+    /// The UDP port. The rules refuse one that is out of range.
+    pub fn port(&self) -> u16 {
+        let written = self.spec.service.as_ref().and_then(|service| service.port);
+        written.and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 0).unwrap_or(Self::DEFAULT_PORT)
+    }
+
+    /// The well-formed entries of `spec.staticEndpoints`. The rules refuse the others.
+    pub fn static_endpoints(&self) -> impl Iterator<Item = SocketAddr> {
+        self.spec.static_endpoints.iter().filter_map(|endpoint| endpoint.parse().ok())
     }
 
     /// The Tailnet to join, or `None` for the operator's own.

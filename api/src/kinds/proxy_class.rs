@@ -38,7 +38,8 @@ pub struct ProxyClassSpec {
     /// trust. Defaults to false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub use_lets_encrypt_staging_environment: Option<bool>,
-    /// Fixed addresses at which peers can reach a ProxyGroup's replicas directly. Other proxies ignore it.
+    /// Fixed addresses at which peers can reach the replicas of a ProxyGroup or Connector directly. Other proxies
+    /// ignore it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub static_endpoints: Option<StaticEndpoints>,
 }
@@ -251,5 +252,17 @@ impl ProxyClass {
 
     pub fn node_ports(&self) -> Option<&NodePortSettings> {
         self.spec.static_endpoints.as_ref().map(|endpoints| &endpoints.node_port)
+    }
+}
+
+impl NodePortSettings {
+    /// How many ports the ranges hold.
+    pub fn count(&self) -> i128 {
+        self.ports.iter().map(|range| (i128::from(range.last()) - i128::from(range.port) + 1).max(0)).sum()
+    }
+
+    /// The NodePort Service of a replica of this ProxyGroup or Connector.
+    pub fn service_name(parent: &str, ordinal: u32) -> String {
+        format!("{parent}-{ordinal}-nodeport")
     }
 }

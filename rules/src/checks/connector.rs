@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tailkeeper_api::{Connector, Route, RouteError};
+use tailkeeper_api::{Connector, NodePortSettings, Route, RouteError};
 
-use super::{Review, names, references::ClassUse};
+use super::{Review, names};
 use crate::{FieldPath, RuleId::*, finding::quote};
 
 pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connector>>) {
@@ -13,8 +13,7 @@ pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connec
     review.replicas("spec.replicas", connector.replicas());
     review.spec_tags(&spec.tags, old.map(|old| &old.spec.tags[..]));
     review.tailnet(spec.tailnet.as_deref(), old.map(|old| old.spec.tailnet.as_deref()));
-    let uses = ClassUse { metrics: true, accept_routes: true };
-    review.partly_used_class("spec.proxyClass".into(), connector.proxy_class(), uses);
+    class(review, connector);
     hostnames(review, connector);
     if connector.replicas() == 0 {
         review.report(ConnectorReplicasZero, "spec.replicas", "is 0, so no device serves this Connector");
@@ -29,6 +28,26 @@ pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connec
     }
     if let Some(app) = &spec.app_connector {
         routes(review, "spec.appConnector.routes", &app.routes);
+    }
+}
+
+fn class(review: &mut Review, connector: &Connector) {
+    let field = FieldPath::new("spec.proxyClass");
+    let Some(name) = connector.proxy_class() else { return };
+    let Some(class) = review.proxy_class(&field, name) else { return };
+    let Some(node_ports) = class.node_ports() else { return };
+    let (name, ports, replicas) = (quote(name), node_ports.count(), connector.replicas());
+    if ports < replicas.into() {
+        let problem = format!("ProxyClass {name} has too few static ports: {ports} for {replicas} replicas");
+        review.report(ConnectorClassMismatch, field.clone(), problem);
+    }
+    let (parent, last) = (review.resource.name(), (replicas.max(1) - 1).unsigned_abs());
+    let service = NodePortSettings::service_name(parent, last);
+    if service.len() > 63 || service.contains('.') || service.starts_with(|c: char| c.is_ascii_digit()) {
+        let problem =
+            format!("ProxyClass {name} sets staticEndpoints, but no Service can be named {}", quote(&service));
+        let fix = "give the Connector a shorter name that starts with a letter and has no dot, or name another class";
+        review.report_with_fix(ConnectorClassMismatch, field, problem, fix);
     }
 }
 

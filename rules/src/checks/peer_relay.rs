@@ -1,13 +1,14 @@
 //! PeerRelay.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, net::SocketAddr, sync::Arc};
 
-use tailkeeper_api::PeerRelay;
+use tailkeeper_api::{PeerRelay, PeerRelayService};
 
 use super::{Review, names, references::ClassUse};
 use crate::{FieldPath, RuleId::*, finding::quote};
 
 const ANNOTATIONS: &str = "spec.service.annotations";
+const FAMILIES: &str = "spec.service.ipFamilies";
 const SET_FROM_SPEC_AWS: [&str; 2] = ["aws-load-balancer-eip-allocations", "aws-load-balancer-subnets"];
 
 pub fn check(review: &mut Review, relay: &PeerRelay, old: Option<&Arc<PeerRelay>>) {
@@ -20,7 +21,46 @@ pub fn check(review: &mut Review, relay: &PeerRelay, old: Option<&Arc<PeerRelay>
     let uses = ClassUse { metrics: false, accept_routes: false };
     review.partly_used_class("spec.proxyClass".into(), relay.proxy_class(), uses);
     load_balancer(review, relay);
+    if let Some(service) = &spec.service {
+        port_and_families(review, service, old.and_then(|old| old.spec.service.as_ref()));
+    }
+    static_endpoints(review, &spec.static_endpoints);
     elastic_ips(review, relay);
+}
+
+fn port_and_families(review: &mut Review, service: &PeerRelayService, old: Option<&PeerRelayService>) {
+    if let Some(port) = service.port.filter(|port| !(1..=65535).contains(port)) {
+        let problem = format!("{port} is not a port");
+        review.report_with_fix(PeerRelayServiceInvalid, "spec.service.port", problem, "use one from 1 to 65535");
+    }
+    let families = &service.ip_families;
+    if families.len() > 2 || matches!(families[..], [first, second] if first == second) {
+        review.report_with_fix(PeerRelayServiceInvalid, FAMILIES, "repeats a family", "list each family once");
+    } else if families.len() == 2 && !service.is_dual_stack() {
+        let fix = "set ipFamilyPolicy to PreferDualStack or RequireDualStack, or list one family";
+        review.report_with_fix(PeerRelayServiceInvalid, FAMILIES, "lists two families for a single-stack Service", fix);
+    }
+    if families.first().zip(old.and_then(|old| old.ip_families.first())).is_some_and(|(new, old)| new != old) {
+        review.report(PeerRelayPrimaryFamily, FAMILIES, "the first family of an existing Service cannot change");
+    }
+}
+
+fn static_endpoints(review: &mut Review, endpoints: &[String]) {
+    let mut seen = HashSet::new();
+    for (i, text) in endpoints.iter().enumerate() {
+        let (rule, problem) = match text.parse::<SocketAddr>() {
+            Err(_) => (PeerRelayEndpointInvalid, "is not an IP address and a port"),
+            Ok(endpoint) if endpoint.port() == 0 => (PeerRelayEndpointInvalid, "has port 0"),
+            Ok(endpoint) if endpoint.ip().is_unspecified() || text.contains('%') => {
+                (PeerRelayEndpointInvalid, "has no address that a peer can reach")
+            }
+            Ok(endpoint) if !seen.insert(endpoint.ip()) => {
+                (PeerRelayEndpointDuplicate, "repeats the address of an earlier entry")
+            }
+            Ok(_) => continue,
+        };
+        review.report(rule, FieldPath::new("spec.staticEndpoints").index(i), format!("{} {problem}", quote(text)));
+    }
 }
 
 fn load_balancer(review: &mut Review, relay: &PeerRelay) {

@@ -81,8 +81,7 @@ fn class_fit(review: &mut Review, group: &ProxyGroup, class_name: &str, class: &
         mismatch(format!("sets tailscaleInitContainer, but type {type_} has no init container"));
     }
     if let Some(node_ports) = class.node_ports() {
-        let sizes = node_ports.ports.iter().map(|range| (i128::from(range.last()) - i128::from(range.port) + 1).max(0));
-        let (ports, replicas) = (sizes.sum::<i128>(), group.replicas());
+        let (ports, replicas) = (node_ports.count(), group.replicas());
         if ports < replicas.into() {
             mismatch(format!("has too few static ports: {ports} for {replicas} replicas"));
         }

@@ -10,7 +10,7 @@ use tailkeeper_api::{
 use super::{Review, syntax};
 use crate::{Fact, FieldPath, RuleId::*, SecretFacts, finding::quote};
 
-/// Which optional parts of a ProxyClass a proxy without a group takes. None takes static endpoints.
+/// Which optional parts of a ProxyClass a relay or a standalone Ingress or Service takes. None takes static endpoints.
 #[derive(Clone, Copy)]
 pub struct ClassUse {
     pub metrics: bool,
@@ -42,7 +42,7 @@ impl Review<'_> {
         class
     }
 
-    /// The class of a proxy that is not a ProxyGroup's.
+    /// The class of a proxy that is neither a ProxyGroup's nor a Connector's.
     pub(super) fn partly_used_class(&mut self, field: FieldPath, name: Option<&str>, uses: ClassUse) {
         let Some((name, class)) = name.and_then(|name| Some((name, self.proxy_class(&field, name)?))) else { return };
         for (setting, is_ignored) in [

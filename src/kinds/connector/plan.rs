@@ -3,36 +3,54 @@
 use std::collections::BTreeSet;
 
 use tailkeeper_api::{Connector, Route};
+use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{AppConnector, Config, Data, TailscaledConfig};
 
 use crate::model::standalone::{ProxyRole, StandaloneProxy};
+use crate::model::static_endpoints::{Proxies, StaticEndpoints};
 use crate::model::*;
 
-pub fn resolve(view: &View, connector: &Cached<Connector>) -> Result<StandaloneProxy, Problem> {
-    StandaloneProxy::resolve(
-        view,
-        &connector.object,
-        ProxyRole::Connector,
-        connector.proxy_class(),
-        &connector.spec.tags,
-    )
+/// Fails with the first thing that keeps the Connector from being provisioned.
+pub fn resolve(
+    view: &View,
+    connector: &Cached<Connector>,
+) -> Result<(StandaloneProxy, Option<StaticEndpoints>), Problem> {
+    let (parent, class) = (&connector.object, connector.proxy_class());
+    let mut proxy = StandaloneProxy::resolve(view, parent, ProxyRole::Connector, class, &connector.spec.tags)?;
+    let Some(node_ports) = proxy.class.as_ref().and_then(|class| class.node_ports()) else { return Ok((proxy, None)) };
+    let proxies =
+        Proxies { parent, workload: &proxy.name, replicas: count(connector.replicas()), config_secret: str::to_owned };
+    proxy.listen_port = Some(proxies.target_port(view));
+    // Until its template has the port, nothing would answer at an endpoint, and the lack of one holds nothing up.
+    if !proxies.can_listen(view) {
+        return Ok((proxy, None));
+    }
+    // Admission only warns of this, since the class may yet change.
+    refuse(view.findings(parent).iter().filter(|finding| finding.rule == RuleId::ConnectorClassMismatch))?;
+    let endpoints = StaticEndpoints::choose(view, &proxies, node_ports)?;
+    Ok((proxy, Some(endpoints)))
 }
 
 impl Parent for Connector {
     fn blueprint(view: &View, connector: &Cached<Self>) -> Result<Blueprint, Problem> {
-        let proxy = resolve(view, connector)?;
+        let (proxy, endpoints) = resolve(view, connector)?;
         let routes = routes(connector);
         let replicas = (0..connector.replicas()).map(|ordinal| {
             let stored = view.local::<Secret>(&replica_name(&proxy.name, count(ordinal)));
             let config = TailscaledConfig {
                 advertise_routes: advertised(&routes, stored.as_ref().map(|secret| &secret.data)),
                 app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),
+                static_endpoints: endpoints.as_ref().map(|chosen| chosen.of(count(ordinal))).unwrap_or_default(),
                 ..proxy.config(connector.device_hostname(ordinal))
             };
             proxy.replica(count(ordinal), config)
         });
         let replicas = replicas.collect();
-        Ok(proxy.blueprint(view, replicas))
+        let services = Vec::from_iter(endpoints.iter().flat_map(|chosen| chosen.services(&proxy.child_meta)));
+        let mut blueprint = proxy.blueprint(view, replicas);
+        // A node port is ours before a config names it.
+        blueprint.children.splice(..0, services);
+        Ok(blueprint)
     }
 }
 

@@ -14,9 +14,10 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     let (object, spec) = (&connector.object, &connector.spec);
     let (workload, replicas) = standalone::status::observe(view, object, count(connector.replicas()));
     let mut report = Report::default();
-    let devices = replicas.online().map(|(_, endpoints)| ConnectorDevice {
+    let devices = replicas.online().map(|(replica, endpoints)| ConnectorDevice {
         hostname: Some(endpoints.fqdn.clone()),
         tailnet_ips: endpoints.ips.iter().map(ToString::to_string).collect(),
+        static_endpoints: static_endpoints::advertised(view, &replica.name).iter().map(ToString::to_string).collect(),
     });
     let devices: Vec<_> = devices.collect();
     report.edit(&connector.status, |status| {

@@ -1,14 +1,15 @@
 //! The public addresses of a relay. A config file takes only IPs, and some clouds give only a hostname.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use futures::future::join_all;
+use tailkeeper_api::PeerRelay;
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 use tokio::time::Instant;
 
-use super::plan::PORT;
+use super::load_balancer::takes_ipv6;
 use crate::model::*;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
@@ -19,23 +20,33 @@ const RECHECK_UNRESOLVED: Duration = Duration::from_secs(15);
 /// What a replica's load balancer has published.
 enum Published {
     Ips(Vec<IpAddr>),
-    Hostnames(Vec<String>),
+    Hostnames(Query),
+}
+
+#[derive(PartialEq)]
+struct Query {
+    hostnames: Vec<String>,
+    /// A name may have IPv6 addresses at which its load balancer does not listen.
+    takes_ipv6: bool,
 }
 
 impl Published {
-    fn of(view: &View, replica: &str) -> Self {
+    fn of(view: &View, relay: &PeerRelay, replica: &str) -> Self {
         let service = view.object(Kind::SERVICE, &view.local_name(replica)).filter(|service| service.owner().is_some());
         let entries = service.map(|service| stored::addresses(service)).unwrap_or_default();
         let ips: Vec<IpAddr> = entries.iter().filter_map(|entry| entry.ip.as_ref()?.parse().ok()).collect();
-        let names: Vec<_> = entries.into_iter().filter_map(|entry| entry.hostname).collect();
-        if ips.is_empty() && !names.is_empty() { Self::Hostnames(names) } else { Self::Ips(ips) }
+        let hostnames: Vec<_> = entries.into_iter().filter_map(|entry| entry.hostname).collect();
+        match ips.is_empty() && !hostnames.is_empty() {
+            true => Self::Hostnames(Query { hostnames, takes_ipv6: takes_ipv6(relay) }),
+            false => Self::Ips(ips),
+        }
     }
 }
 
 /// The last lookup of a replica's hostnames.
 #[derive(PartialEq)]
 struct Resolution {
-    hostnames: Vec<String>,
+    query: Query,
     /// Empty if none resolved.
     ips: Vec<IpAddr>,
     at: Instant,
@@ -47,8 +58,8 @@ impl Fact for Resolution {
 }
 
 impl Resolution {
-    fn of(view: &View, replica: &str, hostnames: &[String]) -> Option<std::sync::Arc<Self>> {
-        view.fact::<Self>(&replica.to_owned()).filter(|resolution| resolution.hostnames == hostnames)
+    fn of(view: &View, replica: &str, query: &Query) -> Option<std::sync::Arc<Self>> {
+        view.fact::<Self>(&replica.to_owned()).filter(|resolution| resolution.query == *query)
     }
 
     fn due_in(&self) -> Option<Duration> {
@@ -58,34 +69,38 @@ impl Resolution {
 }
 
 /// Where peers reach a replica, in the order of the addresses' text.
-pub fn endpoints(view: &View, replica: &str) -> Vec<SocketAddr> {
-    let ips = match Published::of(view, replica) {
+pub fn endpoints(view: &View, relay: &PeerRelay, replica: &str) -> Vec<SocketAddr> {
+    let ips = match Published::of(view, relay, replica) {
         Published::Ips(ips) => ips,
         // A restart or a failed lookup must not take a working endpoint away.
-        Published::Hostnames(hostnames) => match Resolution::of(view, replica, &hostnames) {
+        Published::Hostnames(query) => match Resolution::of(view, replica, &query) {
             Some(resolution) if !resolution.ips.is_empty() => resolution.ips.clone(),
             _ => configured(view, replica),
         },
     };
-    let sorted: BTreeSet<_> = ips.into_iter().map(|ip| (ip.to_string(), ip)).collect();
-    sorted.into_iter().map(|(_, ip)| SocketAddr::new(ip, PORT)).collect()
+    // An address has one port, and the spec's comes last.
+    let all = ips.into_iter().map(|ip| SocketAddr::new(ip, relay.port())).chain(relay.static_endpoints());
+    let mut by_address = BTreeMap::new();
+    by_address.extend(all.map(|endpoint| (endpoint.ip().to_string(), endpoint)));
+    by_address.into_values().collect()
 }
 
+/// The load balancer's addresses in a replica's config. Those with another port than the relay's came from the spec.
 fn configured(view: &View, replica: &str) -> Vec<IpAddr> {
-    let config = view.local::<Secret>(&config_secret_name(replica));
-    let stored: Option<Vec<SocketAddr>> =
-        config.and_then(|it| Config::stored_field(&it.data, "/RelayServerStaticEndpoints"));
-    stored.iter().flatten().map(SocketAddr::ip).collect()
+    let Some(config) = view.local::<Secret>(&config_secret_name(replica)) else { return Vec::new() };
+    let port = Config::stored_field(&config.data, "/RelayServerPort").unwrap_or(PeerRelay::DEFAULT_PORT);
+    let stored: Option<Vec<SocketAddr>> = Config::stored_field(&config.data, "/RelayServerStaticEndpoints");
+    stored.iter().flatten().filter(|endpoint| endpoint.port() == port).map(SocketAddr::ip).collect()
 }
 
 /// Looks up the hostnames that are new or due.
-pub fn plan(view: &View, replicas: impl Iterator<Item = String>) -> Plan {
+pub fn plan(view: &View, relay: &PeerRelay, replicas: impl Iterator<Item = String>) -> Plan {
     let (mut plan, mut due) = (Plan::default(), Vec::new());
     for replica in replicas {
-        let Published::Hostnames(hostnames) = Published::of(view, &replica) else { continue };
-        match Resolution::of(view, &replica, &hostnames).and_then(|resolution| resolution.due_in()) {
+        let Published::Hostnames(query) = Published::of(view, relay, &replica) else { continue };
+        match Resolution::of(view, &replica, &query).and_then(|resolution| resolution.due_in()) {
             Some(delay) => plan.recheck_within(delay),
-            None => due.push((replica, hostnames)),
+            None => due.push((replica, query)),
         }
     }
     plan.add((!due.is_empty()).then(|| look_up(due)));
@@ -93,29 +108,28 @@ pub fn plan(view: &View, replicas: impl Iterator<Item = String>) -> Plan {
 }
 
 /// Takes replicas and their hostnames.
-fn look_up(due: Vec<(String, Vec<String>)>) -> Step {
-    let hostnames: Vec<&str> = due.iter().flat_map(|(_, hostnames)| hostnames).map(String::as_str).collect();
+fn look_up(due: Vec<(String, Query)>) -> Step {
+    let hostnames: Vec<&str> = due.iter().flat_map(|(_, query)| &query.hostnames).map(String::as_str).collect();
     effect(Impact::LooksFromInside, format!("resolve {}", hostnames.join(", ")), async move |pass| {
         let pass = &pass;
-        let lookups = due.into_iter().map(|(replica, hostnames)| async move {
-            let ips = first_that_resolves(&hostnames).await;
-            pass.learn(&replica, Resolution { hostnames, ips, at: Instant::now() });
+        let lookups = due.into_iter().map(|(replica, query)| async move {
+            let ips = first_that_resolves(&query).await;
+            pass.learn(&replica, Resolution { query, ips, at: Instant::now() });
         });
         join_all(lookups).await;
         Ok(())
     })
 }
 
-/// IPv4 only, as the load balancers that have hostnames are asked for that family.
-async fn first_that_resolves(hostnames: &[String]) -> Vec<IpAddr> {
-    for hostname in hostnames {
-        let found = tokio::time::timeout(LOOKUP_LIMIT, tokio::net::lookup_host((hostname.as_str(), PORT))).await;
-        let found = found.into_iter().flatten().flatten();
-        let ips: Vec<IpAddr> = found.map(|address| address.ip()).filter(IpAddr::is_ipv4).collect();
+async fn first_that_resolves(query: &Query) -> Vec<IpAddr> {
+    for hostname in &query.hostnames {
+        let found = tokio::time::timeout(LOOKUP_LIMIT, tokio::net::lookup_host((hostname.as_str(), 0))).await;
+        let found = found.into_iter().flatten().flatten().map(|address| address.ip());
+        let ips: Vec<IpAddr> = found.filter(|ip| ip.is_ipv4() || query.takes_ipv6).collect();
         if !ips.is_empty() {
             return ips;
         }
-        tracing::debug!(hostname, "a load balancer's hostname has no IPv4 address");
+        tracing::debug!(hostname, "a load balancer's hostname has no usable address");
     }
     Vec::new()
 }
@@ -138,7 +152,7 @@ mod tests {
             json!({ "name": name, "namespace": cache.settings.namespace, "resourceVersion": "1", "labels": labels })
         };
         let status = json!({ "loadBalancer": { "ingress": [{ "hostname": "localhost" }] } });
-        let config = BASE64_STANDARD.encode(r#"{"RelayServerStaticEndpoints":["192.0.2.1:41641"]}"#);
+        let config = BASE64_STANDARD.encode(r#"{"RelayServerStaticEndpoints":["192.0.2.0:6969","192.0.2.1:41641"]}"#);
         let secret = json!({ "metadata": metadata("peerrelay-r-0-config"), "data": { "cap-141.hujson": config } });
         cache
             .engine
@@ -147,13 +161,15 @@ mod tests {
         cache.engine.learn(Kind::SECRET, &secret.to_string()).unwrap();
         let learn = |ips: &[&str]| {
             let ips = ips.iter().map(|ip| ip.parse().unwrap()).collect();
-            let resolution = Resolution { hostnames: vec!["localhost".into()], ips, at: Instant::now() };
+            let query = Query { hostnames: vec!["localhost".into()], takes_ipv6: false };
+            let resolution = Resolution { query, ips, at: Instant::now() };
             cache.engine.set_fact(&(), &REPLICA.to_owned(), Some(resolution));
         };
         let look = || {
             cache.read(|view| {
-                let plan = plan(view, [REPLICA.to_owned()].into_iter());
-                (endpoints(view, REPLICA)[0].ip().to_string(), plan.steps().count(), plan.recheck)
+                let relay = PeerRelay::default();
+                let plan = plan(view, &relay, [REPLICA.to_owned()].into_iter());
+                (endpoints(view, &relay, REPLICA)[0].ip().to_string(), plan.steps().count(), plan.recheck)
             })
         };
 

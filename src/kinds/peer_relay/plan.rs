@@ -12,7 +12,6 @@ use crate::model::workload::image::{self, Feature};
 use crate::model::workload::pod::{Own, var};
 use crate::model::*;
 
-pub const PORT: u16 = 41641;
 const REPLICA_LABEL: &str = "tailscale.com/peer-relay-replica";
 /// Config files gained their relay fields at this version, so every image that can be a relay reads it.
 const CONFIG_VERSION: CapVersion = CapVersion(141);
@@ -49,8 +48,8 @@ impl Relay {
         let config = TailscaledConfig {
             server_url: self.access.login_url.clone(),
             hostname: format!("{}-{ordinal}", self.resource.hostname_prefix()),
-            relay_server_port: Some(PORT),
-            relay_server_static_endpoints: endpoints(view, &name),
+            relay_server_port: Some(self.resource.port()),
+            relay_server_static_endpoints: endpoints(view, &self.resource, &name),
             ..TailscaledConfig::default()
         };
         let secret = |name: &str, role| self.replica_child(Kind::SECRET, name, ordinal).label(SECRET_TYPE, role);
@@ -107,10 +106,13 @@ impl Relay {
 impl Parent for PeerRelay {
     fn blueprint(view: &View, resource: &Cached<Self>) -> Result<Blueprint, Problem> {
         let relay = Relay::resolve(view, resource)?;
-        let services = relay.ordinals().map(|ordinal| load_balancer::service(&relay, ordinal));
+        let services = relay.ordinals().map(|ordinal| load_balancer::service(view, &relay, ordinal));
         let children = services.chain([relay.workload(view).stateful_set(&relay.child_meta)]).collect();
-        let extra =
-            endpoints::plan(view, relay.ordinals().map(|ordinal| replica_name(&workload_name(resource), ordinal)));
+        let extra = endpoints::plan(
+            view,
+            resource,
+            relay.ordinals().map(|ordinal| replica_name(&workload_name(resource), ordinal)),
+        );
         let template_inputs =
             Inputs::of_proxy(view.settings, relay.class.as_ref()).with("replicas", relay.ordinals().end);
         let desired = DesiredReplicas {

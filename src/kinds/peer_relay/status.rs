@@ -32,7 +32,7 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
 fn list_endpoints(view: &View, relay: &PeerRelay, replicas: &Replicas, report: &mut Report) -> Option<Problem> {
     let (mut listed, mut unaddressed) = (Vec::new(), None);
     for replica in replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted) {
-        let endpoints = endpoints(view, &replica.name);
+        let endpoints = endpoints(view, relay, &replica.name);
         unaddressed = unaddressed.or(endpoints.is_empty().then_some(&replica.name));
         report.summary.addresses.extend(endpoints.iter().map(ToString::to_string));
         listed.extend(endpoints.iter().map(|endpoint| PeerRelayEndpoint {

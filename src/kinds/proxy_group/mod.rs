@@ -4,7 +4,6 @@ mod acme;
 mod api_server;
 mod plan;
 pub mod rollout;
-mod static_endpoints;
 mod status;
 mod template;
 

@@ -4,11 +4,11 @@ use tailkeeper_api::{KubeApiServerMode, ProxyClass, ProxyGroup, ProxyGroupType};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{ApiServerConfig, CapVersion, Config, TailscaledConfig, config_secret_name};
 
-use super::static_endpoints::StaticEndpoints;
 use super::{acme, template};
 use crate::model::exposure::group_config::GroupConfig;
 use crate::model::group::{account, shared_config_name};
 use crate::model::labels::SECRET_TYPE;
+use crate::model::static_endpoints::{Proxies, StaticEndpoints};
 use crate::model::workload::image::{self, Feature};
 use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
 use crate::model::*;
@@ -34,7 +34,13 @@ impl Group {
         let findings = view.findings(&resource.object);
         refuse(findings.iter().filter(|finding| finding.is_denial()))?;
         let node_ports = class.as_ref().and_then(|class| class.node_ports());
-        let static_endpoints = node_ports.map(|ports| StaticEndpoints::choose(view, resource, ports)).transpose()?;
+        let proxies = Proxies {
+            parent: &resource.object,
+            workload: resource.name(),
+            replicas: count(resource.replicas()),
+            config_secret: config_secret_name,
+        };
+        let static_endpoints = node_ports.map(|ports| StaticEndpoints::choose(view, &proxies, ports)).transpose()?;
         // Admission only warns of these, since the other object may yet change.
         let blocking = [RuleId::ProxyGroupAuthAccountMissing, RuleId::ProxyGroupClassMismatch];
         refuse(findings.iter().filter(|finding| blocking.contains(&finding.rule)))?;
@@ -155,7 +161,7 @@ impl Parent for ProxyGroup {
 
         let mut extra = Plan::default();
         let config = GroupConfig::of(view, resource, &mut extra);
-        let mut children = Vec::from_iter(group.static_endpoints.iter().flat_map(|chosen| chosen.services(&group)));
+        let mut children = Vec::from_iter(group.static_endpoints.iter().flat_map(|chosen| chosen.services(child_meta)));
         children.extend(group.permissions(view));
         children.extend(group.shared_config(&config));
         children.extend(group.shares_acme_account.then(|| acme::secret(view)));

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupDevice, ProxyGroupType};
+use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::api_server::{self, ApiServer};
 use super::plan::Group;
-use super::static_endpoints;
 use crate::kinds::service::egress::gate;
 use crate::model::*;
 
@@ -46,7 +46,8 @@ fn devices(view: &View, replicas: &Replicas) -> Vec<ProxyGroupDevice> {
     // The API server keys the list by hostname, and would refuse a status that repeats one.
     let mut hostnames = HashSet::new();
     let distinct = replicas.online().filter(|(_, endpoints)| hostnames.insert(endpoints.hostname()));
-    let advertised = |replica: &Replica| static_endpoints::advertised(view, &replica.name).into_iter();
+    let advertised =
+        |replica: &Replica| static_endpoints::advertised(view, &config_secret_name(&replica.name)).into_iter();
     let devices = distinct.map(|(replica, endpoints)| ProxyGroupDevice {
         hostname: endpoints.hostname().into(),
         tailnet_ips: endpoints.ips.iter().map(ToString::to_string).collect(),

@@ -70,7 +70,7 @@ fn drains(group: &Group) -> bool {
 }
 
 fn listen_port(group: &Group) -> Option<EnvVar> {
-    group.static_endpoints.as_ref().map(|endpoints| var("PORT", endpoints.target_port.to_string()))
+    group.static_endpoints.as_ref().map(|endpoints| static_endpoints::listen_on(endpoints.target_port))
 }
 
 fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> PodSpec {

@@ -51,9 +51,11 @@ pub struct StandaloneProxy {
     pub name: String,
     parent: Arc<Object>,
     pub role: ProxyRole,
-    child_meta: ChildMeta,
+    /// The UDP port for direct connections, if it is fixed.
+    pub listen_port: Option<u16>,
+    pub child_meta: ChildMeta,
     access: Access,
-    class: Option<Cached<ProxyClass>>,
+    pub class: Option<Cached<ProxyClass>>,
     tags: Vec<String>,
 }
 
@@ -76,6 +78,7 @@ impl StandaloneProxy {
             parent: parent.clone(),
             child_meta: ChildMeta::labelled(labels),
             tags: view.settings.tags_or_default(tags),
+            listen_port: None,
             role,
             access,
             class,

@@ -64,7 +64,7 @@ pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, sel
     let (volumes, mounts) = configs.chain(serve).unzip();
     let main = Container {
         security_context: pod::privileged().filter(|_| !role.is_userspace()),
-        env: Some(env(settings, role)),
+        env: Some(env(settings, role, proxy.listen_port)),
         volume_mounts: Some(mounts),
         ..pod::proxy_container(settings)
     };
@@ -98,7 +98,7 @@ pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, sel
     workload
 }
 
-fn env(settings: &Settings, role: &ProxyRole) -> Vec<EnvVar> {
+fn env(settings: &Settings, role: &ProxyRole, listen_port: Option<u16>) -> Vec<EnvVar> {
     let mut env = vec![var("TS_USERSPACE", role.is_userspace().to_string())];
     env.extend([Own::Ip, Own::Name, Own::Uid].map(Own::var));
     env.extend([
@@ -107,6 +107,7 @@ fn env(settings: &Settings, role: &ProxyRole) -> Vec<EnvVar> {
         var("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)"),
         var("TS_DEBUG_ACME_FORCE_RENEWAL", "true"),
     ]);
+    env.extend(listen_port.map(static_endpoints::listen_on));
     if role.forwards_cluster_traffic() {
         env.push(var("EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS", "true"));
     }

@@ -116,6 +116,14 @@ fn a_missing_class_costs_nothing_and_heals_and_old_config_files_stay_current() {
         config.data("cap-145.hujson") == config.data("cap-141.hujson")
     });
     assert_eq!(w.get("Service", "peerrelay-classy-0")["metadata"]["ownerReferences"][0]["name"], "classy");
+
+    let service = json!({ "port": 6969, "ipFamilyPolicy": "PreferDualStack", "ipFamilies": ["IPv4"] });
+    edit(w, KIND, "classy", json!({ "service": service, "staticEndpoints": ["[2001:db8::7]:7000"] }));
+    wait_endpoints(w, "classy-0", json!(["[2001:db8::7]:7000", "203.0.113.5:6969"]));
+    w.wait("Service", "peerrelay-classy-0", |service| {
+        service["spec"]["ports"][0]["port"] == 6969 && service["spec"]["ipFamilyPolicy"] == "PreferDualStack"
+    });
+    assert_eq!(ready(w, KIND, "classy")["status"]["endpoints"][0]["port"], 7000);
     remove(w, KIND, "classy");
     w.delete("ProxyClass", "relay-class");
 }

@@ -75,7 +75,7 @@ fn an_exit_node_is_not_ready_and_has_no_address_unless_its_proxy_is_up() {
 }
 
 #[test]
-fn an_app_connector_gives_up_its_routes_and_its_role() {
+fn an_app_connector_gives_up_its_routes_and_its_role_and_gets_a_static_endpoint() {
     let (w, name) = (shared(), "saas-apps");
     w.apply_file("examples/connector-app.yaml");
     assert_eq!(w.wait_condition(KIND, name, "Ready", "True")["status"]["isAppConnector"], true);
@@ -88,6 +88,15 @@ fn an_app_connector_gives_up_its_routes_and_its_role() {
     wait_routes(w, "saas-apps-0", &[]);
     let status = edit(w, name, json!({ "appConnector": null, "exitNode": true }))["status"].take();
     assert_eq!((&status["isAppConnector"], &status["isExitNode"]), (&json!(false), &json!(true)));
+
+    w.kubelet().add_node("sa-edge", &json!({ "pool": name }), &["203.0.113.40"]).unwrap();
+    let node_port = json!({ "ports": [{ "port": 30040 }], "selector": { "pool": name } });
+    class(w, name, json!({ "staticEndpoints": { "nodePort": node_port } }));
+    edit(w, name, json!({ "proxyClass": name }));
+    w.wait(KIND, name, |it| it["status"]["devices"][0]["staticEndpoints"] == json!(["203.0.113.40:30040"]));
+    let port = w.get("Service", "saas-apps-0-nodeport")["spec"]["ports"][0]["targetPort"].to_string();
+    let pod = w.get("Pod", &replica(w, name));
+    assert!(pod["spec"]["containers"][0]["env"].items().contains(&json!({ "name": "PORT", "value": port })));
     remove(w, KIND, name, name);
 }
 

@@ -22,6 +22,7 @@ use tailkeeper_rules::{RuleId, Settings, UnknownRule};
 
 use crate::judge::Judge;
 use crate::output::Format;
+pub use crate::schema::unknown_fields;
 
 /// Check manifests, or a live cluster, against the schemas and the admission rules
 #[derive(Debug, clap::Args)]

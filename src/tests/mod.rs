@@ -10,6 +10,7 @@ mod health;
 mod inheritance;
 mod layers;
 mod names;
+mod newer_fields;
 mod observation;
 mod peer_relay;
 mod poll;

@@ -39,6 +39,14 @@ fn admission_policy(w: &World, name: &str, expression: &str) {
     ));
 }
 
+/// Gives the CRD a field that ours lacks, and waits until a group has its default.
+fn set_newer_field(w: &World, group: &str) {
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/newer";
+    let field = json!([{ "op": "add", "path": path, "value": { "type": "boolean", "default": true } }]);
+    w.patch("CustomResourceDefinition", "proxygroups.tailscale.com", field);
+    w.wait(KIND, group, |group| group["spec"]["newer"] == true);
+}
+
 #[test]
 fn plan_foretells_and_run_waits_for_the_official_operator() {
     let w = dedicated();
@@ -65,8 +73,10 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     group(&w, "later", json!({ "replicas": 1 }));
     admission_policy(&w, "ts-egress-shop", "!('tailscale.com/proxy-group' in object.metadata.annotations)");
     admission_policy(&w, "ts-ingress-shop", "object.metadata.name != 'not-generated'");
+    set_newer_field(&w, "steady");
     let foretold = plan(&w, &[]);
     for line in [
+        "ProxyGroup steady: spec.newer",
         "create StatefulSet tailscale/later",
         "mint an auth key into Secret tailscale/later-0-config",
         "delete ValidatingAdmissionPolicy ts-egress-shop",

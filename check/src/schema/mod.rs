@@ -1,6 +1,7 @@
 //! What the API server checks before it calls any webhook: the schema and its CEL rules.
 
 mod builtin;
+mod pruning;
 mod scalar;
 mod walk;
 
@@ -87,6 +88,11 @@ impl Schemas {
         });
         findings.collect()
     }
+}
+
+/// The fields of a custom resource, its status included, that our CRD for `kind` would prune.
+pub fn unknown_fields(kind: Kind, object: &Value) -> Vec<FieldPath> {
+    Schemas::shared().kinds.get(&kind).map(|known| pruning::pruned(&known.schema, object)).unwrap_or_default()
 }
 
 fn fault(field: impl Into<FieldPath>, problem: impl Into<String>, fix: impl Into<String>) -> Finding {

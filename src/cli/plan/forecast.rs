@@ -9,6 +9,7 @@ use tailkeeper_api::KubeApiServerMode;
 use tailkeeper_rules::Finding;
 
 use super::rehearsal::{Rehearsal, Target};
+use super::unknown_fields::{self, UnknownField};
 use crate::model::records::template::Inherited;
 use crate::model::*;
 
@@ -22,6 +23,8 @@ pub struct Forecast {
     blocked: Vec<Fault>,
     warnings: Vec<Fault>,
     unsupported: Vec<String>,
+    #[serde(rename = "unknownFields")]
+    unknown_fields: Vec<UnknownField>,
     notes: Vec<String>,
 }
 
@@ -56,7 +59,7 @@ struct Fault {
 impl Forecast {
     /// What can be told before any write is rehearsed.
     pub fn of_cluster(view: &View) -> Self {
-        let mut forecast = Self::default();
+        let mut forecast = Self { unknown_fields: unknown_fields::find(view), ..Self::default() };
         for object in view.parents() {
             let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
             let fault = |denial: Finding| Fault { object: format!("{object:?}"), message: denial.to_string() };
@@ -155,7 +158,10 @@ impl Forecast {
     }
 
     pub fn has_changes(&self) -> bool {
-        !(self.writes.is_empty() && self.calls.is_empty() && self.unsupported.is_empty())
+        !(self.writes.is_empty()
+            && self.calls.is_empty()
+            && self.unsupported.is_empty()
+            && self.unknown_fields.is_empty())
     }
 }
 
@@ -182,6 +188,7 @@ impl fmt::Display for Forecast {
         section("Waiting for something else", faults(&self.blocked))?;
         section("Warnings", faults(&self.warnings))?;
         section("Would stop working", self.unsupported.clone())?;
+        section(unknown_fields::TITLE, self.unknown_fields.iter().map(ToString::to_string).collect())?;
         section("Notes", self.notes.clone())?;
         let pods: usize = self.restarts.iter().map(|restart| restart.pods.len()).sum();
         match self.has_changes() {

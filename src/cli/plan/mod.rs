@@ -2,6 +2,7 @@
 
 mod forecast;
 mod rehearsal;
+mod unknown_fields;
 
 use std::io::Write;
 

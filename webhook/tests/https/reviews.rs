@@ -55,6 +55,15 @@ async fn only_mutate_patches_and_only_what_is_absent() {
 }
 
 #[tokio::test]
+async fn fields_of_newer_releases_are_admitted_and_left() {
+    let newer = review(json!({"type": "egress", "replicas": 2, "autoscaling": {"most": 5}}));
+    let webhook = Webhook::start().await;
+    for path in ["/mutate", "/validate"] {
+        assert_eq!(webhook.ask(path, &newer).await, json!({"uid": UID, "allowed": true}), "{path}");
+    }
+}
+
+#[tokio::test]
 async fn deletions_subresources_and_other_kinds_pass() {
     let webhook = Webhook::start().await;
     for (field, value) in

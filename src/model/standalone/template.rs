@@ -54,6 +54,7 @@ pub fn inputs(settings: &Settings, proxy: &StandaloneProxy, replicas: u32) -> In
         .with("replicas", replicas)
         .with("target", proxy.role.target().map(|(variable, _, target)| (variable, target)))
         .with("clusterTraffic", proxy.role.forwards_cluster_traffic())
+        .with("port", proxy.listen_port)
 }
 
 pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, selector: Labels) -> Workload {

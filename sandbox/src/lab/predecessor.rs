@@ -52,6 +52,16 @@ pub(super) fn install(site: &Site, control: &dyn Control) -> Result<()> {
         },
         "apiServerProxyConfig": {"mode": "true", "allowImpersonation": "true"},
     });
+    // Its chart lacks this, which our API server's OwnerReferencesPermissionEnforcement asks for.
+    let api_version = "rbac.authorization.k8s.io/v1";
+    let grant = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": api_version, "kind": "ClusterRole", "metadata": {"name": "owner"},
+         "rules": [{"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}]},
+        {"apiVersion": api_version, "kind": "ClusterRoleBinding", "metadata": {"name": "owner"},
+         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "owner"},
+         "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": "operator"}]},
+    ]});
+    run(site.command("kubectl").args(["create", "--filename"]).arg(site.config("owner.json", grant)?))?;
     let chart = site.staged(CHART).read_dir()?.next().context("no chart was packaged")??.path();
     let mut helm = site.command("helm");
     helm.args(["install", RELEASE, "--namespace", NAMESPACE]).arg(chart);

@@ -12,6 +12,8 @@ use tailkeeper_rules::Kind;
 pub const MAX_BODY_BYTES: usize = 7 << 20;
 /// The deepest of real objects, managed fields included, reach about 20.
 const MAX_DEPTH: usize = 100;
+/// A value costs far more memory than text. Two of the largest objects that etcd stores by default have fewer.
+const MAX_VALUES: usize = 300_000;
 
 /// Why a request gets no verdict.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +22,10 @@ pub enum Refusal {
     ContentType,
     #[error("the body is larger than 7 MiB")]
     TooLarge,
+    #[error("the body has more than {MAX_VALUES} values")]
+    TooManyValues,
+    #[error("the headers are larger than 32 KiB")]
+    HeadersTooLarge,
     #[error("the body did not arrive in time")]
     Stalled,
     #[error("the body was cut short")]
@@ -37,7 +43,8 @@ impl IntoResponse for Refusal {
         tracing::debug!(refusal = %self, "refused an admission request");
         let status = match self {
             Self::ContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooLarge | Self::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Truncated | Self::TooDeep | Self::Malformed { .. } => StatusCode::BAD_REQUEST,
             Self::Aborted => StatusCode::INTERNAL_SERVER_ERROR,
@@ -80,9 +87,7 @@ pub struct GroupKind<'a> {
 
 impl<'a> Request<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
-        if is_too_deep(body) {
-            return Err(Refusal::TooDeep);
-        }
+        check_shape(body)?;
         let review: Review = serde_json::from_slice(body)
             .map_err(|error| Refusal::Malformed { line: error.line(), column: error.column() })?;
         Ok(review.request)
@@ -101,12 +106,13 @@ impl<'a> Request<'a> {
 }
 
 /// The parser limits depth only in the fields that it reads, and skips the others at any depth.
-fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut bytes) = (0, json.iter());
+fn check_shape(json: &[u8]) -> Result<(), Refusal> {
+    let (mut depth, mut values, mut bytes) = (0, 0, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {
-            b'{' | b'[' if depth == MAX_DEPTH => return true,
-            b'{' | b'[' => depth += 1,
+            b'{' | b'[' if depth == MAX_DEPTH => return Err(Refusal::TooDeep),
+            b'{' | b'[' => (depth, values) = (depth + 1, values + 1),
+            b',' => values += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             b'"' => {
                 while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
@@ -116,5 +122,5 @@ fn is_too_deep(json: &[u8]) -> bool {
             _ => {}
         }
     }
-    false
+    if values > MAX_VALUES { Err(Refusal::TooManyValues) } else { Ok(()) }
 }

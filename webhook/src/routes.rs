@@ -18,6 +18,7 @@ use tower_http::limit::RequestBodyLimitLayer;
 use crate::request::{MAX_BODY_BYTES, Refusal, Request};
 use crate::{Admission, Endpoint, Observation, Outcome, admission::Decision, reply};
 
+const MAX_HEADER_BYTES: usize = 32 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(4);
 /// Bodies above this size take turns, which bounds memory and keeps them out of the way of ordinary ones.
 const LARGE_BODY_BYTES: usize = 64 << 10;
@@ -43,7 +44,8 @@ pub fn router(admission: Admission) -> Router {
 async fn observe(State(route): State<Arc<Route>>, request: HttpRequest, next: Next) -> Response {
     let (started, endpoint) = (Instant::now(), route.endpoint);
     let mut response = next.run(request).await;
-    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+    // The layer's own refusal would keep the connection open.
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE && !response.headers().contains_key(header::CONNECTION) {
         response = Refusal::TooLarge.into_response();
     }
     let decision = response.extensions_mut().remove::<Decision>();
@@ -54,6 +56,11 @@ async fn observe(State(route): State<Arc<Route>>, request: HttpRequest, next: Ne
 }
 
 async fn review(State(route): State<Arc<Route>>, request: HttpRequest) -> Result<Response, Refusal> {
+    // hyper's limit is on its buffer, which can grow beyond it.
+    if request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > MAX_HEADER_BYTES
+    {
+        return Err(Refusal::HeadersTooLarge);
+    }
     if !is_json(request.headers()) {
         return Err(Refusal::ContentType);
     }

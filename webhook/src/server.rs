@@ -1,5 +1,6 @@
 //! Accepting TLS connections, and draining them. tower limits requests, not connections, so those limits are ours.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{Router, http::HeaderValue};
@@ -20,10 +21,10 @@ use crate::{Admission, deadline::Deadline, routes};
 
 /// More connections wait, while idle ones are closed to make room.
 pub const MAX_CONNECTIONS: usize = 400;
-/// The most that a connection buffers, and so the limit on a request's headers.
+/// About the most that a connection buffers.
 const BUFFER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
-/// How long a new connection waits for a place before idle ones are closed to make room.
+/// How long a new connection waits for a place before others make room, and how long it is spared itself.
 const CROWDED: Duration = Duration::from_millis(500);
 /// How long a closed connection is still read.
 const LINGER: Duration = Duration::from_secs(1);
@@ -72,7 +73,7 @@ pub async fn serve(
 impl Server {
     async fn accept(self: &Arc<Self>, listener: TcpListener, connections: &TaskTracker, close_all: &CancellationToken) {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        let mut close_idle = close_all.child_token();
+        let (mut close_idle, mut crowded) = (close_all.child_token(), CancellationToken::new());
         loop {
             let stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -88,11 +89,21 @@ impl Server {
                     break place;
                 }
                 std::mem::replace(&mut close_idle, close_all.child_token()).cancel();
+                std::mem::take(&mut crowded).cancel();
             };
-            let (server, close_idle) = (self.clone(), close_idle.child_token());
+            let (server, close_idle, crowded) = (self.clone(), close_idle.child_token(), crowded.child_token());
             connections.spawn(async move {
-                if let Err(error) = server.converse(stream, close_idle).await {
-                    tracing::debug!(%error, "an admission connection failed");
+                let has_asked = AtomicBool::new(false);
+                // One that has never sent a whole request is owed no farewell.
+                let evicted = async {
+                    tokio::join!(crowded.cancelled(), sleep(CROWDED));
+                    !has_asked.load(Ordering::Relaxed)
+                };
+                tokio::select! {
+                    true = evicted => {}
+                    ended = server.converse(stream, close_idle, &has_asked) => {
+                        ended.unwrap_or_else(|error| tracing::debug!(%error, "an admission connection failed"));
+                    }
                 }
                 drop(place);
             });
@@ -116,10 +127,18 @@ impl Server {
         is_draining
     }
 
-    async fn converse(&self, stream: TcpStream, close_idle: CancellationToken) -> io::Result<()> {
+    async fn converse(
+        &self,
+        stream: TcpStream,
+        close_idle: CancellationToken,
+        has_asked: &AtomicBool,
+    ) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let mut stream = Deadline::new(timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await??);
-        let close = |_: &_| self.note_activity().then_some(HeaderValue::from_static("close"));
+        let close = |_: &_| {
+            has_asked.store(true, Ordering::Relaxed);
+            self.note_activity().then_some(HeaderValue::from_static("close"))
+        };
         let service = TowerToHyperService::new(SetResponseHeader::overriding(self.router.clone(), CONNECTION, close));
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(BUFFER_BYTES).auto_date_header(false);

@@ -29,6 +29,7 @@ async fn a_body_that_is_no_review_is_refused() {
 async fn only_json_posted_to_the_two_routes_is_read() {
     let (webhook, body) = (Webhook::start().await, valid_body());
     let long_header = format!("X: {}\r\nHost:", "x".repeat(100_000));
+    let longish_header = format!("X: {}\r\nHost:", "x".repeat(33 << 10));
     for (from, to, status) in [
         ("application/json", "Application/JSON; charset=utf-8", 200),
         ("application/json", "application/yaml", 415),
@@ -36,6 +37,7 @@ async fn only_json_posted_to_the_two_routes_is_read() {
         ("POST", "PUT", 405),
         ("/validate", "/other", 404),
         ("Host:", &long_header, 431),
+        ("Host:", &longish_header, 431),
     ] {
         let mut client = webhook.connect().await;
         client.send(&[head("/validate", body.len()).replace(from, to).as_bytes(), &body].concat()).await;
@@ -98,4 +100,28 @@ async fn idle_connections_make_room_when_every_place_is_taken() {
         idle.push(client);
     }
     idle.swap_remove(0).closed().await;
+}
+
+#[tokio::test]
+async fn a_body_of_countless_small_values_is_refused_before_it_is_parsed() {
+    let webhook = Webhook::start().await;
+    for (count, status) in [(100_000, 200), (1_000_000, 413)] {
+        let body = review(json!({"type": "egress", "x": "HERE"})).to_string();
+        let body = body.replace("\"HERE\"", &format!("[{}{{}}]", "{},".repeat(count)));
+        assert_eq!(webhook.connect().await.post("/mutate", body.as_bytes()).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn silent_connections_make_room_before_one_that_has_begun_a_request_times_out() {
+    let (webhook, mut silent) = (Webhook::start().await, Vec::new());
+    let mut first = webhook.connect().await;
+    first.send(format!("{}{{", head("/validate", 100)).as_bytes()).await;
+    for _ in 0..tailkeeper_webhook::MAX_CONNECTIONS + 50 {
+        silent.push(TcpStream::connect(webhook.address).await.unwrap());
+    }
+    webhook.connect().await.post("/validate", &valid_body()).await.response();
+    first.closed().await;
+    let outcomes: Vec<_> = webhook.host.observed.lock().unwrap().iter().map(|(outcome, _)| *outcome).collect();
+    assert!(!outcomes.contains(&Outcome::Refused), "the review waited for a timeout");
 }

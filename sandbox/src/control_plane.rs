@@ -4,6 +4,7 @@ use std::{net::TcpStream, path::PathBuf, process::Command, sync::Arc};
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
@@ -26,6 +27,7 @@ const NODE_CONTROLLERS: &str = "nodelifecycle,root-ca-cert-publisher,disruption"
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
     flowcontrol.apiserver.k8s.io/v1=false";
 
+pub(crate) const ETCD_DATA: &str = "etcd";
 pub(crate) const AUDIT_LOG: &str = "audit.jsonl";
 /// One event per request. The simulated proxies sign in as the administrator, so only operators are ServiceAccounts.
 const AUDIT_POLICY: &str = "
@@ -62,9 +64,9 @@ pub(crate) struct ControlPlane {
     pub pki: Pki,
     pub kubeconfig: PathBuf,
     has_real_node: bool,
-    controller_manager: Option<Process>,
+    controller_manager: Mutex<Option<Process>>,
     api_server: Mutex<(Command, Process)>,
-    etcd: Process,
+    etcd: Mutex<Process>,
     ports: [Port; 3],
     workspace: Arc<Workspace>,
 }
@@ -148,16 +150,16 @@ impl ControlPlane {
             pki,
             kubeconfig,
             has_real_node: node.is_some(),
-            controller_manager: None,
+            controller_manager: Mutex::default(),
             api_server: Mutex::new((api_command, api_server)),
-            etcd,
+            etcd: Mutex::new(etcd),
             ports: [etcd_port, peer_port, api_port],
             workspace,
         })
     }
 
     /// Call this once the CRDs are served: the garbage collector looks for new kinds only twice a minute.
-    pub fn start_controllers(&mut self) -> Result<()> {
+    pub fn start_controllers(&self) -> Result<()> {
         let mut command = go_command(&self.workspace, Tool::ControllerManager)?;
         command.arg("--kubeconfig").arg(&self.kubeconfig).arg(format!("--controllers={CONTROLLERS}"));
         if self.has_real_node {
@@ -167,13 +169,14 @@ impl ControlPlane {
         let process = self.workspace.spawn("kube-controller-manager", &mut command)?;
         let first_sign = "/api/v1/namespaces/default/serviceaccounts/default";
         process.poll("start its controllers", || block_on(self.client.get(first_sign)).ok())?;
-        self.controller_manager = Some(process);
+        *self.controller_manager.lock() = Some(process);
         Ok(())
     }
 
     pub fn process_ids(&self) -> Vec<(&'static str, u32)> {
-        let controllers = self.controller_manager.iter().map(|process| ("kube-controller-manager", process.id()));
-        [("kube-apiserver", self.api_server.lock().1.id()), ("etcd", self.etcd.id())]
+        let controllers =
+            self.controller_manager.lock().as_ref().map(|process| ("kube-controller-manager", process.id()));
+        [("kube-apiserver", self.api_server.lock().1.id()), ("etcd", self.etcd.lock().id())]
             .into_iter()
             .chain(controllers)
             .collect()
@@ -183,9 +186,32 @@ impl ControlPlane {
         self.ports[0].addr
     }
 
-    pub fn restart_api_server(&self) -> Result<()> {
+    /// Holds etcd still, so that its files can be copied.
+    pub fn with_etcd_frozen<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        let etcd = self.etcd.lock();
+        etcd.signal(Signal::STOP);
+        let result = meanwhile();
+        etcd.signal(Signal::CONT);
+        result
+    }
+
+    /// Stops all three programs. `offline` runs before etcd is back, and `online` before the others are.
+    pub fn restart_all(&self, offline: impl FnOnce() -> Result<()>, online: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.controller_manager.lock().iter().for_each(Process::kill);
+        self.without_api_server(|| {
+            let mut etcd = self.etcd.lock();
+            etcd.kill();
+            offline()?;
+            *etcd = start_etcd(&self.workspace, &self.ports[0], &self.ports[1], self.has_real_node)?;
+            online()
+        })?;
+        self.start_controllers()
+    }
+
+    pub fn without_api_server(&self, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
         let (command, process) = &mut *self.api_server.lock();
         process.kill();
+        meanwhile()?;
         *process = self.workspace.spawn("kube-apiserver", command)?;
         await_ready(process, &self.client)
     }
@@ -212,7 +238,7 @@ fn go_command(workspace: &Workspace, tool: Tool) -> Result<Command> {
 
 fn start_etcd(workspace: &Workspace, clients: &Port, peers: &Port, has_real_node: bool) -> Result<Process> {
     let mut command = go_command(workspace, Tool::Etcd)?;
-    command.arg("--data-dir").arg(workspace.path("etcd")).args([
+    command.arg("--data-dir").arg(workspace.path(ETCD_DATA)).args([
         &format!("--listen-client-urls=http://{}", clients.addr),
         &format!("--advertise-client-urls=http://{}", clients.addr),
         &format!("--listen-peer-urls=http://{}", peers.addr),

@@ -9,6 +9,7 @@
 mod cluster;
 mod control_plane;
 pub mod demo;
+mod foreign_webhook;
 mod json;
 mod kubelet;
 pub mod lab;

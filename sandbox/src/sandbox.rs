@@ -74,7 +74,7 @@ impl SandboxBuilder {
 
         let (tasks, workspace) = (Tasks::default(), Arc::new(Workspace::new()?));
         let balancer = WebhookBalancer::start(&tasks, &workspace.path(WEBHOOK_SOCKET))?;
-        let mut control_plane = ControlPlane::start(workspace.clone(), self.family, self.audited)?;
+        let control_plane = ControlPlane::start(workspace.clone(), self.family, self.audited)?;
         let client = control_plane.client.clone();
         let cluster = Cluster::new(client.clone());
         for object in &objects {
@@ -92,7 +92,7 @@ impl SandboxBuilder {
         Ok(Sandbox {
             probe_proxy_url: format!("http://{}", Endpoints::serve_probes(&tasks, kubelet.0.clone())?),
             tailnet: self.tailnet.map_or_else(|| Tailnet::start("tail1234.ts.net"), Ok)?,
-            _tasks: tasks,
+            tasks,
             operators: Mutex::default(),
             operators_named: AtomicUsize::new(0),
             traffic: Arc::default(),
@@ -114,7 +114,7 @@ pub(crate) fn read_manifest(path: &Path) -> Result<Vec<Value>> {
 
 /// A running cluster. Dropping it ends its processes and removes its files.
 pub struct Sandbox {
-    _tasks: Tasks,
+    pub(crate) tasks: Tasks,
     cluster: Cluster,
     kubelet: Kubelet,
     load_balancer: LoadBalancer,
@@ -239,7 +239,16 @@ impl Sandbox {
 
     /// Kills the API server, starts it again on the same data and address, and waits until it is ready.
     pub fn restart_api_server(&self) -> Result<()> {
-        self.control_plane.restart_api_server()
+        self.control_plane.without_api_server(|| Ok(()))
+    }
+
+    /// The same, with `meanwhile` run while it is away. The controllers restart too, or they would back off for minutes.
+    pub fn without_api_server(&self, meanwhile: impl FnOnce()) -> Result<()> {
+        let offline = || {
+            meanwhile();
+            Ok(())
+        };
+        self.control_plane.restart_all(offline, || Ok(()))
     }
 
     /// What explains most failures: refused requests, container exits and the end of each replica's log.

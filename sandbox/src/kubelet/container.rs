@@ -23,7 +23,11 @@ pub(crate) struct Container {
 
 impl Container {
     pub(super) fn new(node: Arc<Node>, pod: Arc<Value>) -> Self {
-        let (ips, controls) = (node.allocate_addresses(), node.controls.of(pod.name()));
+        // One that is back from a snapshot has its addresses already.
+        let known =
+            Vec::from_iter(pod["status"]["podIPs"].items().iter().filter_map(|it| it["ip"].text().parse().ok()));
+        let ips = if known.is_empty() { node.allocate_addresses() } else { known };
+        let controls = node.controls.of(pod.name());
         let mut container = Self { node, pod, ips, controls, sigterm: CancellationToken::new(), env: HashMap::new() };
         for variable in container.pod["spec"]["containers"][0]["env"].items() {
             let value = match variable["valueFrom"]["fieldRef"]["fieldPath"].text() {

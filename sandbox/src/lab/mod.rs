@@ -92,7 +92,7 @@ impl Lab {
     pub fn start(setup: Setup, control_lag: Duration) -> Result<Self> {
         namespaces::ensure_no_way_out()?;
         let site = Site::new()?;
-        let mut control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
+        let control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
         let cluster = Cluster::new(control_plane.client.clone());
         node::start_dns(&site)?;
         let control: Box<dyn Control> = match setup {

@@ -115,6 +115,11 @@ fn route(state: &mut TailnetState, call: &Call, request: &Request) -> Answer {
             find_device(state, name)?.tags = tags;
             Ok(Value::Null)
         }
+        (Scope::Devices, Verb::Create, "name") if call.json()["name"] == "" => {
+            let Device { id, hostname, .. } = find_device(state, name)?.clone();
+            find_device(state, name)?.name = state.free_name(&hostname, &id);
+            Ok(Value::Null)
+        }
         (Scope::Services, Verb::List, "") => Ok(json!({"vipServices": state.services.values().collect::<Vec<_>>()})),
         (Scope::Services, Verb::Get, "") => state.services.get(name).cloned().ok_or_else(not_found),
         (Scope::Services, Verb::Get, "devices") => list_hosts(state, name),

@@ -220,7 +220,7 @@ impl TailnetState {
         [v4.into(), v6.into()]
     }
 
-    fn free_name(&self, hostname: &str, own_id: &str) -> String {
+    pub(super) fn free_name(&self, hostname: &str, own_id: &str) -> String {
         let label = hostname.to_lowercase();
         let (mut name, mut duplicates) = (format!("{label}.{}", self.suffix), 0);
         while self.service_at(&name).is_some() || self.devices.values().any(|it| it.name == name && it.id != own_id) {

@@ -37,6 +37,11 @@ pub const ALL: [&str; 13] = [
     SHARE_ACME_ACCOUNT,
 ];
 
+/// `Retain` or `Delete`: what becomes of an object's devices and Tailscale Service when it is deleted.
+pub const DELETION_POLICY: &str = "tailkeeper.dev/deletion-policy";
+/// While it is `true`, tailkeeper writes nothing for the object but its status.
+pub const SUSPEND: &str = "tailkeeper.dev/suspend";
+
 /// Kubernetes' deprecated way to choose an Ingress class. It selects nothing here.
 pub const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 /// The label on everything that the operator creates.
@@ -77,9 +82,10 @@ impl Metadata {
         self.annotations.get(switch.key) == Some(switch.on)
     }
 
-    /// Whether the operator created this object.
+    /// Whether the operator created this object. A user's may have that label too, but names no parent.
     pub fn is_managed(&self) -> bool {
-        self.labels.get(MANAGED_LABEL) == Some("true")
+        let parents = ["tailscale.com/parent-resource", "tailscale.com/metrics-target"];
+        self.labels.get(MANAGED_LABEL) == Some("true") && parents.iter().any(|key| self.labels.get(key).is_some())
     }
 
     /// The items of the tags annotation, trimmed but unchecked. `None` means the operator's default tags.

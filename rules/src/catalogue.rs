@@ -13,6 +13,10 @@ catalogue! {
             on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder",
             why "Over 100 replicas is most likely a typo, and each replica mints an auth key and joins the tailnet.",
             fix "lower replicas, or switch this rule off if you mean it";
+        LifecycleAnnotation = "lifecycle-annotation", Deny,
+            on "every kind",
+            why "`tailkeeper.dev/deletion-policy` is `Retain` or `Delete`, and `tailkeeper.dev/suspend` is `true` or `false`.",
+            fix "use the exact value";
         TailnetImmutable = "tailnet-immutable", Deny,
             on "Connector, PeerRelay, ProxyGroup, Recorder",
             why "Devices cannot move from one tailnet to another. The CRD enforces this too.",

@@ -131,6 +131,10 @@ impl Resource {
         self.identity().is_deleting()
     }
 
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.identity().annotation(key)
+    }
+
     /// Whether both are versions of one object.
     pub fn is_same_object(&self, other: &Self) -> bool {
         (self.kind(), self.namespace(), self.name()) == (other.kind(), other.namespace(), other.name())
@@ -175,11 +179,16 @@ trait Identity {
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
     fn is_deleting(&self) -> bool;
+    fn annotation(&self, key: &str) -> Option<&str>;
     /// Fills in what the API server would; `namespace` is empty for a cluster-scoped kind.
     fn complete(&mut self, namespace: &str);
 }
 
 impl Identity for Metadata {
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key)
+    }
+
     fn name(&self) -> &str {
         &self.name
     }
@@ -203,6 +212,10 @@ impl Identity for Metadata {
 }
 
 impl Identity for ObjectMeta {
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
     fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_default()
     }

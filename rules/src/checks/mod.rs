@@ -5,6 +5,7 @@ mod connector;
 mod devices;
 mod dns_config;
 mod ingress;
+mod lifecycle;
 mod names;
 mod peer_relay;
 mod pod;
@@ -77,5 +78,6 @@ pub(crate) fn run(
         Resource::Service(new) => service::check(&mut review, new, old!(Service)),
         Resource::Tailnet(new) => tailnet::check(&mut review, new),
     }
+    lifecycle::check(&mut review);
     review.findings
 }

@@ -5,7 +5,7 @@ data:
     -- Argo CD opens no string or math library for this script, and gives `os` only through `require`.
 
     ---@class Health
-    ---@field status "Healthy"|"Progressing"|"Degraded"
+    ---@field status "Healthy"|"Progressing"|"Suspended"|"Degraded"
     ---@field message? string
 
     ---@class Condition
@@ -19,7 +19,7 @@ data:
     ---@type table<string, boolean>
     local passing = {
       Progressing = true, ProxyGroupUnavailable = true, RollingOut = true, PodStarting = true, WaitingForLogin = true,
-      WaitingForKey = true, Terminating = true, LoadBalancerPending = true, CertificatePending = true,
+      WaitingForKey = true, Terminating = true, LoadBalancerPending = true, CertificatePending = true, AwaitingRestore = true,
     }
 
     --- A Service's conditions by which either operator says that it is served.
@@ -59,6 +59,9 @@ data:
       if reason == "CertificateOverdue" then
         return {status = "Healthy", message = message}
       end
+      if reason == "Suspended" then
+        return {status = "Suspended", message = message}
+      end
       if passing[reason] or reason == "NoBackends" and is_new() then
         return {status = "Progressing", message = message}
       end
@@ -75,7 +78,7 @@ data:
         end
       end
       local ready, stalled = current.Ready, current.Stalled
-      if stalled and stalled.status == "True" then
+      if stalled and stalled.status == "True" and stalled.reason ~= "Suspended" then
         return {status = "Degraded", message = stalled.message}
       end
       return ready and from_reason(ready.status == "True" and "Ready" or ready.reason, ready.message) or waiting

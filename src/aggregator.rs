@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Subscriber, Trigger, WriteError, Writer};
+use tailkeeper_engine::{Repeats, Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +28,7 @@ pub struct Aggregator {
     metrics: Arc<Metrics>,
     permits: Semaphore,
     health_delay: Duration,
+    repeats: Repeats,
     postponed_since: Mutex<HashMap<Subject, Instant>>,
 }
 
@@ -37,7 +38,16 @@ impl Aggregator {
             Vec::from_iter(it.is_parent().then(|| it.subject()))
         });
         let permits = Semaphore::new(CONCURRENT_WRITES);
-        Arc::new(Self { subscriber, cache, writer, metrics, permits, health_delay, postponed_since: Mutex::default() })
+        Arc::new(Self {
+            subscriber,
+            cache,
+            writer,
+            metrics,
+            permits,
+            health_delay,
+            repeats: Repeats::default(),
+            postponed_since: Mutex::default(),
+        })
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken, resync: Duration) {
@@ -87,7 +97,14 @@ impl Aggregator {
             return Ok(());
         }
         if is_changed {
+            // Another controller may keep writing its own status there.
+            let write = self.repeats.identify(*kind, name, (&object.meta.uid, &status, &annotations));
+            if let Some(pause) = self.repeats.pause(write) {
+                self.subscriber.queue.recheck(subject, pause);
+                return Ok(());
+            }
             self.write(&object, status, annotations).await?;
+            self.repeats.note(write);
         }
         report.recheck.into_iter().for_each(|delay| self.subscriber.queue.recheck(subject, delay));
         let is_news = is_changed || (report.has_only_events && trigger != Trigger::Resync);

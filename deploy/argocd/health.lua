@@ -1,7 +1,7 @@
 -- Argo CD opens no string or math library for this script, and gives `os` only through `require`.
 
 ---@class Health
----@field status "Healthy"|"Progressing"|"Degraded"
+---@field status "Healthy"|"Progressing"|"Suspended"|"Degraded"
 ---@field message? string
 
 ---@class Condition
@@ -15,7 +15,7 @@
 ---@type table<string, boolean>
 local passing = {
   Progressing = true, ProxyGroupUnavailable = true, RollingOut = true, PodStarting = true, WaitingForLogin = true,
-  WaitingForKey = true, Terminating = true, LoadBalancerPending = true, CertificatePending = true,
+  WaitingForKey = true, Terminating = true, LoadBalancerPending = true, CertificatePending = true, AwaitingRestore = true,
 }
 
 --- A Service's conditions by which either operator says that it is served.
@@ -55,6 +55,9 @@ local function from_reason(reason, message)
   if reason == "CertificateOverdue" then
     return {status = "Healthy", message = message}
   end
+  if reason == "Suspended" then
+    return {status = "Suspended", message = message}
+  end
   if passing[reason] or reason == "NoBackends" and is_new() then
     return {status = "Progressing", message = message}
   end
@@ -71,7 +74,7 @@ local function from_conditions()
     end
   end
   local ready, stalled = current.Ready, current.Stalled
-  if stalled and stalled.status == "True" then
+  if stalled and stalled.status == "True" and stalled.reason ~= "Suspended" then
     return {status = "Degraded", message = stalled.message}
   end
   return ready and from_reason(ready.status == "True" and "Ready" or ready.reason, ready.message) or waiting

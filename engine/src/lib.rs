@@ -10,14 +10,16 @@ mod cluster;
 pub mod lease;
 mod plan;
 mod queue;
+mod repeats;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use cache::*;
 pub use cluster::{ApiError, ApiResource, Cluster, Kind, MANAGER, Name, Part};
-pub use plan::{Child, ChildMeta, FieldOwner, Plan, Step, changed_fields};
+pub use plan::{Check, Child, ChildMeta, FieldOwner, Plan, Step, changed_fields};
 pub use queue::{Backoff, Pace, Queue, QueueKey, Trigger};
+pub use repeats::Repeats;
 pub use writer::{WarningEvent, WriteError, Writer};
 
 pub type Labels = std::collections::BTreeMap<String, String>;

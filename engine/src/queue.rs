@@ -194,6 +194,13 @@ impl<K: QueueKey> Queue<K> {
         Some((subject, trigger))
     }
 
+    /// Whether a subject that is running has been woken again. The wake-up is then its pass's to deal with.
+    pub fn take_wake_up(&self, subject: &K) -> bool {
+        let State { waiting, running, .. } = &mut *self.state.lock();
+        let is_due = waiting.get(subject).is_some_and(|wait| wait.due <= Instant::now());
+        is_due && running.contains_key(subject) && waiting.remove(subject).is_some()
+    }
+
     pub fn done(&self, subject: &K) {
         let mut state = self.state.lock();
         state.running.remove(subject);

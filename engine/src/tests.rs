@@ -184,16 +184,16 @@ async fn a_fact_goes_with_the_owner_that_set_it_last() {
 async fn steps_that_rest_on_an_old_version_are_stale_and_a_finalizer_holds_a_deletion() {
     let rig = Rig::new();
     let old = rig.get("a");
+    let absent = || Step::Confirm(Check::absent(old.kind, old.name()));
     rig.edit("a", json!({ "metadata": { "finalizers": ["example.com/hold"] } }));
-    for step in [Step::edit(&old, json!({})), Step::confirm_unchanged(&old), Step::confirm_absent(old.kind, old.name())]
-    {
+    for step in [Step::edit(&old, json!({})), Step::Confirm(Check::unchanged(&old)), absent()] {
         assert!(matches!(rig.take(step), Err(WriteError::Stale)));
     }
-    rig.take(Step::confirm_same(&old, colour)).unwrap();
+    rig.take(Step::Confirm(Check::same(&old, colour))).unwrap();
     rig.delete("a");
     assert!(rig.get("a").meta.is_deleting());
     rig.edit("a", json!({ "metadata": { "finalizers": [] } }));
-    rig.take(Step::confirm_absent(old.kind, old.name())).unwrap();
+    rig.take(absent()).unwrap();
 }
 
 #[tokio::test(start_paused = true)]

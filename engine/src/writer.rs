@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::cluster::{Verb, escaped};
-use crate::{ApiError, Cache, Cluster, Kind, Name, Object, Part, Step, sha256_hex};
+use crate::{ApiError, Backoff, Cache, Check, Cluster, Kind, Name, Object, Part, Step, sha256_hex};
 
 /// How long an API server keeps an Event by default. A fault that comes back later is news again.
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
+/// With the back-off, that is about five minutes.
+const EVENT_RETRIES: u32 = 14;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -34,19 +36,19 @@ pub struct WarningEvent {
     pub message: String,
 }
 
-/// The object as it is cached after a write, unless a later version is there already.
-type Written = Result<Option<Arc<Object>>, WriteError>;
+/// The object as a write left it.
+type Written = Result<Arc<Object>, WriteError>;
 
 pub struct Writer {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
     may_write: Box<dyn Fn() -> bool + Send + Sync>,
-    published: Mutex<HashMap<String, Instant>>,
+    published: Arc<Mutex<HashMap<String, Instant>>>,
 }
 
 impl Writer {
     pub fn new(cluster: Cluster, cache: Arc<Cache>, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { cluster, cache, may_write: Box::new(may_write), published: Mutex::default() })
+        Arc::new(Self { cluster, cache, may_write: Box::new(may_write), published: Arc::default() })
     }
 
     /// To be called before anything that changes the cluster or the world outside.
@@ -56,21 +58,17 @@ impl Writer {
 
     /// Takes a step in the cluster. An effect is handed back, for the caller to run.
     pub async fn take<E>(&self, step: Step<E>) -> Result<Option<E>, WriteError> {
-        // What the API server made of our write counts as satisfying it, so we never fight a mutating webhook.
-        let satisfies = |written: Option<Arc<Object>>, hash| written.iter().for_each(|it| it.note_satisfies(hash));
         match step {
-            Step::Create(name, child) => {
-                satisfies(self.create(child.kind, &name, &child.manifest()).await?, child.hash())
-            }
-            Step::Update(live, patch, hash) => satisfies(self.patch(&live, Part::Main, patch).await?, hash),
+            Step::Create(name, child) => drop(self.create(child.kind, &name, &child.manifest()).await?),
+            Step::Update(live, patch, _) => drop(self.patch(&live, Part::Main, patch).await?),
             Step::Edit(live, part, patch) => drop(self.patch(&live, part, patch).await?),
             Step::Annotate(live, annotations) => {
                 self.patch_any_version(&live, Part::Main, json!({ "metadata": { "annotations": annotations } }))
                     .await?;
             }
             Step::Delete(live) => self.delete(&live).await?,
-            Step::Confirm(kind, name, is_expected) => {
-                is_expected(self.refresh(kind, &name).await?.as_ref()).then_some(()).ok_or(WriteError::Stale)?;
+            Step::Confirm(Check { kind, name, is_expected }) => {
+                is_expected(self.refresh(kind, &name).await?.as_deref()).then_some(()).ok_or(WriteError::Stale)?;
             }
             Step::Warn(about, event) => self.warn(&about, &event).await,
             Step::Effect(effect) => return Ok(Some(effect)),
@@ -132,7 +130,7 @@ impl Writer {
     }
 
     /// Reads the object from the API server into the cache, and returns it.
-    async fn refresh(&self, kind: Kind, name: &Name) -> Result<Option<Object>, WriteError> {
+    async fn refresh(&self, kind: Kind, name: &Name) -> Result<Option<Arc<Object>>, WriteError> {
         let cached = self.cache.read(|view| view.object(kind, name).cloned());
         let json = match self.cluster.send(kind, name, Verb::Get).await {
             Err(error) if error.is_not_found() => {
@@ -141,8 +139,7 @@ impl Writer {
             }
             reply => reply.map_err(|error| WriteError::new("read", kind, name, error))?,
         };
-        self.learn("read", kind, name, Ok(json.clone()))?;
-        Ok((self.cache.parse)(kind, &json).ok())
+        self.learn("read", kind, name, Ok(json)).map(Some)
     }
 
     async fn catch_up<T>(&self, kind: Kind, name: &Name) -> Result<T, WriteError> {
@@ -184,12 +181,23 @@ impl Writer {
             },
         });
         let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", escaped(namespace));
-        if let Err(error) = self.cluster.call(http::Method::POST, &path, Some(&event)).await
-            && !error.is_conflict()
-        {
-            self.published.lock().remove(&name);
-            tracing::debug!(%error, "cannot publish an Event");
+        let (cluster, published) = (self.cluster.clone(), self.published.clone());
+        let mut result = cluster.call(http::Method::POST, &path, Some(&event)).await;
+        if result.as_ref().err().is_none_or(ApiError::is_conflict) {
+            return;
         }
+        // No later pass need tell of it again, and none should wait for it.
+        tokio::spawn(async move {
+            let mut backoff = Backoff::default();
+            while result.as_ref().is_err_and(ApiError::is_transient) && backoff.failures() < EVENT_RETRIES {
+                tokio::time::sleep(backoff.fail()).await;
+                result = cluster.call(http::Method::POST, &path, Some(&event)).await;
+            }
+            if let Some(error) = result.err().filter(|error| !error.is_conflict()) {
+                published.lock().remove(&name);
+                tracing::debug!(%error, "cannot publish an Event");
+            }
+        });
     }
 
     fn remember(&self, event: &str) -> bool {

@@ -3,6 +3,7 @@
 mod connection;
 mod filter_headers;
 mod logging;
+mod orphans;
 mod plan;
 mod refresh;
 mod release;
@@ -32,6 +33,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Replace inherited Pod templates with tailkeeper's own, which restarts their Pods
     Refresh(Box<refresh::Args>),
+    /// List what is retained or was left behind, on the tailnet and in the cluster, or delete it
+    Orphans(Box<orphans::Args>),
     /// Remove the operator's finalizers from every object, after it has been stopped for good
     Release(Box<release::Args>),
     #[command(hide = true)]
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
                 plan::run(*args).await.map_or_else(|error| fail(&error, 2), |changes| u8::from(changes).into())
             }
             Command::Refresh(args) => finish(refresh::run(*args).await),
+            Command::Orphans(args) => finish(orphans::run(*args).await),
             Command::Release(args) => finish(release::run(*args).await),
             Command::FilterHeaders(args) => finish(filter_headers::run(args).await),
             Command::Completions { shell } => finish(completions(shell)),

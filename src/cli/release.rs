@@ -11,7 +11,8 @@ use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use crate::kinds::{self, rollout};
-use crate::model::records::health;
+use crate::model::records::registration::Registration;
+use crate::model::records::{health, parent};
 use crate::model::*;
 
 #[derive(clap::Args)]
@@ -64,11 +65,29 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         // A reader that leaves early, such as `head`, must not stop the work halfway.
         writeln!(out, "{verb} {object:?}{}", printable(&note)).ok();
     }
+    if !args.dry_run {
+        forget_parents(&cache, &writer).await?;
+    }
     if failures > 0 {
         bail!("{failures} of {} objects are not released; run this again once the errors above are fixed", held.len());
     }
     if held.is_empty() {
         writeln!(out, "No object has a finalizer of the operator.")?;
+    }
+    Ok(())
+}
+
+/// Takes away the records by which a later operator would finish the deletion of a released object.
+async fn forget_parents(cache: &Cache, writer: &Writer) -> anyhow::Result<()> {
+    let forget = |object: &Arc<Object>| match Registration::read(object) {
+        Some(registration) => registration.holder.uid.is_some().then(|| Step::Delete(object.clone())),
+        None => object
+            .owner()
+            .and(object.meta.annotation(parent::ANNOTATION))
+            .map(|_| Step::Annotate(object.clone(), json!({ parent::ANNOTATION: null }))),
+    };
+    for step in cache.read(|view| Vec::from_iter(view.everything().filter_map(forget))) {
+        writer.take(step).await.map_err(|error| problem!(WriteFailed, "{error}; run this again"))?;
     }
     Ok(())
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tailkeeper_certs::{Certificates, Lifetimes};
-use tailkeeper_engine::Cluster;
+use tailkeeper_engine::{Cluster, LoadError, Watches};
 use tailkeeper_tailscale::api::{Client, Credentials, DEFAULT_JWT_FILE};
 use tokio::net::TcpListener;
 
-use super::connection::ConnectionArgs;
+use super::connection::{Connection, ConnectionArgs};
 use super::logging;
 use super::settings::SettingsArgs;
 use crate::kinds;
@@ -121,7 +121,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let connection = args.connection.connect().await?;
     let coverage = if aggregates || reconciles { Coverage::Everything } else { Coverage::Admission };
-    let Some(watches) = shutdown.run_until_cancelled(connection.load(&cache, coverage)).await.transpose()? else {
+    let Some(watches) = shutdown.run_until_cancelled(load(&connection, &cache, coverage)).await.transpose()? else {
         return Ok(());
     };
 
@@ -141,6 +141,22 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let resync = Duration::from_secs(args.resync_seconds.get().into());
     let controllers = (aggregates || reconciles).then_some(Controllers { identity, aggregates, resync, tailnet });
     Service { cluster: connection.cluster, cache, watches, health, shutdown }.run(webhook, controllers).await
+}
+
+/// Waits out an outage. To exit would only add the kubelet's back-off to it.
+async fn load(connection: &Connection, cache: &Cache, coverage: Coverage<'_>) -> anyhow::Result<Arc<Watches>> {
+    let is_outage =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(LoadError::Unavailable(why)) if why.is_transient());
+    let mut has_warned = false;
+    loop {
+        match connection.load(cache, coverage).await {
+            Err(error) if is_outage(&error) && !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!("{error:#}; waiting")
+            }
+            Err(error) if is_outage(&error) => tokio::time::sleep(Duration::from_secs(2)).await,
+            loaded => return loaded,
+        }
+    }
 }
 
 fn own_certificates(cluster: &Cluster, namespace: &str, ca_seconds: Option<u64>) -> Certificates {

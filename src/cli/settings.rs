@@ -97,6 +97,9 @@ pub struct SettingsArgs {
     /// About how often each tailnet is asked how our devices, routes and targets are doing; 0 is never
     #[arg(long, env = "TAILKEEPER_TAILNET_POLL_SECONDS", value_name = "SECONDS", default_value = "30")]
     tailnet_poll_seconds: u32,
+    /// How long a restored object waits for its Secrets, before it gets new devices
+    #[arg(long, env = "TAILKEEPER_RESTORE_WAIT_SECONDS", value_name = "SECONDS", default_value = "120")]
+    restore_wait_seconds: u32,
     /// Rules to switch off, by id
     #[arg(long, alias = "disable-rule", env = "TAILKEEPER_DISABLE_RULES", value_name = "ID,...", value_delimiter = ',',
           value_parser = |id: &str| id.trim().parse::<RuleId>())]
@@ -149,6 +152,7 @@ impl SettingsArgs {
             disruption_budgets: self.disruption_budgets,
             egress_warm_up: self.egress_warm_up,
             tailnet_poll: Some(Duration::from_secs(self.tailnet_poll_seconds.into())).filter(|it| !it.is_zero()),
+            restore_wait: Duration::from_secs(self.restore_wait_seconds.into()),
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
             probe_proxy: self.probe_proxy,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tailkeeper_engine::{FieldOwner, MANAGER};
 
 use crate::model::records::devices;
-use crate::model::replica::ReplicaPlan;
+use crate::model::replica::{ReplicaPlan, retain};
 use crate::model::workload::inherit;
 use crate::model::*;
 
@@ -47,8 +47,11 @@ pub trait Parent: Body {
     }
 }
 
-/// Children whose parent is absent get no plan: a restore from backup may bring them first.
 pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
+    // A blueprint would be for the wrong tailnet.
+    if let Some(record) = DeviceRecord::rebuilt(view, parent).filter(|_| !parent.meta.is_deleting()) {
+        return Plan::of([Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: json!(record).to_string() }))]);
+    }
     let blueprint = match (Cached::<T>::of(parent), &parent.decoded) {
         _ if parent.meta.is_deleting() => Ok(Blueprint::default()),
         (_, Err(error)) => Err(Problem::new(Cause::Invalid, error)),
@@ -62,7 +65,16 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
 }
 
 fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) -> Result<Plan, Problem> {
-    let Blueprint { finalizers, mut children, template_inputs, replicas: desired, extra } = blueprint;
+    let Blueprint { finalizers, mut children, template_inputs, replicas: mut desired, extra } = blueprint;
+    if let Some(desired) = &mut desired {
+        desired.mark_states(parent);
+        if retain::must_start_over(view, parent, desired) {
+            return converge::<T>(view, parent, Blueprint { finalizers, ..Blueprint::default() });
+        }
+        if let Some(plan) = retain::take_back(view, parent, desired) {
+            return Ok(plan);
+        }
+    }
     let subject = parent.subject();
     let mut image_event = None;
     if let Some(workload) = children.iter_mut().find(|child| child.kind.is_workload()) {
@@ -81,7 +93,8 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
     let (unknown, surplus): (Vec<_>, Vec<_>) = unwanted.partition(|child| is_left(child));
 
     let mut replicas = ReplicaPlan::new(view, parent, desired.as_ref())?;
-    let (retained, record_update) = (replicas.retire(desired.as_ref(), &surplus), replicas.tracker.finish()?);
+    let leaving = replicas.retire(desired.as_ref(), &surplus, &confirmation::unedited(parent));
+    let record_update = replicas.tracker.finish()?;
     let from_workload =
         children.split_off(children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len()));
     let mut required = apply(view, &subject, children)?;
@@ -108,10 +121,10 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
     plan.add(workload::abandoned_pods(view, &subject).filter(|_| is_settled));
 
     // What is replaced goes only once its replacement is there.
-    let prunable = surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !retained.holds(child));
+    let prunable = surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !leaving.holds(child));
     prunable.for_each(|child| plan.add([Step::Delete((*child).clone())]));
 
-    let is_clean = retained.is_empty && surplus.iter().all(|child| retained.ignores(parent, child));
+    let is_clean = leaving.is_empty && surplus.iter().all(|child| leaving.ignores(parent, child));
     let ours = parent.descriptor().map_or(&[][..], |descriptor| descriptor.finalizers);
     let is_released = |it: &str| ours.contains(&it) && !finalizers.contains(&it) && !T::still_needs(view, parent, it);
     let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();
@@ -125,8 +138,8 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
 pub fn apply(view: &View, owner: &Subject, children: impl IntoIterator<Item = Child>) -> Result<Vec<Step>, Problem> {
     let mut steps = Vec::new();
     for child in children {
-        let (name, live) = (view.local_name(&child.name), live_child(view, owner, &child)?);
-        steps.extend(child.step(name, live, &FIELDS));
+        let live = live_child(view, owner, &child)?;
+        steps.extend(other_writers::step(view, child, live));
     }
     Ok(steps)
 }
@@ -144,12 +157,4 @@ pub fn live_child<'a>(view: &View<'a>, owner: &Subject, child: &Child) -> Result
         NameTaken,
         "{owner} needs {live:?}, which exists and {holder}; delete that object, or use another name"
     ))
-}
-
-/// Asks the API server whether a parent still has the spec and the annotations, ours aside, that a plan went by.
-pub fn confirm_unedited(parent: &Object) -> Step {
-    Step::confirm_same(parent, |Object { meta, .. }| {
-        let annotations = meta.annotations.iter().filter(|(key, _)| key.starts_with("tailscale.com/"));
-        json!([meta.uid, meta.generation, Vec::from_iter(annotations)])
-    })
 }

@@ -12,7 +12,7 @@ use crate::model::*;
 pub enum Coverage<'a> {
     /// What the rules read. Secrets are left out if we may not read them.
     Admission,
-    /// What can have our finalizers or a rollout pause. Kinds whose CRDs are gone are left out.
+    /// What can have our finalizers, records or a rollout pause. Kinds whose CRDs are gone are left out.
     Finalizers,
     /// Everything, for a command that may meet an older official operator.
     Survey,
@@ -58,16 +58,17 @@ impl Coverage<'_> {
         for &&Descriptor { kind, crd, .. } in cache.kinds {
             let need = match crd {
                 Crd::Optional => Need::WithCrd,
-                Crd::Required | Crd::Recent if self == Self::Finalizers => Need::IfFound,
-                Crd::Recent if self != Self::Everything => Need::IfFound,
-                Crd::BuiltIn | Crd::Required | Crd::Recent => Need::Always,
+                Crd::BuiltIn => Need::Always,
+                Crd::Required if self == Self::Survey => Need::Always,
+                Crd::Required | Crd::Recent => Need::IfFound,
             };
             watches.extend((crd == Crd::Optional).then(|| Watch::crd(kind)));
             watches.push(Watch { kind, namespace: String::new(), only: None, need });
         }
         if self == Self::Finalizers {
-            let namespace = cache.settings.namespace.clone();
-            watches.push(Watch { kind: Kind::STATEFUL_SET, namespace, only: None, need: Need::IfPermitted });
+            let local =
+                |kind| Watch { kind, namespace: cache.settings.namespace.clone(), only: None, need: Need::IfPermitted };
+            watches.extend([Kind::STATEFUL_SET, Kind::CONFIG_MAP].map(local));
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
         for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..2] } {

@@ -34,8 +34,9 @@ pub struct Descriptor {
 pub enum Crd {
     /// The kind is part of Kubernetes.
     BuiltIn,
+    /// The commands need it. The operator goes on without, and looks for it now and then.
     Required,
-    /// Required to reconcile, but an older official operator lacks it, and the webhook and the commands run beside one.
+    /// The same, but an older official operator lacks it, and the commands run beside one.
     Recent,
     /// It may come and go while we run.
     Optional,

@@ -58,6 +58,7 @@ pub struct Tools {
     pub subscriber: Arc<Subscriber<Subject>>,
     pub clients: Arc<Clients>,
     pub pending_keys: PendingKeys,
+    pub recent_writes: other_writers::RecentWrites,
 }
 
 /// The pass that an effect runs in.
@@ -70,10 +71,27 @@ pub struct Pass {
 
 impl Pass {
     pub async fn take(&self, step: Step) -> Result<(), StepError> {
-        match self.writer.take(step).await? {
-            Some(effect) => (effect.run)(self.clone()).await,
-            None => Ok(()),
+        match step {
+            Step::Effect(effect) => (effect.run)(self.clone()).await,
+            step => other_writers::take(self, step).await,
         }
+    }
+
+    /// A sequence stops at its first failure. Only a stale plan stops the others too.
+    pub async fn take_all(&self, sequences: Vec<Vec<Step>>) -> Result<(), StepError> {
+        let mut first_failure = None;
+        for sequence in sequences {
+            for step in sequence {
+                tracing::debug!(subject = %self.subject, "{step}");
+                match self.take(step).await {
+                    Ok(()) => continue,
+                    Err(StepError::Stale) => return Err(first_failure.unwrap_or(StepError::Stale)),
+                    Err(failure) => first_failure.get_or_insert(failure),
+                };
+                break;
+            }
+        }
+        first_failure.map_or(Ok(()), Err)
     }
 
     /// The API client of a tailnet, for as long as we lead.

@@ -1,8 +1,13 @@
 //! The ways to find objects other than by name. A kind adds keys of its own through its descriptor.
 
 use tailkeeper_rules::Claim;
+use tailkeeper_tailscale::api::DeviceId;
 
-use crate::model::records::names::{self};
+use crate::model::records::deviations::Deviations;
+use crate::model::records::names;
+use crate::model::records::parent::ParentRecord;
+use crate::model::records::registration::Registration;
+use crate::model::records::retained::RetainedDevice;
 use crate::model::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,10 +22,26 @@ pub enum Index {
     Claim(Claim),
     /// The objects that say they hold a Tailscale Service, or have yet to release it.
     Holders(ServiceName),
+    /// The ConfigMaps that say who has a Tailscale Service, one for each tailnet.
+    Registrations(ServiceName),
+    /// Those of the holder with this UID.
+    RegisteredBy(String),
+    /// The Secrets with the state of a device, retained ones included.
+    Device(TailnetName, DeviceId),
+    /// The same, by the first label of its name.
+    DeviceName(TailnetName, String),
+    /// The Secrets of retained devices, by namespace and hostname.
+    Retained(String, String),
+    /// The record of a child's deviations.
+    Deviations(String),
+    /// Those with contested fields, by subject.
+    Contested(String),
     /// The Services and Ingresses that name a ProxyGroup.
     GroupMembers(String),
     /// The objects whose devices or Tailscale Services are on a Tailnet.
     TailnetUsers(TailnetName),
+    /// Our own records of those, which outlast an object that went without its finalizer.
+    TailnetRecords(TailnetName),
     /// The ProxyGroupPolicies of a namespace.
     Policies(String),
     /// The EndpointSlices of a Service.
@@ -55,6 +76,10 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
         object.add_to([Index::TailnetUsers(TailnetName::of(object))]);
     }
 
+    if is_local {
+        object.add_to(of_records(object));
+    }
+
     let group = object.exposer().and_then(|exposer| (exposer.group)(object)).filter(|group| !group.is_empty());
     let is_member = kind.is_namespaced && object.may_be_ours(settings);
     object.add_to(group.filter(|_| is_member).map(|group| Index::GroupMembers(group.into())));
@@ -64,4 +89,25 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
     object.add_to((kind == Kind::DISRUPTION_BUDGET && object.owner().is_none()).then_some(Index::ForeignBudgets));
     object.add_to(official::is_workload(object, json).then_some(Index::OfficialOperator));
     kinds.iter().for_each(|descriptor| (descriptor.index)(object, settings));
+}
+
+fn of_records(object: &Object) -> Vec<Index> {
+    let mut indexes = Vec::from_iter(Deviations::read(object).into_iter().flat_map(Deviations::indexes));
+    indexes.extend(Registration::read(object).iter().flat_map(|registration| registration.indexes()));
+    let registered = Registration::read(object).filter(|it| !it.retain).map(|it| it.entry.tailnet.clone());
+    let on = registered.or_else(|| Some(ParentRecord::of(&object.meta)?.tailnet));
+    indexes.extend(on.filter(|tailnet| *tailnet != TailnetName::OWN).map(Index::TailnetRecords));
+    let Some(secret) = object.body::<Secret>() else { return indexes };
+    let retained = RetainedDevice::of(&object.meta);
+    // One with no replica's name is somebody's copy.
+    let of_replica = ParentRecord::of(&object.meta).filter(|_| replica::ordinal(&object.meta.name).is_some());
+    let (tailnet, asked) = of_replica.map(|it| (it.tailnet, it.hostname)).unzip();
+    if let Some(tailnet) = retained.as_ref().map(|it| it.tailnet.clone()).or(tailnet) {
+        indexes.extend(secret.state().device().map(|device| Index::Device(tailnet.clone(), device.clone())));
+        // A replica that is between two devices is about to have the name that it asks for.
+        let name = secret.state().endpoints.as_ref().map(|it| it.hostname().into()).or(asked);
+        indexes.extend(name.map(|name| Index::DeviceName(tailnet, name)));
+    }
+    indexes.extend(retained.map(|it| Index::Retained(it.namespace, it.hostname)));
+    indexes
 }

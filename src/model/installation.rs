@@ -1,7 +1,10 @@
 //! What the installation keeps for itself: the ID under which it owns things on a tailnet, and its sealing key.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
+use crate::model::records::registration::Registration;
 use crate::model::records::seal;
 use crate::model::*;
 
@@ -11,33 +14,48 @@ const KEY: &str = "id";
 pub const OWNER_ANNOTATION: &str = "tailkeeper.dev/owner-id";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct OwnerId(String);
+pub struct OwnerId {
+    id: String,
+    /// All that this installation may be listed under, that one included.
+    pub known: BTreeSet<String>,
+}
 
 impl OwnerId {
-    #[cfg(test)]
     pub fn new(id: &str) -> Self {
-        Self(id.into())
+        Self { id: id.into(), known: [id.to_owned()].into() }
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.id
     }
 }
 
-/// The official operator's ID if its state is here, so that its Tailscale Services stay ours. Else our own.
+/// The stored ID. At first that is the official operator's if its state is here, so that its Tailscale Services stay ours.
 pub fn owner_id(view: &View) -> OwnerId {
     let node = |secret: &Object| match secret.meta.annotation(OWNER_ANNOTATION) {
         Some(id) => Some(id.to_owned()),
         None => Some(secret.body::<Secret>()?.state().device()?.to_string()),
     };
     let official = view.aspect(Kind::SECRET, &view.local_name(&view.settings.operator_secret), node).flatten();
-    let stored = || view.local::<ConfigMap>(STORE)?.data.get(KEY).filter(|id| !id.is_empty()).cloned();
-    OwnerId(official.or_else(stored).unwrap_or_else(|| derived(view)))
+    let stored = view.local::<ConfigMap>(STORE).and_then(|it| it.data.get(KEY).filter(|id| !id.is_empty()).cloned());
+    let derived = derived(view);
+    let mut owner = OwnerId::new(stored.as_ref().or(official.as_ref()).unwrap_or(&derived));
+    owner.known.extend(official.into_iter().chain([derived]));
+    owner
+}
+
+/// The same, with the IDs that a name has been claimed under, as in the cluster that a backup is from.
+pub fn owner_of(view: &View, name: &ServiceName, tailnet: &TailnetName) -> OwnerId {
+    let mut owner = owner_id(view);
+    owner.known.extend(Registration::of(view, name, tailnet).iter().flat_map(|it| it.owner_ids.iter().cloned()));
+    owner
 }
 
 /// The same each time in one cluster and namespace, so that losing the ConfigMap loses nothing.
 fn derived(view: &View) -> String {
-    let cluster = view.aspect(Kind::SERVICE, &Name::new("default", "kubernetes"), |service| service.meta.uid.clone());
+    let uid = |kind, name: Name| view.aspect(kind, &name, |object| object.meta.uid.clone());
+    let account = || uid(Kind::SERVICE_ACCOUNT, view.local_name(&view.settings.service_account));
+    let cluster = uid(Kind::SERVICE, Name::new("default", "kubernetes")).or_else(account);
     format!("tk{}", &sha256_hex(format!("{}/{}", cluster.unwrap_or_default(), view.settings.namespace))[..16])
 }
 

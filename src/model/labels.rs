@@ -13,6 +13,8 @@ pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
 /// An annotation of a StatefulSet whose rollout we hold up: the `minReadySeconds` to go back to.
 pub const OWN_MIN_READY: &str = "tailkeeper.dev/min-ready-seconds";
+/// On a ConfigMap or Secret that is one of our records: its type.
+pub const RECORD: &str = "tailkeeper.dev/record";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
@@ -38,6 +40,16 @@ pub fn from<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
 /// The labels of the children of a cluster-scoped parent.
 pub fn children_of(parent_type: &str, name: &str) -> Labels {
     from([(MANAGED, "true"), (PARENT_TYPE, parent_type), (PARENT_NAME, name)])
+}
+
+pub fn record(of_type: &str) -> ChildMeta {
+    ChildMeta::labelled(from([(MANAGED, "true"), (RECORD, of_type)]))
+}
+
+/// The name of such a record. `about` is for people, and `key` tells it from all others.
+pub fn record_name(of_type: &str, about: &str, key: String) -> String {
+    let about = String::from_iter(about.chars().filter(|it| matches!(it, 'a'..='z' | '0'..='9' | '-')).take(63));
+    format!("tailkeeper-{of_type}-{about}-{}", &sha256_hex(key)[..12])
 }
 
 /// Fits text into a label value, keeping distinct texts distinct.

@@ -5,6 +5,7 @@
 pub mod api_proxy;
 pub mod bodies;
 mod cache;
+pub mod confirmation;
 pub mod converge;
 pub mod coverage;
 mod descriptor;
@@ -14,10 +15,13 @@ pub mod group;
 mod index;
 pub mod installation;
 pub mod labels;
+pub mod leftovers;
+pub mod lifecycle;
 mod lookup;
 pub mod metrics;
 pub mod observe;
 pub mod official;
+pub mod other_writers;
 pub mod pace;
 pub mod poll;
 mod problem;
@@ -25,6 +29,8 @@ pub mod proxy_class;
 pub mod records;
 pub mod replica;
 pub mod report;
+mod restore;
+pub mod room;
 mod settings;
 pub mod standalone;
 pub mod static_endpoints;
@@ -34,11 +40,12 @@ mod unknown_children;
 pub mod workload;
 
 pub use tailkeeper_engine::{
-    Cached, Child, ChildMeta, Fact, IndexKey, Kind, Labels, Meta, Name, Object, Part, WarningEvent, sha256_hex,
+    Cached, Check, Child, ChildMeta, Fact, IndexKey, Kind, Labels, Meta, Name, Object, Part, WarningEvent, sha256_hex,
 };
 
 pub use bodies::{Body, ConfigMap, Deployment, EndpointSlice, Event, Pod, Secret, StatefulSet};
 pub use cache::{Cache, View};
+pub use confirmation::Confirmation;
 pub use converge::{Blueprint, FIELDS, Parent, apply};
 pub use coverage::Coverage;
 pub(crate) use descriptor::custom_kind;

@@ -39,5 +39,5 @@ pub fn running<'a>(view: &View<'a>) -> Option<&'a Arc<Object>> {
 
 /// Whether it writes under this name as a field manager.
 pub fn is_manager(manager: &str) -> bool {
-    matches!(manager, "operator" | "k8s-operator") || manager.ends_with("-reconciler")
+    matches!(manager, "operator" | "k8s-operator" | "peerrelay-reconciler")
 }

@@ -25,7 +25,9 @@ pub fn allows(view: &View, group: &str, entries: usize, plan: &mut Plan) -> bool
     let last = view.unwatched(|| view.fact::<Rewritten>(&group.to_owned()));
     let rest = last.and_then(|last| pause.checked_sub(last.0.elapsed()));
     match rest {
-        Some(rest) => plan.recheck_within(rest),
+        Some(rest) => {
+            plan.absorb(Plan { problem: Some(problem!(Progressing, "pausing between rewrites")), ..Plan::after(rest) })
+        }
         None => plan.add([mark(group.into())]),
     }
     rest.is_none()

@@ -66,7 +66,12 @@ pub enum Cause {
     CrashLoop,
     NodeLost,
     HostnameTaken,
-    /// An egress ProxyGroup has no match ports left.
+    /// Another manager keeps undoing our writes.
+    Contested,
+    Suspended,
+    /// Its records name Secrets that a restore from backup may yet bring.
+    AwaitingRestore,
+    /// A ProxyGroup's config has no room for it.
     GroupFull,
     /// The proxies cannot find an egress Service's name on the tailnet.
     TargetUnresolved,
@@ -133,6 +138,8 @@ impl Cause {
                 | WrongTailnet
                 | HTTPSNotEnabled
                 | StateCorrupt
+                | Contested
+                | Suspended
         )
     }
 
@@ -155,6 +162,8 @@ impl Cause {
                 | TailnetUnavailable
                 | StaticEndpointsUnavailable
                 | NoValidBackends
+                | Suspended
+                | AwaitingRestore
                 | Progressing
         )
     }

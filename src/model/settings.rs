@@ -23,6 +23,8 @@ pub struct Settings {
     pub egress_warm_up: bool,
     /// How often each tailnet's devices are listed, if at all.
     pub tailnet_poll: Option<std::time::Duration>,
+    /// How long an object waits for the rest of a backup.
+    pub restore_wait: std::time::Duration,
     /// Whether API server proxies log at debug level.
     pub debug_proxies: bool,
     /// The official operator's state Secret, which holds the ID that owns its Tailscale Services.

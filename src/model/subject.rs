@@ -127,8 +127,7 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
 
     /// Whether it is a user's object that gets passes: it may be ours or has been, and is none of our own children.
     fn is_parent(&self) -> bool {
-        let is_child = !self.has_ready_condition() && labels::is_managed(&self.borrow().meta);
-        self.descriptor().is_some() && self.borrow().has_json() && !is_child
+        self.descriptor().is_some() && self.borrow().has_json() && self.owner().is_none()
     }
 
     fn has_our_finalizer(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Carries out plans, and retries them.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tailkeeper_engine::{Pace, Trigger, Writer};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::Planned;
@@ -14,6 +15,7 @@ use crate::model::*;
 
 /// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
 const LANE_WIDTH: usize = 16;
+const LANE_PATIENCE: Duration = Duration::from_secs(2);
 /// A fault that may pass by itself is reported once it has come this often in a row.
 const PATIENCE: u32 = 4;
 
@@ -27,7 +29,14 @@ impl Executor {
     pub fn new(cache: &Arc<Cache>, writer: &Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
         workload::files::note_all(cache);
         let (subscriber, cache, writer) = (super::subscribe(cache), cache.clone(), writer.clone());
-        let tools = Tools { subscriber, cache, writer, clients, pending_keys: Default::default() };
+        let tools = Tools {
+            subscriber,
+            cache,
+            writer,
+            clients,
+            pending_keys: Default::default(),
+            recent_writes: Default::default(),
+        };
         Arc::new(Self { tools: tools.into(), metrics, lanes: Mutex::default() })
     }
 
@@ -39,11 +48,10 @@ impl Executor {
         let pass = Pass { tools: self.tools.clone(), subject };
         let (Pass { subject, .. }, queue) = (&pass, &pass.subscriber.queue);
         let Some(mut planned) = Self::plan(&pass).await else { return };
-        let lane = self.lane(&planned.plan);
+        let lane = self.lane(planned.plan.steps().find_map(tailnet_of));
         let mut permit = lane.try_acquire().ok();
         if permit.is_none() && !planned.plan.sequences.is_empty() {
-            drop(planned);
-            permit = lane.acquire().await.ok();
+            permit = self.wait_for(&lane, &pass, planned.plan).await;
             let Some(afresh) = Self::plan(&pass).await else { return };
             planned = afresh;
         }
@@ -53,13 +61,16 @@ impl Executor {
         if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
             plan.sequences.clear();
         }
-        let result = execute(&pass, plan.sequences).await;
+        let result = pass.take_all(plan.sequences).await;
         drop(permit);
 
         plan.recheck.into_iter().for_each(|delay| queue.recheck(subject, delay));
         let label = match result {
             Ok(()) => {
-                queue.succeeded(subject);
+                // A pass that only waited says nothing of the write that has been failing.
+                if plan.problem.as_ref().is_none_or(|problem| problem.cause != Cause::Progressing) {
+                    queue.succeeded(subject);
+                }
                 pass.pending_keys.release_unused(&pass);
                 // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
                 if has_update {
@@ -95,26 +106,38 @@ impl Executor {
         planned
     }
 
-    fn lane(&self, plan: &Plan) -> Arc<Semaphore> {
-        let tailnet = plan.steps().find_map(|step| if let Step::Effect(it) = step { it.tailnet.clone() } else { None });
+    /// While a tailnet's lane stays full, all that comes before a call to it is done anyway, such as closing Funnel.
+    async fn wait_for<'a>(&self, lane: &'a Semaphore, pass: &Pass, plan: Plan) -> Option<SemaphorePermit<'a>> {
+        let (mut turn, mut is_due) = (pin!(lane.acquire()), true);
+        let calls_tailnet = plan.steps().any(|step| tailnet_of(step).is_some());
+        drop(plan);
+        if !calls_tailnet {
+            return turn.await.ok();
+        }
+        loop {
+            if let Ok(permit) = tokio::time::timeout(LANE_PATIENCE, &mut turn).await {
+                return permit.ok();
+            }
+            if pass.subscriber.queue.take_wake_up(&pass.subject) | std::mem::take(&mut is_due) {
+                let local = self.lane(None);
+                let _permit = local.acquire().await;
+                let mut sequences = Self::plan(pass).await?.plan.sequences;
+                for steps in &mut sequences {
+                    steps.truncate(steps.iter().position(|step| tailnet_of(step).is_some()).unwrap_or(usize::MAX));
+                }
+                // Whatever fails here is tried again with the rest.
+                pass.take_all(sequences).await.ok();
+            }
+        }
+    }
+
+    fn lane(&self, tailnet: Option<&TailnetName>) -> Arc<Semaphore> {
         let mut lanes = self.lanes.lock();
         lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-        lanes.entry(tailnet).or_insert_with(|| Arc::new(Semaphore::new(LANE_WIDTH))).clone()
+        lanes.entry(tailnet.cloned()).or_insert_with(|| Arc::new(Semaphore::new(LANE_WIDTH))).clone()
     }
 }
 
-async fn execute(pass: &Pass, sequences: Vec<Vec<Step>>) -> Result<(), StepError> {
-    let mut first_failure = None;
-    for sequence in sequences {
-        for step in sequence {
-            tracing::debug!(subject = %pass.subject, "{step}");
-            match pass.take(step).await {
-                Ok(()) => continue,
-                Err(StepError::Stale) => return Err(first_failure.unwrap_or(StepError::Stale)),
-                Err(failure) => first_failure.get_or_insert(failure),
-            };
-            break;
-        }
-    }
-    first_failure.map_or(Ok(()), Err)
+fn tailnet_of(step: &Step) -> Option<&TailnetName> {
+    if let Step::Effect(effect) = step { effect.tailnet.as_ref() } else { None }
 }

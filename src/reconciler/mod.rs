@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use tailkeeper_engine::Subscriber;
 
+use crate::model::lifecycle::Hold;
 use crate::model::observe::SpecVersion;
+use crate::model::records::parent;
 use crate::model::*;
 
 fn tasks(kinds: &'static [&'static Descriptor]) -> impl Iterator<Item = &'static Task> {
@@ -23,6 +25,7 @@ fn subscribe(cache: &Cache) -> Arc<Subscriber<Subject>> {
     let standing = tasks(kinds).filter(|task| matches!(task.instances, Instances::One)).map(|task| task.on(""));
     cache.engine.subscribe("reconciler", standing.collect(), move |object| {
         let mut subjects = Vec::from_iter(object.is_parent().then(|| object.subject()));
+        subjects.extend(object.meta.annotation(parent::ANNOTATION).and(object.owner()).cloned());
         for task in tasks(kinds) {
             let Instances::Named(names) = task.instances else { continue };
             subjects.extend(names(object).into_iter().map(|name| task.on(name)));
@@ -43,13 +46,18 @@ pub struct Planned {
 pub fn plan(view: &View, subject: &Subject) -> Option<Planned> {
     match subject {
         Subject::Parent(kind, name) => {
-            let parent = view.object(*kind, name)?;
-            let plan = (parent.descriptor()?.plan)(view, parent);
+            let Some(parent) = view.object(*kind, name) else {
+                return Some(Planned { plan: leftovers::plan(view, *kind, name)?, version: None, category: kind.name });
+            };
+            let descriptor = parent.descriptor()?;
+            let plan = Hold::on(view, parent).map_or_else(|| (descriptor.plan)(view, parent), Plan::from);
             Some(Planned { plan, version: Some(SpecVersion::of(parent)), category: kind.name })
         }
         Subject::Task(title, name) => {
             let task = tasks(view.kinds).find(|task| task.title == *title)?;
-            Some(Planned { plan: (task.plan)(view, name)?, version: None, category: task.category })
+            let mut plan = (task.plan)(view, name)?;
+            lifecycle::spare_suspended(view, &mut plan);
+            Some(Planned { plan, version: None, category: task.category })
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the reconciler and the aggregator for as long as this replica holds the Lease.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
 use tailkeeper_engine::Writer;
@@ -16,6 +16,9 @@ use crate::reconciler::Executor;
 
 /// How long passes that are under way may take to finish, before the next leader is let in.
 const FINISHING_TIME: Duration = Duration::from_secs(1);
+
+/// How long the first lists do for a new leader.
+const FRESHNESS: Duration = Duration::from_secs(2);
 
 pub struct Controllers {
     pub identity: String,
@@ -34,12 +37,13 @@ impl Controllers {
         let clients = |own| Clients::new(Some(own), cluster.clone(), &cache.settings, metrics.clone());
         let clients = self.tailnet.clone().map(clients);
         let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
+        let started = Instant::now();
         let terms = async {
             let mut leads = leadership.watch();
             while shutdown.run_until_cancelled(leads.wait_for(|leads| *leads)).await.is_some_and(|led| led.is_ok()) {
                 metrics.leader.set(1);
                 tokio::select! {
-                    () = self.lead_alone(service, &leadership, clients.clone()) => {}
+                    () = self.lead_alone(service, &leadership, clients.clone(), started) => {}
                     _ = leads.wait_for(|leads| !leads) => {}
                     () = async { shutdown.cancelled().await; tokio::time::sleep(FINISHING_TIME).await } => {}
                 }
@@ -55,7 +59,13 @@ impl Controllers {
     }
 
     /// Leads whenever the official operator does not run: the two would undo each other's writes.
-    async fn lead_alone(&self, service: &Service, leadership: &Leadership, clients: Option<Arc<Clients>>) {
+    async fn lead_alone(
+        &self,
+        service: &Service,
+        leadership: &Leadership,
+        clients: Option<Arc<Clients>>,
+        started: Instant,
+    ) {
         let rival = || service.cache.until(|view| official::running(view).cloned());
         loop {
             tokio::select! {
@@ -63,7 +73,13 @@ impl Controllers {
                 workload = rival() => tracing::warn!(
                     "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. Admission goes on"
                 ),
-                () = self.lead(service, leadership, clients.clone()) => return,
+                () = async {
+                    // Our watches may be behind what the last leader wrote, which we would then undo.
+                    if started.elapsed() > FRESHNESS {
+                        service.watches.relist().await;
+                    }
+                    self.lead(service, leadership, clients.clone()).await;
+                } => return,
             }
             let metrics = &service.health.metrics;
             metrics.standing_down.set(1);

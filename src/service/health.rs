@@ -42,7 +42,7 @@ impl Health {
 
 async fn live(State(health): State<Arc<Health>>) -> impl IntoResponse {
     match health.parts.get().and_then(|parts| parts.watches.stalled()) {
-        Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} makes no progress\n", kind.plural)),
+        Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} is stuck\n", kind.plural)),
         None => (StatusCode::OK, "ok\n".into()),
     }
 }

@@ -67,7 +67,7 @@ fn it_takes_the_official_operators_device_and_gives_the_second_one_its_tags() {
     let off = cluster.reopen(Settings::default());
     off.drain();
     assert_eq!(off.cache.read(|view| view.members(&Index::Children(TASK.on(""))).len()), 0);
-    assert_eq!(Vec::from_iter(off.tailnet.state().devices.into_keys()), [official.clone()]);
+    assert_eq!(Vec::from_iter(off.tailnet.state().devices.into_keys()), [official.as_str()]);
     assert_eq!(owner_id(&off), official);
 }
 
@@ -112,7 +112,11 @@ fn the_operators_device_outlasts_a_request_for_a_key_unless_it_is_gone() {
     let cluster = installed();
     cluster.drain();
     let device = log_in(&cluster, FRONT_CONFIG, "operator");
+    let profile = json!({ "Config": { "NodeID": device } }).to_string();
+    cluster.write_files("operator", &[("_current-profile", "profile-1"), ("profile-1", &profile)]);
+    cluster.tailnet.edit(|tailnet| tailnet.devices.values_mut().for_each(|device| device.online = false));
     let asks = || {
+        cluster.cache.engine.forget_all_facts();
         cluster.apply(Kind::POD, "tailkeeper-api-proxy-0", json!({}));
         cluster.write_files("operator", &[("reissue_authkey", "no-authkey")]);
         cluster.drain();

@@ -281,6 +281,14 @@ impl TestCluster {
         !files.is_empty()
     }
 
+    /// Has a replica's device expire, and its proxy ask for a new key.
+    pub fn expire(&self, replica: &str) {
+        let state = self.get(Kind::SECRET, replica).unwrap().body::<Secret>().unwrap();
+        self.tailnet
+            .edit(|tailnet| tailnet.devices.get_mut(state.state().device().unwrap().as_str()).unwrap().expired = true);
+        self.write_files(replica, &[("reissue_authkey", "")]);
+    }
+
     pub fn write_files(&self, secret: &str, files: &[(&str, impl AsRef<[u8]>)]) {
         let files = files.iter().map(|(name, content)| (name, content));
         self.apply(Kind::SECRET, secret, ChildMeta::default().child(Kind::SECRET, secret).files(files).body);

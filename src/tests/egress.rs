@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_tailscale::proxy::egress::KEY;
 
-use super::cluster::{TestCluster, group};
+use super::cluster::{TestCluster, egress, group};
 use crate::model::*;
 
 const MAP: &str = "pg-egress-config";
@@ -117,5 +117,28 @@ fn a_full_group_names_its_limit_keeps_serving_and_takes_the_service_when_there_i
 
         cluster.delete(Kind::SERVICE, "ts-big");
         assert_eq!(settled(&cluster)["shop-late"]["ports"][0]["targetPort"], 80, "{limit}");
+    }
+}
+
+#[test]
+fn a_namespace_leaves_a_tenth_of_the_group_to_the_others_and_can_always_close_a_port() {
+    for is_suspended in ["false", "true"] {
+        let cluster = running_group();
+        let mut big = entry("big", [(10_000, 80)]);
+        big["notes"] = json!("x".repeat(900 * 1024));
+        for (name, ports) in [("big", &[80][..]), ("small", &[80, 82, 83])] {
+            front(&cluster, name);
+            member(&cluster, name, ports);
+        }
+        let annotations = json!({ tailkeeper_api::annotations::SUSPEND: is_suspended });
+        cluster.apply(Kind::SERVICE, "shop/big", json!({ "metadata": { "annotations": annotations } }));
+        store(&cluster, &json!({ "shop-big": big, "shop-small": entry("small", [(10_001, 80), (10_002, 81)]) }));
+        for service in ["shop/late", "other/late"] {
+            cluster.apply(Kind::SERVICE, service, egress("db.tail1.ts.net", Some("pg")));
+        }
+        let config = settled(&cluster);
+        assert_eq!(Vec::from_iter(config.as_object().unwrap().keys()), ["other-late", "shop-big", "shop-small"]);
+        assert_eq!(config["shop-small"], entry("small", [(10_001, 80)]));
+        assert_eq!(cluster.problem(Kind::SERVICE, "shop/late"), Some(Cause::GroupFull));
     }
 }

@@ -30,7 +30,7 @@ fn a_pod_is_annotated_when_a_file_that_it_reads_changes_and_only_then() {
             |it| it.apply(Kind::SECRET, "pg-0-config", json!({ "metadata": { "labels": { "a": "b" } } })),
             [false; 2],
         ),
-        ("a new key for one", |it| it.write_files("pg-1", &[("reissue_authkey", "")]), [false, true]),
+        ("a new key for one", |it| it.expire("pg-1"), [false, true]),
         ("a new member", |it| it.apply(Kind::SERVICE, "shop/db", egress("db.tail1.ts.net", Some("pg"))), [true; 2]),
         ("new names", |it| it.apply(ProxyGroup::KIND, "pg", json!({ "spec": { "hostnamePrefix": "x" } })), [true; 2]),
     ];

@@ -127,7 +127,7 @@ fn a_proxy_whose_new_key_is_stored_says_that_it_waits_for_the_mount() {
     let cluster = TestCluster::new();
     cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 1));
     cluster.settle();
-    cluster.write_files("pg-0", &[("reissue_authkey", "")]);
+    cluster.expire("pg-0");
     assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::KeyRejected));
     cluster.drain();
     assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::WaitingForKey));

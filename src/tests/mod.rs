@@ -7,6 +7,7 @@ mod egress;
 mod files;
 mod fuzz;
 mod health;
+mod identity;
 mod inheritance;
 mod layers;
 mod names;
@@ -18,6 +19,7 @@ mod rbac;
 mod replicas;
 mod rollout;
 mod settings;
+mod sharing;
 mod static_endpoints;
 mod wake_ups;
 

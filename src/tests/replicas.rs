@@ -47,7 +47,7 @@ fn devices_and_keys_follow_what_happens_to_a_running_group() {
             &["pg-0 tag:b", "pg-1 tag:b"],
             2,
         ),
-        ("a proxy asks for a key", |it| it.write_files("pg-1", &[("reissue_authkey", "")]), both, 3),
+        ("a proxy asks for a key", |it| it.expire("pg-1"), both, 3),
         ("a config Secret is lost", |it| it.delete(Kind::SECRET, "pg-1-config"), both, 3),
         ("it is deleted", |it| it.delete(ProxyGroup::KIND, "pg"), &[], 2),
         (

@@ -18,6 +18,7 @@ impl Default for Settings {
             disruption_budgets: true,
             egress_warm_up: false,
             tailnet_poll: None,
+            restore_wait: std::time::Duration::from_secs(120),
             debug_proxies: false,
             operator_secret: "operator".into(),
             api_proxy: None,

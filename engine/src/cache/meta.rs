@@ -58,6 +58,10 @@ impl Meta {
         (self.creation_timestamp, &self.namespace, &self.name)
     }
 
+    pub(super) fn is_same_version(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.resource_version == other.resource_version
+    }
+
     pub(super) fn version(&self) -> u64 {
         self.resource_version.parse().unwrap_or(0)
     }

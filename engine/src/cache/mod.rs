@@ -16,7 +16,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use facts::Fact;
 pub use meta::Meta;
-pub use object::{Cached, Decoded, IndexKey, Object};
+pub use object::{Cached, Decoded, FieldManager, IndexKey, Object};
 pub use subscriber::{Backlog, Subscriber};
 pub use view::View;
 pub use watch::{LoadError, Need, Watch, Watches};
@@ -29,7 +29,7 @@ use subscriber::{Listener, Topic};
 type Parser = Box<dyn Fn(Kind, &str) -> serde_json::Result<Object> + Send + Sync>;
 
 pub struct Cache {
-    pub(crate) parse: Parser,
+    parse: Parser,
     contents: RwLock<Contents>,
     subscribers: Mutex<Vec<Weak<dyn Listener>>>,
 }
@@ -86,12 +86,12 @@ impl Cache {
         backlogs
     }
 
-    /// Takes in the API server's reply to a request of ours, and returns the object as it is now cached.
-    pub fn learn(&self, kind: Kind, json: &str) -> serde_json::Result<Option<Arc<Object>>> {
-        let object = (self.parse)(kind, json)?;
-        let (name, version) = (object.name(), object.meta.version());
-        self.update(|store| store.learn(object));
-        Ok(self.contents.read().store.get(kind, &name).filter(|cached| cached.meta.version() == version).cloned())
+    /// Takes in the API server's reply to a request of ours, and returns that version of the object.
+    pub fn learn(&self, kind: Kind, json: &str) -> serde_json::Result<Arc<Object>> {
+        let object = Arc::new((self.parse)(kind, json)?);
+        self.update(|store| store.learn(object.clone()));
+        let cached = self.contents.read().store.get(kind, &object.name()).cloned();
+        Ok(cached.filter(|cached| cached.meta.is_same_version(&object.meta)).unwrap_or(object))
     }
 
     /// Takes in a reply which showed that the object is gone.

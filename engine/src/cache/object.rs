@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Kind, Meta, Name};
+use crate::{Kind, MANAGER, Meta, Name};
 
 /// The fields that are read from an object, or why they cannot be.
 pub type Decoded = Result<Arc<dyn Any + Send + Sync>, String>;
@@ -33,6 +33,15 @@ pub struct Object {
     json: Option<Box<[u8]>>,
     /// The hash of a desired state that this version is known to satisfy.
     satisfies: AtomicU64,
+}
+
+/// An entry of `managedFields`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct FieldManager {
+    pub manager: String,
+    pub subresource: String,
+    pub time: Option<jiff::Timestamp>,
 }
 
 impl Object {
@@ -86,6 +95,15 @@ impl Object {
             status: S,
         }
         self.read::<Envelope<S>>().map(|envelope| envelope.status).unwrap_or_default()
+    }
+
+    /// Whether a restore from backup may have made it: we have not written it since it was created.
+    pub fn may_be_restored(&self) -> bool {
+        !self.field_managers().iter().any(|it| it.manager == MANAGER && it.time >= self.meta.creation_timestamp)
+    }
+
+    pub fn field_managers(&self) -> Vec<FieldManager> {
+        Vec::deserialize(self.json()["metadata"]["managedFields"].take()).unwrap_or_default()
     }
 
     fn read<T: DeserializeOwned>(&self) -> Option<T> {

@@ -1,4 +1,4 @@
-//! The cached objects and their indexes, kept from ever moving back in time.
+//! The cached objects and their indexes, which only a list moves back in time.
 //!
 //! Replies to our own writes go in at once, ahead of the watch, so a pass always sees what the last one did. kube's
 //! reflector store cannot take them, and has no indexes.
@@ -6,12 +6,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::{IndexKey, Kind, Name, Object};
+use crate::{IndexKey, Kind, Meta, Name, Object};
 
 #[derive(Default)]
 pub struct Store {
     kinds: HashMap<Kind, KindStore>,
     indexes: HashMap<Arc<dyn IndexKey>, Sorted>,
+    /// The kinds that we have to do without.
+    missing: HashSet<Kind>,
 }
 
 #[derive(Default)]
@@ -49,6 +51,14 @@ impl Sorted {
     }
 }
 
+/// The version that a list was taken at.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Listed {
+    At(u64),
+    /// It is before one that we had seen, so nothing that is cached counts.
+    Restored(u64),
+}
+
 pub struct Change {
     pub old: Option<Arc<Object>>,
     pub new: Option<Arc<Object>>,
@@ -80,10 +90,15 @@ impl Store {
         self.kinds.get(&kind).is_some_and(|of_kind| of_kind.watched.is_some())
     }
 
+    pub fn is_missing(&self, kind: Kind) -> bool {
+        self.missing.contains(&kind)
+    }
+
     /// Drops a kind that the API server no longer serves.
     pub fn unlist(&mut self, kind: Kind) -> Vec<Change> {
-        let changes = self.replace(kind, None, Vec::new(), u64::MAX);
+        let changes = self.replace(kind, None, Vec::new(), Listed::Restored(0));
         self.kinds.remove(&kind);
+        self.missing.insert(kind);
         changes
     }
 
@@ -102,30 +117,51 @@ impl Store {
         (cached.meta.version() <= object.meta.version()).then(|| self.swap(object.kind, object.name(), None))
     }
 
-    /// A full list, taken at `version`, replaces all but what we have written since. It may be of `only` one name.
-    pub fn replace(&mut self, kind: Kind, only: Option<&str>, objects: Vec<Arc<Object>>, version: u64) -> Vec<Change> {
+    /// The latest version that anything of this kind has been seen at.
+    pub fn newest(&self, kind: Kind) -> u64 {
+        let watched = self.kinds.get(&kind).and_then(|of_kind| of_kind.watched);
+        self.all(kind).map(|object| object.meta.version()).chain(watched).max().unwrap_or(0)
+    }
+
+    /// A list is about to be asked for. It will be later news than any deletion so far.
+    pub fn expect_list(&mut self, kind: Kind) {
+        self.kinds.get_mut(&kind).into_iter().for_each(|of_kind| of_kind.tombstones.clear());
+    }
+
+    /// A full list replaces all but what we have written since. It may be of `only` one name.
+    pub fn replace(&mut self, kind: Kind, only: Option<&str>, objects: Vec<Arc<Object>>, at: Listed) -> Vec<Change> {
+        self.missing.remove(&kind);
+        let (Listed::At(version) | Listed::Restored(version)) = at;
         let of_kind = self.of_kind(kind);
-        let was_restored_from_backup = of_kind.watched.replace(version).is_some_and(|watched| watched > version);
-        let listed: HashSet<&str> = objects.iter().map(|object| object.meta.uid.as_str()).collect();
-        of_kind.tombstones.retain(|uid| !was_restored_from_backup && listed.contains(uid.as_str()));
-        let is_outdated = |cached: &Object| {
-            was_restored_from_backup || (cached.meta.version() <= version && !listed.contains(cached.meta.uid.as_str()))
+        let listed: HashMap<&str, &Meta> = objects.iter().map(|it| (it.meta.uid.as_str(), &it.meta)).collect();
+        of_kind.watched = Some(version);
+        of_kind.tombstones.retain(|uid| listed.contains_key(uid.as_str()));
+        // A restore can also move the revision on, and then only its objects are older than ours.
+        let stands = |cached: &Meta| {
+            let is_listed = listed.get(cached.uid.as_str()).is_some_and(|listed| listed.is_same_version(cached));
+            at == Listed::At(version) && (is_listed || cached.version() > version)
         };
         let covered = of_kind.objects.0.iter().filter(|cached| only.is_none_or(|name| cached.meta.name == name));
-        let outdated: Vec<Name> = covered.filter(|o| is_outdated(o)).map(|o| o.name()).collect();
-        let mut changes: Vec<Change> = outdated.into_iter().map(|name| self.swap(kind, name, None)).collect();
-        changes.extend(objects.into_iter().filter_map(|object| self.put(object)));
+        let mut outdated: HashSet<Name> = covered.filter(|it| !stands(&it.meta)).map(|it| it.name()).collect();
+        let mut changes = Vec::new();
+        for object in objects {
+            let (name, is_deleted) = (object.name(), self.of_kind(kind).tombstones.contains(&object.meta.uid));
+            if !is_deleted && (outdated.remove(&name) || self.get(kind, &name).is_none()) {
+                changes.push(self.swap(kind, name, Some(object)));
+            }
+        }
+        changes.extend(outdated.into_iter().map(|name| self.swap(kind, name, None)));
         changes
     }
 
     /// The API server's reply to a request of ours.
-    pub fn learn(&mut self, object: Object) -> Option<Change> {
+    pub fn learn(&mut self, object: Arc<Object>) -> Option<Change> {
         if object.is_gone() {
             return self.tombstone(&object);
         }
         // The watch may already have reported this version, and then its deletion.
         let is_ahead = self.of_kind(object.kind).watched.is_none_or(|watched| watched < object.meta.version());
-        if is_ahead { self.put(object.into()) } else { None }
+        if is_ahead { self.put(object) } else { None }
     }
 
     /// A reply showed that the object is gone.
@@ -183,7 +219,7 @@ mod tests {
     #[test]
     fn a_late_event_does_not_undo_our_write() {
         let mut store = Store::default();
-        store.learn(role("a", 5));
+        store.learn(role("a", 5).into());
         store.observe(role("a", 4));
         assert_eq!(version(&store), Some(5));
     }
@@ -195,7 +231,7 @@ mod tests {
         store.tombstone(&role("a", 1));
         store.observe(role("a", 2));
         assert_eq!(version(&store), None);
-        store.learn(role("b", 4));
+        store.learn(role("b", 4).into());
         store.observe_deletion(&role("a", 3));
         assert_eq!(version(&store), Some(4));
     }
@@ -205,24 +241,40 @@ mod tests {
         let mut store = Store::default();
         store.observe(role("a", 1));
         store.observe_deletion(&role("a", 2));
-        store.learn(role("a", 1));
+        store.learn(role("a", 1).into());
         assert_eq!(version(&store), None);
     }
 
     #[test]
     fn a_relist_drops_what_vanished_and_keeps_later_writes() {
         let mut store = Store::default();
-        store.learn(role("a", 5));
-        assert!(store.replace(Kind::ROLE, None, vec![], 4).is_empty());
-        assert_eq!(store.replace(Kind::ROLE, None, vec![], 6).len(), 1);
+        store.learn(role("a", 5).into());
+        assert!(store.replace(Kind::ROLE, None, vec![], Listed::At(4)).is_empty());
+        assert_eq!(store.replace(Kind::ROLE, None, vec![], Listed::At(6)).len(), 1);
         assert_eq!(version(&store), None);
     }
 
     #[test]
-    fn a_cluster_restored_from_backup_is_believed() {
+    fn a_restored_cluster_is_believed_whether_or_not_its_revision_was_moved_on() {
+        for at in [Listed::Restored(9), Listed::At(1000)] {
+            for was_deleted in [false, true] {
+                let mut store = Store::default();
+                store.observe(role("a", 50));
+                was_deleted.then(|| store.tombstone(&role("a", 50)));
+                store.expect_list(Kind::ROLE);
+                store.replace(Kind::ROLE, None, vec![role("a", 7).into()], at);
+                assert_eq!(version(&store), Some(7));
+            }
+        }
+    }
+
+    #[test]
+    fn a_list_does_not_bring_back_what_we_deleted_while_it_was_on_its_way() {
         let mut store = Store::default();
-        store.observe(role("a", 50));
-        store.replace(Kind::ROLE, None, vec![role("a", 7).into()], 9);
-        assert_eq!(version(&store), Some(7));
+        store.observe(role("a", 5));
+        store.expect_list(Kind::ROLE);
+        store.tombstone(&role("a", 5));
+        store.replace(Kind::ROLE, None, vec![role("a", 5).into()], Listed::At(6));
+        assert_eq!(version(&store), None);
     }
 }

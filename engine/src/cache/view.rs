@@ -106,6 +106,12 @@ impl<'a> View<'a> {
         self.contents.store.is_listed(kind)
     }
 
+    /// Whether the kind could not be listed, so that the absence of its objects proves nothing.
+    pub fn is_missing(&self, kind: Kind) -> bool {
+        self.note(("listed", kind), None);
+        self.contents.store.is_missing(kind)
+    }
+
     /// Whether the API server serves this custom kind. Its CRD must be [watched](crate::Watch::crd).
     pub fn has_crd(&self, kind: Kind) -> bool {
         self.object(Kind::CRD, &Name::global(kind.resource())).and_then(|crd| crd.body()).is_some_and(|is| *is)

@@ -5,7 +5,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use futures::future::join_all;
@@ -13,8 +13,11 @@ use http::Method;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::Topic;
+use super::store::Listed;
 use crate::cluster::escaped;
 use crate::{ApiError, Backoff, Cache, Cluster, Kind, Object, Trigger};
 
@@ -22,7 +25,7 @@ use crate::{ApiError, Backoff, Cache, Cluster, Kind, Object, Trigger};
 const WATCH_SPAN: Duration = Duration::from_secs(240);
 /// The API server sends a bookmark each minute, so a watch that is silent for longer may have lost its connection.
 const SILENCE_LIMIT: Duration = Duration::from_secs(75);
-/// A healthy watch at least reconnects within this time.
+/// Every call has a deadline, so a watch that has not so much as failed for this long is stuck.
 const STALL_LIMIT: Duration = Duration::from_secs(330);
 const RETRY_LIMIT: Duration = Duration::from_secs(5);
 
@@ -104,6 +107,8 @@ pub struct Watches {
     cluster: Cluster,
     cache: Arc<Cache>,
     streams: Vec<Stream>,
+    /// How often everything has been asked to list again.
+    relists: watch::Sender<u64>,
 }
 
 struct Stream {
@@ -112,11 +117,24 @@ struct Stream {
     version: Mutex<Option<String>>,
     /// When it last made progress; `None` while the kind is done without.
     progress: Mutex<Option<Instant>>,
+    /// When it last began a call or had an answer; `None` while it waits for its CRD.
+    activity: Mutex<Option<Instant>>,
+    /// How many of the relists it has done.
+    relists: watch::Sender<u64>,
 }
 
 impl Stream {
+    fn new(watch: Watch) -> Self {
+        Self { watch, version: None.into(), progress: None.into(), activity: None.into(), relists: Default::default() }
+    }
+
+    fn note_activity(&self) {
+        *self.activity.lock() = Some(Instant::now());
+    }
+
     fn advance(&self, version: String) {
         (*self.version.lock(), *self.progress.lock()) = (Some(version), Some(Instant::now()));
+        self.note_activity();
     }
 }
 
@@ -127,18 +145,27 @@ struct Position {
     r#continue: String,
 }
 
+#[derive(Deserialize)]
+struct Positioned {
+    metadata: Position,
+}
+
 impl Watches {
+    fn new(cluster: Cluster, cache: Arc<Cache>, watches: Vec<Watch>) -> Self {
+        Self { cluster, cache, streams: watches.into_iter().map(Stream::new).collect(), relists: Default::default() }
+    }
+
     /// Lists every kind once.
     pub async fn load(cluster: Cluster, cache: Arc<Cache>, watches: Vec<Watch>) -> Result<Arc<Self>, LoadError> {
-        let stream = |watch| Stream { watch, version: None.into(), progress: None.into() };
-        let this = Self { cluster, cache, streams: watches.into_iter().map(stream).collect() };
+        let this = Self::new(cluster, cache, watches);
         let mut failures = Vec::new();
         // The CRDs come first, as they tell which of the optional kinds there are.
         for is_optional in [false, true] {
             let streams = this.streams.iter().filter(|stream| (stream.watch.need == Need::WithCrd) == is_optional);
             let lists = streams.filter(|stream| this.is_served(&stream.watch)).map(async |stream| {
-                let error = this.list_patiently(stream).await.err().filter(|error| !stream.watch.can_spare(error))?;
-                Some((stream.watch.kind, error))
+                let error = this.list_patiently(stream).await.err()?;
+                this.do_without(stream);
+                (!stream.watch.can_spare(&error)).then_some((stream.watch.kind, error))
             });
             failures.extend(join_all(lists).await.into_iter().flatten());
         }
@@ -153,9 +180,23 @@ impl Watches {
             if stream.watch.need != Need::IfPermitted || stream.version.lock().is_some() {
                 let this = self.clone();
                 tasks.spawn(async move { this.follow(&this.streams[index]).await });
+            } else {
+                stream.relists.send_replace(u64::MAX);
             }
         }
         tasks.join_next().await;
+    }
+
+    /// Returns once every kind has been listed afresh. The watches must [run](Self::run).
+    pub async fn relist(&self) {
+        self.relists.send_modify(|count| *count += 1);
+        let count = *self.relists.borrow();
+        for stream in &self.streams {
+            let mut relists = stream.relists.subscribe();
+            // A kind that we can do without must not hold up the others for good.
+            let limit = if stream.watch.need == Need::Always { Duration::MAX } else { MISSING_RECHECK };
+            tokio::time::timeout(limit, relists.wait_for(|done| *done >= count)).await.ok();
+        }
     }
 
     /// How long ago each watch last made progress.
@@ -163,9 +204,10 @@ impl Watches {
         self.streams.iter().filter_map(|stream| Some((stream.watch.kind, (*stream.progress.lock())?.elapsed())))
     }
 
-    /// A kind whose watch has stopped making progress.
+    /// A kind whose watch no longer even tries. One that keeps failing is not stuck: a restart would not help it.
     pub fn stalled(&self) -> Option<Kind> {
-        self.ages().find(|(_, age)| *age > STALL_LIMIT).map(|(kind, _)| kind)
+        let is_stuck = |stream: &&Stream| stream.activity.lock().is_some_and(|last| last.elapsed() > STALL_LIMIT);
+        self.streams.iter().find(is_stuck).map(|stream| stream.watch.kind)
     }
 
     fn is_served(&self, watch: &Watch) -> bool {
@@ -178,19 +220,36 @@ impl Watches {
     }
 
     async fn follow(&self, stream: &Stream) {
+        let mut relists = self.relists.subscribe();
+        loop {
+            let count = *relists.borrow_and_update();
+            if count > *stream.relists.borrow() {
+                *stream.version.lock() = None;
+            }
+            tokio::select! { () = self.keep_current(stream, count) => {}, _ = relists.changed() => {} }
+        }
+    }
+
+    async fn keep_current(&self, stream: &Stream, relists: u64) {
         let (kind, mut backoff) = (stream.watch.kind, Backoff::default());
+        let (mut was_cut_short, mut is_missing) = (false, false);
         loop {
             // The API server ends the watches of a CRD that is deleted.
             if !self.is_served(&stream.watch) {
                 self.do_without(stream);
+                *stream.activity.lock() = None;
+                stream.relists.send_replace(relists);
                 self.cache.until(|view| view.has_crd(kind).then_some(())).await;
             }
+            stream.note_activity();
             let (started, version) = (Instant::now(), stream.version.lock().clone());
             let is_watching = version.is_some();
             let result = match version {
+                Some(version) if was_cut_short => self.resume(stream, &version).await,
                 Some(version) => self.watch(stream, &version).await,
-                None => self.list(stream).await,
+                None => self.list(stream).await.inspect(|()| _ = stream.relists.send_replace(relists)),
             };
+            was_cut_short = is_watching && (result.is_err() || started.elapsed() < WATCH_SPAN);
             let is_brief = is_watching && started.elapsed() < Duration::from_secs(1);
             // A watch that worked for a while and then broke, as behind a load balancer, is no repeated failure.
             if is_watching && started.elapsed() > RETRY_LIMIT && *stream.progress.lock() > Some(started) {
@@ -198,10 +257,14 @@ impl Watches {
             }
             match result {
                 Err(error) if stream.watch.need != Need::WithCrd && stream.watch.can_spare(&error) => {
+                    if !std::mem::replace(&mut is_missing, true) {
+                        tracing::warn!(%error, "going on without {}, until it can be listed", kind.resource());
+                    }
                     self.do_without(stream);
+                    stream.relists.send_replace(relists);
                     tokio::time::sleep(MISSING_RECHECK).await;
                 }
-                Ok(()) if !is_brief => backoff = Backoff::default(),
+                Ok(()) if !is_brief => (backoff, is_missing) = (Backoff::default(), false),
                 result => {
                     if let Err(error) = result {
                         // Gone, or from a future that a restored cluster no longer has.
@@ -215,6 +278,29 @@ impl Watches {
                 }
             }
         }
+    }
+
+    /// Goes on with a watch that was cut short, unless the cluster may have been restored meanwhile.
+    ///
+    /// A watch from a version that is yet to come gets no error. And a restored cluster soon passes our version again, so
+    /// any time without an API server calls for a list.
+    async fn resume(&self, stream: &Stream, version: &str) -> Result<(), ApiError> {
+        let newest = self.newest(stream);
+        let reply = self.cluster.call(Method::GET, &stream.watch.url("limit=1"), None).await;
+        let now = reply.and_then(|reply| Ok(serde_json::from_str::<Positioned>(&reply)?.metadata.resource_version));
+        match now {
+            Ok(now) if now.parse().unwrap_or(0) >= newest => self.watch(stream, version).await,
+            Err(error) if error.code() == Some(429) => Err(error),
+            doubt => {
+                *stream.version.lock() = None;
+                doubt.map(drop)
+            }
+        }
+    }
+
+    fn newest(&self, stream: &Stream) -> u64 {
+        let watched = stream.version.lock().as_ref().and_then(|version| version.parse().ok());
+        self.cache.contents.read().store.newest(stream.watch.kind).max(watched.unwrap_or(0))
     }
 
     /// Rides out a busy API server, but not an absent one.
@@ -242,7 +328,10 @@ impl Watches {
             items: Option<Vec<&'a RawValue>>,
         }
         let (kind, mut objects, mut position) = (stream.watch.kind, Vec::new(), Position::default());
+        let newest = self.newest(stream);
+        self.cache.contents.write().store.expect_list(kind);
         loop {
+            stream.note_activity();
             let url = stream.watch.url(&format!("limit=500&continue={}", escaped(&position.r#continue)));
             let reply = self.cluster.call(Method::GET, &url, None).await?;
             let page: Page = serde_json::from_str(&reply)?;
@@ -253,7 +342,12 @@ impl Watches {
             }
         }
         let only = stream.watch.only.as_ref().filter(|(field, _)| *field == NAME_FIELD).map(|(_, name)| &**name);
-        self.cache.update(|store| store.replace(kind, only, objects, position.resource_version.parse().unwrap_or(0)));
+        let version = position.resource_version.parse().unwrap_or(0);
+        if version < newest {
+            tracing::warn!(%kind, "the cluster has gone back in time, as after a restore; taking it as it is now");
+        }
+        let at = if version < newest { Listed::Restored(version) } else { Listed::At(version) };
+        self.cache.update(|store| store.replace(kind, only, objects, at));
         self.cache.wake(Topic::of(("listed", kind)), &Trigger::Start);
         stream.advance(position.resource_version);
         Ok(())
@@ -266,10 +360,6 @@ impl Watches {
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        #[derive(Deserialize)]
-        struct Bookmark {
-            metadata: Position,
-        }
         let (version, seconds) = (escaped(version), WATCH_SPAN.as_secs());
         let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}");
         let mut lines = pin!(self.cluster.lines(&stream.watch.url(&query)).await?);
@@ -277,7 +367,7 @@ impl Watches {
             let event: Event = serde_json::from_str(&line)?;
             let version = match event.r#type {
                 "ERROR" => return Err(ApiError::Refused(serde_json::from_str(event.object.get())?)),
-                "BOOKMARK" => serde_json::from_str::<Bookmark>(event.object.get())?.metadata.resource_version,
+                "BOOKMARK" => serde_json::from_str::<Positioned>(event.object.get())?.metadata.resource_version,
                 change => {
                     let Some(object) = self.parse(stream.watch.kind, event.object) else { continue };
                     let version = object.meta.resource_version.to_string();
@@ -311,4 +401,23 @@ fn explain(failures: Vec<(Kind, ApiError)>) -> Option<LoadError> {
         (_, _, missing) if !missing.is_empty() => LoadError::MissingCrds(missing),
         _ => LoadError::Unavailable(failures.into_iter().next()?.1),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_of_any_length_is_no_stall_and_a_watch_that_stops_trying_is() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let cluster = Cluster::connect(kube::Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
+        let cache = Cache::new(|kind, json| Object::new(kind, json, Ok(Arc::new(()))));
+        let watch = Watch { kind: Kind::ROLE, namespace: String::new(), only: None, need: Need::Always };
+        let watches = Watches::new(cluster, cache, vec![watch]);
+        watches.streams[0].advance("1".into());
+        tokio::time::timeout(3 * STALL_LIMIT, watches.follow(&watches.streams[0])).await.unwrap_err();
+        assert_eq!((watches.stalled(), watches.streams[0].version.lock().clone()), (None, None));
+        tokio::time::advance(2 * STALL_LIMIT).await;
+        assert_eq!(watches.stalled(), Some(Kind::ROLE));
+    }
 }

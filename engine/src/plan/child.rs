@@ -109,10 +109,10 @@ impl Child {
         if patch.is_none() {
             live.note_satisfies(hash);
         }
-        patch.map(|patch| Step::Update(live.clone(), patch, hash))
+        patch.map(|patch| Step::Update(live.clone(), patch, self))
     }
 
-    pub(crate) fn hash(&self) -> u64 {
+    fn hash(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.body.hash(&mut hasher);
         hasher.finish()

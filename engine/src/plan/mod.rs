@@ -1,5 +1,6 @@
 //! What a pass is going to do, as data.
 
+mod check;
 mod child;
 mod diff;
 mod equal;
@@ -10,10 +11,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use check::Check;
 pub use child::{Child, ChildMeta};
 pub use diff::{FieldOwner, changed_fields};
 
-use crate::{Kind, Name, Object, Part, WarningEvent};
+use crate::{Name, Object, Part, WarningEvent};
 
 /// `E` is a step outside Kubernetes, and `P` says why something cannot be done.
 pub struct Plan<E, P> {
@@ -67,20 +69,17 @@ impl<E, P> From<P> for Plan<E, P> {
     }
 }
 
-/// Says whether an object, or its absence, is as expected.
-type Expectation = Box<dyn Fn(Option<&Object>) -> bool + Send + Sync>;
-
 pub enum Step<E> {
     Create(Name, Child),
-    /// Brings a child in line by a patch. The hash stands for the desired state that the patch leads to.
-    Update(Arc<Object>, Value, u64),
+    /// Brings the object in line with the child, by a patch.
+    Update(Arc<Object>, Value, Child),
     /// Changes fields of any object, unless it has changed since we looked.
     Edit(Arc<Object>, Part, Value),
     /// Changes annotations that only we write.
     Annotate(Arc<Object>, Value),
     Delete(Arc<Object>),
     /// Asks the API server whether the cache was right, ahead of a step that cannot be undone.
-    Confirm(Kind, Name, Expectation),
+    Confirm(Check),
     Warn(Arc<Object>, WarningEvent),
     Effect(E),
 }
@@ -90,18 +89,12 @@ impl<E> Step<E> {
         Step::Edit(live.clone(), Part::Main, patch)
     }
 
-    pub fn confirm_absent(kind: Kind, name: Name) -> Self {
-        Step::Confirm(kind, name, Box::new(|found| found.is_none()))
-    }
-
-    pub fn confirm_unchanged(object: &Arc<Object>) -> Self {
-        Self::confirm_same(object, |object| object.meta.resource_version.clone())
-    }
-
-    /// Confirms that the object exists, and that this aspect of it is as it was.
-    pub fn confirm_same<A: PartialEq + Send + Sync + 'static>(object: &Object, aspect: fn(&Object) -> A) -> Self {
-        let seen = Some(aspect(object));
-        Step::Confirm(object.kind, object.name(), Box::new(move |found| found.map(aspect) == seen))
+    /// The existing object that it writes.
+    pub fn target(&self) -> Option<&Arc<Object>> {
+        match self {
+            Step::Update(live, ..) | Step::Edit(live, ..) | Step::Annotate(live, _) | Step::Delete(live) => Some(live),
+            Step::Create(..) | Step::Confirm(_) | Step::Warn(..) | Step::Effect(_) => None,
+        }
     }
 }
 
@@ -111,7 +104,7 @@ impl<E: fmt::Display> fmt::Display for Step<E> {
             Step::Create(name, child) => write!(f, "create {} {name}", child.kind),
             Step::Update(live, ..) | Step::Edit(live, ..) | Step::Annotate(live, _) => write!(f, "update {live:?}"),
             Step::Delete(live) => write!(f, "delete {live:?}"),
-            Step::Confirm(kind, name, _) => write!(f, "read {kind} {name}"),
+            Step::Confirm(Check { kind, name, .. }) => write!(f, "read {kind} {name}"),
             Step::Warn(about, event) => write!(f, "warn on {about:?}: {}", event.message),
             Step::Effect(effect) => effect.fmt(f),
         }

@@ -117,7 +117,7 @@ impl Rehearsal {
             }
             Step::Effect(effect) => _ = self.calls.insert(effect.to_string()),
             Step::Warn(about, event) => _ = self.warnings.insert((format!("{about:?}"), event.message.clone())),
-            Step::Confirm(..) => {}
+            Step::Confirm(_) => {}
         }
         !matches!(step, Step::Effect(_) | Step::Warn(..) | Step::Confirm(..))
     }

@@ -29,7 +29,7 @@ pub fn check(view: &View, group: &str, class: Option<&ProxyClass>) -> Result<(),
 pub fn is_in_use(view: &View, group: &str) -> bool {
     let has_variable = |workload: &Object| {
         let workload = workload.json();
-        let env = workload["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
+        let env = pod::main_container(&workload["spec"]["template"])["env"].as_array();
         env.is_some_and(|env| env.iter().any(|variable| variable["name"] == VARIABLE))
     };
     view.aspect(Kind::STATEFUL_SET, &view.local_name(group), has_variable) == Some(true)

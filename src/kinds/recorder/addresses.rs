@@ -21,7 +21,7 @@ pub struct DeviceLookup {
 }
 
 impl Fact for DeviceLookup {
-    type Key = DeviceId;
+    type Key = (TailnetName, DeviceId);
 }
 
 impl DeviceLookup {
@@ -36,7 +36,10 @@ pub fn plan(view: &View, desired: &DesiredReplicas) -> Plan {
         let state = secret.state();
         let is_wanted = state.endpoints.is_none() && state.rejected_key.is_none();
         let Some(device) = state.device().filter(|_| is_wanted) else { continue };
-        match view.fact::<DeviceLookup>(device).and_then(|lookup| lookup.due_in()) {
+        match view
+            .fact::<DeviceLookup>(&(desired.access.name.clone(), device.clone()))
+            .and_then(|lookup| lookup.due_in())
+        {
             Some(delay) => plan.recheck_within(delay),
             None => devices.push(device.clone()),
         }
@@ -49,11 +52,11 @@ pub fn plan(view: &View, desired: &DesiredReplicas) -> Plan {
 fn look_up(access: &Access, devices: Vec<DeviceId>) -> Step {
     let ids = Vec::from_iter(devices.iter().map(DeviceId::as_str)).join(", ");
     access.effect(Impact::Looks, format!("look up the addresses of {ids}"), async move |pass, access| {
-        let (pass, client) = (&pass, &pass.tailnet(&access)?);
+        let (pass, client, tailnet) = (&pass, &pass.tailnet(&access)?, &access.name);
         let lookups = devices.into_iter().map(|id| async move {
             let reply = tokio::time::timeout(LOOKUP_LIMIT, client.get_device(&id)).await.unwrap_or(Ok(None));
             let device = reply.inspect_err(|error| tracing::debug!(%id, %error, "cannot look up a device"));
-            pass.learn(&id, DeviceLookup { device: device.ok().flatten(), at: Instant::now() });
+            pass.learn(&(tailnet.clone(), id), DeviceLookup { device: device.ok().flatten(), at: Instant::now() });
         });
         join_all(lookups).await;
         Ok(())

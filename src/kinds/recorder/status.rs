@@ -40,9 +40,9 @@ pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     report
 }
 
-fn device(view: &View, recorder: &Recorder, replica: &Replica) -> Option<RecorderDevice> {
+fn device(view: &View, recorder: &Cached<Recorder>, replica: &Replica) -> Option<RecorderDevice> {
     let state = replica.state().filter(|state| state.rejected_key.is_none())?;
-    let lookup = view.fact::<DeviceLookup>(state.device()?);
+    let lookup = view.fact::<DeviceLookup>(&(TailnetName::of(&recorder.object), state.device()?.clone()));
     let fqdn = state.profile.as_ref().map(|profile| &profile.login_name).filter(|name| !name.is_empty());
     let url = fqdn.map(|fqdn| format!("https://{fqdn}"));
     let (hostname, tailnet_ips) = match (&state.endpoints, lookup.as_ref().and_then(|seen| seen.device.as_ref())) {

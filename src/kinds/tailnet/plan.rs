@@ -51,7 +51,10 @@ impl Parent for Tailnet {
     }
 
     fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
-        dependants(view, tailnet).next().is_some() || stray::last_sweep(view, tailnet).is_some()
+        let mut records = view.members(&Index::TailnetRecords(TailnetName::new(&tailnet.meta.name))).iter();
+        records.any(|record| !record.may_be_restored())
+            || dependants(view, tailnet).next().is_some()
+            || stray::last_sweep(view, tailnet).is_some()
     }
 }
 

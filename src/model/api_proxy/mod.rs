@@ -4,7 +4,6 @@
 //! caller's address. The stock *authenticator* looks the caller up, for which it needs a device of its own. Between them
 //! is our header filter.
 
-mod device;
 pub mod status;
 mod tags;
 mod template;
@@ -86,11 +85,8 @@ fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<P
     let Some(tags) = tags else { return Ok(plan) };
 
     let mut required = apply(view, &subject, [front_state(view)])?;
-    let mut replicas = vec![(authenticator(view, settings, &kept), tags)];
-    match device::hold_key(view, &access) {
-        Some(instead) => plan.absorb(instead),
-        None => replicas.push((front(view, settings, &kept), settings.tags.clone())),
-    }
+    let replicas =
+        [(authenticator(view, settings, &kept), tags), (front(view, settings, &kept), settings.tags.clone())];
     for (replica, tags) in replicas {
         let desired = DesiredReplicas { access: access.clone(), tags, replicas: vec![replica] };
         plan.absorb(desired.keep_keys(view, &subject, POD, &mut required)?);
@@ -191,9 +187,11 @@ fn remove(view: &View, access: &Access) -> Plan {
     if children.is_empty() || view.local::<Pod>(POD).is_some() {
         return Plan::default();
     }
-    let device = device_in(view, AUTHENTICATOR_STATE).map(|device| replica::delete_device(access, &device));
+    let confirmation = Confirmation::of(Check::absent(Kind::POD, view.local_name(POD)));
+    let device =
+        device_in(view, AUTHENTICATOR_STATE).map(|it| replica::delete_device(access, &it, confirmation.clone()));
     let deletions = children.iter().filter(|child| !child.meta.is_deleting()).cloned().map(Step::Delete);
-    Plan::of([Step::confirm_absent(Kind::POD, view.local_name(POD))].into_iter().chain(device).chain(deletions))
+    Plan::of(confirmation.steps().chain(device).chain(deletions))
 }
 
 fn device_in(view: &View, state_secret: &str) -> Option<tailkeeper_tailscale::api::DeviceId> {

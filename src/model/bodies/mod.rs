@@ -13,7 +13,7 @@ use tailkeeper_engine::{Decoded, Kind};
 pub use k8s_openapi::api::core::v1::Event;
 pub use k8s_openapi::api::networking::v1::IngressClass;
 pub use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-pub use pod::Pod;
+pub use pod::{OWN_CONTAINERS, Pod};
 pub use secret::{ConfigMap, Secret};
 pub use small::*;
 pub use workload::{Deployment, StatefulSet};

@@ -9,6 +9,9 @@ use serde::Deserialize;
 /// A proxy that cannot log in gives up after a minute. This is how long such a run lasts, in seconds.
 const FAILED_BOOT: Range<i64> = 58..70;
 
+/// The main containers that we and the official operator make. Others are sidecars, and may come first.
+pub const OWN_CONTAINERS: [&str; 4] = ["tailscale", "tailscaled", "recorder", "nameserver"];
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -113,11 +116,14 @@ impl Pod {
         self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
     }
 
+    fn main(&self) -> Option<&ContainerStatus> {
+        let all = &self.status.container_statuses;
+        all.iter().find(|it| OWN_CONTAINERS.contains(&it.name.as_str())).or(all.first())
+    }
+
     /// Whether there is evidence that the proxy is not running. Sidecars are not judged.
     pub fn is_down(&self) -> bool {
-        let mut proxies =
-            self.containers().filter(|c| matches!(c.name.as_str(), "tailscale" | "tailscaled" | "recorder"));
-        let has_stopped = proxies.any(|proxy| proxy.state.waiting.is_some() || proxy.state.terminated.is_some());
+        let has_stopped = self.main().is_some_and(|it| it.state.waiting.is_some() || it.state.terminated.is_some());
         has_stopped || self.has_lost_node() || self.has_ended()
     }
 
@@ -129,7 +135,7 @@ impl Pod {
     ///
     /// It has no probe and keeps its old device's keys, so meanwhile it looks just like one that works.
     pub fn probation(&self, now: Timestamp) -> Option<Duration> {
-        self.status.container_statuses.iter().find_map(|container| {
+        self.main().and_then(|container| {
             let last = container.last_state.terminated.as_ref().filter(|last| last.exit_code == 1)?;
             let has_timed_out = FAILED_BOOT.contains(&last.finished_at?.duration_since(last.started_at?).as_secs());
             let age = now.duration_since(container.state.running.as_ref()?.started_at?).as_secs();
@@ -144,15 +150,26 @@ impl Pod {
         is_unexplained && self.is_running() && self.closed_gates().next().is_none()
     }
 
-    /// Whether any main container runs.
+    /// Whether the main container runs.
     pub fn is_running(&self) -> bool {
-        self.status.container_statuses.iter().any(|status| status.state.running.is_some())
+        self.main().is_some_and(|main| main.state.running.is_some())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sidecar_that_runs_says_nothing_of_the_proxy() {
+        let pod = |sidecar: &str, proxy: &str| -> Pod {
+            let statuses = [("istio-proxy", sidecar), ("tailscale", proxy)];
+            let statuses = statuses.map(|(name, state)| serde_json::json!({ "name": name, "state": { state: {} } }));
+            serde_json::from_value(serde_json::json!({ "status": { "containerStatuses": statuses } })).unwrap()
+        };
+        let (stuck, working) = (pod("running", "waiting"), pod("waiting", "running"));
+        assert!(!stuck.is_running() && stuck.is_down() && working.is_running() && !working.is_down());
+    }
 
     #[test]
     fn only_a_run_that_ended_at_the_boot_timeout_puts_the_next_on_probation() {

@@ -1,12 +1,13 @@
 //! Secrets and ConfigMaps.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use tailkeeper_tailscale::proxy::{Data, State, egress};
 
 use crate::model::records::faults::{self, Faults};
+use crate::model::records::registration::{self, Registration};
 
 #[derive(Deserialize)]
 #[serde(from = "WireSecret")]
@@ -54,9 +55,16 @@ pub struct ConfigMap {
     egress_size: OnceLock<egress::Size>,
     #[serde(skip)]
     faults: OnceLock<Faults>,
+    #[serde(skip)]
+    registration: OnceLock<Option<Arc<Registration>>>,
 }
 
 impl ConfigMap {
+    pub fn registration(&self) -> Option<Arc<Registration>> {
+        let read = || Some(Arc::new(serde_json::from_str(self.data.get(registration::KEY)?).ok()?));
+        self.registration.get_or_init(read).clone()
+    }
+
     /// The ConfigMap read as the record of a tailnet's faults.
     pub fn faults(&self) -> &Faults {
         self.faults.get_or_init(|| self.data.get(faults::KEY).map(|json| faults::parse(json)).unwrap_or_default())

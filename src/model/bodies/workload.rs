@@ -5,7 +5,7 @@ use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 
-use super::or_default;
+use super::{OWN_CONTAINERS, or_default};
 use crate::model::official;
 
 #[derive(Debug, Default, Deserialize)]
@@ -56,15 +56,18 @@ fn main_image<'de, D: serde::Deserializer<'de>>(template: D) -> Result<Option<St
     }
     #[derive(Deserialize)]
     struct Container {
+        #[serde(default)]
+        name: String,
         image: Option<String>,
     }
-    Ok(Template::deserialize(template)?.spec.containers.into_iter().next().and_then(|main| main.image))
+    let containers = Template::deserialize(template)?.spec.containers.into_iter();
+    Ok(containers.min_by_key(|it| !OWN_CONTAINERS.contains(&it.name.as_str())).and_then(|main| main.image))
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
-    /// That of the first container.
+    /// That of the main container.
     #[serde(rename = "template", deserialize_with = "main_image")]
     pub image: Option<String>,
     pub replicas: u32,

@@ -14,7 +14,7 @@ use tailkeeper_tailscale::api::Service;
 
 use super::owners::{Exclusive, Owners};
 use super::registry;
-use crate::model::installation::{OwnerId, owner_id};
+use crate::model::installation::{OwnerId, owner_of};
 use crate::model::tailnet::tags;
 use crate::model::*;
 
@@ -38,14 +38,19 @@ struct DesiredService {
 }
 
 impl DesiredService {
-    fn of(view: &View, Exposure { holder, listeners, tags, .. }: &Exposure) -> Self {
+    fn of(view: &View, Exposure { holder, listeners, tags, entry, .. }: &Exposure) -> Self {
         let exclusive = listeners.iter().any(|listener| matches!(listener, Listener::ApiServer)).then(|| Exclusive {
             kind: holder.kind.name.into(),
             name: holder.meta.name.to_string(),
             uid: holder.meta.uid.clone(),
         });
         let ports = listeners.iter().map(|it| it.port().map_or("do-not-validate".into(), |port| format!("tcp:{port}")));
-        Self { owner: owner_id(view), exclusive, tags: tags.clone(), ports: ports.collect() }
+        Self {
+            owner: owner_of(view, &entry.name, &entry.tailnet),
+            exclusive,
+            tags: tags.clone(),
+            ports: ports.collect(),
+        }
     }
 }
 

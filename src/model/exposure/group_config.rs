@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType, Service};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forward, Forwards, Installed, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forward, Installed, SERVE_FILE};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name, to_json};
 
 use super::certificate::Certificate;
 use super::claim::ClaimResult;
+use super::fit::Entries;
 use super::listener::{self, has_ready_backend};
 use super::{registry, release};
 use crate::model::group::{replica_names, shared_config_name};
+use crate::model::room::Refused;
 use crate::model::*;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct GroupConfig {
-    sites: Sites,
-    forwards: Forwards,
+    entries: Entries,
+    refused: Refused,
     /// By ordinal. Each list keeps its stored order, so that an equal set is no change.
     advertised: Vec<Vec<String>>,
     /// The name that a kube-apiserver group gets a certificate for.
@@ -59,7 +61,9 @@ impl GroupConfig {
 
     /// Adds what has to change to the group's ConfigMap.
     pub fn fill(&self, config_map: Child) -> Child {
-        let content = |file| if file == SERVE_FILE { to_json(&self.sites) } else { to_json(&self.forwards) };
+        let content =
+            |file| if file == SERVE_FILE { to_json(&self.entries.sites) } else { to_json(&self.entries.forwards) };
+        let config_map = config_map.with(self.refused.patch());
         if self.changed.is_empty() {
             return config_map;
         }
@@ -73,7 +77,7 @@ impl GroupConfig {
         };
         let blank = |kind| ChildMeta::default().child(kind, "");
         let config_map = shared_config_name(group).and_then(|name| owned(Kind::CONFIG_MAP, &name));
-        let config_map = config_map.filter(|_| !self.changed.is_empty());
+        let config_map = config_map.filter(|live| !self.changed.is_empty() || Refused::of(live) != self.refused);
         let mut edits =
             Vec::from_iter(config_map.map(|live| Step::edit(live, self.fill(blank(Kind::CONFIG_MAP)).body)));
         for (replica, services) in replica_names(group).zip(&self.advertised) {
@@ -98,8 +102,9 @@ impl GroupConfig {
             let (sites, forwards) =
                 (ingress::read(&config.binary_data, SERVE_FILE), ingress::read(&config.binary_data, FORWARD_FILE));
             let corrupt = [sites.is_none().then_some(SERVE_FILE), forwards.is_none().then_some(FORWARD_FILE)];
+            stored.refused = Refused::of(&config.object);
             stored.changed.extend(corrupt.into_iter().flatten());
-            (stored.sites, stored.forwards) = (sites.unwrap_or_default(), forwards.unwrap_or_default());
+            (stored.entries.sites, stored.entries.forwards) = (sites.unwrap_or_default(), forwards.unwrap_or_default());
         }
         for replica in replica_names(group) {
             let secret = view.local::<Secret>(&config_secret_name(&replica));
@@ -123,15 +128,17 @@ impl GroupConfig {
         let (mut next, mut advertisers) = (Self { changed: self.changed.clone(), ..Self::default() }, Vec::new());
         let tailnet = TailnetName::of(&group.object);
         let owners = names.iter().filter_map(|name| registry::owner(view, name, &tailnet));
+        let mut holders = Vec::new();
         for owner in owners.filter(|owner| owner.entry.group == group.name()) {
             let name = owner.entry.name.to_string();
+            holders.push((name.clone(), owner.holder.clone()));
             let result = ClaimResult::of(view, &owner.entry);
             let (exposure, addresses) = match (&owner.exposure, result.as_ref().map(|result| &result.verdict)) {
                 (_, Some(Err(_))) => continue,
                 (Some(exposure), Some(Ok(addresses))) => (exposure, addresses.clone()),
                 // Until the tailnet has answered after a restart, being in the config is proof of the claim.
                 (Some(exposure), None) if self.has(&name) => {
-                    (exposure, self.forwards.get(&name).map(Forward::service_ips).unwrap_or_default())
+                    (exposure, self.entries.forwards.get(&name).map(Forward::service_ips).unwrap_or_default())
                 }
                 _ => {
                     advertisers.push((name.clone(), next.keep(&name, self)));
@@ -145,26 +152,31 @@ impl GroupConfig {
             advertisers.push((name, who));
         }
 
+        next.refused = next.entries.fit(&self.entries, &holders);
+        advertisers.retain(|(name, who)| matches!(who, Advertisers::Same) || next.has(name));
         let replicas = replica_names(group).zip(&self.advertised);
         next.advertised = replicas.map(|(replica, stored)| advertised(view, &replica, stored, &advertisers)).collect();
-        next.changed.extend((next.sites != self.sites).then_some(SERVE_FILE));
-        next.changed.extend((next.forwards != self.forwards).then_some(FORWARD_FILE));
+        next.changed.extend((next.entries.sites != self.entries.sites).then_some(SERVE_FILE));
+        next.changed.extend((next.entries.forwards != self.entries.forwards).then_some(FORWARD_FILE));
         next
     }
 
     fn names(&self) -> impl Iterator<Item = &String> {
-        self.sites.services.keys().chain(self.forwards.keys()).chain(&self.api_server_name)
+        self.entries.sites.services.keys().chain(self.entries.forwards.keys()).chain(&self.api_server_name)
     }
 
     fn has(&self, name: &str) -> bool {
-        self.sites.services.contains_key(name)
-            || self.forwards.contains_key(name)
+        self.entries.sites.services.contains_key(name)
+            || self.entries.forwards.contains_key(name)
             || self.api_server_name.as_deref() == Some(name)
     }
 
     fn keep(&mut self, name: &str, stored: &Self) -> Advertisers {
-        self.sites.services.extend(stored.sites.services.get(name).map(|site| (name.into(), site.clone())));
-        self.forwards.extend(stored.forwards.get(name).map(|forward| (name.into(), forward.clone())));
+        self.entries
+            .sites
+            .services
+            .extend(stored.entries.sites.services.get(name).map(|site| (name.into(), site.clone())));
+        self.entries.forwards.extend(stored.entries.forwards.get(name).map(|forward| (name.into(), forward.clone())));
         if stored.api_server_name.as_deref() == Some(name) {
             self.api_server_name = Some(name.into());
         }
@@ -177,7 +189,7 @@ impl GroupConfig {
         if forward == Forward::default() {
             return Advertisers::None;
         }
-        self.forwards.insert(name.into(), forward.clone());
+        self.entries.forwards.insert(name.into(), forward.clone());
         if has_ready_backend(view, &service.metadata.namespace, &service.metadata.name) {
             Advertisers::Confirming(forward)
         } else {
@@ -192,9 +204,9 @@ impl GroupConfig {
         }
         match &exposure.listeners[..] {
             [Listener::ApiServer] => self.api_server_name = Some(name.into()),
-            listeners => {
-                drop(self.sites.services.insert(name.into(), listener::site(view, &exposure.domain(), listeners)))
-            }
+            listeners => drop(
+                self.entries.sites.services.insert(name.into(), listener::site(view, &exposure.domain(), listeners)),
+            ),
         }
         let has_open_port =
             certificate == Certificate::Issued || !exposure.listeners.iter().all(Listener::needs_certificate);
@@ -208,10 +220,11 @@ fn left_behind(view: &View, group: &Cached<ProxyGroup>, name: &ServiceName) -> O
     let tailnet = TailnetName::of(&group.object);
     let is_accounted_for = release::was_released(view, name, &tailnet)
         || !view.members(&Index::Holders(name.clone())).is_empty()
+        || !view.members(&Index::Registrations(name.clone())).is_empty()
         || registry::holder(view, name, &tailnet).is_some();
     let message = format_args!(
         "no object asks for Tailscale Service {name}, so it is no longer served. It stays on its tailnet, and any \
-         certificate in its Secret; to remove both, create an Ingress or Service with that hostname and delete it"
+         certificate in its Secret; `tailkeeper orphans --delete` removes both"
     );
     let event = (!is_accounted_for).then(|| warning("TailscaleServiceLeftBehind", message))?;
     Some(Step::Warn(group.object.clone(), event))

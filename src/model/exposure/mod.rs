@@ -4,18 +4,19 @@
 //! work, each woken by what the one before wrote:
 //!
 //! 1. The object's own pass enters the name in its [`NameRecord`], if the [`registry`] grants it.
-//! 2. The [`name`]'s pass claims it on the tailnet and makes its certificate objects. Only then does a new name take the
+//! 2. The [`name`]'s pass registers it, claims it on the tailnet and makes its certificate objects. Only then does a new name take the
 //!    place of the one before. Later the pass undoes both, and erases the entry last.
 //! 3. The group's pass writes the [`GroupConfig`] of all its names at once.
 
 pub mod certificate;
 pub mod claim;
+mod fit;
 pub mod group_config;
 pub mod listener;
 pub mod name;
 mod owners;
 pub mod registry;
-mod release;
+pub mod release;
 
 use std::sync::Arc;
 

@@ -6,33 +6,43 @@ use std::sync::Arc;
 use super::claim::{self, ClaimResult};
 use super::registry::{self, NameOwner};
 use super::{certificate, has_own_proxy, record_name, release};
-use crate::model::converge::confirm_unedited;
+use crate::model::installation::owner_of;
+use crate::model::lifecycle::{self, Hold};
+use crate::model::records::registration::{Registered, Registration};
 use crate::model::tailnet::access::Cleanup;
 use crate::model::*;
 
 /// An object that has the name in its record.
 type Holder<'a> = (&'a Arc<Object>, NameRecord);
 
-pub const TASK: Task = Task {
-    title: "Tailscale Service svc:",
-    category: "TailscaleService",
-    instances: Instances::Named(|object| object.held_names().map(ServiceName::as_str).collect()),
-    plan,
-};
+pub const TASK: Task =
+    Task { title: "Tailscale Service svc:", category: "TailscaleService", instances: Instances::Named(names), plan };
+
+fn names(object: &Object) -> Vec<&str> {
+    let registered =
+        object.indexes().filter_map(|it| if let Index::Registrations(name) = it { Some(name) } else { None });
+    object.held_names().chain(registered).map(ServiceName::as_str).collect()
+}
 
 fn plan(view: &View, name: &str) -> Option<Plan> {
     let name = &ServiceName::new(name);
-    let holders = Some(view.members(&Index::Holders(name.clone()))).filter(|holders| !holders.is_empty())?.iter();
-    let holders: Vec<Holder> = holders.map(|holder| (holder, registry::name_record(view, holder))).collect();
+    let registrations = Vec::from_iter(Registration::among(view, &Index::Registrations(name.clone())));
+    let holders = Vec::from_iter(registry::holders(view, name).map(|it| (it, registry::name_record(view, it))));
+    if holders.is_empty() && registrations.is_empty() {
+        return None;
+    }
     let entries = holders.iter().flat_map(|(_, record)| record.all()).filter(|entry| entry.name == *name);
-    let tailnets: BTreeSet<&TailnetName> = entries.map(|entry| &entry.tailnet).collect();
+    let tailnets = BTreeSet::from_iter(entries.chain(registrations.iter().map(|it| &it.entry)).map(|it| &it.tailnet));
     let owners: Vec<_> = tailnets.into_iter().map(|tailnet| (tailnet, registry::owner(view, name, tailnet))).collect();
 
     let is_wanted = |child: &Object| {
         let mut exposures = owners.iter().filter_map(|(_, owner)| Some(owner.as_ref()?.exposure.as_ref()));
-        exposures.any(|found| found.is_none_or(|it| it.needs_certificate() && it.domain() == child.meta.name))
+        let is_reserved = |(tailnet, owner): &(&TailnetName, Option<_>)| {
+            owner.is_none() && registry::reserved_for(view, name, tailnet).is_some()
+        };
+        owners.iter().any(is_reserved)
+            || exposures.any(|found| found.is_none_or(|it| it.needs_certificate() && it.domain() == child.meta.name))
     };
-    // Without a holder they are left alone: a restore from backup may bring a certificate first.
     let children = view.members(&Index::Children(name.subject())).iter();
     let surplus: Vec<_> = children.filter(|child| !is_wanted(child) && !child.meta.is_deleting()).collect();
     // In order of kind, so the Secret, which stands for all three, goes last.
@@ -42,13 +52,27 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     for (tailnet, owner) in &owners {
         let here = holders.iter().filter(|(_, record)| record.all().any(|entry| entry.is(name, tailnet)));
         let is_holder = |object: &Object| owner.as_ref().is_some_and(|held| held.holder.meta.uid == object.meta.uid);
-        let (staying, leaving): (Vec<&Holder>, Vec<&Holder>) = here.partition(|(object, _)| is_holder(object));
+        let (staying, mut leaving): (Vec<&Holder>, Vec<&Holder>) = here.partition(|(object, _)| is_holder(object));
         let entered = staying.into_iter().find(|(_, record)| record.active(name, tailnet).is_some());
-        let release = match owner.as_ref().map(|owner| (owner, entered.ok_or_else(|| record_name(view, &owner.holder))))
+        let registration = registrations.iter().find(|it| it.entry.tailnet == **tailnet);
+        // Anyone can claim to have a name and suspend the object. That must not hold up the one that does have it.
+        if let Some(registered) = registration.and_then(|it| it.live_holder(view)) {
+            leaving.retain(|(it, _)| it.meta.uid == registered.meta.uid || !lifecycle::is_suspended(it));
+        }
+        let (release, unregister) = match owner
+            .as_ref()
+            .map(|owner| (owner, entered.ok_or_else(|| record_name(view, &owner.holder))))
         {
+            Some((owner, _)) if let Some(hold) = Hold::on(view, &owner.holder) => {
+                plan.absorb(Plan { recheck: hold.rest, ..Plan::default() });
+                continue;
+            }
             Some((owner, Ok((_, record)))) => {
+                plan.absorb(
+                    register(view, &owner.holder, record, &owner.entry).store(view).map_or_else(Plan::from, Plan::of),
+                );
                 plan.absorb(maintain(view, owner, record).unwrap_or_else(Plan::from));
-                Vec::new()
+                (Vec::new(), None)
             }
             // Until the next holder has entered the name, these records are the only ones. Its own pass may be blocked,
             // so it is entered from here, unless the tailnet would refuse it.
@@ -56,20 +80,37 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
                 plan.add(entry.ok().flatten());
                 continue;
             }
-            _ => match release(view, name, tailnet, &leaving) {
-                Ok(steps) => steps,
+            _ if leaving.iter().any(|(object, _)| lifecycle::is_suspended(object)) => continue,
+            _ => match let_go(view, name, tailnet, registration, &leaving) {
+                Ok(LetGo::Retained(steps)) => {
+                    pruning.by_ref().for_each(drop);
+                    (steps, None)
+                }
+                Ok(LetGo::Released(steps)) => (steps, registration.map(|it| Step::Delete(it.config_map.clone()))),
                 Err(problem) => {
                     plan.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
                     continue;
                 }
             },
         };
-        match leaving.into_iter().map(|holder| erase(view, holder, name, tailnet)).collect::<Result<Vec<_>, _>>() {
-            Ok(erasures) => plan.add(release.into_iter().chain(pruning.by_ref()).chain(erasures)),
+        let written = leaving.into_iter().filter(|(object, _)| object.held_names().any(|held| held == name));
+        match written.map(|holder| erase(view, holder, name, tailnet)).collect::<Result<Vec<_>, _>>() {
+            Ok(erasures) => plan.add(release.into_iter().chain(pruning.by_ref()).chain(unregister).chain(erasures)),
             Err(problem) => plan.absorb(problem.into()),
         }
     }
     Some(plan)
+}
+
+fn register(view: &View, holder: &Object, record: &NameRecord, entry: &NameEntry) -> Registration {
+    let is_current = record.current.as_ref().is_some_and(|current| current.is(&entry.name, &entry.tailnet));
+    Registration {
+        entry: entry.clone(),
+        holder: holder.into(),
+        owner_ids: owner_of(view, &entry.name, &entry.tailnet).known,
+        retain: is_current && lifecycle::retains(holder),
+        inherited_tags: record.inherited_tags.clone().filter(|_| is_current),
+    }
 }
 
 fn maintain(view: &View, owner: &NameOwner, record: &NameRecord) -> Result<Plan, Problem> {
@@ -90,21 +131,44 @@ fn maintain(view: &View, owner: &NameOwner, record: &NameRecord) -> Result<Plan,
     Ok(plan)
 }
 
-/// Fails while the tailnet's credentials are worth waiting for.
-fn release(view: &View, name: &ServiceName, tailnet: &TailnetName, leaving: &[&Holder]) -> Result<Vec<Step>, Problem> {
+enum LetGo {
+    Retained(Vec<Step>),
+    Released(Vec<Step>),
+}
+
+/// For a name that nobody can use. Fails while the tailnet's credentials are worth waiting for.
+fn let_go(
+    view: &View,
+    name: &ServiceName,
+    tailnet: &TailnetName,
+    registration: Option<&Registered>,
+    leaving: &[&Holder],
+) -> Result<LetGo, Problem> {
+    let is_registered =
+        |object: &Object| registration.is_none_or(|it| it.holder.uid.as_ref() == Some(&object.meta.uid));
+    let retaining = leaving.iter().filter(|(object, _)| is_registered(object)).find_map(|(object, record)| {
+        Some(register(view, object, record, registry::retained_by(object, record).filter(|it| it.is(name, tailnet))?))
+    });
+    if let Some(mut retained) = retaining {
+        retained.holder.uid = None;
+        return retained.store(view).map(LetGo::Retained);
+    }
+    if registry::reserved_for(view, name, tailnet).is_some() {
+        return Ok(LetGo::Retained(Vec::new()));
+    }
     let objects = || leaving.iter().map(|(object, _)| *object);
     let problem = match Cleanup::on(view, tailnet, objects()) {
         Cleanup::Proceed(access) => {
             // Its addresses are lost for good, so an edit that has been undone since must not count.
-            let checks = objects().filter(|object| !object.meta.is_deleting()).map(|it| confirm_unedited(it));
-            return Ok(checks.chain([release::step(view, access, name)]).collect());
+            let checks = objects().map(|object| confirmation::unedited(object));
+            return Ok(LetGo::Released(vec![release::step(view, access, name, checks.collect())]));
         }
         Cleanup::Wait(problem) => return Err(problem),
         Cleanup::Abandon(problem) => problem,
     };
     let message = format!("Tailscale Service {name} is left on its tailnet; delete it in the admin console. {problem}");
     let event = warning("TailscaleServiceLeftBehind", message);
-    Ok(objects().map(|object| Step::Warn(object.clone(), event.clone())).collect())
+    Ok(LetGo::Released(objects().map(|object| Step::Warn(object.clone(), event.clone())).collect()))
 }
 
 fn erase(view: &View, (object, record): &Holder, name: &ServiceName, tailnet: &TailnetName) -> Result<Step, Problem> {

@@ -57,7 +57,7 @@ impl Owners {
     }
 
     pub fn position(&self, id: &OwnerId) -> Option<usize> {
-        self.refs.iter().position(|owner| owner.operator == id.as_str())
+        self.refs.iter().position(|owner| id.known.contains(&owner.operator))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,7 +66,7 @@ impl Owners {
 
     /// Within this cluster the registry has decided, so an entry of ours is taken over whichever object made it.
     pub fn with(mut self, id: &OwnerId, resource: Option<Exclusive>) -> Result<Self, Refusal> {
-        let mut others = self.refs.iter().filter(|owner| owner.operator != id.as_str());
+        let mut others = self.refs.iter().filter(|owner| !id.known.contains(&owner.operator));
         if resource.is_some() && others.clone().next().is_some() {
             return Err(Refusal::Shared);
         }
@@ -81,7 +81,7 @@ impl Owners {
     }
 
     pub fn without(mut self, id: &OwnerId) -> Self {
-        self.refs.retain(|owner| owner.operator != id.as_str());
+        self.refs.retain(|owner| !id.known.contains(&owner.operator));
         self
     }
 }
@@ -117,6 +117,16 @@ mod tests {
         assert_eq!(claim(&shared, true).as_ref(), Ok(&exclusive));
         assert_eq!(claim(&exclusive.replace(r#""u""#, r#""restored""#), true).as_ref(), Ok(&exclusive));
         assert_eq!(claim(&exclusive, false), Ok(shared));
+    }
+
+    #[test]
+    fn an_earlier_id_of_ours_is_no_second_owner_and_goes_with_us() {
+        let mut us = OwnerId::new("us");
+        us.known.insert("earlier".into());
+        let owners = |entries| serde_json::from_str::<Owners>(&refs(entries)).unwrap();
+        let earlier = owners(r#"{"operatorID":"earlier"}"#);
+        assert_eq!(earlier.clone().with(&us, None), Ok(earlier));
+        assert!(owners(r#"{"operatorID":"earlier"},{"operatorID":"us"}"#).without(&us).is_empty());
     }
 
     #[test]

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use tailkeeper_tailscale::api::Service;
+
 use super::claim::{ClaimResult, ClaimStage, Key};
 use super::owners::Owners;
-use crate::model::installation::owner_id;
+use crate::model::installation::owner_of;
+use crate::model::records::registration::Registration;
 use crate::model::*;
 
 /// Long enough for a group to drop a name from its config.
@@ -22,9 +25,31 @@ pub fn was_released(view: &View, name: &ServiceName, tailnet: &TailnetName) -> b
     view.fact::<Released>(&(tailnet.clone(), name.clone())).is_some()
 }
 
+/// Whether the Tailscale Service lists this installation among its owners.
+pub fn is_ours(view: &View, service: &Service, tailnet: &TailnetName) -> bool {
+    let owner = ServiceName::parse(&service.name).map(|name| owner_of(view, &name, tailnet));
+    owner.zip(Owners::of(service).ok()).is_some_and(|(owner, owners)| owners.position(&owner).is_some())
+}
+
+/// A registered holder that we take for gone has not come back, as itself or as an object that asks for the name.
+fn still_gone(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<Check> {
+    let registration = Registration::of(view, name, tailnet).filter(|it| it.live_holder(view).is_none())?;
+    let ((kind, place), uid, name) = (registration.place(view)?, registration.holder.uid.clone(), name.clone());
+    let seen = view.object(kind, &place).map(|it| it.meta.resource_version.clone());
+    Some(Check::new(kind, place, move |found| {
+        found.is_none_or(|it| {
+            let is_another = uid.as_ref() != Some(&it.meta.uid) && ServiceName::asked_by(it).as_ref() != Some(&name);
+            is_another || seen.as_ref() == Some(&it.meta.resource_version)
+        })
+    }))
+}
+
 /// Takes this cluster off the name's owners, and deletes a Tailscale Service that is left with none.
-pub fn step(view: &View, access: Access, name: &ServiceName) -> Step {
-    let (key, owner, name) = ((access.name.clone(), name.clone()), owner_id(view), name.to_string());
+pub fn step(view: &View, access: Access, name: &ServiceName, checks: Vec<Check>) -> Step {
+    let confirmation = Confirmation::of(Registration::unchanged(view, name, &access.name));
+    let confirmation = confirmation.and(checks).and(still_gone(view, name, &access.name));
+    let (key, owner, name) =
+        ((access.name.clone(), name.clone()), owner_of(view, name, &access.name), name.to_string());
     access.effect(Impact::Changes, format!("release Tailscale Service {name}"), async move |pass, access| {
         pass.unlearn::<ClaimResult>(&key);
         pass.unlearn::<ClaimStage>(&key);
@@ -41,13 +66,14 @@ pub fn step(view: &View, access: Access, name: &ServiceName) -> Step {
             let owned = found.and_then(|found| Some((Owners::of(&found).ok()?, found)));
             Ok::<_, StepError>(owned.filter(|(owners, _)| owners.position(&owner).is_some()))
         };
-        let Some((owners, mut service)) = ours().await? else { return Ok(()) };
-        let (others, client) = (owners.without(&owner), pass.tailnet(&access)?);
+        let Some((owners, mut service)) = ours().await? else { return confirmation.ask(&pass).await };
+        let others = owners.without(&owner);
         if others.is_empty() {
-            client.delete_service(&name).await?;
+            confirmation.turn(&pass, &access).await?.delete_service(&name).await?;
         } else {
             others.store(&mut service);
-            client.put_service(&service).await?;
+            confirmation.ask(&pass).await?;
+            pass.tailnet(&access)?.put_service(&service).await?;
             if ours().await?.is_some() {
                 return Err(StepError::Stale);
             }

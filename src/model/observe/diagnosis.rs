@@ -3,6 +3,8 @@
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use crate::model::bodies::Node;
+use crate::model::records::parent::ParentRecord;
+use crate::model::replica::hostname;
 use crate::model::*;
 
 pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<Problem> {
@@ -33,7 +35,8 @@ pub fn diagnose(view: &View, replicas: &Replicas, replica: &Replica) -> Option<P
         }
         return Some(problem!(
             KeyRejected,
-            "the tailnet rejected the login of {name}, so it gets a new auth key; if this stays, see {logs}"
+            "the tailnet rejected the login of {name}, or could not be reached. It gets a new auth key once its device is \
+             deleted or has expired, and a restart until then; if this stays, see {logs}"
         ));
     }
     if let Some(problem) = pod_problem(view, pod) {
@@ -145,14 +148,20 @@ fn taken_hostname(view: &View, replicas: &Replicas, replica: &Replica) -> Option
         Some(Config::stored_field::<String>(&config(view, replica)?.data, "/Hostname")?.to_ascii_lowercase())
     };
     let (actual, wanted) = (replica.endpoints()?.hostname(), requested(replica)?);
-    actual.strip_prefix(&wanted)?.strip_prefix('-')?.parse::<u32>().ok()?;
+    hostname::number(replica.state()?, &wanted)?;
     // Replicas that all ask for one name expect numbers.
     let is_shared =
         replicas.all.iter().any(|other| other.name != replica.name && requested(other).as_ref() == Some(&wanted));
-    let message = format_args!(
-        "{} became {actual} because another device is called {wanted}; delete that device and rename this one in the admin \
-         console, or choose another hostname",
-        replica.name
-    );
-    (!is_shared).then(|| Problem::new(Cause::HostnameTaken, message))
+    let tailnet = ParentRecord::of(view.local::<Secret>(&replica.name)?.meta()).unwrap_or_default().tailnet;
+    let (holder, fix) = match hostname::is_ours(view, &tailnet, &wanted) {
+        true => ("another device of this cluster", "it takes the name once that is gone"),
+        false => ("another device", "delete that device and rename this one in the admin console"),
+    };
+    let name = &replica.name;
+    (!is_shared).then(|| {
+        problem!(
+            HostnameTaken,
+            "{name} became {actual} because {holder} is called {wanted}; {fix}, or choose another hostname"
+        )
+    })
 }

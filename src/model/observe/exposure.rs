@@ -10,6 +10,8 @@ use super::{backends, tailnet};
 use crate::model::exposure::certificate::{self, Certificate};
 use crate::model::exposure::claim::{ClaimResult, ClaimStage};
 use crate::model::exposure::{has_own_proxy, registry};
+use crate::model::group::shared_config_name;
+use crate::model::records::deviations::Deviations;
 use crate::model::*;
 
 pub struct ExposureState {
@@ -98,6 +100,10 @@ impl ExposureState {
         if self.advertising == 0 && !is_available(view, group) {
             return Some(unavailable(view, group));
         }
+        let config = shared_config_name(&exposure.group);
+        if let Some(full) = config.and_then(|config| room::problem(view, group, &config, name.to_string())) {
+            return Some(full);
+        }
         let obstacle = match &exposure.listeners[..] {
             [Listener::AllPorts(_)] => backends::problem(view, &exposure.listeners).map(|_| {
                 problem!(NoBackends, "{name} is not advertised, as the Service has no ready endpoint; check its Pods")
@@ -111,6 +117,7 @@ impl ExposureState {
     /// Adds what keeps traffic from a name that is advertised.
     pub fn add_obstacles(&self, view: &View, report: &mut Report) {
         let Ok(exposure) = &self.exposure else { return };
+        report.obstacles.add(Deviations::problem_of(view, &exposure.entry.name.subject()));
         report.obstacles.add(unreachable(view, &exposure.group));
         report.obstacles.add(tailnet::of_service(view, &exposure.entry));
         certificate::stored(view, exposure).inspect(|certificate| report.add_certificate(view, certificate));

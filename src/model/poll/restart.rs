@@ -22,6 +22,9 @@ pub fn next(view: &View, tailnet: &TailnetName, polled: &Polled, stored: &Faults
     for (id, first_pod, reading) in gone {
         // One that has just asked for its key is no longer among them.
         let (parent, replica, _) = replicas.iter().find(|(.., device)| device == id)?;
+        if lifecycle::is_suspended(parent) {
+            continue;
+        }
         // A program that writes no endpoints asks for no key either, and so cannot test the list.
         if !polled.has_our_devices && replica.state().is_some_and(|state| state.endpoints.is_none()) {
             continue;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tailkeeper_tailscale::api::DeviceId;
 
+use super::parent::ParentRecord;
 use super::seal;
 use crate::model::*;
 
@@ -31,6 +32,12 @@ pub struct DeviceEntry {
     /// Whether another operator made the device, and it is not known to have those tags.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+    /// Whether only a record whose seal was lost names the device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
+    /// The name that the device asks for, while another device of ours has it.
+    #[serde(default, rename = "awaitsName", skip_serializing_if = "Option::is_none")]
+    pub awaits_name: Option<String>,
 }
 
 impl DeviceRecord {
@@ -39,12 +46,46 @@ impl DeviceRecord {
     }
 
     pub fn of(view: &View, parent: &Object) -> Option<Self> {
+        Self::verified(view, parent).or_else(|| {
+            let mut record =
+                Self::unverified(parent).filter(|it| it.uid == parent.meta.uid && seal::may_be_lost(view, parent))?;
+            record.devices.values_mut().for_each(|entry| entry.unproven = true);
+            Some(Self { tailnet: TailnetName::OWN, ..record })
+        })
+    }
+
+    /// What the state Secrets say, if the record is lost and the spec no longer names the tailnet that they are on.
+    pub fn rebuilt(view: &View, parent: &Object) -> Option<Self> {
+        if parent.kind.is_namespaced || Self::verified(view, parent).is_some() {
+            return None;
+        }
+        let mut record = Self::new(parent, TailnetName::declared_by(parent));
+        for secret in view.members_of_kind::<Secret>(&Index::Children(parent.subject())) {
+            if let (Some(id), Some(of)) = (secret.state().device().cloned(), ParentRecord::of(secret.meta())) {
+                let entry = DeviceEntry { id, tags: of.tags, inherited: true, unproven: false, awaits_name: None };
+                record.tailnet = of.tailnet;
+                record.devices.insert(secret.name().into(), entry);
+            }
+        }
+        (record.tailnet != TailnetName::declared_by(parent)).then_some(record)
+    }
+
+    pub fn verified(view: &View, parent: &Object) -> Option<Self> {
         seal::verify(view, parent, ANNOTATION).filter(|record: &Self| record.uid == parent.meta.uid)
+    }
+
+    /// What the annotation says, whoever wrote it and for whichever object.
+    pub fn unverified(parent: &Object) -> Option<Self> {
+        serde_json::from_str(parent.meta.annotation(ANNOTATION)?).ok()
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.uid
     }
 
     /// The tailnet that a custom resource's devices are on. Those of a Service or Ingress are on the operator's own.
     pub fn tailnet_of(parent: &Object) -> Option<TailnetName> {
-        let record: Self = serde_json::from_str(parent.meta.annotation(ANNOTATION)?).ok()?;
+        let record = Self::unverified(parent)?;
         (!parent.kind.is_namespaced && record.uid == parent.meta.uid).then_some(record.tailnet)
     }
 }

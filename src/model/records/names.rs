@@ -100,8 +100,16 @@ impl NameRecord {
 
     /// What the annotation says, whoever wrote it. It is good for finding candidates, and for nothing else.
     pub fn unverified(holder: &Object) -> Option<Self> {
-        let record: Self = serde_json::from_str(holder.meta.annotation(ANNOTATION)?).ok()?;
-        record.belong_to(holder).then_some(record)
+        Self::as_written(holder).filter(|record| record.belong_to(holder))
+    }
+
+    /// The same, for whichever object it was written.
+    pub fn as_written(holder: &Object) -> Option<Self> {
+        serde_json::from_str(holder.meta.annotation(ANNOTATION)?).ok()
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.uid
     }
 
     fn belong_to(&self, holder: &Object) -> bool {
@@ -129,6 +137,14 @@ impl NameRecord {
         self.former.extend(self.next.take());
         self.erase(&entry.name, &entry.tailnet);
         *(if is_next || self.current.is_some() { &mut self.next } else { &mut self.current }) = Some(entry);
+    }
+
+    /// Enters a name that the holder has, and no longer asks for.
+    pub fn recover(&mut self, entry: NameEntry) {
+        match self.current {
+            None => self.current = Some(entry),
+            Some(_) => self.former.push(entry),
+        }
     }
 
     /// Makes the next name the current one.

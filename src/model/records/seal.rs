@@ -2,7 +2,10 @@
 //!
 //! We delete devices and release names on a record's word, and whoever may edit a Service must not gain that power.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use ring::hmac;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,6 +16,8 @@ use crate::model::*;
 pub const SECRET: &str = "tailkeeper-seal";
 const KEY: &str = "key";
 const FIELD: &str = "seal";
+/// Long enough for every object to get a pass.
+const GRACE: Duration = Duration::from_secs(600);
 
 /// The record in this annotation, unless it is absent, unreadable or not ours.
 pub fn verify<T: DeserializeOwned>(view: &View, object: &Object, annotation: &str) -> Option<T> {
@@ -49,7 +54,19 @@ fn key(view: &View) -> Option<hmac::Key> {
     Some(hmac::Key::new(hmac::HMAC_SHA256, secret.data.get(KEY).filter(|key| !key.is_empty())?))
 }
 
-/// The file that the Secret needs, if it has no key. Records that the old key sealed then count as absent.
+/// When the key was made, if there is one.
+pub fn key_made(view: &View) -> Option<Option<Timestamp>> {
+    view.aspect(Kind::SECRET, &view.local_name(SECRET), |secret| secret.meta.creation_timestamp)
+}
+
+/// Whether a record of this object may have been sealed with a key that has just been lost.
+pub fn may_be_lost(view: &View, object: &Object) -> bool {
+    let is_recent =
+        |made: Timestamp| Timestamp::now().duration_since(made).unsigned_abs() < view.settings.restore_wait + GRACE;
+    key_made(view).flatten().is_some_and(|made| Some(made) > object.meta.creation_timestamp && is_recent(made))
+}
+
+/// The file that the Secret needs, if it has no key.
 pub fn missing_key(view: &View) -> Option<(&'static str, [u8; 32])> {
     let fresh = || ring::rand::generate(&ring::rand::SystemRandom::new()).ok();
     Some((KEY, key(view).is_none().then(fresh)??.expose()))

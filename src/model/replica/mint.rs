@@ -8,7 +8,7 @@ use tailkeeper_tailscale::api::{AuthKey, DeviceId, KeyId};
 use tailkeeper_tailscale::proxy::Config;
 use tokio::time::Instant;
 
-use super::devices;
+use super::former::FormerDevice;
 use super::key::{KeyRecord, with_record};
 use super::stray::{self, sweep_soon};
 use crate::model::*;
@@ -74,14 +74,17 @@ pub struct IssueKey {
     pub stored: Option<Cached<Secret>>,
     /// The device that the replica has now.
     pub device: Option<DeviceId>,
+    /// The same, if it has to go.
+    pub former: Option<FormerDevice>,
+    /// That the replica still needs this.
+    pub confirmation: Confirmation,
     pub is_reissue: bool,
     pub burst: usize,
 }
 
 impl IssueKey {
     pub fn step(self, access: &Access) -> Step {
-        let deletion =
-            self.device.as_ref().filter(|_| self.is_reissue).map(|old| format!("delete device {old}, then "));
+        let deletion = self.former.as_ref().map(|old| format!("delete device {}, then ", old.id));
         let description = format!("{}mint an auth key into Secret {}", deletion.unwrap_or_default(), self.name);
         access.effect(Impact::Changes, description, async move |pass, access| self.issue(&pass, &access).await)
     }
@@ -89,16 +92,17 @@ impl IssueKey {
     async fn issue(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
         let description = pass.cache.read(|view| stray::description(view, &self.replica));
         let (id, key) = self.obtain(pass, access, &description).await?;
-        if self.is_reissue
-            && let Some(device) = &self.device
-        {
-            pass.take(devices::delete(access, device)).await?;
+        match &self.former {
+            Some(former) => former.delete(pass, access, &self.confirmation).await?,
+            None if self.is_reissue => self.confirmation.ask(pass).await?,
+            None => {}
         }
-        let record = KeyRecord { id, tags: self.tags.clone(), device: self.device.clone(), reissued: self.is_reissue };
+        let reissued = self.is_reissue || self.former.is_some();
+        let record = KeyRecord { id, tags: self.tags.clone(), device: self.device.clone(), reissued };
         let files = self.config.files(Some(&key), self.stored.as_ref().map(|secret| &secret.data));
         let secret = with_record(self.secret.clone().files(files), Some(&record));
-        if let Some(write) = secret.step(self.name.clone(), self.stored.as_ref().map(|secret| &secret.object), &FIELDS)
-        {
+        let stored = self.stored.as_ref().map(|secret| &secret.object);
+        if let Some(write) = secret.step(self.name.clone(), stored, &FIELDS) {
             pass.take(write).await?;
         }
         pass.pending_keys.pending.lock().remove(&description);

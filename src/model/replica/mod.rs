@@ -1,20 +1,27 @@
 //! The life of a replica of any kind: its Secrets, its auth key and its device.
 
 mod devices;
+mod former;
+pub mod hostname;
 mod key;
 pub mod mint;
+pub mod retain;
 mod retire;
+mod second_try;
 pub mod stray;
 
 use std::sync::Arc;
 
-use tailkeeper_tailscale::api::DeviceId;
-use tailkeeper_tailscale::proxy::Config;
+use serde_json::Value;
+use tailkeeper_tailscale::proxy::{Config, State};
 
 use crate::model::converge::live_child;
+use crate::model::records::devices::DeviceEntry;
+use crate::model::records::parent::ParentRecord;
 use crate::model::*;
 use devices::DeviceTracker;
 pub use devices::delete as delete_device;
+use former::{Evidence, FormerDevice};
 use key::{KeyAction, KeyState};
 use mint::IssueKey;
 
@@ -35,7 +42,30 @@ pub struct DesiredReplica {
     pub config: Config,
 }
 
+impl DesiredReplica {
+    /// A recorder asks for the name of its Pod.
+    fn hostname(&self) -> String {
+        self.config.hostname().unwrap_or(&self.name).to_ascii_lowercase()
+    }
+}
+
 impl DesiredReplicas {
+    /// Has each state Secret outlast the parent: the garbage collector would take an identity along with an owner that
+    /// lost its finalizer, or that came back from a backup with another UID.
+    pub fn mark_states(&mut self, parent: &Object) {
+        for replica in &mut self.replicas {
+            let record = ParentRecord {
+                tailnet: self.access.name.clone(),
+                hostname: replica.hostname(),
+                tags: self.tags.clone(),
+                ..ParentRecord::new(parent)
+            };
+            let state = replica.state_secret.as_mut().unwrap_or(&mut replica.key_secret);
+            record.put_on(state);
+            state.body["metadata"].get_mut("ownerReferences").map(Value::take);
+        }
+    }
+
     pub fn secrets(&self) -> impl Iterator<Item = &Child> {
         self.replicas.iter().flat_map(|replica| replica.state_secret.iter().chain([&replica.key_secret]))
     }
@@ -97,16 +127,10 @@ impl<'a> ReplicaPlan<'a> {
         let stored = live.and_then(Cached::<Secret>::of);
         let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
         best_effort.add(tracker.enter(desired, &replica.name, &key_state).unwrap_or_default());
-        key_state.starts_without_key =
-            replica.state_secret.is_none() && live.is_none() && tracker.device(&replica.name).is_some();
-        best_effort.absorb(desired.act_on_key(
-            view,
-            replica,
-            stored,
-            &key_state,
-            tracker.device(&replica.name),
-            required,
-        ));
+        best_effort.add(hostname::plan(tracker, &desired.access, replica, &key_state.state));
+        let recorded = tracker.record.devices.get(&replica.name);
+        key_state.starts_without_key = replica.state_secret.is_none() && live.is_none() && recorded.is_some();
+        best_effort.absorb(desired.act_on_key(view, (replica, &replica.name), stored, &key_state, recorded, required));
         Ok(())
     }
 }
@@ -129,7 +153,7 @@ impl DesiredReplicas {
             let has_started = view.local::<Pod>(pod).is_some_and(|pod| state.is_from(&pod.meta().uid));
             let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
             key_state.starts_without_key = key_state.state.device().is_some();
-            best_effort.absorb(self.act_on_key(view, replica, stored, &key_state, None, required));
+            best_effort.absorb(self.act_on_key(view, (replica, pod), stored, &key_state, None, required));
         }
         Ok(best_effort)
     }
@@ -138,54 +162,81 @@ impl DesiredReplicas {
     fn act_on_key(
         &self,
         view: &View,
-        replica: &DesiredReplica,
+        (replica, pod): (&DesiredReplica, &str),
         stored: Option<Cached<Secret>>,
         key_state: &KeyState,
-        recorded: Option<&DeviceId>,
+        recorded: Option<&DeviceEntry>,
         required: &mut Vec<Step>,
     ) -> Plan {
-        let (name, mut best_effort) = (view.local_name(&replica.key_secret.name), Plan::default());
-        match key_state.action() {
-            action @ (KeyAction::Create | KeyAction::Reissue) => {
-                let issue = IssueKey {
-                    tags: self.tags.clone(),
-                    replica: replica.name.clone(),
-                    secret: replica.key_secret.clone(),
-                    config: replica.config.clone(),
-                    name,
-                    stored,
-                    device: key_state.state.device().or(recorded).cloned(),
-                    is_reissue: action == KeyAction::Reissue,
-                    burst: self.replicas.len(),
-                }
-                .step(&self.access);
-                // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
-                if action == KeyAction::Create {
-                    required.push(issue);
-                } else {
-                    let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, self, replica));
-                    best_effort.add(orphan.into_iter().flatten().chain([issue]));
-                }
+        let (mut action, mut best_effort) = (key_state.action(), Plan::default());
+        if action == KeyAction::Reissue
+            && let Some(instead) = second_try::plan(view, &self.access, &replica.name, pod)
+        {
+            (action, best_effort) = (KeyAction::Retain, instead);
+        }
+        if let KeyAction::Retain | KeyAction::Drop = action {
+            let is_kept = action == KeyAction::Retain || matches!(replica.config, Config::KeyOnly);
+            let key = key_state.key.as_ref().filter(|_| is_kept);
+            let files = replica.config.files(key, stored.as_ref().map(|secret| &secret.data));
+            let record = key_state.record.as_ref().filter(|_| action == KeyAction::Retain);
+            let secret = key::with_record(replica.key_secret.clone().files(files), record);
+            required.extend(other_writers::step(view, secret, stored.as_ref().map(|secret| &secret.object)));
+            let spare = key_state.spare_key().filter(|_| action == KeyAction::Drop);
+            best_effort.add(spare.map(|id| devices::revoke_key(&self.access, id)));
+            return best_effort;
+        }
+
+        let (state, is_reissue) = (&key_state.state, action == KeyAction::Reissue);
+        let device = state.device().or(recorded.map(|entry| &entry.id));
+        // With its state and its Pod lost, nothing can use the device any longer.
+        let no_pod = Check::absent(Kind::POD, view.local_name(pod));
+        let is_wiped = state.device().is_none() && view.object(no_pod.kind, &no_pod.name).is_none();
+        let is_unused = |id| devices::secrets_naming(view, &self.access.name, id, &replica.name).next().is_none();
+        let evidence = match (&state.profile, recorded) {
+            (Some(_), _) => Evidence::Request,
+            (None, Some(entry)) if entry.unproven && state.device().is_none() => {
+                Evidence::UnprovenRecord(replica.hostname(), self.tags.clone())
             }
-            action @ (KeyAction::Retain | KeyAction::Drop) => {
-                let is_kept = action == KeyAction::Retain || matches!(replica.config, Config::KeyOnly);
-                let key = key_state.key.as_ref().filter(|_| is_kept);
-                let files = replica.config.files(key, stored.as_ref().map(|secret| &secret.data));
-                let record = key_state.record.as_ref().filter(|_| action == KeyAction::Retain);
-                let secret = key::with_record(replica.key_secret.clone().files(files), record);
-                required.extend(secret.step(name, stored.as_ref().map(|secret| &secret.object), &FIELDS));
-                if action == KeyAction::Drop {
-                    best_effort.add(key_state.spare_key().map(|id| devices::revoke_key(&self.access, id)));
-                }
-            }
+            (None, _) => Evidence::NoLogin,
+        };
+        let former = device.filter(|id| (is_reissue || is_wiped) && is_unused(id));
+        let issue = IssueKey {
+            tags: self.tags.clone(),
+            replica: replica.name.clone(),
+            secret: replica.key_secret.clone(),
+            config: replica.config.clone(),
+            name: view.local_name(&replica.key_secret.name),
+            stored,
+            device: device.cloned(),
+            former: former.map(|id| FormerDevice { id: id.clone(), evidence }),
+            confirmation: Confirmation::of(same_login(view, replica, state)).and((!is_reissue).then_some(no_pod)),
+            is_reissue,
+            burst: self.replicas.len(),
+        }
+        .step(&self.access);
+        // Without its first key a replica's Secret is missing, and then no Pod of the workload can start.
+        if is_reissue {
+            let orphan = key_state.key.as_ref().and_then(|_| delete_orphan(view, self, replica));
+            best_effort.add(orphan.into_iter().chain([issue]));
+        } else {
+            required.push(issue);
         }
         best_effort
     }
 }
 
+/// The proxy has not logged in after all, nor taken its request back.
+fn same_login(view: &View, replica: &DesiredReplica, seen: &State) -> Check {
+    let login = |state: &State| (state.device().cloned(), state.rejected_key.clone());
+    let seen = login(seen);
+    Check::new(Kind::SECRET, view.local_name(&replica.name), move |found| {
+        found.and_then(Object::body::<Secret>).map(|secret| login(secret.state())).unwrap_or_default() == seen
+    })
+}
+
 /// A later login may have the same machine key, so both Secrets must still be as they were read.
-fn delete_orphan(view: &View, desired: &DesiredReplicas, replica: &DesiredReplica) -> Option<[Step; 3]> {
+fn delete_orphan(view: &View, desired: &DesiredReplicas, replica: &DesiredReplica) -> Option<Step> {
     let (key, state) = (view.local::<Secret>(&replica.key_secret.name)?, view.local::<Secret>(&replica.name)?);
-    let deletion = devices::delete_unrecorded(&desired.access, &state)?;
-    Some([Step::confirm_unchanged(&key.object), Step::confirm_unchanged(&state.object), deletion])
+    let confirmation = Confirmation::of(Check::unchanged(&key.object)).and([Check::unchanged(&state.object)]);
+    devices::delete_unrecorded(&desired.access, &state, confirmation)
 }

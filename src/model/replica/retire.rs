@@ -1,4 +1,4 @@
-//! Takes away a replica that is no longer wanted: first its Pod stops, then its device goes, then its Secrets.
+//! Takes away a replica that is no longer wanted: first its Pod stops, then its device goes or is retained, then its Secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,13 +8,12 @@ use tailkeeper_tailscale::api::DeviceId;
 use super::ReplicaPlan;
 use super::devices;
 use super::key::KeyRecord;
-use super::ordinal;
-use crate::model::converge::confirm_unedited;
+use super::{ordinal, retain};
 use crate::model::tailnet::access::Cleanup;
 use crate::model::*;
 
 /// The surplus children that must not simply be deleted.
-pub struct Retained {
+pub struct Leaving {
     /// The replicas whose Pods have yet to stop.
     running: Vec<String>,
     /// Whether the last Pods are on their way out, and need all that they had until they are gone.
@@ -23,7 +22,7 @@ pub struct Retained {
     pub is_empty: bool,
 }
 
-impl Retained {
+impl Leaving {
     pub fn holds(&self, child: &Object) -> bool {
         let serves = |replica: &String| {
             child.meta.name.strip_prefix(replica.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
@@ -46,55 +45,73 @@ fn replica_of(parent: &Object, secret: &Object) -> Option<String> {
 }
 
 impl ReplicaPlan<'_> {
-    /// `surplus` are the parent's children that it no longer wants.
-    pub fn retire(&mut self, desired: Option<&DesiredReplicas>, surplus: &[&Arc<Object>]) -> Retained {
+    /// `surplus` are the parent's children that it no longer wants. `unedited` confirms that.
+    pub fn retire(&mut self, desired: Option<&DesiredReplicas>, surplus: &[&Arc<Object>], unedited: &Check) -> Leaving {
         let (Self { best_effort: plan, tracker, .. }, mut running) = (self, Vec::new());
         let (view, parent) = (tracker.view, tracker.parent);
         let wanted: BTreeSet<&str> =
             desired.iter().flat_map(|desired| &desired.replicas).map(|r| r.name.as_str()).collect();
         let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| pod.meta.name.to_string());
-        let mut leaving: BTreeMap<String, Vec<&Arc<Object>>> =
+        let mut unwanted: BTreeMap<String, Vec<&Arc<Object>>> =
             pods.chain(tracker.record.devices.keys().cloned()).map(|name| (name, Vec::new())).collect();
         for secret in surplus.iter().filter(|child| child.kind == Kind::SECRET) {
-            replica_of(parent, secret).into_iter().for_each(|replica| leaving.entry(replica).or_default().push(secret));
+            replica_of(parent, secret)
+                .into_iter()
+                .for_each(|replica| unwanted.entry(replica).or_default().push(secret));
         }
-        leaving.retain(|replica, _| !wanted.contains(replica.as_str()));
+        unwanted.retain(|replica, _| !wanted.contains(replica.as_str()));
 
         let in_use: BTreeSet<DeviceId> = wanted.iter().filter_map(|replica| tracker.device(replica).cloned()).collect();
-        for (replica, secrets) in leaving {
+        for (replica, secrets) in unwanted {
             if !has_stopped(view, &replica) {
                 running.push(replica);
                 continue;
             }
-            let recorded = secrets.iter().filter_map(|secret| secret.body::<Secret>()?.state().device().cloned());
-            let devices = recorded.chain(tracker.device(&replica).cloned());
-            let devices: BTreeSet<_> = devices.filter(|id| !in_use.contains(id) && !tracker.is_deleted(id)).collect();
-            let (steps, is_abandoned) = match Cleanup::on(view, &tracker.record.tailnet, [parent]) {
-                Cleanup::Proceed(access) => (release(&access, &devices, &secrets), false),
+            let tailnet = &tracker.record.tailnet;
+            let states =
+                secrets.iter().filter_map(|it| Cached::<Secret>::of(it)).filter(|it| it.state().device().is_some());
+            let (kept, states): (Vec<_>, Vec<_>) =
+                states.partition(|_| parent.meta.is_deleting() && lifecycle::retains(parent));
+            let device = |state: &Cached<Secret>| state.state().device().cloned();
+            let recorded =
+                tracker.record.devices.get(&replica).filter(|entry| !entry.unproven).map(|entry| entry.id.clone());
+            let mut devices = BTreeSet::from_iter(states.iter().filter_map(device).chain(recorded));
+            devices.retain(|id| {
+                let is_kept = kept.iter().any(|state| state.state().device() == Some(id));
+                let is_anothers = devices::secrets_naming(view, tailnet, id, &replica).next().is_some();
+                !(is_kept || is_anothers || in_use.contains(id) || tracker.is_deleted(id))
+            });
+            let confirmation =
+                Confirmation::of(unedited.clone()).and([Check::absent(Kind::POD, view.local_name(&replica))]);
+            let mut steps =
+                Vec::from_iter(kept.iter().filter_map(|state| retain::keep(view, parent, tailnet, state, &secrets)));
+            let is_done = match Cleanup::on(view, tailnet, [parent]) {
+                Cleanup::Proceed(access) => {
+                    steps.extend(release(&access, &devices, &secrets, &confirmation));
+                    devices.is_empty()
+                }
                 Cleanup::Wait(problem) if !devices.is_empty() => {
                     plan.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
                     continue;
                 }
                 Cleanup::Wait(why) | Cleanup::Abandon(why) => {
-                    (devices.iter().map(|it| left_behind(parent, it, &why)).collect(), true)
+                    steps.extend(devices.iter().map(|it| left_behind(parent, it, &why)));
+                    true
                 }
             };
-            if is_abandoned || devices.is_empty() {
+            if is_done {
                 tracker.record.devices.remove(&replica);
             }
-            let checks = [confirm_unedited(parent), Step::confirm_absent(Kind::POD, view.local_name(&replica))];
-            let checks = (!steps.is_empty()).then_some(checks).into_iter().flatten();
-            let deletions = secrets
-                .iter()
-                .filter(|secret| !secret.meta.is_deleting())
-                .map(|secret| Step::Delete((*secret).clone()));
-            plan.add(checks.chain(steps).chain(deletions));
+            // A device's deletion makes the checks itself. The state Secret goes last.
+            let checks = (is_done && !steps.is_empty()).then(|| confirmation.steps()).into_iter().flatten();
+            let deletions = secrets.iter().rev().filter(|secret| !secret.meta.is_deleting());
+            plan.add(checks.chain(steps).chain(deletions.map(|secret| Step::Delete((*secret).clone()))));
         }
 
         let has_workload = surplus.iter().any(|child| child.kind.is_workload());
         let is_winding_down = desired.is_none() && (has_workload || !running.is_empty());
         let is_empty = running.is_empty() && tracker.record.devices.keys().all(|it| wanted.contains(it.as_str()));
-        Retained { is_winding_down, is_empty, running }
+        Leaving { is_winding_down, is_empty, running }
     }
 }
 
@@ -110,12 +127,17 @@ fn has_stopped(view: &View, replica: &str) -> bool {
 }
 
 /// What gives a stopped replica's devices and unspent keys back.
-fn release(access: &Access, devices: &BTreeSet<DeviceId>, secrets: &[&Arc<Object>]) -> Vec<Step> {
+fn release(
+    access: &Access,
+    devices: &BTreeSet<DeviceId>,
+    secrets: &[&Arc<Object>],
+    confirmation: &Confirmation,
+) -> Vec<Step> {
     let keys = Vec::from_iter(secrets.iter().filter_map(|secret| KeyRecord::of(&secret.meta)));
-    let mut steps = Vec::from_iter(devices.iter().map(|device| devices::delete(access, device)));
+    let mut steps = Vec::from_iter(devices.iter().map(|device| devices::delete(access, device, confirmation.clone())));
     steps.extend(keys.iter().map(|record| devices::revoke_key(access, &record.id)));
     let states = secrets.iter().filter_map(|secret| secret.body::<Secret>()).filter(|_| !keys.is_empty());
-    steps.extend(states.filter_map(|state| devices::delete_unrecorded(access, &state)));
+    steps.extend(states.filter_map(|state| devices::delete_unrecorded(access, &state, confirmation.clone())));
     steps
 }
 

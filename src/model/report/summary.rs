@@ -5,8 +5,10 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::ConditionStatus;
+use crate::model::lifecycle::Hold;
 use crate::model::observe::certificate::StoredCertificate;
 use crate::model::observe::{diagnosis, tailnet};
+use crate::model::records::deviations::Deviations;
 use crate::model::records::health;
 use crate::model::*;
 
@@ -65,7 +67,7 @@ impl Obstacles {
         use Cause::*;
         let is_symptom = |it: &Problem| matches!(it.cause, RollingOut | PodStarting | WaitingForLogin | CrashLoop);
         // With these, traffic still flows.
-        let is_minor = |it: &Problem| matches!(it.cause, HostnameTaken | CertificateOverdue);
+        let is_minor = |it: &Problem| matches!(it.cause, HostnameTaken | CertificateOverdue | Contested);
         let problem = match (problem, self.root) {
             (Some(problem), Some(root)) if is_symptom(&problem) => Some(root),
             (problem, root) => problem.into_iter().chain(root).min_by_key(is_minor),
@@ -117,6 +119,7 @@ impl Report {
 
     /// Records whether the object works. A custom resource shows it as `Ready`, any other object as its health and an Event.
     pub fn set_verdict(&mut self, view: &View, object: &Object, problem: Option<Problem>) {
+        self.obstacles.add(Deviations::problem_of(view, &object.subject()));
         let obstacles = std::mem::take(&mut self.obstacles);
         let problem = match unheard_failure(view, object) {
             Some(failure) if problem.as_ref().is_none_or(|it| it.cause.is_routine()) => Some(failure),
@@ -124,6 +127,14 @@ impl Report {
                 Some(problem.filter(|problem| !problem.cause.is_routine()).unwrap_or_else(Problem::terminating))
             }
             _ => obstacles.beside(problem),
+        };
+        let hold = Hold::on(view, object);
+        self.recheck_within(hold.as_ref().and_then(|hold| hold.rest));
+        let problem = match (hold.map(|hold| hold.problem), problem) {
+            (Some(hold), Some(fault)) if hold.cause == Cause::Suspended && !fault.cause.is_routine() => {
+                Some(problem!(Suspended, "{hold}. Meanwhile: {fault}"))
+            }
+            (hold, problem) => hold.or(problem),
         };
         if object.has_ready_condition() {
             let ready =

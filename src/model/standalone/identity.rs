@@ -17,9 +17,10 @@ pub fn name(view: &View, parent: &Object) -> String {
     existing_name(view, parent).unwrap_or_else(|| derived_name(&parent.meta.name, &parent.meta.uid))
 }
 
-/// The official operator's names are random, and its retries can leave several: the one that logged in wins.
+/// The official operator's names are random, and its retries can leave several: the one that logged in wins. Of two
+/// that did, one that a restore has brought late is the original.
 pub fn existing_name(view: &View, parent: &Object) -> Option<String> {
-    let prefix = prefix(&parent.meta.name);
+    let (prefix, derived) = (prefix(&parent.meta.name), derived_name(&parent.meta.name, &parent.meta.uid));
     let fits = |name: &&str| name.strip_prefix(&prefix).is_some_and(|suffix| suffix.len() == SUFFIX_LENGTH);
     let has_device =
         |name: &str| view.local::<Secret>(&format!("{name}-0")).is_some_and(|secret| secret.state().device().is_some());
@@ -32,7 +33,8 @@ pub fn existing_name(view: &View, parent: &Object) -> Option<String> {
         } else {
             (2, child.body::<Service>()?.is_headless().then_some(name).filter(fits)?)
         };
-        Some(((!has_device(name), rank, child.meta.is_deleting(), child.meta.seniority()), name))
+        let login = has_device(name).then_some(name != derived);
+        Some(((std::cmp::Reverse(login), rank, child.meta.is_deleting(), child.meta.seniority()), name))
     });
     let recorded =
         || DeviceRecord::of(view, parent)?.devices.keys().find_map(|name| Some(workload_of(name).filter(fits)?.into()));
@@ -44,7 +46,12 @@ fn workload_of(replica: &str) -> Option<&str> {
 }
 
 fn prefix(parent: &str) -> String {
-    format!("ts-{}-", &parent[..parent.floor_char_boundary(STEM_LENGTH)])
+    format!("ts-{}-", stem(parent))
+}
+
+/// As much of a parent's name as its replicas' names are sure to hold.
+pub fn stem(parent: &str) -> &str {
+    &parent[..parent.floor_char_boundary(STEM_LENGTH)]
 }
 
 /// What follows the generated part of a child's name. A name that no StatefulSet has may hold more of its parent's.

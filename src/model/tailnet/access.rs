@@ -118,11 +118,16 @@ impl Cleanup {
 
     /// `waiting` are the objects that the cleanup holds up.
     pub fn on<'a>(view: &View, tailnet: &TailnetName, waiting: impl IntoIterator<Item = &'a Arc<Object>>) -> Self {
-        let mut deletions = waiting.into_iter().filter_map(|object| object.meta.deletion_timestamp);
+        // A parent that went without its finalizer has no time of its own.
+        let resource = tailnet.resource().and_then(|name| view.object(Tailnet::KIND, &Name::global(name)));
+        let deletions = waiting.into_iter().filter_map(|object| object.meta.deletion_timestamp);
+        let mut deletions = deletions.chain(resource.and_then(|resource| resource.meta.deletion_timestamp));
         let has_waited = deletions.any(|since| Timestamp::now().duration_since(since) >= Self::GRACE);
         match Access::unchecked(view, tailnet) {
             Ok(access) => Self::Proceed(access),
-            Err(problem) if tailnet.exists(view) && !has_waited => Self::Wait(problem),
+            Err(problem) if (tailnet.exists(view) || view.is_missing(Tailnet::KIND)) && !has_waited => {
+                Self::Wait(problem)
+            }
             Err(problem) => Self::Abandon(problem),
         }
     }

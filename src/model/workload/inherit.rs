@@ -156,9 +156,9 @@ impl Running {
             return (None, image::is_downgrade(from, to).then(|| warning("ImageDowngraded", message)));
         }
         let mut template = generated.clone();
-        for place in [MAIN_IMAGE, INIT_IMAGE] {
+        for (place, found) in [(MAIN_IMAGE, Some(&json!(from))), (INIT_IMAGE, self.template().pointer(INIT_IMAGE))] {
             let wanted = template.pointer_mut(place).filter(|wanted| *wanted == to);
-            if let Some((wanted, found)) = wanted.zip(self.template().pointer(place)) {
+            if let Some((wanted, found)) = wanted.zip(found) {
                 wanted.clone_from(found);
             }
         }
@@ -172,7 +172,7 @@ impl Running {
 }
 
 pub fn main_image(template: &Value) -> &str {
-    template.pointer(MAIN_IMAGE).and_then(Value::as_str).unwrap_or_default()
+    pod::main_container(template)["image"].as_str().unwrap_or_default()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -180,7 +180,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn targets(template: &Value) -> BTreeMap<&str, &str> {
-    let variables = items(&template["spec"]["containers"][0]["env"]);
+    let variables = items(&pod::main_container(template)["env"]);
     let values = variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?.trim_end_matches('.'))));
     values.filter(|(name, _)| TARGETS.contains(name)).collect()
 }

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::Protocol;
 
+use crate::model::bodies::OWN_CONTAINERS;
 use crate::model::*;
 
 const ENABLE_FORWARDING: &str = "echo 1 > /proc/sys/net/ipv4/ip_forward && if [ -e /proc/sys/net/ipv6/conf/all/forwarding ]; \
@@ -110,4 +111,11 @@ pub fn service_port(name: &str, protocol: Protocol, port: impl Into<i32>, target
 /// The spec of a Service of this type. With no `selector`, its endpoints are ours to write.
 pub fn service(type_: Option<&str>, selector: Option<Labels>, ports: Vec<ServicePort>) -> ServiceSpec {
     ServiceSpec { type_: type_.map(Into::into), selector, ports: Some(ports), ..Default::default() }
+}
+
+/// The main container of a stored Pod or Pod template.
+pub fn main_container(pod: &serde_json::Value) -> &serde_json::Value {
+    let containers = &pod["spec"]["containers"];
+    let is_own = |container: &&serde_json::Value| OWN_CONTAINERS.iter().any(|name| container["name"] == *name);
+    containers.as_array().and_then(|all| all.iter().find(is_own)).unwrap_or(&containers[0])
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::credentials::Credentials;
 use super::error::{Error, ErrorKind, server_message};
 use super::listing::{ListedDevice, ServiceHost};
+use super::throttle::Slot;
 use super::token::{Token, Tokens};
 use super::transport::{Call, Observation, Reply, Transport, unusable_answer};
 use super::types::{Device, DeviceId, KeyId, KeyInfo, MachineKey, MintedKey, Service, key_description, or_default};
@@ -41,6 +42,7 @@ routes! {
     GET_DEVICE: GET, "get_device", "read a device", "devices:core";
     LIST_DEVICES: GET, "list_devices", "list devices", "devices:core";
     SET_DEVICE_TAGS: POST, "set_device_tags", "set a device's tags", "devices:core";
+    SET_DEVICE_NAME: POST, "set_device_name", "rename a device", "devices:core";
     DELETE_DEVICE: DELETE, "delete_device", "delete a device", "devices:core";
     LIST_SERVICES: GET, "list_services", "list Tailscale Services", "services";
     LIST_SERVICE_HOSTS: GET, "list_service_hosts", "list a Tailscale Service's hosts", "services";
@@ -114,6 +116,12 @@ impl Client {
         reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
     }
 
+    /// As [`Self::get_device`], for how it is doing.
+    pub async fn get_listed_device(&self, id: &DeviceId) -> Result<Option<ListedDevice>, Error> {
+        let reply = self.send(GET_DEVICE, &["device", id.as_str()], None).await?;
+        reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
+    }
+
     /// The devices that logged in with this key. It reads the whole tailnet's list.
     pub async fn find_devices(&self, machine: &MachineKey) -> Result<Vec<DeviceId>, Error> {
         let devices = self.list_devices().await?;
@@ -137,9 +145,22 @@ impl Client {
         self.require(SET_DEVICE_TAGS, &["device", id.as_str(), "tags"], Some(&json!({ "tags": tags }))).await.map(drop)
     }
 
-    /// Succeeds when the device is already gone.
-    pub async fn delete_device(&self, id: &DeviceId) -> Result<(), Error> {
-        self.send(DELETE_DEVICE, &["device", id.as_str()], None).await.map(drop)
+    /// Has the device's name follow its hostname again. Headscale cannot, and is given the name itself.
+    pub async fn reset_device_name(&self, id: &DeviceId, hostname: &str) -> Result<(), Error> {
+        let (path, reset, named) =
+            (["device", id.as_str(), "name"], json!({ "name": "" }), json!({ "name": hostname }));
+        match self.require(SET_DEVICE_NAME, &path, Some(&reset)).await {
+            Err(error) if error.kind() == ErrorKind::Other => self.require(SET_DEVICE_NAME, &path, Some(&named)).await,
+            reply => reply,
+        }
+        .map(drop)
+    }
+
+    /// Logs in and sits out any pause, so that nothing need come between a last check and a deletion.
+    pub async fn turn(&self) -> Result<Turn, Error> {
+        let token = self.tokens.get(&self.transport, None).await?;
+        let slot = self.transport.slot(Call { name: "", action: "delete anything" }).await?;
+        Ok(Turn { client: self.clone(), token, slot })
     }
 
     /// `name` has its `svc:` prefix.
@@ -179,11 +200,6 @@ impl Client {
         }
         let reply = self.require(LIST_SERVICE_HOSTS, &["tailnet", "-", "services", name, "devices"], None).await?;
         Ok(reply.json::<List>(LIST_SERVICE_HOSTS.call)?.hosts)
-    }
-
-    /// Succeeds when the Service is already gone.
-    pub async fn delete_service(&self, name: &str) -> Result<(), Error> {
-        self.send(DELETE_SERVICE, &[SERVICES, &[name]].concat(), None).await.map(drop)
     }
 
     /// Checks that the credentials work and can read devices and keys. The error names every lasting fault, and is
@@ -237,6 +253,39 @@ impl Client {
                 status if status.is_success() => return Ok(Some(reply)),
                 _ => return Err(refusal(route, &reply, &token)),
             }
+        }
+    }
+}
+
+/// The right to make one deletion, at once. It is never repeated, since what it rested on may have changed by then.
+pub struct Turn {
+    client: Client,
+    token: Arc<Token>,
+    slot: Slot,
+}
+
+impl Turn {
+    /// Succeeds when the device is already gone.
+    pub async fn delete_device(self, id: &DeviceId) -> Result<(), Error> {
+        self.delete(DELETE_DEVICE, &["device", id.as_str()]).await
+    }
+
+    /// Succeeds when the Service is already gone.
+    pub async fn delete_service(self, name: &str) -> Result<(), Error> {
+        self.delete(DELETE_SERVICE, &[SERVICES, &[name]].concat()).await
+    }
+
+    async fn delete(self, route: &Route, path: &[&str]) -> Result<(), Error> {
+        let Self { client: Client { transport, tokens }, token, slot } = self;
+        let request = transport.request(route.call, route.method.clone(), path, &[])?.bearer_auth(&token.bearer);
+        let reply = transport.send_once(route.call, request, slot).await?;
+        match reply.status {
+            status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(()),
+            StatusCode::UNAUTHORIZED => {
+                tokens.get(&transport, Some(&token)).await?;
+                Err(Error::new(ErrorKind::Transient, format!("cannot {}: the token was refused", route.call.action)))
+            }
+            _ => Err(refusal(route, &reply, &token)),
         }
     }
 }

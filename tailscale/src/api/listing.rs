@@ -17,10 +17,15 @@ pub struct ListedDevice {
     /// The MagicDNS name. Headscale gives only its first label.
     #[serde(deserialize_with = "or_default")]
     pub name: String,
+    /// The name that it asked for.
+    #[serde(deserialize_with = "or_default")]
+    pub hostname: String,
+    #[serde(deserialize_with = "or_default")]
+    pub tags: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     addresses: Vec<String>,
     #[serde(deserialize_with = "or_default")]
-    pub(super) machine_key: String,
+    pub machine_key: String,
     /// Whether it is shared from another tailnet.
     #[serde(deserialize_with = "or_default")]
     pub is_external: bool,
@@ -41,6 +46,15 @@ pub struct ListedDevice {
 impl ListedDevice {
     pub fn id(&self) -> Option<DeviceId> {
         DeviceId::parse(&self.node_id)
+    }
+
+    /// The first label of its name.
+    pub fn label(&self) -> &str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.connected_to_control == Some(true)
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {

@@ -6,11 +6,12 @@ mod error;
 mod listing;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod token;
 mod transport;
 mod types;
 
-pub use client::{Client, DEFAULT_BASE_URL};
+pub use client::{Client, DEFAULT_BASE_URL, Turn};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind, has_key};
 pub use listing::{ListedDevice, ServiceHost};

@@ -1,5 +1,7 @@
 //! The client against a scripted server on loopback.
 
+#![allow(clippy::disallowed_methods, reason = "there is no cluster to confirm anything")]
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -157,8 +159,8 @@ async fn credential_files_are_checked_trimmed_and_reloaded() {
 #[tokio::test]
 async fn a_404_means_gone_whatever_its_body() {
     let (client, _) = serve([(); 5].map(|()| (StatusCode::NOT_FOUND, "<html>").into_response())).await;
-    client.delete_device(&device()).await.unwrap();
-    client.delete_service("svc:web").await.unwrap();
+    client.turn().await.unwrap().delete_device(&device()).await.unwrap();
+    client.turn().await.unwrap().delete_service("svc:web").await.unwrap();
     client.revoke_key(&KeyId::parse("k1").unwrap()).await.unwrap();
     assert_eq!(client.get_service("svc:web").await, Ok(None));
     assert_eq!(client.list_keys().await.unwrap_err().kind(), ErrorKind::Other);
@@ -237,9 +239,9 @@ async fn a_service_keeps_fields_that_we_do_not_know() {
 #[tokio::test]
 async fn a_name_stays_one_path_segment() {
     let (client, script) = serve([]).await;
-    client.delete_service("svc:a/b?c#%").await.unwrap();
+    client.turn().await.unwrap().delete_service("svc:a/b?c#%").await.unwrap();
     for name in ["", "..", ".\n."] {
-        assert!(client.delete_service(name).await.is_err());
+        assert!(client.turn().await.unwrap().delete_service(name).await.is_err());
         assert_eq!(DeviceId::parse(name), None);
     }
     let lines: Vec<String> = script.lock().calls.iter().map(|call| call.line.clone()).collect();
@@ -278,4 +280,23 @@ fn a_base_url_is_checked_without_being_quoted() {
 fn long_descriptions_fit_and_stay_distinct() {
     let [a, b] = ["a", "b"].map(|end| key_description(&format!("{}.{end}", "é".repeat(60))));
     assert!(a != b && a.len() == 50 && key_description(&a) == a);
+}
+
+#[tokio::test]
+async fn a_deletion_is_sent_once_whatever_the_answer() {
+    for answer in [with_header(429, "retry-after", "0"), reply(401, json!({})), reply(500, json!({}))] {
+        let (client, script) = serve([answer]).await;
+        assert!(client.turn().await.unwrap().delete_device(&device()).await.unwrap_err().is_transient());
+        assert_eq!(script.lock().calls.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_name_is_reset_or_else_set() {
+    let (client, script) = serve([reply(200, json!({})), reply(400, json!({ "message": "invalid name" }))]).await;
+    for _ in 0..2 {
+        client.reset_device_name(&device(), "web").await.unwrap();
+    }
+    let bodies = Vec::from_iter(script.lock().calls.iter().map(|call| call.body.clone()));
+    assert_eq!(bodies, ["", "", "web"].map(|name| json!({ "name": name }).to_string()));
 }

@@ -1,4 +1,4 @@
-//! One HTTP exchange: deadlines, bounded bodies, and the pause that the server asked for.
+//! One HTTP exchange: deadlines, bounded bodies, the pause that the server asked for, and the throttle.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use url::{Host, Url};
 
 use super::error::{Error, ErrorKind};
+use super::throttle::{Slot, Throttle};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -66,6 +67,7 @@ pub(super) struct Transport {
     http: reqwest::Client,
     base: Arc<Url>,
     paused_until: Arc<Mutex<Option<Instant>>>,
+    throttle: Arc<Throttle>,
     pub observer: Option<Observer>,
     pub deadline: Duration,
 }
@@ -91,7 +93,14 @@ impl Transport {
             let fix = "install the system's CA certificates or point SSL_CERT_FILE at a bundle";
             Error::new(ErrorKind::Other, format!("cannot set up TLS for the Tailscale API; {fix}"))
         })?;
-        Ok(Self { http, base: Arc::new(base), paused_until: Arc::default(), observer: None, deadline: CALL_DEADLINE })
+        Ok(Self {
+            http,
+            base: Arc::new(base),
+            paused_until: Arc::default(),
+            throttle: Arc::default(),
+            observer: None,
+            deadline: CALL_DEADLINE,
+        })
     }
 
     pub fn base_url(&self) -> &str {
@@ -123,10 +132,20 @@ impl Transport {
     /// Sends the request. It is repeated, once, only after a 429, which says that the server did nothing.
     pub async fn send(&self, call: Call, request: RequestBuilder) -> Result<Reply, Error> {
         let spare = request.try_clone();
-        let mut reply = self.exchange(call, request).await?;
-        if let (StatusCode::TOO_MANY_REQUESTS, Some(request)) = (reply.status, spare) {
-            reply = self.exchange(call, request).await?;
+        match (self.exchange(call, request, self.slot(call).await?).await?, spare) {
+            (Reply { status: StatusCode::TOO_MANY_REQUESTS, .. }, Some(request)) => {
+                self.send_once(call, request, self.slot(call).await?).await
+            }
+            (reply, _) => self.unless_limited(call, reply),
         }
+    }
+
+    /// Sends the request now, and never again.
+    pub async fn send_once(&self, call: Call, request: RequestBuilder, slot: Slot) -> Result<Reply, Error> {
+        self.unless_limited(call, self.exchange(call, request, slot).await?)
+    }
+
+    fn unless_limited(&self, call: Call, reply: Reply) -> Result<Reply, Error> {
         match (reply.status, self.pause()) {
             (StatusCode::TOO_MANY_REQUESTS, wait) | (StatusCode::SERVICE_UNAVAILABLE, wait @ Some(_)) => {
                 Err(Error::rate_limited(call.action, wait.unwrap_or(DEFAULT_WAIT)))
@@ -139,13 +158,21 @@ impl Transport {
         self.paused_until.lock().and_then(|until| until.checked_duration_since(Instant::now()))
     }
 
-    async fn exchange(&self, call: Call, request: RequestBuilder) -> Result<Reply, Error> {
+    /// Waits until a call may go out.
+    pub async fn slot(&self, call: Call) -> Result<Slot, Error> {
         match self.pause() {
             Some(wait) if wait > MAX_INLINE_WAIT => return Err(Error::rate_limited(call.action, wait)),
             Some(wait) => tokio::time::sleep(wait).await,
             None => {}
         }
+        Ok(self.throttle.slot().await)
+    }
+
+    async fn exchange(&self, call: Call, request: RequestBuilder, slot: Slot) -> Result<Reply, Error> {
         let reply = self.receive(call, request).await;
+        // Other refusals are one object's fault, and must not slow the others down.
+        let is_failure = |reply: &Reply| matches!(reply.status.as_u16(), 401 | 408 | 429 | 500 | 502..);
+        self.throttle.settle(slot, reply.as_ref().map_or(true, is_failure));
         if let Some(observer) = &self.observer {
             let status = reply.as_ref().ok().map(|reply| reply.status.as_u16());
             observer(Observation { call: call.name, status });

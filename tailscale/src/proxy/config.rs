@@ -90,6 +90,15 @@ pub struct ApiServerConfig {
 }
 
 impl Config {
+    /// The name that the device asks for, where the config has that.
+    pub fn hostname(&self) -> Option<&str> {
+        match self {
+            Config::Tailscaled(_, TailscaledConfig { hostname, .. })
+            | Config::ApiServer(ApiServerConfig { hostname, .. }) => Some(hostname),
+            Config::KeyOnly => None,
+        }
+    }
+
     /// The files to write, given those that the Secret has now.
     pub fn files(&self, key: Option<&AuthKey>, stored: Option<&Data>) -> BTreeMap<String, Vec<u8>> {
         let key = key.map(AuthKey::expose);

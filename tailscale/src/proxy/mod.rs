@@ -10,7 +10,7 @@ mod state;
 
 pub use config::{ApiServerConfig, AppConnector, CapVersion, Config, TailscaledConfig};
 pub use data::Data;
-pub use state::{Endpoints, State, machine_key};
+pub use state::{Endpoints, REISSUE_KEY, State, machine_key};
 
 /// The port of a proxy's health and metrics endpoints.
 pub const LOCAL_PORT: u16 = 9002;

@@ -70,6 +70,19 @@ impl Site {
         self.tcp.insert(port.to_string(), Listener::Forward { backend, host: host.into(), proxy_protocol: 2 });
     }
 
+    /// Only the ports and paths that `earlier` has too.
+    pub fn within(mut self, earlier: &Self) -> Self {
+        self.tcp.retain(|port, _| earlier.tcp.contains_key(port));
+        self.web.retain(|address, web| {
+            let Some(earlier) = earlier.web.get(address) else { return false };
+            let had = |mount: &String| earlier.handlers.as_ref().is_some_and(|it| it.contains_key(mount));
+            web.handlers.iter_mut().for_each(|handlers| handlers.retain(|mount, _| had(mount)));
+            web.handlers.take_if(|handlers| handlers.is_empty());
+            true
+        });
+        self
+    }
+
     /// Opens every port to the internet.
     pub fn with_funnel(self) -> Self {
         Self { allow_funnel: self.web.keys().map(|address| (address.clone(), true)).collect(), ..self }

@@ -7,6 +7,9 @@ use serde::Deserialize;
 use super::Data;
 use crate::api::{AuthKey, DeviceId, MachineKey};
 
+/// Where a proxy asks for a new auth key.
+pub const REISSUE_KEY: &str = "reissue_authkey";
+
 /// A state Secret's content. Each key is read by itself, so that one bad value does not hide the others.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -66,9 +69,7 @@ impl State {
             device_id: data.text("device_id").and_then(DeviceId::parse),
             endpoints,
             https_endpoint: data.text("https_endpoint").map(|name| name.trim_end_matches('.').to_owned()),
-            rejected_key: data
-                .get("reissue_authkey")
-                .map(|key| AuthKey::new(String::from_utf8_lossy(key).into_owned())),
+            rejected_key: data.get(REISSUE_KEY).map(|key| AuthKey::new(String::from_utf8_lossy(key).into_owned())),
             profile,
             corrupt,
         }

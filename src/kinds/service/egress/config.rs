@@ -9,6 +9,7 @@ use tailkeeper_tailscale::proxy::to_json;
 use super::entries::entries;
 use super::member::Member;
 use super::{CONFIG_SUFFIX, EgressIndex, config_name};
+use crate::model::room::Refused;
 use crate::model::*;
 
 pub const TASK: Task = Task {
@@ -28,20 +29,22 @@ fn plan(view: &View, group: &str) -> Option<Plan> {
         let fronts = view.members(&EgressIndex::Fronts(group.into()));
         let services = view.members_of_kind::<Service>(&Index::GroupMembers(group.into()));
         let members = services.filter(|it| !it.meta().is_deleting()).filter_map(|service| Member::of(view, &service));
-        let mut members = Vec::from_iter(members.filter(|member| member.admit(view).is_ok()));
+        let mut members =
+            Vec::from_iter(members.filter(|it| !lifecycle::is_suspended(&it.service.object) && it.admit(view).is_ok()));
         members.sort_by(|a, b| a.service.meta().seniority().cmp(&b.service.meta().seniority()));
 
-        let wanted = entries(view.settings, map.egress().unwrap_or(&Config::default()), &members, fronts);
+        let (wanted, refused) = entries(view.settings, map.egress().unwrap_or(&Config::default()), &members, fronts);
         let is_unused = wanted.0.is_empty() && fronts.is_empty() && map.binary_data.get(KEY).is_none();
-        if is_unused || map.egress() == Some(&wanted) {
+        if (is_unused || map.egress() == Some(&wanted)) && Refused::of(&map.object) == refused {
             return Some(Plan::default());
         }
         let mut plan = Plan::default();
         if !pace::allows(view, group, wanted.0.len(), &mut plan) {
             return Some(plan);
         }
-        let content = BASE64_STANDARD.encode(to_json(&wanted));
-        plan.add([Step::edit(&map.object, json!({ "binaryData": { KEY: content } }))]);
+        let mut patch = refused.patch();
+        patch["binaryData"] = json!({ KEY: BASE64_STANDARD.encode(to_json(&wanted)) });
+        plan.add([Step::edit(&map.object, patch)]);
         Some(plan)
     })
 }

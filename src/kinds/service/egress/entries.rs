@@ -4,17 +4,18 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tailkeeper_api::{Protocol, Service};
-use tailkeeper_tailscale::proxy::egress::{Config, Entry, PortMap};
+use tailkeeper_tailscale::proxy::egress::{Config, Entry, PortMap, Size};
 
 use super::member::Member;
 use super::ports::Pool;
 use super::{room, route};
+use crate::model::room::Refused;
 use crate::model::*;
 
 /// `members` are in order of seniority. An entry in use may be replaced, but is never taken out.
-pub fn entries(settings: &Settings, stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> Config {
+pub fn entries(settings: &Settings, stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> (Config, Refused) {
     let mut config = in_use(stored, members, fronts);
-    let mut drafts = fitting(settings, &config, members);
+    let (mut drafts, refused) = fitting(settings, &config, members, fronts);
 
     // Until an entry is replaced, none of its ports goes to another.
     let match_ports = |config: &Config| Vec::from_iter(config.0.values().flat_map(|entry| entry.match_ports()));
@@ -24,6 +25,9 @@ pub fn entries(settings: &Settings, stored: &Config, members: &[Member], fronts:
 
     // Of two that have one port, it stays with an entry that we cannot change, else with the older Service.
     let drafted: HashSet<&String> = drafts.iter().map(|draft| &draft.key).collect();
+    for member in members.iter().filter(|member| !drafted.contains(&member.service.egress_key())) {
+        config.0.get_mut(&member.service.egress_key()).into_iter().for_each(|entry| narrow(entry, member));
+    }
     for map in config.0.iter().filter(|(key, _)| !drafted.contains(key)).flat_map(|(_, entry)| &entry.ports) {
         pool.keep(map.protocol, map.match_port);
     }
@@ -40,7 +44,7 @@ pub fn entries(settings: &Settings, stored: &Config, members: &[Member], fronts:
         };
         config.0.insert(draft.key, entry);
     }
-    config
+    (config, refused)
 }
 
 /// An entry lasts as long as its front, so a Service that is refused or moving away keeps its route.
@@ -57,17 +61,49 @@ fn in_use(stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> Config
     Config(kept)
 }
 
-/// One that does not fit keeps what it has.
-fn fitting<'a>(settings: &Settings, config: &Config, members: &'a [Member]) -> Vec<Draft<'a>> {
-    let mut used = config.size();
+/// An entry that cannot grow still loses the ports that its Service no longer has.
+fn narrow(entry: &mut Arc<Entry>, member: &Member) {
+    let asked = HashSet::<_>::from_iter(member.service.spec.ports.iter().map(|port| (port.protocol, port.port)));
+    let ports = entry.ports.iter().filter(|map| asked.contains(&(map.protocol, map.target_port))).copied().collect();
+    *entry = entry.revised(Entry::new(entry.health_check_endpoint.clone(), entry.tailnet_target.clone(), ports));
+}
+
+/// The members that there is room for.
+fn fitting<'a>(
+    settings: &Settings,
+    config: &Config,
+    members: &'a [Member],
+    fronts: &'a [Arc<Object>],
+) -> (Vec<Draft<'a>>, Refused) {
+    let held = |key: &String| config.0.get(key).map(|entry| entry.size(key)).unwrap_or_default();
+    // What an entry gives up counts once it is stored, as it may keep fields that we do not know.
+    let grow = |size: &mut Size, from: Size, to: Size| {
+        size.ports += to.ports.saturating_sub(from.ports);
+        size.bytes += to.bytes.saturating_sub(from.bytes);
+    };
+    let (mut used, mut by_namespace, mut refused) = (config.size(), HashMap::<&str, Size>::new(), Refused::default());
+    // Also of Services that are suspended or refused, and so are no members.
+    let parents = fronts.iter().filter_map(|front| front.parent(Kind::SERVICE)).map(|it| (&*it.namespace, &*it.name));
+    let services = parents.chain(members.iter().map(|it| (&*it.service.meta().namespace, it.service.name())));
+    let namespaces = services.map(|(namespace, name)| (Service::egress_key_of(namespace, name), namespace));
+    for (key, namespace) in HashMap::<_, _>::from_iter(namespaces) {
+        grow(by_namespace.entry(namespace).or_default(), Size::default(), held(&key));
+    }
     let fits = |member: &'a Member| {
-        let key = member.service.egress_key();
+        let (key, own) =
+            (member.service.egress_key(), by_namespace.entry(&member.service.meta().namespace).or_default());
+        let (held, wanted) = (held(&key), member.wanted_size(settings));
+        room::resize(used, held, wanted).ok()?;
+        if !room::is_within_share(used, *own, held, wanted) {
+            refused.add(&key);
+            return None;
+        }
+        grow(&mut used, held, wanted);
+        grow(own, held, wanted);
         let stored = config.0.get(&key).cloned();
-        let held = stored.as_ref().map(|entry| entry.size(&key)).unwrap_or_default();
-        used = room::resize(used, held, member.wanted_size(settings)).ok()?;
         Some(Draft { member, key, stored, match_ports: vec![None; member.service.spec.ports.len()] })
     };
-    members.iter().filter_map(fits).collect()
+    (members.iter().filter_map(fits).collect(), refused)
 }
 
 /// A member's entry in the making.

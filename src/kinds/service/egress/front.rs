@@ -12,6 +12,7 @@ use super::member::Member;
 use super::ports::health_port;
 use super::route::{self, EgressRoute};
 use crate::kinds::service::external_name::redirect_patch;
+use crate::model::records::parent::ParentRecord;
 use crate::model::*;
 
 pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Problem> {
@@ -94,9 +95,11 @@ fn front(member: &Member, entry: &Entry) -> Child {
     });
     let health =
         pod::service_port(Service::HEALTH_PORT_NAME, Protocol::Tcp, health_port(wanted), Some(LOCAL_PORT.into()));
-    ChildMeta::labelled(child_labels(&meta.namespace, &meta.name, &member.group))
+    let mut front = ChildMeta::labelled(child_labels(&meta.namespace, &meta.name, &member.group))
         .child(Kind::SERVICE, &member.front_name)
         .spec(pod::service(Some("ClusterIP"), None, forwarded.chain([health]).collect()))
         .spec(json!({ "selector": null }))
-        .initially(json!({ "spec": { "ipFamilyPolicy": "PreferDualStack" } }))
+        .initially(json!({ "spec": { "ipFamilyPolicy": "PreferDualStack" } }));
+    ParentRecord::new(&member.service.object).put_on(&mut front);
+    front
 }

@@ -102,7 +102,8 @@ impl Member {
                 GroupFull,
                 "ProxyGroup {group} is full: {limit}, which leaves no room for this Service; use another ProxyGroup"
             ),
-            None => problem!(Progressing, "adding the Service to the config of ProxyGroup {group}"),
+            None => crate::model::room::problem(view, group, &config_name(group), self.service.egress_key())
+                .unwrap_or_else(|| problem!(Progressing, "adding the Service to the config of ProxyGroup {group}")),
         })
     }
 

@@ -4,9 +4,9 @@ use std::fmt;
 
 use tailkeeper_tailscale::proxy::egress::Size;
 
+use crate::model::room::{MOST_KIB, is_fair};
+
 const MOST_PORTS: usize = 20_000;
-/// A ConfigMap holds 1 MiB. So does a proxy's state Secret, which has much the same JSON beside the proxy's keys.
-const MOST_KIB: usize = 960;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
@@ -27,6 +27,15 @@ pub fn resize(config: Size, held: Size, wanted: Size) -> Result<Size, Limit> {
     } else {
         Ok(Size { ports, bytes })
     }
+}
+
+/// Whether a namespace that has `own` of the config may have an entry of size `held` become one of size `wanted`.
+pub fn is_within_share(config: Size, own: Size, held: Size, wanted: Size) -> bool {
+    let fits = |part: fn(Size) -> usize, capacity| {
+        let growth = part(wanted).saturating_sub(part(held));
+        growth == 0 || is_fair(part(own) + growth, part(config) + growth, capacity)
+    };
+    fits(|size| size.ports, MOST_PORTS) && fits(|size| size.bytes, MOST_KIB * 1024)
 }
 
 impl fmt::Display for Limit {

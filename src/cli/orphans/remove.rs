@@ -1,0 +1,64 @@
+//! Removes one orphan, by the reconciler's own steps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::find::{Orphan, What, certificates};
+use crate::model::exposure::release;
+use crate::model::records::parent::ParentRecord;
+use crate::model::records::registration::Registration;
+use crate::model::*;
+
+/// How long a proxy's Pods may take to stop.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+pub async fn remove(tools: &Arc<Tools>, orphan: &Orphan) -> Result<(), Problem> {
+    let pass = Pass { tools: tools.clone(), subject: Subject::Task("the orphan ", orphan.name.as_str().into()) };
+    let access = tools.cache.read(|view| Access::unchecked(view, &orphan.tailnet))?;
+    let steps = match &orphan.what {
+        What::Proxy { parent } => {
+            let removal = tokio::time::timeout(PATIENCE, remove_proxy(&pass, parent, &orphan.tailnet)).await;
+            return removal.unwrap_or_else(|_| Err(problem!(Terminating, "its Pods have yet to stop")));
+        }
+        What::Device { secret } => tools.cache.read(|view| {
+            let secret = view.object(Kind::SECRET, secret.as_ref()?)?;
+            let is_copy = |id| view.members(&Index::Device(orphan.tailnet.clone(), id)).len() > 1;
+            let devices = orphan.devices.iter().filter(|id| !is_copy((*id).clone()));
+            let deletions =
+                devices.map(|id| replica::delete_device(&access, id, Confirmation::of(Check::unchanged(secret))));
+            Some(deletions.chain([Step::Delete(secret.clone())]).collect())
+        }),
+        What::TailscaleService { name } => tools.cache.read(|view| {
+            let registration = Registration::of(view, name, &orphan.tailnet).map(|it| it.config_map);
+            let objects = certificates(view, name, &orphan.tailnet).iter().chain(registration).cloned();
+            Some([release::step(view, access, name, Vec::new())].into_iter().chain(objects.map(Step::Delete)).collect())
+        }),
+    };
+    pass.take_all(Vec::from_iter(steps)).await.map_err(|error| match error {
+        StepError::Stale => problem!(Progressing, "it has changed meanwhile"),
+        StepError::Failed { problem, .. } => problem,
+    })
+}
+
+async fn remove_proxy(pass: &Pass, (kind, name): &(Kind, Name), tailnet: &TailnetName) -> Result<(), Problem> {
+    let (subject, record) =
+        (Subject::Parent(*kind, name.clone()), ParentRecord { tailnet: tailnet.clone(), ..Default::default() });
+    // `Some(None)` once nothing is left to do or to wait for.
+    let next = |view: &View| {
+        if view.object(*kind, name).is_some() {
+            return Some(Some(problem!(Progressing, "{subject} exists again").into()));
+        }
+        let plan =
+            leftovers::remove(view, *kind, name, &record).filter(|it| !it.sequences.is_empty() || it.problem.is_some());
+        let is_stopping = view.members(&Index::Children(subject.clone())).iter().any(|child| child.meta.is_deleting())
+            || !view.members(&Index::Pods(subject.clone())).is_empty();
+        (plan.is_some() || !is_stopping).then_some(plan)
+    };
+    while let Some(plan) = pass.cache.until(next).await {
+        plan.problem.map_or(Ok(()), Err)?;
+        if let Err(StepError::Failed { problem, .. }) = pass.take_all(plan.sequences).await {
+            return Err(problem);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! What the API server must confirm right before something is taken off a tailnet, since the cache may be behind.
+
+use serde_json::json;
+use tailkeeper_api::annotations::{DELETION_POLICY, PREFIX, SUSPEND};
+use tailkeeper_tailscale::api::Turn;
+
+use crate::model::*;
+
+/// At least one check. It is the only way to the [`Turn`] that a deletion needs.
+#[derive(Clone)]
+pub struct Confirmation(Vec<Check>);
+
+impl Confirmation {
+    pub fn of(check: Check) -> Self {
+        Self(vec![check])
+    }
+
+    pub fn and(mut self, checks: impl IntoIterator<Item = Check>) -> Self {
+        self.0.extend(checks);
+        self
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Step> + use<> {
+        self.0.clone().into_iter().map(Step::Confirm)
+    }
+
+    pub async fn ask(&self, pass: &Pass) -> Result<(), StepError> {
+        for step in self.steps() {
+            pass.writer.take(step).await?;
+        }
+        Ok(pass.writer.check_leadership()?)
+    }
+
+    /// All waiting for the Tailscale API comes before the checks.
+    pub async fn turn(&self, pass: &Pass, access: &Access) -> Result<Turn, StepError> {
+        #[expect(clippy::disallowed_methods, reason = "the one place")]
+        let turn = pass.tailnet(access)?.turn().await?;
+        self.ask(pass).await.map(|()| turn)
+    }
+}
+
+/// The parent still has the spec and the users' annotations that a plan went by, and is still being deleted, or not.
+pub fn unedited(parent: &Object) -> Check {
+    Check::same(parent, |Object { meta, .. }| {
+        let is_users = |key: &str| key.starts_with(PREFIX) || [DELETION_POLICY, SUSPEND].contains(&key);
+        let annotations = Vec::from_iter(meta.annotations.iter().filter(|(key, _)| is_users(key)));
+        json!([meta.uid, meta.generation, meta.is_deleting(), annotations])
+    })
+}

@@ -1,0 +1,52 @@
+//! The annotations by which a user keeps an object's identity, or stops the operator from touching it.
+
+use std::time::Duration;
+
+use tailkeeper_api::annotations::{DELETION_POLICY, SUSPEND};
+
+use crate::model::*;
+
+/// A misspelt policy must not cost an identity, so all but `Delete` retains.
+pub fn retains(object: &Object) -> bool {
+    object.meta.annotation(DELETION_POLICY).is_some_and(|policy| policy != "Delete")
+}
+
+pub fn is_suspended(object: &Object) -> bool {
+    object.meta.annotation(SUSPEND) == Some("true")
+}
+
+/// Why nothing is written for an object now.
+pub struct Hold {
+    pub problem: Problem,
+    /// When it ends by itself.
+    pub rest: Option<Duration>,
+}
+
+impl Hold {
+    pub fn on(view: &View, object: &Object) -> Option<Self> {
+        if is_suspended(object) {
+            let problem = problem!(Suspended, "nothing is changed or deleted for it; remove the annotation {SUSPEND}");
+            return Some(Self { problem, rest: None });
+        }
+        restore::awaited(view, object)
+    }
+}
+
+impl From<Hold> for Plan {
+    fn from(hold: Hold) -> Self {
+        Self { problem: Some(hold.problem), recheck: hold.rest, ..Self::default() }
+    }
+}
+
+/// Ends each of a task's sequences before its first write to a suspended object, or to a child of one.
+pub fn spare_suspended(view: &View, plan: &mut Plan) {
+    let is_spared = |target: &Object| match target.owner() {
+        Some(Subject::Parent(kind, name)) => view.aspect(*kind, name, is_suspended) == Some(true),
+        _ => target.is_parent() && is_suspended(target),
+    };
+    for sequence in &mut plan.sequences {
+        let first = sequence.iter().position(|step| step.target().is_some_and(|target| is_spared(target)));
+        sequence.truncate(first.unwrap_or(usize::MAX));
+    }
+    plan.sequences.retain(|sequence| !sequence.is_empty());
+}

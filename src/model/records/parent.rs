@@ -1,0 +1,37 @@
+//! The record, on the child that goes last, of what it takes to finish a deletion without the parent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::model::*;
+
+pub const ANNOTATION: &str = "tailkeeper.dev/parent";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ParentRecord {
+    pub uid: String,
+    pub tailnet: TailnetName,
+    /// The name that the replica's device asks for, in lower case.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub hostname: String,
+    /// Those that were last asked for. They tell an edit from a take-over, should the edit drop the parent's own record.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub retain: bool,
+}
+
+impl ParentRecord {
+    pub fn new(parent: &Object) -> Self {
+        Self { uid: parent.meta.uid.clone(), retain: lifecycle::retains(parent), ..Self::default() }
+    }
+
+    pub fn of(child: &Meta) -> Option<Self> {
+        serde_json::from_str(child.annotation(ANNOTATION)?).ok()
+    }
+
+    pub fn put_on(&self, child: &mut Child) {
+        child.body["metadata"]["annotations"][ANNOTATION] = json!(self).to_string().into();
+    }
+}

@@ -12,6 +12,7 @@ mod demo;
 mod egress;
 mod faults;
 mod ha_ingress;
+mod identity;
 mod kinds;
 mod leadership;
 mod migration;

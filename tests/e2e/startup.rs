@@ -19,11 +19,14 @@ fn missing_credentials_are_named() {
 }
 
 #[test]
-fn an_unreachable_api_server_is_named() {
+fn an_unreachable_api_server_is_named_and_waited_for() {
     let w = unmanaged();
     let kubeconfig = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]}";
     let path = w.write_file("unreachable.kubeconfig", kubeconfig).unwrap();
-    expect_refusal(w, &operator().env("KUBECONFIG", path.to_str().unwrap()), &["127.0.0.1:1", "cannot be reached"]);
+    let waiting = w.spawn_operator(&operator().env("KUBECONFIG", path.to_str().unwrap())).unwrap();
+    waiting.wait_for_log("127.0.0.1:1/: the API server cannot be reached").unwrap();
+    assert_eq!(["/healthz", "/readyz"].map(|path| waiting.http_get(path).unwrap().0), [200, 503]);
+    drop(waiting);
     expect_refusal(
         w,
         &operator().env("KUBECONFIG", "/nonexistent/config"),
@@ -42,14 +45,17 @@ fn missing_rbac_is_named() {
 }
 
 #[test]
-fn a_missing_crd_is_named() {
+fn a_missing_crd_is_named_and_done_without() {
     let w = dedicated_with(Sandbox::builder());
     w.delete_and_wait("CustomResourceDefinition", "peerrelays.tailscale.com");
-    expect_refusal(&w, &operator(), &["not installed: peerrelays.tailscale.com."]);
-
-    // An older official operator has no such kind, and these work beside it.
-    w.add_operator(&operator().args(&["--components", "webhook"]));
+    // An older official operator has no such kind, and the commands work beside it.
     assert_eq!(w.tailkeeper(&["status"]).success(), "Nothing is on the tailnet yet.\n");
+
+    w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");
+    assert!(w.tailkeeper(&["status"]).stderr.contains("not installed: recorders.tailscale.com."));
+    let running = w.add_operator(&operator());
+    running.wait_for_log("going on without recorders.tailscale.com").unwrap();
+    crate::proxy_group::ready_group(&w, "edge", json!({ "replicas": 1 }));
 }
 
 #[test]

@@ -33,6 +33,12 @@ fn disown(cluster: &PopulatedCluster) {
     for budget in w.list("PodDisruptionBudget", "tailscale.com/managed=true") {
         w.delete("PodDisruptionBudget", &budget.key());
     }
+    for record in w.list("ConfigMap", "tailkeeper.dev/record=name") {
+        w.delete("ConfigMap", &record.key());
+    }
+    for secret in w.list("Secret", "tailscale.com/managed=true") {
+        w.patch("Secret", &secret.key(), json!({"metadata": {"annotations": {"tailkeeper.dev/parent": null}}}));
+    }
 
     w.delete("Secret", "tailkeeper-seal");
     let our_id = w.get("ConfigMap", "tailkeeper-owner").data("id").unwrap();

@@ -71,7 +71,8 @@ pub fn there_and_back(t: &Trial) -> Result<()> {
     let left = identities(t)?;
     ensure!(before.iter().all(|(name, it)| left.get(name) == Some(it)), "the uninstall deleted a CRD or a proxy");
     t.say("helm uninstall: every CRD and proxy is left");
-    settle(&loads)
+    // The account of the API server group goes with the release.
+    settle(&loads[..loads.len() - 1])
 }
 
 /// Starts every kind of proxy that the lab can send requests through. Gives the URL behind the subnet router.

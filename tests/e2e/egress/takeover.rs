@@ -33,6 +33,7 @@ fn the_official_operators_objects_are_kept_and_its_leaks_and_collisions_repaired
     let kept = official_front(w, "ts-db-x7k2p", "db", "pg", [10_412, 10_977]);
     official_front(w, "ts-db-b4q9z", "db", "former", [10_001, 10_002]);
     official_service(w, "db", &kept);
+    let essence = |front: &Value| (front.uid().to_owned(), front["spec"].clone());
     let entries = json!({ "default-db": {
         "healthCheckEndpoint": "http://ts-db-x7k2p.tailscale.svc.cluster.local:9002/healthz",
         "tailnetTarget": { "ip": "100.64.9.9", "fqdn": "" },
@@ -45,7 +46,7 @@ fn the_official_operators_objects_are_kept_and_its_leaks_and_collisions_repaired
     let config = w.patch("ConfigMap", "pg-egress-config", content);
     w.must("start the operator", w.operator().restart());
     wait_ready(w, "default/db");
-    assert_eq!(front(w, "default/db"), kept);
+    assert_eq!(essence(&front(w, "default/db")), essence(&kept));
     assert_eq!(w.get("ConfigMap", "pg-egress-config"), config);
 
     w.must("stop the operator", w.operator().stop());
@@ -53,5 +54,5 @@ fn the_official_operators_objects_are_kept_and_its_leaks_and_collisions_repaired
     w.must("start the operator", w.operator().restart());
     wait_ready(w, "default/web");
     assert_eq!(column(&front(w, "default/web")["spec"]["ports"], "targetPort"), [10_600, 10_000, 9002]);
-    assert_eq!(front(w, "default/db"), kept);
+    assert_eq!(essence(&front(w, "default/db")), essence(&kept));
 }

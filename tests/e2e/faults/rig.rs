@@ -58,6 +58,8 @@ pub struct Rig {
     pub checks_history: bool,
     /// The scenarios whose next runs go straight from creation to deletion.
     pub unedited: Vec<String>,
+    /// Lines with this text may differ.
+    pub ignored: Option<&'static str>,
     stages: BTreeMap<String, Stage>,
     /// The addresses that Tailscale Services have had in this run.
     addresses: BTreeSet<(String, String)>,
@@ -91,6 +93,7 @@ impl Rig {
             baseline,
             checks_history,
             unedited: Vec::new(),
+            ignored: None,
             stages,
             addresses,
             secrets,
@@ -160,6 +163,35 @@ impl Rig {
                 self.w.delete(object["kind"].text(), &object.key());
             }
         }
+    }
+
+    /// Brings the whole cast to a stage, and waits until it is as the baseline has it.
+    pub fn go_to(&mut self, label: &str, stage: Stage) {
+        self.enter(&self.names(), stage);
+        self.converge(&format!("{label}, {stage:?}"), &self.names(), &mut ());
+    }
+
+    /// For a cast that has come to a stage by other means.
+    pub fn assume(&mut self, stage: Stage) {
+        self.stages.values_mut().for_each(|now| *now = stage);
+    }
+
+    /// Replaces the cast's objects whole with those of a stage. A Tailnet is left, as it needs its finalizer.
+    pub fn replace(&mut self, stage: Stage) {
+        let objects = self.cast.iter().flat_map(|scenario| scenario.objects(stage));
+        let items = Vec::from_iter(objects.filter(|it| !["Pod", "Tailnet"].contains(&it["kind"].text())));
+        for item in &items {
+            let path = self.w.must("find a kind", self.w.cluster().path(item["kind"].text(), &item.key()));
+            let put = || {
+                let mut item = (*item).clone();
+                item["metadata"]["resourceVersion"] =
+                    self.w.get(item["kind"].text(), &item.key())["metadata"]["resourceVersion"].take();
+                self.w.cluster().request("PUT", &path, &item)
+            };
+            let reply = std::iter::repeat_with(put).find(|reply| !reply.as_ref().is_err_and(|it| it.code == 409));
+            self.w.must("replace an object", reply.unwrap());
+        }
+        self.count("objects replaced", items.len());
     }
 
     /// Applies the objects that should exist and do not, and tells whether there were any. A deletion cannot be taken
@@ -295,6 +327,7 @@ impl Rig {
             let mut lines = difference(self.baseline.lines(&name, self.stage(&name)), found);
             let is_same_way = self.stage(&name) == Stage::Created || !self.unedited.contains(&name);
             lines.retain(|line| (self.checks_history && is_same_way) || !line.contains(HISTORY));
+            lines.retain(|line| self.ignored.is_none_or(|text| !line.contains(text)));
             (name, lines)
         });
         differences.filter(|(_, lines)| !lines.is_empty()).collect()
@@ -369,6 +402,8 @@ impl Rig {
                 "a secret is in the {place}"
             );
         }
+        let deviations = w.list("ConfigMap", "tailkeeper.dev/record=deviations");
+        assert!(deviations.is_empty(), "the API server's defaults were taken for a webhook's work: {deviations:#?}");
         assert!(!log.contains("panicked"), "the operator panicked:\n{log}");
         // An API server refuses everything until it has loaded RBAC.
         if !self.tally.contains_key(API_RESTARTS) {

@@ -10,8 +10,10 @@ use crate::harness::*;
 pub const CUSTOM_KINDS: [&str; 7] =
     ["ProxyGroup", "ProxyClass", "Connector", "PeerRelay", "Recorder", "DNSConfig", "Tailnet"];
 /// Fields that tell when or how often something was written, or that are as good as random.
-const NOISE: [&str; 9] = [
+const NOISE: [&str; 11] = [
     "seal",
+    "generated",
+    "inputs",
     "managedFields",
     "resourceVersion",
     "generation",

@@ -93,17 +93,13 @@ fn a_record_that_we_did_not_write_takes_and_releases_nothing() {
     let spec = json!({ "tls": [{ "hosts": ["forge"] }] });
     w.patch("Ingress", &elder, json!({ "metadata": { "annotations": { RECORD: record } }, "spec": spec }));
     w.wait_event("Ingress", &elder, "InvalidIngressConfiguration");
-    // With its real record gone, nothing is left to release the name that it had.
-    assert!(w.wait_event(GROUP, "forgers", "TailscaleServiceLeftBehind")["message"].text().contains("svc:forge-own"));
+    w.settle("forge");
+    tailscale_service(w, "forge-own");
     w.delete_and_wait("Ingress", &elder);
     assert_eq!(tailscale_service(w, "forge-unheld"), unheld);
     assert_eq!(w.get("Secret", &domain("forge")).label("tailscale.com/parent-resource"), "forge-b");
     assert!(w.events("Ingress", &owner).iter().all(|event| event["reason"] != "InvalidIngressConfiguration"));
-
-    // The Event's advice works.
-    let heir = ingress(w, "forge-c", "forgers", "forge-own");
-    wait_address(w, "Ingress", &heir, "forge-own");
-    w.delete_and_wait("Ingress", &heir);
+    // Its real name is still registered to it.
     wait_released(w, "forge-own");
 }
 

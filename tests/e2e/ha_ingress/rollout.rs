@@ -30,7 +30,7 @@ fn assert_old_pod_waits(w: &World, name: &str, hostnames: &[&str], own: u64) {
     w.wait("Pod", &first, |pod| pod.uid() != old.uid());
     hostnames.iter().for_each(|hostname| wait_advertisers(w, hostname, &[&first, &second]));
     let workload = w.wait("StatefulSet", name, |workload| pause(workload) == own);
-    assert!(!workload["metadata"]["annotations"].to_string().contains("tailkeeper.dev"));
+    assert!(!workload["metadata"]["annotations"].to_string().contains("min-ready-seconds"));
     w.wait_condition(GROUP, name, "Ready", "True");
 }
 

@@ -91,9 +91,14 @@ impl World {
     /// Starts the replica that [`Self::operator`] gives, after killing any earlier one.
     #[track_caller]
     pub fn with_operator(mut self, spec: &OperatorSpec) -> Self {
+        self.replace_operator(spec);
+        self
+    }
+
+    #[track_caller]
+    pub fn replace_operator(&mut self, spec: &OperatorSpec) {
         self.operator = None;
         self.operator = Some(self.add_operator(spec));
-        self
     }
 
     /// Starts a further replica and waits until it is ready. It is killed when dropped.

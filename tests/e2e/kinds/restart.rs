@@ -24,19 +24,20 @@ fn a_restart_writes_nothing_and_a_new_default_image_spares_inherited_recorders()
     let mark = w.settle("");
     w.operator().stop().unwrap();
 
-    // The official operator leaves no annotation on a Recorder's StatefulSet.
-    w.patch("StatefulSet", "inherited", json!({ "metadata": { "annotations": null } }));
     let pod = w.get("Pod", "inherited-0");
     let outage = other.traffic().inject(|_| Some(Fault::LostRequest));
-    let w = w.with_operator(&operator());
+    let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1"));
     w.operator().wait_for_log("TailscaleApiFailed").unwrap();
     w.assert_no_changes(mark, "");
     drop(outage);
 
     w.operator().stop().unwrap();
+    // The official operator leaves no annotation on a Recorder's StatefulSet.
+    w.patch("StatefulSet", "inherited", json!({ "metadata": { "annotations": null } }));
     let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v2"));
     w.wait("Pod", "ours-0", |pod| pod["spec"]["containers"][0]["image"] == "tailscale/tsrecorder:v2");
-    w.assert_no_changes(mark, "inherited");
+    w.wait("StatefulSet", "inherited", |it| it["metadata"]["annotations"].to_string().contains("differences"));
+    w.settle("inherited");
     assert_eq!(
         (image(&w, "inherited"), w.get("Pod", "inherited-0").uid()),
         (json!("tailscale/tsrecorder:v1"), pod.uid())

@@ -9,7 +9,11 @@ use std::{
 use tailkeeper_sandbox::Tool;
 use tempfile::TempDir;
 
-const PAGES: [&str; 2] = [include_str!("../../../docs/migrating.md"), include_str!("../../../docs/guard.md")];
+const PAGES: [&str; 3] = [
+    include_str!("../../../docs/backup.md"),
+    include_str!("../../../docs/migrating.md"),
+    include_str!("../../../docs/guard.md"),
+];
 
 pub const GUARD: &str = "1. Put the guard in place";
 /// Exits 1 if anything would change.

@@ -1,7 +1,7 @@
 //! docs/migrating.md and docs/guard.md, with real helm and kubectl. No operator runs here.
 
 mod guard;
-mod guide;
+pub mod guide;
 mod installers;
 
 use crate::harness::*;

@@ -20,7 +20,8 @@ static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
 /// The places, as `object: path`, where we differ on purpose. docs/compatibility.md gives the reasons.
 const DELIBERATE: &[&str] = &[
     r"\.annotations\.tailkeeper\.dev/",
-    r"^(ConfigMap|Secret) tailscale/tailkeeper-(owner|seal): $",
+    r"^(ConfigMap|Secret) tailscale/tailkeeper-(owner|seal|name-.*): $",
+    r"^Secret tailscale/\w+-\d+: \.metadata\.ownerReferences$",
     r"^PodDisruptionBudget ",
     r"^Service tailscale/peerrelay-.*: \.metadata\.ownerReferences$",
     r"^ValidatingAdmissionPolicy",
@@ -77,9 +78,10 @@ impl Footprint {
     pub fn parse(text: &str) -> Self {
         let entry = |line: &str| {
             let (name, json) = line.split_once('\t').expect("a name and a tab");
-            (name.to_owned(), serde_json::from_str(json).expect("JSON"))
+            let mut value = serde_json::from_str(json).expect("JSON");
+            prune(&format!("{name}: "), &mut value).then(|| (name.to_owned(), value))
         };
-        Self(text.lines().map(entry).collect())
+        Self(text.lines().filter_map(entry).collect())
     }
 
     pub fn len(&self) -> usize {

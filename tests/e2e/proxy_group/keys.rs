@@ -56,6 +56,8 @@ fn a_request_for_a_key_is_answered_once_and_then_rate_limited() {
     let _stopped = w.kubelet().hold("asking-0", Hold::CrashLoop);
     w.wait_reason(KIND, "asking", "Ready", "CrashLoop");
 
+    let id = w.tailnet().device("asking-0").unwrap().id;
+    w.tailnet().edit(|tailnet| tailnet.devices.get_mut(&id).unwrap().expired = true);
     w.set_secret_key("asking-0", "reissue_authkey", Some(""));
     w.wait("Secret", "asking-0-config", |secret| secret.data_json("cap-106.hujson")["AuthKey"].is_string());
     assert!(w.tailnet().device("asking-0").is_none());

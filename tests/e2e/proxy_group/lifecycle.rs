@@ -57,7 +57,8 @@ fn foreground_deletion_leaks_no_device_although_the_secrets_go_first() {
     wait_key_dropped(w, "foreground-0");
     let stopping = w.kubelet().hold("foreground-0", Hold::Termination);
     w.kubectl(&["delete", "proxygroup", "foreground", "--cascade=foreground", "--wait=false"]).success();
-    w.wait_gone("Secret", "foreground-0");
+    w.wait_gone("Secret", "foreground-0-config");
+    w.delete_and_wait("Secret", "foreground-0");
     stopping.release();
     w.wait_gone(KIND, "foreground");
     w.assert_nothing_left("foreground", "foreground");

@@ -13,7 +13,7 @@ use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 const OURS: &str = "tailkeeper.dev/";
 /// Annotations that each release works out anew, and that an earlier one may not have written.
 const DERIVED: &[&str] =
-    &["health", "health-message", "address", "tags", "public", "template", "follows-default-image"];
+    &["health", "health-message", "address", "tags", "public", "template", "parent", "follows-default-image"];
 /// What the installation keeps for itself.
 const KEPT: [(&str, &str); 2] = [("Secret", "tailkeeper-seal"), ("ConfigMap", "tailkeeper-owner")];
 

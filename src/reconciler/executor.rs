@@ -16,6 +16,7 @@ use crate::model::*;
 /// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
 const LANE_WIDTH: usize = 16;
 const LANE_PATIENCE: Duration = Duration::from_secs(2);
+const TORN_RECHECK: Duration = Duration::from_millis(200);
 /// A fault that may pass by itself is reported once it has come this often in a row.
 const PATIENCE: u32 = 4;
 
@@ -95,8 +96,17 @@ impl Executor {
 
     /// A subject that is gone takes with it all that was kept for it.
     async fn plan(pass: &Pass) -> Option<Planned> {
-        let planned =
-            pass.subscriber.read(&pass.subject, |view| super::plan(&pass.cache.view(view), &pass.subject)).await;
+        let planned = loop {
+            let mut is_torn = false;
+            let plan = |view: &tailkeeper_engine::View| {
+                is_torn = view.is_torn();
+                (!is_torn).then(|| super::plan(&pass.cache.view(view), &pass.subject))?
+            };
+            match pass.subscriber.read(&pass.subject, plan).await {
+                _ if is_torn => tokio::time::sleep(TORN_RECHECK).await,
+                planned => break planned,
+            }
+        };
         if planned.is_none() {
             pass.subscriber.queue.succeeded(&pass.subject);
             pass.pending_keys.release_unused(pass);

@@ -1,5 +1,6 @@
 //! The one watch cache that every part reads.
 
+mod doubts;
 mod facts;
 mod meta;
 mod object;
@@ -38,6 +39,7 @@ pub struct Cache {
 struct Contents {
     store: Store,
     facts: facts::Facts,
+    doubts: doubts::Doubts,
 }
 
 impl Cache {

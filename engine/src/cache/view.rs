@@ -112,6 +112,11 @@ impl<'a> View<'a> {
         self.contents.store.is_missing(kind)
     }
 
+    /// Whether only some kinds have been listed again since an outage. It wakes nothing when that ends.
+    pub fn is_torn(&self) -> bool {
+        self.contents.doubts.is_torn(std::time::Instant::now())
+    }
+
     /// Whether the API server serves this custom kind. Its CRD must be [watched](crate::Watch::crd).
     pub fn has_crd(&self, kind: Kind) -> bool {
         self.object(Kind::CRD, &Name::global(kind.resource())).and_then(|crd| crd.body()).is_some_and(|is| *is)

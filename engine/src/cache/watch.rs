@@ -217,6 +217,7 @@ impl Watches {
     fn do_without(&self, stream: &Stream) {
         (*stream.version.lock(), *stream.progress.lock()) = (None, None);
         self.cache.update(|store| store.unlist(stream.watch.kind));
+        self.cache.contents.write().doubts.settle(stream.watch.kind);
     }
 
     async fn follow(&self, stream: &Stream) {
@@ -267,6 +268,7 @@ impl Watches {
                 Ok(()) if !is_brief => (backoff, is_missing) = (Backoff::default(), false),
                 result => {
                     if let Err(error) = result {
+                        self.cache.contents.write().doubts.raise(kind);
                         // Gone, or from a future that a restored cluster no longer has.
                         if matches!(error.code(), Some(410 | 504)) {
                             *stream.version.lock() = None;
@@ -289,7 +291,10 @@ impl Watches {
         let reply = self.cluster.call(Method::GET, &stream.watch.url("limit=1"), None).await;
         let now = reply.and_then(|reply| Ok(serde_json::from_str::<Positioned>(&reply)?.metadata.resource_version));
         match now {
-            Ok(now) if now.parse().unwrap_or(0) >= newest => self.watch(stream, version).await,
+            Ok(now) if now.parse().unwrap_or(0) >= newest => {
+                self.cache.contents.write().doubts.settle(stream.watch.kind);
+                self.watch(stream, version).await
+            }
             Err(error) if error.code() == Some(429) => Err(error),
             doubt => {
                 *stream.version.lock() = None;
@@ -347,7 +352,9 @@ impl Watches {
             tracing::warn!(%kind, "the cluster has gone back in time, as after a restore; taking it as it is now");
         }
         let at = if version < newest { Listed::Restored(version) } else { Listed::At(version) };
+        self.cache.contents.write().doubts.note_list(kind);
         self.cache.update(|store| store.replace(kind, only, objects, at));
+        self.cache.contents.write().doubts.settle(kind);
         self.cache.wake(Topic::of(("listed", kind)), &Trigger::Start);
         stream.advance(position.resource_version);
         Ok(())

@@ -8,7 +8,7 @@ fn image(w: &World, recorder: &str) -> Value {
 
 #[test]
 fn a_restart_writes_nothing_and_a_new_default_image_spares_inherited_recorders() {
-    let w = dedicated_with(Sandbox::builder()).with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1"));
+    let w = dedicated_with(Sandbox::builder()).with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1.100.0"));
     let other = tailnet::join(&w, "other");
     w.load_balancer().set_addresses("*", &["localhost"]);
     let objects = [
@@ -26,7 +26,7 @@ fn a_restart_writes_nothing_and_a_new_default_image_spares_inherited_recorders()
 
     let pod = w.get("Pod", "inherited-0");
     let outage = other.traffic().inject(|_| Some(Fault::LostRequest));
-    let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1"));
+    let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1.100.0"));
     w.operator().wait_for_log("TailscaleApiFailed").unwrap();
     w.assert_no_changes(mark, "");
     drop(outage);
@@ -34,16 +34,16 @@ fn a_restart_writes_nothing_and_a_new_default_image_spares_inherited_recorders()
     w.operator().stop().unwrap();
     // The official operator leaves no annotation on a Recorder's StatefulSet.
     w.patch("StatefulSet", "inherited", json!({ "metadata": { "annotations": null } }));
-    let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v2"));
-    w.wait("Pod", "ours-0", |pod| pod["spec"]["containers"][0]["image"] == "tailscale/tsrecorder:v2");
+    let w = w.with_operator(&operator().env(IMAGE, "tailscale/tsrecorder:v1.102.0"));
+    w.wait("Pod", "ours-0", |pod| pod["spec"]["containers"][0]["image"] == "tailscale/tsrecorder:v1.102.0");
     w.wait("StatefulSet", "inherited", |it| it["metadata"]["annotations"].to_string().contains("differences"));
     w.settle("inherited");
     assert_eq!(
         (image(&w, "inherited"), w.get("Pod", "inherited-0").uid()),
-        (json!("tailscale/tsrecorder:v1"), pod.uid())
+        (json!("tailscale/tsrecorder:v1.100.0"), pod.uid())
     );
 
     edit(&w, "Recorder", "inherited", json!({ "statefulSet": { "pod": { "annotations": { "restart": "now" } } } }));
     ready(&w, "Recorder", "inherited");
-    assert_eq!(image(&w, "inherited"), "tailscale/tsrecorder:v2");
+    assert_eq!(image(&w, "inherited"), "tailscale/tsrecorder:v1.102.0");
 }

@@ -122,5 +122,6 @@ data:
   resource.customizations.health.tailscale.com_PeerRelay: *health
   resource.customizations.health.tailscale.com_Recorder: *health
   resource.customizations.health.tailscale.com_Tailnet: *health
+  resource.customizations.health.tailkeeper.dev_TenantPolicy: *health
   resource.customizations.health.networking.k8s.io_Ingress: *health
   resource.customizations.health.Service: *health

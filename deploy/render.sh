@@ -7,6 +7,8 @@ cd "$(dirname "$0")"
 # Each output is complete before its file is opened, so a failure leaves the old file in place.
 crds=$("${CARGO:-cargo}" run --quiet --package tailkeeper-api --example print-crds)
 printf '%s\n' "$crds" > chart/files/crds.yaml
+crds=$("${CARGO:-cargo}" run --quiet --package tailkeeper-api --example print-crds -- own)
+printf '%s\n' "$crds" > chart/files/own-crds.yaml
 
 {
   echo '# Copied from values.yaml by deploy/render.sh; do not edit. Templates cannot read that file.'
@@ -36,6 +38,7 @@ $script
   $key.tailscale.com_PeerRelay: *health
   $key.tailscale.com_Recorder: *health
   $key.tailscale.com_Tailnet: *health
+  $key.tailkeeper.dev_TenantPolicy: *health
   $key.networking.k8s.io_Ingress: *health
   $key.Service: *health
 END

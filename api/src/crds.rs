@@ -5,7 +5,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{Connector, DnsConfig, PeerRelay, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Tailnet};
+use crate::{
+    Connector, DnsConfig, PeerRelay, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Tailnet, TenantPolicy,
+};
 
 /// Fields that hold core Kubernetes types.
 const CORE_FIELDS: [&str; 7] = [
@@ -20,7 +22,7 @@ const CORE_FIELDS: [&str; 7] = [
 
 const QUANTITY: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
 
-/// All eight definitions, sorted by name. Install these, not `Kind::crd()`, which lacks the finishing done here.
+/// The eight definitions of `tailscale.com`, sorted by name. Install these, not `Kind::crd()`, which lacks the finishing done here.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         finish(Connector::crd()),
@@ -36,8 +38,21 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 /// [`crds`] as YAML documents, each led by `---`. The text is the same on every call.
 pub fn crds_yaml() -> String {
-    let document = |crd| format!("---\n{}", serde_saphyr::to_string(crd).expect("a CRD is plain data"));
-    crds().iter().map(document).collect()
+    yaml(&crds())
+}
+
+/// The definitions of `tailkeeper.dev`. They are apart, since they are installed beside the official operator's too.
+pub fn own_crds() -> Vec<CustomResourceDefinition> {
+    vec![finish(TenantPolicy::crd())]
+}
+
+/// [`own_crds`] in the form of [`crds_yaml`].
+pub fn own_crds_yaml() -> String {
+    yaml(&own_crds())
+}
+
+fn yaml(crds: &[CustomResourceDefinition]) -> String {
+    crds.iter().map(|crd| format!("---\n{}", serde_saphyr::to_string(crd).expect("a CRD is plain data"))).collect()
 }
 
 fn root_schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
@@ -146,7 +161,7 @@ mod tests {
                 check(&format!("{path}.{name}"), child);
             }
         }
-        for mut crd in crds() {
+        for mut crd in [crds(), own_crds()].concat() {
             let kind = crd.spec.names.kind.clone();
             let parts = root_schemas(&mut crd).flat_map(children);
             parts.for_each(|(name, part)| check(&format!("{kind}.{name}"), part));

@@ -1,4 +1,4 @@
-//! The `tailscale.com/v1alpha1` API, and the Services and Ingresses that the operator acts on.
+//! The `tailscale.com/v1alpha1` API, tailkeeper's own kinds, and the Services and Ingresses that the operator acts on.
 
 pub mod annotations;
 mod hostname;
@@ -19,5 +19,5 @@ mod crds;
 mod kinds;
 mod schema;
 
-pub use crds::{crds, crds_yaml};
+pub use crds::{crds, crds_yaml, own_crds, own_crds_yaml};
 pub use kinds::*;

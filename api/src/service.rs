@@ -137,9 +137,11 @@ impl Service {
     }
 
     pub fn mode(&self, default_load_balancer: bool) -> ServiceMode<'_> {
-        if self.metadata.is_managed() {
-            return ServiceMode::NotOurs;
-        }
+        if self.metadata.is_managed() { ServiceMode::NotOurs } else { self.asked_mode(default_load_balancer) }
+    }
+
+    /// The mode that it would have if it did not bear the labels of the operator's children.
+    pub fn asked_mode(&self, default_load_balancer: bool) -> ServiceMode<'_> {
         let annotations = &self.metadata.annotations;
         let exposed = self.is_exposed(default_load_balancer);
         let by_name = self.spec.type_ == ServiceType::ExternalName;

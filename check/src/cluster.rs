@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Secret, Service, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Secret, Service, ServiceAccount};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -83,11 +83,22 @@ pub(crate) async fn load(args: &ClusterArgs, judge: &mut Judge, audit: bool) {
 
 async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), Failure> {
     let client = args.connect().await?;
+    let namespaces = Api::all_with(client.clone(), &ApiResource::erase::<Namespace>(&()));
+    let add = |it: Value| judge.world.insert_context(&json!({"kind": "Namespace", "metadata": it["metadata"]}));
+    match list(&namespaces, "namespaces", add).await {
+        Err(failure) if failure.has_code(403) => {
+            judge.report.notes.push(format!("TenantPolicies that select by label were skipped: {failure}"))
+        }
+        result => result?,
+    }
     for resource in judged_resources() {
         let Some(kind) = Kind::find(&resource.group, &resource.kind) else { continue };
         let api = Api::all_with(client.clone(), &resource);
         match list(&api, &resource.plural, |object| judge.add_live(kind, &object, audit)).await {
             Err(failure) if failure.has_code(404) => judge.report.notes.push(format!("the cluster has no {kind} CRD")),
+            Err(failure) if failure.has_code(403) && kind == Kind::TenantPolicy => {
+                judge.report.notes.push(format!("TenantPolicies were skipped: {failure}"))
+            }
             result => result?,
         }
     }
@@ -110,7 +121,7 @@ async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), 
 }
 
 fn judged_resources() -> impl Iterator<Item = ApiResource> {
-    let custom = tailkeeper_api::crds().into_iter().map(|crd| {
+    let custom = tailkeeper_api::crds().into_iter().chain(tailkeeper_api::own_crds()).map(|crd| {
         let gvk = GroupVersionKind::gvk(&crd.spec.group, &crd.spec.versions[0].name, &crd.spec.names.kind);
         ApiResource::from_gvk_with_plural(&gvk, &crd.spec.names.plural)
     });

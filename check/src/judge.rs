@@ -110,7 +110,7 @@ impl Judge {
 
     fn add_context(&mut self, manifest: &Manifest) {
         self.report.skipped += 1;
-        if matches!(manifest.kind, "Secret" | "ServiceAccount" | "CustomResourceDefinition") {
+        if matches!(manifest.kind, "Secret" | "ServiceAccount" | "Namespace" | "CustomResourceDefinition") {
             let [metadata, data, text] =
                 ["metadata", "data", "stringData"].map(|key| manifest.node.get(key).map(Node::to_json));
             self.context.push(json!({"kind": manifest.kind, "metadata": metadata, "data": data, "stringData": text}));

@@ -53,8 +53,8 @@ impl Manifest<'_> {
                 if written.is_empty() { "is required".into() } else { format!("{} is not served", quote(written)) };
             Recognition::Mistyped(Finding::new(RuleId::SchemaConstraint, field, problem).with_fix(fix))
         };
-        let is_our_group =
-            is_slip(group(self.api_version), "tailscale.com") || self.api_version.starts_with("tailscale.");
+        let is_our_group = is_slip(group(self.api_version), "tailscale.com")
+            || ["tailscale.", "tailkeeper."].iter().any(|start| self.api_version.starts_with(start));
         let concerns_us = |kind: Kind| match kind {
             Kind::Ingress | Kind::Service => self.mentions_tailscale(settings),
             // Other projects have a Connector or a DNSConfig too, each in its own group.

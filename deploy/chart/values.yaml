@@ -21,7 +21,7 @@ loginServer: ""
 nameOverride: ""
 fullnameOverride: ""
 
-# The CRDs stay when the release is uninstalled. The webhook-only profile never installs them.
+# The CRDs stay when the release is uninstalled. The webhook-only profile installs only that of TenantPolicy.
 installCRDs: true
 
 serviceAccount:

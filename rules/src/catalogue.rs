@@ -442,4 +442,15 @@ catalogue! {
             why "The entry permits nothing, as no group has that name and type. There are no wildcards.",
             fix "name a ProxyGroup of that type";
     }
+    "Tenants" {
+        TenantNotGranted = "tenant-policy", Deny,
+            on "Ingress and Service",
+            why "A namespace that a TenantPolicy selects may use only what some selecting policy grants.",
+            fix "use what the policies grant";
+        TenantPolicyEntry = "tenant-policy-entry", Deny,
+            on "TenantPolicy",
+            why "An entry that can match nothing grants nothing, and a malformed selector selects other namespaces than \
+             were meant.",
+            fix "correct the entry";
+    }
 }

@@ -12,6 +12,7 @@ mod lookup;
 mod resource;
 mod rule;
 mod settings;
+pub mod tenancy;
 mod validate;
 mod world;
 

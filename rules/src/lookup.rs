@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
 
-use crate::{Claim, Resource};
+use crate::{Claim, Resource, tenancy::Tenant};
 
-/// The rest of the cluster. No query may scan Services or Ingresses, or call the API server.
+/// The rest of the cluster. No query may scan the Services or Ingresses of all namespaces, or call the API server.
 ///
 /// Answers may include the object under review; rules leave it out themselves.
 pub trait Lookup {
@@ -29,6 +29,14 @@ pub trait Lookup {
     /// The control server of the operator's own tailnet.
     fn login_url(&self) -> &str {
         Tailnet::DEFAULT_LOGIN_URL
+    }
+    /// The TenantPolicies that select a namespace.
+    fn tenant_policies(&self, _namespace: &str) -> Vec<Arc<TenantPolicy>> {
+        Vec::new()
+    }
+    /// A namespace's Ingresses and Services that ask for anything, or may still have it.
+    fn tenants(&self, _namespace: &str) -> Vec<Tenant> {
+        Vec::new()
     }
 }
 

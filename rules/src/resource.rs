@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use tailkeeper_api::{
     Connector, DnsConfig, Ingress, Metadata, PeerRelay, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service,
-    Tailnet,
+    Tailnet, TenantPolicy,
 };
 
 use crate::{FieldPath, Finding, RuleId, Segment};
@@ -92,6 +92,7 @@ kinds! {
     Tailnet: "tailscale.com" "Tailnet",
     Ingress: "networking.k8s.io" "Ingress",
     Service: "" "Service",
+    TenantPolicy: "tailkeeper.dev" "TenantPolicy",
 }
 
 impl Kind {
@@ -133,6 +134,15 @@ impl Resource {
 
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.identity().annotation(key)
+    }
+
+    /// Of a kind that TenantPolicies confine.
+    pub(crate) fn tenant_metadata(&self) -> Option<&Metadata> {
+        match self {
+            Self::Ingress(ingress) => Some(&ingress.metadata),
+            Self::Service(service) => Some(&service.metadata),
+            _ => None,
+        }
     }
 
     /// Whether both are versions of one object.

@@ -7,8 +7,9 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::Value;
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
 
+use crate::tenancy::Tenant;
 use crate::{AccountFacts, Claim, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims};
 
 /// A cluster in which only the inserted objects exist.
@@ -20,6 +21,7 @@ pub struct World {
     claimants: HashMap<Claim, Vec<Resource>>,
     secrets: HashMap<String, SecretFacts>,
     accounts: HashMap<String, AccountFacts>,
+    namespace_labels: HashMap<String, BTreeMap<String, String>>,
     service_monitors: bool,
     login_url: Option<String>,
     secrets_and_accounts_hidden: bool,
@@ -44,7 +46,7 @@ impl World {
     }
 
     /// Takes note of a manifest that rules read but do not judge: a Secret or ServiceAccount in the operator's
-    /// namespace (or in none), or the ServiceMonitor CRD. Anything else is ignored.
+    /// namespace (or in none), a Namespace, or the ServiceMonitor CRD. Anything else is ignored.
     pub fn insert_context(&mut self, manifest: &Value) {
         let metadata = &manifest["metadata"];
         let name = metadata["name"].as_str().unwrap_or_default();
@@ -59,6 +61,10 @@ impl World {
             Some("ServiceAccount") if ours => {
                 let owners = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
                 self.accounts.insert(name.into(), AccountFacts { owners });
+            }
+            Some("Namespace") => {
+                let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
+                self.namespace_labels.insert(name.into(), labels);
             }
             Some("CustomResourceDefinition") => {
                 self.service_monitors |= name == "servicemonitors.monitoring.coreos.com"
@@ -144,6 +150,17 @@ impl Lookup for World {
 
     fn login_url(&self) -> &str {
         self.login_url.as_deref().unwrap_or(Tailnet::DEFAULT_LOGIN_URL)
+    }
+
+    fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
+        let policies = self.list(Kind::TenantPolicy, "").filter_map(only!(TenantPolicy));
+        let labels = self.namespace_labels.get(namespace).map(|all| move |key: &str| all.get(key).map(String::as_str));
+        policies.filter(|policy| policy.spec.namespace_selector.selects(namespace, labels)).collect()
+    }
+
+    fn tenants(&self, namespace: &str) -> Vec<Tenant> {
+        let objects = self.list(Kind::Ingress, namespace).chain(self.list(Kind::Service, namespace));
+        objects.map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {

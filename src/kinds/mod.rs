@@ -10,6 +10,7 @@ mod proxy_group_policy;
 mod recorder;
 mod service;
 mod tailnet;
+mod tenant_policy;
 
 use crate::model::*;
 pub use proxy_group::rollout;
@@ -24,6 +25,7 @@ pub const ALL: &[&Descriptor] = &[
     &recorder::DESCRIPTOR,
     &dns_config::DESCRIPTOR,
     &proxy_group_policy::DESCRIPTOR,
+    &tenant_policy::DESCRIPTOR,
     &ingress::DESCRIPTOR,
     &service::DESCRIPTOR,
 ];

@@ -60,6 +60,7 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
     };
     let planned = blueprint.and_then(|blueprint| converge::<T>(view, parent, blueprint));
     let mut plan = Cached::of(parent).map(|typed| T::urgent_edits(view, &typed, planned.is_err())).unwrap_or_default();
+    plan.add(planned.is_err().then(|| tenancy::cut_off(view, parent)).into_iter().flatten());
     plan.absorb(planned.unwrap_or_else(Plan::from));
     plan
 }
@@ -67,7 +68,7 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
 fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) -> Result<Plan, Problem> {
     let Blueprint { finalizers, mut children, template_inputs, replicas: mut desired, extra } = blueprint;
     if let Some(desired) = &mut desired {
-        desired.mark_states(parent);
+        desired.mark_states(view, parent);
         if retain::must_start_over(view, parent, desired) {
             return converge::<T>(view, parent, Blueprint { finalizers, ..Blueprint::default() });
         }

@@ -24,10 +24,11 @@ pub enum Coverage<'a> {
 type Decoder = fn(&str) -> Decoded;
 const METADATA: Decoder = |_| Ok(Arc::new(()));
 
-/// The kinds that have no descriptor: children, and what plans look up. The rules read the first two.
-const SUPPORTING: [(Kind, Decoder); 14] = [
+/// The kinds that have no descriptor: children, and what plans look up. The rules read the first three.
+const SUPPORTING: [(Kind, Decoder); 15] = [
     (Kind::SECRET, Secret::decode),
     (Kind::SERVICE_ACCOUNT, METADATA),
+    (Kind::NAMESPACE, METADATA),
     (Kind::INGRESS_CLASS, IngressClass::decode),
     (Kind::ENDPOINT_SLICE, EndpointSlice::decode),
     (Kind::NODE, Node::decode),
@@ -58,6 +59,7 @@ impl Coverage<'_> {
         for &&Descriptor { kind, crd, .. } in cache.kinds {
             let need = match crd {
                 Crd::Optional => Need::WithCrd,
+                Crd::Own => Need::IfInstalled,
                 Crd::BuiltIn => Need::Always,
                 Crd::Required if self == Self::Survey => Need::Always,
                 Crd::Required | Crd::Recent => Need::IfFound,
@@ -71,14 +73,18 @@ impl Coverage<'_> {
             watches.extend([Kind::STATEFUL_SET, Kind::CONFIG_MAP].map(local));
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
-        for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..2] } {
+        for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..3] } {
             // Slices tell whether users' Services have backends. Of all else, only the operator's namespace matters.
             let is_local = kind.is_namespaced && kind != Kind::ENDPOINT_SLICE;
             let namespace = if is_local { cache.settings.namespace.clone() } else { String::new() };
             // Only an Event says why a Pod was never created.
             let only = (kind == Kind::EVENT).then(|| ("reason", "FailedCreate".into()));
-            let need = if kind == Kind::SECRET && self == Self::Admission { Need::IfPermitted } else { Need::Always };
-            let need = if kind == Kind::SERVICE_MONITOR { Need::WithCrd } else { need };
+            let need = match kind {
+                _ if kind == Kind::SECRET && self == Self::Admission => Need::IfPermitted,
+                _ if kind == Kind::SERVICE_MONITOR => Need::WithCrd,
+                _ if kind == Kind::NAMESPACE => Need::IfInstalled,
+                _ => Need::Always,
+            };
             watches.push(Watch { kind, namespace, only, need });
         }
         watches

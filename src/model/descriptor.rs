@@ -38,6 +38,8 @@ pub enum Crd {
     Required,
     /// The same, but an older official operator lacks it, and the commands run beside one.
     Recent,
+    /// Ours alone. An installation that was written for an earlier release has neither the CRD nor the right to read it.
+    Own,
     /// It may come and go while we run.
     Optional,
 }
@@ -109,13 +111,16 @@ where
     object.body().map(Resource::from)
 }
 
-/// Ties a type of `tailscale.com/v1alpha1` to its kind.
+/// Ties a type to its kind, which is of `tailscale.com/v1alpha1` unless another version is named.
 macro_rules! custom_kind {
     ($body:ty, $name:literal, $plural:literal, is_namespaced: $is_namespaced:literal) => {
+        custom_kind!($body, "tailscale.com/v1alpha1", $name, $plural, is_namespaced: $is_namespaced);
+    };
+    ($body:ty, $api_version:literal, $name:literal, $plural:literal, is_namespaced: $is_namespaced:literal) => {
         impl $crate::model::Body for $body {
             const KIND: $crate::model::Kind = $crate::model::Kind(&tailkeeper_engine::ApiResource {
                 name: $name,
-                api_version: "tailscale.com/v1alpha1",
+                api_version: $api_version,
                 plural: $plural,
                 is_namespaced: $is_namespaced,
             });

@@ -44,6 +44,8 @@ pub enum Index {
     TailnetRecords(TailnetName),
     /// The ProxyGroupPolicies of a namespace.
     Policies(String),
+    /// The objects of a namespace that TenantPolicies confine.
+    Tenants(String),
     /// The EndpointSlices of a Service.
     Slices(Name),
     /// The Service that holds a node port.

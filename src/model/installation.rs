@@ -67,6 +67,11 @@ pub fn is_here(view: &View) -> bool {
         || view.everything().any(|object| object.owner().is_some())
 }
 
+/// Whether a reconciler of ours has run here, and its records can be seen.
+pub fn is_reconciled(view: &View) -> bool {
+    view.aspect(Kind::CONFIG_MAP, &view.local_name(STORE), |_| ()).is_some()
+}
+
 pub const TASK: Task = Task { title: "the installation", category: "Installation", instances: Instances::One, plan };
 
 fn plan(view: &View, _: &str) -> Option<Plan> {

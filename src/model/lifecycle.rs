@@ -30,11 +30,10 @@ impl Hold {
         }
         restore::awaited(view, object)
     }
-}
 
-impl From<Hold> for Plan {
-    fn from(hold: Hold) -> Self {
-        Self { problem: Some(hold.problem), recheck: hold.rest, ..Self::default() }
+    /// A tenant can bring either kind of hold about, so neither stops a revocation.
+    pub fn plan(self, view: &View, object: &Object) -> Plan {
+        Plan { problem: Some(self.problem), recheck: self.rest, ..Plan::of(tenancy::cut_off(view, object)) }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet};
+use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
+use tailkeeper_rules::tenancy::Tenant;
 use tailkeeper_rules::{AccountFacts, Claim, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
 
 use crate::model::*;
@@ -78,6 +79,21 @@ impl Lookup for View<'_> {
         &self.settings.login_url
     }
 
+    fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
+        let labels = std::cell::LazyCell::new(|| self.object(Kind::NAMESPACE, &Name::global(namespace)));
+        let selects = |it: &Arc<TenantPolicy>| {
+            it.spec.namespace_selector.selects(namespace, labels.map(|it| |key: &str| it.meta.label(key)))
+        };
+        self.objects(TenantPolicy::KIND).filter_map(|policy| policy.body()).filter(selects).collect()
+    }
+
+    fn tenants(&self, namespace: &str) -> Vec<Tenant> {
+        // Beside the official operator there are no records of ours.
+        let served = |it: &Object| installation::is_reconciled(self).then(|| tenancy::served(self, it));
+        let tenant = |it: &Arc<Object>| Some(Tenant { resource: it.resource()?, served: served(it) });
+        self.batched(|| self.members(&Index::Tenants(namespace.into())).iter().filter_map(tenant).collect())
+    }
+
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
         self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).collect()
     }
@@ -91,7 +107,8 @@ pub fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(),
 
 /// Fails if admission would deny the object.
 pub fn admit(view: &View, object: &Object) -> Result<(), Problem> {
-    refuse(view.findings(object).iter().filter(|finding| finding.is_denial()))
+    refuse(view.findings(object).iter().filter(|finding| finding.is_denial()))?;
+    tenancy::check_known(view, object)
 }
 
 /// A replica count from a spec that the rules have admitted.

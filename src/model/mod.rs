@@ -36,6 +36,7 @@ pub mod standalone;
 pub mod static_endpoints;
 mod subject;
 pub mod tailnet;
+pub mod tenancy;
 mod unknown_children;
 pub mod workload;
 

@@ -69,6 +69,8 @@ pub enum Cause {
     /// Another manager keeps undoing our writes.
     Contested,
     Suspended,
+    /// A TenantPolicy has had its traffic stopped.
+    Revoked,
     /// Its records name Secrets that a restore from backup may yet bring.
     AwaitingRestore,
     /// A ProxyGroup's config has no room for it.
@@ -139,6 +141,7 @@ impl Cause {
                 | HTTPSNotEnabled
                 | StateCorrupt
                 | Contested
+                | Revoked
                 | Suspended
         )
     }

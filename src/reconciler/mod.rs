@@ -50,7 +50,8 @@ pub fn plan(view: &View, subject: &Subject) -> Option<Planned> {
                 return Some(Planned { plan: leftovers::plan(view, *kind, name)?, version: None, category: kind.name });
             };
             let descriptor = parent.descriptor()?;
-            let plan = Hold::on(view, parent).map_or_else(|| (descriptor.plan)(view, parent), Plan::from);
+            let plan =
+                Hold::on(view, parent).map_or_else(|| (descriptor.plan)(view, parent), |it| it.plan(view, parent));
             Some(Planned { plan, version: Some(SpecVersion::of(parent)), category: kind.name })
         }
         Subject::Task(title, name) => {

@@ -21,6 +21,7 @@ mod rollout;
 mod settings;
 mod sharing;
 mod static_endpoints;
+mod tenancy;
 mod wake_ups;
 
 /// The seed and the number of cases of a property test.

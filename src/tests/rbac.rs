@@ -36,8 +36,9 @@ fn every_watch_is_permitted() {
 
 #[test]
 fn every_kind_can_be_written() {
-    for &&Descriptor { kind, status, .. } in kinds::ALL {
-        let owner_references = (status == StatusOwner::Operator).then_some(("update", "/finalizers"));
+    for &&Descriptor { kind, status, finalizers, .. } in kinds::ALL {
+        let owner_references =
+            (status == StatusOwner::Operator && !finalizers.is_empty()).then_some(("update", "/finalizers"));
         for (verb, subresource) in
             [("get", ""), ("patch", ""), ("patch", "/status")].into_iter().chain(owner_references)
         {
@@ -49,6 +50,6 @@ fn every_kind_can_be_written() {
 
 #[test]
 fn every_crd_that_we_ship_has_a_descriptor() {
-    let crds = include_str!("../../deploy/chart/files/crds.yaml").matches("kind: CustomResourceDefinition").count();
-    assert_eq!(crds, kinds::ALL.iter().filter(|it| matches!(it.crd, Crd::Required | Crd::Recent)).count());
+    let crds = include_str!("../../deploy/install.yaml").matches("kind: CustomResourceDefinition").count();
+    assert_eq!(crds, kinds::ALL.iter().filter(|it| matches!(it.crd, Crd::Required | Crd::Recent | Crd::Own)).count());
 }

@@ -93,6 +93,8 @@ fn generated_files_are_current_and_rendering_repeats() {
     let stale = "is stale; run deploy/render.sh";
     let crds = include_str!("../../deploy/chart/files/crds.yaml");
     assert!(crds.trim_end() == tailkeeper_api::crds_yaml().trim_end(), "the chart's crds.yaml {stale}");
+    let own = include_str!("../../deploy/chart/files/own-crds.yaml");
+    assert!(own.trim_end() == tailkeeper_api::own_crds_yaml().trim_end(), "the chart's own-crds.yaml {stale}");
 
     let defaults = parse_yaml(include_str!("../../deploy/chart/files/defaults.yaml")).unwrap();
     assert!(defaults == parse_yaml(include_str!("../../deploy/chart/values.yaml")).unwrap(), "defaults.yaml {stale}");
@@ -250,7 +252,7 @@ fn the_full_profile_installs_runs_upgrades_and_uninstalls() {
     w.must("stop", second.stop());
 
     uninstall(&w);
-    assert_eq!(w.list("CustomResourceDefinition", "").iter().filter(|crd| !crd.is_terminating()).count(), 8);
+    assert_eq!(w.list("CustomResourceDefinition", "").iter().filter(|crd| !crd.is_terminating()).count(), 9);
     assert!(!w.get("ProxyGroup", "out").is_terminating() && w.try_get("RoleBinding", "proxies").is_some());
     assert_eq!(w.get("StatefulSet", "out")["spec"], proxies["spec"]);
 }
@@ -258,7 +260,8 @@ fn the_full_profile_installs_runs_upgrades_and_uninstalls() {
 #[test]
 fn the_webhook_only_profile_lives_beside_another_release() {
     let is_shared = |object: &Value| {
-        ["Namespace", "CustomResourceDefinition", "IngressClass"].contains(&object["kind"].text())
+        ["Namespace", "IngressClass"].contains(&object["kind"].text())
+            || object["spec"]["group"] == "tailscale.com"
             || object.name() == "proxies"
     };
     let mut theirs = parse_yaml(include_str!("../../deploy/install.yaml")).unwrap();

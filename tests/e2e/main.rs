@@ -27,4 +27,5 @@ mod standalone;
 mod startup;
 mod status;
 mod takeover;
+mod tenancy;
 mod values;

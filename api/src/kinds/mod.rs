@@ -13,6 +13,7 @@ mod proxy_group;
 mod proxy_group_policy;
 mod recorder;
 mod tailnet;
+mod tenant_policy;
 
 pub use connector::*;
 pub use dns_config::*;
@@ -23,6 +24,7 @@ pub use proxy_group::*;
 pub use proxy_group_policy::*;
 pub use recorder::*;
 pub use tailnet::*;
+pub use tenant_policy::*;
 
 /// An empty string means the same as an absent one throughout the API.
 fn non_empty(field: &Option<String>) -> Option<&str> {

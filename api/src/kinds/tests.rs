@@ -25,11 +25,12 @@ fn sample(schema: &Value, all_fields: bool) -> Value {
 }
 
 fn assert_keeps_every_field<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned>() {
-    let crd = crate::crds().into_iter().find(|crd| crd.spec.names.kind == K::kind(&())).unwrap();
+    let crd =
+        crate::crds().into_iter().chain(crate::own_crds()).find(|crd| crd.spec.names.kind == K::kind(&())).unwrap();
     let fields = &json!(crd.spec.versions[0].schema)["openAPIV3Schema"]["properties"];
     for all_fields in [true, false] {
         let object = json!({
-            "apiVersion": "tailscale.com/v1alpha1",
+            "apiVersion": K::api_version(&()),
             "kind": K::kind(&()),
             "metadata": {"name": "a"},
             "spec": sample(&fields["spec"], all_fields),
@@ -49,6 +50,7 @@ fn types_keep_what_the_schemas_accept_and_add_nothing() {
     assert_keeps_every_field::<ProxyGroupPolicy>();
     assert_keeps_every_field::<Recorder>();
     assert_keeps_every_field::<Tailnet>();
+    assert_keeps_every_field::<TenantPolicy>();
 }
 
 fn with_spec<K: DeserializeOwned>(spec: Value) -> K {

@@ -39,7 +39,7 @@ impl Schemas {
     }
 
     fn new() -> Self {
-        let custom = tailkeeper_api::crds().into_iter().filter_map(|crd| {
+        let custom = tailkeeper_api::crds().into_iter().chain(tailkeeper_api::own_crds()).filter_map(|crd| {
             let version = crd.spec.versions.first()?;
             let schema = json!(version.schema.as_ref()?.open_api_v3_schema);
             Some((

@@ -22,6 +22,13 @@ rules:
   - apiGroups: [tailscale.com]
     resources: {{ include "tailkeeper.resources" . }}
     verbs: [get, list, watch{{ if $full }}, patch{{ end }}]
+  - apiGroups: [tailkeeper.dev]
+    resources: [tenantpolicies]
+    verbs: [get, list, watch{{ if $full }}, patch{{ end }}]
+  # TenantPolicies select them by label.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch{{ if $full }}, patch{{ end }}]
@@ -40,6 +47,9 @@ rules:
   - apiGroups: [tailscale.com]
     resources:
       {{- include "tailkeeper.subresources" "status" | trim | nindent 6 }}
+    verbs: [patch]
+  - apiGroups: [tailkeeper.dev]
+    resources: [tenantpolicies/status]
     verbs: [patch]
   # Owner references that block deletion need this where OwnerReferencesPermissionEnforcement is on.
   - apiGroups: [tailscale.com]

@@ -11,4 +11,7 @@ rules:
   - apiGroups: [tailscale.com]
     resources: {{ include "tailkeeper.resources" . }}
     verbs: [get, list, watch]
+  - apiGroups: [tailkeeper.dev]
+    resources: [tenantpolicies]
+    verbs: [get, list, watch]
 {{- end }}

@@ -73,6 +73,10 @@ webhooks:
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources: {{ include "tailkeeper.resources" . }}
+      - apiGroups: [tailkeeper.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [tenantpolicies]
   - name: ingresses.tailkeeper.dev
     {{- include "tailkeeper.call" (list . "/validate") | nindent 4 }}
     rules:

@@ -40,6 +40,8 @@ pub enum Need {
     WithCrd,
     IfFound,
     IfPermitted,
+    /// As `IfFound`, and until it is first permitted. An API server that is starting refuses everything.
+    IfInstalled,
 }
 
 #[derive(Clone, Debug)]
@@ -63,11 +65,12 @@ impl Watch {
         format!("{}?{query}{}", self.kind.collection(&self.namespace), selector.unwrap_or_default())
     }
 
-    fn can_spare(&self, error: &ApiError) -> bool {
+    fn can_spare(&self, error: &ApiError, was_listed: bool) -> bool {
         match self.need {
             Need::Always => false,
             Need::WithCrd | Need::IfFound => error.is_not_found(),
             Need::IfPermitted => error.code() == Some(403),
+            Need::IfInstalled => error.is_not_found() || (error.code() == Some(403) && !was_listed),
         }
     }
 }
@@ -165,7 +168,7 @@ impl Watches {
             let lists = streams.filter(|stream| this.is_served(&stream.watch)).map(async |stream| {
                 let error = this.list_patiently(stream).await.err()?;
                 this.do_without(stream);
-                (!stream.watch.can_spare(&error)).then_some((stream.watch.kind, error))
+                (!stream.watch.can_spare(&error, false)).then_some((stream.watch.kind, error))
             });
             failures.extend(join_all(lists).await.into_iter().flatten());
         }
@@ -257,7 +260,10 @@ impl Watches {
                 backoff = Backoff::default();
             }
             match result {
-                Err(error) if stream.watch.need != Need::WithCrd && stream.watch.can_spare(&error) => {
+                Err(error)
+                    if stream.watch.need != Need::WithCrd
+                        && stream.watch.can_spare(&error, stream.progress.lock().is_some()) =>
+                {
                     if !std::mem::replace(&mut is_missing, true) {
                         tracing::warn!(%error, "going on without {}, until it can be listed", kind.resource());
                     }

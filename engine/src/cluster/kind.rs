@@ -33,6 +33,7 @@ impl Kind {
         EVENT: "v1" "Event" "events" true,
         INGRESS: "networking.k8s.io/v1" "Ingress" "ingresses" true,
         INGRESS_CLASS: "networking.k8s.io/v1" "IngressClass" "ingressclasses" false,
+        NAMESPACE: "v1" "Namespace" "namespaces" false,
         NODE: "v1" "Node" "nodes" false,
         POD: "v1" "Pod" "pods" true,
         ROLE: "rbac.authorization.k8s.io/v1" "Role" "roles" true,

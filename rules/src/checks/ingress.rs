@@ -68,7 +68,7 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
     }
 }
 
-fn tls_host() -> FieldPath {
+pub(super) fn tls_host() -> FieldPath {
     FieldPath::new("spec.tls").index(0).field("hosts").index(0)
 }
 

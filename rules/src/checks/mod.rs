@@ -17,6 +17,7 @@ mod references;
 mod service;
 mod syntax;
 mod tailnet;
+mod tenant_policy;
 
 use crate::{FieldPath, Finding, Lookup, Resource, RuleId, Settings};
 
@@ -61,6 +62,7 @@ pub(crate) fn run(
     lookup: &dyn Lookup,
 ) -> Vec<Finding> {
     let mut review = Review { resource, settings, lookup, findings: Vec::new(), counts: [0; _] };
+    tenant_policy::confine(&mut review, old);
     macro_rules! old {
         ($variant:ident) => {
             if let Some(Resource::$variant(old)) = old { Some(old) } else { None }
@@ -77,6 +79,7 @@ pub(crate) fn run(
         Resource::Recorder(new) => recorder::check(&mut review, new, old!(Recorder)),
         Resource::Service(new) => service::check(&mut review, new, old!(Service)),
         Resource::Tailnet(new) => tailnet::check(&mut review, new),
+        Resource::TenantPolicy(new) => tenant_policy::check(&mut review, new),
     }
     lifecycle::check(&mut review);
     review.findings

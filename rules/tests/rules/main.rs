@@ -7,4 +7,5 @@ mod messages;
 mod properties;
 mod self_hosted;
 mod support;
+mod tenancy;
 mod updates;

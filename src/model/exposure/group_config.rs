@@ -11,8 +11,10 @@ use super::certificate::Certificate;
 use super::claim::ClaimResult;
 use super::fit::Entries;
 use super::listener::{self, has_ready_backend};
-use super::{registry, release};
+use super::registry::{self, NameOwner};
+use super::release;
 use crate::model::group::{replica_names, shared_config_name};
+use crate::model::records::registration::Registration;
 use crate::model::room::Refused;
 use crate::model::*;
 
@@ -53,6 +55,11 @@ impl GroupConfig {
         let dropped = stored.names().filter(|name| !wanted.has(name)).filter_map(|name| ServiceName::parse(name));
         plan.add(view.batched(|| Vec::from_iter(dropped.filter_map(|name| left_behind(view, group, &name)))));
         wanted
+    }
+
+    /// Whether the stored config of the entry's group has its name.
+    pub fn serves(view: &View, entry: &NameEntry) -> bool {
+        view.spec(&entry.group).is_some_and(|group| Self::stored(view, &group).has(&entry.name.to_string()))
     }
 
     pub fn advertised_by(&self, ordinal: u32) -> Vec<String> {
@@ -135,6 +142,7 @@ impl GroupConfig {
             let result = ClaimResult::of(view, &owner.entry);
             let (exposure, addresses) = match (&owner.exposure, result.as_ref().map(|result| &result.verdict)) {
                 (_, Some(Err(_))) => continue,
+                (None, _) if is_revoked(view, &owner) => continue,
                 (Some(exposure), Some(Ok(addresses))) => (exposure, addresses.clone()),
                 // Until the tailnet has answered after a restart, being in the config is proof of the claim.
                 (Some(exposure), None) if self.has(&name) => {
@@ -212,6 +220,11 @@ impl GroupConfig {
             certificate == Certificate::Issued || !exposure.listeners.iter().all(Listener::needs_certificate);
         if has_open_port { Advertisers::All } else { Advertisers::None }
     }
+}
+
+/// Until a name is registered, the config may be the only proof that its holder has it.
+fn is_revoked(view: &View, NameOwner { holder, entry, .. }: &NameOwner) -> bool {
+    tenancy::revocation(view, holder).is_some() && Registration::of(view, &entry.name, &entry.tailnet).is_some()
 }
 
 /// Tells of a name that leaves the config with no object to release it. Releasing it here would lose its addresses and

@@ -68,9 +68,12 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
                 continue;
             }
             Some((owner, Ok((_, record)))) => {
-                plan.absorb(
-                    register(view, &owner.holder, record, &owner.entry).store(view).map_or_else(Plan::from, Plan::of),
-                );
+                let usage = match owner.exposure {
+                    Some(_) => tenancy::usage(view.settings, &owner.holder),
+                    None => registration.and_then(|it| it.usage.clone()),
+                };
+                let registration = Registration { usage, ..register(view, &owner.holder, record, &owner.entry) };
+                plan.absorb(registration.store(view).map_or_else(Plan::from, Plan::of));
                 plan.absorb(maintain(view, owner, record).unwrap_or_else(Plan::from));
                 (Vec::new(), None)
             }
@@ -110,6 +113,7 @@ fn register(view: &View, holder: &Object, record: &NameRecord, entry: &NameEntry
         owner_ids: owner_of(view, &entry.name, &entry.tailnet).known,
         retain: is_current && lifecycle::retains(holder),
         inherited_tags: record.inherited_tags.clone().filter(|_| is_current),
+        usage: None,
     }
 }
 
@@ -144,9 +148,11 @@ fn let_go(
     registration: Option<&Registered>,
     leaving: &[&Holder],
 ) -> Result<LetGo, Problem> {
-    let is_registered =
-        |object: &Object| registration.is_none_or(|it| it.holder.uid.as_ref() == Some(&object.meta.uid));
-    let retaining = leaving.iter().filter(|(object, _)| is_registered(object)).find_map(|(object, record)| {
+    let may_retain = |object: &Object| match registration {
+        Some(registration) => registration.holder.uid.as_ref() == Some(&object.meta.uid),
+        None => tenancy::fits(view, object),
+    };
+    let retaining = leaving.iter().filter(|(object, _)| may_retain(object)).find_map(|(object, record)| {
         Some(register(view, object, record, registry::retained_by(object, record).filter(|it| it.is(name, tailnet))?))
     });
     if let Some(mut retained) = retaining {

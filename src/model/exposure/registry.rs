@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_rules::RuleId;
 
+use super::group_config::GroupConfig;
 use crate::model::lifecycle::{self, is_suspended};
 use crate::model::observe::group::{is_available, tailnet_domain, unavailable};
 use crate::model::records::registration::Registration;
@@ -147,9 +148,15 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
         let is_implied = asked.as_ref() == Some(name) && recorded(view, object).is_none();
         (!is_implied && (asked.is_some() || cannot_leave(view, object))).then_some(current)
     });
+    // A name that it is not granted must have been its own already.
+    let implied = |object: &Arc<Object>| {
+        let is_plausible =
+            |entry: &NameEntry| reserved.is_some() || tenancy::fits(view, object) || GroupConfig::serves(view, entry);
+        name_record(view, object).current.filter(is_plausible)
+    };
     if stuck.as_ref().is_none_or(|(object, _)| recorded(view, object).is_none())
         && registration.as_ref().is_none_or(|it| it.live_holder(view).is_none())
-        && let Some(inherited) = first(asking(), &|object| name_record(view, object).current)
+        && let Some(inherited) = first(asking(), &implied)
     {
         return Some(inherited);
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tailkeeper_rules::tenancy::Usage;
 
 use crate::model::*;
 
@@ -20,11 +21,15 @@ pub struct ParentRecord {
     pub tags: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// What the parent asked for when this child was last applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 impl ParentRecord {
-    pub fn new(parent: &Object) -> Self {
-        Self { uid: parent.meta.uid.clone(), retain: lifecycle::retains(parent), ..Self::default() }
+    pub fn new(view: &View, parent: &Object) -> Self {
+        let (retain, usage) = (lifecycle::retains(parent), tenancy::usage(view.settings, parent));
+        Self { uid: parent.meta.uid.clone(), retain, usage, ..Self::default() }
     }
 
     pub fn of(child: &Meta) -> Option<Self> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tailkeeper_rules::tenancy::Usage;
 
 use crate::model::*;
 
@@ -26,6 +27,9 @@ pub struct Registration {
     pub retain: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited_tags: Option<Vec<String>>,
+    /// What the holder asked for when the name was last applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,13 +52,13 @@ impl DesiredReplica {
 impl DesiredReplicas {
     /// Has each state Secret outlast the parent: the garbage collector would take an identity along with an owner that
     /// lost its finalizer, or that came back from a backup with another UID.
-    pub fn mark_states(&mut self, parent: &Object) {
+    pub fn mark_states(&mut self, view: &View, parent: &Object) {
         for replica in &mut self.replicas {
             let record = ParentRecord {
                 tailnet: self.access.name.clone(),
                 hostname: replica.hostname(),
                 tags: self.tags.clone(),
-                ..ParentRecord::new(parent)
+                ..ParentRecord::new(view, parent)
             };
             let state = replica.state_secret.as_mut().unwrap_or(&mut replica.key_secret);
             record.put_on(state);

@@ -92,7 +92,7 @@ pub fn take_back(view: &View, parent: &Object, desired: &DesiredReplicas) -> Opt
         }
         let mut state = replica.state_secret.as_ref().unwrap_or(&replica.key_secret).clone().files(identity(&secret));
         let RetainedDevice { tailnet, hostname, tags, .. } = record;
-        ParentRecord { tailnet, hostname, tags, ..ParentRecord::new(parent) }.put_on(&mut state);
+        ParentRecord { tailnet, hostname, tags, ..ParentRecord::new(view, parent) }.put_on(&mut state);
         Some(Plan::of([Step::Create(view.local_name(&replica.name), state), deletion]))
     })
 }

@@ -136,6 +136,7 @@ impl Report {
             }
             (hold, problem) => hold.or(problem),
         };
+        let problem = problem.map(|problem| tenancy::revocation(view, object).unwrap_or(problem));
         if object.has_ready_condition() {
             let ready =
                 problem.as_ref().map_or(Condition::met(READY, READY), |p| Condition::new(READY, false, p.cause, p));

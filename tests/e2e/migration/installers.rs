@@ -14,6 +14,7 @@ const API_PROXY: &str = "tailkeeper-api-proxy";
 fn install_predecessor(w: &World) {
     let mut shared = parse_yaml(include_str!("../../../deploy/install.yaml")).unwrap();
     shared.retain(|object| [CRD, "IngressClass"].contains(&object["kind"].text()) || object.name() == "proxies");
+    shared.retain(|object| object["spec"]["group"] != "tailkeeper.dev");
     for object in &mut shared {
         // Nothing tells Helm to keep the official chart's objects.
         object["metadata"].as_object_mut().unwrap().remove("annotations");
@@ -50,7 +51,8 @@ fn install_predecessor(w: &World) {
 /// The UIDs of all that the proxies cannot do without.
 fn essentials(w: &World) -> Vec<String> {
     let rbac = ["ServiceAccount", "Role", "RoleBinding"].map(|kind| w.get(kind, "proxies"));
-    let objects = [w.list(CRD, ""), rbac.into(), vec![w.get("ProxyGroup", "out")]].concat();
+    let crds = w.list(CRD, "").into_iter().filter(|crd| crd["spec"]["group"] == "tailscale.com").collect();
+    let objects = [crds, rbac.into(), vec![w.get("ProxyGroup", "out")]].concat();
     objects.iter().filter(|object| !object.is_terminating()).map(|object| object.uid().to_owned()).collect()
 }
 

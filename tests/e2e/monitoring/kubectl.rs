@@ -52,7 +52,8 @@ fn the_built_in_roles_may_read_our_resources_and_gain_nothing_else() {
     let w = unmanaged();
     let plurals: Vec<String> = tailkeeper_api::crds().into_iter().map(|crd| crd.spec.names.plural).collect();
     let rule = json!({"apiGroups": ["tailscale.com"], "resources": plurals, "verbs": ["get", "list", "watch"]});
-    assert_eq!(w.get("ClusterRole", "tailkeeper-view")["rules"], json!([rule]));
+    let own = json!({"apiGroups": ["tailkeeper.dev"], "resources": ["tenantpolicies"], "verbs": rule["verbs"]});
+    assert_eq!(w.get("ClusterRole", "tailkeeper-view")["rules"], json!([rule, own]));
 
     // The sandbox leaves this controller out, as no other test needs it.
     let mut manager = w.must("find kube-controller-manager", w.tool(Tool::ControllerManager));

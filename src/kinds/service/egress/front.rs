@@ -44,7 +44,7 @@ pub fn blueprint(view: &View, service: &Cached<Service>) -> Result<Blueprint, Pr
     let redirect = redirect.filter(|_| current.is_some());
     Ok(Blueprint {
         finalizers: vec![FINALIZER],
-        children: vec![front(&member, &entry)],
+        children: vec![front(view, &member, &entry)],
         extra: Plan::of(redirect.map(|patch| Step::edit(&service.object, patch))),
         ..Blueprint::default()
     })
@@ -80,7 +80,7 @@ pub fn child_labels(namespace: &str, name: &str, group: &str) -> Labels {
     all
 }
 
-fn front(member: &Member, entry: &Entry) -> Child {
+fn front(view: &View, member: &Member, entry: &Entry) -> Child {
     let (meta, wanted) = (member.service.meta(), &member.service.spec.ports);
     // Ports keep their places, so that reordering the user's list changes nothing.
     let live = member.front.as_ref().map_or(&[][..], |front| &front.spec.ports[..]);
@@ -100,6 +100,6 @@ fn front(member: &Member, entry: &Entry) -> Child {
         .spec(pod::service(Some("ClusterIP"), None, forwarded.chain([health]).collect()))
         .spec(json!({ "selector": null }))
         .initially(json!({ "spec": { "ipFamilyPolicy": "PreferDualStack" } }));
-    ParentRecord::new(&member.service.object).put_on(&mut front);
+    ParentRecord::new(view, &member.service.object).put_on(&mut front);
     front
 }

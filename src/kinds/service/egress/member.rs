@@ -36,7 +36,7 @@ impl Member {
 
     /// Fails if the Service must get nothing new.
     pub fn admit(&self, view: &View) -> Result<(), Problem> {
-        refuse(&denials(view, &self.service.object))?;
+        admit(view, &self.service.object)?;
         let invalid = |message: String| Err(Problem::new(Cause::Invalid, message));
         if !self.holds_key(view) {
             return invalid(format!(

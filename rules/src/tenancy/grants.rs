@@ -1,0 +1,128 @@
+//! What the policies that select a namespace grant it, taken together.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use tailkeeper_api::{TenantPolicy, TenantPolicySpec};
+use wildmatch::WildMatch;
+
+use super::usage::{Usage, canonical};
+use crate::{Lookup, Settings, finding::quote};
+
+pub(crate) const NAMESPACE: &str = "{namespace}";
+/// Keeps a denial short.
+const MOST_NAMED: usize = 20;
+
+pub struct Grants<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) policies: Vec<Arc<TenantPolicy>>,
+    pub(super) settings: &'a Settings,
+}
+
+/// One thing that is not granted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub(crate) aspect: Aspect,
+    pub problem: String,
+    /// What is granted. It never tells of another way to the same end.
+    pub permitted: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aspect {
+    Standalone,
+    Funnel,
+    Group,
+    Hostname,
+    Tag,
+    Class,
+    Target,
+    EgressPorts,
+}
+
+pub(super) type List = fn(&TenantPolicySpec) -> &[String];
+
+impl<'a> Grants<'a> {
+    /// `None` for a namespace that no policy selects, which may use anything.
+    pub fn of(namespace: &'a str, settings: &'a Settings, lookup: &dyn Lookup) -> Option<Self> {
+        let policies = lookup.tenant_policies(namespace);
+        (!policies.is_empty()).then_some(Self { namespace, policies, settings })
+    }
+
+    /// Whether what does not fit is to be cut off.
+    pub fn revokes(&self) -> bool {
+        self.policies.iter().any(|policy| policy.revokes())
+    }
+
+    /// Limits aside, as those depend on the namespace's other objects.
+    pub fn violations(&self, usage: &Usage) -> Vec<Violation> {
+        let Settings { default_tags, default_proxy_class, .. } = self.settings;
+        let is_on = |switch: fn(&TenantPolicySpec) -> Option<bool>| self.specs().any(|spec| switch(spec) == Some(true));
+        let mut found = Vec::new();
+        let mut report = |aspect, what: String, permitted| {
+            found.push(Violation {
+                aspect,
+                problem: format!("no TenantPolicy grants this namespace {what}"),
+                permitted,
+            })
+        };
+        if usage.group.is_none() && !is_on(|spec| spec.standalone) {
+            let permitted = self.permitted("ProxyGroups", |spec| &spec.proxy_groups, &[]);
+            report(Aspect::Standalone, "standalone proxies".into(), permitted);
+        }
+        if usage.funnel && !is_on(|spec| spec.funnel) {
+            report(Aspect::Funnel, "Funnel".into(), "remove the annotation".into());
+        }
+        type Row<'a> = (Aspect, [&'a str; 2], List, &'a [String], &'a [String]);
+        let lists: [Row; 5] = [
+            (Aspect::Group, ["ProxyGroup", "ProxyGroups"], |it| &it.proxy_groups, usage.group.as_slice(), &[]),
+            (Aspect::Hostname, ["hostname", "hostnames"], |it| &it.hostnames, usage.hostname.as_slice(), &[]),
+            (Aspect::Tag, ["tag", "tags"], |it| &it.tags, &usage.tags, default_tags),
+            (
+                Aspect::Class,
+                ["ProxyClass", "ProxyClasses"],
+                |it| &it.proxy_classes,
+                usage.class.as_slice(),
+                default_proxy_class.as_slice(),
+            ),
+            (Aspect::Target, ["target", "targets"], |it| &it.egress_targets, usage.target.as_slice(), &[]),
+        ];
+        for (aspect, [one, many], list, values, defaults) in lists {
+            let is_granted = |value: &&String| self.specs().any(|spec| self.lists(list(spec), aspect, value));
+            for value in values.iter().filter(|value| !defaults.contains(value) && !is_granted(value)) {
+                report(aspect, format!("the {one} {}", quote(value)), self.permitted(many, list, defaults));
+            }
+        }
+        found
+    }
+
+    pub(super) fn specs(&self) -> impl Iterator<Item = &TenantPolicySpec> {
+        self.policies.iter().map(|policy| &policy.spec)
+    }
+
+    pub(super) fn lists(&self, patterns: &[String], aspect: Aspect, value: &str) -> bool {
+        let matches = |pattern: &str| WildMatch::new(&pattern.replace(NAMESPACE, self.namespace)).matches(value);
+        patterns.iter().any(|pattern| match (aspect, value.parse::<IpAddr>()) {
+            (Aspect::Target, Ok(address)) => pattern == "*" || range(pattern).is_some_and(|it| it.contains(&address)),
+            (Aspect::Target | Aspect::Hostname, _) => range(pattern).is_none() && matches(&canonical(pattern)),
+            _ => matches(pattern),
+        })
+    }
+
+    fn permitted(&self, what: &str, list: List, defaults: &[String]) -> String {
+        let entries = self.specs().flat_map(list).chain(defaults);
+        let entries = BTreeSet::from_iter(entries.map(|entry| quote(&entry.replace(NAMESPACE, self.namespace))));
+        let rest = (entries.len() > MOST_NAMED).then(|| format!("{} more", entries.len() - MOST_NAMED));
+        match Vec::from_iter(entries.into_iter().take(MOST_NAMED).chain(rest)).join(", ") {
+            none if none.is_empty() => format!("it has been granted no {what}, so ask the cluster's administrators"),
+            entries => format!("it may use the {what} {entries}"),
+        }
+    }
+}
+
+/// An entry of `egressTargets` that is a CIDR range or an address.
+pub(crate) fn range(entry: &str) -> Option<IpNet> {
+    entry.parse().ok().or_else(|| entry.parse::<IpAddr>().ok().map(IpNet::from))
+}

@@ -1,0 +1,94 @@
+//! How much a namespace may have, and which of its objects go without.
+
+use jiff::Timestamp;
+use tailkeeper_api::TenantLimits;
+
+use super::grants::{Aspect, Grants, List, Violation};
+use super::usage::Usage;
+use crate::{Kind, Lookup, Resource};
+
+/// An Ingress or Service that counts towards its namespace's limits.
+pub struct Tenant {
+    pub resource: Resource,
+    /// What is served for it now. `None` where that cannot be seen, and is taken to be what it asks for.
+    pub served: Option<Vec<Usage>>,
+}
+
+struct Limit {
+    what: &'static str,
+    aspect: Aspect,
+    most: fn(&TenantLimits) -> Option<i32>,
+    amount: fn(&Usage) -> usize,
+    /// Only a policy that grants the thing has a say, or one that grants nothing would lift the limit.
+    granted: (Aspect, List, Value),
+}
+
+type Value = fn(&Usage) -> Option<&str>;
+
+const LIMITS: [Limit; 2] = [
+    Limit {
+        what: "names",
+        aspect: Aspect::Hostname,
+        most: |limits| limits.names,
+        amount: |usage| usage.hostname.iter().len(),
+        granted: (Aspect::Hostname, |spec| &spec.hostnames, |usage| usage.hostname.as_deref()),
+    },
+    Limit {
+        what: "egress ports",
+        aspect: Aspect::EgressPorts,
+        most: |limits| limits.egress_ports,
+        amount: |usage| usage.egress_ports.unwrap_or(0),
+        granted: (Aspect::Target, |spec| &spec.egress_targets, |usage| usage.target.as_deref()),
+    },
+];
+
+impl Grants<'_> {
+    /// The limits that `resource` is beyond. Growth never displaces what is served; of what is served, the newest is
+    /// beyond a limit that has been lowered.
+    pub fn excesses(&self, resource: &Resource, old: Option<&Resource>, lookup: &dyn Lookup) -> Vec<Violation> {
+        let usage_of = |resource: &Resource| Usage::of(resource, self.settings);
+        let Some(usage) = usage_of(resource) else { return Vec::new() };
+        let tenants = std::cell::LazyCell::new(|| lookup.tenants(self.namespace));
+        let excess = |limit: &Limit| {
+            let (most, wanted) = (self.most(limit, &usage)?, Some((limit.amount)(&usage)).filter(|it| *it > 0)?);
+            let asked = |resource: &Resource| usage_of(resource).as_ref().map_or(0, limit.amount);
+            let held = |tenant: &Tenant| match &tenant.served {
+                Some(served) => served.iter().map(limit.amount).max().unwrap_or(0),
+                None => asked(&tenant.resource),
+            };
+            let (own, others): (Vec<_>, Vec<_>) = tenants.iter().partition(|it| it.resource.is_same_object(resource));
+            let is_growing = wanted > old.map_or_else(|| own.first().map_or(0, |it| held(it)), asked);
+            if old.is_some() && !is_growing {
+                return None;
+            }
+            let counted = others.into_iter().map(|other| {
+                let is_ahead = old.is_some() || own.is_empty() || seniority(&other.resource) < seniority(resource);
+                match (is_growing, is_ahead) {
+                    (true, true) if !other.resource.is_deleting() => held(other).max(asked(&other.resource)),
+                    (false, false) => 0,
+                    _ => held(other),
+                }
+            });
+            let (total, what) = (wanted + counted.sum::<usize>(), limit.what);
+            (total > most).then(|| Violation {
+                aspect: limit.aspect,
+                problem: format!("brings this namespace to {total} {what}, and its TenantPolicy grants {most}"),
+                permitted: "remove others first, or ask the cluster's administrators for more".into(),
+            })
+        };
+        LIMITS.iter().filter_map(excess).collect()
+    }
+
+    fn most(&self, limit: &Limit, usage: &Usage) -> Option<usize> {
+        let (aspect, list, value) = limit.granted;
+        let granting = self.specs().filter(|spec| value(usage).is_some_and(|it| self.lists(list(spec), aspect, it)));
+        let limits: Option<Vec<i32>> = granting.map(|spec| (limit.most)(spec.limits.as_ref()?)).collect();
+        Some(limits?.into_iter().max()?.try_into().unwrap_or(0))
+    }
+}
+
+/// The oldest first. One that is yet to be created is the newest.
+fn seniority(resource: &Resource) -> (Timestamp, Kind, &str) {
+    let created = resource.tenant_metadata().and_then(|metadata| metadata.creation_timestamp);
+    (created.unwrap_or(Timestamp::MAX), resource.kind(), resource.name())
+}

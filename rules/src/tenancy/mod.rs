@@ -1,0 +1,10 @@
+//! What TenantPolicies allow a namespace's Ingresses and Services.
+
+mod grants;
+mod limits;
+mod usage;
+
+pub(crate) use grants::{Aspect, NAMESPACE, range};
+pub use grants::{Grants, Violation};
+pub use limits::Tenant;
+pub use usage::Usage;

@@ -1,0 +1,35 @@
+//! TenantPolicy: what the namespaces that it selects may use. The rules enforce it, so it has no children.
+
+mod status;
+
+use tailkeeper_api::TenantPolicy;
+
+use crate::model::*;
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: TenantPolicy::KIND,
+    crd: Crd::Own,
+    decode: TenantPolicy::decode,
+    resource: as_resource::<TenantPolicy>,
+    ownership: Ownership::ALL,
+    parent_of: |_, _| None,
+    index,
+    finalizers: &[],
+    plan: |_, _| Plan::default(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Operator,
+    listing: Listing::WhenFaulty("tp"),
+    devices: None,
+    exposer: None,
+};
+
+custom_kind!(TenantPolicy, "tailkeeper.dev/v1alpha1", "TenantPolicy", "tenantpolicies", is_namespaced: false);
+
+/// A suspended object may be served although it no longer asks for anything.
+fn index(object: &mut Object, settings: &Settings) {
+    let is_tenant = object.kind.is_namespaced
+        && object.devices().is_some()
+        && (lifecycle::is_suspended(object) || object.may_be_ours(settings));
+    object.add_to(is_tenant.then(|| Index::Tenants(object.meta.namespace.to_string())));
+}

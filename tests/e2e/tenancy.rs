@@ -1,0 +1,64 @@
+//! A TenantPolicy, tried by someone with rights in one namespace.
+
+use crate::harness::*;
+
+const POLICY: &str = "
+apiVersion: tailkeeper.dev/v1alpha1
+kind: TenantPolicy
+metadata: {name: teams}
+spec:
+  namespaceSelector: {matchLabels: {team: 'yes'}}
+  hostnames: ['{namespace}-*']
+  egressTargets: [100.64.8.0/24]
+  standalone: true
+";
+
+fn as_tenant(w: &World, args: &str) -> Run {
+    w.kubectl(&Vec::from_iter(["-n", "shop", "--as=tenant"].into_iter().chain(args.split(' '))))
+}
+
+#[test]
+fn a_tenant_gets_only_what_is_granted_with_the_webhook_up_or_down() {
+    let w = &dedicated();
+    w.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: 'yes'}}}");
+    w.kubectl(&["-n", "shop", "create", "role", "all", "--verb=*", "--resource=services,ingresses"]).success();
+    w.kubectl(&["-n", "shop", "create", "rolebinding", "all", "--role=all", "--user=tenant"]).success();
+    w.apply(POLICY);
+    w.wait("TenantPolicy", "teams", |it| it["status"]["namespaces"] == 1 && it.condition("Ready")["status"] == "True");
+    for name in ["db", "web", "tagged"] {
+        as_tenant(w, &format!("create service externalname {name} --external-name=placeholder")).success();
+    }
+    as_tenant(w, "annotate service db tailscale.com/tailnet-ip=100.64.8.7").success();
+    let device = w.wait_tailnet(|it| it.device("shop-db").is_some()).device("shop-db").unwrap().id.clone();
+
+    let attempts = [
+        ("service db --overwrite tailscale.com/tailnet-ip=100.64.9.7", r#"it may use the targets "100.64.8.0/24""#),
+        ("service web tailscale.com/ts-tailnet-target-ip=100.64.9.7", r#"the target "100.64.9.7""#),
+        ("service tagged tailscale.com/tailnet-ip=100.64.8.7 tailscale.com/tags=tag:k8s-operator", "the tag"),
+    ];
+    for (attempt, said) in attempts {
+        let refusal = as_tenant(w, &format!("annotate {attempt}"));
+        assert!(refusal.stderr.contains(said) && refusal.stderr.contains("[tenant-policy]"), "{}", refusal.stderr);
+    }
+    for attempt in ["label namespace shop team-", "delete tenantpolicy teams"] {
+        assert!(as_tenant(w, attempt).stderr.contains("Forbidden"), "{attempt}");
+    }
+
+    w.must("stop the operator", w.operator().stop());
+    attempts.iter().for_each(|(attempt, _)| drop(as_tenant(w, &format!("annotate {attempt}")).success()));
+    as_tenant(w, "annotate service db tailkeeper.dev/suspend=true").success();
+    assert!(w.tailkeeper(&["check", "--cluster"]).stdout.contains("tag:k8s-operator"));
+    w.must("start the operator", w.operator().restart());
+    w.wait("TenantPolicy", "teams", |it| it["status"]["violations"] == 3);
+    w.settle("");
+    let workloads = w.list("StatefulSet", "");
+    assert!(workloads.len() == 1 && workloads[0]["spec"].to_string().contains("100.64.8.7"), "{workloads:?}");
+
+    w.patch("TenantPolicy", "teams", json!({ "spec": { "revoke": true } }));
+    w.wait("Service", "shop/db", |it| it["metadata"]["annotations"]["tailkeeper.dev/health"] == "Revoked");
+    w.wait_tailnet(|it| !it.devices[&device].online);
+    as_tenant(w, "annotate service db --overwrite tailscale.com/tailnet-ip=100.64.8.8 tailkeeper.dev/suspend-")
+        .success();
+    w.wait_tailnet(|it| it.devices[&device].online);
+    w.assert_nothing_forbidden();
+}

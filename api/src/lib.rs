@@ -16,6 +16,7 @@ pub use service::*;
 pub use tag::{Tag, TagError};
 
 mod crds;
+pub mod installation;
 mod kinds;
 mod schema;
 

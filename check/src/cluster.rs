@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Namespace, Secret, Service, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service, ServiceAccount};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
-use tailkeeper_rules::{Kind, Resource};
+use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
+use tailkeeper_rules::{Kind, Lookup, Resource};
 
 use crate::judge::Judge;
 use crate::read::ReadError;
@@ -130,18 +131,25 @@ fn judged_resources() -> impl Iterator<Item = ApiResource> {
 
 async fn read_secrets_and_accounts(client: &Client, judge: &mut Judge) -> Result<(), Failure> {
     let namespace = judge.settings().namespace.clone();
+    if judge.world.own_namespace().is_none() {
+        let maps: Api<ConfigMap> = Api::namespaced(client.clone(), &namespace);
+        let store = request(&format!("get ConfigMap {namespace}/{STORE}"), maps.get_opt(STORE)).await.ok().flatten();
+        store.and_then(|it| it.data?.remove(OWN_NAMESPACE)).inspect(|own| judge.world.set_own_namespace(own));
+    }
+    let own = judge.world.own_namespace().unwrap_or(&namespace).to_owned();
     let names = judge.resources().filter_map(|resource| match resource {
-        Resource::Tailnet(tailnet) => Some(tailnet.spec.credentials.secret_name.as_str()),
-        Resource::Recorder(recorder) => recorder.s3_secret_name(),
+        Resource::Tailnet(tailnet) => Some((&own, tailnet.spec.credentials.secret_name.clone())),
+        Resource::Recorder(recorder) => Some((&namespace, recorder.s3_secret_name()?.to_owned())),
         _ => None,
     });
     // A name goes into the URL, so one that no Secret can have is not asked for.
-    let is_name = |name: &&str| {
+    let is_name = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
     };
-    let secrets: Api<Secret> = Api::namespaced(client.clone(), &namespace);
-    for name in names.filter(is_name).map(str::to_owned).collect::<BTreeSet<_>>() {
+    for (namespace, name) in BTreeSet::from_iter(names.filter(|(namespace, name)| is_name(namespace) && is_name(name)))
+    {
+        let secrets: Api<Secret> = Api::namespaced(client.clone(), namespace);
         let secret = request(&format!("get Secret {namespace}/{name}"), secrets.get_opt(&name)).await?;
         judge.world.insert_context(&json!(secret));
     }

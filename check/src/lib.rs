@@ -54,6 +54,9 @@ struct OperatorArgs {
     /// Namespace of the operator, which holds the Secrets and ServiceAccounts that specs name
     #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAMESPACE", default_value = "tailscale")]
     operator_namespace: String,
+    /// Namespace that holds the credentials of Tailnets, if the operator runs in another than its proxies
+    #[arg(long, env = "TAILKEEPER_OWN_NAMESPACE", value_name = "NAMESPACE")]
+    own_namespace: Option<String>,
     /// Control server of the operator's own tailnet; unless it is Tailscale's, MagicDNS names may end in any domain
     #[arg(long, env = "OPERATOR_LOGIN_SERVER", value_name = "URL", default_value = Tailnet::DEFAULT_LOGIN_URL)]
     login_server: String,
@@ -102,9 +105,10 @@ impl From<OperatorArgs> for Settings {
 
 /// Runs the command and prints its report.
 pub async fn run(args: Args) -> ExitCode {
-    let login_url = args.operator.login_server.clone();
+    let (login_url, own_namespace) = (args.operator.login_server.clone(), args.operator.own_namespace.clone());
     let mut judge = Judge::new(args.operator.into(), args.namespace);
     judge.world.set_login_url(&login_url);
+    own_namespace.inspect(|namespace| judge.world.set_own_namespace(namespace));
     for input in read::expand(&args.paths) {
         judge.add_file(input.name(), input.read());
     }

@@ -31,6 +31,9 @@ serviceAccount:
 imagePullSecrets: []
 
 operatorConfig:
+  # Where the operator runs and keeps its keys and credentials. Proxies stay in the release's namespace.
+  # Defaults to that one, or with proxyConfig.hardened to <that one>-operator.
+  namespace: ""
   image:
     # No image is published: build one with deploy/image.sh or deploy/Dockerfile, push it, and name it here.
     repository: tailkeeper
@@ -116,6 +119,10 @@ proxyConfig:
   disruptionBudgets: true
   # Connect once to each target through a new Pod of an egress group, before that Pod gets traffic.
   egressWarmUp: true
+  # Accounts, probes, requests and privileges that fit each proxy. A change replaces the proxies' Pods, one by one.
+  hardened: false
+  # NetworkPolicies that let only a Service's own namespace use its egress route.
+  egressNetworkPolicies: false
 
 apiServerProxyConfig:
   # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.

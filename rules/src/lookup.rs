@@ -30,6 +30,14 @@ pub trait Lookup {
     fn login_url(&self) -> &str {
         Tailnet::DEFAULT_LOGIN_URL
     }
+    /// Where the operator runs and keeps credentials, if that need not be [`Settings::namespace`](crate::Settings).
+    fn own_namespace(&self) -> Option<&str> {
+        None
+    }
+    /// A Secret there.
+    fn credentials(&self, name: &str) -> Fact<SecretFacts> {
+        self.secret(name)
+    }
     /// The TenantPolicies that select a namespace.
     fn tenant_policies(&self, _namespace: &str) -> Vec<Arc<TenantPolicy>> {
         Vec::new()

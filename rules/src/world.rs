@@ -19,7 +19,9 @@ pub struct World {
     /// By kind and namespace, then by name.
     objects: HashMap<(Kind, String), BTreeMap<String, Resource>>,
     claimants: HashMap<Claim, Vec<Resource>>,
-    secrets: HashMap<String, SecretFacts>,
+    /// By namespace, which is empty if a manifest names none, and name.
+    secrets: HashMap<(String, String), SecretFacts>,
+    own_namespace: Option<String>,
     accounts: HashMap<String, AccountFacts>,
     namespace_labels: HashMap<String, BTreeMap<String, String>>,
     service_monitors: bool,
@@ -30,6 +32,15 @@ pub struct World {
 impl World {
     pub fn new(settings: &Settings) -> Self {
         Self { settings: settings.clone(), ..Self::default() }
+    }
+
+    /// Says that the operator runs in another namespace than its proxies.
+    pub fn set_own_namespace(&mut self, namespace: &str) {
+        self.own_namespace = Some(namespace.into());
+    }
+
+    fn secret_in(&self, namespace: &str, name: &str) -> Fact<SecretFacts> {
+        self.fact(["", namespace].into_iter().find_map(|namespace| self.secrets.get(&(namespace.into(), name.into()))))
     }
 
     /// Adds an object, and returns the version that it replaces.
@@ -45,18 +56,19 @@ impl World {
         old
     }
 
-    /// Takes note of a manifest that rules read but do not judge: a Secret or ServiceAccount in the operator's
+    /// Takes note of a manifest that rules read but do not judge: a Secret, a ServiceAccount in the operator's
     /// namespace (or in none), a Namespace, or the ServiceMonitor CRD. Anything else is ignored.
     pub fn insert_context(&mut self, manifest: &Value) {
         let metadata = &manifest["metadata"];
         let name = metadata["name"].as_str().unwrap_or_default();
         let ours = metadata["namespace"].as_str().is_none_or(|namespace| namespace == self.settings.namespace);
         match manifest["kind"].as_str() {
-            Some("Secret") if ours => {
+            Some("Secret") => {
                 let entries = ["data", "stringData"].into_iter().filter_map(|map| manifest[map].as_object()).flatten();
                 let filled = entries.filter(|(_, value)| !value.is_null() && *value != "");
                 let non_empty_keys = filled.map(|(key, _)| key.clone()).collect();
-                self.secrets.insert(name.into(), SecretFacts { non_empty_keys });
+                let namespace = metadata["namespace"].as_str().unwrap_or_default();
+                self.secrets.insert((namespace.into(), name.into()), SecretFacts { non_empty_keys });
             }
             Some("ServiceAccount") if ours => {
                 let owners = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
@@ -137,7 +149,15 @@ impl Lookup for World {
     }
 
     fn secret(&self, name: &str) -> Fact<SecretFacts> {
-        self.fact(self.secrets.get(name))
+        self.secret_in(&self.settings.namespace, name)
+    }
+
+    fn own_namespace(&self) -> Option<&str> {
+        self.own_namespace.as_deref()
+    }
+
+    fn credentials(&self, name: &str) -> Fact<SecretFacts> {
+        self.secret_in(self.own_namespace().unwrap_or(&self.settings.namespace), name)
     }
 
     fn service_account(&self, name: &str) -> Fact<AccountFacts> {

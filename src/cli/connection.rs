@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
 use tailkeeper_engine::{Cluster, LoadError, Watches};
 
+use crate::kinds;
 use crate::model::*;
 
 #[derive(clap::Args)]
@@ -50,6 +52,18 @@ impl ConnectionArgs {
 }
 
 impl Connection {
+    /// An empty cache for a command, which need not be told where the operator keeps its own Secrets.
+    pub async fn cache(&self, mut settings: Settings) -> Arc<Cache> {
+        if !settings.is_apart() {
+            let path = Kind::CONFIG_MAP.path(&Name::new(&settings.namespace, STORE));
+            // Loading the cache says why, if the cluster cannot be read.
+            let store = self.cluster.call(http::Method::GET, &path, None).await.unwrap_or_default();
+            let store: serde_json::Value = serde_json::from_str(&store).unwrap_or_default();
+            store["data"][OWN_NAMESPACE].as_str().inspect(|own| settings.own_namespace = own.to_string());
+        }
+        Cache::new(settings, kinds::ALL)
+    }
+
     /// Fills the cache.
     pub async fn load(&self, cache: &Cache, coverage: Coverage<'_>) -> anyhow::Result<Arc<Watches>> {
         let watches = Watches::load(self.cluster.clone(), cache.engine.clone(), coverage.watches(cache)).await;

@@ -9,7 +9,6 @@ use tailkeeper_engine::Writer;
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use super::target::Target;
-use crate::kinds;
 use crate::model::records::template::{Inherited, TemplateRecord};
 use crate::model::workload::image::may_downgrade;
 use crate::model::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
@@ -36,8 +35,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
     let connection = args.connection.connect().await?;
+    let cache = connection.cache(args.settings.into_settings(Mode::ReadOnly)).await;
     connection.load(&cache, Coverage::Survey).await?;
     if !cache.read(installation::is_here) {
         bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);

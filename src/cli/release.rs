@@ -27,11 +27,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
     let connection = args.connection.connect().await?;
+    let cache = connection.cache(args.settings.into_settings(Mode::ReadOnly)).await;
     connection.load(&cache, Coverage::Finalizers).await?;
     if !args.dry_run {
-        refuse_while_running(&connection.cluster, &cache.settings.namespace).await?;
+        refuse_while_running(&connection.cluster, &cache.settings).await?;
     }
     let watched = Coverage::Finalizers.watches(&cache);
     let mut held: Vec<Arc<Object>> = cache.read(|view| {
@@ -96,8 +96,9 @@ fn is_ours(finalizer: &str) -> bool {
     kinds::ALL.iter().any(|kind| kind.finalizers.contains(&finalizer))
 }
 
-async fn refuse_while_running(cluster: &Cluster, namespace: &str) -> anyhow::Result<()> {
-    match lease::live_holder(cluster.client(), namespace).await? {
+async fn refuse_while_running(cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {
+    let namespace = &settings.own_namespace;
+    match lease::live_holder(cluster.client(), &settings.namespace).await? {
         Some(holder) => bail!(
             "tailkeeper is running as {holder:?} and would put the finalizers back. Stop it first: \
              kubectl -n {namespace} scale deployment tailkeeper --replicas=0"

@@ -113,6 +113,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         args.settings.into_settings(if reconciles { Mode::Reconciling } else { Mode::StatusOnly }),
         kinds::ALL,
     );
+    if cache.settings.hardened && !cache.settings.is_apart() {
+        tracing::warn!("ingress and API server groups can read the operator's Secrets; run it in an --own-namespace");
+    }
     let tailnet =
         reconciles.then(|| args.credentials.client(&cache.settings.login_url)?.context(NO_CREDENTIALS)).transpose()?;
     let webhook_listener = if admits { Some(listen(&args.webhook_addr, "--webhook-addr").await?) } else { None };
@@ -130,7 +133,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             listener,
             certificates: match args.tls_cert_file.zip(args.tls_key_file) {
                 Some((certificate, key)) => Certificates::mounted(certificate, key)?,
-                None => own_certificates(&connection.cluster, &cache.settings.namespace, args.ca_lifetime_seconds),
+                None => own_certificates(&connection.cluster, &cache.settings.own_namespace, args.ca_lifetime_seconds),
             },
             mode: args.admission_mode,
             drain: Duration::from_secs(args.drain_seconds.into()),

@@ -25,9 +25,12 @@ enum ApiProxyMode {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Operator settings")]
 pub struct SettingsArgs {
-    /// The namespace of the operator and its proxies [default: the Pod's, else tailscale]
+    /// The namespace of the proxies, and as a rule of the operator [default: the Pod's, else tailscale]
     #[arg(long, short, env = "OPERATOR_NAMESPACE", value_name = "NS", value_parser = namespace)]
     namespace: Option<String>,
+    /// Where the operator runs and keeps its keys and credentials, if proxies must not read them [default: --namespace]
+    #[arg(long, env = "TAILKEEPER_OWN_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    own_namespace: Option<String>,
     /// The operator's ServiceAccount, whose tokens log in to Tailnets that use workload identity
     #[arg(long, env = "OPERATOR_SERVICE_ACCOUNT_NAME", value_name = "NAME", default_value = "tailkeeper")]
     service_account: String,
@@ -90,6 +93,14 @@ pub struct SettingsArgs {
     #[arg(long, env = "TAILKEEPER_DISRUPTION_BUDGETS", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
     disruption_budgets: bool,
+    /// Give proxies accounts of their own, probes, requests and no privilege that they do not need
+    #[arg(long, env = "TAILKEEPER_HARDENED", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+          action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    hardened: bool,
+    /// Keep NetworkPolicies that let only a Service's own namespace use its egress route
+    #[arg(long, env = "TAILKEEPER_EGRESS_NETWORK_POLICIES", value_name = "BOOL", value_parser = BoolishValueParser::new(),
+          action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
+    egress_network_policies: bool,
     /// Connect once to each target through a new Pod of an egress group, before that Pod gets traffic
     #[arg(long, env = "TAILKEEPER_EGRESS_WARM_UP", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
@@ -133,6 +144,9 @@ impl SettingsArgs {
             }),
             proxy_image_is_default: self.proxy_image_is_default,
             cluster_domain: self.cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into()),
+            own_namespace: self.own_namespace.unwrap_or_else(|| namespace.clone()),
+            hardened: self.hardened,
+            egress_network_policies: self.egress_network_policies,
             rules: tailkeeper_rules::Settings {
                 namespace,
                 ingress_class: self.ingress_class,

@@ -37,12 +37,13 @@ impl Cache {
 /// Decides what is kept of an object: its JSON only if we may have to write it, and little of other namespaces.
 fn parse(kind: Kind, json: &str, settings: &Settings, kinds: &[&'static Descriptor]) -> serde_json::Result<Object> {
     let descriptor = kinds.iter().copied().find(|descriptor| descriptor.kind == kind);
-    let decoded = descriptor.map_or_else(|| coverage::decode(kind, json), |descriptor| (descriptor.decode)(json));
+    let decoded = descriptor
+        .map_or_else(|| coverage::decode(own_namespace::plain(kind), json), |descriptor| (descriptor.decode)(json));
     let mut object = Object::new(kind, json, decoded)?;
     object.descriptor = descriptor.map(|descriptor| descriptor as _);
     super::index::add_to_indexes(&mut object, json, settings, kinds);
 
-    let is_local = object.meta.namespace == settings.namespace;
+    let is_local = object.meta.namespace == settings.namespace_of(kind);
     let is_foreign_slice = kind == Kind::ENDPOINT_SLICE && object.owner().is_none();
     let is_helm_release = object.meta.name.starts_with("sh.helm.release.");
     let may_be_child = !(is_foreign_slice || is_helm_release || [Kind::EVENT, Kind::INGRESS].contains(&kind));
@@ -75,16 +76,20 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// The name of an object in the operator's namespace.
+    /// The name of an object in the proxies' namespace.
     pub fn local_name(&self, name: &str) -> Name {
         Name::new(&self.settings.namespace, name)
+    }
+
+    pub fn name_of(&self, child: &Child) -> Name {
+        Name::new(self.settings.namespace_of(child.kind), &child.name)
     }
 
     pub fn get<T: Body>(&self, name: &Name) -> Option<Cached<T>> {
         Cached::of(self.object(T::KIND, name)?)
     }
 
-    /// An object in the operator's namespace.
+    /// An object in the proxies' namespace.
     pub fn local<T: Body>(&self, name: &str) -> Option<Cached<T>> {
         self.get(&self.local_name(name))
     }

@@ -12,7 +12,8 @@ use crate::model::workload::inherit;
 use crate::model::*;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
-pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME, labels::OWN_MIN_READY] };
+pub const FIELDS: FieldOwner =
+    FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME, labels::OWN_MIN_READY, hardening::switch::TURN] };
 
 pub fn is_our_manager(manager: &str) -> bool {
     manager == MANAGER || official::is_manager(manager)
@@ -147,7 +148,7 @@ pub fn apply(view: &View, owner: &Subject, children: impl IntoIterator<Item = Ch
 
 /// The object that has the child's name. It fails if that is not `owner`'s to write.
 pub fn live_child<'a>(view: &View<'a>, owner: &Subject, child: &Child) -> Result<Option<&'a Arc<Object>>, Problem> {
-    let Some(live) = view.object(child.kind, &view.local_name(&child.name)) else { return Ok(None) };
+    let Some(live) = view.object(child.kind, &view.name_of(child)) else { return Ok(None) };
     let holder = match live.owner() {
         Some(holder) if holder == owner => return Ok(Some(live)),
         None if child.is_adoptable => return Ok(Some(live)),

@@ -25,7 +25,7 @@ type Decoder = fn(&str) -> Decoded;
 const METADATA: Decoder = |_| Ok(Arc::new(()));
 
 /// The kinds that have no descriptor: children, and what plans look up. The rules read the first three.
-const SUPPORTING: [(Kind, Decoder); 15] = [
+const SUPPORTING: [(Kind, Decoder); 16] = [
     (Kind::SECRET, Secret::decode),
     (Kind::SERVICE_ACCOUNT, METADATA),
     (Kind::NAMESPACE, METADATA),
@@ -39,6 +39,7 @@ const SUPPORTING: [(Kind, Decoder); 15] = [
     (Kind::DEPLOYMENT, Deployment::decode),
     (Kind::POD, Pod::decode),
     (Kind::DISRUPTION_BUDGET, PodDisruptionBudget::decode),
+    (Kind::NETWORK_POLICY, METADATA),
     (Kind::EVENT, Event::decode),
     (Kind::SERVICE_MONITOR, METADATA),
 ];
@@ -74,7 +75,7 @@ impl Coverage<'_> {
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
         for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..3] } {
-            // Slices tell whether users' Services have backends. Of all else, only the operator's namespace matters.
+            // Slices tell whether users' Services have backends. Of all else, only the proxies' namespace matters.
             let is_local = kind.is_namespaced && kind != Kind::ENDPOINT_SLICE;
             let namespace = if is_local { cache.settings.namespace.clone() } else { String::new() };
             // Only an Event says why a Pod was never created.
@@ -82,9 +83,12 @@ impl Coverage<'_> {
             let need = match kind {
                 _ if kind == Kind::SECRET && self == Self::Admission => Need::IfPermitted,
                 _ if kind == Kind::SERVICE_MONITOR => Need::WithCrd,
-                _ if kind == Kind::NAMESPACE => Need::IfInstalled,
+                // The RBAC of an earlier release lacks these.
+                _ if [Kind::NAMESPACE, Kind::NETWORK_POLICY].contains(&kind) => Need::IfInstalled,
                 _ => Need::Always,
             };
+            let (own, own_namespace) = (cache.settings.own(kind), cache.settings.own_namespace.clone());
+            watches.extend((own != kind).then_some(Watch { kind: own, namespace: own_namespace, only: None, need }));
             watches.push(Watch { kind, namespace, only, need });
         }
         watches

@@ -123,6 +123,7 @@ macro_rules! custom_kind {
                 api_version: $api_version,
                 plural: $plural,
                 is_namespaced: $is_namespaced,
+                alias: None,
             });
 
             /// Parsed, they are several times the size of all the rest.

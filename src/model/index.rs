@@ -54,6 +54,8 @@ pub enum Index {
     ForeignBudgets,
     /// The Deployments and Pods of the official operator.
     OfficialOperator,
+    /// The workloads that have yet to follow a switch of hardened mode.
+    Switching,
     /// The Events about the object with this UID.
     Events(String),
 }
@@ -89,6 +91,8 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
     object.add_to(service.map(|name| Index::Slices(Name::new(&object.meta.namespace, name))));
     object.add_to(object.body::<Event>().and_then(|event| event.involved_object.uid.clone()).map(Index::Events));
     object.add_to((kind == Kind::DISRUPTION_BUDGET && object.owner().is_none()).then_some(Index::ForeignBudgets));
+    let is_switching = kind == Kind::STATEFUL_SET && object.owner().is_some() && hardening::switch::concerns(object);
+    object.add_to(is_switching.then_some(Index::Switching));
     object.add_to(official::is_workload(object, json).then_some(Index::OfficialOperator));
     kinds.iter().for_each(|descriptor| (descriptor.index)(object, settings));
 }

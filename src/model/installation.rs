@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
+use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
 
 use crate::model::records::registration::Registration;
 use crate::model::records::seal;
 use crate::model::*;
 
-const STORE: &str = "tailkeeper-owner";
 const KEY: &str = "id";
 /// On the official operator's state Secret while our proxy uses that, so that a new device there is no new owner.
 pub const OWNER_ANNOTATION: &str = "tailkeeper.dev/owner-id";
@@ -76,10 +76,13 @@ pub const TASK: Task = Task { title: "the installation", category: "Installation
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
     let meta = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")]));
-    let store = meta.child(Kind::CONFIG_MAP, STORE).with(json!({ "data": { KEY: owner_id(view).as_str() } }));
+    let own_namespace = view.settings.is_apart().then_some(&view.settings.own_namespace);
+    let data = json!({ KEY: owner_id(view).as_str(), OWN_NAMESPACE: own_namespace });
+    let store = meta.child(Kind::CONFIG_MAP, STORE).with(json!({ "data": data }));
     let mut plan = Plan::default();
-    for child in [meta.child(Kind::SECRET, seal::SECRET).files(seal::missing_key(view)), store] {
+    for child in [meta.child(view.settings.own(Kind::SECRET), seal::SECRET).files(seal::missing_key(view)), store] {
         plan.absorb(apply(view, &TASK.on(""), [child.adoptable()]).map_or_else(Plan::from, Plan::of));
     }
+    own_namespace::leftovers(view).into_iter().for_each(|step| plan.add([step]));
     Some(plan)
 }

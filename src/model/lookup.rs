@@ -54,11 +54,15 @@ impl Lookup for View<'_> {
     }
 
     fn secret(&self, name: &str) -> Fact<SecretFacts> {
-        let facts = self.local::<Secret>(name).map(|secret| {
-            let keys = secret.data.keys().filter(|key| secret.data.get(key).is_some_and(|value| !value.is_empty()));
-            SecretFacts { non_empty_keys: keys.map(str::to_owned).collect() }
-        });
-        self.known(Kind::SECRET, facts)
+        self.known(Kind::SECRET, self.local(name).map(facts_of))
+    }
+
+    fn credentials(&self, name: &str) -> Fact<SecretFacts> {
+        self.known(self.settings.own(Kind::SECRET), self.own_secret(name).map(facts_of))
+    }
+
+    fn own_namespace(&self) -> Option<&str> {
+        Some(&self.settings.own_namespace)
     }
 
     fn service_account(&self, name: &str) -> Fact<AccountFacts> {
@@ -97,6 +101,11 @@ impl Lookup for View<'_> {
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
         self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).collect()
     }
+}
+
+fn facts_of(secret: Cached<Secret>) -> SecretFacts {
+    let keys = secret.data.keys().filter(|key| secret.data.get(key).is_some_and(|value| !value.is_empty()));
+    SecretFacts { non_empty_keys: keys.map(str::to_owned).collect() }
 }
 
 /// Fails with the words that admission would have used, if there are any findings.

@@ -12,6 +12,7 @@ mod descriptor;
 mod effect;
 pub mod exposure;
 pub mod group;
+pub mod hardening;
 mod index;
 pub mod installation;
 pub mod labels;
@@ -22,6 +23,7 @@ pub mod metrics;
 pub mod observe;
 pub mod official;
 pub mod other_writers;
+mod own_namespace;
 pub mod pace;
 pub mod poll;
 mod problem;
@@ -53,6 +55,7 @@ pub(crate) use descriptor::custom_kind;
 pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
 pub use effect::{Effect, Impact, Pass, StepError, Tools, effect};
 pub use exposure::{Exposure, listener::Listener};
+pub use hardening::{Hardening, HealthCheck};
 pub use index::Index;
 pub use labels::FINALIZER;
 pub use lookup::{admit, count, refuse};
@@ -73,7 +76,7 @@ pub type Plan = tailkeeper_engine::Plan<Effect, Problem>;
 pub type Step = tailkeeper_engine::Step<Effect>;
 
 /// The tasks that belong to no one kind.
-pub const TASKS: [Task; 8] = [
+pub const TASKS: [Task; 9] = [
     installation::TASK,
     api_proxy::TASK,
     replica::stray::OWN_TASK,
@@ -82,4 +85,5 @@ pub const TASKS: [Task; 8] = [
     poll::TASK,
     exposure::name::TASK,
     workload::files::TASK,
+    hardening::switch::TASK,
 ];

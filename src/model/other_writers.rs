@@ -24,7 +24,7 @@ pub struct RecentWrites {
 
 /// The write that makes `live` this child, but for what is left to others.
 pub fn step(view: &View, child: Child, live: Option<&Arc<Object>>) -> Option<Step> {
-    let name = view.local_name(&child.name);
+    let name = view.name_of(&child);
     let step = child.step(name, live, &FIELDS);
     // Few children have a record, and one that appears is our own pass's doing.
     let recorded = live.filter(|live| view.unwatched(|| Deviations::of(view, live)).is_some());

@@ -35,7 +35,7 @@ pub fn awaited(view: &View, parent: &Object) -> Option<Hold> {
 /// Whether nothing that we have made for it is left, as when the operator's namespace was deleted.
 fn has_lost_all(view: &View, parent: &Object) -> bool {
     let is_sealed = || DeviceRecord::verified(view, parent).is_some() || NameRecord::verified(view, parent).is_some();
-    let is_key_restored = || view.local::<Secret>(seal::SECRET).is_some_and(|key| key.object.may_be_restored());
+    let is_key_restored = || view.own_secret(seal::SECRET).is_some_and(|key| key.object.may_be_restored());
     (!parent.kind.is_namespaced || !is_sealed() || is_key_restored())
         && view.members(&Index::Children(parent.subject())).iter().all(|child| child.may_be_restored())
 }

@@ -7,6 +7,8 @@ pub struct Settings {
     /// The settings that rules depend on too.
     #[deref]
     pub rules: tailkeeper_rules::Settings,
+    /// Where the operator runs, and keeps its keys and credentials. `namespace` is that of the proxies.
+    pub own_namespace: String,
     pub service_account: String,
     /// The base URL of the operator's own tailnet, for API calls and for proxies.
     pub login_url: String,
@@ -19,6 +21,8 @@ pub struct Settings {
     pub priority_class: Option<String>,
     pub shared_acme_account: bool,
     pub disruption_budgets: bool,
+    pub hardened: bool,
+    pub egress_network_policies: bool,
     /// Whether a new egress Pod connects to each target before it gets traffic.
     pub egress_warm_up: bool,
     /// How often each tailnet's devices are listed, if at all.

@@ -30,6 +30,10 @@ pub fn is_unknown(parent: &Object, workload: Option<&str>, child: &Object) -> bo
     if endings.any(|ending| ENDINGS.iter().any(|(kind, known)| *kind == child.kind && known.contains(&&*ending))) {
         return false;
     }
+    is_official(child)
+}
+
+pub fn is_official(child: &Object) -> bool {
     let json = child.json();
     let entries = json["metadata"]["managedFields"].as_array().into_iter().flatten();
     let managers = Vec::from_iter(entries.filter_map(|entry| entry["manager"].as_str()));

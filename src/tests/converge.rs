@@ -22,8 +22,13 @@ struct Spec {
 }
 
 impl Body for Widget {
-    const KIND: Kind =
-        Kind(&ApiResource { name: "Widget", api_version: "example.com/v1", plural: "widgets", is_namespaced: true });
+    const KIND: Kind = Kind(&ApiResource {
+        name: "Widget",
+        api_version: "example.com/v1",
+        plural: "widgets",
+        is_namespaced: true,
+        alias: None,
+    });
 }
 
 impl Parent for Widget {

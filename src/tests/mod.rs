@@ -6,6 +6,7 @@ mod converge;
 mod egress;
 mod files;
 mod fuzz;
+mod hardening;
 mod health;
 mod identity;
 mod inheritance;

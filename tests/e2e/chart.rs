@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, process::Command};
 
 use crate::harness::*;
 
-const CHART: &str = "deploy/chart";
+pub const CHART: &str = "deploy/chart";
 /// Breaks the rule `proxyclass-port-overlap`, which no schema catches.
-const BAD_CLASS: &str = "
+pub const BAD_CLASS: &str = "
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyClass
 metadata: {name: overlapping}
@@ -39,13 +39,17 @@ pub fn variables(deployment: &Value) -> BTreeMap<&str, &str> {
 }
 
 /// Installs or upgrades the release.
-fn deploy(w: &World, settings: &str) {
+pub fn deploy(w: &World, settings: &str) {
     w.helm(&["upgrade", "--install", "tailkeeper", CHART, "-n", NAMESPACE, "--set", settings]).success();
 }
 
-/// What the kubelet would start for the live Deployment, with Secret volumes as files and listeners on loopback.
 fn as_deployed(w: &World) -> OperatorSpec {
-    let deployment = w.get("Deployment", "tailkeeper");
+    as_deployed_in(w, NAMESPACE)
+}
+
+/// What the kubelet would start for the live Deployment, with Secret volumes as files and listeners on loopback.
+pub fn as_deployed_in(w: &World, namespace: &str) -> OperatorSpec {
+    let deployment = w.get("Deployment", &format!("{namespace}/tailkeeper"));
     let pod = &deployment["spec"]["template"]["spec"];
     let container = &pod["containers"][0];
     let account = pod["serviceAccountName"].text();
@@ -56,20 +60,20 @@ fn as_deployed(w: &World) -> OperatorSpec {
         let (folder, key) = path.rsplit_once('/')?;
         let mount = container["volumeMounts"].items().iter().find(|mount| mount["mountPath"] == folder)?;
         let volume = pod["volumes"].items().iter().find(|volume| volume["name"] == mount["name"])?;
-        let content = w.get("Secret", volume["secret"]["secretName"].text()).data(key)?;
+        let content = w.get("Secret", &format!("{namespace}/{}", volume["secret"]["secretName"].text())).data(key)?;
         Some(w.must("write a volume", w.write_file(key, content)).display().to_string())
     };
 
     let base = operator()
         .only_args(&args.iter().map(String::as_str).collect::<Vec<_>>())
-        .service_account(&format!("{NAMESPACE}/{account}"))
+        .service_account(&format!("{namespace}/{account}"))
         .without_env("CLIENT_ID_FILE")
         .without_env("CLIENT_SECRET_FILE");
     container["env"].items().iter().fold(base, |spec, entry| {
         let (name, value) = (entry["name"].text(), entry["value"].text());
         match entry["valueFrom"]["fieldRef"]["fieldPath"].text() {
             "metadata.name" => spec,
-            "metadata.namespace" => spec.env(name, NAMESPACE),
+            "metadata.namespace" => spec.env(name, namespace),
             "spec.serviceAccountName" => spec.env(name, account),
             _ => spec.env(name, &mounted(value).unwrap_or_else(|| value.to_owned())),
         }

@@ -12,6 +12,7 @@ mod demo;
 mod egress;
 mod faults;
 mod ha_ingress;
+mod hardening;
 mod identity;
 mod kinds;
 mod leadership;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
-use crate::{api_proxy, egress, health, inbound, measurements, recovery, rollouts, take_over, trial::Trial};
+use crate::{api_proxy, egress, hardening, health, inbound, measurements, recovery, rollouts, take_over, trial::Trial};
 
 pub struct Scenario {
     pub name: &'static str,
@@ -21,6 +21,8 @@ pub enum Need {
     Tailkeeper,
     /// No other scenario running.
     Alone,
+    /// An installation that is not hardened yet.
+    DefaultMode,
     /// A release of the official operator to start from, and a lab to itself.
     Predecessor,
 }
@@ -85,6 +87,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("certificate-expired", &[Tailkeeper, Tailscale, Alone], health::certificate_expired),
     check("http-proxy", &[Tailkeeper, Alone], inbound::behind_an_http_proxy),
     check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),
+    check("hardening", &[Tailkeeper, Tailscale, Alone, DefaultMode], hardening::on_and_off),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),

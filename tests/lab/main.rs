@@ -6,6 +6,7 @@ mod egress;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]
 mod guide;
+mod hardening;
 mod health;
 mod inbound;
 mod load;
@@ -58,6 +59,9 @@ struct Options {
     /// How long the lab's control server takes to tell a node of a change
     #[arg(long, value_name = "MILLISECONDS", default_value = "0")]
     control_lag: u64,
+    /// Install tailkeeper in hardened mode
+    #[arg(long, conflicts_with_all = ["official", "take_over"])]
+    hardened: bool,
     /// Stay up afterwards, with a shell on a tailnet client
     #[arg(long)]
     keep: bool,
@@ -94,6 +98,7 @@ fn version(text: &str) -> Result<String, &'static str> {
 impl Options {
     fn chosen(&self, setup: Setup) -> Vec<&'static Scenario> {
         let is_chosen = |it: &&Scenario| match it.target {
+            _ if self.hardened && it.needs.contains(&Need::DefaultMode) => false,
             _ if self.scenarios.iter().any(|name| name == it.name) => true,
             _ if it.needs.contains(&Need::Predecessor) => self.take_over.is_some(),
             Some(_) => self.measure,
@@ -159,7 +164,8 @@ fn stay_up(labs: &BTreeMap<Setup, Isolated>) -> Result<()> {
 
 fn inside(options: &Options, setup: Setup) -> Result<ExitCode> {
     let started = Instant::now();
-    let lab = Lab::start(setup, Duration::from_millis(options.control_lag))?;
+    let lab =
+        Lab::start(setup, options.hardened && setup != Setup::Official, Duration::from_millis(options.control_lag))?;
     println!("{:<10}  up after {:.0?}", setup.name(), started.elapsed());
     let results = trial::run_all(&lab, &options.chosen(setup), options);
     fs::write("results.tmp", serde_json::to_string(&results)?)?;

@@ -26,7 +26,7 @@ pub fn failover(t: &Trial) -> Result<()> {
     let pods = t.cluster.list("Pod", "app.kubernetes.io/name=tailkeeper")?;
     let pod = pods.iter().find(|pod| leader.starts_with(pod.name())).with_context(|| format!("no Pod is {leader}"))?;
     let outcomes = requests.during(|| {
-        t.freeze(pod.name())?;
+        t.freeze(&pod.key())?;
         t.wait("Lease", "tailkeeper", |lease| !holder(lease).is_empty() && !holder(lease).starts_with(pod.name()))?;
         t.apply(&t.exposed("after-failover"))?;
         t.laptop.ask(&format!("http://after-failover.{}/", t.suffix()))?.answer(t.name).map(drop)

@@ -14,6 +14,7 @@ serviceAccount:
   name: tailkeeper
 imagePullSecrets: []
 operatorConfig:
+  namespace: ""
   image:
     repository: tailkeeper
     tag: ""
@@ -73,6 +74,8 @@ proxyConfig:
   priorityClassName: ""
   disruptionBudgets: true
   egressWarmUp: true
+  hardened: false
+  egressNetworkPolicies: false
 apiServerProxyConfig:
   allowImpersonation: "false"
   mode: "false"

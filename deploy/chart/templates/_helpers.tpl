@@ -14,8 +14,19 @@ labels:
   {{- include "tailkeeper.selector" . | nindent 2 }}
 {{- end }}
 
+{{/* Where the operator runs. The proxies are in the release's namespace. */}}
+{{- define "tailkeeper.ownNamespace" -}}
+{{- $default := ternary (printf "%s-operator" (trunc 54 .Release.Namespace)) .Release.Namespace .Values.proxyConfig.hardened }}
+{{- if include "tailkeeper.full" . }}{{ .Values.operatorConfig.namespace | default $default }}{{ else }}{{ .Release.Namespace }}{{ end }}
+{{- end }}
+
+{{/* Non-empty if that is not the release's. */}}
+{{- define "tailkeeper.apart" -}}
+{{- if ne (include "tailkeeper.ownNamespace" .) .Release.Namespace }}true{{ end -}}
+{{- end }}
+
 {{- define "tailkeeper.metadata" -}}
-namespace: {{ .Release.Namespace | quote }}
+namespace: {{ include "tailkeeper.ownNamespace" . | quote }}
 {{ include "tailkeeper.clusterMetadata" . }}
 {{- end }}
 
@@ -23,7 +34,7 @@ namespace: {{ .Release.Namespace | quote }}
 subjects:
   - kind: ServiceAccount
     name: {{ .Values.serviceAccount.name | quote }}
-    namespace: {{ .Release.Namespace | quote }}
+    namespace: {{ include "tailkeeper.ownNamespace" . | quote }}
 {{- end }}
 
 {{- define "tailkeeper.pullSecrets" -}}
@@ -121,6 +132,8 @@ imagePullSecrets:
   "PROXY_IMAGE" (include "tailkeeper.image" (list $proxy.image (index .Chart.Annotations "tailkeeper.dev/tailscale-version")))
   "PROXY_PRIORITY_CLASS_NAME" $proxy.priorityClassName
   "TAILKEEPER_DISRUPTION_BUDGETS" (toString $proxy.disruptionBudgets)
+  "TAILKEEPER_EGRESS_NETWORK_POLICIES" (ternary "true" "" $proxy.egressNetworkPolicies)
+  "TAILKEEPER_HARDENED" (ternary "true" "" $proxy.hardened)
   "TAILKEEPER_EGRESS_WARM_UP" (ternary "false" "" (eq (toString $proxy.egressWarmUp) "false"))
   "TAILKEEPER_RECORDER_IMAGE" $proxy.recorderImage
 ) }}
@@ -138,6 +151,9 @@ imagePullSecrets:
 {{- if hasKey $operator "tailnetPollSeconds" }}
 {{- $_ := set $env "TAILKEEPER_TAILNET_POLL_SECONDS" (toString (int $operator.tailnetPollSeconds)) }}
 {{- end }}
+{{- end }}
+{{- if include "tailkeeper.apart" . }}
+{{- $env = merge $env (dict "OPERATOR_NAMESPACE" .Release.Namespace "TAILKEEPER_OWN_NAMESPACE" (include "tailkeeper.ownNamespace" .)) }}
 {{- end }}
 {{- $login := include "tailkeeper.login" . }}
 {{- if eq $login "identity" }}

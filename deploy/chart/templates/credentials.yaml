@@ -5,7 +5,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: {{ include "tailkeeper.officialName" . }}-oauth
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "tailkeeper.ownNamespace" . | quote }}
 data:
   client_id: {{ .Values.oauth.clientId | b64enc | quote }}
   {{- with .Values.oauth.clientSecret }}

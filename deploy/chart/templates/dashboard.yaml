@@ -5,7 +5,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: tailkeeper-dashboard
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "tailkeeper.ownNamespace" . | quote }}
   labels:
     {{- merge (include "tailkeeper.selector" . | fromYaml) ($dashboard.labels | default dict) | toYaml | nindent 4 }}
   {{- with $dashboard.annotations }}

@@ -87,19 +87,20 @@ spec:
             {{- $entries = append $entries . }}
             {{- end }}
             {{- end }}
+            {{- $settings := include "tailkeeper.settings" . | fromJson }}
             {{- range $name, $path := dict
               "OPERATOR_NAMESPACE" "metadata.namespace"
               "OPERATOR_SERVICE_ACCOUNT_NAME" "spec.serviceAccountName"
               "POD_NAME" "metadata.name"
             }}
-            {{- if not (has $name $extra) }}
+            {{- if not (or (has $name $extra) (hasKey $settings $name)) }}
             - name: {{ $name }}
               valueFrom:
                 fieldRef:
                   fieldPath: {{ $path }}
             {{- end }}
             {{- end }}
-            {{- range $name, $value := include "tailkeeper.settings" . | fromJson }}
+            {{- range $name, $value := $settings }}
             {{- if and $value (not (has $name $extra)) }}
             - name: {{ $name }}
               value: {{ quote $value }}

@@ -1,7 +1,7 @@
 {{- include "tailkeeper.tidy" . -}}
 {{- define "tailkeeper.monitoringMetadata" -}}
 name: tailkeeper
-namespace: {{ (first .).Release.Namespace | quote }}
+namespace: {{ include "tailkeeper.ownNamespace" (first .) | quote }}
 labels:
   {{- merge (include "tailkeeper.selector" . | fromYaml) (last . | default dict) | toYaml | nindent 2 }}
 {{- end }}

@@ -5,7 +5,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ .Values.serviceAccount.name | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "tailkeeper.ownNamespace" . | quote }}
   labels:
     {{- include "tailkeeper.selector" . | nindent 4 }}
   {{- with .Values.operatorConfig.serviceAccountAnnotations }}
@@ -93,7 +93,8 @@ roleRef:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "tailkeeper.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "tailkeeper.clusterMetadata" . | nindent 2 }}
 rules:
   {{- if $full }}
   # Proxies are granted update on Secrets and get on Events, and RBAC lets us grant only what we hold.
@@ -118,6 +119,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [monitoring.coreos.com]
     resources: [servicemonitors]
     verbs: [get, list, watch, create, patch, delete]
@@ -130,10 +134,12 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  {{- if not (include "tailkeeper.apart" .) }}
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     resourceNames: [{{ .Values.serviceAccount.name | quote }}]
     verbs: [create]
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -160,7 +166,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "tailkeeper.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "tailkeeper.clusterMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

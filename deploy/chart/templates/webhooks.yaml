@@ -17,7 +17,7 @@ timeoutSeconds: {{ int $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
     name: tailkeeper
-    namespace: {{ $root.Release.Namespace | quote }}
+    namespace: {{ include "tailkeeper.ownNamespace" $root | quote }}
     path: {{ last . }}
     port: 443
   {{- with $root.Values.webhook.tls.caBundle }}

@@ -10,6 +10,8 @@ pub struct ApiResource {
     pub api_version: &'static str,
     pub plural: &'static str,
     pub is_namespaced: bool,
+    /// Names a second cache of the kind. Each has one watch, so another namespace needs its own.
+    pub alias: Option<&'static str>,
 }
 
 /// A kind of object. It is no enum, so that a new kind needs no change here. Kinds sort by name.
@@ -19,7 +21,9 @@ pub struct Kind(pub &'static ApiResource);
 macro_rules! built_in {
     ($($constant:ident: $version:literal $name:literal $plural:literal $is_namespaced:literal,)*) => {
         $(pub const $constant: Self =
-            Self(&ApiResource { name: $name, api_version: $version, plural: $plural, is_namespaced: $is_namespaced });)*
+            Self(&ApiResource {
+                name: $name, api_version: $version, plural: $plural, is_namespaced: $is_namespaced, alias: None,
+            });)*
     };
 }
 
@@ -34,6 +38,7 @@ impl Kind {
         INGRESS: "networking.k8s.io/v1" "Ingress" "ingresses" true,
         INGRESS_CLASS: "networking.k8s.io/v1" "IngressClass" "ingressclasses" false,
         NAMESPACE: "v1" "Namespace" "namespaces" false,
+        NETWORK_POLICY: "networking.k8s.io/v1" "NetworkPolicy" "networkpolicies" true,
         NODE: "v1" "Node" "nodes" false,
         POD: "v1" "Pod" "pods" true,
         ROLE: "rbac.authorization.k8s.io/v1" "Role" "roles" true,
@@ -46,6 +51,11 @@ impl Kind {
         ADMISSION_POLICY: "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "validatingadmissionpolicies" false,
         ADMISSION_POLICY_BINDING: "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicyBinding"
             "validatingadmissionpolicybindings" false,
+    }
+
+    /// What tells its cache from all others.
+    pub fn label(self) -> &'static str {
+        self.0.alias.unwrap_or(self.0.name)
     }
 
     pub fn is_workload(self) -> bool {

@@ -89,16 +89,32 @@ impl Review<'_> {
         }
     }
 
-    /// The Secret that `field` names, if it is known to exist.
+    /// The Secret beside the proxies that `field` names, if it is known to exist.
     pub(super) fn secret(&mut self, field: &'static str, name: &str) -> Option<SecretFacts> {
+        self.found_secret(field, name, self.lookup.secret(name), None)
+    }
+
+    /// The same for one that only the operator reads.
+    pub(super) fn credentials(&mut self, field: &'static str, name: &str) -> Option<SecretFacts> {
+        self.found_secret(field, name, self.lookup.credentials(name), self.lookup.own_namespace())
+    }
+
+    fn found_secret(
+        &mut self,
+        field: &'static str,
+        name: &str,
+        found: Fact<SecretFacts>,
+        namespace: Option<&str>,
+    ) -> Option<SecretFacts> {
         if !self.reference(&field.into(), "Secret", name) {
             return None;
         }
-        match self.lookup.secret(name) {
+        let namespace = namespace.unwrap_or(&self.settings.namespace);
+        match found {
             Fact::Present(secret) => return Some(secret),
             Fact::Unknown => {}
             Fact::Absent => {
-                let problem = format!("there is no Secret {} in namespace {}", quote(name), self.settings.namespace);
+                let problem = format!("there is no Secret {} in namespace {namespace}", quote(name));
                 self.report(SecretMissing, field, problem);
             }
         }

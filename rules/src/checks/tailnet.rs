@@ -10,7 +10,7 @@ const SECRET: &str = "spec.credentials.secretName";
 
 pub fn check(review: &mut Review, tailnet: &Tailnet) {
     let name = &tailnet.spec.credentials.secret_name;
-    if let Some(secret) = review.secret(SECRET, name) {
+    if let Some(secret) = review.credentials(SECRET, name) {
         for choice in [&["client_id"][..], &["client_secret", "audience"]] {
             if !choice.iter().any(|key| secret.non_empty_keys.contains(*key)) {
                 let problem = format!("Secret {} has no value for {}", quote(name), choice.join(" or "));

@@ -15,17 +15,41 @@ pub(super) const HTTP_PROXY: &str = "http-proxy";
 /// It needs no iptables in the proxies' image.
 pub(super) const FIREWALL_MODE: &str = "nftables";
 pub(super) const CA_CONFIG_MAP: &str = "lab-ca";
+const OWN_NAMESPACE: &str = "tailscale-operator";
 
-pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, setup: Setup) -> Result<()> {
-    cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}))?;
+fn prepare(site: &Site, cluster: &Cluster, namespace: &str) -> Result<()> {
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
     cluster.create(&json!({
-        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CA_CONFIG_MAP, "namespace": NAMESPACE},
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CA_CONFIG_MAP, "namespace": namespace},
         "data": {"ca.crt": fs::read_to_string(site.staged(CA))?},
     }))?;
+    Ok(())
+}
 
+pub(super) fn prepare_own_namespace(site: &Site, cluster: &Cluster, control: &dyn Control) -> Result<()> {
+    prepare(site, cluster, OWN_NAMESPACE)?;
+    let credentials = control.credentials(site)?;
+    cluster.create(&json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "operator-oauth", "namespace": OWN_NAMESPACE},
+        "stringData": {"client_id": credentials.client_id, "client_secret": credentials.client_secret},
+    }))?;
+    Ok(())
+}
+
+pub(super) fn install(
+    site: &Site,
+    cluster: &Cluster,
+    control: &dyn Control,
+    setup: Setup,
+    is_hardened: bool,
+) -> Result<()> {
+    prepare(site, cluster, NAMESPACE)?;
+    if is_hardened {
+        prepare_own_namespace(site, cluster, control)?;
+    }
     match setup {
         Setup::TakeOver => predecessor::install(site, control)?,
-        _ => install_chart(site, control, setup)?,
+        _ => install_chart(site, control, setup, is_hardened)?,
     }
     for definition in cluster.list("CustomResourceDefinition", "")? {
         cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
@@ -39,7 +63,7 @@ pub(super) fn install(site: &Site, cluster: &Cluster, control: &dyn Control, set
     Ok(())
 }
 
-fn install_chart(site: &Site, control: &dyn Control, setup: Setup) -> Result<()> {
+fn install_chart(site: &Site, control: &dyn Control, setup: Setup, is_hardened: bool) -> Result<()> {
     let proxy = format!("{NODE}:3128");
     site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
     let credentials = control.credentials(site)?;
@@ -63,15 +87,19 @@ fn install_chart(site: &Site, control: &dyn Control, setup: Setup) -> Result<()>
     if setup == Setup::Official {
         values["replicas"] = 0.into();
     }
+    if is_hardened {
+        (values["proxyConfig"]["hardened"], values["oauth"]) = (true.into(), json!({}));
+    }
     let mut helm = site.command("helm");
     helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(site.staged("deploy/chart"));
     run(helm.arg("--values").arg(site.config("values.json", values)?)).map(drop)
 }
 
 /// Waits for the operator, and adds what every scenario needs.
-pub(super) fn await_ready(cluster: &Cluster, setup: Setup) -> Result<()> {
+pub(super) fn await_ready(cluster: &Cluster, setup: Setup, is_hardened: bool) -> Result<()> {
     cluster.create(&Lab::web_pod(CLIENT_POD, &["pause"]))?;
     let name = if matches!(setup, Setup::Official | Setup::TakeOver) { "operator" } else { "tailkeeper" };
+    let name = &format!("{}/{name}", if is_hardened { OWN_NAMESPACE } else { NAMESPACE });
     let is_available = |it: &Value| it["status"]["availableReplicas"] == it["spec"]["replicas"];
     cluster.wait("Deployment", name, &mut |it| it.is_some_and(is_available)).context("wait for the operator")?;
 

@@ -89,7 +89,7 @@ pub struct Lab {
 impl Lab {
     /// Call this only in a program that [`Stage::isolate`] has started. The lab's own control server takes
     /// `control_lag` to tell a node of a change.
-    pub fn start(setup: Setup, control_lag: Duration) -> Result<Self> {
+    pub fn start(setup: Setup, is_hardened: bool, control_lag: Duration) -> Result<Self> {
         namespaces::ensure_no_way_out()?;
         let site = Site::new()?;
         let control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
@@ -102,13 +102,18 @@ impl Lab {
         let laptop = Host::join(&site, &*control, "laptop", &["--accept-routes"])?;
         let server = Host::serve(&site, &*control, "server")?;
 
-        install::install(&site, &cluster, &*control, setup)?;
+        install::install(&site, &cluster, &*control, setup, is_hardened)?;
         control_plane.start_controllers()?;
         node::start(&site, &cluster)?;
         let lab = Self { setup, cluster, laptop, server, control, _control_plane: control_plane, site };
-        install::await_ready(&lab.cluster, setup).with_context(|| lab.diagnostics())?;
+        install::await_ready(&lab.cluster, setup, is_hardened).with_context(|| lab.diagnostics())?;
         lab.laptop.write_shell(&lab.site)?;
         Ok(lab)
+    }
+
+    /// Makes the namespace that the operator has in hardened mode, with what it needs there.
+    pub fn prepare_own_namespace(&self) -> Result<()> {
+        install::prepare_own_namespace(&self.site, &self.cluster, &*self.control)
     }
 
     /// The tailnet's MagicDNS suffix.

@@ -12,7 +12,6 @@ use tailkeeper_engine::Writer;
 use super::connection::ConnectionArgs;
 use super::run::CredentialArgs;
 use super::settings::SettingsArgs;
-use crate::kinds;
 use crate::model::*;
 use crate::reconciler::Executor;
 use find::{Orphan, Orphans, State};
@@ -46,9 +45,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
-    let own = args.credentials.client(&cache.settings.login_url)?;
+    let settings = args.settings.into_settings(Mode::ReadOnly);
+    let own = args.credentials.client(&settings.login_url)?;
     let connection = args.connection.connect().await?;
+    let cache = connection.cache(settings).await;
     let watches = connection.load(&cache, Coverage::Survey).await?;
     if !cache.read(installation::is_here) {
         bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);

@@ -11,7 +11,6 @@ use tailkeeper_engine::Writer;
 use super::connection::ConnectionArgs;
 use super::run::CredentialArgs;
 use super::settings::SettingsArgs;
-use crate::kinds;
 use crate::model::proxy_class::NodePortRange;
 use crate::model::*;
 use crate::reconciler::Executor;
@@ -39,9 +38,10 @@ pub struct Args {
 
 /// Returns whether anything would change.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let cache = Cache::new(args.settings.into_settings(Mode::Reconciling), kinds::ALL);
-    let own = args.credentials.client(&cache.settings.login_url)?;
+    let settings = args.settings.into_settings(Mode::Reconciling);
+    let own = args.credentials.client(&settings.login_url)?;
     let connection = args.connection.connect().await?;
+    let cache = connection.cache(settings).await;
     connection.load(&cache, Coverage::Survey).await?;
     // Asking for the range takes an attempt at a write.
     NodePortRange(None).record(&cache);

@@ -49,10 +49,11 @@ pub struct Args {
 
 /// Returns whether anything is not ready.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let cache = Cache::new(args.settings.into_settings(Mode::ReadOnly), kinds::ALL);
+    let (settings, connection) = (args.settings.into_settings(Mode::ReadOnly), args.connection.connect().await?);
     let (target, within) = (args.target.as_ref(), args.within.as_deref());
     let coverage = within.map_or(Coverage::Survey, Coverage::Namespace);
-    let watches = args.connection.connect().await?.load(&cache, coverage).await?;
+    let cache = if within.is_some() { Cache::new(settings, kinds::ALL) } else { connection.cache(settings).await };
+    let watches = connection.load(&cache, coverage).await?;
     if within.is_none() && !cache.read(installation::is_here) {
         let namespace = &cache.settings.namespace;
         bail!(

@@ -85,7 +85,7 @@ pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
 /// The operator's own credentials have no object to speak for them.
 fn operator(view: &View) -> Option<Node> {
     let health = Some(observe::tailnet::of_credentials(view, &TailnetName::OWN)?).into();
-    Some(Node { kind: "Operator", name: view.settings.namespace.clone(), health, ..Node::default() })
+    Some(Node { kind: "Operator", name: view.settings.own_namespace.clone(), health, ..Node::default() })
 }
 
 fn api_server_proxy(view: &View) -> Option<Node> {

@@ -82,7 +82,7 @@ impl Relay {
             ..Default::default()
         };
         let pod = PodSpec {
-            service_account_name: Some(rbac::PROXIES_ACCOUNT.into()),
+            service_account_name: Some(hardening::account::name(view.settings, &workload_name(&self.resource))),
             containers: vec![main],
             volumes: Some(volumes),
             ..Default::default()
@@ -99,6 +99,8 @@ impl Relay {
         if let Some(class) = &self.class {
             workload.apply_class(class, Features { telemetry: false, certificates: false });
         }
+        let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Port };
+        workload.harden(view.settings, self.class.as_deref(), hardening);
         workload
     }
 }
@@ -107,7 +109,9 @@ impl Parent for PeerRelay {
     fn blueprint(view: &View, resource: &Cached<Self>) -> Result<Blueprint, Problem> {
         let relay = Relay::resolve(view, resource)?;
         let services = relay.ordinals().map(|ordinal| load_balancer::service(view, &relay, ordinal));
-        let children = services.chain([relay.workload(view).stateful_set(&relay.child_meta)]).collect();
+        let workload = relay.workload(view);
+        let account = hardening::account::children(view, &resource.object, &relay.child_meta, &workload);
+        let children = services.chain(account).chain([workload.stateful_set(&relay.child_meta)]).collect();
         let extra = endpoints::plan(
             view,
             resource,

@@ -5,6 +5,7 @@ use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{ApiServerConfig, CapVersion, Config, TailscaledConfig, config_secret_name};
 
 use super::{acme, template};
+use crate::kinds::service::egress::network_policy;
 use crate::model::exposure::group_config::GroupConfig;
 use crate::model::group::{account, shared_config_name};
 use crate::model::labels::SECRET_TYPE;
@@ -23,6 +24,10 @@ pub struct Group {
     pub shares_acme_account: bool,
     /// Why it does not, although it is asked to.
     acme_refusal: Option<Problem>,
+}
+
+fn child_meta(group: &Cached<ProxyGroup>) -> ChildMeta {
+    ChildMeta::owned_by(&group.object, labels::children_of("proxygroup", group.name()))
 }
 
 impl Group {
@@ -54,7 +59,7 @@ impl Group {
         let acme =
             acme::is_asked(view.settings, resource).then(|| acme::check(view, resource.name(), class.as_deref()));
         Ok(Self {
-            child_meta: ChildMeta::owned_by(&resource.object, labels::children_of("proxygroup", resource.name())),
+            child_meta: child_meta(resource),
             shares_acme_account: acme == Some(Ok(())),
             acme_refusal: acme.and_then(Result::err),
             resource: resource.clone(),
@@ -126,10 +131,12 @@ impl Group {
         let secrets = replicas.flat_map(|replica| [config_secret_name(&replica), replica]);
         let needs_acme_account = self.shares_acme_account || acme::is_in_use(view, self.name());
         let secrets: Vec<String> = secrets.chain(needs_acme_account.then(|| acme::SECRET.into())).collect();
+        // The others find certificates by label, and RBAC cannot limit a list to those.
+        let lists = !view.settings.hardened || self.resource.spec.type_ != ProxyGroupType::Egress;
         let rules = [
-            Some(rbac::rule("secrets", &["list", "watch"])),
+            lists.then(|| rbac::rule("secrets", &["list", "watch"])),
             rbac::secrets_rule(&secrets, &["get", "patch", "update"]),
-            Some(rbac::rule("events", &["create", "patch", "get"])),
+            Some(rbac::events_rule()),
         ];
         let account =
             (!self.resource.is_auth_mode()).then(|| self.child_meta.child(Kind::SERVICE_ACCOUNT, self.name()));
@@ -163,6 +170,7 @@ impl Parent for ProxyGroup {
         let config = GroupConfig::of(view, resource, &mut extra);
         let mut children = Vec::from_iter(group.static_endpoints.iter().flat_map(|chosen| chosen.services(child_meta)));
         children.extend(group.permissions(view));
+        children.extend(network_policy::of_group(view, resource, child_meta));
         children.extend(group.shared_config(&config));
         children.extend(group.shares_acme_account.then(|| acme::secret(view)));
         children.push(workload.stateful_set(child_meta));
@@ -193,6 +201,9 @@ impl Parent for ProxyGroup {
         if is_blocked && !group.meta().is_deleting() {
             let edits = GroupConfig::of(view, group, &mut plan).edits(view, group);
             plan.add(edits);
+            // Its Pods go on taking new Services, which may get the ports of former ones.
+            let policy = network_policy::of_group(view, group, &child_meta(group));
+            plan.add(apply(view, &group.object.subject(), policy).unwrap_or_default());
         }
         plan
     }

@@ -58,6 +58,9 @@ pub fn workload(settings: &Settings, group: &Group) -> Workload {
     if let Some(class) = group.class() {
         workload.apply_class(class, Features { telemetry: true, certificates: group_type != ProxyGroupType::Egress });
     }
+    let is_unprivileged = group_type == ProxyGroupType::KubeApiServer;
+    let health = if is_unprivileged { HealthCheck::FixedPort } else { HealthCheck::Port };
+    workload.harden(settings, group.class(), Hardening { is_unprivileged, health });
     workload
 }
 

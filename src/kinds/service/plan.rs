@@ -75,7 +75,9 @@ fn standalone(view: &View, service: &Cached<Service>) -> Result<Blueprint, Probl
     let is_due = is_egress && view.object(Kind::STATEFUL_SET, &view.local_name(&proxy.name)).is_some();
     let redirect = is_due.then(|| external_name::redirect(view, service, &proxy.name)).flatten();
     let replica = proxy.replica(0, proxy.config(service.hostname()));
+    let policy = egress::network_policy::of_proxy(view, &service.object, &proxy.child_meta, &proxy.name);
     let mut blueprint = proxy.blueprint(view, vec![replica]);
+    blueprint.children.splice(..0, policy.filter(|_| is_egress));
     blueprint.extra.add(redirect);
     Ok(blueprint)
 }

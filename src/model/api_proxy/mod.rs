@@ -173,7 +173,7 @@ fn permissions(view: &View, meta: &ChildMeta) -> [Child; 2] {
     let rules = [
         rbac::secrets_rule(&states, &["get", "patch", "update"]),
         rbac::secrets_rule(&[config_secret_name(AUTHENTICATOR_STATE)], &["get", "list", "watch"]),
-        Some(rbac::rule("events", &["create", "patch", "get"])),
+        Some(rbac::events_rule()),
     ];
     rbac::grant(view, meta, NAME, NAME, rules.into_iter().flatten().collect())
 }

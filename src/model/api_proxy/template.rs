@@ -40,7 +40,8 @@ pub fn authenticator_image(settings: &Settings) -> &str {
 /// The operator's own Pod. The filter has its image, and the proxy runs where it may, as the official one does.
 pub fn operator_pod(view: &View) -> Option<PodSpec> {
     let pod = |operator: &Object| PodSpec::deserialize(&operator.json()["spec"]["template"]["spec"]).ok();
-    view.aspect(Kind::DEPLOYMENT, &view.local_name(OPERATOR), pod)?.filter(|pod| !pod.containers.is_empty())
+    view.aspect(view.settings.own(Kind::DEPLOYMENT), &view.own_name(OPERATOR), pod)?
+        .filter(|pod| !pod.containers.is_empty())
 }
 
 pub fn workload(
@@ -80,6 +81,9 @@ pub fn workload(
     if let Some(class) = class {
         workload.apply_class(class, Features { telemetry: false, certificates: false });
     }
+    // The authenticator has the health port.
+    let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Command };
+    workload.harden(settings, class.map(|it| &**it), hardening);
     let pod = workload.pod();
     pod.node_selector = pod.node_selector.take().filter(|it| !it.is_empty()).or(operator.node_selector);
     pod.tolerations = pod.tolerations.take().filter(|it| !it.is_empty()).or(operator.tolerations);

@@ -23,6 +23,7 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: String,
+    service_account_name: String,
     readiness_gates: Vec<Gate>,
 }
 
@@ -88,6 +89,10 @@ impl Pod {
     /// The Pod's addresses, the primary one first.
     pub fn ips(&self) -> impl Iterator<Item = std::net::IpAddr> {
         self.status.pod_ips.iter().filter_map(|address| address.ip.parse().ok())
+    }
+
+    pub fn account(&self) -> &str {
+        &self.spec.service_account_name
     }
 
     pub fn node(&self) -> &str {

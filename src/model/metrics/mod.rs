@@ -101,9 +101,9 @@ impl Metrics {
         fill(
             &self.watch_age,
             "kind",
-            watches.ages().map(|(kind, age)| (kind.0.name, age.as_secs() as usize)).collect(),
+            watches.ages().map(|(kind, age)| (kind.label(), age.as_secs() as usize)).collect(),
         );
-        fill(&self.cached_objects, "kind", objects.into_iter().map(|(kind, count)| (kind.0.name, count)).collect());
+        fill(&self.cached_objects, "kind", objects.into_iter().map(|(kind, count)| (kind.label(), count)).collect());
         self.cached_facts.set(facts as i64);
         cache.read(|view| self.sample_tailnets(view));
     }

@@ -50,13 +50,13 @@ fn message(object: &Object, annotation: &str, record: &Map<String, Value>) -> St
 }
 
 fn key(view: &View) -> Option<hmac::Key> {
-    let secret = view.local::<Secret>(SECRET)?;
+    let secret = view.own_secret(SECRET)?;
     Some(hmac::Key::new(hmac::HMAC_SHA256, secret.data.get(KEY).filter(|key| !key.is_empty())?))
 }
 
 /// When the key was made, if there is one.
 pub fn key_made(view: &View) -> Option<Option<Timestamp>> {
-    view.aspect(Kind::SECRET, &view.local_name(SECRET), |secret| secret.meta.creation_timestamp)
+    view.aspect(view.settings.own(Kind::SECRET), &view.own_name(SECRET), |secret| secret.meta.creation_timestamp)
 }
 
 /// Whether a record of this object may have been sealed with a key that has just been lost.

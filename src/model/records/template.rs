@@ -22,6 +22,9 @@ pub struct TemplateRecord {
     pub image: String,
     /// Whether a user had chosen that image.
     pub is_image_named: bool,
+    /// Whether it is of hardened mode.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hardened: bool,
     /// When the official operator had last written the workload. A later write of its makes the record void.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub official_write: Option<Timestamp>,

@@ -125,7 +125,9 @@ impl StandaloneProxy {
             ip_family_policy: Some("PreferDualStack".into()),
             ..Default::default()
         });
-        let mut children = vec![headless.immutable(&["clusterIP"]), workload.stateful_set(&self.child_meta)];
+        let mut children = vec![headless.immutable(&["clusterIP"])];
+        children.extend(hardening::account::children(view, &self.parent, &self.child_meta, &workload));
+        children.push(workload.stateful_set(&self.child_meta));
         children.extend(disruption_budget(view, &self.parent, &self.child_meta, &workload));
         if let Some(proxy_type) = self.role.metrics_type() {
             let target = MetricsTarget {

@@ -7,7 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{ProxyRole, StandaloneProxy};
 use crate::model::workload::pod::{Own, var};
-use crate::model::workload::rbac::PROXIES_ACCOUNT;
 use crate::model::*;
 
 pub const SERVE_FILE: &str = "serve-config";
@@ -23,6 +22,11 @@ impl ProxyRole {
 
     fn forwards_cluster_traffic(&self) -> bool {
         *self == ProxyRole::Ingress { forwards_cluster_traffic: true }
+    }
+
+    /// The others forward all that reaches their Pod's address.
+    fn has_local_port(&self) -> bool {
+        self.metrics_type().is_some() && !self.forwards_cluster_traffic()
     }
 
     /// The variable and the annotation that name the target, and the target.
@@ -70,7 +74,7 @@ pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, sel
         ..pod::proxy_container(settings)
     };
     let spec = PodSpec {
-        service_account_name: Some(PROXIES_ACCOUNT.into()),
+        service_account_name: Some(hardening::account::name(settings, &proxy.name)),
         priority_class_name: settings.priority_class.clone(),
         init_containers: (!role.is_userspace()).then(|| vec![pod::sysctler(settings)]),
         containers: vec![main],
@@ -93,9 +97,10 @@ pub fn workload(settings: &Settings, proxy: &StandaloneProxy, replicas: u32, sel
         ..Default::default()
     };
     if let Some(class) = &proxy.class {
-        let telemetry = role.metrics_type().is_some() && !role.forwards_cluster_traffic();
-        workload.apply_class(class, Features { telemetry, certificates: role.is_ingress() });
+        workload.apply_class(class, Features { telemetry: role.has_local_port(), certificates: role.is_ingress() });
     }
+    let health = if role.has_local_port() { HealthCheck::Port } else { HealthCheck::Command };
+    workload.harden(settings, proxy.class.as_deref(), Hardening { is_unprivileged: role.is_userspace(), health });
     workload
 }
 

@@ -86,10 +86,10 @@ impl Access {
     }
 
     pub fn through(view: &View, tailnet: &Cached<Tailnet>) -> Result<Self, Problem> {
-        let (secret_name, namespace) = (&tailnet.spec.credentials.secret_name, &view.settings.namespace);
+        let (secret_name, namespace) = (&tailnet.spec.credentials.secret_name, &view.settings.own_namespace);
         let fault =
             |what| unavailable(format_args!("spec.credentials.secretName: Secret {namespace}/{secret_name} {what}"));
-        let secret = view.local::<Secret>(secret_name).ok_or_else(|| fault("does not exist; create it"))?;
+        let secret = view.own_secret(secret_name).ok_or_else(|| fault("does not exist; create it"))?;
         let value = |key| secret.data.text(key).map(str::to_owned);
         let client_id = value("client_id").ok_or_else(|| fault("has no client_id; add it"))?;
         let login = match (value("audience"), value("client_secret")) {

@@ -26,7 +26,7 @@ pub struct Clients {
 impl Clients {
     pub fn new(own: Option<Client>, cluster: Cluster, settings: &Settings, metrics: Arc<Metrics>) -> Arc<Self> {
         let (own, account) =
-            (own.map(|own| observed(own, &metrics)), Name::new(&settings.namespace, &settings.service_account));
+            (own.map(|own| observed(own, &metrics)), Name::new(&settings.own_namespace, &settings.service_account));
         Arc::new(Self { own, named: Mutex::default(), cluster, account, metrics })
     }
 

@@ -68,6 +68,7 @@ pub fn named<'a>(settings: &'a Settings, class: Option<&'a ProxyClass>) -> Optio
 /// What we may ask of a proxy that not every release can do.
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
+    HealthPort,
     EgressGroup,
     IngressGroup,
     ApiServerGroup,
@@ -82,6 +83,7 @@ impl Feature {
     /// What a user would call it, and the first minor version that has it.
     fn origin(self) -> (&'static str, u32) {
         match self {
+            Self::HealthPort => ("a health port", 78),
             Self::EgressGroup => ("an egress ProxyGroup", 80),
             Self::IngressGroup => ("an ingress ProxyGroup", 84),
             Self::ApiServerGroup => ("a kube-apiserver ProxyGroup", 86),

@@ -18,6 +18,11 @@ pub fn rule(resource: &str, verbs: &[&str]) -> PolicyRule {
     }
 }
 
+/// A daemon reports on its state Secret in Events.
+pub fn events_rule() -> PolicyRule {
+    rule("events", &["create", "patch", "get"])
+}
+
 /// A rule on the named Secrets. With no names there is none, as it would apply to every Secret.
 pub fn secrets_rule(names: &[String], verbs: &[&str]) -> Option<PolicyRule> {
     (!names.is_empty()).then(|| PolicyRule { resource_names: Some(names.to_vec()), ..rule("secrets", verbs) })

@@ -14,6 +14,7 @@ pub mod front;
 pub mod gate;
 pub mod lookup;
 mod member;
+pub mod network_policy;
 mod ports;
 mod probe;
 mod room;

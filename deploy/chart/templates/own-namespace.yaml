@@ -1,0 +1,49 @@
+{{- include "tailkeeper.tidy" . -}}
+{{- /* The operator's own namespace, where no proxy has any right. */ -}}
+{{- if include "tailkeeper.apart" . }}
+{{- $own := include "tailkeeper.ownNamespace" . }}
+{{- $credentials := printf "%s-oauth" (include "tailkeeper.officialName" .) }}
+{{- /* Only Helm itself, and not `helm template`, can look things up and keeps a record. */}}
+{{- if and .Values.oauth.clientSecret (lookup "v1" "Namespace" "" "kube-system") }}
+{{- fail (printf "oauth.clientSecret: Helm keeps its values in namespace %s, where proxies can read them. Leave oauth empty, and create the Secret %s in namespace %s." .Release.Namespace $credentials $own) }}
+{{- end }}
+{{- if and (eq (include "tailkeeper.login" .) "secret") (lookup "v1" "Secret" .Release.Namespace $credentials) (not (lookup "v1" "Secret" $own $credentials)) }}
+{{- fail (printf "The operator is to run in namespace %s, which has no Secret %s. Create it there first." $own $credentials) }}
+{{- end }}
+{{- /* Helm refuses one that its user has made. */}}
+{{- if not (lookup "v1" "Namespace" "" $own) }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ quote $own }}
+  annotations:
+    helm.sh/resource-policy: keep
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "tailkeeper.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, update]
+  # The API server proxy runs the operator's image, where the operator may run.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [{{ .Values.serviceAccount.name | quote }}]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tailkeeper.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tailkeeper
+{{ include "tailkeeper.subjects" . }}
+{{- end }}

@@ -1,0 +1,142 @@
+//! Hardened mode's templates and NetworkPolicies. The end-to-end tests switch it, and the lab runs its Pods.
+
+use serde_json::{Value, json};
+use tailkeeper_api::{ProxyClass, ProxyGroup, Tailnet};
+
+use super::cluster::{TestCluster, egress, group, ingress};
+use crate::model::*;
+
+fn hardened() -> Settings {
+    Settings { hardened: true, ..Settings::default() }
+}
+
+fn only_pod(cluster: &TestCluster) -> Value {
+    cluster.settle();
+    cluster.all(Kind::STATEFUL_SET)[0].json()["spec"]["template"]["spec"].take()
+}
+
+fn with_backend() -> TestCluster {
+    let cluster = TestCluster::under(hardened());
+    cluster.apply(
+        Kind::SERVICE,
+        "shop/web",
+        json!({ "spec": { "clusterIP": "10.96.0.9", "ports": [{ "port": 80 }] } }),
+    );
+    cluster
+}
+
+fn ingress_under(class: Value) -> Value {
+    let cluster = with_backend();
+    cluster.apply(ProxyClass::KIND, "class", json!({ "spec": { "statefulSet": { "pod": class } } }));
+    let mut site = ingress("site", None);
+    site["metadata"]["annotations"]["tailscale.com/proxy-class"] = "class".into();
+    cluster.apply(Kind::INGRESS, "shop/site", site);
+    only_pod(&cluster)
+}
+
+#[test]
+fn a_class_overrides_each_thing_that_hardening_adds_and_no_other() {
+    let spread = json!([{ "topologyKey": "rack", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule" }]);
+    let variable =
+        |name: &str, value: &str| json!({ "tailscaleContainer": { "env": [{ "name": name, "value": value }] } });
+    let places = [
+        "/topologySpreadConstraints/0/topologyKey",
+        "/securityContext/runAsUser",
+        "/containers/0/securityContext/readOnlyRootFilesystem",
+        "/containers/0/resources/requests/memory",
+        "/containers/0/readinessProbe/httpGet/port",
+    ];
+    let look = |pod: &Value| places.map(|place| pod.pointer(place).cloned().unwrap_or_default());
+    let defaults = look(&ingress_under(json!({})));
+    assert_eq!(json!(defaults), json!(["kubernetes.io/hostname", 65532, true, "64Mi", 9002]));
+    for (class, changes) in [
+        (json!({ "topologySpreadConstraints": spread }), vec![(0, json!("rack"))]),
+        (json!({ "securityContext": { "runAsUser": 1000 } }), vec![(1, json!(1000))]),
+        (json!({ "securityContext": { "fsGroup": 1000 } }), vec![]),
+        (
+            json!({ "tailscaleContainer": { "securityContext": { "privileged": true } } }),
+            vec![(1, Value::Null), (2, Value::Null)],
+        ),
+        (json!({ "tailscaleContainer": { "resources": { "limits": { "memory": "32Mi" } } } }), vec![(3, json!("1Mi"))]),
+        (variable("TS_ENABLE_HEALTH_CHECK", "false"), vec![(4, Value::Null)]),
+        (variable("TS_LOCAL_ADDR_PORT", "[::]:9100"), vec![(4, Value::Null)]),
+        (json!({ "tailscaleContainer": { "image": "t:v1.76.1" } }), vec![(4, Value::Null)]),
+    ] {
+        let (pod, mut expected) = (ingress_under(class.clone()), defaults.clone());
+        changes.into_iter().for_each(|(place, value)| expected[place] = value);
+        assert_eq!(look(&pod), expected, "{class}");
+        let is_probed = pod["containers"][0]["livenessProbe"].is_object();
+        assert_eq!(is_probed, !class.to_string().contains("HEALTH_CHECK"), "{class}");
+    }
+}
+
+#[test]
+fn a_proxy_that_forwards_every_port_is_probed_by_its_command() {
+    let cluster = TestCluster::under(hardened());
+    cluster.apply(Kind::SERVICE, "shop/db", egress("db.tail1.ts.net", None));
+    let main = only_pod(&cluster)["containers"][0].take();
+    assert_eq!(main["readinessProbe"]["exec"]["command"][0], "tailscale");
+    assert_eq!(main["securityContext"], json!({ "privileged": true }));
+}
+
+#[test]
+fn an_account_has_the_pull_secrets_of_the_shared_one() {
+    let cluster = with_backend();
+    cluster.apply(Kind::SERVICE_ACCOUNT, "proxies", json!({ "imagePullSecrets": [{ "name": "mirror" }] }));
+    cluster.apply(Kind::INGRESS, "shop/site", ingress("site", None));
+    let account = cluster.get(Kind::SERVICE_ACCOUNT, only_pod(&cluster)["serviceAccountName"].as_str().unwrap());
+    assert_eq!(account.unwrap().json()["imagePullSecrets"][0]["name"], "mirror");
+    assert_eq!(cluster.names(Kind::SERVICE_ACCOUNT).len(), 2);
+}
+
+#[test]
+fn credentials_beside_the_proxies_are_not_used() {
+    let cluster = TestCluster::under(Settings { own_namespace: "own".into(), ..hardened() });
+    cluster.apply(Tailnet::KIND, "other", json!({ "spec": { "credentials": { "secretName": "login" } } }));
+    cluster.write_files("login", &[("client_id", "id"), ("client_secret", "secret")]);
+    cluster.drain();
+    let refusal = cluster.cache.read(|view| Access::unchecked(view, &TailnetName::new("other")).err().unwrap());
+    assert!(refusal.message().contains("Secret own/login does not exist"), "{refusal}");
+    let steps = cluster.plan_everything().0.iter().flat_map(Plan::steps).map(Step::to_string).collect::<String>();
+    assert!(steps.contains("warn on Secret tailscale/login: proxies can read"), "{steps}");
+}
+
+/// The ports that a policy opens to one namespace.
+fn opened(cluster: &TestCluster, policy: &str, namespace: &str) -> Option<Value> {
+    let rules = cluster.get(Kind::NETWORK_POLICY, policy)?.json()["spec"]["ingress"].take();
+    let from = json!([{ "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": namespace } } }]);
+    Some(rules.as_array()?.iter().find(|rule| rule["from"] == from)?["ports"].clone())
+}
+
+#[test]
+fn each_egress_route_is_open_to_its_own_namespace_alone_even_while_its_group_is_blocked() {
+    let cluster = TestCluster::under(Settings { egress_network_policies: true, ..Settings::default() });
+    let forwarded = |namespace: &str| {
+        let is_front = |it: &&std::sync::Arc<Object>| it.meta.label(labels::PARENT_NAMESPACE) == Some(namespace);
+        let port = cluster.all(Kind::SERVICE).iter().find(is_front)?.json()["spec"]["ports"][0]["targetPort"].take();
+        Some(json!([{ "protocol": "TCP", "port": port }]))
+    };
+    cluster.apply(ProxyGroup::KIND, "out", group("egress", 1));
+    cluster.apply(ProxyGroup::KIND, "in", group("ingress", 1));
+    for service in ["shop/db", "blog/db"] {
+        cluster.apply(Kind::SERVICE, service, egress("db.tail1.ts.net", Some("out")));
+    }
+    cluster.apply(Kind::SERVICE, "wiki/db", egress("db.tail1.ts.net", None));
+    cluster.settle();
+    assert_ne!(forwarded("shop"), forwarded("blog"));
+    ["shop", "blog"].into_iter().for_each(|it| assert_eq!(opened(&cluster, "out", it), forwarded(it)));
+    let [_, standalone] = &cluster.names(Kind::NETWORK_POLICY)[..] else { panic!("two policies") };
+    assert_eq!((opened(&cluster, standalone, "wiki"), opened(&cluster, standalone, "shop")), (Some(Value::Null), None));
+
+    cluster.apply(ProxyGroup::KIND, "out", json!({ "spec": { "proxyClass": "missing" } }));
+    cluster.delete(Kind::SERVICE, "shop/db");
+    cluster.apply(Kind::SERVICE, "news/db", egress("db.tail1.ts.net", Some("out")));
+    cluster.settle();
+    assert!(opened(&cluster, "out", "shop").is_none() && forwarded("news").is_some());
+    assert_eq!(opened(&cluster, "out", "news"), forwarded("news"));
+
+    cluster.apply(ProxyGroup::KIND, "out", json!({ "spec": { "proxyClass": null } }));
+    let without = cluster.reopen(Settings::default());
+    without.settle();
+    assert!(without.names(Kind::NETWORK_POLICY).is_empty());
+}

@@ -6433,3 +6433,20 @@ webhooks:
           o.metadata.?annotations.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
           o.metadata.?labels.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
           o.?spec.?loadBalancerClass.orValue('') == 'tailscale'))
+  # It only warns, so a deletion need never wait for it.
+  - name: deletions.tailkeeper.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: tailkeeper
+        namespace: "tailscale"
+        path: /validate
+        port: 443
+    rules:
+      - apiGroups: [tailscale.com]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [proxyclasses, proxygroups]

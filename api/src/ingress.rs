@@ -91,6 +91,13 @@ pub struct BackendPort {
     pub number: i32,
 }
 
+impl BackendPort {
+    /// Whether a proxy calls this port, whose number is given, over HTTPS. It is the official operator's rule.
+    pub fn is_https(&self, number: i32) -> bool {
+        number == 443 || self.name == "https"
+    }
+}
+
 /// What the operator does with an Ingress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IngressMode<'a> {

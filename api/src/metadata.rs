@@ -31,7 +31,27 @@ pub struct Metadata {
 
 /// The entries of a label or annotation map that concern the operator, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct OurKeys(Box<[(String, String)]>);
+pub struct OurKeys {
+    ours: Box<[(String, String)]>,
+    foreign: Box<[CompactString]>,
+}
+
+/// The starts of the keys that other Ingress controllers, load balancers and cert-manager act on.
+const FOREIGN: [&str; 13] = [
+    "nginx.ingress.kubernetes.io/",
+    "ingress.kubernetes.io/",
+    "nginx.org/",
+    "nginx.com/",
+    "traefik.ingress.kubernetes.io/",
+    "haproxy.org/",
+    "haproxy-ingress.github.io/",
+    "alb.ingress.kubernetes.io/",
+    "konghq.com/",
+    "cert-manager.io/issuer",
+    "cert-manager.io/cluster-issuer",
+    "kubernetes.io/tls-acme",
+    "service.beta.kubernetes.io/load-balancer-source-ranges",
+];
 
 impl OurKeys {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -43,7 +63,12 @@ impl OurKeys {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.ours.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The keys that ask another controller for what no proxy does. Their values may be long or secret, and are not kept.
+    pub fn foreign(&self) -> impl Iterator<Item = &str> {
+        self.foreign.iter().map(CompactString::as_str)
     }
 }
 
@@ -63,16 +88,18 @@ impl<'de> Visitor<'de> for OurKeysVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<OurKeys, A::Error> {
-        let mut kept = Vec::new();
+        let (mut kept, mut foreign) = (Vec::new(), Vec::new());
         while let Some(key) = map.next_key::<String>()? {
             if key.starts_with(PREFIX) || key.starts_with("tailkeeper.dev/") || key == INGRESS_CLASS {
                 kept.push((key, map.next_value::<Option<String>>()?.unwrap_or_default()));
             } else {
                 map.next_value::<IgnoredAny>()?;
+                foreign.extend(FOREIGN.iter().any(|start| key.starts_with(start)).then(|| key.into()));
             }
         }
         kept.sort();
-        Ok(OurKeys(kept.into()))
+        foreign.sort();
+        Ok(OurKeys { ours: kept.into(), foreign: foreign.into() })
     }
 }
 

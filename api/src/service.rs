@@ -39,6 +39,8 @@ pub struct ServiceSpec {
     pub ports: Box<[ServicePort]>,
     #[serde(rename = "selector", deserialize_with = "has_entries")]
     pub has_selector: bool,
+    #[serde(rename = "loadBalancerSourceRanges", deserialize_with = "has_items")]
+    pub has_source_ranges: bool,
     #[serde(deserialize_with = "or_default")]
     pub health_check_node_port: i32,
 }
@@ -196,6 +198,10 @@ impl Service {
 
 fn has_entries<'de, D: Deserializer<'de>>(map: D) -> Result<bool, D::Error> {
     Ok(!or_default::<_, BTreeMap<String, IgnoredAny>>(map)?.is_empty())
+}
+
+fn has_items<'de, D: Deserializer<'de>>(list: D) -> Result<bool, D::Error> {
+    Ok(!or_default::<_, Vec<IgnoredAny>>(list)?.is_empty())
 }
 
 #[cfg(test)]

@@ -1,115 +1,135 @@
 //! Gathers objects, then judges each with all the others as its world.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tailkeeper_api::{IngressMode, ServiceMode};
-use tailkeeper_rules::{Finding, Kind, Resource, RuleId, Segment, Settings, Verdict, World, validate};
+use tailkeeper_rules::{Finding, Kind, Resource, Settings, World};
 
+use crate::gaps::Gaps;
 use crate::manifest::{Manifest, Recognition, manifests};
-use crate::read::{self, Node, ReadError};
-use crate::report::{Fault, ObjectName, Place, Report, Unreadable};
+use crate::read::{self, Node, Origin, Position, ReadError};
+use crate::report::{Fault, ObjectName, Report, Unreadable};
 use crate::schema::Schemas;
-
-const MAX_EXCERPT_BYTES: usize = 160;
+use crate::source::Source;
+use crate::subject::{Reading, Subject};
+use crate::variables::{Variables, is_unfilled};
 
 pub(crate) struct Judge {
-    settings: Settings,
-    default_namespace: String,
-    schemas: &'static Schemas,
+    reading: Reading,
     /// What is live. The files are laid over it in `finish`.
     pub world: World,
+    /// Whether the world is known to hold every object, whatever the input looks like.
+    pub is_complete: bool,
     /// The files' objects that rules read but do not judge.
     context: Vec<Value>,
-    subjects: Vec<Subject>,
+    batches: Vec<Batch>,
+    gaps: Gaps,
     pub report: Report,
 }
 
-struct File {
-    name: Arc<str>,
-    text: String,
-    line_starts: Vec<u32>,
+/// The objects of one file, or the live ones.
+#[derive(Default)]
+struct Batch {
+    source: Option<Source>,
+    entries: Vec<Entry>,
 }
 
-/// An object to give a verdict on.
-struct Subject {
-    /// Absent for a live object.
-    source: Option<(Arc<File>, Node)>,
+struct Entry {
     name: ObjectName,
-    resource: Option<Resource>,
-    /// Whether rules can judge `resource`, or it only stands in the world for others to find.
-    is_whole: bool,
-    findings: Vec<Finding>,
-    cel_findings: Vec<Finding>,
-}
-
-impl Subject {
-    fn new(name: ObjectName) -> Self {
-        Self { source: None, name, resource: None, is_whole: true, findings: Vec::new(), cel_findings: Vec::new() }
-    }
+    /// Its number among the file's manifests, and where it starts.
+    place: (usize, Position),
+    subject: Subject,
 }
 
 impl Judge {
     pub fn new(settings: Settings, default_namespace: String) -> Self {
-        let world = World::new(&settings);
         Self {
-            settings,
-            default_namespace,
-            schemas: Schemas::shared(),
-            world,
+            world: World::new(&settings),
+            gaps: Gaps::new(&settings.ingress_class),
+            reading: Reading { settings, default_namespace, variables: Variables::default() },
+            is_complete: false,
             context: Vec::new(),
-            subjects: Vec::new(),
+            batches: Vec::new(),
             report: Report::default(),
         }
     }
 
+    pub fn set_variables(&mut self, variables: Variables) {
+        self.reading.variables = variables;
+    }
+
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.reading.settings
     }
 
     /// The objects under review so far.
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.subjects.iter().filter_map(|subject| subject.resource.as_ref())
+        self.batches.iter().flat_map(|batch| &batch.entries).filter_map(|entry| entry.subject.resource.as_ref())
     }
 
     pub fn dismiss_all(&mut self) {
-        self.subjects.clear();
+        self.batches.clear();
     }
 
-    pub fn add_file(&mut self, name: String, text: Result<String, ReadError>) {
+    pub fn add_file(&mut self, name: &str, origin: Origin, read: impl FnOnce() -> Result<Vec<u8>, ReadError>) {
         let name: Arc<str> = name.into();
-        let result = text.and_then(|text| {
-            let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at as u32 + 1)).collect();
-            let file = Arc::new(File { name: name.clone(), text, line_starts });
-            read::parse(&file.text, |document| self.add_document(&file, &document))
+        let bytes = match (origin != Origin::Ignored).then(read) {
+            None => return self.pass_over(),
+            Some(Err(error)) => return self.report.unreadable.push(Unreadable { file: Some(name), error }),
+            Some(Ok(bytes)) => bytes,
+        };
+        let is_ours = self.gaps.concerns_us(&bytes);
+        let is_template = [b"{{", b"{%"].iter().any(|sign| bytes.windows(2).any(|pair| pair == *sign));
+        let read = (origin != Origin::Fragment).then(|| read::decode(&bytes));
+        drop(bytes);
+        match read.map(|text| self.add_text(&name, text?)) {
+            Some(Ok(())) => {}
+            Some(Err(error)) if origin == Origin::Named || (is_ours && !is_template) => {
+                self.report.unreadable.push(Unreadable { file: Some(name), error });
+            }
+            _ => {
+                is_ours.then(|| self.gaps.fragments.add(&name, None));
+                self.pass_over();
+            }
+        }
+    }
+
+    fn pass_over(&mut self) {
+        self.report.passed_over += 1;
+        self.gaps.is_partial = true;
+    }
+
+    fn add_text(&mut self, name: &Arc<str>, text: String) -> Result<(), ReadError> {
+        let (mut entries, mut numbers, mut plain_text) = (Vec::new(), 0.., None);
+        let result = read::parse(&text, |document| {
+            // Most often a tool's error message that was piped in, which must not pass as a clean run.
+            plain_text = plain_text.or(document.as_str().map(|_| document.at));
+            for (manifest, number) in manifests(&document).into_iter().zip(&mut numbers) {
+                entries.extend(self.entry(name, &manifest, number));
+            }
         });
-        self.report.unreadable.extend(result.err().map(|error| Unreadable { file: Some(name), error }));
+        self.batches.extend((!entries.is_empty()).then(|| Batch { source: Some(Source::new(name, text)), entries }));
+        plain_text.map_or(result, |at| Err(ReadError::at(at, "this is plain text, not a manifest")))
     }
 
-    fn add_document(&mut self, file: &Arc<File>, document: &Node) {
-        // Most often a tool's error message that was piped in, which must not pass as a clean run.
-        if document.as_str().is_some() {
-            let error = ReadError::at(document.at, "this is plain text, not a manifest");
-            self.report.unreadable.push(Unreadable { file: Some(file.name.clone()), error });
-        }
-        for manifest in manifests(document) {
-            let subject = match manifest.recognise(self.schemas, &self.settings) {
-                Recognition::Judged(kind) => self.examine(kind, &manifest),
-                Recognition::Mistyped(finding) => {
-                    Subject { findings: vec![finding], ..Subject::new(self.name(&manifest, None)) }
-                }
-                Recognition::Unrelated => {
-                    self.add_context(&manifest);
-                    continue;
-                }
-            };
-            self.subjects.push(Subject { source: Some((file.clone(), manifest.node.clone())), ..subject });
-        }
+    fn entry(&mut self, file: &Arc<str>, manifest: &Manifest, number: usize) -> Option<Entry> {
+        let (kind, subject) = match manifest.recognise(Schemas::shared(), self.settings()) {
+            Recognition::Judged(kind) => (Some(kind), Subject::examine(kind, manifest, &self.reading)),
+            Recognition::Mistyped(finding) => (None, Subject::refused(finding)),
+            Recognition::Unrelated => {
+                self.add_context(file, manifest);
+                return None;
+            }
+        };
+        subject.has_unfilled_values().then(|| self.gaps.unfilled.add(file, Some(manifest.node.at.line())));
+        let name = self.name(manifest, kind);
+        self.gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&name.to_string());
+        Some(Entry { name, place: (number, manifest.node.at), subject })
     }
 
-    fn add_context(&mut self, manifest: &Manifest) {
+    fn add_context(&mut self, file: &Arc<str>, manifest: &Manifest) {
         self.report.skipped += 1;
+        self.gaps.add_other(file, manifest);
         if matches!(manifest.kind, "Secret" | "ServiceAccount" | "Namespace" | "CustomResourceDefinition") {
             let [metadata, data, text] =
                 ["metadata", "data", "stringData"].map(|key| manifest.node.get(key).map(Node::to_json));
@@ -118,113 +138,53 @@ impl Judge {
     }
 
     fn name(&self, manifest: &Manifest, kind: Option<Kind>) -> ObjectName {
-        let namespace = manifest.metadata("namespace").unwrap_or(&self.default_namespace);
+        let namespace = manifest.metadata("namespace").unwrap_or(&self.reading.default_namespace);
         let name = manifest.metadata("name").or(manifest.metadata("generateName")).unwrap_or_default();
         let namespace = if kind.is_some_and(Kind::is_namespaced) { namespace } else { "" };
-        let [kind, namespace, name] = [manifest.kind, namespace, name].map(read::shorten);
+        let shown = |text| read::shorten(&self.reading.variables.fill(text)).into();
+        let [kind, namespace, name] = [manifest.kind, namespace, name].map(shown);
         ObjectName { kind, namespace, name }
-    }
-
-    fn examine(&self, kind: Kind, manifest: &Manifest) -> Subject {
-        let mut subject = Subject::new(self.name(manifest, Some(kind)));
-        let mut object = manifest.node.to_json();
-        let outcome = self.schemas.conform(kind, &mut object);
-        (subject.findings, subject.is_whole) = (outcome.findings, outcome.is_whole);
-        match Resource::decode_in(kind, &object.to_string(), &self.default_namespace) {
-            Ok(resource) => subject.resource = Some(resource),
-            Err(error) if subject.findings.is_empty() => subject.findings.push(error.into()),
-            Err(_) => {}
-        }
-        if subject.is_whole {
-            subject.cel_findings = self.schemas.broken_cel_rules(kind, &object);
-        }
-        subject.findings.extend(manifest.node.repeated_keys().into_iter().map(|(field, earlier)| {
-            let problem = format!("is also set on line {}, and that value is lost", earlier.line);
-            Finding {
-                verdict: Verdict::Warn,
-                ..Finding::new(RuleId::SchemaConstraint, field, problem).with_fix("keep one")
-            }
-        }));
-        // The shape of other controllers' objects is not for us to judge.
-        let is_served = match &subject.resource {
-            Some(Resource::Ingress(ingress)) => ingress.mode(&self.settings.ingress_class) != IngressMode::NotOurs,
-            Some(Resource::Service(service)) => {
-                service.mode(self.settings.default_load_balancer) != ServiceMode::NotOurs
-            }
-            _ => !matches!(kind, Kind::Ingress | Kind::Service),
-        };
-        if !is_served && !manifest.mentions_tailscale(&self.settings) {
-            subject.findings.clear();
-        }
-        subject
     }
 
     /// Takes an object from the cluster, which has passed the schema already. With `audit` it is judged too.
     pub fn add_live(&mut self, kind: Kind, object: &Value, audit: bool) {
+        let subject = match Resource::decode(kind, &object.to_string()) {
+            Ok(resource) if audit && !resource.is_deleting() => Subject::live(resource),
+            Ok(resource) => return drop(self.world.insert(resource)),
+            Err(error) => Subject::refused(error.into()),
+        };
         let [namespace, name] =
             ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default().into());
-        let mut subject = Subject::new(ObjectName { kind: kind.as_str().into(), namespace, name });
-        match Resource::decode(kind, &object.to_string()) {
-            Ok(resource) if audit && !resource.is_deleting() => subject.resource = Some(resource),
-            Ok(resource) => return drop(self.world.insert(resource)),
-            Err(error) => subject.findings.push(error.into()),
-        }
-        self.subjects.extend(audit.then_some(subject));
+        let name = ObjectName { kind: kind.as_str().into(), namespace, name };
+        let entry = Entry { name, place: (0, Position::START), subject };
+        self.batches.extend(audit.then(|| Batch { source: None, entries: vec![entry] }));
     }
 
     pub fn finish(mut self) -> Report {
-        let live =
-            |resource: &Resource| self.world.get(resource.kind(), resource.namespace(), resource.name()).cloned();
-        let old_versions: Vec<_> =
-            self.subjects.iter().map(|subject| subject.resource.as_ref().and_then(live)).collect();
-        for resource in self.subjects.iter().filter_map(|subject| subject.resource.clone()) {
-            self.world.insert(resource);
-        }
+        let subjects = || self.batches.iter().flat_map(|batch| &batch.entries).map(|entry| &entry.subject);
+        let live = |it: &Resource| self.world.get(it.kind(), it.namespace(), it.name()).cloned();
+        let mut old_versions = Vec::from_iter(subjects().map(|it| it.resource.as_ref().and_then(live))).into_iter();
+        subjects().filter_map(Subject::for_others).for_each(|resource| drop(self.world.insert(resource.clone())));
         self.context.iter().for_each(|object| self.world.insert_context(object));
-        self.report.checked = self.subjects.len();
-        for (subject, old) in self.subjects.into_iter().zip(old_versions) {
-            let resource = subject.resource.as_ref().filter(|_| subject.is_whole);
-            let by_rules = resource.map(|resource| validate(resource, old.as_ref(), &self.settings, &self.world));
-            let findings = merge(subject.findings, subject.cel_findings, by_rules.unwrap_or_default());
-            let first = self.report.faults.len();
-            self.report.faults.extend(findings.into_iter().map(|finding| {
-                let place = subject.source.as_ref().map(|(file, node)| file.place(node, &finding));
-                Fault { place, object: subject.name.clone(), finding }
-            }));
-            self.report.faults[first..].sort_by_key(|fault| fault.place.as_ref().map(|place| place.at));
+        self.report.checked = old_versions.len();
+        let is_complete = self.is_complete || !self.gaps.is_partial;
+        for Batch { source, entries } in self.batches {
+            let mut faulty = Vec::new();
+            for (Entry { name, place: (number, at), subject }, old) in entries.into_iter().zip(&mut old_versions) {
+                let findings = subject.judge(old.as_ref(), &self.reading.settings, &self.world).into_iter();
+                let (sure, unsure): (Vec<Finding>, _) =
+                    findings.partition(|it| is_complete || !it.rule.is_about_absence());
+                let file = unsure.iter().filter_map(|_| source.as_ref());
+                file.for_each(|file| self.gaps.unresolved.add(&file.name, Some(at.line())));
+                faulty.extend(
+                    sure.into_iter().map(|finding| (number, Fault { place: None, object: name.clone(), finding })),
+                );
+            }
+            source.inspect(|source| source.locate(&mut faulty));
+            faulty.sort_by_key(|(number, fault)| (*number, fault.place.as_ref().map(|place| place.at)));
+            self.report.faults.extend(faulty.into_iter().map(|(_, fault)| fault));
         }
+        self.report.notes.extend(self.gaps.notes());
         self.report
-    }
-}
-
-/// The rules restate every CEL rule and some of the schema, but each fault is to be told once.
-fn merge(mut findings: Vec<Finding>, mut by_cel: Vec<Finding>, mut by_rules: Vec<Finding>) -> Vec<Finding> {
-    let mut refused = HashSet::<&[Segment]>::new();
-    for field in findings.iter().filter(|finding| finding.is_denial()).map(|finding| finding.field.segments()) {
-        refused.insert(field);
-        // The schema blames a map's entry where the rules blame the map.
-        if let [map @ .., Segment::Key(_)] = field {
-            refused.insert(map);
-        }
-    }
-    by_rules.retain(|finding| !refused.contains(finding.field.segments()));
-    by_cel.retain(|broken| by_rules.iter().all(|finding| finding.rule != broken.rule));
-    findings.extend(by_cel.into_iter().chain(by_rules));
-    findings
-}
-
-impl File {
-    fn place(&self, object: &Node, finding: &Finding) -> Place {
-        let at = object.locate(&finding.field);
-        let start = self.line_starts.get(at.line - 1).map_or(self.text.len(), |start| *start as usize);
-        let end = self.line_starts.get(at.line).map_or(self.text.len(), |next| *next as usize);
-        // A variable or a URL may hold a credential, and a long line may hold other objects.
-        let is_private =
-            ["env", "loginUrl"].iter().any(|&name| finding.field.segments().contains(&Segment::Field(name.into())));
-        let line = Some(&self.text[start..end]).filter(|line| line.len() <= MAX_EXCERPT_BYTES);
-        let excerpt = line
-            .filter(|line| !is_private && !line.contains("tskey-") && !line.contains("hskey-"))
-            .map(|line| line.trim_end().to_owned());
-        Place { file: self.name.clone(), at, excerpt }
     }
 }

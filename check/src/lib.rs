@@ -1,15 +1,19 @@
 //! `tailkeeper check`: the verdicts of the API server and the webhook, on files or on what is already live.
 
 mod cluster;
+mod gaps;
 mod judge;
 mod manifest;
 mod output;
 mod read;
 mod report;
 mod schema;
+mod source;
 mod spelling;
+mod subject;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -34,6 +38,15 @@ pub struct Args {
     /// Namespace of the manifests that name none
     #[arg(short, long, default_value = "default")]
     namespace: String,
+    /// Leave out what matches this pattern, as in .gitignore, when searching folders
+    #[arg(long, value_name = "PATTERN", value_parser = read::exclusion)]
+    exclude: Vec<String>,
+    /// Fill in ${VAR} as Flux does; without a value it is left unjudged
+    #[arg(long, value_name = "VAR=VALUE", value_parser = variables::assignment)]
+    set: Vec<(String, String)>,
+    /// The input is all that the cluster has, so report every object that is missing from it
+    #[arg(long)]
+    complete: bool,
     /// Exit with 1 on warnings too
     #[arg(long, visible_alias = "strict")]
     deny_warnings: bool,
@@ -109,8 +122,10 @@ pub async fn run(args: Args) -> ExitCode {
     let mut judge = Judge::new(args.operator.into(), args.namespace);
     judge.world.set_login_url(&login_url);
     own_namespace.inspect(|namespace| judge.world.set_own_namespace(namespace));
-    for input in read::expand(&args.paths) {
-        judge.add_file(input.name(), input.read());
+    judge.set_variables(variables::Variables(args.set.into_iter().collect()));
+    judge.is_complete = args.complete || args.cluster.is_wanted();
+    for input in read::expand(&args.paths, &args.exclude) {
+        judge.add_file(&input.name(), input.origin, || input.read());
     }
     if args.cluster.is_wanted() {
         cluster::load(&args.cluster, &mut judge, args.paths.is_empty()).await;

@@ -95,7 +95,7 @@ impl Manifest<'_> {
                 let names_our_class = value.as_str().is_some_and(|value| value == class || value == "tailscale");
                 key.starts_with("tailscale.com/")
                     || (names_our_class && key.to_lowercase().contains("class"))
-                    || (key != "selector" && search(value, class))
+                    || (*key != "selector" && search(value, class))
             })
         }
         search(self.node, &settings.ingress_class)

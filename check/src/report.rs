@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use tailkeeper_rules::Finding;
 
 use crate::read::{Position, ReadError};
@@ -17,6 +18,8 @@ pub(crate) struct Report {
     pub checked: usize,
     /// Documents of kinds that no rule judges.
     pub skipped: usize,
+    /// Files that a search found and that were not judged, and folders that it left out.
+    pub passed_over: usize,
 }
 
 impl Report {
@@ -60,9 +63,9 @@ pub(crate) struct Unreadable {
 /// Any part may be empty in a faulty manifest.
 #[derive(Clone, Debug)]
 pub(crate) struct ObjectName {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    pub kind: CompactString,
+    pub namespace: CompactString,
+    pub name: CompactString,
 }
 
 impl fmt::Display for ObjectName {

@@ -102,6 +102,15 @@ catalogue! {
             on "Connector, standalone Ingress and Service",
             why "When two devices on a tailnet ask for one hostname, the later gets a numbered suffix.",
             fix "choose another hostname";
+        HostnameAcrossModes = "hostname-across-modes", Warn,
+            on "Connector, Ingress, Service, kube-apiserver ProxyGroup",
+            why "A device and a Tailscale Service cannot have one name. A later device gets a numbered suffix, and a \
+             later Service is refused.",
+            fix "choose another hostname, or remove the other object";
+        DeletionInUse = "deletion-in-use", Warn,
+            on "deleting a ProxyGroup or ProxyClass",
+            why "A group's members lose their traffic. A class's users keep their Pods, and can no longer be changed.",
+            fix "create it again, or move those objects to another; tailkeeper status shows them";
         HaHostnameDuplicate = "ha-hostname-duplicate", Warn,
             on "Ingress and Service on a group, kube-apiserver ProxyGroup",
             why "Only one object can hold a Tailscale Service, or the `<namespace>-<name>` entry in an egress \
@@ -122,14 +131,30 @@ catalogue! {
             why "A switch is on for exactly one value. Anything else turns it off.",
             fix "use the exact value, in lower case";
         AnnotationIgnored = "annotation-ignored", Warn,
-            on "Ingress, ProxyGroup, Service",
-            why "This annotation is not read on such an object. A Service with `tailscale.com/expose: \"false\"` is \
+            on "Connector, Ingress, ProxyGroup, Service",
+            why "This annotation is not read on such an object, or is written as a label. The message says where it \
+             belongs, if anywhere. A Service with `tailscale.com/expose: \"false\"` is \
              exempt.",
             fix "remove it";
         AnnotationUnknown = "annotation-unknown", Warn,
-            on "Ingress, ProxyGroup, Service",
-            why "No such `tailscale.com/` annotation exists. The message suggests the nearest one.",
+            on "Connector, Ingress, ProxyGroup, Service",
+            why "No such `tailscale.com/` annotation exists. The message suggests one that is near.",
             fix "correct the key, or remove it";
+        AccessControlIgnored = "access-control-ignored", Warn,
+            on "Ingress, LoadBalancer Service",
+            why "Proxies enforce no other controller's logins, allow-lists or middlewares, and no \
+             `loadBalancerSourceRanges`. With Funnel, the whole internet gets in.",
+            fix "limit access in the tailnet's policy or in the app";
+        ForeignSettingIgnored = "foreign-setting-ignored", Warn,
+            on "Ingress",
+            why "Proxies read no annotation of ingress-nginx, NGINX, Traefik, HAProxy, Kong, the AWS load balancer \
+             controller or cert-manager.",
+            fix "remove it, or keep that controller and expose its Service";
+        TailscaleServiceTags = "tailscale-service-tags", Warn,
+            on "Ingress and exposed Service on a group",
+            why "A Tailscale Service does not take its group's tags. With others, it is served only if the tailnet's \
+             policy approves the group for them, and grants to the group's tags do not reach it.",
+            fix "set tailscale.com/tags to a tag of the group, unless autoApprovers.services approves the group for these";
         ProxyClassLabelWins = "proxyclass-label-wins", Warn,
             on "standalone Ingress and Service",
             why "The proxy-class label and annotation differ, and only the label is read.",
@@ -210,6 +235,11 @@ catalogue! {
             on "Ingress",
             why "Proxies forward to a cluster IP and port, and the Service lacks one of them.",
             fix "name a Service with a cluster IP, and one of its ports";
+        IngressBackendScheme = "ingress-backend-scheme", Warn,
+            on "Ingress",
+            why "A backend is called over HTTPS only if its port is 443, or the Ingress asks for it by the name `https`. \
+             A port's `appProtocol` is not read.",
+            fix "name the Service's port https, and give that name here in place of the number";
         IngressHttpBoth = "ingress-http-both", Warn,
             on "Ingress on a group",
             why "Port 80 either serves the application or redirects. With both switches on, it serves.",
@@ -232,6 +262,11 @@ catalogue! {
             on "Service",
             why "The target must be one IPv4 or IPv6 address.",
             fix "give the address alone, with no length or port";
+        ServiceTargetRoutes = "service-target-routes", Warn,
+            on "egress Service",
+            why "An address outside the tailnet's ranges lies behind a subnet router, and a proxy accepts no routes \
+             unless its ProxyClass says so.",
+            fix "give the proxy a ProxyClass with tailscale.acceptRoutes: true";
         ServiceHostnameInvalid = "service-hostname-invalid", Deny,
             on "Service",
             why "The hostname, which is `<namespace>-<name>` unless the annotation sets it, must be one DNS label.",
@@ -392,6 +427,10 @@ catalogue! {
             on "Recorder",
             why "An empty endpoint or bucket is passed to the recorder as it is.",
             fix "set it";
+        RecorderS3Scheme = "recorder-s3-scheme", Warn,
+            on "Recorder",
+            why "The recorder is given `s3://` and then the endpoint as it is written.",
+            fix "give the host alone";
         RecorderAccountConflict = "recorder-account-conflict", Warn,
             on "Recorder",
             why "The operator creates the ServiceAccount, and never takes over one that it does not own.",

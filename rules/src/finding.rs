@@ -66,15 +66,13 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-/// The candidate that `text` is most likely a misspelling of.
+/// The candidate that `text` is a slip for: nearly the same letters, or the same words with some added or left out.
 pub(crate) fn nearest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let text = text.chars().take(100).collect::<String>().to_lowercase();
-    let scored = candidates.into_iter().map(|candidate| {
-        // Edits find typos, Jaro-Winkler a shared start, and the last term a name with words left out.
-        let score = strsim::normalized_damerau_levenshtein(&text, candidate)
-            + strsim::jaro_winkler(&text, candidate)
-            + f64::from(candidate.contains(&text));
-        (score, candidate)
+    let text = text.chars().take(100).collect::<String>().to_lowercase().replace('_', "-");
+    let has_words = |of: &str, within: &str| of.split('-').all(|word| within.split('-').any(|it| it == word));
+    let near = candidates.into_iter().filter_map(|candidate| {
+        let likeness = strsim::normalized_damerau_levenshtein(&text, candidate);
+        (likeness >= 0.7 || has_words(&text, candidate) || has_words(candidate, &text)).then_some((likeness, candidate))
     });
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    near.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }

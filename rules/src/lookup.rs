@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
 
-use crate::{Claim, Resource, tenancy::Tenant};
+use crate::{Claim, Dependency, Resource, tenancy::Tenant};
 
 /// The rest of the cluster. No query may scan the Services or Ingresses of all namespaces, or call the API server.
 ///
@@ -26,6 +26,14 @@ pub trait Lookup {
     fn has_service_monitors(&self) -> bool;
     /// Every object whose [`claims`](crate::claims) include this one.
     fn claimants(&self, claim: &Claim) -> Vec<Resource>;
+    /// The first of those that passes `test`. Many may make one claim, and then this need not list them all.
+    fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
+        self.claimants(claim).into_iter().find(test)
+    }
+    /// How many objects that are not being deleted have this [`dependency`](crate::dependency).
+    fn dependants(&self, _of: &Dependency) -> usize {
+        0
+    }
     /// The control server of the operator's own tailnet.
     fn login_url(&self) -> &str {
         Tailnet::DEFAULT_LOGIN_URL

@@ -55,6 +55,22 @@ impl RuleId {
         self.entry().verdict
     }
 
+    /// Whether it speaks when another object is not found, which proves nothing where only some are known.
+    pub fn is_about_absence(self) -> bool {
+        use RuleId::*;
+        [
+            IngressBackendMissing,
+            PolicyGroupUnusable,
+            ProxyClassMissing,
+            ProxyClassMonitorCrdMissing,
+            ProxyGroupAuthAccountMissing,
+            ProxyGroupMissing,
+            SecretMissing,
+            TailnetMissing,
+        ]
+        .contains(&self)
+    }
+
     /// The heading that the manual lists the rule under.
     pub fn topic(self) -> &'static str {
         self.entry().topic
@@ -82,10 +98,10 @@ impl fmt::Display for RuleId {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no rule has the id {}; the nearest is {nearest}, and docs/rules.md lists them all", quote(.id))]
+#[error("no rule has the id {}; {}docs/rules.md lists them all", quote(.id), .nearest.map(|it| format!("the nearest is {it}, and ")).unwrap_or_default())]
 pub struct UnknownRule {
     id: String,
-    nearest: &'static str,
+    nearest: Option<&'static str>,
 }
 
 impl FromStr for RuleId {
@@ -93,9 +109,9 @@ impl FromStr for RuleId {
 
     fn from_str(id: &str) -> Result<Self, UnknownRule> {
         let rules = Self::ALL.iter().copied();
-        rules.clone().find(|rule| rule.as_str() == id).ok_or_else(|| UnknownRule {
-            id: id.into(),
-            nearest: nearest(id, rules.map(Self::as_str)).unwrap_or_default(),
-        })
+        rules
+            .clone()
+            .find(|rule| rule.as_str() == id)
+            .ok_or_else(|| UnknownRule { id: id.into(), nearest: nearest(id, rules.map(Self::as_str)) })
     }
 }

@@ -10,7 +10,10 @@ use serde_json::Value;
 use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
 
 use crate::tenancy::Tenant;
-use crate::{AccountFacts, Claim, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims};
+use crate::{AccountFacts, Claim, Dependency, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims, dependency};
+
+/// An object is compared with no more others than this, so that the work grows in step with their number.
+const MAX_PEERS: usize = 1000;
 
 /// A cluster in which only the inserted objects exist.
 #[derive(Debug, Default)]
@@ -51,7 +54,8 @@ impl World {
             self.claimants.entry(claim).or_default().retain(|claimant| !claimant.is_same_object(&resource));
         }
         for claim in claims(&resource, &self.settings) {
-            self.claimants.entry(claim).or_default().push(resource.clone());
+            let claimants = self.claimants.entry(claim).or_insert_with(|| Vec::with_capacity(1));
+            claimants.extend((claimants.len() < MAX_PEERS).then(|| resource.clone()));
         }
         old
     }
@@ -141,11 +145,11 @@ impl Lookup for World {
     }
 
     fn proxy_classes(&self) -> Vec<Arc<ProxyClass>> {
-        self.list(Kind::ProxyClass, "").filter_map(only!(ProxyClass)).collect()
+        self.list(Kind::ProxyClass, "").take(MAX_PEERS).filter_map(only!(ProxyClass)).collect()
     }
 
     fn dns_configs(&self) -> Vec<Arc<DnsConfig>> {
-        self.list(Kind::DnsConfig, "").filter_map(only!(DnsConfig)).collect()
+        self.list(Kind::DnsConfig, "").take(MAX_PEERS).filter_map(only!(DnsConfig)).collect()
     }
 
     fn secret(&self, name: &str) -> Fact<SecretFacts> {
@@ -179,11 +183,21 @@ impl Lookup for World {
     }
 
     fn tenants(&self, namespace: &str) -> Vec<Tenant> {
-        let objects = self.list(Kind::Ingress, namespace).chain(self.list(Kind::Service, namespace));
+        let objects =
+            [Kind::Ingress, Kind::Service].into_iter().flat_map(|it| self.list(it, namespace).take(MAX_PEERS));
         objects.map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
         self.claimants.get(claim).cloned().unwrap_or_default()
+    }
+
+    fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
+        self.claimants.get(claim)?.iter().find(|claimant| test(claimant)).cloned()
+    }
+
+    fn dependants(&self, of: &Dependency) -> usize {
+        let all = self.objects.values().flat_map(BTreeMap::values).filter(|it| !it.is_deleting());
+        all.filter(|it| dependency(it, &self.settings).as_ref() == Some(of)).count()
     }
 }

@@ -1,6 +1,6 @@
 //! The ways to find objects other than by name. A kind adds keys of its own through its descriptor.
 
-use tailkeeper_rules::Claim;
+use tailkeeper_rules::{Claim, Dependency};
 use tailkeeper_tailscale::api::DeviceId;
 
 use crate::model::records::deviations::Deviations;
@@ -20,6 +20,8 @@ pub enum Index {
     FileReaders,
     /// The objects that ask for one name.
     Claim(Claim),
+    /// The objects that run on one group or class.
+    Dependants(Dependency),
     /// The objects that say they hold a Tailscale Service, or have yet to release it.
     Holders(ServiceName),
     /// The ConfigMaps that say who has a Tailscale Service, one for each tailnet.
@@ -68,8 +70,10 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
     let owner = is_local.then(|| Subject::owning(kind, &object.meta, kinds)).flatten();
     object.add_to(owner.map(if kind == Kind::POD { Index::Pods } else { Index::Children }));
     object.add_to((kind == Kind::POD && object.owner().is_some()).then_some(Index::FileReaders));
-    let claims = object.resource().map(|resource| tailkeeper_rules::claims(&resource, settings));
-    object.add_to(claims.into_iter().flatten().map(Index::Claim));
+    if let Some(resource) = object.resource() {
+        object.add_to(tailkeeper_rules::claims(&resource, settings).into_iter().map(Index::Claim));
+        object.add_to(tailkeeper_rules::dependency(&resource, settings).map(Index::Dependants));
+    }
 
     for entry in NameRecord::unverified(object).iter().flat_map(NameRecord::all) {
         object.add_to([Index::Holders(entry.name.clone()), Index::TailnetUsers(entry.tailnet.clone())]);

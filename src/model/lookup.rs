@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
 use tailkeeper_rules::tenancy::Tenant;
-use tailkeeper_rules::{AccountFacts, Claim, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
+use tailkeeper_rules::{AccountFacts, Claim, Dependency, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
 
 use crate::model::*;
 
@@ -96,6 +96,14 @@ impl Lookup for View<'_> {
         let served = |it: &Object| installation::is_reconciled(self).then(|| tenancy::served(self, it));
         let tenant = |it: &Arc<Object>| Some(Tenant { resource: it.resource()?, served: served(it) });
         self.batched(|| self.members(&Index::Tenants(namespace.into())).iter().filter_map(tenant).collect())
+    }
+
+    fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
+        self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).find(test)
+    }
+
+    fn dependants(&self, of: &Dependency) -> usize {
+        self.members(&Index::Dependants(of.clone())).iter().filter(|object| !object.meta.is_deleting()).count()
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {

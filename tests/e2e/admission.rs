@@ -63,6 +63,17 @@ fn two_faults() -> Value {
 }
 
 #[test]
+fn deleting_a_class_that_is_in_use_goes_through_with_a_warning() {
+    let w = shared();
+    w.apply_json(&custom("ProxyClass", "in-use", json!({})));
+    w.apply_json(&custom("ProxyGroup", "in-use", json!({"type": "egress", "replicas": 0, "proxyClass": "in-use"})));
+    w.wait_exists("StatefulSet", "in-use");
+    let deletion = w.kubectl(&["delete", "proxyclass", "in-use"]);
+    assert!(deletion.stderr.contains("is in use by 1 object") && deletion.code == Some(0), "{deletion:?}");
+    assert_eq!(w.kubectl(&["delete", "proxygroup", "in-use"]).stderr, "");
+}
+
+#[test]
 fn every_case_gets_its_verdict() {
     // Without the reconciler, nothing but a case's own objects exists.
     let w = failing_closed().with_operator(&webhook());

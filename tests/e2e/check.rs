@@ -93,6 +93,65 @@ fn agrees_with_kubectl_and_the_api_server_on_the_schemas() {
     }
 }
 
+#[test]
+fn refuses_the_services_and_ingresses_that_the_api_server_refuses() {
+    let w = unmanaged();
+    let backend = |port: &str| format!("{{service: {{name: web, port: {port}}}}}");
+    let path = |path: &str, type_: &str| {
+        format!(
+            "rules: [{{http: {{paths: [{{path: '{path}', pathType: {type_}, backend: {}}}]}}}}]",
+            backend("{number: 80}")
+        )
+    };
+    let with_default = |fields: &str| format!("{fields}, defaultBackend: {}", backend("{name: http}"));
+    let services = [
+        ("type: ExternalName, externalName: a.b.", true),
+        ("type: ExternalName", false),
+        ("type: ExternalName, externalName: a_b", false),
+        ("type: ExternalName, externalName: a, clusterIP: 10.96.0.77", false),
+        ("selector: {a: b}", false),
+        ("ports: [{port: 53, name: a}, {port: 53, name: b, protocol: UDP, targetPort: dns}]", true),
+        ("ports: [{port: 80}, {port: 81}]", false),
+        ("ports: [{port: 80, name: a}, {port: 81, name: a}]", false),
+        ("ports: [{port: 80, name: a}, {port: 80, name: b, protocol: TCP}]", false),
+        ("ports: [{port: 80, name: Web}]", false),
+        ("ports: [{port: 80, targetPort: '80'}]", false),
+        ("ports: [{port: 80, targetPort: 70000}]", false),
+        ("ports: [{port: 80, nodePort: 30080}]", false),
+        ("ports: [{port: 80}], loadBalancerClass: tailscale", false),
+        ("ports: [{port: 80}], externalTrafficPolicy: Local", false),
+        ("ports: [{port: 80}], allocateLoadBalancerNodePorts: false", false),
+        ("ports: [{port: 80}], loadBalancerSourceRanges: [10.0.0.0/8]", false),
+        ("ports: [{port: 80}], type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.1]", false),
+        ("ports: [{port: 80}], type: LoadBalancer, loadBalancerClass: tailscale, externalTrafficPolicy: Local", true),
+    ];
+    let ingresses = [
+        (path("/a", "Prefix"), true),
+        (path("", "ImplementationSpecific"), true),
+        (path("", "Prefix"), false),
+        (path("a", "ImplementationSpecific"), false),
+        (path("/a//b", "Exact"), false),
+        (with_default("tls: [{hosts: [Web]}]"), false),
+        (with_default("rules: [{host: 10.0.0.1}]"), false),
+        (with_default("rules: [{host: '*.a', http: {paths: []}}]"), false),
+        (with_default("rules: [{host: '*.a'}]"), true),
+        (format!("defaultBackend: {}", backend("{name: http, number: 80}")), false),
+        (format!("defaultBackend: {}", backend("{}")), false),
+        (format!("defaultBackend: {}", backend("{name: a-very-long-port-name}")), false),
+    ];
+    let metadata = "metadata: {name: check-dry, annotations: {tailscale.com/expose: 'true'}}";
+    let services = services.map(|(spec, ok)| (format!("apiVersion: v1, kind: Service, spec: {{{spec}}}"), ok));
+    let ingresses = ingresses.map(|(spec, ok)| {
+        (format!("apiVersion: networking.k8s.io/v1, kind: Ingress, spec: {{ingressClassName: tailscale, {spec}}}"), ok)
+    });
+    for (fields, is_valid) in services.into_iter().chain(ingresses) {
+        let manifest = format!("{{{metadata}, {fields}}}");
+        let path = w.write_file("check-refused.yaml", &manifest).unwrap().display().to_string();
+        let (live, checked) = (w.cluster().dry_run(&parse_yaml(&manifest).unwrap()[0]), tailkeeper(&["check", &path]));
+        assert_eq!((live.is_ok(), checked.code == Some(0)), (is_valid, is_valid), "{fields}: {live:?} {checked:?}");
+    }
+}
+
 const LIVE: &str = "
 apiVersion: v1
 kind: Secret

@@ -3,7 +3,9 @@
 use std::{str::FromStr, sync::Arc, time::Duration};
 
 use serde_json::{Value, value::RawValue};
-use tailkeeper_rules::{Finding, Kind, Lookup, Resource, RuleId, Settings, Verdict, defaults, validate};
+use tailkeeper_rules::{
+    Finding, Kind, Lookup, Resource, RuleId, Settings, Verdict, defaults, validate, validate_deletion,
+};
 
 use crate::request::Request;
 
@@ -135,6 +137,12 @@ impl Admission {
         let old = request.old_object.map(|raw| decode(Some(raw)));
         let readable_old = old.as_ref().and_then(|old| old.as_ref().ok());
         let mut findings = Vec::new();
+        if request.is_deletion() {
+            if let Some(deleted) = readable_old {
+                self.host.with_lookup(&mut |lookup| findings = validate_deletion(deleted, &self.settings, lookup));
+            }
+            return findings;
+        }
         match decode(request.object) {
             Ok(new) => {
                 self.host.with_lookup(&mut |lookup| findings = validate(&new, readable_old, &self.settings, lookup))

@@ -93,11 +93,17 @@ impl<'a> Request<'a> {
         Ok(review.request)
     }
 
-    /// The object's kind, unless this is a deletion, a subresource or a kind that has no rules.
+    /// The object's kind, unless no rule concerns it, this operation on it, or this subresource.
     pub fn judged_kind(&self) -> Option<Kind> {
-        let is_write = matches!(&*self.operation, "CREATE" | "UPDATE");
         let is_whole = self.sub_resource.as_deref().is_none_or(str::is_empty);
-        Kind::find(&self.kind.group, &self.kind.kind).filter(|_| is_write && is_whole)
+        Kind::find(&self.kind.group, &self.kind.kind).filter(|kind| {
+            let can_be_in_use = matches!(kind, Kind::ProxyGroup | Kind::ProxyClass);
+            is_whole && (matches!(&*self.operation, "CREATE" | "UPDATE") || (self.is_deletion() && can_be_in_use))
+        })
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.operation == "DELETE"
     }
 
     pub fn namespace(&self) -> &str {

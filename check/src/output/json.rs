@@ -10,6 +10,7 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let summary = json!({
         "checked": report.checked,
         "skipped": report.skipped,
+        "passedOver": report.passed_over,
         "denials": report.denials(),
         "warnings": report.warnings(),
     });
@@ -21,7 +22,7 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// An item a line, so that a long report is never held in memory twice.
-fn write_list(out: &mut impl Write, key: &str, items: impl Iterator<Item = Value>) -> io::Result<()> {
+pub(super) fn write_list(out: &mut impl Write, key: &str, items: impl Iterator<Item = Value>) -> io::Result<()> {
     write!(out, "  \"{key}\": [")?;
     let mut is_empty = true;
     for item in items {

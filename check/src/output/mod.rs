@@ -2,6 +2,7 @@
 
 pub(crate) mod github;
 pub(crate) mod json;
+pub(crate) mod sarif;
 pub(crate) mod text;
 
 use std::io::{self, BufWriter, Write};
@@ -20,6 +21,8 @@ pub(crate) enum Format {
     Json,
     /// Annotations for GitHub Actions
     Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
 }
 
 pub(crate) fn print(report: &Report, format: Format, color: ColorChoice) -> io::Result<()> {
@@ -38,12 +41,16 @@ pub(crate) fn print(report: &Report, format: Format, color: ColorChoice) -> io::
         }
         Format::Json => json::write(report, &mut out)?,
         Format::Github => github::write(report, &mut out)?,
+        Format::Sarif => sarif::write(report, &mut out)?,
     }
     out.flush()
 }
 
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn summary(report: &Report) -> String {
-    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     let (denials, warnings) = (count(report.denials(), "denial"), count(report.warnings(), "warning"));
     let mut line = format!("{} checked: {denials}, {warnings}", count(report.checked, "object"));
     if !report.unreadable.is_empty() {
@@ -51,6 +58,9 @@ fn summary(report: &Report) -> String {
     }
     if report.skipped > 0 {
         line += &format!(" ({} skipped)", count(report.skipped, "other document"));
+    }
+    if report.passed_over > 0 {
+        line += &format!(" ({} passed over)", count(report.passed_over, "file"));
     }
     line
 }

@@ -6,13 +6,18 @@ use super::{Position, ReadError};
 
 const MAX_MIB: u64 = 32;
 
-pub(crate) fn read_text(reader: impl Read) -> Result<String, ReadError> {
+/// One byte more than the limit, at most.
+pub(crate) fn read_bytes(reader: impl Read) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
     reader.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes).map_err(ReadError::new)?;
+    Ok(bytes)
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, ReadError> {
     if bytes.len() as u64 > MAX_MIB << 20 {
         return Err(ReadError::new(format!("larger than the limit of {MAX_MIB} MiB; split it into several files")));
     }
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // Joining files leaves byte-order marks at the start of later lines too.
     let text =
         text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{FEFF}", "\n");

@@ -2,12 +2,13 @@
 
 mod encoding;
 mod files;
+mod kustomize;
 mod node;
 mod scalar;
 mod yaml;
 
-pub(crate) use encoding::read_text;
-pub(crate) use files::expand;
+pub(crate) use encoding::{decode, read_bytes};
+pub(crate) use files::{Origin, exclusion, expand};
 pub(crate) use node::{Node, Position, segment, shorten};
 pub(crate) use yaml::parse;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
+use compact_str::CompactString;
+use serde_json::{Number, Value};
 use tailkeeper_rules::{FieldPath, Segment};
 
 const MAX_REPEATS: usize = 10;
@@ -11,18 +12,23 @@ const MAX_REPEATS: usize = 10;
 /// Both count from 1; the column counts characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
-    pub line: usize,
-    pub column: usize,
+    pub line: u32,
+    pub column: u32,
 }
 
 impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
-    /// Where `text` ends if it starts here.
+    pub fn line(self) -> usize {
+        self.line as usize
+    }
+
+    /// Where `text` ends if it starts here. No file is long enough to overflow.
     pub fn after(self, text: &str) -> Self {
+        let (lines, length) = (text.matches('\n').count() as u32, |text: &str| text.chars().count() as u32);
         match text.rsplit_once('\n') {
-            Some((_, last)) => Self { line: self.line + text.matches('\n').count(), column: last.chars().count() + 1 },
-            None => Self { column: self.column + text.chars().count(), ..self },
+            Some((_, last)) => Self { line: self.line + lines, column: length(last) + 1 },
+            None => Self { column: self.column + length(text), ..self },
         }
     }
 }
@@ -33,32 +39,35 @@ pub(crate) struct Node {
     pub at: Position,
     /// Where the same key stood earlier in the map.
     pub(super) replaces: Option<Position>,
-    /// Shared between an anchor and its aliases.
-    pub(super) content: Arc<Content>,
+    pub(super) content: Content,
 }
 
-#[derive(Debug)]
+/// Lists and maps are shared between an anchor and its aliases.
+#[derive(Clone, Debug)]
 pub(super) enum Content {
-    Scalar(Value),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
+    Text(CompactString),
+    Null,
+    Bool(bool),
+    Number(Number),
+    List(Arc<[Node]>),
+    Map(Arc<[(CompactString, Node)]>),
 }
 
 impl Node {
     pub(super) fn new(at: Position, content: Content) -> Self {
-        Self { at, replaces: None, content: Arc::new(content) }
+        Self { at, replaces: None, content }
     }
 
-    pub(super) fn map(at: Position, fields: BTreeMap<String, Node>) -> Self {
+    pub(super) fn map(at: Position, fields: BTreeMap<CompactString, Node>) -> Self {
         Self::new(at, Content::Map(fields.into_iter().collect()))
     }
 
-    pub fn fields(&self) -> &[(String, Node)] {
-        if let Content::Map(fields) = &*self.content { fields } else { &[] }
+    pub fn fields(&self) -> &[(CompactString, Node)] {
+        if let Content::Map(fields) = &self.content { fields } else { &[] }
     }
 
     pub fn items(&self) -> Option<&[Node]> {
-        if let Content::List(items) = &*self.content { Some(items) } else { None }
+        if let Content::List(items) = &self.content { Some(items) } else { None }
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
@@ -67,15 +76,24 @@ impl Node {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Content::Scalar(value) = &*self.content { value.as_str() } else { None }
+        if let Content::Text(text) = &self.content { Some(text) } else { None }
     }
 
     pub fn to_json(&self) -> Value {
-        match &*self.content {
-            Content::Scalar(value) => value.clone(),
+        match &self.content {
+            Content::Text(text) => text.as_str().into(),
+            Content::Null => Value::Null,
+            Content::Bool(value) => (*value).into(),
+            Content::Number(number) => number.clone().into(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(fields) => fields.iter().map(|(key, value)| (key.clone(), value.to_json())).collect(),
+            Content::Map(fields) => fields.iter().map(|(key, value)| (key.as_str(), value.to_json())).collect(),
         }
+    }
+
+    /// How many values it has, unless they are more than `most`.
+    pub fn count(&self, most: usize) -> Option<usize> {
+        let mut children = self.fields().iter().map(|(_, value)| value).chain(self.items().into_iter().flatten());
+        children.try_fold(1, |sum, child| Some(sum + child.count(most.checked_sub(sum)?)?)).filter(|sum| *sum <= most)
     }
 
     /// Where the field stands, or else its nearest parent.

@@ -1,8 +1,12 @@
 //! From text to documents, within fixed limits. JSON is read as the YAML that it is.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::LazyLock;
 
+use compact_str::CompactString;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, StrInput, Tag};
+use regex::Regex;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -18,7 +22,8 @@ const MAX_ALIASED_MIB: usize = 16;
 pub(crate) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), ReadError> {
     let mut used = Usage::default();
     let mut origin = Position::START;
-    let mut rest = text;
+    let spaced = part_aliases_from_colons(text);
+    let mut rest = &*spaced;
     while !rest.is_empty() {
         let part;
         (part, rest) = rest.split_at(first_json_object(rest).unwrap_or(rest.len()));
@@ -26,6 +31,13 @@ pub(crate) fn parse(text: &str, mut each: impl FnMut(Node)) -> Result<(), ReadEr
         origin = origin.after(part);
     }
     Ok(())
+}
+
+/// For kubectl a colon ends an alias, as in `*name: value`. The specification makes it part of the name.
+fn part_aliases_from_colons(text: &str) -> Cow<'_, str> {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)((?:^[ -]*|[{,] *)\*[\w-]+):(\s|$)").expect("a fixed pattern"));
+    if text.contains('&') { KEY.replace_all(text, "$1 :$2") } else { text.into() }
 }
 
 /// The length of a JSON object that another follows. jq writes such streams, and kubectl reads them.
@@ -46,7 +58,7 @@ fn add_likely_cause(text: &str, mut error: ReadError) -> ReadError {
         ("\u{A0}", "this line or the one above holds a no-break space (U+00A0), so retype its spaces"),
         ("\t", "indent with spaces, not tabs"),
     ];
-    let line = error.at.map_or(0, |at| at.line);
+    let line = error.at.map_or(0, Position::line);
     let near: Vec<_> = text.lines().take(line).skip(line.saturating_sub(2)).collect();
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
     let is_near = |sign: &str| near.iter().any(|line| line.contains(sign));
@@ -115,7 +127,8 @@ impl<'a> Reader<'a> {
 
     fn position(&self, marker: &Marker) -> Position {
         let first_column = if marker.line() <= 1 { self.origin.column } else { 1 };
-        Position { line: self.origin.line + marker.line().saturating_sub(1), column: first_column + marker.col() }
+        let (lines, columns) = (marker.line().saturating_sub(1) as u32, marker.col() as u32);
+        Position { line: self.origin.line + lines, column: first_column + columns }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Position), ReadError> {
@@ -137,7 +150,7 @@ impl<'a> Reader<'a> {
         self.spend(Size { values: 1, bytes: event.scalar().map_or(0, |(text, _)| text.len()) }, depth, at)?;
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar(text, style, _, tag) => Node::new(at, Content::Scalar(value(&text, style, tag.as_deref()))),
+            Event::Scalar(text, style, _, tag) => Node::new(at, value(&text, style, tag.as_deref())),
             Event::SequenceStart(..) => self.list(at, depth + 1)?,
             _ => self.map(at, depth + 1)?,
         };
@@ -178,7 +191,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Node::new(at, Content::List(items))),
+                (Event::SequenceEnd, _) => return Ok(Node::new(at, Content::List(items.into()))),
                 (event, item_at) => items.push(self.node(event, item_at, depth)?),
             }
         }
@@ -204,7 +217,7 @@ impl<'a> Reader<'a> {
             }
             // Unlike the YAML specification, kubectl lets a merge replace the keys above it.
             for source in value.items().unwrap_or(std::slice::from_ref(&value)).iter().rev() {
-                let Content::Map(entries) = &*source.content else {
+                let Content::Map(entries) = &source.content else {
                     return Err(ReadError::at(key_at, "`<<` merges a map or a list of maps, and this is neither"));
                 };
                 merged.extend(entries.iter().map(|(key, _)| key.clone()));
@@ -218,15 +231,20 @@ fn too_deep(at: Position) -> ReadError {
     ReadError::at(at, format!("nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
-fn value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+fn value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Content {
     let is_typed = |tag: &Tag| matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"));
-    if tag.map_or(style == ScalarStyle::Plain, is_typed) { scalar::resolve(text) } else { text.into() }
+    match tag.map_or(style == ScalarStyle::Plain, is_typed).then(|| scalar::resolve(text)) {
+        Some(Value::Null) => Content::Null,
+        Some(Value::Bool(value)) => Content::Bool(value),
+        Some(Value::Number(number)) => Content::Number(number),
+        _ => Content::Text(text.into()),
+    }
 }
 
-fn key_text(key: &Node) -> Result<String, ReadError> {
-    match &*key.content {
-        Content::Scalar(Value::String(text)) => Ok(text.clone()),
-        Content::Scalar(value) if !value.is_null() => Ok(value.to_string()),
+fn key_text(key: &Node) -> Result<CompactString, ReadError> {
+    match &key.content {
+        Content::Text(text) => Ok(text.clone()),
+        Content::Bool(_) | Content::Number(_) => Ok(key.to_json().to_string().into()),
         _ => Err(ReadError::at(key.at, "a key must be text, not null, a list or a map")),
     }
 }

@@ -2,7 +2,9 @@
 
 mod builtin;
 mod pruning;
+mod refusals;
 mod scalar;
+mod unfilled;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -13,6 +15,8 @@ use serde_json::{Value, json};
 use tailkeeper_rules::{FieldPath, Finding, Kind, RuleId};
 
 use crate::read::segment;
+use crate::variables::Variables;
+pub(crate) use unfilled::{StandIns, Unfilled};
 
 pub(crate) struct Schemas {
     kinds: BTreeMap<Kind, KindSchema>,
@@ -60,6 +64,13 @@ impl Schemas {
         self.kinds.iter().map(|(kind, schema)| (*kind, schema.api_version.as_str()))
     }
 
+    /// Fills in the variables, and puts stand-ins for what is left.
+    pub fn fill(&self, kind: Kind, object: &mut Value, variables: &Variables, stand_ins: StandIns) -> Unfilled {
+        // Flux takes this off as it decrypts.
+        object.as_object_mut().and_then(|fields| fields.remove("sops"));
+        unfilled::replace(&self.kinds[&kind].schema, object, variables, stand_ins)
+    }
+
     /// Reports what breaks the schema, and turns `object` into what would be stored once plain slips are mended: with
     /// defaults, and without nulls or status. So one slip is one finding, and hides no other.
     pub fn conform(&self, kind: Kind, object: &mut Value) -> Outcome {
@@ -73,8 +84,8 @@ impl Schemas {
         outcome
     }
 
-    /// The CEL rules that a conformed object breaks on creation.
-    pub fn broken_cel_rules(&self, kind: Kind, object: &Value) -> Vec<Finding> {
+    /// The CEL rules and the API server's own that a conformed object breaks on creation.
+    pub fn broken_rules(&self, kind: Kind, object: &Value) -> Vec<Finding> {
         let KindSchema { schema, cel, .. } = &self.kinds[&kind];
         let compiled = cel.get_or_init(|| compile_schema(schema));
         let errors = self.validator.get_or_init(Validator::new).validate_compiled(compiled, object, None).err();
@@ -86,7 +97,7 @@ impl Schemas {
             let field: FieldPath = error.field_path.split('.').map(segment).collect();
             Finding::new(rule, field, problem).with_fix(fix)
         });
-        findings.collect()
+        findings.chain(refusals::of(kind, object)).collect()
     }
 }
 

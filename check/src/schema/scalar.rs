@@ -57,7 +57,7 @@ pub(super) fn check_integer(schema: &Value, number: i64) -> Option<Complaint> {
 }
 
 /// As lax as the API server, which lets leading zeros by. The rules report those.
-fn is_cidr(text: &str) -> bool {
+pub(super) fn is_cidr(text: &str) -> bool {
     let is_at_most = |digits: &str, most: u8| !digits.starts_with('+') && digits.parse().is_ok_and(|n: u8| n <= most);
     let Some((address, length)) = text.split_once('/') else { return false };
     if address.split('.').count() == 4 && address.split('.').all(|octet| is_at_most(octet, 255)) {

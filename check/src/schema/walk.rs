@@ -164,7 +164,7 @@ impl Walk<'_> {
         let fix = match parent {
             _ if is_sure => format!("did you mean {guess}?"),
             Some((parent, _)) => format!("it belongs under {parent}, so check its indentation"),
-            None => format!("remove it or check its indentation (the nearest known field is {guess})"),
+            None => "remove it or check its indentation".into(),
         };
         self.report(("is not a known field".into(), fix));
         self.outcome.is_whole &= is_sure || parent.is_none();

@@ -12,7 +12,7 @@ use crate::report::Report;
 /// Each case's text by its file name.
 fn cases() -> BTreeMap<String, String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases");
-    let inputs = crate::read::expand(&[folder]).into_iter();
+    let inputs = crate::read::expand(&[folder], &[]).into_iter();
     let cases: BTreeMap<_, _> =
         inputs.map(|input| (input.name(), std::fs::read_to_string(input.name()).unwrap())).collect();
     assert!(cases.len() >= 99);

@@ -1,19 +1,20 @@
 mod cases;
 mod output;
 mod reading;
+mod repository;
 mod schema;
 
 use tailkeeper_rules::Settings;
 
 use crate::judge::Judge;
-use crate::read::read_text;
+use crate::read::Origin;
 use crate::report::Report;
 
 const GROUP: &str = "apiVersion: tailscale.com/v1alpha1\nkind: ProxyGroup\nmetadata:\n  name: edge\n";
 
 fn check_files(files: &[(&str, &[u8])]) -> Report {
     let mut judge = Judge::new(Settings::default(), "default".into());
-    files.iter().for_each(|(name, bytes)| judge.add_file(name.to_string(), read_text(*bytes)));
+    files.iter().for_each(|(name, bytes)| judge.add_file(name, Origin::Named, || Ok(bytes.to_vec())));
     judge.finish()
 }
 

@@ -39,7 +39,7 @@ fn json_keeps_its_keys() {
         }],
         "errors": [{"file": "100%.yaml", "line": 2, "column": 1, "cause": "this is plain text, not a manifest"}],
         "notes": [],
-        "summary": {"checked": 1, "skipped": 0, "denials": 1, "warnings": 0},
+        "summary": {"checked": 1, "skipped": 0, "passedOver": 0, "denials": 1, "warnings": 0},
     });
     assert_eq!(serde_json::from_str::<Value>(&printed(&sample(), json::write)).unwrap(), expected);
 }
@@ -80,4 +80,16 @@ fn warnings_fail_only_on_request() {
     assert_eq!(codes("{type: egress}"), [0, 0]);
     assert_eq!(codes("{type: egress, proxyClass: absent}"), [0, 1]);
     assert_eq!(codes("{}"), [1, 1]);
+}
+
+#[test]
+fn sarif_has_each_finding_its_rule_and_what_could_not_be_read() {
+    let log: Value = serde_json::from_str(&printed(&sample(), crate::output::sarif::write)).unwrap();
+    let (run, region) = (&log["runs"][0], json!({"startLine": 7, "startColumn": 3}));
+    let place = json!({"artifactLocation": {"uri": "a%2Cb.yaml"}, "region": region});
+    assert_eq!(run["results"][0]["locations"][0]["physicalLocation"], place);
+    assert_eq!(run["results"][0]["level"], "error");
+    assert_eq!(run["results"][0]["ruleId"], run["tool"]["driver"]["rules"][0]["id"]);
+    assert_eq!(run["invocations"][0]["executionSuccessful"], false);
+    assert!(run["invocations"][0]["toolExecutionNotifications"][0].to_string().contains("100%25.yaml"));
 }

@@ -2,7 +2,7 @@ use std::fs;
 use std::io::Read;
 
 use super::{GROUP, assert_lines, check, check_files, lines};
-use crate::read::{expand, read_text};
+use crate::read::{decode, expand, read_bytes};
 
 #[test]
 fn anchors_and_merges_are_read_as_kubectl_reads_them() {
@@ -66,8 +66,9 @@ fn bytes_that_are_no_text_are_pointed_at() {
 
 #[test]
 fn each_limit_is_a_refusal() {
-    assert!(read_text(std::io::repeat(b'#')).unwrap_err().cause.contains("limit of 32 MiB"));
-    assert!(read_text(std::io::repeat(b'#').take(1 << 20)).is_ok());
+    let read_text = |reader: &mut dyn Read| decode(&read_bytes(reader).unwrap());
+    assert!(read_text(&mut std::io::repeat(b'#')).unwrap_err().cause.contains("limit of 32 MiB"));
+    assert!(read_text(&mut std::io::repeat(b'#').take(1 << 20)).is_ok());
 
     let nested = |depth: usize, inner: &str| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
     assert_lines(nested(100, "1"), &[]);
@@ -100,7 +101,7 @@ fn folders_are_searched_once_and_in_order() {
     #[cfg(unix)]
     std::os::unix::fs::symlink(root.path(), root.path().join("a/loop")).unwrap();
     let found = |paths: &[&str]| -> Vec<(String, bool)> {
-        let inputs = expand(&paths.iter().map(|path| root.path().join(path)).collect::<Vec<_>>()).into_iter();
+        let inputs = expand(&paths.iter().map(|path| root.path().join(path)).collect::<Vec<_>>(), &[]).into_iter();
         inputs.map(|input| (input.name().rsplit('/').next().unwrap().to_owned(), input.read().is_ok())).collect()
     };
     let expected = [("c.JSON", true), ("b.yml", true), ("notes.txt", true), ("missing.yaml", false)];

@@ -72,12 +72,18 @@ fn only_our_services_and_ingresses_meet_the_schema() {
         service("annotations: {tailscale.com/expose: 'true'}", ports),
         &["4:27 deny spec.ports[0].targetport"],
     );
-    assert_lines(service("annotation: {tailscale.com/expose: 'true'}", "{}"), &["3:22 deny metadata.annotation: "]);
     assert_lines(
-        service("annotations: {tailscale.com/expose: true}", "{}"),
+        service("annotation: {tailscale.com/expose: 'true'}", "{ports: [{port: 80}]}"),
+        &["3:22 deny metadata.annotation: "],
+    );
+    assert_lines(
+        service("annotations: {tailscale.com/expose: true}", "{ports: [{port: 80}]}"),
         &["3:36 deny metadata.annotations[tailscale.com/expose]: is a boolean, not a string; put it in quotes"],
     );
-    assert_lines(service("", "{type: Loadbalancer, loadBalancerClass: tailscale}"), &["4:8 deny spec.type"]);
+    assert_lines(
+        service("", "{type: Loadbalancer, loadBalancerClass: tailscale, ports: [{port: 80}]}"),
+        &["4:8 deny spec.type"],
+    );
     let ingress =
         "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: web}\nspec: {ingressClassname: CLASS}";
     assert_lines(ingress.replace("CLASS", "nginx"), &[]);
@@ -121,7 +127,8 @@ fn metadata_is_checked() {
 fn cel_rules_hold_even_when_their_admission_rule_is_off() {
     let settings = Settings { disabled: [RuleId::ProxyClassMonitorNeedsMetrics].into(), ..Settings::default() };
     let mut judge = Judge::new(settings, "default".into());
-    judge.add_file("a".into(), Ok(custom("ProxyClass", "{metrics: {enable: false, serviceMonitor: {enable: true}}}")));
+    let class = custom("ProxyClass", "{metrics: {enable: false, serviceMonitor: {enable: true}}}");
+    judge.add_file("a", crate::read::Origin::Named, || Ok(class.into()));
     let denial = &lines(&judge.finish())[0];
     assert!(
         denial.starts_with("4:8 deny spec.metrics: the") && denial.ends_with("off [proxyclass-monitor-needs-metrics]")

@@ -7,12 +7,12 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{- /* Takes the root and the path to call. */}}
+{{- /* Takes the root, a failure policy if it is not the one that is set, and the path to call. */}}
 {{- define "tailkeeper.call" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: {{ $root.Values.webhook.failurePolicy }}
+failurePolicy: {{ ternary (index . 1) $root.Values.webhook.failurePolicy (eq (len .) 3) }}
 timeoutSeconds: {{ int $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
@@ -93,6 +93,14 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [services]
     {{- include "tailkeeper.ours" (list . (join " ||\n" $service)) | nindent 4 }}
+  # It only warns, so a deletion need never wait for it.
+  - name: deletions.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "Ignore" "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [tailscale.com]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [proxyclasses, proxygroups]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

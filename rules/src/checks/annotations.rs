@@ -1,11 +1,11 @@
-//! The `tailscale.com/` annotations of an Ingress, Service or ProxyGroup.
+//! The `tailscale.com/` annotations of an object.
 
 use tailkeeper_api::{
-    Metadata, Tag,
-    annotations::{ALL, EXPOSE, PREFIX, Switch, TAGS},
+    Metadata, ProxyGroup, Tag,
+    annotations::{ALL, EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, Switch, TAGS},
 };
 
-use super::Review;
+use super::{Review, placement};
 use crate::{
     FieldPath,
     RuleId::*,
@@ -34,8 +34,10 @@ impl Review<'_> {
         let is_parked = entries.contains(&(EXPOSE, Switch::EXPOSE.off));
         for (key, value) in entries.into_iter().take(super::MAX_FINDINGS_PER_RULE.into()) {
             if !ALL.contains(&key) {
-                let known = nearest(&key[PREFIX.len()..], ALL.map(|known| &known[PREFIX.len()..])).unwrap_or_default();
-                let fix = format!("correct it (the nearest is {PREFIX}{known}), or remove it");
+                let current = ALL.iter().filter(|known| **known != OLD_TAILNET_IP).map(|known| &known[PREFIX.len()..]);
+                let fix = nearest(&key[PREFIX.len()..], current).map_or(AnnotationUnknown.fix().into(), |known| {
+                    format!("correct it (the nearest is {PREFIX}{known}), or remove it")
+                });
                 self.report_with_fix(AnnotationUnknown, FieldPath::annotation(key), "is not a known annotation", fix);
                 continue;
             }
@@ -47,8 +49,34 @@ impl Review<'_> {
             }
             if !is_parked && !reader.reads.contains(&key) {
                 let problem = format!("has no effect on {}", reader.description);
-                self.report_with_fix(AnnotationIgnored, FieldPath::annotation(key), problem, reader.fix);
+                let fix = placement::advice(self.resource, self.settings, key, value).unwrap_or(reader.fix.into());
+                self.report_with_fix(AnnotationIgnored, FieldPath::annotation(key), problem, fix);
             }
+        }
+        let Some(metadata) = self.resource.tenant_metadata() else { return };
+        let is_misplaced =
+            |key: &&str| *key != PROXY_CLASS && ALL.contains(key) && metadata.annotations.get(key).is_none();
+        for key in metadata.labels.iter().map(|(key, _)| key).filter(is_misplaced) {
+            let field = FieldPath::new("metadata.labels").key(key);
+            self.report_with_fix(
+                AnnotationIgnored,
+                field,
+                "has no effect as a label",
+                "move it to metadata.annotations",
+            );
+        }
+    }
+
+    /// For a Tailscale Service on this group.
+    pub(super) fn service_tags(&mut self, metadata: &Metadata, group: &ProxyGroup) {
+        let default = Vec::from_iter(self.settings.default_tags.iter().map(String::as_str));
+        let of_group = Vec::from_iter(group.spec.tags.iter().map(String::as_str));
+        let of_group = if of_group.is_empty() { &default } else { &of_group };
+        let own = metadata.tags().unwrap_or_else(|| default.clone());
+        if own.iter().all(|tag| tag.parse::<Tag>().is_ok() && !of_group.contains(tag)) {
+            let [own, of_group] = [&own, of_group].map(|tags| quote(&tags.join(",")));
+            let problem = format!("the Tailscale Service gets {own}, and its ProxyGroup has {of_group}");
+            self.report(TailscaleServiceTags, FieldPath::annotation(TAGS), problem);
         }
     }
 

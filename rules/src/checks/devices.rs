@@ -1,8 +1,8 @@
 //! What the kinds that put devices on a tailnet share: replicas, tags, the tailnet and hostnames.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use tailkeeper_api::{Hostname, Tag};
+use tailkeeper_api::{Hostname, ProxyGroup, Tag};
 
 use super::Review;
 use crate::{
@@ -84,12 +84,16 @@ impl Review<'_> {
 
     /// Reports the first of the object's claims that another object makes too.
     pub(super) fn contested_claims(&mut self, source: &FieldPath) {
-        let contested = claims(self.resource, self.settings).into_iter().find_map(|claim| {
-            let rival = self.lookup.claimants(&claim).into_iter().find(|other| self.is_rival(&claim, other))?;
-            Some((claim, self.describe(&rival)))
+        let claims = claims(self.resource, self.settings);
+        let contested = claims.iter().find_map(|claim| {
+            let rival = self.lookup.find_claimant(claim, &|other| self.is_rival(claim, other))?;
+            Some((claim.clone(), self.describe(&rival)))
         });
         match contested {
-            None => {}
+            None => {
+                let problem = claims.iter().find_map(|claim| self.across_modes(claim));
+                problem.into_iter().for_each(|problem| self.report(HostnameAcrossModes, source.clone(), problem));
+            }
             Some((Claim::DeviceHostname { hostname, .. }, rival)) => {
                 let problem = format!("{rival} asks for the hostname {} too", quote(&hostname));
                 self.report(DeviceHostnameDuplicate, source.clone(), problem);
@@ -106,21 +110,42 @@ impl Review<'_> {
         }
     }
 
-    fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {
-        if other.is_same_object(self.resource) || other.is_deleting() {
-            return false;
-        }
-        if !matches!(claim, Claim::TailscaleService(_)) {
-            return true;
-        }
-        // A group that does not exist yet may turn out to be on either tailnet.
-        let group = |resource: &Resource| match resource {
-            Resource::ProxyGroup(group) => Some(group.clone()),
-            Resource::Ingress(ingress) => self.lookup.proxy_group(ingress.metadata.proxy_group()?),
-            Resource::Service(service) => self.lookup.proxy_group(service.metadata.proxy_group()?),
-            _ => None,
+    /// Devices and Tailscale Services share a tailnet's names.
+    fn across_modes(&self, claim: &Claim) -> Option<String> {
+        let tailnet_of = |resource: &Resource| Some(self.group_of(resource)?.tailnet().map(str::to_owned));
+        let (hostname, rival, what) = match claim {
+            Claim::EgressKey { .. } => return None,
+            Claim::DeviceHostname { tailnet, hostname } => {
+                let is_rival = |it: &Resource| self.is_another(it) && tailnet_of(it).unwrap_or_default() == *tailnet;
+                let theirs = Claim::TailscaleService(hostname.clone());
+                (hostname, self.lookup.find_claimant(&theirs, &is_rival)?, "a Tailscale Service")
+            }
+            Claim::TailscaleService(hostname) => {
+                let tailnet = tailnet_of(self.resource).unwrap_or_default();
+                let theirs = Claim::DeviceHostname { tailnet, hostname: hostname.clone() };
+                (hostname, self.lookup.find_claimant(&theirs, &|it| self.is_another(it))?, "a device")
+            }
         };
-        group(self.resource).zip(group(other)).is_none_or(|(ours, theirs)| ours.tailnet() == theirs.tailnet())
+        Some(format!("{} asks for {} too, as the name of {what}", self.describe(&rival), quote(hostname)))
+    }
+
+    fn is_another(&self, other: &Resource) -> bool {
+        !other.is_same_object(self.resource) && !other.is_deleting()
+    }
+
+    fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {
+        // A group that does not exist yet may turn out to be on either tailnet.
+        let groups = || self.group_of(self.resource).zip(self.group_of(other));
+        self.is_another(other)
+            && (!matches!(claim, Claim::TailscaleService(_))
+                || groups().is_none_or(|(ours, theirs)| ours.tailnet() == theirs.tailnet()))
+    }
+
+    fn group_of(&self, resource: &Resource) -> Option<Arc<ProxyGroup>> {
+        match resource {
+            Resource::ProxyGroup(group) => Some(group.clone()),
+            _ => self.lookup.proxy_group(resource.tenant_metadata()?.proxy_group()?),
+        }
     }
 
     /// Any Pod may call the webhook, so an object of another namespace goes unnamed.

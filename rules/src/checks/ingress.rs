@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use tailkeeper_api::{
-    Ingress, IngressMode, KeptPath, PathType, ProxyGroupType, ServiceBackend, ServiceType, annotations::*,
+    Ingress, IngressMode, KeptPath, PathType, ProxyGroupType, ServiceBackend, ServicePort, ServiceType, annotations::*,
 };
 
 use super::{Review, annotations::Reader, names};
@@ -46,7 +46,7 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
             review.annotations(metadata.annotations.iter(), &ON_GROUP);
             review.tags_annotation(metadata, None);
             review.name_length(names::LABEL_LENGTH);
-            review.proxy_group(group, ProxyGroupType::Ingress);
+            review.ingress_group(metadata, group);
             review.hostname(IngressHostnameInvalid, &source, &ingress.hostname());
             if has_extra_hosts {
                 let problem = "has several entries or hosts, but an Ingress on a ProxyGroup has one name";
@@ -60,12 +60,20 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
     }
     review.contested_claims(&source);
     tls(review, ingress);
-    let paths = ingress.kept_paths(None);
+    review.foreign_annotations(metadata, ingress.funnel());
+    let paths = ingress.kept_paths(likely_domain(ingress));
     let has_backend = paths.iter().any(|path| path.backend.service.is_some());
     rules(review, ingress, has_backend);
     if has_backend {
         served_paths(review, &metadata.namespace, &paths);
     }
+}
+
+/// The tailnet's domain is not known here, but only Tailscale's own have Tailscale Services.
+fn likely_domain(ingress: &Ingress) -> Option<&str> {
+    let kept = ingress.kept_rules(None);
+    let mut domains = kept.into_iter().filter_map(|(_, rule)| Some(rule.host.split_once('.')?.1));
+    domains.find(|domain| domain.ends_with(".ts.net")).or(Some(""))
 }
 
 pub(super) fn tls_host() -> FieldPath {
@@ -106,7 +114,7 @@ fn tls(review: &mut Review, ingress: &Ingress) {
 
 fn rules(review: &mut Review, ingress: &Ingress, has_backend: bool) {
     let on_group = ingress.metadata.proxy_group().is_some();
-    let kept = ingress.kept_rules(None);
+    let kept = ingress.kept_rules(likely_domain(ingress));
     // On a group, only the tailnet's domain decides whether a rule with a host is served.
     for (i, _) in kept.iter().filter(|(_, rule)| rule.http.is_none() && (!on_group || rule.host.is_empty())) {
         review.report(IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
@@ -162,7 +170,15 @@ fn served_paths(review: &mut Review, namespace: &str, paths: &[KeptPath]) {
 
 fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field: impl Fn() -> FieldPath) {
     let (name, port) = (&backend.name, &backend.port);
-    let Some(service) = review.lookup.service(namespace, name) else {
+    let service = review.lookup.service(namespace, name);
+    let is_meant = |it: &&ServicePort| if port.name.is_empty() { it.port == port.number } else { it.name == port.name };
+    let offered = service.as_ref().and_then(|service| service.spec.ports.iter().find(is_meant));
+    let number = offered.map_or(port.number, |offered| offered.port);
+    if number != 0 && !port.is_https(number) && speaks_https(number, offered) {
+        let problem = format!("port {number} of Service {} looks like HTTPS, and is called over HTTP", quote(name));
+        review.report(IngressBackendScheme, field().field("port"), problem);
+    }
+    let Some(service) = service else {
         return review.report(
             IngressBackendMissing,
             field().field("name"),
@@ -182,4 +198,11 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
         return;
     };
     review.report(IngressBackendUnusable, field(), format!("Service {} {fault}", quote(name)));
+}
+
+fn speaks_https(number: i32, port: Option<&ServicePort>) -> bool {
+    let said = port.into_iter().flat_map(|port| port.app_protocol.as_deref().into_iter().chain([&*port.name]));
+    let words = Vec::from_iter(said.flat_map(|text| text.split(['-', '/'])));
+    let says = |any: &[&str]| words.iter().any(|word| any.iter().any(|it| word.eq_ignore_ascii_case(it)));
+    says(&["https", "wss", "tls"]) || ([8443, 9443].contains(&number) && !says(&["http", "ws", "h2c"]))
 }

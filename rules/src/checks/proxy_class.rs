@@ -132,6 +132,7 @@ fn node_ports(review: &mut Review, settings: &NodePortSettings) {
             && let Some(port) = theirs.find_map(first_shared)
         {
             review.report(ProxyClassPortClash, PORTS, format!("ProxyClass {} holds port {port} too", quote(name)));
+            break;
         }
     }
 }

@@ -50,6 +50,14 @@ fn storage(review: &mut Review, recorder: &Recorder) {
             review.report(RecorderS3Incomplete, field, "is empty, and is passed to the recorder that way");
         }
     }
+    // The value goes unquoted, as it may hold a password.
+    if s3.endpoint.as_ref().is_some_and(|endpoint| endpoint.contains("://")) {
+        review.report(
+            RecorderS3Scheme,
+            "spec.storage.s3.endpoint",
+            "has a scheme, and the recorder gets s3:// before it",
+        );
+    }
     if let Some(name) = recorder.s3_secret_name() {
         review.secret("spec.storage.s3.credentials.secret.name", name);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tailkeeper_api::{
-    Metadata, ProxyClass, ProxyGroupType,
+    Metadata, ProxyClass, ProxyGroup, ProxyGroupType,
     annotations::{PROXY_CLASS, PROXY_GROUP},
 };
 
@@ -73,20 +73,26 @@ impl Review<'_> {
         }
     }
 
-    /// The group that an Ingress or Service is on.
-    pub(super) fn proxy_group(&mut self, name: &str, needed: ProxyGroupType) {
+    /// The group that an Ingress or Service is on, if it exists and fits.
+    pub(super) fn proxy_group(&mut self, name: &str, needed: ProxyGroupType) -> Option<Arc<ProxyGroup>> {
         let field = FieldPath::annotation(PROXY_GROUP);
         if !self.reference(&field, "ProxyGroup", name) {
-            return;
+            return None;
         }
-        match self.lookup.proxy_group(name).map(|group| group.spec.type_) {
+        match self.lookup.proxy_group(name) {
             None => self.report(ProxyGroupMissing, field, format!("there is no ProxyGroup {}", quote(name))),
-            Some(actual) if actual != needed => {
-                let problem = format!("ProxyGroup {} is of type {actual}", quote(name));
+            Some(group) if group.spec.type_ != needed => {
+                let problem = format!("ProxyGroup {} is of type {}", quote(name), group.spec.type_);
                 self.report_with_fix(ProxyGroupWrongType, field, problem, format!("name a group of type {needed}"));
             }
-            Some(_) => {}
+            fitting => return fitting,
         }
+        None
+    }
+
+    /// The same for one that gets a Tailscale Service.
+    pub(super) fn ingress_group(&mut self, metadata: &Metadata, name: &str) {
+        self.proxy_group(name, ProxyGroupType::Ingress).inspect(|group| self.service_tags(metadata, group));
     }
 
     /// The Secret beside the proxies that `field` names, if it is known to exist.

@@ -1,9 +1,12 @@
 //! Service.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use tailkeeper_api::{Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, annotations::*};
+use tailkeeper_api::{Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, Target, annotations::*};
 
 use super::{Review, annotations::Reader, names, syntax};
 use crate::{FieldPath, RuleId::*, finding::quote};
@@ -32,6 +35,7 @@ const NOT_OURS: Reader = Reader {
 pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>) {
     let (metadata, default_load_balancer) = (&service.metadata, review.settings.default_load_balancer);
     let mode = service.mode(default_load_balancer);
+    let default_class = review.settings.default_proxy_class.as_deref();
     policy(review, service, mode);
     let reader = match mode {
         ServiceMode::NotOurs if metadata.is_managed() => return,
@@ -44,17 +48,21 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
             review.standalone_class(metadata, true);
             &STANDALONE
         }
-        ServiceMode::Egress(_) => {
+        ServiceMode::Egress(target) => {
             review.standalone_class(metadata, false);
+            routed_target(review, target, metadata.proxy_class(default_class), ServiceTargetRoutes.fix());
             standalone_egress(review, service);
             &STANDALONE
         }
         ServiceMode::GroupIngress { group } => {
-            review.proxy_group(group, ProxyGroupType::Ingress);
+            review.ingress_group(metadata, group);
             &GROUP_INGRESS
         }
-        ServiceMode::GroupEgress { group, .. } => {
-            review.proxy_group(group, ProxyGroupType::Egress);
+        ServiceMode::GroupEgress { group, target } => {
+            if let Some(group) = review.proxy_group(group, ProxyGroupType::Egress) {
+                let fix = "use a ProxyGroup whose ProxyClass has tailscale.acceptRoutes: true";
+                routed_target(review, target, group.proxy_class().or(default_class), fix);
+            }
             group_egress(review, service);
             &GROUP_EGRESS
         }
@@ -64,6 +72,9 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
     review.tags_annotation(metadata, old.map(|old| &old.metadata));
     if service.is_headless() {
         review.report(ServiceHeadless, "spec.clusterIP", "is None, and a headless Service cannot be proxied");
+    }
+    if service.is_load_balancer(default_load_balancer) {
+        review.source_ranges(service);
     }
     targets(review, service, mode);
     let source = metadata.annotations.get(HOSTNAME).map_or(names::NAME.into(), |_| FieldPath::annotation(HOSTNAME));
@@ -108,7 +119,14 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
     if let Some(name) = fqdn.filter(|name| !syntax::is_magic_dns_name(name)) {
         let problem = format!("{} is not a full MagicDNS name", quote(name));
         let field = FieldPath::annotation(TAILNET_FQDN);
-        if name.trim_end_matches('.').ends_with(".ts.net") || !is_self_hosted(review, mode) {
+        if name.parse::<IpAddr>().is_ok() {
+            review.report_with_fix(
+                ServiceTargetFqdn,
+                field,
+                problem,
+                format!("this is an address, so use {TAILNET_IP}"),
+            );
+        } else if name.trim_end_matches('.').ends_with(".ts.net") || !is_self_hosted(review, mode) {
             review.report(ServiceTargetFqdn, field, problem);
         } else if !syntax::is_qualified_name(name) {
             let fix = "write it as the device's name, a dot, and the MagicDNS domain of your control server";
@@ -117,11 +135,14 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
     }
     let ip_key = if ip.is_none() && matches!(mode, ServiceMode::Egress(_)) { OLD_TAILNET_IP } else { TAILNET_IP };
     if let Some(address) = annotations.non_empty(ip_key).filter(|address| address.parse::<IpAddr>().is_err()) {
-        review.report(
-            ServiceTargetIp,
-            FieldPath::annotation(ip_key),
-            format!("{} is not an IP address", quote(address)),
-        );
+        let fix = match syntax::is_qualified_name(address) && address.ends_with(|c: char| c.is_alphabetic() || c == '.')
+        {
+            true if syntax::is_magic_dns_name(address) => format!("this is a MagicDNS name; use {TAILNET_FQDN}"),
+            true => format!("give an address, or a MagicDNS name in {TAILNET_FQDN}"),
+            false => ServiceTargetIp.fix().into(),
+        };
+        let problem = format!("{} is not an IP address", quote(address));
+        review.report_with_fix(ServiceTargetIp, FieldPath::annotation(ip_key), problem, fix);
     }
     let target =
         [TAILNET_IP, TAILNET_FQDN, OLD_TAILNET_IP].into_iter().find(|key| annotations.non_empty(key).is_some());
@@ -131,6 +152,22 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
             _ => "is ignored, because the Service is exposed",
         };
         review.report(ServiceExposeAndTarget, FieldPath::annotation(key), problem);
+    }
+}
+
+/// `class` is that of the proxies. One that does not exist yet may turn out to accept routes.
+fn routed_target(review: &mut Review, target: Target, class: Option<&str>, fix: &str) {
+    let Target::Ip(text) = target else { return };
+    let is_behind_router = text.parse().is_ok_and(|address| match address {
+        IpAddr::V4(address) => address.to_bits() >> 22 != Ipv4Addr::new(100, 64, 0, 0).to_bits() >> 22,
+        // 4via6 addresses lie within the tailnet's range.
+        IpAddr::V6(address) => !matches!(address.segments(), [0xfd7a, 0x115c, 0xa1e0, part, ..] if part != 0xb1a),
+    });
+    let accepts = |name| review.lookup.proxy_class(name).is_none_or(|class| class.accepts_routes());
+    if is_behind_router && !class.is_some_and(accepts) {
+        let key = if review.resource.annotation(TAILNET_IP) == Some(text) { TAILNET_IP } else { OLD_TAILNET_IP };
+        let problem = format!("{} is no device's address, and the proxy accepts no subnet routes", quote(text));
+        review.report_with_fix(ServiceTargetRoutes, FieldPath::annotation(key), problem, fix);
     }
 }
 

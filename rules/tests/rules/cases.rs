@@ -48,6 +48,8 @@ fn every_case_gets_its_verdict_from_its_rule_on_its_field() {
 #[test]
 fn every_rule_fails_a_case_and_passes_its_repair() {
     let mut untested = RuleId::ALL.to_vec();
+    // A case cannot be a deletion. `updates` has those.
+    untested.retain(|rule| *rule != RuleId::DeletionInUse);
     for case in Case::all() {
         let Some(repaired) = case.repaired() else { continue };
         let findings = judge(&documents(&repaired));

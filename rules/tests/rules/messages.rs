@@ -24,10 +24,17 @@ fn an_unknown_key_or_rule_gets_the_nearest_known_one() {
         ("proxyClass", "proxy-class"),
         ("fqdn", "tailnet-fqdn"),
         ("https-redirect", "http-redirect"),
-        ("tailnet-target-ip", "ts-tailnet-target-ip"),
+        ("tailnet-target-ip", "tailnet-ip"),
+        ("tailnet-hostname", "hostname"),
     ] {
         let fix = &judge(&[service("shop", "db", &[(typo, "true")], json!({}))])[0].fix;
         assert!(fix.contains(&format!("tailscale.com/{key})")), "{typo}: {fix}");
+    }
+    for far in ["backend-timeout", "https", "service-name"] {
+        assert_eq!(
+            judge(&[service("shop", "db", &[(far, "true")], json!({}))])[0].fix,
+            "correct the key, or remove it"
+        );
     }
     assert!("replica-limit".parse::<RuleId>().unwrap_err().to_string().contains("replicas-limit"));
 }
@@ -94,4 +101,32 @@ fn an_object_that_cannot_be_decoded_names_the_field() {
     let finding = Finding::from(Resource::decode(Kind::Service, &manifest.to_string()).unwrap_err());
     assert_eq!(finding.field.to_string(), "metadata.annotations[tailscale.com/expose]");
     assert_eq!(finding.problem, "cannot be read: invalid type: boolean `true`, expected a string");
+}
+
+#[test]
+fn a_misplaced_setting_is_told_where_it_belongs() {
+    let annotated = |mut object: serde_json::Value, entries: &[(&str, &str)]| {
+        object["metadata"] = service("home", "modem", entries, json!({}))["metadata"].take();
+        object
+    };
+    let ingress =
+        json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "spec": {"ingressClassName": "tailscale"}});
+    let (plain, connector) = (service("", "", &[], json!({})), custom("Connector", "", json!({"exitNode": true})));
+    let on_group = ("proxy-group", "edge");
+    for (object, entries, advice) in [
+        (&ingress, vec![("hostname", "modem")], r#"spec.tls[0].hosts[0], since it is now called "home-modem-ingress""#),
+        (&ingress, vec![on_group, ("proxy-class", "a")], "set spec.proxyClass of the ProxyGroup"),
+        (&ingress, vec![on_group, ("funnel", "true")], "remove either this or tailscale.com/proxy-group"),
+        (&plain, vec![("expose", "true"), ("funnel", "true")], "put it on an Ingress"),
+        (&plain, vec![on_group, ("tailnet-ip", "100.64.0.1"), ("tags", "tag:a")], "set spec.tags of the ProxyGroup"),
+        (&plain, vec![("tailnet-ip", "db.tail1.ts.net")], "this is a MagicDNS name; use tailscale.com/tailnet-fqdn"),
+        (&plain, vec![("tailnet-fqdn", "100.64.0.1")], "use tailscale.com/tailnet-ip"),
+        (&connector, vec![("tags", "tag:a")], "set spec.tags instead"),
+    ] {
+        let findings = judge(&[annotated(object.clone(), &entries)]);
+        assert!(findings.iter().any(|finding| finding.fix.contains(advice)), "{entries:?}: {findings:#?}");
+    }
+    let mut labelled = plain;
+    labelled["metadata"]["labels"] = json!({"tailscale.com/expose": "true"});
+    assert_eq!(judge(&[labelled])[0].fix, "move it to metadata.annotations");
 }

@@ -69,3 +69,34 @@ fn fields_that_are_read_only_at_creation_warn() {
     assert_eq!(verdicts(&[dns("10.96.0.5"), dns("10.96.0.6")]), ["warn update-not-applied"]);
     assert_eq!(verdicts(&[recorder("a"), recorder("b")]), ["warn update-not-applied"]);
 }
+
+#[test]
+fn deleting_what_is_in_use_is_a_warning_that_names_no_user() {
+    use serde_json::json;
+    use tailkeeper_rules::{Settings, World, validate_deletion};
+
+    let settings = Settings { default_proxy_class: Some("base".into()), ..Settings::default() };
+    let mut world = World::new(&settings);
+    for user in [
+        custom("ProxyGroup", "edge", json!({"type": "ingress"})),
+        service("hidden", "a", &[("expose", "true")], json!({})),
+        service("hidden", "b", &[("expose", "true"), ("proxy-group", "edge"), ("proxy-class", "idle")], json!({})),
+        service("hidden", "c", &[("proxy-class", "idle")], json!({})),
+    ] {
+        world.insert(resource(&user).unwrap());
+    }
+    for (kind, name, problem) in [
+        ("ProxyGroup", "edge", Some("is in use by 1 object, whose traffic stops")),
+        ("ProxyGroup", "base", None),
+        ("ProxyClass", "base", Some("is in use by 2 objects, whose proxies can no longer be changed")),
+        ("ProxyClass", "idle", None),
+    ] {
+        let deleted = resource(&custom(kind, name, json!({"type": "ingress"}))).unwrap();
+        let finding = validate_deletion(&deleted, &settings, &world).pop();
+        assert_eq!(
+            finding.as_ref().map(|it| (&*it.problem, it.is_denial())),
+            problem.zip(Some(false)),
+            "{kind} {name}"
+        );
+    }
+}

@@ -70,7 +70,7 @@ impl Route {
         let number = number.and_then(|number| u16::try_from(number).ok()).filter(|number| *number != 0);
         let number =
             number.ok_or_else(|| format!("Service {name:?} has no port {:?}; name one that it has", port.name))?;
-        let scheme = if number == 443 || port.name == "https" { "https+insecure" } else { "http" };
+        let scheme = if port.is_https(number.into()) { "https+insecure" } else { "http" };
         Ok(format!("{scheme}://{}", SocketAddr::new(ip, number)))
     }
 }

@@ -1,0 +1,54 @@
+//! Finds the lines that findings are about. A parsed file is many times its size, so only its text is kept meanwhile.
+
+use std::sync::Arc;
+
+use tailkeeper_rules::{Finding, Segment};
+
+use crate::manifest::manifests;
+use crate::read::{self, Node};
+use crate::report::{Fault, Place};
+
+const MAX_EXCERPT_BYTES: usize = 160;
+
+pub(crate) struct Source {
+    pub name: Arc<str>,
+    text: String,
+}
+
+impl Source {
+    pub fn new(name: &Arc<str>, text: String) -> Self {
+        Self { name: name.clone(), text }
+    }
+
+    /// Each fault comes with the number of its manifest, in their order.
+    pub fn locate(&self, faults: &mut [(usize, Fault)]) {
+        if faults.is_empty() {
+            return;
+        }
+        let lines = Vec::from_iter(self.text.lines());
+        let (mut faults, mut numbers) = (faults.iter_mut().peekable(), 0..);
+        // Any error has been told already.
+        let _ = read::parse(&self.text, |document| {
+            for (manifest, number) in manifests(&document).into_iter().zip(&mut numbers) {
+                while let Some((_, fault)) = faults.next_if(|(of, _)| *of == number) {
+                    fault.place = Some(self.place(&lines, manifest.node, &fault.finding));
+                }
+            }
+        });
+    }
+
+    fn place(&self, lines: &[&str], object: &Node, finding: &Finding) -> Place {
+        let at = object.locate(&finding.field);
+        // A variable, a URL or another controller's setting may hold a credential, and a long line other objects.
+        let is_private = |segment: &Segment| match segment {
+            Segment::Field(name) => ["env", "loginUrl", "endpoint"].contains(&&**name),
+            Segment::Key(key) => key.contains("auth") || key.contains("snippet"),
+            Segment::Index(_) => false,
+        };
+        let excerpt = (lines.get(at.line() - 1))
+            .filter(|line| line.len() < MAX_EXCERPT_BYTES && !line.contains("tskey-") && !line.contains("hskey-"))
+            .filter(|_| !finding.field.segments().iter().any(is_private))
+            .map(|line| line.trim_end().to_owned());
+        Place { file: self.name.clone(), at, excerpt }
+    }
+}

@@ -1,0 +1,25 @@
+# expect: warn
+# rule: access-control-ignored
+# field: metadata.annotations[nginx.ingress.kubernetes.io/auth-url]
+# why: nothing asks for the login, and the app is public
+# repair: nginx.ingress.kubernetes.io/auth-url => example.com/note
+apiVersion: v1
+kind: Service
+metadata:
+  name: console
+  namespace: shop
+spec:
+  ports: [{port: 80}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: console
+  namespace: shop
+  annotations:
+    tailscale.com/funnel: "true"
+    nginx.ingress.kubernetes.io/auth-url: https://sso.example.com/auth
+spec:
+  ingressClassName: tailscale
+  defaultBackend:
+    service: {name: console, port: {number: 80}}

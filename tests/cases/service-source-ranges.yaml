@@ -1,0 +1,15 @@
+# expect: warn
+# rule: access-control-ignored
+# field: spec.loadBalancerSourceRanges
+# why: no proxy filters by source
+# repair: [100.64.1.0/24] => []
+apiVersion: v1
+kind: Service
+metadata:
+  name: db
+  namespace: shop
+spec:
+  ports: [{port: 80}]
+  type: LoadBalancer
+  loadBalancerClass: tailscale
+  loadBalancerSourceRanges: [100.64.1.0/24]

@@ -77,6 +77,10 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, blueprint: Blueprint) 
             return Ok(plan);
         }
     }
+    // Its spec fits, but its device may still have a tag that does not.
+    if desired.is_some() && tenancy::revocation(view, parent).is_some() {
+        children.retain(|child| !child.kind.is_workload());
+    }
     let subject = parent.subject();
     let mut image_event = None;
     if let Some(workload) = children.iter_mut().find(|child| child.kind.is_workload()) {

@@ -122,7 +122,8 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
 
     /// Whether `status` and the metrics speak of it.
     fn is_listed(&self, view: &View) -> bool {
-        self.is_ours(view) && self.descriptor().is_some_and(|it| !matches!(it.listing, Listing::Never))
+        let is_held = || lifecycle::is_suspended(self.borrow()) && !tenancy::served(view, self.borrow()).is_empty();
+        (self.is_ours(view) || is_held()) && self.descriptor().is_some_and(|it| !matches!(it.listing, Listing::Never))
     }
 
     /// Whether it is a user's object that gets passes: it may be ours or has been, and is none of our own children.

@@ -15,6 +15,14 @@ pub fn usage(settings: &Settings, object: &Object) -> Option<Usage> {
     Usage::of(&object.resource()?, settings)
 }
 
+/// A tailnet may refuse new tags, and then the former ones stay in use.
+pub fn keep_tags(usage: &mut Option<Usage>, former: Option<&Usage>) {
+    if let Some((usage, former)) = usage.as_mut().zip(former) {
+        let dropped = Vec::from_iter(former.tags.iter().filter(|tag| !usage.tags.contains(tag)).cloned());
+        usage.tags.extend(dropped);
+    }
+}
+
 /// What it asked for when each of its proxies, routes and names was last applied.
 pub fn served(view: &View, object: &Object) -> Vec<Usage> {
     let children = view.members(&Index::Children(object.subject())).iter();
@@ -49,7 +57,7 @@ pub fn violation(view: &View, object: &Object) -> Option<Violation> {
     of_spec_or_served(view, &grants(view, object)?, object)
 }
 
-/// Why an object that cannot be applied must not keep what it has.
+/// Why an object must not keep what it has.
 pub fn revocation(view: &View, object: &Object) -> Option<Problem> {
     let grants = grants(view, object).filter(Grants::revokes)?;
     let Violation { problem, permitted, .. } = of_spec_or_served(view, &grants, object)?;

@@ -151,3 +151,41 @@ fn an_older_object_that_joins_displaces_none_and_a_lowered_limit_cuts_the_newest
     set(&cluster, json!({ "limits": { "names": 1 } }));
     assert_eq!((served(&cluster), ["shop/a", "shop/b"].map(is_revoked)), (1, [false, true]));
 }
+
+#[test]
+fn a_revoked_tag_stays_revoked_until_the_tailnet_has_taken_it_off() {
+    let tagged = |tag: &str| json!({ "metadata": { "annotations": { "tailscale.com/tags": tag } } });
+    for mut object in [exposed("ok", None), exposed("ok", Some("in"))] {
+        let cluster = confined();
+        cluster.tailnet.edit(|tailnet| tailnet.forbidden_tags.insert("tag:unowned".into()));
+        set(&cluster, json!({ "tags": ["tag:*"], "revoke": true }));
+        json_patch::merge(&mut object, &tagged("tag:admin"));
+        cluster.apply(Kind::SERVICE, OBJECT, object.clone());
+        cluster.settle();
+        cluster.apply(Kind::SERVICE, OBJECT, tagged("tag:unowned"));
+        set(&cluster, json!({ "tags": ["tag:unowned", "tag:shop"] }));
+        assert_eq!((served(&cluster), status(&cluster)["violations"].take()), (0, json!(1)), "{object}");
+        cluster.apply(Kind::SERVICE, OBJECT, tagged("tag:shop"));
+        assert_eq!((served(&cluster), status(&cluster)["violations"].take()), (1, json!(0)), "{object}");
+    }
+}
+
+#[test]
+fn what_is_refused_uses_up_no_limit() {
+    let cluster = confined();
+    set(&cluster, json!({ "limits": { "names": 1 } }));
+    cluster.apply(Kind::SERVICE, "shop/refused", exposed("bad", None));
+    cluster.apply(Kind::SERVICE, OBJECT, exposed("ok", None));
+    assert_eq!(served(&cluster), 1);
+}
+
+#[test]
+fn a_suspended_object_is_listed_while_it_is_served_whatever_its_spec_says() {
+    let cluster = confined();
+    cluster.apply(Kind::SERVICE, OBJECT, exposed("ok", None));
+    cluster.settle();
+    let annotations = json!({ SUSPEND: "true", "tailscale.com/expose": null, "tailscale.com/hostname": null });
+    cluster.apply(Kind::SERVICE, OBJECT, json!({ "metadata": { "annotations": annotations } }));
+    let hidden = (served(&cluster), cluster.get(Kind::SERVICE, OBJECT).unwrap());
+    assert!(hidden.0 == 1 && cluster.cache.read(|view| hidden.1.is_listed(view)));
+}

@@ -131,6 +131,13 @@ fn a_switch_goes_one_workload_at_a_time_keeps_every_device_and_confines_every_ac
     w.delete("Secret", "operator-oauth");
     ["tailkeeper-seal", "tailkeeper-ca"].into_iter().for_each(|name| w.wait_gone("Secret", name));
     assert_confined(w);
+    let proxy = w.wait_child("Pod", "site");
+    let account = format!("--as=system:serviceaccount:{NAMESPACE}:{}", proxy["spec"]["serviceAccountName"].text());
+    for change in ["label tailscale.com/parent-resource-ns=other", "annotate tailkeeper.dev/parent-"] {
+        let (verb, entry) = change.split_once(' ').unwrap();
+        let attempt = w.kubectl(&["-n", NAMESPACE, &account, verb, "--overwrite", "secret", proxy.name(), entry]);
+        assert!(attempt.stderr.contains("may change only a Secret's data"), "{attempt:?}");
+    }
     assert_eq!(w.list("NetworkPolicy", "").len(), 2);
     let mark = w.settle("");
     w.must("restart", operator.restart());
@@ -138,6 +145,7 @@ fn a_switch_goes_one_workload_at_a_time_keeps_every_device_and_confines_every_ac
     assert!(w.try_apply(crate::chart::BAD_CLASS).unwrap_err().message.contains("proxyclass-port-overlap"));
     w.assert_nothing_forbidden();
 
+    assert!(refusal(&off).contains("namespace tailscale, which has no Secret operator-oauth"));
     store_credentials(NAMESPACE);
     w.must("stop", operator.stop());
     deploy(w, &off);

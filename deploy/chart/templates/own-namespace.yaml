@@ -1,14 +1,17 @@
 {{- include "tailkeeper.tidy" . -}}
 {{- /* The operator's own namespace, where no proxy has any right. */ -}}
-{{- if include "tailkeeper.apart" . }}
 {{- $own := include "tailkeeper.ownNamespace" . }}
 {{- $credentials := printf "%s-oauth" (include "tailkeeper.officialName" .) }}
 {{- /* Only Helm itself, and not `helm template`, can look things up and keeps a record. */}}
+{{- $former := dig "data" "ownNamespace" .Release.Namespace (lookup "v1" "ConfigMap" .Release.Namespace "tailkeeper-owner") }}
+{{- if and (ne $former $own) (eq (include "tailkeeper.login" .) "secret") (not .Values.oauth.clientId) }}
+{{- if and (lookup "v1" "Secret" $former $credentials) (not (lookup "v1" "Secret" $own $credentials)) }}
+{{- fail (printf "The operator is to run in namespace %s, which has no Secret %s. Create it there first." $own $credentials) }}
+{{- end }}
+{{- end }}
+{{- if include "tailkeeper.apart" . }}
 {{- if and .Values.oauth.clientSecret (lookup "v1" "Namespace" "" "kube-system") }}
 {{- fail (printf "oauth.clientSecret: Helm keeps its values in namespace %s, where proxies can read them. Leave oauth empty, and create the Secret %s in namespace %s." .Release.Namespace $credentials $own) }}
-{{- end }}
-{{- if and (eq (include "tailkeeper.login" .) "secret") (lookup "v1" "Secret" .Release.Namespace $credentials) (not (lookup "v1" "Secret" $own $credentials)) }}
-{{- fail (printf "The operator is to run in namespace %s, which has no Secret %s. Create it there first." $own $credentials) }}
 {{- end }}
 {{- /* Helm refuses one that its user has made. */}}
 {{- if not (lookup "v1" "Namespace" "" $own) }}

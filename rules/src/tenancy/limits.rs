@@ -61,10 +61,12 @@ impl Grants<'_> {
             if old.is_some() && !is_growing {
                 return None;
             }
+            let is_due =
+                |it: &Resource| !it.is_deleting() && usage_of(it).is_some_and(|it| self.violations(&it).is_empty());
             let counted = others.into_iter().map(|other| {
                 let is_ahead = old.is_some() || own.is_empty() || seniority(&other.resource) < seniority(resource);
                 match (is_growing, is_ahead) {
-                    (true, true) if !other.resource.is_deleting() => held(other).max(asked(&other.resource)),
+                    (true, true) if is_due(&other.resource) => held(other).max(asked(&other.resource)),
                     (false, false) => 0,
                     _ => held(other),
                 }

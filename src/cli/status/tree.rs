@@ -70,7 +70,7 @@ impl From<Option<Problem>> for Health {
 }
 
 pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
-    let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| object.is_ours(view));
+    let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| object.is_listed(view));
     let nodes = match target {
         Some(target) => objects.filter(|object| target.matches(&object.subject())).collect::<Vec<_>>(),
         None => objects.filter(|object| !is_under_a_group(view, object)).collect(),

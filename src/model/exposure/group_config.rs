@@ -142,7 +142,7 @@ impl GroupConfig {
             let result = ClaimResult::of(view, &owner.entry);
             let (exposure, addresses) = match (&owner.exposure, result.as_ref().map(|result| &result.verdict)) {
                 (_, Some(Err(_))) => continue,
-                (None, _) if is_revoked(view, &owner) => continue,
+                _ if is_revoked(view, &owner) => continue,
                 (Some(exposure), Some(Ok(addresses))) => (exposure, addresses.clone()),
                 // Until the tailnet has answered after a restart, being in the config is proof of the claim.
                 (Some(exposure), None) if self.has(&name) => {

@@ -68,10 +68,12 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
                 continue;
             }
             Some((owner, Ok((_, record)))) => {
-                let usage = match owner.exposure {
-                    Some(_) => tenancy::usage(view.settings, &owner.holder),
-                    None => registration.and_then(|it| it.usage.clone()),
-                };
+                let former = registration.and_then(|it| it.usage.as_ref());
+                let mut usage =
+                    owner.exposure.as_ref().map_or(former.cloned(), |_| tenancy::usage(view.settings, &owner.holder));
+                let result = || ClaimResult::current(view, owner.exposure.as_ref()?);
+                let is_claimed = || result().is_some_and(|result| result.verdict.is_ok());
+                tenancy::keep_tags(&mut usage, former.filter(|it| !it.tags.is_empty() && !is_claimed()));
                 let registration = Registration { usage, ..register(view, &owner.holder, record, &owner.entry) };
                 plan.absorb(registration.store(view).map_or_else(Plan::from, Plan::of));
                 plan.absorb(maintain(view, owner, record).unwrap_or_else(Plan::from));

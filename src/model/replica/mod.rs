@@ -54,12 +54,17 @@ impl DesiredReplicas {
     /// lost its finalizer, or that came back from a backup with another UID.
     pub fn mark_states(&mut self, view: &View, parent: &Object) {
         for replica in &mut self.replicas {
-            let record = ParentRecord {
+            let mut record = ParentRecord {
                 tailnet: self.access.name.clone(),
                 hostname: replica.hostname(),
                 tags: self.tags.clone(),
                 ..ParentRecord::new(view, parent)
             };
+            let stored = view.local::<Secret>(&replica.name).filter(|it| it.state().device().is_some());
+            let former = stored.and_then(|it| ParentRecord::of(it.meta())?.usage).filter(|it| !it.tags.is_empty());
+            let entry = || DeviceRecord::of(view, parent)?.devices.remove(&replica.name);
+            let is_retagged = || entry().is_some_and(|it| !it.inherited && tailnet::tags::same(&it.tags, &self.tags));
+            tenancy::keep_tags(&mut record.usage, former.filter(|_| !is_retagged()).as_ref());
             let state = replica.state_secret.as_mut().unwrap_or(&mut replica.key_secret);
             record.put_on(state);
             state.body["metadata"].get_mut("ownerReferences").map(Value::take);

@@ -163,13 +163,25 @@ impl Walk<'_> {
         let parent = known.iter().find(|(_, field)| field["properties"].get(name).is_some());
         let fix = match parent {
             _ if is_sure => format!("did you mean {guess}?"),
-            Some((parent, _)) => format!("it belongs under {parent}, so check its indentation"),
+            Some((parent, _)) => {
+                let or = longer_name(known, name).map(|other| format!(", or use {other}")).unwrap_or_default();
+                format!("it belongs under {parent}, so check its indentation{or}")
+            }
             None => "remove it or check its indentation".into(),
         };
         self.report(("is not a known field".into(), fix));
         self.outcome.is_whole &= is_sure || parent.is_none();
         is_sure.then(|| guess.into())
     }
+}
+
+/// A field one level down whose name ends in this one, as `advertiseRoutes` does in `routes`.
+fn longer_name(known: &Map<String, Value>, name: &str) -> Option<String> {
+    known.iter().find_map(|(parent, field)| {
+        let mut children = field["properties"].as_object()?.keys();
+        let child = children.find(|it| it.len() > name.len() && it.to_lowercase().ends_with(&name.to_lowercase()))?;
+        Some(format!("{parent}.{child}"))
+    })
 }
 
 fn how_to_set(field: &Value) -> String {

@@ -62,6 +62,8 @@ fn a_misspelt_field_is_one_finding_and_hides_no_other() {
         custom("Connector", "{advertiseRoutes: [10.0.0.0/8]}"),
         &["4:8 deny spec.advertiseRoutes: is not a known field; it belongs under subnetRouter"],
     );
+    let advice = lines(&super::check(custom("Connector", "{routes: [10.0.0.0/8]}"))).concat();
+    assert!(advice.contains("or use subnetRouter.advertiseRoutes"), "{advice}");
 }
 
 #[test]

@@ -7,12 +7,13 @@ use tailkeeper_rules::{Finding, Kind, Resource, Settings, World};
 
 use crate::gaps::Gaps;
 use crate::manifest::{Manifest, Recognition, manifests};
+use crate::overlays::Overlays;
 use crate::read::{self, Node, Origin, Position, ReadError};
 use crate::report::{Fault, ObjectName, Report, Unreadable};
 use crate::schema::Schemas;
 use crate::source::Source;
 use crate::subject::{Reading, Subject};
-use crate::variables::{Variables, is_unfilled};
+use crate::variables::{Variables, is_template, is_unfilled};
 
 pub(crate) struct Judge {
     reading: Reading,
@@ -24,6 +25,7 @@ pub(crate) struct Judge {
     context: Vec<Value>,
     batches: Vec<Batch>,
     gaps: Gaps,
+    overlays: Overlays,
     pub report: Report,
 }
 
@@ -38,6 +40,7 @@ struct Entry {
     name: ObjectName,
     /// Its number among the file's manifests, and where it starts.
     place: (usize, Position),
+    has_namespace: bool,
     subject: Subject,
 }
 
@@ -47,6 +50,7 @@ impl Judge {
             world: World::new(&settings),
             gaps: Gaps::new(&settings.ingress_class),
             reading: Reading { settings, default_namespace, variables: Variables::default() },
+            overlays: Overlays::default(),
             is_complete: false,
             context: Vec::new(),
             batches: Vec::new(),
@@ -79,12 +83,13 @@ impl Judge {
             Some(Ok(bytes)) => bytes,
         };
         let is_ours = self.gaps.concerns_us(&bytes);
-        let is_template = [b"{{", b"{%"].iter().any(|sign| bytes.windows(2).any(|pair| pair == *sign));
-        let read = (origin != Origin::Fragment).then(|| read::decode(&bytes));
-        drop(bytes);
-        match read.map(|text| self.add_text(&name, text?)) {
+        if origin == Origin::Patch {
+            self.overlays.add_patch(&read::decode(&bytes).unwrap_or_default());
+        }
+        let is_whole = [Origin::Named, Origin::Found].contains(&origin);
+        match is_whole.then(|| self.add_text(&name, read::decode(&bytes)?)) {
             Some(Ok(())) => {}
-            Some(Err(error)) if origin == Origin::Named || (is_ours && !is_template) => {
+            Some(Err(error)) if origin == Origin::Named || (is_ours && !is_template(&bytes, error.at)) => {
                 self.report.unreadable.push(Unreadable { file: Some(name), error });
             }
             _ => {
@@ -124,12 +129,20 @@ impl Judge {
         subject.has_unfilled_values().then(|| self.gaps.unfilled.add(file, Some(manifest.node.at.line())));
         let name = self.name(manifest, kind);
         self.gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&name.to_string());
-        Some(Entry { name, place: (number, manifest.node.at), subject })
+        Some(Entry {
+            name,
+            place: (number, manifest.node.at),
+            has_namespace: manifest.metadata("namespace").is_some(),
+            subject,
+        })
     }
 
     fn add_context(&mut self, file: &Arc<str>, manifest: &Manifest) {
         self.report.skipped += 1;
         self.gaps.add_other(file, manifest);
+        if matches!(manifest.kind, "" | "Kustomization" | "Component") {
+            self.overlays.add_kustomization(manifest.node);
+        }
         if matches!(manifest.kind, "Secret" | "ServiceAccount" | "Namespace" | "CustomResourceDefinition") {
             let [metadata, data, text] =
                 ["metadata", "data", "stringData"].map(|key| manifest.node.get(key).map(Node::to_json));
@@ -156,7 +169,7 @@ impl Judge {
         let [namespace, name] =
             ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default().into());
         let name = ObjectName { kind: kind.as_str().into(), namespace, name };
-        let entry = Entry { name, place: (0, Position::START), subject };
+        let entry = Entry { name, place: (0, Position::START), has_namespace: true, subject };
         self.batches.extend(audit.then(|| Batch { source: None, entries: vec![entry] }));
     }
 
@@ -164,14 +177,23 @@ impl Judge {
         let subjects = || self.batches.iter().flat_map(|batch| &batch.entries).map(|entry| &entry.subject);
         let live = |it: &Resource| self.world.get(it.kind(), it.namespace(), it.name()).cloned();
         let mut old_versions = Vec::from_iter(subjects().map(|it| it.resource.as_ref().and_then(live))).into_iter();
-        subjects().filter_map(Subject::for_others).for_each(|resource| drop(self.world.insert(resource.clone())));
         self.context.iter().for_each(|object| self.world.insert_context(object));
+        let mut other_world = subjects().any(Subject::has_unfilled_values).then(|| self.world.clone());
+        for [resource, other] in subjects().filter_map(Subject::for_others) {
+            self.world.insert(resource.clone());
+            other_world.iter_mut().for_each(|world| drop(world.insert(other.clone())));
+        }
         self.report.checked = old_versions.len();
         let is_complete = self.is_complete || !self.gaps.is_partial;
         for Batch { source, entries } in self.batches {
             let mut faulty = Vec::new();
-            for (Entry { name, place: (number, at), subject }, old) in entries.into_iter().zip(&mut old_versions) {
-                let findings = subject.judge(old.as_ref(), &self.reading.settings, &self.world).into_iter();
+            for (Entry { name, place: (number, at), has_namespace, subject }, old) in
+                entries.into_iter().zip(&mut old_versions)
+            {
+                let mut findings =
+                    subject.judge(old.as_ref(), &self.reading.settings, &self.world, other_world.as_ref());
+                findings.iter_mut().for_each(|finding| self.overlays.soften(&name, has_namespace, finding));
+                let findings = findings.into_iter();
                 let (sure, unsure): (Vec<Finding>, _) =
                     findings.partition(|it| is_complete || !it.rule.is_about_absence());
                 let file = unsure.iter().filter_map(|_| source.as_ref());

@@ -5,6 +5,7 @@ mod gaps;
 mod judge;
 mod manifest;
 mod output;
+mod overlays;
 mod read;
 mod report;
 mod schema;

@@ -1,7 +1,9 @@
 //! Finds the lines that findings are about. A parsed file is many times its size, so only its text is kept meanwhile.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
+use tailkeeper_api::annotations::PREFIX;
 use tailkeeper_rules::{Finding, Segment};
 
 use crate::manifest::manifests;
@@ -40,13 +42,15 @@ impl Source {
     fn place(&self, lines: &[&str], object: &Node, finding: &Finding) -> Place {
         let at = object.locate(&finding.field);
         // A variable, a URL or another controller's setting may hold a credential, and a long line other objects.
+        static SECRET: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("(?i)[th]skey-|secret|password|token|accesskey").expect("a fixed pattern"));
         let is_private = |segment: &Segment| match segment {
-            Segment::Field(name) => ["env", "loginUrl", "endpoint"].contains(&&**name),
-            Segment::Key(key) => key.contains("auth") || key.contains("snippet"),
+            Segment::Field(name) => ["env", "loginUrl", "endpoint", "credentials"].contains(&&**name),
+            Segment::Key(key) => key.contains('/') && !key.starts_with(PREFIX),
             Segment::Index(_) => false,
         };
         let excerpt = (lines.get(at.line() - 1))
-            .filter(|line| line.len() < MAX_EXCERPT_BYTES && !line.contains("tskey-") && !line.contains("hskey-"))
+            .filter(|line| line.len() < MAX_EXCERPT_BYTES && !SECRET.is_match(line))
             .filter(|_| !finding.field.segments().iter().any(is_private))
             .map(|line| line.trim_end().to_owned());
         Place { file: self.name.clone(), at, excerpt }

@@ -95,25 +95,45 @@ impl Subject {
         self.unfilled.is_some()
     }
 
-    /// What others may be judged against.
-    pub fn for_others(&self) -> Option<&Resource> {
-        match &self.unfilled {
-            Some(it) => it.1.resource.as_ref().filter(|_| it.0.spares_references()),
-            None => self.resource.as_ref(),
+    /// What others may be judged against, with each set of stand-ins.
+    pub fn for_others(&self) -> Option<[&Resource; 2]> {
+        let resource = self.resource.as_ref()?;
+        match self.unfilled.as_deref() {
+            Some((unfilled, other)) => {
+                unfilled.spares_references(resource.kind()).then_some([resource, other.resource.as_ref()?])
+            }
+            None => Some([resource; 2]),
         }
     }
 
-    pub fn judge(self, old: Option<&Resource>, settings: &Settings, world: &World) -> Vec<Finding> {
-        let resource = self.resource.as_ref().filter(|_| !self.is_damaged);
-        let by_rules = resource.map(|resource| validate(resource, old, settings, world)).unwrap_or_default();
-        let has_holes = self.unfilled.as_ref().is_some_and(|it| it.0.has_holes);
-        let mut findings = merge(self.findings, if has_holes { Vec::new() } else { self.further_findings }, by_rules);
-        if let Some((unfilled, other)) = self.unfilled.map(|it| *it) {
-            let others = other.judge(old, settings, world);
-            let others: HashSet<_> = others.iter().map(|it| (it.rule, &it.field, &it.problem)).collect();
-            findings.retain(|it| others.contains(&(it.rule, &it.field, &it.problem)) && !unfilled.may_cause(it));
+    /// `other_world` has the second set of stand-ins, if any object needs some.
+    pub fn judge(
+        &self,
+        old: Option<&Resource>,
+        settings: &Settings,
+        world: &World,
+        other_world: Option<&World>,
+    ) -> Vec<Finding> {
+        let mut findings = self.faults(old, settings, world);
+        if let Some(other_world) = other_world.filter(|_| !findings.is_empty()) {
+            let (unfilled, other) =
+                self.unfilled.as_deref().map_or((None, self), |(paths, other)| (Some(paths), other));
+            let others = other.faults(old, settings, other_world);
+            let others: HashSet<_> = others.iter().map(|it| (it.rule, &it.field, it.message())).collect();
+            findings.retain(|it| {
+                others.contains(&(it.rule, &it.field, it.message()))
+                    && !unfilled.is_some_and(|paths| paths.may_cause(it))
+            });
         }
         findings
+    }
+
+    fn faults(&self, old: Option<&Resource>, settings: &Settings, world: &World) -> Vec<Finding> {
+        let (by_rules, further) = match self.resource.as_ref().filter(|_| !self.is_damaged) {
+            Some(resource) => (validate(resource, old, settings, world), self.further_findings.clone()),
+            None => Default::default(),
+        };
+        merge(self.findings.clone(), further, by_rules)
     }
 }
 

@@ -5,12 +5,22 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::read::Position;
+
 /// Whether it holds a variable, a template's action, a reference of Argo CD's Vault plugin or a value that SOPS encrypted.
 pub(crate) fn is_unfilled(text: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{\w.*\}|\$[A-Z][A-Z0-9_]+|(?s)\{\{.*\}\}|<path:.+>|^ENC\[").expect("a fixed pattern")
     });
     SIGNS.is_match(text)
+}
+
+/// Whether it is a template's action that keeps a file from being read: one outside quotes and comments, or at the error.
+pub(crate) fn is_template(file: &[u8], error: Option<Position>) -> bool {
+    static ACTION: LazyLock<regex::bytes::Regex> =
+        LazyLock::new(|| regex::bytes::Regex::new(r#"(?m-u)^[^"'\#\n]*\{[{%]"#).expect("a fixed pattern"));
+    let line = error.and_then(|at| file.split(|byte| *byte == b'\n').nth(at.line() - 1));
+    ACTION.is_match(file) || line.is_some_and(|line| line.windows(2).any(|pair| pair == b"{{"))
 }
 
 pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -58,10 +58,11 @@ impl fmt::Display for Finding {
     }
 }
 
-/// A user's text inside a message: quoted, escaped and cut short.
+/// A user's text inside a message: quoted, escaped, and cut short or before a key of Tailscale's or Headscale's.
 pub fn quote(text: &str) -> String {
-    match text.char_indices().nth(100) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
+    let keys = ["tskey-", "hskey-"].into_iter().filter_map(|start| Some(text.find(start)? + start.len()));
+    match keys.chain(text.char_indices().nth(100).map(|(end, _)| end)).min() {
+        Some(end) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
 }

@@ -16,7 +16,7 @@ use crate::{AccountFacts, Claim, Dependency, Fact, Kind, Lookup, Resource, Secre
 const MAX_PEERS: usize = 1000;
 
 /// A cluster in which only the inserted objects exist.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct World {
     settings: Settings,
     /// By kind and namespace, then by name.

@@ -29,7 +29,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: printer
-  namespace: shop
+  namespace: default
   annotations:
     tailscale.com/tailnet-ip: 192.168.7.20
     tailscale.com/proxy-group: plain

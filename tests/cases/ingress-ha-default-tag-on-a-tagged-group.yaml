@@ -15,7 +15,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: console
-  namespace: shop
+  namespace: default
 spec:
   ports: [{port: 80}]
 ---
@@ -23,7 +23,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: tagged
-  namespace: shop
+  namespace: default
   annotations:
     tailscale.com/proxy-group: edge
 spec:

@@ -14,7 +14,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: console
-  namespace: shop
+  namespace: default
 spec:
   ports: [{port: 80}]
 ---
@@ -22,7 +22,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: portal
-  namespace: shop
+  namespace: default
   annotations:
     tailscale.com/proxy-group: edge
 spec:

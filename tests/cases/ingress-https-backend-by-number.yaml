@@ -7,7 +7,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: console
-  namespace: shop
+  namespace: default
 spec:
   ports: [{name: https, port: 9000, appProtocol: https}]
 ---
@@ -15,7 +15,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: console
-  namespace: shop
+  namespace: default
 spec:
   ingressClassName: tailscale
   defaultBackend:

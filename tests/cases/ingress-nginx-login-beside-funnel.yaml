@@ -7,7 +7,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: console
-  namespace: shop
+  namespace: default
 spec:
   ports: [{port: 80}]
 ---
@@ -15,7 +15,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: console
-  namespace: shop
+  namespace: default
   annotations:
     tailscale.com/funnel: "true"
     nginx.ingress.kubernetes.io/auth-url: https://sso.example.com/auth

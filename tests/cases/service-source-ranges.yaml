@@ -7,7 +7,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: db
-  namespace: shop
+  namespace: default
 spec:
   ports: [{port: 80}]
   type: LoadBalancer

@@ -18,8 +18,10 @@ const IGNORE_FILES: [&str; 2] = [".gitignore", ".sourceignore"];
 pub(crate) enum Origin {
     Named,
     Found,
-    /// It was found, and is part of a manifest: a chart's template, or a patch of Kustomize's.
-    Fragment,
+    /// It was found among a chart's templates.
+    Template,
+    /// It was found, and a kustomization lays it over a manifest.
+    Patch,
     /// A file, or a folder with all that is in it.
     Ignored,
 }
@@ -57,16 +59,18 @@ fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-/// A pattern of `--exclude`.
+/// A pattern of `--exclude`. A path from the current folder, as a shell completes it, is one too.
 pub(crate) fn exclusion(pattern: &str) -> Result<String, ignore::Error> {
-    GitignoreBuilder::new("").add_line(None, pattern)?.build().map(|_| pattern.into())
+    let starts = [".".into(), resolved(Path::new("."))];
+    let within = starts.iter().find_map(|start| Path::new(pattern).strip_prefix(start).ok());
+    let pattern = within.map_or(pattern.into(), |path| format!("/{}", path.display()));
+    GitignoreBuilder::new("").add_line(None, &pattern)?.build().map(|_| pattern)
 }
 
 /// Files are taken whatever their name; folders are searched in name order. No file is listed twice.
 pub(crate) fn expand(paths: &[PathBuf], excluded: &[String]) -> Vec<Input> {
     let named = paths.iter().map(|path| resolved(path)).collect();
-    let mut search =
-        Search { inputs: Vec::new(), seen: HashSet::new(), named, excluded: Vec::new(), ignored: Vec::new() };
+    let mut search = Search { named, ..Search::default() };
     for path in paths {
         // A pattern holds from where the command runs, and from the folder that is searched.
         let roots = [Path::new("."), path];
@@ -76,19 +80,19 @@ pub(crate) fn expand(paths: &[PathBuf], excluded: &[String]) -> Vec<Input> {
             search.fail(path, ReadError::new("the folder holds no .yaml, .yml or .json file"));
         }
     }
-    let mut found = Vec::from_iter(search.inputs.iter_mut().filter(|input| input.origin == Origin::Found));
-    let patches: HashSet<_> =
-        found.iter().flat_map(|it| kustomize::patches(&it.path)).map(|it| resolved(&it)).collect();
-    found.retain(|input| !patches.is_empty() && patches.contains(&resolved(&input.path)));
-    found.into_iter().for_each(|input| input.origin = Origin::Fragment);
+    let is_patch =
+        |input: &&mut Input| input.origin == Origin::Found && search.patches.contains(&resolved(&input.path));
+    search.inputs.iter_mut().filter(is_patch).for_each(|input| input.origin = Origin::Patch);
     search.inputs
 }
 
+#[derive(Default)]
 struct Search {
     inputs: Vec<Input>,
     /// Resolved paths, which also end a loop of symbolic links.
     seen: HashSet<PathBuf>,
     named: HashSet<PathBuf>,
+    patches: HashSet<PathBuf>,
     excluded: Vec<Gitignore>,
     /// Those of the folders that lead here, the outermost first.
     ignored: Vec<Gitignore>,
@@ -108,7 +112,8 @@ impl Search {
             return true;
         }
         let is_templates = path.ends_with("templates") && path.with_file_name("Chart.yaml").exists();
-        let within = if is_templates || origin == Origin::Fragment { Origin::Fragment } else { Origin::Found };
+        let within = if is_templates || origin == Origin::Template { Origin::Template } else { Origin::Found };
+        self.patches.extend(kustomize::patches(path).iter().map(|patch| resolved(patch)));
         self.ignored.push(ignores_in(path));
         let has_any = match entries(path) {
             Ok(entries) => entries.iter().filter(|entry| self.visit(entry, within)).count() > 0,

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use super::{Node, decode, parse, read_bytes};
 
-pub(super) fn patches(file: &Path) -> Vec<PathBuf> {
+pub(super) fn patches(folder: &Path) -> Vec<PathBuf> {
     let mut patches = Vec::new();
     let collect = |kustomization: Node| {
         let lists =
             ["patches", "patchesStrategicMerge"].into_iter().filter_map(|list| kustomization.get(list)?.items());
         let paths = lists.flatten().filter_map(|patch| patch.get("path").unwrap_or(patch).as_str());
-        patches.extend(paths.map(|path| file.with_file_name(path)));
+        patches.extend(paths.map(|path| folder.join(path)));
     };
     // If it cannot be read, that is told when its turn comes.
-    let is_kustomization = file.file_stem().is_some_and(|stem| stem == "kustomization");
-    let bytes = is_kustomization.then(|| read_bytes(File::open(file).ok()?).ok()).flatten();
+    let mut files = ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().map(|name| folder.join(name));
+    let bytes = files.find(|file| file.is_file()).and_then(|file| read_bytes(File::open(file).ok()?).ok());
     bytes.and_then(|bytes| parse(&decode(&bytes).ok()?, collect).ok());
     patches
 }

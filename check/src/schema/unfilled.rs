@@ -3,7 +3,7 @@
 //! An object is judged twice, with different stand-ins. Only what both runs find cannot depend on them.
 
 use serde_json::{Value, json};
-use tailkeeper_rules::{Finding, RuleId, Segment};
+use tailkeeper_rules::{Finding, Kind, RuleId, Segment};
 
 use crate::read::{self, segment, shorten};
 use crate::variables::{Variables, is_unfilled};
@@ -29,14 +29,25 @@ impl Unfilled {
         let compares_hosts = [RuleId::IngressNoBackend, RuleId::IngressRuleHostIgnored].contains(&finding.rule);
         let is_host = |segment: &Segment| matches!(segment, Segment::Field(name) if name.starts_with("host"));
         let field = finding.field.segments();
-        self.paths.iter().any(|path| field.starts_with(path) || (compares_hosts && path.iter().any(is_host)))
+        let by_key = [
+            RuleId::AccessControlIgnored,
+            RuleId::ForeignSettingIgnored,
+            RuleId::AnnotationUnknown,
+            RuleId::AnnotationIgnored,
+        ];
+        !by_key.contains(&finding.rule)
+            && self.paths.iter().any(|path| field.starts_with(path) || (compares_hosts && path.iter().any(is_host)))
     }
 
-    /// Whether other objects can be judged against this one.
-    pub fn spares_references(&self) -> bool {
-        let is_private = ["annotations", "labels", "tags", "hostnamePrefix", "statefulSet", "subnetRouter"];
-        let is_private = |segment: &Segment| matches!(segment, Segment::Field(name) if is_private.contains(&&**name));
-        !self.has_holes && self.paths.iter().all(|path| path.get(1).is_some_and(is_private))
+    /// Whether other objects can be judged against this one. Two stand-ins for a port or a grant would both fail them.
+    pub fn spares_references(&self, kind: Kind) -> bool {
+        let is_matched = matches!(kind, Kind::Service | Kind::ProxyGroupPolicy | Kind::TenantPolicy);
+        let is_spared = |path: &Vec<Segment>| match &path[..] {
+            [Segment::Field(top), ..] if top == "spec" => !is_matched,
+            [_, Segment::Field(field), ..] => !["name", "namespace"].contains(&&**field),
+            _ => false,
+        };
+        !self.has_holes && self.paths.iter().all(is_spared)
     }
 }
 
@@ -118,7 +129,7 @@ impl Walk<'_> {
 
 /// A filled value is taken as whatever its field holds, with or without quotes.
 fn typed(schema: &Value, text: String) -> Value {
-    let mut parsed = None;
+    let mut parsed = (text.is_empty() && schema["type"] != "string").then_some(Value::Null);
     if schema["type"] != "string" || text.starts_with('"') {
         read::parse(&text, |document| parsed = Some(document.to_json())).ok();
     }

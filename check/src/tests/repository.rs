@@ -100,6 +100,7 @@ fn a_filled_value_is_judged() {
         (Vec::from_iter(report.faults.iter().map(|it| it.finding.field.to_string())), report.notes.len())
     };
     assert_eq!(denials(&["SITE=1", "ROUTES=[10.0.0.0/8]"]), (vec![], 0));
+    assert_eq!(denials(&["SITE=1", "ROUTES="]), (vec!["spec.subnetRouter.advertiseRoutes".into()], 0));
     assert_eq!(denials(&["SITE=A_"]), (vec!["spec.hostname".into()], 1));
     assert_eq!(denials(&["SITE=a", "ROUTES=[10.0.0.1/8]"]), (vec!["spec.subnetRouter.advertiseRoutes[0]".into()], 0));
 }
@@ -139,4 +140,58 @@ fn thousands_of_objects_with_one_host_each_get_one_finding() {
     let ingress = |i| INGRESS.replacen("web", &format!("a{i}"), 1) + "  tls: [{hosts: [same]}]\n---\n";
     let report = check(String::from_iter((0..1500).map(ingress)) + RELEASE);
     assert_eq!((report.warnings(), report.faults[1499].place.as_ref().unwrap().at.line), (1500, 8 * 1499 + 7));
+}
+
+#[test]
+fn a_warning_about_a_key_stands_whatever_its_value() {
+    let annotations =
+        "web, annotations: {nginx.ingress.kubernetes.io/auth-url: '${URL}', tailscale.com/funel: '${ON}'}}";
+    let rules = lines(&check(INGRESS.replacen("web}", annotations, 1))).concat();
+    assert!(rules.contains("[access-control-ignored]") && rules.contains("[annotation-unknown]"), "{rules}");
+}
+
+#[test]
+fn others_are_judged_by_what_is_known_of_an_unfilled_object_and_by_no_stand_in() {
+    let member = INGRESS.replacen("web}", "web, annotations: {tailscale.com/proxy-group: edge}}", 1);
+    let on = |group: &str| format!("{member}---\n{GROUP}spec: {group}");
+    assert_lines(on("{type: ingress, tags: ['${TAG}']}"), &[]);
+    assert_lines(
+        on("{type: egress, replicas: '${N}'}"),
+        &["3:37 deny metadata.annotations[tailscale.com/proxy-group]"],
+    );
+}
+
+#[test]
+fn braces_in_a_value_or_a_comment_do_not_excuse_a_broken_file() {
+    let exit_code = |text: &str| search(&[("a.yaml", &format!("{GROUP}{text}"))], &[""], &[]).exit_code(false);
+    assert_eq!(exit_code("a: '{{KEY}}' # {{ b }}\nspec: a: b\n"), 2);
+    assert_eq!(exit_code("a: \"{{ required \"name\" .Values.name }}\"\n"), 0);
+}
+
+#[test]
+fn a_denial_that_a_kustomization_may_mend_is_a_warning() {
+    let (base, patch) = (&connector("hostname: a1"), &connector("exitNode: true"));
+    for (name, kustomization, denials) in [
+        ("Kustomization", "patches: [{path: patch.yaml}]", 0),
+        ("kustomization.yaml", "patches: [{patch: '[]', target: {kind: Connector}}]", 0),
+        ("kustomization.yaml", "replacements: [{targets: [{select: {name: edge}}]}]", 0),
+        ("kustomization.yaml", "patches: [{patch: '[]', target: {kind: Connector, name: other}}]", 1),
+    ] {
+        let files = [("base.yaml", &**base), ("patch.yaml", patch), (name, kustomization)];
+        let report = search(&files, &[""], &[]);
+        assert_eq!(report.denials(), denials, "{kustomization}: {:?}", lines(&report));
+    }
+    let policy = GROUP.replace("ProxyGroup", "ProxyGroupPolicy") + "spec: {}";
+    let member = INGRESS.replacen("web}", "web, annotations: {tailscale.com/proxy-group: edge}}", 1);
+    let denials = |kustomization| {
+        search(&[("a/a.yaml", &policy), ("b/b.yaml", &member), ("b/kustomization.yaml", kustomization)], &[""], &[])
+            .denials()
+    };
+    assert_eq!([denials("resources: [b.yaml]"), denials("namespace: b")], [1, 0]);
+}
+
+#[test]
+fn an_exclusion_can_be_a_path() {
+    let absolute = std::env::current_dir().unwrap().join("old").display().to_string();
+    assert_eq!(["./old", &absolute, "old/"].map(|it| crate::read::exclusion(it).unwrap()), ["/old", "/old", "old/"]);
 }

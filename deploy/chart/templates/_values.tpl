@@ -115,7 +115,8 @@ template includes this first; it runs once. What it has to say collects in .Valu
 {{- $far := list }}
 {{- range $walk.known }}
 {{- if eq (lower .) (lower (print $prefix $name)) }}{{ $near = append $near . }}
-{{- else if hasSuffix (print "." $name) (print "." (lower .)) }}{{ $far = append $far . }}
+{{- /* A stray namespace is some other object's, and no wish to move the operator. */}}
+{{- else if and (hasSuffix (print "." $name) (print "." (lower .))) (ne $name "namespace") }}{{ $far = append $far . }}
 {{- end }}
 {{- end }}
 {{- $hint := "" }}

@@ -6,13 +6,15 @@ use super::Review;
 use crate::{FieldPath, RuleId::*};
 
 /// Parts of the names of annotations that keep someone out.
-const GUARDS: [&str; 9] = [
+const GUARDS: [&str; 11] = [
     "auth",
     "source-range",
     "whitelist",
     "allowlist",
     "allow-list",
     "denylist",
+    "deny-list",
+    "jwt",
     "inbound-cidrs",
     "modsecurity",
     "middlewares",

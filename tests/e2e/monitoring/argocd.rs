@@ -55,6 +55,7 @@ fn object(kind: &str, minutes_old: i64, rest: Value) -> Value {
     let version = match kind {
         "Service" => "v1",
         "Ingress" => "networking.k8s.io/v1",
+        "TenantPolicy" => "tailkeeper.dev/v1alpha1",
         _ => "tailscale.com/v1alpha1",
     };
     let created = format!("{:.0}", Timestamp::now() - SignedDuration::from_mins(minutes_old));
@@ -75,7 +76,7 @@ fn reasons() -> Vec<(&'static str, String)> {
 fn the_patch_is_current() {
     let source = include_str!("../../../deploy/argocd/health.lua");
     let scripts = SCRIPTS.as_object().unwrap();
-    assert!(scripts.len() == 8 && scripts.values().all(|script| script == source), "run deploy/render.sh");
+    assert!(scripts.len() == 9 && scripts.values().all(|script| script == source), "run deploy/render.sh");
 }
 
 #[test]
@@ -86,7 +87,7 @@ fn a_custom_resource_follows_its_current_conditions() {
     };
     let (ready, waiting) = (condition("Ready", true, "Ready", 2), "Progressing waiting for tailkeeper");
     let mut cases = Vec::new();
-    for kind in ["ProxyGroup", "Connector", "PeerRelay", "Recorder", "DNSConfig", "Tailnet"] {
+    for kind in ["ProxyGroup", "Connector", "PeerRelay", "Recorder", "DNSConfig", "Tailnet", "TenantPolicy"] {
         cases.push((object(kind, 0, json!({})), waiting.to_owned()));
         let mut case = |conditions: Value, verdict: &str| {
             cases.push((object(kind, 60, json!({"status": {"conditions": conditions}})), verdict.to_owned()));

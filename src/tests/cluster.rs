@@ -193,9 +193,10 @@ impl TestCluster {
     pub fn plan_everything(&self) -> (Vec<Plan>, Vec<(Arc<Object>, Report)>) {
         let subjects = self.executor.tools.subscriber.subjects().into_iter().filter(|it| !stray::is_sweep(it));
         self.cache.read(|view| {
-            // One whose call was refused, as for a name that a device has, is queued for a retry.
+            // One whose call was refused, as for a name that a device has, or whose next key is not due, is queued for a retry.
+            let retried = [Cause::TailscaleApiFailed, Cause::KeyRejected];
             let is_retried =
-                |it: &Subject| LastPass::problem_of(view, it).is_some_and(|it| it.cause == Cause::TailscaleApiFailed);
+                |it: &Subject| LastPass::problem_of(view, it).is_some_and(|it| retried.contains(&it.cause));
             let subjects = subjects.filter(|subject| !is_retried(subject));
             let plans = subjects.filter_map(|subject| Some(reconciler::plan(view, &subject)?.plan));
             (plans.collect(), view.parents().map(|parent| (parent.clone(), Report::of(view, parent))).collect())

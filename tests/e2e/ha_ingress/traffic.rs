@@ -28,6 +28,8 @@ fn port_80_serves_or_redirects_even_before_there_is_a_certificate() {
     assert!(
         handler(&map, 80) == handler(&map, 443) && handler(&map, 80)["Proxy"].text().starts_with("https+insecure://")
     );
+    // The group's config does not wait for the tailnet.
+    w.wait_tailnet(|tailnet| tailnet.services["svc:plain-site"]["ports"] != json!(["tcp:443"]));
     let site = tailscale_service(w, "plain-site");
     assert_eq!((&site["ports"], &site["tags"]), (&json!(["tcp:443", "tcp:80"]), &json!(["tag:a", "tag:b"])));
 

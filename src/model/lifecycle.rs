@@ -37,14 +37,18 @@ impl Hold {
     }
 }
 
+/// Whether the object is suspended, or is a child of one that is.
+pub fn is_spared(view: &View, object: &Object) -> bool {
+    match object.owner() {
+        Some(Subject::Parent(kind, name)) => view.aspect(*kind, name, is_suspended) == Some(true),
+        _ => object.is_parent() && is_suspended(object),
+    }
+}
+
 /// Ends each of a task's sequences before its first write to a suspended object, or to a child of one.
 pub fn spare_suspended(view: &View, plan: &mut Plan) {
-    let is_spared = |target: &Object| match target.owner() {
-        Some(Subject::Parent(kind, name)) => view.aspect(*kind, name, is_suspended) == Some(true),
-        _ => target.is_parent() && is_suspended(target),
-    };
     for sequence in &mut plan.sequences {
-        let first = sequence.iter().position(|step| step.target().is_some_and(|target| is_spared(target)));
+        let first = sequence.iter().position(|step| step.target().is_some_and(|target| is_spared(view, target)));
         sequence.truncate(first.unwrap_or(usize::MAX));
     }
     plan.sequences.retain(|sequence| !sequence.is_empty());

@@ -61,9 +61,10 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
     review.contested_claims(&source);
     tls(review, ingress);
     review.foreign_annotations(metadata, ingress.funnel());
-    let paths = ingress.kept_paths(likely_domain(ingress));
+    let domain = likely_domain(ingress);
+    let paths = ingress.kept_paths(domain);
     let has_backend = paths.iter().any(|path| path.backend.service.is_some());
-    rules(review, ingress, has_backend);
+    rules(review, ingress, domain, has_backend);
     if has_backend {
         served_paths(review, &metadata.namespace, &paths);
     }
@@ -112,9 +113,9 @@ fn tls(review: &mut Review, ingress: &Ingress) {
     }
 }
 
-fn rules(review: &mut Review, ingress: &Ingress, has_backend: bool) {
+fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backend: bool) {
     let on_group = ingress.metadata.proxy_group().is_some();
-    let kept = ingress.kept_rules(likely_domain(ingress));
+    let kept = ingress.kept_rules(domain);
     // On a group, only the tailnet's domain decides whether a rule with a host is served.
     for (i, _) in kept.iter().filter(|(_, rule)| rule.http.is_none() && (!on_group || rule.host.is_empty())) {
         review.report(IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
@@ -178,21 +179,20 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
         let problem = format!("port {number} of Service {} looks like HTTPS, and is called over HTTP", quote(name));
         review.report(IngressBackendScheme, field().field("port"), problem);
     }
-    let Some(service) = service else {
+    let Some(service) = &service else {
         return review.report(
             IngressBackendMissing,
             field().field("name"),
             format!("there is no Service {}", quote(name)),
         );
     };
-    let mut ports = service.spec.ports.iter();
     let fault = if service.is_headless() {
         "is headless".into()
     } else if service.spec.type_ == ServiceType::ExternalName {
         "is an ExternalName".into()
-    } else if port.name.is_empty() && !ports.any(|offered| offered.port == port.number) {
+    } else if offered.is_none() && port.name.is_empty() {
         format!("has no port {}", port.number)
-    } else if !port.name.is_empty() && !ports.any(|offered| offered.name == port.name) {
+    } else if offered.is_none() {
         format!("has no port named {}", quote(&port.name))
     } else {
         return;

@@ -35,15 +35,16 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
     let annotate = |workload: &Arc<Object>, entries| [Step::Annotate(workload.clone(), entries)];
     let is_asked = |workload: &Object| workload.meta.annotation(REFRESH).is_some();
     let is_due = |workload: &Object| awaited_mode(workload) == Some(view.settings.hardened) && !is_asked(workload);
-    let all = view.members(&Index::Switching).iter().filter(|workload| !is_suspended(view, workload));
+    let all = view.members(&Index::Switching).iter().filter(|workload| !lifecycle::is_spared(view, workload));
     let (turns, others): (Vec<_>, Vec<_>) = all.partition(|workload| workload.meta.annotation(TURN).is_some());
     let mut is_free = true;
     for workload in turns {
         let is_blocked = || workload.owner().is_some_and(|owner| LastPass::problem_of(view, owner).is_some());
+        let is_over = || if is_asked(workload) { is_blocked() } else { is_serving(view, workload) };
         if is_due(workload) {
             // The mode has been switched back under it.
             plan.add(annotate(workload, json!({ REFRESH: "true" })));
-        } else if if is_asked(workload) { is_blocked() } else { is_serving(view, workload) } {
+        } else if is_over() {
             plan.add(annotate(workload, json!({ TURN: null, REFRESH: null })));
             continue;
         }
@@ -58,11 +59,6 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
         }),
     );
     Some(plan)
-}
-
-fn is_suspended(view: &View, workload: &Object) -> bool {
-    let Some(Subject::Parent(kind, name)) = workload.owner() else { return false };
-    view.aspect(*kind, name, lifecycle::is_suspended) == Some(true)
 }
 
 /// Whether every Pod is of the current template, ready and logged in.

@@ -38,7 +38,8 @@ fn what_is_deleted_or_edited_comes_back() {
     w.patch("Service", service, json!({ "spec": { "ports": tcp([81]) } }));
     let entries = wait_entries(w, "eg-repair-pg", |entries| entries[key]["ports"].items().len() == 1);
     let slice = wait_slices(w, service, |slice| slice["ports"].items().len() == 2).remove(1);
-    let made = front(w, service);
+    // A slice drops a port as soon as the replicas do, which can be before the front does.
+    let made = w.wait("Service", front(w, service).name(), |front| front["spec"]["ports"].items().len() == 2);
 
     let name = slice.name().to_owned();
     let is_creation = move |call: &Call| call.verb == Verb::Create && call.name == name;

@@ -5974,6 +5974,34 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - gatewayclasses.gateway.networking.k8s.io
+      - gateways.gateway.networking.k8s.io
+      - grpcroutes.gateway.networking.k8s.io
+      - httproutes.gateway.networking.k8s.io
+      - tcproutes.gateway.networking.k8s.io
+      - tlsroutes.gateway.networking.k8s.io
+      - udproutes.gateway.networking.k8s.io
+      - referencegrants.gateway.networking.k8s.io
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources:
+      - gatewayclasses/status
+      - gateways/status
+      - grpcroutes/status
+      - httproutes/status
+      - tcproutes/status
+      - tlsroutes/status
+      - udproutes/status
+    verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [get, list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, list, watch]
@@ -6340,7 +6368,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.namespace != 'tailscale' ||
+          request.?namespace.orValue('') != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6397,7 +6425,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.namespace != 'tailscale' ||
+          request.?namespace.orValue('') != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6425,7 +6453,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.namespace != 'tailscale' ||
+          request.?namespace.orValue('') != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6433,6 +6461,51 @@ webhooks:
           o.metadata.?annotations.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
           o.metadata.?labels.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
           o.?spec.?loadBalancerClass.orValue('') == 'tailscale'))
+  - name: gateways.tailkeeper.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: tailkeeper
+        namespace: "tailscale"
+        path: /validate
+        port: 443
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [gatewayclasses, gateways]
+    matchConditions:
+      - name: not-a-child-of-the-operator
+        expression: >-
+          request.?namespace.orValue('') != 'tailscale' ||
+          object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
+      - name: uses-tailscale
+        expression: >-
+          [object, oldObject].exists(o, o != null && (
+          o.metadata.?annotations.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
+          o.metadata.?labels.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
+          o.?spec.?gatewayClassName.orValue('') == "tailscale" ||
+          o.?spec.?controllerName.orValue('') == 'tailkeeper.dev/gateway'))
+  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it.
+  - name: routes.tailkeeper.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: tailkeeper
+        namespace: "tailscale"
+        path: /validate
+        port: 443
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
   # It only warns, so a deletion need never wait for it.
   - name: deletions.tailkeeper.dev
     admissionReviewVersions: [v1]

@@ -121,6 +121,14 @@ impl Aggregator {
         status: Option<Value>,
         annotations: Option<Value>,
     ) -> Result<(), WriteError> {
+        // That of a custom resource would drop them.
+        if annotations.is_some() && object.descriptor().is_some_and(|it| it.crd != Crd::BuiltIn) {
+            if status.is_some() {
+                Box::pin(self.write(object, status, None)).await?;
+            }
+            let patch = json!({ "metadata": { "annotations": annotations } });
+            return self.writer.patch_any_version(object, Part::Main, patch).await.map(drop);
+        }
         // A patch replaces a whole list, so it must not undo what another controller has written since.
         let is_conditional = status.is_some() && !object.has_ready_condition();
         let mut patch = json!({ "status": status.unwrap_or(json!({})) });

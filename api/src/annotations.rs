@@ -19,9 +19,11 @@ pub const FORWARD_CLUSTER_TRAFFIC: &str = "tailscale.com/experimental-forward-cl
 pub const HTTP_REDIRECT: &str = "tailscale.com/http-redirect";
 pub const HTTP_ENDPOINT: &str = "tailscale.com/http-endpoint";
 pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
+/// On a TCPRoute, `1` or `2`: the version of the header that tells the backend who is calling.
+pub const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
 
 /// Every annotation that a user may set.
-pub const ALL: [&str; 13] = [
+pub const ALL: [&str; 14] = [
     EXPOSE,
     HOSTNAME,
     TAGS,
@@ -35,6 +37,7 @@ pub const ALL: [&str; 13] = [
     HTTP_REDIRECT,
     HTTP_ENDPOINT,
     SHARE_ACME_ACCOUNT,
+    PROXY_PROTOCOL,
 ];
 
 /// `Retain` or `Delete`: what becomes of an object's devices and Tailscale Service when it is deleted.

@@ -1,6 +1,7 @@
 //! The `tailscale.com/v1alpha1` API, tailkeeper's own kinds, and the Services and Ingresses that the operator acts on.
 
 pub mod annotations;
+pub mod gateway;
 mod hostname;
 mod ingress;
 mod metadata;

@@ -16,6 +16,7 @@ use tailkeeper_rules::{Kind, Lookup, Resource};
 use crate::judge::Judge;
 use crate::read::ReadError;
 use crate::report::Unreadable;
+use crate::schema::Schemas;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -103,6 +104,7 @@ async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), 
             result => result?,
         }
     }
+    read_gateway_api(&client, judge, audit).await?;
     match request("discover monitoring.coreos.com", client.list_api_group_resources("monitoring.coreos.com/v1")).await {
         Ok(group) => group.resources.iter().for_each(|served| {
             let name = format!("{}.monitoring.coreos.com", served.name);
@@ -119,6 +121,26 @@ async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), 
         }
         result => result,
     }
+}
+
+/// Most clusters have none or only some of it.
+async fn read_gateway_api(client: &Client, judge: &mut Judge, audit: bool) -> Result<(), Failure> {
+    for (kind, _) in Schemas::shared().kinds() {
+        for (group, version) in kind.gateway_versions().iter().filter_map(|it| it.split_once('/')) {
+            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind.as_str()));
+            let api = Api::all_with(client.clone(), &resource);
+            match list(&api, &resource.plural, |object| judge.add_live(kind, &object, audit)).await {
+                Err(failure) if failure.has_code(404) => continue,
+                Err(failure) if failure.has_code(403) => {
+                    judge.report.notes.push(format!("the Gateway API was skipped: {failure}"));
+                    return Ok(());
+                }
+                result => result?,
+            }
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn judged_resources() -> impl Iterator<Item = ApiResource> {

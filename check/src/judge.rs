@@ -126,9 +126,7 @@ impl Judge {
                 return None;
             }
         };
-        subject.has_unfilled_values().then(|| self.gaps.unfilled.add(file, Some(manifest.node.at.line())));
         let name = self.name(manifest, kind);
-        self.gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&name.to_string());
         Some(Entry {
             name,
             place: (number, manifest.node.at),
@@ -183,13 +181,27 @@ impl Judge {
             self.world.insert(resource.clone());
             other_world.iter_mut().for_each(|world| drop(world.insert(other.clone())));
         }
-        self.report.checked = old_versions.len();
+        for Batch { source, entries } in &self.batches {
+            for Entry { name, place: (_, at), subject, .. } in entries {
+                if subject.is_foreign(&self.world) {
+                    self.report.skipped += usize::from(source.is_some());
+                    continue;
+                }
+                let file = source.as_ref().filter(|_| subject.has_unfilled_values());
+                file.inspect(|file| self.gaps.unfilled.add(&file.name, Some(at.line())));
+                self.gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&name.to_string());
+                self.report.checked += 1;
+            }
+        }
         let is_complete = self.is_complete || !self.gaps.is_partial;
         for Batch { source, entries } in self.batches {
             let mut faulty = Vec::new();
             for (Entry { name, place: (number, at), has_namespace, subject }, old) in
                 entries.into_iter().zip(&mut old_versions)
             {
+                if subject.is_foreign(&self.world) {
+                    continue;
+                }
                 let mut findings =
                     subject.judge(old.as_ref(), &self.reading.settings, &self.world, other_world.as_ref());
                 findings.iter_mut().for_each(|finding| self.overlays.soften(&name, has_namespace, finding));

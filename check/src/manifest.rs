@@ -57,6 +57,7 @@ impl Manifest<'_> {
             || ["tailscale.", "tailkeeper."].iter().any(|start| self.api_version.starts_with(start));
         let concerns_us = |kind: Kind| match kind {
             Kind::Ingress | Kind::Service => self.mentions_tailscale(settings),
+            _ if kind.is_gateway_api() => self.mentions_tailscale(settings),
             // Other projects have a Connector or a DNSConfig too, each in its own group.
             _ => is_our_group || group(self.api_version).is_empty(),
         };
@@ -65,7 +66,7 @@ impl Manifest<'_> {
             // Knative's Service is no mistyped one, whereas `extensions/v1beta1` is an Ingress's former group.
             let is_foreign =
                 group(self.api_version).contains('.') && !is_slip(group(self.api_version), group(api_version));
-            return match api_version == self.api_version {
+            return match api_version == self.api_version || kind.gateway_versions().contains(&self.api_version) {
                 true => Recognition::Judged(kind),
                 false if concerns_us(kind) && (is_our_group || !is_foreign) => {
                     mistyped("apiVersion", self.api_version, format!("use {api_version}"))

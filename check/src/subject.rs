@@ -87,8 +87,15 @@ impl Subject {
         match &self.resource {
             Some(Resource::Ingress(ingress)) => ingress.mode(&settings.ingress_class) != IngressMode::NotOurs,
             Some(Resource::Service(service)) => service.mode(settings.default_load_balancer) != ServiceMode::NotOurs,
-            _ => !matches!(kind, Kind::Ingress | Kind::Service),
+            // Only the rest of the input tells whose it is.
+            Some(_) => true,
+            None => !matches!(kind, Kind::Ingress | Kind::Service) && !kind.is_gateway_api(),
         }
+    }
+
+    /// Whether it is another controller's part of the Gateway API.
+    pub fn is_foreign(&self, world: &World) -> bool {
+        self.resource.as_ref().is_some_and(|resource| tailkeeper_rules::gateway::is_foreign(resource, world))
     }
 
     pub fn has_unfilled_values(&self) -> bool {

@@ -99,6 +99,11 @@ ingressClass:
   name: tailscale
   enabled: true
 
+# It is made only where the Gateway API's CRDs exist.
+gatewayClass:
+  name: tailscale
+  enabled: true
+
 proxyConfig:
   image:
     repository: tailscale/tailscale

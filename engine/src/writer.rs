@@ -176,7 +176,7 @@ impl Writer {
             "reason": warning.reason,
             "note": warning.message[..warning.message.floor_char_boundary(1000)],
             "regarding": {
-                "apiVersion": kind.api_version, "kind": kind.name,
+                "apiVersion": self.cluster.version(*kind), "kind": kind.name,
                 "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
             },
         });

@@ -151,7 +151,7 @@ catalogue! {
              controller or cert-manager.",
             fix "remove it, or keep that controller and expose its Service";
         TailscaleServiceTags = "tailscale-service-tags", Warn,
-            on "Ingress and exposed Service on a group",
+            on "Ingress, exposed Service and Gateway on a group",
             why "A Tailscale Service does not take its group's tags. With others, it is served only if the tailnet's \
              policy approves the group for them, and grants to the group's tags do not reach it.",
             fix "set tailscale.com/tags to a tag of the group, unless autoApprovers.services approves the group for these";
@@ -160,16 +160,16 @@ catalogue! {
             why "The proxy-class label and annotation differ, and only the label is read.",
             fix "remove one of the two";
         ProxyGroupMissing = "proxygroup-missing", Warn,
-            on "Ingress and Service on a group",
+            on "Ingress, Service and Gateway on a group",
             why "Nothing is served until the ProxyGroup exists.",
             fix "create the ProxyGroup, or correct the name";
         ProxyGroupWrongType = "proxygroup-wrong-type", Deny,
-            on "Ingress and Service on a group",
+            on "Ingress, Service and Gateway on a group",
             why "Ingresses and exposed Services need an ingress group, and egress Services an egress group. A \
              group's type never changes.",
             fix "name a ProxyGroup of the right type";
         ProxyGroupNotAllowed = "proxygroup-not-allowed", Deny,
-            on "any Ingress or Service",
+            on "any Ingress or Service, and a Gateway",
             why "Once a namespace has a ProxyGroupPolicy, it may use only the groups that its policies list.",
             fix "name a group that a policy lists";
     }
@@ -189,11 +189,11 @@ catalogue! {
         IngressTlsSecretIgnored = "ingress-tls-secret-ignored", Warn,
             on "Ingress",
             why "Proxies get their own certificate for their ts.net name.",
-            fix "remove secretName";
+            fix "remove secretName; for a domain of your own, see docs/own-domains.md";
         IngressTlsDomainIgnored = "ingress-tls-domain-ignored", Warn,
             on "Ingress",
             why "Only the host's first label is used. The domain is always the tailnet's.",
-            fix "give the first label alone";
+            fix "give the first label alone; for a domain of your own, see docs/own-domains.md";
         IngressHostnameInvalid = "ingress-hostname-invalid", Deny,
             on "Ingress on a group",
             why "A Tailscale Service's name must be one DNS label.",
@@ -481,9 +481,57 @@ catalogue! {
             why "The entry permits nothing, as no group has that name and type. There are no wildcards.",
             fix "name a ProxyGroup of that type";
     }
+    "Gateway API" {
+        GatewayNoGroup = "gateway-no-group", Deny,
+            on "Gateway",
+            why "A Gateway is a Tailscale Service, which only a ProxyGroup can serve.",
+            fix "set it to the name of an ingress ProxyGroup";
+        GatewayHostnameInvalid = "gateway-hostname-invalid", Deny,
+            on "Gateway",
+            why "A Tailscale Service's name must be one DNS label.",
+            fix "set tailscale.com/hostname to up to 63 letters, digits and inner dashes";
+        GatewayUnsupported = "gateway-unsupported", Deny,
+            on "Gateway, GatewayClass",
+            why "The tailnet assigns addresses, no parameters are read, and proxies present no client certificate.",
+            fix "remove the setting";
+        GatewayListenerUnsupported = "gateway-listener-unsupported", Deny,
+            on "Gateway",
+            why "A listener is HTTP, HTTPS or TCP, has its port to itself, answers to the tailnet name alone, and asks \
+             for no client certificate.",
+            fix "correct or remove the listener";
+        GatewaySettingIgnored = "gateway-setting-ignored", Warn,
+            on "Gateway",
+            why "Proxies get their own certificate and belong to their group. Only routes that name the Gateway attach.",
+            fix "remove it";
+        RouteUnsupported = "route-unsupported", Deny,
+            on "routes",
+            why "Proxies match path prefixes, and then redirect or forward to one Service. They serve HTTPRoutes and \
+             TCPRoutes.",
+            fix "remove the setting, or put a gateway of your own behind a Tailscale Service";
+        RouteNotAttached = "route-not-attached", Warn,
+            on "HTTPRoute, TCPRoute",
+            why "No listener of the Gateway takes the route, so it is not served there.",
+            fix "correct the parent, or the listener's allowedRoutes";
+        RouteHostnameIgnored = "route-hostname-ignored", Warn,
+            on "HTTPRoute",
+            why "A Gateway answers to its tailnet name alone.",
+            fix "remove it; for a domain of your own, see docs/own-domains.md";
+        RouteBackendMissing = "route-backend-missing", Warn,
+            on "HTTPRoute, TCPRoute",
+            why "The rule fails its requests until the Service exists and, across namespaces, a ReferenceGrant does.",
+            fix "create what is missing, or correct the name";
+        RouteBackendUnusable = "route-backend-unusable", Warn,
+            on "HTTPRoute, TCPRoute",
+            why "Proxies forward to a Service's cluster IP and TCP port, and an HTTPRoute's must speak HTTP.",
+            fix "name such a Service and port";
+        RouteBackendH2c = "route-backend-h2c", Warn,
+            on "HTTPRoute",
+            why "Without TLS, proxies use HTTP/2 only for gRPC calls.",
+            fix "have the backend take HTTP/1.1 too, unless it gets only gRPC";
+    }
     "Tenants" {
         TenantNotGranted = "tenant-policy", Deny,
-            on "Ingress and Service",
+            on "Ingress, Service, Gateway and routes",
             why "A namespace that a TenantPolicy selects may use only what some selecting policy grants.",
             fix "use what the policies grant";
         TenantPolicyEntry = "tenant-policy-entry", Deny,

@@ -48,6 +48,8 @@ pub fn claims(resource: &Resource, settings: &Settings) -> Vec<Claim> {
                 vec![Claim::EgressKey { group: group.into(), key: object.egress_key() }]
             }
         },
+        // It counts only if its class is ours, which a claim cannot tell.
+        Resource::Gateway(gateway) if gateway.metadata.proxy_group().is_some() => vec![service(&gateway.hostname())],
         _ => vec![],
     }
 }

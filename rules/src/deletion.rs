@@ -29,6 +29,7 @@ pub fn dependency(resource: &Resource, settings: &Settings) -> Option<Dependency
             }
             mode => service.metadata.proxy_class(default).filter(|_| mode.is_standalone()),
         },
+        Resource::Gateway(gateway) => return gateway.metadata.proxy_group().map(|it| Dependency::Group(it.into())),
         _ => None,
     };
     class.map(|name| Dependency::Class(name.into()))

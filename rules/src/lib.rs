@@ -9,6 +9,7 @@ mod defaults;
 mod deletion;
 mod field;
 mod finding;
+pub mod gateway;
 mod lookup;
 mod resource;
 mod rule;

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
+use tailkeeper_api::gateway::{Gateway, GatewayClass, ReferenceGrant};
+use tailkeeper_api::{
+    DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
+};
 
 use crate::{Claim, Dependency, Resource, tenancy::Tenant};
 
@@ -50,9 +53,22 @@ pub trait Lookup {
     fn tenant_policies(&self, _namespace: &str) -> Vec<Arc<TenantPolicy>> {
         Vec::new()
     }
-    /// A namespace's Ingresses and Services that ask for anything, or may still have it.
+    /// A namespace's Ingresses, Services and Gateways that ask for anything, or may still have it.
     fn tenants(&self, _namespace: &str) -> Vec<Tenant> {
         Vec::new()
+    }
+    fn gateway_class(&self, _name: &str) -> Option<Arc<GatewayClass>> {
+        None
+    }
+    fn gateway(&self, _namespace: &str, _name: &str) -> Option<Arc<Gateway>> {
+        None
+    }
+    fn reference_grants(&self, _namespace: &str) -> Vec<Arc<ReferenceGrant>> {
+        Vec::new()
+    }
+    /// Whether a namespace has the labels that a listener asks for.
+    fn is_selected(&self, _namespace: &str, _selector: &NamespaceSelector) -> bool {
+        false
     }
 }
 

@@ -4,6 +4,9 @@ use std::{fmt, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
+use tailkeeper_api::gateway::{
+    Gateway, GatewayClass, GrpcRoute, HttpRoute, ReferenceGrant, Route, TcpRoute, TlsRoute, UdpRoute,
+};
 use tailkeeper_api::{
     Connector, DnsConfig, Ingress, Metadata, PeerRelay, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service,
     Tailnet, TenantPolicy,
@@ -27,9 +30,15 @@ macro_rules! kinds {
                 }
             }
 
-            pub fn as_str(self) -> &'static str {
+            pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $kind,)*
+                }
+            }
+
+            pub fn group(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $group,)*
                 }
             }
         }
@@ -93,6 +102,14 @@ kinds! {
     Ingress: "networking.k8s.io" "Ingress",
     Service: "" "Service",
     TenantPolicy: "tailkeeper.dev" "TenantPolicy",
+    GatewayClass: "gateway.networking.k8s.io" "GatewayClass",
+    Gateway: "gateway.networking.k8s.io" "Gateway",
+    HttpRoute: "gateway.networking.k8s.io" "HTTPRoute",
+    TcpRoute: "gateway.networking.k8s.io" "TCPRoute",
+    GrpcRoute: "gateway.networking.k8s.io" "GRPCRoute",
+    TlsRoute: "gateway.networking.k8s.io" "TLSRoute",
+    UdpRoute: "gateway.networking.k8s.io" "UDPRoute",
+    ReferenceGrant: "gateway.networking.k8s.io" "ReferenceGrant",
 }
 
 impl Kind {
@@ -103,6 +120,25 @@ impl Kind {
 
     pub fn is_namespaced(self) -> bool {
         matches!(self, Self::ProxyGroupPolicy | Self::Ingress | Self::Service)
+            || (self.is_gateway_api() && self != Self::GatewayClass)
+    }
+
+    /// For a kind of the Gateway API, each `apiVersion` that its releases serve and that we can read, the usual one first.
+    pub const fn gateway_versions(self) -> &'static [&'static str] {
+        const V1: &str = "gateway.networking.k8s.io/v1";
+        const BETA: &str = "gateway.networking.k8s.io/v1beta1";
+        const ALPHA: &str = "gateway.networking.k8s.io/v1alpha2";
+        match self {
+            Self::GatewayClass | Self::Gateway | Self::HttpRoute => &[V1, BETA],
+            Self::TcpRoute | Self::GrpcRoute | Self::UdpRoute => &[V1, ALPHA],
+            Self::TlsRoute => &[V1, ALPHA, "gateway.networking.k8s.io/v1alpha3"],
+            Self::ReferenceGrant => &[BETA, V1],
+            _ => &[],
+        }
+    }
+
+    pub fn is_gateway_api(self) -> bool {
+        self.group() == tailkeeper_api::gateway::GROUP
     }
 }
 
@@ -137,10 +173,22 @@ impl Resource {
     }
 
     /// Of a kind that TenantPolicies confine.
-    pub(crate) fn tenant_metadata(&self) -> Option<&Metadata> {
+    pub fn tenant_metadata(&self) -> Option<&Metadata> {
         match self {
             Self::Ingress(ingress) => Some(&ingress.metadata),
             Self::Service(service) => Some(&service.metadata),
+            Self::Gateway(gateway) => Some(&gateway.metadata),
+            _ => Some(&self.route()?.metadata),
+        }
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        match self {
+            Self::HttpRoute(route) => Some(route),
+            Self::TcpRoute(route) => Some(route),
+            Self::GrpcRoute(route) => Some(route),
+            Self::TlsRoute(route) => Some(route),
+            Self::UdpRoute(route) => Some(route),
             _ => None,
         }
     }

@@ -65,10 +65,16 @@ impl RuleId {
             ProxyClassMonitorCrdMissing,
             ProxyGroupAuthAccountMissing,
             ProxyGroupMissing,
+            RouteBackendMissing,
             SecretMissing,
             TailnetMissing,
         ]
         .contains(&self)
+    }
+
+    /// Whether an object that has got past this denial is still served, but for the part that it is about.
+    pub fn refuses_only_a_part(self) -> bool {
+        matches!(self, Self::GatewayListenerUnsupported | Self::RouteUnsupported)
     }
 
     /// The heading that the manual lists the rule under.

@@ -7,7 +7,10 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::Value;
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
+use tailkeeper_api::gateway::{Gateway, GatewayClass, ReferenceGrant};
+use tailkeeper_api::{
+    DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
+};
 
 use crate::tenancy::Tenant;
 use crate::{AccountFacts, Claim, Dependency, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims, dependency};
@@ -183,9 +186,28 @@ impl Lookup for World {
     }
 
     fn tenants(&self, namespace: &str) -> Vec<Tenant> {
-        let objects =
-            [Kind::Ingress, Kind::Service].into_iter().flat_map(|it| self.list(it, namespace).take(MAX_PEERS));
+        let objects = [Kind::Ingress, Kind::Service, Kind::Gateway]
+            .into_iter()
+            .flat_map(|it| self.list(it, namespace).take(MAX_PEERS));
         objects.map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
+    }
+
+    fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>> {
+        self.get(Kind::GatewayClass, "", name).and_then(only!(GatewayClass))
+    }
+
+    fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>> {
+        self.get(Kind::Gateway, namespace, name).and_then(only!(Gateway))
+    }
+
+    fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>> {
+        self.list(Kind::ReferenceGrant, namespace).take(MAX_PEERS).filter_map(only!(ReferenceGrant)).collect()
+    }
+
+    /// A namespace that is not known may have any labels.
+    fn is_selected(&self, namespace: &str, selector: &NamespaceSelector) -> bool {
+        let labels = self.namespace_labels.get(namespace).map(|all| move |key: &str| all.get(key).map(String::as_str));
+        labels.is_none() || selector.selects(namespace, labels)
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
@@ -198,6 +220,7 @@ impl Lookup for World {
 
     fn dependants(&self, of: &Dependency) -> usize {
         let all = self.objects.values().flat_map(BTreeMap::values).filter(|it| !it.is_deleting());
+        let all = all.filter(|it| !crate::gateway::is_foreign(it, self));
         all.filter(|it| dependency(it, &self.settings).as_ref() == Some(of)).count()
     }
 }

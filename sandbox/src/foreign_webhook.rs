@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use crate::{
     Sandbox,
     json::encode,
+    pki::Pki,
+    runtime::Spawner,
     server::{Request, respond_json, serve},
 };
 
@@ -21,23 +23,31 @@ impl Sandbox {
         rules: &Value,
         mutate: impl Fn(&Value) -> Value + Send + Sync + 'static,
     ) -> Result<Value> {
-        let handler = move |request: Request| {
-            let mut review: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-            let request = review["request"].take();
-            let patch = encode(mutate(&request).to_string());
-            review["response"] =
-                json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
-            std::future::ready(Some(respond_json(200, &review))).boxed()
-        };
-        let pki = &self.control_plane.pki;
-        let address = serve(&self.tasks, Some(pki.acceptor.clone()), Arc::new(handler))?;
-        Ok(json!({
-            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": name},
-            "webhooks": [{
-                "name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": rules,
-                "clientConfig": {"url": format!("https://{address}/"), "caBundle": encode(&pki.ca_pem)},
-            }],
-        }))
+        start(&self.tasks, &self.control_plane.pki, name, rules, mutate)
     }
+}
+
+pub(crate) fn start(
+    tasks: &Spawner,
+    pki: &Pki,
+    name: &str,
+    rules: &Value,
+    mutate: impl Fn(&Value) -> Value + Send + Sync + 'static,
+) -> Result<Value> {
+    let handler = move |request: Request| {
+        let mut review: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+        let request = review["request"].take();
+        let patch = encode(mutate(&request).to_string());
+        review["response"] = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+        std::future::ready(Some(respond_json(200, &review))).boxed()
+    };
+    let address = serve(tasks, Some(pki.acceptor.clone()), Arc::new(handler))?;
+    Ok(json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{
+            "name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": rules,
+            "clientConfig": {"url": format!("https://{address}/"), "caBundle": encode(&pki.ca_pem)},
+        }],
+    }))
 }

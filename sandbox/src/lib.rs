@@ -10,6 +10,7 @@ mod cluster;
 mod control_plane;
 pub mod demo;
 mod foreign_webhook;
+mod gateway_api;
 mod json;
 mod kubelet;
 pub mod lab;
@@ -30,6 +31,7 @@ mod traffic;
 
 pub use cluster::{ApiError, Cluster, Following, Reply};
 pub use control_plane::Family;
+pub use gateway_api::{gateway_crd, gateway_crds};
 pub use json::{ObjectExt, parse_yaml};
 pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
 pub use network::LoadBalancer;

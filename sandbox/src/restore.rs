@@ -63,7 +63,9 @@ impl Sandbox {
         let folder = match plural {
             "services" => "services/specs".to_owned(),
             "ingresses" => "ingress".to_owned(),
-            _ if group.contains('.') && !group.ends_with(".k8s.io") => format!("{group}/{plural}"),
+            _ if group.starts_with("gateway.") || (group.contains('.') && !group.ends_with(".k8s.io")) => {
+                format!("{group}/{plural}")
+            }
             _ => plural.to_owned(),
         };
         Ok(format!("/registry/{folder}/{}", object.key()))

@@ -2,6 +2,7 @@
 
 mod connector;
 mod dns_config;
+mod gateway;
 mod ingress;
 mod peer_relay;
 mod proxy_class;
@@ -28,4 +29,12 @@ pub const ALL: &[&Descriptor] = &[
     &tenant_policy::DESCRIPTOR,
     &ingress::DESCRIPTOR,
     &service::DESCRIPTOR,
+    &gateway::CLASS,
+    &gateway::DESCRIPTOR,
+    &gateway::HTTP_ROUTE,
+    &gateway::TCP_ROUTE,
+    &gateway::GRPC_ROUTE,
+    &gateway::TLS_ROUTE,
+    &gateway::UDP_ROUTE,
+    &gateway::REFERENCE_GRANT,
 ];

@@ -52,20 +52,24 @@ impl Coverage<'_> {
     pub fn watches(self, cache: &Cache) -> Vec<Watch> {
         if let Self::Namespace(namespace) = self {
             let kinds = cache.kinds.iter().filter(|it| it.kind.is_namespaced && it.status == StatusOwner::Shared);
-            return kinds
-                .map(|it| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: Need::Always })
-                .collect();
+            let need = |crd| if crd == Crd::BuiltIn { Need::Always } else { Need::IfInstalled };
+            let watch =
+                |it: &&Descriptor| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: need(it.crd) };
+            return kinds.map(watch).collect();
         }
-        let mut watches = vec![Watch::crd(Kind::SERVICE_MONITOR)];
+        let mut watches = vec![Watch::crd(Kind::SERVICE_MONITOR, Need::Always)];
         for &&Descriptor { kind, crd, .. } in cache.kinds {
             let need = match crd {
+                // The official operator serves none of these.
+                Crd::Optional if self == Self::Admission => continue,
                 Crd::Optional => Need::WithCrd,
                 Crd::Own => Need::IfInstalled,
                 Crd::BuiltIn => Need::Always,
                 Crd::Required if self == Self::Survey => Need::Always,
                 Crd::Required | Crd::Recent => Need::IfFound,
             };
-            watches.extend((crd == Crd::Optional).then(|| Watch::crd(kind)));
+            // The RBAC of an earlier release may lack it.
+            watches.extend((crd == Crd::Optional).then(|| Watch::crd(kind, Need::IfInstalled)));
             watches.push(Watch { kind, namespace: String::new(), only: None, need });
         }
         if self == Self::Finalizers {

@@ -44,6 +44,12 @@ pub enum Crd {
     Optional,
 }
 
+impl Crd {
+    pub fn is_shipped(self) -> bool {
+        matches!(self, Self::Required | Self::Recent | Self::Own)
+    }
+}
+
 /// Which objects of a kind are ours.
 pub struct Ownership {
     /// Whether it can be, going by the object alone. Only these get passes, besides those that bear our traces.
@@ -62,6 +68,8 @@ pub enum StatusOwner {
     Operator,
     /// Other controllers write it too. What they wrote is kept, and our verdict goes into an Event.
     Shared,
+    /// We only read the kind.
+    Others,
 }
 
 /// Whether `tailkeeper status` shows the kind unasked, and its short name there.
@@ -96,6 +104,8 @@ pub struct Exposer {
     /// The finalizer that it has while it holds a name.
     pub finalizer: &'static str,
     pub group: fn(&Object) -> Option<&str>,
+    /// Those of the Tailscale Service. None stands for the default.
+    pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Takes the tailnet's domain, once that is known.
     pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
     /// What an object that has left its group asks for in place of its name, if that still exposes it.
@@ -121,6 +131,7 @@ macro_rules! custom_kind {
             const KIND: $crate::model::Kind = $crate::model::Kind(&tailkeeper_engine::ApiResource {
                 name: $name,
                 api_version: $api_version,
+                other_versions: &[],
                 plural: $plural,
                 is_namespaced: $is_namespaced,
                 alias: None,

@@ -38,7 +38,7 @@ pub enum Index {
     Deviations(String),
     /// Those with contested fields, by subject.
     Contested(String),
-    /// The Services and Ingresses that name a ProxyGroup.
+    /// The Services, Ingresses and Gateways that name a ProxyGroup.
     GroupMembers(String),
     /// The objects whose devices or Tailscale Services are on a Tailnet.
     TailnetUsers(TailnetName),
@@ -46,6 +46,8 @@ pub enum Index {
     TailnetRecords(TailnetName),
     /// The ProxyGroupPolicies of a namespace.
     Policies(String),
+    /// Its ReferenceGrants.
+    Grants(String),
     /// The objects of a namespace that TenantPolicies confine.
     Tenants(String),
     /// The EndpointSlices of a Service.
@@ -78,7 +80,7 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
     for entry in NameRecord::unverified(object).iter().flat_map(NameRecord::all) {
         object.add_to([Index::Holders(entry.name.clone()), Index::TailnetUsers(entry.tailnet.clone())]);
     }
-    let asked = ServiceName::asked_by(object).filter(|_| names::is_finalized(object));
+    let asked = ServiceName::named_by(object).filter(|_| names::is_finalized(object));
     object.add_to(asked.filter(|asked| object.held_names().all(|held| held != asked)).map(Index::Holders));
     if object.devices().is_some() && !kind.is_namespaced {
         object.add_to([Index::TailnetUsers(TailnetName::of(object))]);

@@ -25,6 +25,7 @@ pub const METRICS_PARENT_NAMESPACE: &str = "ts_proxy_parent_namespace";
 pub const FINALIZER: &str = "tailscale.com/finalizer";
 pub const GROUP_INGRESS_FINALIZER: &str = "tailscale.com/ingress-pg-finalizer";
 pub const GROUP_SERVICE_FINALIZER: &str = "tailscale.com/service-pg-finalizer";
+pub const GATEWAY_FINALIZER: &str = "tailkeeper.dev/gateway-finalizer";
 pub const API_SERVER_FINALIZER: &str = "tailscale.com/kube-apiserver-finalizer";
 pub const ACME_FINALIZER: &str = "tailscale.com/acme-account-protection";
 pub const DNS_FINALIZER: &str = "tailscale.com/dns-records-reconciler";

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use tailkeeper_api::{DnsConfig, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy};
+use tailkeeper_api::gateway::{Gateway, GatewayClass, ReferenceGrant};
+use tailkeeper_api::{
+    DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
+};
 use tailkeeper_rules::tenancy::Tenant;
 use tailkeeper_rules::{AccountFacts, Claim, Dependency, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
 
@@ -98,12 +101,32 @@ impl Lookup for View<'_> {
         self.batched(|| self.members(&Index::Tenants(namespace.into())).iter().filter_map(tenant).collect())
     }
 
+    fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>> {
+        Some(self.spec(name)?.body)
+    }
+
+    fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>> {
+        self.spec_of(Gateway::KIND, &Name::new(namespace, name))?.body()
+    }
+
+    fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>> {
+        self.members_of_kind(&Index::Grants(namespace.into())).map(|grant| grant.body).collect()
+    }
+
+    fn is_selected(&self, namespace: &str, selector: &NamespaceSelector) -> bool {
+        let found = self.object(Kind::NAMESPACE, &Name::global(namespace));
+        selector.selects(namespace, found.map(|it| |key: &str| it.meta.label(key)))
+    }
+
     fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
         self.members(&Index::Claim(claim.clone())).iter().filter_map(|object| object.resource()).find(test)
     }
 
     fn dependants(&self, of: &Dependency) -> usize {
-        self.members(&Index::Dependants(of.clone())).iter().filter(|object| !object.meta.is_deleting()).count()
+        self.members(&Index::Dependants(of.clone()))
+            .iter()
+            .filter(|it| !it.meta.is_deleting() && it.is_ours(self))
+            .count()
     }
 
     fn claimants(&self, claim: &Claim) -> Vec<Resource> {
@@ -122,9 +145,9 @@ pub fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(),
     if lines.is_empty() { Ok(()) } else { Err(Problem::new(Cause::Invalid, lines.join("\n"))) }
 }
 
-/// Fails if admission would deny the object.
+/// Fails if admission would deny the object, and no part of it can be served.
 pub fn admit(view: &View, object: &Object) -> Result<(), Problem> {
-    refuse(view.findings(object).iter().filter(|finding| finding.is_denial()))?;
+    refuse(view.findings(object).iter().filter(|finding| finding.is_denial() && !finding.rule.refuses_only_a_part()))?;
     tenancy::check_known(view, object)
 }
 

@@ -24,6 +24,11 @@ pub enum Cause {
     ProxyGroupMissing,
     /// The group has no running replica, and its `Ready` condition says why.
     ProxyGroupFailing,
+    GatewayClassMissing,
+    /// No listener of its Gateway takes the route.
+    RouteNotAttached,
+    /// A route's Gateway is not ready, and its health says why.
+    GatewayFailing,
     /// The name belongs to someone else on the tailnet.
     TailscaleServiceTaken,
     /// It was deleted on the tailnet, and cannot be made again.
@@ -144,6 +149,10 @@ impl Cause {
                 | Revoked
                 | Suspended
         )
+    }
+
+    pub fn concerns_certificate(self) -> bool {
+        matches!(self, Cause::CertificatePending | Cause::HTTPSNotEnabled)
     }
 
     /// Whether every healthy object passes through this.

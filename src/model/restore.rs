@@ -48,7 +48,7 @@ fn missing_state(view: &View, parent: &Object, record: &DeviceRecord) -> Option<
 
 fn missing_of_name(view: &View, parent: &Object, record: &NameRecord) -> Option<String> {
     let NameEntry { name, tailnet, .. } = record.current.as_ref()?;
-    ServiceName::asked_by(parent).filter(|asked| asked == name)?;
+    ServiceName::asked_by(view, parent).filter(|asked| asked == name)?;
     if Registration::of(view, name, tailnet).is_none() {
         return Some(format!("ConfigMap {}", Registration::config_map_name(name, tailnet)));
     }

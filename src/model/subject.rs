@@ -100,7 +100,8 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
 
     /// The tags of its devices, or of its Tailscale Service.
     fn asked_tags(&self, settings: &Settings) -> Vec<String> {
-        settings.tags_or_default(&self.devices().and_then(|devices| (devices.tags)(self.borrow())).unwrap_or_default())
+        let tags = self.devices().map(|devices| devices.tags).or(self.exposer().map(|exposer| exposer.tags));
+        settings.tags_or_default(&tags.and_then(|tags| tags(self.borrow())).unwrap_or_default())
     }
 
     fn resource(&self) -> Option<Resource> {

@@ -33,14 +33,14 @@ pub fn served(view: &View, object: &Object) -> Vec<Usage> {
         .collect()
 }
 
-fn grants<'a>(view: &'a View, object: &'a Object) -> Option<Grants<'a>> {
+/// `None` for an object that no policy confines.
+pub fn grants<'a>(view: &'a View, object: &'a Object) -> Option<Grants<'a>> {
     let applies = object.kind.is_namespaced && !view.settings.disabled.contains(&RuleId::TenantNotGranted);
     applies.then(|| Grants::of(&object.meta.namespace, view.settings, view))?
 }
 
 fn of_spec(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
-    let violation = grants.violations(&usage(view.settings, object)?).into_iter().next();
-    violation.or_else(|| grants.excesses(&object.resource()?, None, view).into_iter().next())
+    grants.judge(&object.resource()?, None, view).into_iter().next()
 }
 
 fn of_spec_or_served(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {

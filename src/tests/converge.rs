@@ -25,6 +25,7 @@ impl Body for Widget {
     const KIND: Kind = Kind(&ApiResource {
         name: "Widget",
         api_version: "example.com/v1",
+        other_versions: &[],
         plural: "widgets",
         is_namespaced: true,
         alias: None,
@@ -179,7 +180,7 @@ fn children_stay_when_their_parent_is_absent() {
 
 #[test]
 fn an_optional_kind_is_watched_along_with_its_crd() {
-    let watches = Coverage::Admission.watches(&Cache::new(Settings::default(), &[&WIDGET]));
+    let watches = Coverage::Everything.watches(&Cache::new(Settings::default(), &[&WIDGET]));
     assert!(watches.iter().any(|watch| watch.kind == Widget::KIND && watch.need == Need::WithCrd));
     assert!(watches.iter().any(|watch| watch.only == Some(("metadata.name", "widgets.example.com".into()))));
 }

@@ -6,6 +6,7 @@ mod converge;
 mod egress;
 mod files;
 mod fuzz;
+mod gateway;
 mod hardening;
 mod health;
 mod identity;

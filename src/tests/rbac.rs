@@ -36,7 +36,8 @@ fn every_watch_is_permitted() {
 
 #[test]
 fn every_kind_can_be_written() {
-    for &&Descriptor { kind, status, finalizers, .. } in kinds::ALL {
+    for &&Descriptor { kind, status, finalizers, .. } in kinds::ALL.iter().filter(|it| it.status != StatusOwner::Others)
+    {
         let owner_references =
             (status == StatusOwner::Operator && !finalizers.is_empty()).then_some(("update", "/finalizers"));
         for (verb, subresource) in
@@ -51,5 +52,5 @@ fn every_kind_can_be_written() {
 #[test]
 fn every_crd_that_we_ship_has_a_descriptor() {
     let crds = include_str!("../../deploy/install.yaml").matches("kind: CustomResourceDefinition").count();
-    assert_eq!(crds, kinds::ALL.iter().filter(|it| matches!(it.crd, Crd::Required | Crd::Recent | Crd::Own)).count());
+    assert_eq!(crds, kinds::ALL.iter().filter(|it| it.crd.is_shipped()).count());
 }

@@ -11,6 +11,7 @@ mod check;
 mod demo;
 mod egress;
 mod faults;
+mod gateway;
 mod ha_ingress;
 mod hardening;
 mod identity;

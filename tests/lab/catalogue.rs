@@ -3,7 +3,10 @@
 use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
-use crate::{api_proxy, egress, hardening, health, inbound, measurements, recovery, rollouts, take_over, trial::Trial};
+use crate::{
+    api_proxy, conformance, egress, gateway, hardening, health, inbound, measurements, recovery, rollouts, take_over,
+    trial::Trial,
+};
 
 pub struct Scenario {
     pub name: &'static str,
@@ -25,6 +28,9 @@ pub enum Need {
     DefaultMode,
     /// A release of the official operator to start from, and a lab to itself.
     Predecessor,
+    Traefik,
+    /// The Gateway API's conformance tests.
+    Suite,
 }
 use Need::*;
 
@@ -63,6 +69,11 @@ const fn measure(
     Scenario { name, run, needs, target: Some(target) }
 }
 
+/// Those that can be asked for by name.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    SCENARIOS.iter().filter(|it| !it.needs.contains(&Suite)).map(|it| it.name)
+}
+
 /// The slow ones come first, so that they overlap the rest.
 pub const SCENARIOS: &[Scenario] = &[
     check("target-joins-later", &[Tailkeeper], health::target_joins_later),
@@ -75,6 +86,8 @@ pub const SCENARIOS: &[Scenario] = &[
     check("service-deleted", &[Tailkeeper, Tailscale], health::service_deleted),
     check("no-backends", &[Tailkeeper], health::no_backends),
     check("key-expiry", &[], recovery::key_expiry),
+    check("gateway", &[Tailkeeper, Tailscale], gateway::shared_name),
+    check("own-domain", &[Tailkeeper, Tailscale, Traefik], gateway::own_domain),
     check("ingress-group", &[Tailscale], inbound::ingress_on_a_group),
     check("service-group", &[Tailscale], inbound::service_on_a_group),
     check("egress-group", &[], egress::on_a_group),
@@ -89,6 +102,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),
     check("hardening", &[Tailkeeper, Tailscale, Alone, DefaultMode], hardening::on_and_off),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
+    check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),
     measure("changed-path", &[Tailscale], Target::Within(5.0), measurements::changed_path),

@@ -2,7 +2,9 @@
 
 mod api_proxy;
 mod catalogue;
+mod conformance;
 mod egress;
+mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]
 mod guide;
@@ -33,7 +35,7 @@ use clap::{
     Parser,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use tailkeeper_sandbox::lab::{Isolated, Lab, Predecessor, Setup, Stage};
+use tailkeeper_sandbox::lab::{Extras, Isolated, Lab, Predecessor, Setup, Stage};
 
 use catalogue::{Need, SCENARIOS, Scenario};
 
@@ -45,7 +47,7 @@ const RESULTS: &str = "results.json";
 #[command(bin_name = "cargo lab")]
 struct Options {
     /// What to run [default: all but the measurements]
-    #[arg(value_name = "SCENARIO", value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|it| it.name)))]
+    #[arg(value_name = "SCENARIO", value_parser = PossibleValuesParser::new(catalogue::names()))]
     scenarios: Vec<String>,
     /// Run the measurements, which also run under the official operator
     #[arg(long)]
@@ -80,6 +82,9 @@ struct Options {
     /// That release's cmd/k8s-operator/deploy, for its chart and CRDs
     #[arg(long, value_name = "FOLDER", requires = "take_over")]
     official_deploy: Option<PathBuf>,
+    /// Run the Gateway API's conformance tests, from a folder with conformance.test and echo-basic
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["scenarios", "measure", "take_over"])]
+    conformance: Option<PathBuf>,
     /// Set on the run inside a lab's namespaces
     #[arg(long, hide = true, value_parser = setup_parser())]
     inside: Option<Setup>,
@@ -98,6 +103,9 @@ fn version(text: &str) -> Result<String, &'static str> {
 impl Options {
     fn chosen(&self, setup: Setup) -> Vec<&'static Scenario> {
         let is_chosen = |it: &&Scenario| match it.target {
+            _ if self.conformance.is_some() || it.needs.contains(&Need::Suite) => {
+                self.conformance.is_some() && it.needs.contains(&Need::Suite)
+            }
             _ if self.hardened && it.needs.contains(&Need::DefaultMode) => false,
             _ if self.scenarios.iter().any(|name| name == it.name) => true,
             _ if it.needs.contains(&Need::Predecessor) => self.take_over.is_some(),
@@ -130,7 +138,13 @@ fn outside(options: &Options) -> Result<ExitCode> {
     println!("Gathering programs and building images");
     let predecessor = options.take_over.clone().zip(options.official_deploy.clone());
     let predecessor = predecessor.map(|(version, deploy)| Predecessor { version, deploy });
-    let stage = Stage::prepare(&operator, options.headscale.as_deref(), predecessor.as_ref())?;
+    let extras = Extras {
+        headscale: options.headscale.as_deref(),
+        predecessor: predecessor.as_ref(),
+        has_traefik: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::Traefik)),
+        conformance: options.conformance.as_deref(),
+    };
+    let stage = Stage::prepare(&operator, extras)?;
     let mut labs = BTreeMap::new();
     for setup in Setup::ALL.into_iter().filter(|setup| !options.chosen(*setup).is_empty()) {
         let args: Vec<_> = [format!("--inside={}", setup.name())].into_iter().chain(std::env::args().skip(1)).collect();

@@ -1,9 +1,10 @@
-//! Schemas for what no CRD describes: Ingress, Service and every object's metadata.
+//! Schemas for what no CRD of ours describes: Ingress, Service, the Gateway API and every object's metadata.
 
 use k8s_openapi::api::{core::v1::Service, networking::v1::Ingress};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
+use tailkeeper_api::gateway::{GatewayClassSpec, GatewaySpec, ReferenceGrantSpec, RouteSpec};
 use tailkeeper_rules::Kind;
 
 pub(super) const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
@@ -29,6 +30,28 @@ pub(super) fn kinds() -> [(Kind, String, Value); 2] {
     port["port"] = json!({"type": "integer", "minimum": 1, "maximum": 65535});
 
     [(Kind::Ingress, "networking.k8s.io/v1".into(), ingress), (Kind::Service, "v1".into(), service)]
+}
+
+/// Their shapes, as far as rules read them. Their CRDs check more.
+pub(super) fn gateway_kinds() -> impl Iterator<Item = (Kind, String, Value)> {
+    fn spec<T: JsonSchema>() -> Value {
+        let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+        settings.into_generator().into_root_schema_for::<T>().to_value()
+    }
+    let routes = [Kind::HttpRoute, Kind::TcpRoute, Kind::GrpcRoute, Kind::TlsRoute, Kind::UdpRoute];
+    let others = [
+        (Kind::GatewayClass, spec::<GatewayClassSpec>()),
+        (Kind::Gateway, spec::<GatewaySpec>()),
+        (Kind::ReferenceGrant, spec::<ReferenceGrantSpec>()),
+    ];
+    routes.map(|kind| (kind, spec::<RouteSpec>())).into_iter().chain(others).map(|(kind, spec)| {
+        let properties = json!({"apiVersion": {}, "kind": {}, "spec": spec});
+        (
+            kind,
+            kind.gateway_versions()[0].into(),
+            json!({"type": "object", "required": ["spec"], "properties": properties}),
+        )
+    })
 }
 
 pub(super) fn metadata(kind: Kind) -> Value {

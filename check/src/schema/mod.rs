@@ -52,10 +52,11 @@ impl Schemas {
                 schema,
             ))
         });
-        let kinds = custom.chain(builtin::kinds()).map(|(kind, api_version, mut schema)| {
-            schema["properties"]["metadata"] = builtin::metadata(kind);
-            (kind, KindSchema { api_version, schema, cel: OnceLock::new() })
-        });
+        let kinds =
+            custom.chain(builtin::kinds()).chain(builtin::gateway_kinds()).map(|(kind, api_version, mut schema)| {
+                schema["properties"]["metadata"] = builtin::metadata(kind);
+                (kind, KindSchema { api_version, schema, cel: OnceLock::new() })
+            });
         Self { kinds: kinds.collect(), patterns: Default::default(), validator: OnceLock::new() }
     }
 

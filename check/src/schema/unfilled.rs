@@ -41,7 +41,8 @@ impl Unfilled {
 
     /// Whether other objects can be judged against this one. Two stand-ins for a port or a grant would both fail them.
     pub fn spares_references(&self, kind: Kind) -> bool {
-        let is_matched = matches!(kind, Kind::Service | Kind::ProxyGroupPolicy | Kind::TenantPolicy);
+        let is_matched =
+            matches!(kind, Kind::Service | Kind::ProxyGroupPolicy | Kind::TenantPolicy | Kind::ReferenceGrant);
         let is_spared = |path: &Vec<Segment>| match &path[..] {
             [Segment::Field(top), ..] if top == "spec" => !is_matched,
             [_, Segment::Field(field), ..] => !["name", "namespace"].contains(&&**field),

@@ -1,4 +1,5 @@
 mod cases;
+mod gateway;
 mod output;
 mod reading;
 mod repository;

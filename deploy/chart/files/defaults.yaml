@@ -61,6 +61,9 @@ operatorConfig:
 ingressClass:
   name: tailscale
   enabled: true
+gatewayClass:
+  name: tailscale
+  enabled: true
 proxyConfig:
   image:
     repository: tailscale/tailscale

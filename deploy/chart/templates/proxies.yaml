@@ -42,4 +42,13 @@ metadata:
 spec:
   controller: tailscale.com/ts-ingress
 {{- end }}
+{{- if and .Values.gatewayClass.enabled (.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/GatewayClass") }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata:
+  name: {{ .Values.gatewayClass.name | quote }}
+spec:
+  controllerName: tailkeeper.dev/gateway
+{{- end }}
 {{- end }}

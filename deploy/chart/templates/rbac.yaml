@@ -1,5 +1,6 @@
 {{- include "tailkeeper.tidy" . -}}
 {{- $full := include "tailkeeper.full" . -}}
+{{- $gatewayAPI := list "gatewayclasses" "gateways" "grpcroutes" "httproutes" "tcproutes" "tlsroutes" "udproutes" -}}
 {{- $ownCA := not .Values.webhook.tls.secretName -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -64,6 +65,25 @@ rules:
     verbs: [patch]
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      {{- range append $gatewayAPI "referencegrants" }}
+      - {{ . }}.gateway.networking.k8s.io
+      {{- end }}
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [{{ join ", " $gatewayAPI }}]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources:
+      {{- range $gatewayAPI }}
+      - {{ . }}/status
+      {{- end }}
+    verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
     verbs: [get, list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

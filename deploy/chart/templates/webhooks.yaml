@@ -35,7 +35,7 @@ namespaceSelector:
 matchConditions:
   - name: not-a-child-of-the-operator
     expression: >-
-      request.namespace != '{{ $root.Release.Namespace }}' ||
+      request.?namespace.orValue('') != '{{ $root.Release.Namespace }}' ||
       object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
   - name: uses-tailscale
     expression: >-
@@ -57,6 +57,10 @@ matchConditions:
 {{- if eq $settings.OPERATOR_DEFAULT_LOAD_BALANCER "true" }}
 {{- $service = append $service "(o.?spec.?type.orValue('') == 'LoadBalancer' && !has(o.spec.loadBalancerClass))" }}
 {{- end }}
+{{- $gateway := concat $marked (list
+  (printf "o.?spec.?gatewayClassName.orValue('') == %s" (toJson .Values.gatewayClass.name))
+  "o.?spec.?controllerName.orValue('') == 'tailkeeper.dev/gateway'"
+) }}
 {{- $egress := list }}
 {{- range list "tailnet-ip" "tailnet-fqdn" "ts-tailnet-target-ip" }}
 {{- $egress = append $egress (printf "o.metadata.?annotations[?'tailscale.com/%s'].hasValue()" .) }}
@@ -93,6 +97,28 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [services]
     {{- include "tailkeeper.ours" (list . (join " ||\n" $service)) | nindent 4 }}
+  {{- if include "tailkeeper.full" . }}
+  - name: gateways.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [gatewayclasses, gateways]
+    {{- include "tailkeeper.ours" (list . (join " ||\n" $gateway)) | nindent 4 }}
+  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it.
+  - name: routes.tailkeeper.dev
+    {{- include "tailkeeper.call" (list . "Ignore" "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [gateway.networking.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
+    {{- with .Values.webhook.namespaceSelector }}
+    namespaceSelector:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+  {{- end }}
   # It only warns, so a deletion need never wait for it.
   - name: deletions.tailkeeper.dev
     {{- include "tailkeeper.call" (list . "Ignore" "/validate") | nindent 4 }}

@@ -102,6 +102,12 @@ impl Store {
         changes
     }
 
+    /// Drops the one cluster-scoped object that a watch was about.
+    pub fn forget(&mut self, kind: Kind, name: &str) -> Vec<Change> {
+        let name = Name::global(name);
+        Vec::from_iter(self.get(kind, &name).is_some().then(|| self.swap(kind, name, None)))
+    }
+
     /// The watch reports an object as added or changed.
     pub fn observe(&mut self, object: Object) -> Option<Change> {
         self.of_kind(object.kind).watched = Some(object.meta.version());

@@ -37,6 +37,7 @@ const MISSING_RECHECK: Duration = Duration::from_secs(30);
 pub enum Need {
     Always,
     /// While its CRD is not established. Its watch starts and stops with that CRD, which must be watched too.
+    /// Also until it is first permitted.
     WithCrd,
     IfFound,
     IfPermitted,
@@ -56,21 +57,26 @@ pub struct Watch {
 
 impl Watch {
     /// The watch on a kind's CRD. It is by name, so that RBAC can be.
-    pub fn crd(of: Kind) -> Self {
-        Self { kind: Kind::CRD, namespace: String::new(), only: Some((NAME_FIELD, of.resource())), need: Need::Always }
+    pub fn crd(of: Kind, need: Need) -> Self {
+        Self { kind: Kind::CRD, namespace: String::new(), only: Some((NAME_FIELD, of.resource())), need }
     }
 
-    fn url(&self, query: &str) -> String {
+    /// The one object that it is about, if it is about one.
+    fn name(&self) -> Option<&str> {
+        self.only.as_ref().filter(|(field, _)| *field == NAME_FIELD).map(|(_, name)| &**name)
+    }
+
+    fn url(&self, version: &str, query: &str) -> String {
         let selector = self.only.as_ref().map(|(field, value)| format!("&fieldSelector={field}%3D{}", escaped(value)));
-        format!("{}?{query}{}", self.kind.collection(&self.namespace), selector.unwrap_or_default())
+        format!("{}?{query}{}", self.kind.collection_at(version, &self.namespace), selector.unwrap_or_default())
     }
 
     fn can_spare(&self, error: &ApiError, was_listed: bool) -> bool {
         match self.need {
             Need::Always => false,
-            Need::WithCrd | Need::IfFound => error.is_not_found(),
+            Need::IfFound => error.is_not_found(),
             Need::IfPermitted => error.code() == Some(403),
-            Need::IfInstalled => error.is_not_found() || (error.code() == Some(403) && !was_listed),
+            Need::WithCrd | Need::IfInstalled => error.is_not_found() || (error.code() == Some(403) && !was_listed),
         }
     }
 }
@@ -165,7 +171,11 @@ impl Watches {
         // The CRDs come first, as they tell which of the optional kinds there are.
         for is_optional in [false, true] {
             let streams = this.streams.iter().filter(|stream| (stream.watch.need == Need::WithCrd) == is_optional);
-            let lists = streams.filter(|stream| this.is_served(&stream.watch)).map(async |stream| {
+            let lists = streams.map(async |stream| {
+                if !this.is_served(&stream.watch) {
+                    this.do_without(stream);
+                    return None;
+                }
                 let error = this.list_patiently(stream).await.err()?;
                 this.do_without(stream);
                 (!stream.watch.can_spare(&error, false)).then_some((stream.watch.kind, error))
@@ -219,7 +229,11 @@ impl Watches {
 
     fn do_without(&self, stream: &Stream) {
         (*stream.version.lock(), *stream.progress.lock()) = (None, None);
-        self.cache.update(|store| store.unlist(stream.watch.kind));
+        // Other watches may have other objects of the kind.
+        self.cache.update(|store| match stream.watch.name() {
+            Some(name) => store.forget(stream.watch.kind, name),
+            None => store.unlist(stream.watch.kind),
+        });
         self.cache.contents.write().doubts.settle(stream.watch.kind);
     }
 
@@ -261,11 +275,13 @@ impl Watches {
             }
             match result {
                 Err(error)
-                    if stream.watch.need != Need::WithCrd
+                    // With its CRD there, a kind that is not found is about to be served, or the CRD about to go.
+                    if !(stream.watch.need == Need::WithCrd && error.is_not_found())
                         && stream.watch.can_spare(&error, stream.progress.lock().is_some()) =>
                 {
                     if !std::mem::replace(&mut is_missing, true) {
-                        tracing::warn!(%error, "going on without {}, until it can be listed", kind.resource());
+                        let what = stream.watch.name().map_or(kind.resource(), str::to_owned);
+                        tracing::warn!(%error, "going on without {what}, until it can be listed");
                     }
                     self.do_without(stream);
                     stream.relists.send_replace(relists);
@@ -294,7 +310,7 @@ impl Watches {
     /// any time without an API server calls for a list.
     async fn resume(&self, stream: &Stream, version: &str) -> Result<(), ApiError> {
         let newest = self.newest(stream);
-        let reply = self.cluster.call(Method::GET, &stream.watch.url("limit=1"), None).await;
+        let reply = self.cluster.call(Method::GET, &self.url(stream, "limit=1"), None).await;
         let now = reply.and_then(|reply| Ok(serde_json::from_str::<Positioned>(&reply)?.metadata.resource_version));
         match now {
             Ok(now) if now.parse().unwrap_or(0) >= newest => {
@@ -331,7 +347,23 @@ impl Watches {
         }
     }
 
+    fn url(&self, stream: &Stream, query: &str) -> String {
+        stream.watch.url(self.cluster.version(stream.watch.kind), query)
+    }
+
+    /// Finds the version that is served, which a new release of a CRD may change.
     async fn list(&self, stream: &Stream) -> Result<(), ApiError> {
+        let kind = stream.watch.kind.0;
+        let mut result = self.list_at(stream, kind.api_version).await;
+        for version in kind.other_versions {
+            if result.as_ref().is_err_and(ApiError::is_not_found) {
+                result = self.list_at(stream, version).await;
+            }
+        }
+        result
+    }
+
+    async fn list_at(&self, stream: &Stream, api_version: &'static str) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: Position,
@@ -343,7 +375,7 @@ impl Watches {
         self.cache.contents.write().store.expect_list(kind);
         loop {
             stream.note_activity();
-            let url = stream.watch.url(&format!("limit=500&continue={}", escaped(&position.r#continue)));
+            let url = stream.watch.url(api_version, &format!("limit=500&continue={}", escaped(&position.r#continue)));
             let reply = self.cluster.call(Method::GET, &url, None).await?;
             let page: Page = serde_json::from_str(&reply)?;
             objects.extend(page.items.into_iter().flatten().filter_map(|item| self.parse(kind, item)).map(Arc::new));
@@ -352,14 +384,14 @@ impl Watches {
                 break;
             }
         }
-        let only = stream.watch.only.as_ref().filter(|(field, _)| *field == NAME_FIELD).map(|(_, name)| &**name);
+        self.cluster.set_version(kind, api_version);
         let version = position.resource_version.parse().unwrap_or(0);
         if version < newest {
             tracing::warn!(%kind, "the cluster has gone back in time, as after a restore; taking it as it is now");
         }
         let at = if version < newest { Listed::Restored(version) } else { Listed::At(version) };
         self.cache.contents.write().doubts.note_list(kind);
-        self.cache.update(|store| store.replace(kind, only, objects, at));
+        self.cache.update(|store| store.replace(kind, stream.watch.name(), objects, at));
         self.cache.contents.write().doubts.settle(kind);
         self.cache.wake(Topic::of(("listed", kind)), &Trigger::Start);
         stream.advance(position.resource_version);
@@ -375,7 +407,7 @@ impl Watches {
         }
         let (version, seconds) = (escaped(version), WATCH_SPAN.as_secs());
         let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={seconds}");
-        let mut lines = pin!(self.cluster.lines(&stream.watch.url(&query)).await?);
+        let mut lines = pin!(self.cluster.lines(&self.url(stream, &query)).await?);
         while let Some(line) = tokio::time::timeout(SILENCE_LIMIT, lines.try_next()).await.unwrap_or(Ok(None))? {
             let event: Event = serde_json::from_str(&line)?;
             let version = match event.r#type {

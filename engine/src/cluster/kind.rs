@@ -8,6 +8,8 @@ use compact_str::CompactString;
 pub struct ApiResource {
     pub name: &'static str,
     pub api_version: &'static str,
+    /// What to try, in order, if the API server does not serve that one.
+    pub other_versions: &'static [&'static str],
     pub plural: &'static str,
     pub is_namespaced: bool,
     /// Names a second cache of the kind. Each has one watch, so another namespace needs its own.
@@ -22,7 +24,8 @@ macro_rules! built_in {
     ($($constant:ident: $version:literal $name:literal $plural:literal $is_namespaced:literal,)*) => {
         $(pub const $constant: Self =
             Self(&ApiResource {
-                name: $name, api_version: $version, plural: $plural, is_namespaced: $is_namespaced, alias: None,
+                name: $name, api_version: $version, other_versions: &[], plural: $plural,
+                is_namespaced: $is_namespaced, alias: None,
             });)*
     };
 }
@@ -72,7 +75,11 @@ impl Kind {
 
     /// The URL path of the kind's collection; an empty namespace means all of them.
     pub fn collection(self, namespace: &str) -> String {
-        let ApiResource { api_version, plural, .. } = self.0;
+        self.collection_at(self.api_version, namespace)
+    }
+
+    pub(crate) fn collection_at(self, api_version: &str, namespace: &str) -> String {
+        let plural = self.plural;
         let root = if api_version.contains('/') { "apis" } else { "api" };
         match namespace {
             "" => format!("/{root}/{api_version}/{plural}"),

@@ -4,6 +4,7 @@ mod error;
 mod kind;
 mod memory;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,6 +46,8 @@ pub struct Cluster {
     /// Each call under way holds a weak reference.
     calls: Arc<()>,
     memory: Option<Arc<Memory>>,
+    /// The version in which each kind was last listed.
+    versions: Arc<parking_lot::Mutex<HashMap<Kind, &'static str>>>,
 }
 
 impl Cluster {
@@ -54,7 +57,7 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("tailkeeper/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()?, calls: Arc::default(), memory: None })
+        Ok(Self { client: config.try_into()?, calls: Arc::default(), memory: None, versions: Arc::default() })
     }
 
     /// A cluster whose objects are those of the cache, and are written nowhere else. Only [`Self::call`] goes out.
@@ -71,16 +74,27 @@ impl Cluster {
         Arc::weak_count(&self.calls) > 0
     }
 
+    /// The `apiVersion` in which the API server serves a kind, as far as we know.
+    pub(crate) fn version(&self, kind: Kind) -> &'static str {
+        self.versions.lock().get(&kind).copied().unwrap_or(kind.0.api_version)
+    }
+
+    pub(crate) fn set_version(&self, kind: Kind, version: &'static str) {
+        self.versions.lock().insert(kind, version);
+    }
+
     pub(crate) async fn send(&self, kind: Kind, name: &Name, verb: Verb<'_>) -> Reply {
         if let Some(memory) = &self.memory {
             return memory.answer(kind, name, verb);
         }
+        let collection = kind.collection_at(self.version(kind), &name.namespace);
+        let path = format!("{collection}/{}", escaped(&name.name));
         let (method, path, body) = match verb {
-            Verb::Get => return self.call(Method::GET, &kind.path(name), None).await,
-            Verb::Delete(options) => return self.call(Method::DELETE, &kind.path(name), Some(options)).await,
-            Verb::Create(object) => (Method::POST, kind.collection(&name.namespace), object),
-            Verb::Patch(Part::Main, patch) => (Method::PATCH, kind.path(name), patch),
-            Verb::Patch(Part::Status, patch) => (Method::PATCH, kind.path(name) + "/status", patch),
+            Verb::Get => return self.call(Method::GET, &path, None).await,
+            Verb::Delete(options) => return self.call(Method::DELETE, &path, Some(options)).await,
+            Verb::Create(object) => (Method::POST, collection, object),
+            Verb::Patch(Part::Main, patch) => (Method::PATCH, path, patch),
+            Verb::Patch(Part::Status, patch) => (Method::PATCH, path + "/status", patch),
         };
         self.call(method, &format!("{path}?fieldManager={MANAGER}"), Some(body)).await
     }

@@ -130,7 +130,7 @@ impl Review<'_> {
     }
 
     fn is_another(&self, other: &Resource) -> bool {
-        !other.is_same_object(self.resource) && !other.is_deleting()
+        !other.is_same_object(self.resource) && !other.is_deleting() && !crate::gateway::is_foreign(other, self.lookup)
     }
 
     fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {

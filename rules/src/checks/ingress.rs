@@ -7,7 +7,7 @@ use tailkeeper_api::{
 };
 
 use super::{Review, annotations::Reader, names};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId::*, finding::quote, gateway::OWN_DOMAINS};
 
 const STANDALONE: Reader = Reader::new(
     "an Ingress without a ProxyGroup",
@@ -127,14 +127,18 @@ fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backe
     } else {
         "remove the rule's host, or make it equal spec.tls[0].hosts[0]"
     };
+    let host_fix = |host: &str| match host.contains('.') && !host.ends_with(".ts.net") {
+        true => format!("{host_fix}; {OWN_DOMAINS}"),
+        false => host_fix.to_owned(),
+    };
     if has_backend {
         for (i, dropped) in dropped {
             let problem = format!("{} is not this Ingress's name, so the rule is dropped", quote(&dropped.host));
-            review.report_with_fix(IngressRuleHostIgnored, rule(i).field("host"), problem, host_fix);
+            review.report_with_fix(IngressRuleHostIgnored, rule(i).field("host"), problem, host_fix(&dropped.host));
         }
     } else if let Some((_, dropped)) = dropped.next() {
         let problem = format!("nothing is served, as the rule for the host {} is dropped", quote(&dropped.host));
-        review.report_with_fix(IngressNoBackend, "spec.rules", problem, host_fix);
+        review.report_with_fix(IngressNoBackend, "spec.rules", problem, host_fix(&dropped.host));
     } else {
         let field = if ingress.spec.rules.is_empty() { "spec.defaultBackend" } else { "spec.rules" };
         review.report(IngressNoBackend, field, "nothing is served, as no backend is a Service");

@@ -5,6 +5,7 @@ mod connector;
 mod devices;
 mod dns_config;
 mod foreign;
+mod gateway;
 mod ingress;
 mod lifecycle;
 mod names;
@@ -16,8 +17,9 @@ mod proxy_class;
 mod proxy_group;
 mod recorder;
 mod references;
+mod route;
 mod service;
-mod syntax;
+pub(crate) mod syntax;
 mod tailnet;
 mod tenant_policy;
 
@@ -63,6 +65,9 @@ pub(crate) fn run(
     settings: &Settings,
     lookup: &dyn Lookup,
 ) -> Vec<Finding> {
+    if crate::gateway::is_foreign(resource, lookup) {
+        return Vec::new();
+    }
     let mut review = Review { resource, settings, lookup, findings: Vec::new(), counts: [0; _] };
     tenant_policy::confine(&mut review, old);
     macro_rules! old {
@@ -82,6 +87,14 @@ pub(crate) fn run(
         Resource::Service(new) => service::check(&mut review, new, old!(Service)),
         Resource::Tailnet(new) => tailnet::check(&mut review, new),
         Resource::TenantPolicy(new) => tenant_policy::check(&mut review, new),
+        Resource::GatewayClass(new) => gateway::check_class(&mut review, new),
+        Resource::Gateway(new) => gateway::check(&mut review, new),
+        Resource::HttpRoute(new) => route::check(&mut review, new),
+        Resource::TcpRoute(new) => route::check(&mut review, new),
+        Resource::GrpcRoute(new) => route::check(&mut review, new),
+        Resource::TlsRoute(new) => route::check(&mut review, new),
+        Resource::UdpRoute(new) => route::check(&mut review, new),
+        Resource::ReferenceGrant(_) => {}
     }
     lifecycle::check(&mut review);
     review.findings

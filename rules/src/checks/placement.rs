@@ -36,6 +36,9 @@ pub fn advice(resource: &Resource, settings: &Settings, key: &str, value: &str) 
         {
             "put it on an Ingress that leads to this Service"
         }
+        (_, PROXY_PROTOCOL) => "put it on a TCPRoute of a Gateway, which alone can send that header",
+        (Resource::Gateway(_), HTTP_REDIRECT) => "add an HTTP listener, and an HTTPRoute with a RequestRedirect filter",
+        (Resource::Gateway(_), HTTP_ENDPOINT) => "add an HTTP listener",
         (_, SHARE_ACME_ACCOUNT) => "put it on the ProxyGroup",
         (Resource::Service(service), _) if service.mode(settings.default_load_balancer) == ServiceMode::NotOurs => {
             return None;

@@ -3,7 +3,7 @@
 use tailkeeper_api::{LabelOperator, Metadata, ServiceType, TenantPolicy, annotations::*};
 
 use super::{Review, names};
-use crate::tenancy::{Aspect, Grants, NAMESPACE, Usage, range};
+use crate::tenancy::{Aspect, Grants, NAMESPACE, range};
 use crate::{FieldPath, Resource, RuleId::*, finding::quote};
 
 pub fn check(review: &mut Review, policy: &TenantPolicy) {
@@ -46,13 +46,12 @@ fn is_target_pattern(entry: &str) -> bool {
     entry == "*" || range(entry).is_some() || (is_pattern(entry, "-.") && entry.contains(char::is_alphabetic))
 }
 
-/// Holds an Ingress or Service to the policies that select its namespace.
+/// Holds an object to the policies that select its namespace.
 pub fn confine(review: &mut Review, old: Option<&Resource>) {
     let (resource, settings, lookup) = (review.resource, review.settings, review.lookup);
     let Some(metadata) = resource.tenant_metadata() else { return };
     let Some(grants) = Grants::of(&metadata.namespace, settings, lookup) else { return };
-    let Some(usage) = Usage::of(resource, settings) else { return };
-    for found in grants.violations(&usage).into_iter().chain(grants.excesses(resource, old, lookup)) {
+    for found in grants.judge(resource, old, lookup) {
         review.report_with_fix(
             TenantNotGranted,
             field(resource, metadata, found.aspect),
@@ -68,6 +67,7 @@ fn field(resource: &Resource, metadata: &Metadata, aspect: Aspect) -> FieldPath 
         keys.iter().find(|key| metadata.annotations.non_empty(key).is_some()).map(|key| FieldPath::annotation(key))
     };
     match (aspect, resource) {
+        _ if resource.route().is_some() => "spec.parentRefs".into(),
         (Aspect::Standalone | Aspect::Group, _) => FieldPath::annotation(PROXY_GROUP),
         (Aspect::Funnel, _) => FieldPath::annotation(FUNNEL),
         (Aspect::Tag, _) => FieldPath::annotation(TAGS),

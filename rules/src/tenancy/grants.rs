@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use tailkeeper_api::{TenantPolicy, TenantPolicySpec};
+use tailkeeper_api::{TenantPolicy, TenantPolicySpec, gateway::Gateway};
 use wildmatch::WildMatch;
 
 use super::usage::{Usage, canonical};
-use crate::{Lookup, Settings, finding::quote};
+use crate::{Lookup, Resource, Settings, finding::quote, gateway};
 
 pub(crate) const NAMESPACE: &str = "{namespace}";
 /// Keeps a denial short.
@@ -54,6 +54,21 @@ impl<'a> Grants<'a> {
     /// Whether what does not fit is to be cut off.
     pub fn revokes(&self) -> bool {
         self.policies.iter().any(|policy| policy.revokes())
+    }
+
+    /// All that the object asks for and is not granted. `old` is its version before an update.
+    pub fn judge(&self, resource: &Resource, old: Option<&Resource>, lookup: &dyn Lookup) -> Vec<Violation> {
+        if let Some(route) = resource.route() {
+            let parents = gateway::parents(route, lookup);
+            return parents.iter().filter_map(|parent| self.of_attachment(&parent.gateway)).collect();
+        }
+        let usage = Usage::of(resource, self.settings).filter(|_| !gateway::is_foreign(resource, lookup));
+        usage.map(|usage| [self.violations(&usage), self.excesses(resource, old, lookup)].concat()).unwrap_or_default()
+    }
+
+    /// A route uses its Gateway's group. The name and the tags are for the Gateway's namespace to be granted.
+    pub fn of_attachment(&self, gateway: &Gateway) -> Option<Violation> {
+        self.violations(&Usage { group: Some(gateway.metadata.proxy_group()?.into()), ..Usage::default() }).pop()
     }
 
     /// Limits aside, as those depend on the namespace's other objects.

@@ -5,9 +5,9 @@ use tailkeeper_api::TenantLimits;
 
 use super::grants::{Aspect, Grants, List, Violation};
 use super::usage::Usage;
-use crate::{Kind, Lookup, Resource};
+use crate::{Kind, Lookup, Resource, gateway};
 
-/// An Ingress or Service that counts towards its namespace's limits.
+/// An object that counts towards its namespace's limits.
 pub struct Tenant {
     pub resource: Resource,
     /// What is served for it now. `None` where that cannot be seen, and is taken to be what it asks for.
@@ -46,7 +46,7 @@ impl Grants<'_> {
     /// The limits that `resource` is beyond. Growth never displaces what is served; of what is served, the newest is
     /// beyond a limit that has been lowered.
     pub fn excesses(&self, resource: &Resource, old: Option<&Resource>, lookup: &dyn Lookup) -> Vec<Violation> {
-        let usage_of = |resource: &Resource| Usage::of(resource, self.settings);
+        let usage_of = |it: &Resource| Usage::of(it, self.settings).filter(|_| !gateway::is_foreign(it, lookup));
         let Some(usage) = usage_of(resource) else { return Vec::new() };
         let tenants = std::cell::LazyCell::new(|| lookup.tenants(self.namespace));
         let excess = |limit: &Limit| {

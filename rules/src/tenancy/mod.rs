@@ -1,4 +1,4 @@
-//! What TenantPolicies allow a namespace's Ingresses and Services.
+//! What TenantPolicies allow a namespace's Ingresses, Services, Gateways and routes.
 
 mod grants;
 mod limits;

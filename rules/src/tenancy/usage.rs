@@ -36,6 +36,10 @@ impl Usage {
         match resource {
             Resource::Ingress(ingress) => Self::of_ingress(ingress, settings),
             Resource::Service(service) => Self::of_service(service, settings),
+            Resource::Gateway(gateway) => {
+                let group = Some(gateway.metadata.proxy_group()?.into());
+                Some(Self { group, ..Self::named(&gateway.metadata, &gateway.hostname()) })
+            }
             _ => None,
         }
     }

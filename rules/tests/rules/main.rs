@@ -2,6 +2,7 @@
 
 mod cases;
 mod defaults;
+mod gateway;
 mod manual;
 mod messages;
 mod properties;

@@ -1,6 +1,6 @@
 // Web is both ends of the lab's requests. It is static, so it runs in a Pod as well as on a tailnet host.
 //
-//	web serve NAME   answers on port 80 with NAME, the path and the caller's tailnet login
+//	web serve NAME   answers on port 80 with NAME, the path, and the caller's tailnet login and address
 //	web ask URL      makes ten requests a second, and prints each outcome as a line of JSON
 //	web proxy ADDR   is an HTTP proxy that prints where each tunnel leads
 //	web pause        waits, as a Pod's sandbox does
@@ -38,7 +38,7 @@ func main() {
 
 func greet(name string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintln(w, name, r.URL.Path, r.Header.Get("Tailscale-User-Login"))
+		fmt.Fprintln(w, name, r.URL.Path, r.Header.Get("Tailscale-User-Login"), r.Header.Get("X-Forwarded-For"))
 	}
 }
 

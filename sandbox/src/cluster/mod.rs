@@ -212,9 +212,17 @@ impl Cluster {
     }
 
     /// Resolves once discovery lists `kind`, which is what clients and controllers go by.
-    pub(crate) fn await_kind(&self, kind: &str) -> Result<()> {
+    pub fn await_kind(&self, kind: &str) -> Result<()> {
+        self.await_resource(kind, None)
+    }
+
+    pub fn await_version(&self, kind: &str, api_version: &str) -> Result<()> {
+        self.await_resource(kind, Some(api_version))
+    }
+
+    fn await_resource(&self, kind: &str, api_version: Option<&str>) -> Result<()> {
         let deadline = std::time::Instant::now() + patience();
-        while let Err(error) = self.resource(kind, None) {
+        while let Err(error) = self.resource(kind, api_version) {
             anyhow::ensure!(std::time::Instant::now() < deadline, error);
             std::thread::sleep(std::time::Duration::from_millis(40));
         }

@@ -1,6 +1,6 @@
 //! The images of the lab's Node. The operator's is built as users build it; the others stand in for Tailscale's.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::Result;
 use serde_json::json;
@@ -25,10 +25,13 @@ pub enum Image {
     ApiServerProxy,
     Nameserver,
     OfficialOperator,
+    Traefik,
+    /// The backend of the Gateway API's conformance tests.
+    Echo,
 }
 
 impl Image {
-    const ALL: [Self; 7] = [
+    const ALWAYS: [Self; 7] = [
         Self::Tailkeeper,
         Self::Web,
         Self::Pause,
@@ -48,6 +51,8 @@ impl Image {
             Self::ApiServerProxy => ("k8s-proxy", &["k8s-proxy"], &[]),
             Self::Nameserver => ("k8s-nameserver", &["k8s-nameserver"], &[]),
             Self::OfficialOperator => ("k8s-operator", &["k8s-operator"], &[]),
+            Self::Traefik => ("traefik", &["traefik"], &[]),
+            Self::Echo => ("echo-basic", &["echo-basic"], &[]),
         }
     }
 
@@ -57,7 +62,7 @@ impl Image {
 
     pub fn tag(self) -> &'static str {
         match self {
-            Self::Tailkeeper | Self::Web | Self::Pause => "lab",
+            Self::Tailkeeper | Self::Web | Self::Pause | Self::Traefik | Self::Echo => "lab",
             _ => TAILSCALE,
         }
     }
@@ -72,7 +77,8 @@ pub(super) const ARCHIVES: &str = "archives";
 
 pub(super) fn build(stage: &Stage, predecessor: Option<&Predecessor>) -> Result<()> {
     [ARCHIVES, "images"].into_iter().try_for_each(|folder| fs::create_dir(stage.path(folder)))?;
-    let mut all = Vec::from(Image::ALL.map(|image| (image, image.tag(), "bin")));
+    let staged = [Image::Traefik, Image::Echo].into_iter().filter(|it| stage.path("bin").join(it.parts().0).exists());
+    let mut all = Vec::from_iter(Image::ALWAYS.into_iter().chain(staged).map(|image| (image, image.tag(), "bin")));
     if let Some(version) = predecessor.map(|it| it.version.as_str()).filter(|version| *version != TAILSCALE) {
         all.extend([Image::Proxy, Image::OfficialOperator].map(|image| (image, version, predecessor::PROGRAMS)));
     }
@@ -101,6 +107,11 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     for program in entry_point[..1].iter().chain(others) {
         let folder = if *program == "busybox" { "bin" } else { bin };
         stage.add(&stage.path(&format!("{folder}/{program}")), &format!("{root}/bin/{program}"))?;
+    }
+    // conda-forge's build needs no library, but names the loader.
+    if image == Image::Traefik {
+        let loader = if arch == "arm64" { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
+        stage.add(Path::new(loader), &format!("{root}{loader}"))?;
     }
     if others.contains(&"busybox") {
         for applet in ["sh", "sysctl"] {

@@ -5,7 +5,12 @@ use std::fs;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Image, LOGIN_HOST, Lab, NODE, Setup, Site, control::Control, predecessor, run, stage::CA};
+use super::{
+    Image, LOGIN_HOST, Lab, NODE, Setup, Site,
+    control::Control,
+    predecessor, run,
+    stage::{CA, GATEWAY_CRDS},
+};
 use crate::{Cluster, NAMESPACE, ObjectExt};
 
 /// The default class. Standalone proxies otherwise pull their image at each start, and the lab has no registry.
@@ -46,6 +51,12 @@ pub(super) fn install(
     prepare(site, cluster, NAMESPACE)?;
     if is_hardened {
         prepare_own_namespace(site, cluster, control)?;
+    }
+    if setup == Setup::Tailkeeper {
+        for crd in serde_json::from_slice::<Vec<Value>>(&fs::read(site.staged(GATEWAY_CRDS))?)? {
+            cluster.create(&crd)?;
+            cluster.await_kind(crd["spec"]["names"]["kind"].text())?;
+        }
     }
     match setup {
         Setup::TakeOver => predecessor::install(site, control)?,

@@ -24,9 +24,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Cluster, control_plane::ControlPlane, process::tail};
+use crate::{Cluster, control_plane::ControlPlane, process::tail, runtime::Tasks};
 pub use control::{ACME_PORT, Approval};
 use control::{Control, Simulated};
 use headscale::Headscale;
@@ -37,11 +37,11 @@ pub use namespaces::Isolated;
 pub use predecessor::{Predecessor, RELEASE};
 pub use requests::{Outcome, Requests};
 use site::Site;
-pub use stage::Stage;
+pub use stage::{CONFORMANCE_SUITE, Extras, Stage};
 
 /// The Node's address, on the Pods' bridge. The API server, cluster DNS and the login server listen there too.
 const NODE: &str = "10.88.0.1";
-const POD_RANGE: &str = "10.88.0.0/16";
+pub const POD_RANGE: &str = "10.88.0.0/16";
 /// Only the Node and its Pods have a route to these.
 pub const SERVICE_RANGE: &str = "10.96.0.0/16";
 /// Cluster DNS forwards `ts.net` to this cluster IP, which a DNSConfig can ask for.
@@ -82,7 +82,8 @@ pub struct Lab {
     /// A machine on the tailnet that answers HTTP as `server`.
     pub server: Host,
     control: Box<dyn Control>,
-    _control_plane: ControlPlane,
+    control_plane: ControlPlane,
+    tasks: Tasks,
     site: Site,
 }
 
@@ -105,7 +106,7 @@ impl Lab {
         install::install(&site, &cluster, &*control, setup, is_hardened)?;
         control_plane.start_controllers()?;
         node::start(&site, &cluster)?;
-        let lab = Self { setup, cluster, laptop, server, control, _control_plane: control_plane, site };
+        let lab = Self { setup, cluster, laptop, server, control, control_plane, tasks: Tasks::default(), site };
         install::await_ready(&lab.cluster, setup, is_hardened).with_context(|| lab.diagnostics())?;
         lab.laptop.write_shell(&lab.site)?;
         Ok(lab)
@@ -114,6 +115,16 @@ impl Lab {
     /// Makes the namespace that the operator has in hardened mode, with what it needs there.
     pub fn prepare_own_namespace(&self) -> Result<()> {
         install::prepare_own_namespace(&self.site, &self.cluster, &*self.control)
+    }
+
+    /// As [`Sandbox::foreign_webhook`](crate::Sandbox::foreign_webhook).
+    pub fn foreign_webhook(
+        &self,
+        name: &str,
+        rules: &Value,
+        mutate: impl Fn(&Value) -> Value + Send + Sync + 'static,
+    ) -> Result<Value> {
+        crate::foreign_webhook::start(&self.tasks, &self.control_plane.pki, name, rules, mutate)
     }
 
     /// The tailnet's MagicDNS suffix.
@@ -149,7 +160,7 @@ impl Lab {
     }
 
     /// A Pod that runs `web` with these arguments, and is labelled `app` with its name.
-    pub fn web_pod(name: &str, args: &[&str]) -> serde_json::Value {
+    pub fn web_pod(name: &str, args: &[&str]) -> Value {
         json!({
             "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}},
             "spec": {"containers": [{"name": "web", "image": Image::Web.reference(), "args": args}]},

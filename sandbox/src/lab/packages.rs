@@ -60,10 +60,18 @@ pub(super) fn check_host() -> Result<()> {
 
 /// The prefix that holds the kubelet, kube-proxy, CoreDNS and the CNI plugins.
 pub(super) fn node() -> Result<PathBuf> {
-    installed("kubernetes-node", |prefix| {
+    from_conda("kubernetes-node", &CONDA_PACKAGES)
+}
+
+pub(super) fn traefik() -> Result<PathBuf> {
+    from_conda("traefik", &["traefik=3"])
+}
+
+fn from_conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    installed(name, |prefix| {
         let mut conda = Command::new(CONDAS.into_iter().find_map(search).context("find conda")?);
         conda.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        run(conda.arg(prefix).args(CONDA_PACKAGES)).map(drop)
+        run(conda.arg(prefix).args(packages)).map(drop)
     })
 }
 

@@ -16,7 +16,7 @@ use crate::patience;
 pub struct Outcome {
     pub sent: Timestamp,
     pub ended: Timestamp,
-    /// The server's name, the path and, behind an Ingress, the caller's login.
+    /// The server's name, the path and, behind an Ingress, the caller's login and address.
     pub body: String,
     /// Why there was no 200 within two seconds.
     pub error: Option<String>,

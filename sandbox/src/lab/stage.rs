@@ -17,6 +17,19 @@ pub(super) const CA: &str = "ca.pem";
 pub(super) const CERTIFICATE: &str = "login.pem";
 pub(super) const KEY: &str = "login.key";
 
+pub(super) const GATEWAY_CRDS: &str = "gateway-crds.json";
+/// The Gateway API's tests, as `go test -c` names them.
+pub const CONFORMANCE_SUITE: &str = "conformance.test";
+
+/// What only some scenarios need.
+pub struct Extras<'a> {
+    pub headscale: Option<&'a Path>,
+    pub predecessor: Option<&'a Predecessor>,
+    pub has_traefik: bool,
+    /// A folder with [`CONFORMANCE_SUITE`] and its backend, `echo-basic`.
+    pub conformance: Option<&'a Path>,
+}
+
 /// Dropping it ends every lab that was started from it, and removes their files.
 pub struct Stage {
     pub(super) workspace: Workspace,
@@ -24,7 +37,8 @@ pub struct Stage {
 
 impl Stage {
     /// Installs what is missing and builds the images, with `operator` as tailkeeper's binary.
-    pub fn prepare(operator: &Path, headscale: Option<&Path>, predecessor: Option<&Predecessor>) -> Result<Self> {
+    pub fn prepare(operator: &Path, extras: Extras) -> Result<Self> {
+        let Extras { headscale, predecessor, has_traefik, conformance } = extras;
         packages::check_host()?;
         let stage = Self { workspace: Workspace::new()? };
         let root = stage.path("");
@@ -34,6 +48,13 @@ impl Stage {
         if let Some(headscale) = headscale {
             stage.add(headscale, "bin/headscale")?;
         }
+        if has_traefik {
+            stage.add_all(&packages::traefik()?.join("bin"), "bin", "traefik")?;
+        }
+        if let Some(folder) = conformance {
+            stage.add_all(folder, "bin", &format!("{CONFORMANCE_SUITE} echo-basic"))?;
+        }
+        stage.workspace.write(GATEWAY_CRDS, serde_json::to_string(&crate::gateway_crds()?)?)?;
         stage.add(operator, "bin/tailkeeper")?;
         stage.add(&env::current_exe()?, "bin/lab")?;
         stage.add_programs()?;

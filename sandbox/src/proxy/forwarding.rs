@@ -68,6 +68,14 @@ impl<'a> Forwarding<'a> {
         let config: Value = parse(&self.serve.content.replace("${TS_CERT_DOMAIN}", domain))?.into();
         let needs_domain = members(&config["TCP"]).any(|(_, port)| port["HTTPS"] == true);
         if domain != "no-https" || !needs_domain {
+            let before: Value = parse(&state.get(&serve_key(state)).unwrap_or_default())?.into();
+            for (name, service) in members(&config["Services"]) {
+                for (port, now) in members(&service["TCP"]) {
+                    let earlier = &before["Services"][name]["TCP"][port];
+                    let is_same = ["HTTP", "HTTPS"].iter().all(|protocol| earlier[protocol] == now[protocol]);
+                    ensure!(earlier.is_null() || is_same, "port {port} of {name} is serving another protocol");
+                }
+            }
             state.set(&serve_key(state), &config.to_string()).await?;
             let hosts = members(&config["Services"]).flat_map(|(_, service)| members(&service["Web"]));
             self.domains = hosts.filter_map(|(host, _)| host.strip_suffix(":443")).map(str::to_owned).collect();

@@ -26,7 +26,7 @@ pub struct Args {
     /// Show only a kind or one object, such as `pg`, `proxygroup/ingress` or `ingress/shop/web`
     #[arg(value_name = "KIND[/NAMESPACE][/NAME]")]
     target: Option<Target>,
-    /// Show the Ingresses and Services of one namespace. It needs rights in that namespace alone, and no Secret
+    /// Show the Ingresses, Services, Gateways and routes of one namespace. It needs rights in that namespace alone, and no Secret
     #[arg(long = "in", value_name = "NAMESPACE", value_parser = super::settings::namespace)]
     within: Option<String>,
     /// Show only what is not Ready

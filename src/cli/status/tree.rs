@@ -39,7 +39,7 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherited: Option<Vec<String>>,
     pub replicas: Vec<Replica>,
-    /// The Ingresses and Services on a ProxyGroup.
+    /// The Ingresses, Services and Gateways on a ProxyGroup.
     pub serves: Vec<Node>,
 }
 
@@ -118,7 +118,7 @@ pub fn unhealthy(nodes: Vec<Node>) -> Vec<Node> {
 }
 
 fn is_under_a_group(view: &View, object: &Object) -> bool {
-    let group = object.meta.annotation(PROXY_GROUP).filter(|_| object.kind.is_namespaced);
+    let group = object.meta.annotation(PROXY_GROUP).filter(|_| object.kind.is_namespaced && object.exposer().is_some());
     group.is_some_and(|group| view.object(ProxyGroup::KIND, &Name::global(group)).is_some())
 }
 
@@ -126,6 +126,7 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
     let group = object.body::<ProxyGroup>();
     let mut members =
         Vec::from_iter(group.iter().flat_map(|_| view.members(&Index::GroupMembers(object.meta.name.to_string()))));
+    members.retain(|member| member.is_ours(view));
     members.sort_by_key(|member| std::cmp::Reverse(member.kind));
     Node {
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),

@@ -23,12 +23,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Shared,
     listing: Listing::Always("ing"),
-    devices: Some(Devices::proxies(|object| {
-        Some(object.body::<Ingress>()?.metadata.tags()?.into_iter().map(Into::into).collect())
-    })),
+    devices: Some(Devices::proxies(exposure::annotated_tags)),
     exposer: Some(Exposer {
         finalizer: GROUP_INGRESS_FINALIZER,
         group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
+        tags: exposure::annotated_tags,
         listeners: routes::on_group,
         replacement: |view, object| Some(Ingress::blueprint(view, &Cached::of(object)?)),
     }),

@@ -5,20 +5,21 @@ use std::sync::Arc;
 use tailkeeper_api::{Ingress, KeptPath, PathType};
 
 use crate::model::bodies::IngressClass;
-use crate::model::exposure::listener::Route;
 use crate::model::exposure::listener::WebProtocol::{Http, Https, Redirect};
+use crate::model::exposure::listener::{Action, Backend, Route};
 use crate::model::*;
 
-fn route(ingress: &Ingress, path: &KeptPath) -> Route {
-    let namespace = ingress.metadata.namespace.to_string();
-    Route { mount: path.mount.into(), namespace, backend: path.backend.service.clone() }
+fn backend(ingress: &Ingress, path: &KeptPath) -> Backend {
+    Backend { namespace: ingress.metadata.namespace.to_string(), service: path.backend.service.clone() }
 }
 
 /// `tailnet_domain` is as for [`Ingress::kept_paths`]. The order is that of the ports in status.
 pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listener> {
-    let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(|path| route(ingress, path)).collect();
-    let protocols = [Some(Https), ingress.http_endpoint().then_some(Http), ingress.http_redirect().then_some(Redirect)];
-    protocols.into_iter().flatten().map(|protocol| Listener::Web(protocol, routes.clone())).collect()
+    let route = |path: &KeptPath| Route { mount: path.mount.into(), action: Action::IfFound(backend(ingress, path)) };
+    let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(route).collect();
+    let plain = [ingress.http_endpoint().then_some(Http), ingress.http_redirect().then_some(Redirect)];
+    let ports = [(Https, 443)].into_iter().chain(plain.into_iter().flatten().map(|protocol| (protocol, 80)));
+    ports.map(|(protocol, port)| Listener::Web(protocol, port, routes.clone())).collect()
 }
 
 pub fn on_group(view: &View, ingress: &Object, tailnet_domain: Option<&str>) -> Result<Vec<Listener>, Problem> {
@@ -40,7 +41,7 @@ pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> R
             let message = format_args!("path {mount:?} is Exact, but all below it is served too; make it a Prefix");
             events.push(warning("UnsupportedPathTypeExact", message));
         }
-        match route(ingress, &path).origin(view) {
+        match backend(ingress, &path).origin(view) {
             Ok(_) => serves_any = true,
             Err(why) => events.push(warning(SKIPPED, format_args!("path {mount:?} is skipped: {why}"))),
         }

@@ -30,12 +30,17 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     listing: Listing::Always("pg"),
     devices: Some(Devices {
         tailnet: |object| object.body::<ProxyGroup>()?.spec.tailnet.clone(),
-        ..Devices::proxies(|group| Some(group.body::<ProxyGroup>()?.spec.tags.clone()))
+        ..Devices::proxies(tags)
     }),
     exposer: Some(Exposer {
         finalizer: API_SERVER_FINALIZER,
         group: |group| Some(&group.meta.name),
+        tags,
         listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
         replacement: |_, _| None,
     }),
 };
+
+fn tags(group: &Object) -> Option<Vec<String>> {
+    Some(group.body::<ProxyGroup>()?.spec.tags.clone())
+}

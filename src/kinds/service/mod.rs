@@ -27,12 +27,11 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Shared,
     listing: Listing::Always("svc"),
-    devices: Some(Devices::proxies(|object| {
-        Some(object.body::<Service>()?.metadata.tags()?.into_iter().map(Into::into).collect())
-    })),
+    devices: Some(Devices::proxies(exposure::annotated_tags)),
     exposer: Some(Exposer {
         finalizer: GROUP_SERVICE_FINALIZER,
         group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
+        tags: exposure::annotated_tags,
         listeners: |_, object, _| Ok(Vec::from_iter(object.body().map(Listener::AllPorts))),
         replacement: plan::replacement,
     }),

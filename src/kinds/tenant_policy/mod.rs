@@ -28,8 +28,7 @@ custom_kind!(TenantPolicy, "tailkeeper.dev/v1alpha1", "TenantPolicy", "tenantpol
 
 /// A suspended object may be served although it no longer asks for anything.
 fn index(object: &mut Object, settings: &Settings) {
-    let is_tenant = object.kind.is_namespaced
-        && object.devices().is_some()
+    let is_tenant = object.resource().is_some_and(|it| it.tenant_metadata().is_some())
         && (lifecycle::is_suspended(object) || object.may_be_ours(settings));
     object.add_to(is_tenant.then(|| Index::Tenants(object.meta.namespace.to_string())));
 }

@@ -1,5 +1,6 @@
 //! The fields that we read from each kind. All else is dropped as an object comes in.
 
+mod gateway;
 mod pod;
 mod secret;
 mod small;

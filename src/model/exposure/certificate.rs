@@ -39,7 +39,7 @@ impl Certificate {
 
     /// Why there is no certificate, if there is none.
     pub fn problem(self, view: &View, exposure: &Exposure) -> Option<Problem> {
-        if self == Self::Issued {
+        if self == Self::Issued || !exposure.needs_certificate() {
             return None;
         }
         let issuer = replica_name(&exposure.entry.group, 0);

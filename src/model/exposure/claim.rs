@@ -44,12 +44,12 @@ impl DesiredService {
             name: holder.meta.name.to_string(),
             uid: holder.meta.uid.clone(),
         });
-        let ports = listeners.iter().map(|it| it.port().map_or("do-not-validate".into(), |port| format!("tcp:{port}")));
+        let ports: Option<Vec<_>> = listeners.iter().map(|it| Some(format!("tcp:{}", it.port()?))).collect();
         Self {
             owner: owner_of(view, &entry.name, &entry.tailnet),
             exclusive,
             tags: tags.clone(),
-            ports: ports.collect(),
+            ports: ports.filter(|ports| !ports.is_empty()).unwrap_or_else(|| vec!["do-not-validate".into()]),
         }
     }
 }

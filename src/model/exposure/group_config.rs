@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType, Service};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forward, Installed, SERVE_FILE};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forward, Installed, SERVE_FILE, Sites};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name, to_json};
 
 use super::certificate::Certificate;
@@ -129,20 +129,21 @@ impl GroupConfig {
     fn updated(&self, view: &View, group: &Cached<ProxyGroup>) -> Self {
         let members = view.members(&Index::GroupMembers(group.name().into())).iter().chain([&group.object]);
         let names: BTreeSet<ServiceName> = (self.names().filter_map(|name| ServiceName::parse(name)))
-            .chain(members.filter_map(|member| ServiceName::asked_by(member)))
+            .chain(members.filter_map(|member| ServiceName::asked_by(view, member)))
             .collect();
 
         let (mut next, mut advertisers) = (Self { changed: self.changed.clone(), ..Self::default() }, Vec::new());
         let tailnet = TailnetName::of(&group.object);
         let owners = names.iter().filter_map(|name| registry::owner(view, name, &tailnet));
-        let mut holders = Vec::new();
-        for owner in owners.filter(|owner| owner.entry.group == group.name()) {
+        let owners = Vec::from_iter(owners.filter(|owner| owner.entry.group == group.name()));
+        let (mut holders, applied) = (Vec::new(), std::cell::LazyCell::new(|| applied(view, group)));
+        for owner in &owners {
             let name = owner.entry.name.to_string();
             holders.push((name.clone(), owner.holder.clone()));
             let result = ClaimResult::of(view, &owner.entry);
             let (exposure, addresses) = match (&owner.exposure, result.as_ref().map(|result| &result.verdict)) {
                 (_, Some(Err(_))) => continue,
-                _ if is_revoked(view, &owner) => continue,
+                _ if is_revoked(view, owner) => continue,
                 (Some(exposure), Some(Ok(addresses))) => (exposure, addresses.clone()),
                 // Until the tailnet has answered after a restart, being in the config is proof of the claim.
                 (Some(exposure), None) if self.has(&name) => {
@@ -157,10 +158,19 @@ impl GroupConfig {
                 [Listener::AllPorts(service)] => next.forward(view, &name, service, &addresses),
                 _ => next.serve(view, &name, exposure, self),
             };
+            let stored = self.entries.sites.services.get(&name);
+            if let Some(site) = next.entries.sites.services.get_mut(&name).filter(|site| Some(&**site) != stored) {
+                let earlier = applied.iter().filter_map(|sites| sites.services.get(&name)).chain(stored);
+                earlier.for_each(|earlier| site.hold_back_changed_ports(earlier));
+            }
             advertisers.push((name, who));
         }
 
         next.refused = next.entries.fit(&self.entries, &holders);
+        for exposure in owners.iter().filter_map(|owner| owner.exposure.as_ref()) {
+            let site = next.entries.sites.services.get_mut(&exposure.entry.name.to_string());
+            site.into_iter().for_each(|site| listener::keep_guards(site, &exposure.domain(), &exposure.listeners));
+        }
         advertisers.retain(|(name, who)| matches!(who, Advertisers::Same) || next.has(name));
         let replicas = replica_names(group).zip(&self.advertised);
         next.advertised = replicas.map(|(replica, stored)| advertised(view, &replica, stored, &advertisers)).collect();
@@ -207,7 +217,7 @@ impl GroupConfig {
 
     fn serve(&mut self, view: &View, name: &str, exposure: &Exposure, stored: &Self) -> Advertisers {
         let certificate = Certificate::of(view, exposure);
-        if certificate == Certificate::Unprepared {
+        if certificate == Certificate::Unprepared && exposure.needs_certificate() {
             return self.keep(name, stored);
         }
         match &exposure.listeners[..] {
@@ -217,9 +227,16 @@ impl GroupConfig {
             ),
         }
         let has_open_port =
-            certificate == Certificate::Issued || !exposure.listeners.iter().all(Listener::needs_certificate);
+            exposure.listeners.iter().any(|it| certificate == Certificate::Issued || !it.needs_certificate());
         if has_open_port { Advertisers::All } else { Advertisers::None }
     }
+}
+
+/// The serve configs that the running replicas have. One that starts begins with none.
+fn applied(view: &View, group: &Cached<ProxyGroup>) -> Vec<Sites> {
+    let running = replica_names(group).filter(|replica| view.local::<Pod>(replica).is_some_and(|pod| !pod.is_down()));
+    let states = Vec::from_iter(running.filter_map(|replica| view.local::<Secret>(&replica)));
+    states.iter().flat_map(|state| Sites::applied(&state.data)).collect()
 }
 
 /// Until a name is registered, the config may be the only proof that its holder has it.

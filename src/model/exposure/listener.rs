@@ -6,11 +6,13 @@ use std::sync::Arc;
 use tailkeeper_api::{Service, ServiceBackend};
 use tailkeeper_tailscale::proxy::serve::{Handler, Site};
 
-use crate::model::workload::image;
+use crate::model::workload::image::{self, Feature};
 use crate::model::*;
 
 pub enum Listener {
-    Web(WebProtocol, Arc<[Route]>),
+    Web(WebProtocol, u16, Arc<[Route]>),
+    /// With no route, it closes each connection.
+    Tcp(u16, Option<TcpRoute>),
     /// Forwards every port to this Service's cluster IPs.
     AllPorts(Arc<Service>),
     /// The group's own program answers on the HTTPS port.
@@ -28,36 +30,76 @@ pub enum WebProtocol {
 pub struct Route {
     /// The path that it serves, with all below it. Of two equal ones, the later wins.
     pub mount: String,
+    pub action: Action,
+}
+
+pub enum Action {
+    /// Forwards to a backend while that has an address. Otherwise the route is left out.
+    IfFound(Backend),
+    /// `path` is the mount point as a URL has it, without a final slash.
+    Forward {
+        address: SocketAddr,
+        is_https: bool,
+        path: String,
+    },
+    Redirect(Handler),
+    Fail,
+    /// Fails, and must never be left out, as a wider route would then serve what it keeps away.
+    Guard,
+}
+
+pub struct Backend {
     pub namespace: String,
     /// `None` for a backend that is no Service.
-    pub backend: Option<ServiceBackend>,
+    pub service: Option<ServiceBackend>,
+}
+
+pub struct TcpRoute {
+    pub backend: SocketAddr,
+    pub proxy_protocol: Option<u8>,
 }
 
 /// What the proxies of this StatefulSet are too old to serve.
 pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
-    listeners.iter().find(|listener| matches!(listener, Listener::Web(WebProtocol::Redirect, _)))?;
-    image::Feature::Redirect.check(&image::running(view, workload)?).err()
+    let mut features = listeners.iter().filter_map(Listener::feature);
+    features.find_map(|feature| feature.check(&image::running(view, workload)?).err())
 }
 
 impl Listener {
     /// `None` for every port.
     pub fn port(&self) -> Option<u16> {
         match self {
-            Listener::Web(WebProtocol::Https, _) | Listener::ApiServer => Some(443),
-            Listener::Web(WebProtocol::Http | WebProtocol::Redirect, _) => Some(80),
+            Listener::Web(_, port, _) | Listener::Tcp(port, _) => Some(*port),
+            Listener::ApiServer => Some(443),
             Listener::AllPorts(_) => None,
         }
     }
 
     pub fn needs_certificate(&self) -> bool {
-        matches!(self, Listener::Web(WebProtocol::Https, _) | Listener::ApiServer)
+        matches!(self, Listener::Web(WebProtocol::Https, ..) | Listener::ApiServer)
+    }
+
+    pub fn routes(&self) -> &[Route] {
+        if let Listener::Web(.., routes) = self { routes } else { &[] }
+    }
+
+    fn feature(&self) -> Option<Feature> {
+        match self {
+            Listener::Web(WebProtocol::Redirect, ..) => Some(Feature::Redirect),
+            Listener::Tcp(_, route) => route.as_ref()?.proxy_protocol.map(|_| Feature::RouteProxyProtocol),
+            _ => self
+                .routes()
+                .iter()
+                .any(|it| matches!(it.action, Action::Redirect(_)))
+                .then_some(Feature::RouteRedirect),
+        }
     }
 }
 
-impl Route {
-    /// The scheme, address and port of the backend, or why it has none. Only a change to those wakes the pass.
+impl Backend {
+    /// Its scheme, address and port, or why it has none. Only a change to those wakes the pass.
     pub fn origin(&self, view: &View) -> Result<String, String> {
-        let ServiceBackend { name, port } = self.backend.as_ref().ok_or("its backend is not a Service; name one")?;
+        let ServiceBackend { name, port } = self.service.as_ref().ok_or("its backend is not a Service; name one")?;
         let wanted = port.clone();
         let found = view.aspect(Kind::SERVICE, &Name::new(&self.namespace, name), move |object| {
             let service = object.body::<Service>()?;
@@ -70,27 +112,65 @@ impl Route {
         let number = number.and_then(|number| u16::try_from(number).ok()).filter(|number| *number != 0);
         let number =
             number.ok_or_else(|| format!("Service {name:?} has no port {:?}; name one that it has", port.name))?;
-        let scheme = if port.is_https(number.into()) { "https+insecure" } else { "http" };
-        Ok(format!("{scheme}://{}", SocketAddr::new(ip, number)))
+        Ok(origin(SocketAddr::new(ip, number), port.is_https(number.into())))
     }
 }
 
-/// The serve config of the web listeners. A route whose backend has no address is left out.
+fn origin(address: SocketAddr, is_https: bool) -> String {
+    format!("{}://{address}", if is_https { "https+insecure" } else { "http" })
+}
+
+impl Route {
+    fn handler(&self, view: &View) -> Option<Handler> {
+        // The proxy strips the mount point from a request, and the suffix puts it back.
+        Some(match &self.action {
+            Action::IfFound(backend) => Handler::Proxy(backend.origin(view).ok()? + &self.mount),
+            Action::Forward { address, is_https, path } => {
+                Handler::Proxy(origin(*address, *is_https) + if path.is_empty() { "/" } else { path })
+            }
+            Action::Redirect(handler) => handler.clone(),
+            Action::Fail | Action::Guard => Handler::FAIL,
+        })
+    }
+}
+
+/// The serve config of the web and TCP listeners.
 pub fn site(view: &View, host: &str, listeners: &[Listener]) -> Site {
     let mut site = Site::default();
     for listener in listeners {
-        let (Listener::Web(protocol, routes), Some(port)) = (listener, listener.port()) else { continue };
-        let handler = |route: &Route| {
-            // The proxy strips the mount point from a request, and the suffix puts it back.
-            let proxy = Handler::Proxy(route.origin(view).ok()? + &route.mount);
-            Some((
-                route.mount.clone(),
-                if *protocol == WebProtocol::Redirect { Handler::redirect_to_https() } else { proxy },
-            ))
-        };
-        site.listen(host, port, *protocol == WebProtocol::Https, routes.iter().filter_map(handler).collect());
+        match listener {
+            Listener::Web(protocol, port, routes) => {
+                let handler = |route: &Route| {
+                    let own = route.handler(view)?;
+                    Some((
+                        route.mount.clone(),
+                        if *protocol == WebProtocol::Redirect { Handler::redirect_to_https() } else { own },
+                    ))
+                };
+                site.listen(host, *port, listener.needs_certificate(), routes.iter().filter_map(handler).collect());
+            }
+            Listener::Tcp(port, route) => {
+                site.forward(
+                    *port,
+                    route.as_ref().map(|it| it.backend),
+                    route.as_ref().and_then(|it| it.proxy_protocol),
+                );
+            }
+            Listener::AllPorts(_) | Listener::ApiServer => {}
+        }
+    }
+    if listeners.iter().any(Listener::needs_certificate) {
+        site.order_certificate(host);
     }
     site
+}
+
+/// Has a site that lacks the room for its newest routes keep their guards all the same.
+pub fn keep_guards(site: &mut Site, host: &str, listeners: &[Listener]) {
+    for listener in listeners {
+        let guards = listener.routes().iter().filter(|route| matches!(route.action, Action::Guard));
+        guards.for_each(|guard| site.close(host, listener.port().unwrap_or_default(), &guard.mount));
+    }
 }
 
 pub fn has_ready_backend(view: &View, namespace: &str, service: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Tailscale Services: an Ingress or a Service on a ProxyGroup, and a kube-apiserver group's own name.
+//! Tailscale Services: an Ingress, a Service or a Gateway on a ProxyGroup, and a kube-apiserver group's own name.
 //!
 //! Each kind translates its object to an [`Exposure`], and nothing here sees more than that. Three passes share the
 //! work, each woken by what the one before wrote:
@@ -48,6 +48,10 @@ impl Exposure {
     }
 }
 
+pub fn annotated_tags(object: &Object) -> Option<Vec<String>> {
+    Some(object.resource()?.tenant_metadata()?.tags()?.into_iter().map(Into::into).collect())
+}
+
 /// All that an object on a group wants for itself.
 pub fn blueprint(view: &View, member: &Arc<Object>) -> Result<Blueprint, Problem> {
     let extra = Plan::of(record_name(view, member)?);
@@ -57,7 +61,7 @@ pub fn blueprint(view: &View, member: &Arc<Object>) -> Result<Blueprint, Problem
 
 /// For a member that still has a proxy of its own: finds out whether the name can be had, before that proxy goes.
 pub fn look_ahead(view: &View, member: &Arc<Object>) -> Plan {
-    if !has_own_proxy(member) || member.meta.is_deleting() || ServiceName::asked_by(member).is_none() {
+    if !has_own_proxy(member) || member.meta.is_deleting() || ServiceName::asked_by(view, member).is_none() {
         return Plan::default();
     }
     let exposure = registry::grant(view, member).ok().filter(|exposure| precheck(view, member, exposure).is_err());

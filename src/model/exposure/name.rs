@@ -183,6 +183,6 @@ fn erase(view: &View, (object, record): &Holder, name: &ServiceName, tailnet: &T
     let mut record = record.clone();
     record.erase(name, tailnet);
     // One that lives on in another mode drops the finalizer in its own pass, which also sees to its status.
-    let has_changed_mode = !object.meta.is_deleting() && ServiceName::asked_by(object).is_none();
+    let has_changed_mode = !object.meta.is_deleting() && ServiceName::asked_by(view, object).is_none();
     Ok(Step::edit(object, record.patch(view, object, !record.is_empty() || has_changed_mode)?))
 }

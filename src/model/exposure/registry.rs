@@ -23,7 +23,7 @@ pub struct NameOwner {
 
 /// The object's record, with any name that is registered to it and has gone from its annotation.
 fn recorded(view: &View, object: &Object) -> Option<NameRecord> {
-    let (mut record, asked) = (NameRecord::verified(view, object), ServiceName::asked_by(object));
+    let (mut record, asked) = (NameRecord::verified(view, object), ServiceName::asked_by(view, object));
     let mut registered = Vec::from_iter(Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone())));
     registered.sort_by_key(|it| asked.as_ref() == Some(&it.entry.name));
     for registration in registered {
@@ -49,7 +49,7 @@ pub fn name_record(view: &View, object: &Object) -> NameRecord {
     recorded(view, object).unwrap_or_else(|| {
         let written = NameRecord::unverified(object).filter(|_| seal::may_be_lost(view, object));
         let name = written.as_ref().and_then(|it| Some(it.current.as_ref()?.name.clone()));
-        let name = name.or_else(|| ServiceName::asked_by(object)).filter(|_| names::is_finalized(object));
+        let name = name.or_else(|| ServiceName::asked_by(view, object)).filter(|_| names::is_finalized(object));
         let implied = name.zip(group_name(object)).map(|(name, group)| {
             let tailnet = view.spec::<ProxyGroup>(group).map(|group| TailnetName::of(&group.object));
             NameEntry { name, tailnet: tailnet.unwrap_or_default(), group: group.into() }
@@ -137,14 +137,14 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
         objects.sort_by_key(|object| (!is_registered(object), object.meta.seniority()));
         objects.into_iter().find_map(|object| Some((object, entry_of(object).filter(|it| it.is(name, tailnet))?)))
     };
-    let asking = || Vec::from_iter(view.members(&Index::Claim(name.claim())));
+    let asking = || Vec::from_iter(view.members(&Index::Claim(name.claim())).iter().filter(|it| it.is_ours(view)));
     let claiming = asking().into_iter().chain(holders(view, name).filter(|it| is_suspended(it))).collect();
     if let Some(recorded) = first(claiming, &|it| recorded(view, it)?.active(name, tailnet).cloned()) {
         return Some(recorded);
     }
     let stuck = first(holders(view, name).collect(), &|object| {
         let current = name_record(view, object).current.filter(|current| current.is(name, tailnet))?;
-        let asked = ServiceName::asked_by(object);
+        let asked = ServiceName::asked_by(view, object);
         let is_implied = asked.as_ref() == Some(name) && recorded(view, object).is_none();
         (!is_implied && (asked.is_some() || cannot_leave(view, object))).then_some(current)
     });
@@ -172,7 +172,7 @@ fn cannot_leave(view: &View, object: &Arc<Object>) -> bool {
 fn exposure(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
     admit(view, object)?;
     let (Some(name), Some(group_name), Some(exposer)) =
-        (ServiceName::asked_by(object), group_name(object), object.exposer())
+        (ServiceName::asked_by(view, object), group_name(object), object.exposer())
     else {
         return Err(problem!(Invalid, "it asks for no Tailscale Service"));
     };

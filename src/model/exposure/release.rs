@@ -38,7 +38,7 @@ fn still_gone(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<
     let seen = view.object(kind, &place).map(|it| it.meta.resource_version.clone());
     Some(Check::new(kind, place, move |found| {
         found.is_none_or(|it| {
-            let is_another = uid.as_ref() != Some(&it.meta.uid) && ServiceName::asked_by(it).as_ref() != Some(&name);
+            let is_another = uid.as_ref() != Some(&it.meta.uid) && ServiceName::named_by(it).as_ref() != Some(&name);
             is_another || seen.as_ref() == Some(&it.meta.resource_version)
         })
     }))

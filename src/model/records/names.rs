@@ -1,4 +1,4 @@
-//! The record, on an Ingress, a Service or a ProxyGroup, of the Tailscale Services that it holds.
+//! The record, on an Ingress, a Service, a Gateway or a ProxyGroup, of the Tailscale Services that it holds.
 //!
 //! A name is entered before the tailnet hears of it, and erased after the tailnet has let go of it.
 
@@ -27,7 +27,12 @@ impl ServiceName {
     }
 
     /// The name that an object asks for, even while it is being deleted.
-    pub fn asked_by(object: &Object) -> Option<Self> {
+    pub fn asked_by(view: &View, object: &Object) -> Option<Self> {
+        Self::named_by(object).filter(|_| object.is_ours(view))
+    }
+
+    /// The name that it would ask for if it were ours, which the object alone may not tell.
+    pub fn named_by(object: &Object) -> Option<Self> {
         object.indexes().find_map(|index| {
             let Index::Claim(Claim::TailscaleService(hostname)) = index else { return None };
             Some(Self::new(hostname))

@@ -59,7 +59,28 @@ impl Condition {
         warning(&self.reason, &self.message)
     }
 
-    pub(super) fn to_json(&self, previous: Option<&Value>, now: Timestamp) -> Value {
+    /// The `conditions` of `holder` with these in place, and without the others of the `removed` types. They stay JSON, so
+    /// that other controllers' stay whole.
+    pub fn merge(
+        holder: Option<&Value>,
+        ours: impl IntoIterator<Item = Self>,
+        removed: &[&str],
+        now: Timestamp,
+    ) -> Vec<Value> {
+        let (mut all, ours) =
+            (holder.and_then(|it| it["conditions"].as_array()).cloned().unwrap_or_default(), Vec::from_iter(ours));
+        let is_removed = |name: &str| removed.contains(&name) && ours.iter().all(|it| it.name != name);
+        all.retain(|condition| !condition["type"].as_str().is_some_and(is_removed));
+        for condition in &ours {
+            match all.iter_mut().find(|previous| previous["type"] == condition.name) {
+                Some(previous) => *previous = condition.to_json(Some(previous), now),
+                None => all.push(condition.to_json(None, now)),
+            }
+        }
+        all
+    }
+
+    fn to_json(&self, previous: Option<&Value>, now: Timestamp) -> Value {
         let mut condition = json!(self);
         let since =
             previous.filter(|it| it["status"] == condition["status"]).map(|it| it["lastTransitionTime"].clone());

@@ -86,6 +86,13 @@ impl Report {
         self.fields.extend(fields.filter(|it| before[it] != after[it]).map(|it| (it.clone(), after[it].clone())));
     }
 
+    /// Sets a list of the status, unless the `stored` status has it. An empty one is removed.
+    pub fn set(&mut self, stored: &Value, field: &str, items: Vec<Value>) {
+        if stored[field].as_array().map_or(&[][..], Vec::as_slice) != items {
+            self.fields.insert(field.into(), if items.is_empty() { Value::Null } else { items.into() });
+        }
+    }
+
     /// The merge patch for `status`, unless it is already as reported.
     pub fn patch(&self, live: &Value, now: Timestamp) -> Option<Value> {
         let mut patch = Map::new();
@@ -95,16 +102,8 @@ impl Report {
                 patch.insert(field.clone(), value.clone());
             }
         }
-        // As JSON, so that other controllers' conditions stay whole.
         let before = live["conditions"].as_array().map_or(&[][..], Vec::as_slice);
-        let mut after = before.to_vec();
-        after.retain(|condition| !self.removed.iter().any(|removed| condition["type"] == *removed));
-        for condition in &self.conditions {
-            match after.iter_mut().find(|previous| previous["type"] == condition.name) {
-                Some(previous) => *previous = condition.to_json(Some(previous), now),
-                None => after.push(condition.to_json(None, now)),
-            }
-        }
+        let after = Condition::merge(Some(live), self.conditions.iter().cloned(), &self.removed, now);
         if after != before {
             patch.insert("conditions".into(), if after.is_empty() { Value::Null } else { after.into() });
         }

@@ -137,6 +137,11 @@ impl Report {
             (hold, problem) => hold.or(problem),
         };
         let problem = problem.map(|problem| tenancy::revocation(view, object).unwrap_or(problem));
+        self.tell(object, problem);
+    }
+
+    /// The same for an object that has no children and nothing to suspend, so that `problem` is all there is.
+    pub fn tell(&mut self, object: &Object, problem: Option<Problem>) {
         if object.has_ready_condition() {
             let ready =
                 problem.as_ref().map_or(Condition::met(READY, READY), |p| Condition::new(READY, false, p.cause, p));

@@ -21,6 +21,13 @@ pub struct Sites {
     pub services: BTreeMap<String, Site>,
 }
 
+impl Sites {
+    /// What a proxy's state says that it serves.
+    pub fn applied(state: &Data) -> impl Iterator<Item = Self> {
+        state.keys().filter(|key| key.starts_with("_serve_")).filter_map(|key| read(state, key))
+    }
+}
+
 /// What the group forwards by address, by `svc:` name.
 pub type Forwards = BTreeMap<String, Forward>;
 

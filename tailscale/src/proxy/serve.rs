@@ -1,11 +1,16 @@
 //! The serve config: which ports a proxy listens on, and where it sends each path.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 /// The proxy puts its own name in place of this.
 pub const OWN_DOMAIN: &str = "${TS_CERT_DOMAIN}";
+
+/// No program can listen there.
+const NOWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// By mount point.
 pub type Handlers = BTreeMap<String, Handler>;
@@ -14,12 +19,46 @@ pub type Handlers = BTreeMap<String, Handler>;
 pub enum Handler {
     Proxy(String),
     Redirect(String),
+    #[serde(untagged)]
+    Empty(Empty),
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}
+
 impl Handler {
+    /// A proxy answers 500 where a handler says nothing.
+    pub const FAIL: Self = Self::Empty(Empty {});
+
     pub fn redirect_to_https() -> Self {
-        Self::Redirect("301:https://${HOST}${REQUEST_URI}".into())
+        Redirect { status: 301, scheme: "https", host: None, port: None, path: None }.into()
     }
+}
+
+/// An absent host or path is the request's own.
+pub struct Redirect<'a> {
+    pub status: u16,
+    pub scheme: &'a str,
+    pub host: Option<&'a str>,
+    pub port: Option<u16>,
+    pub path: Option<&'a str>,
+}
+
+impl From<Redirect<'_>> for Handler {
+    fn from(Redirect { status, scheme, host, port, path }: Redirect) -> Self {
+        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+        let (host, path) = (host.unwrap_or("${HOST}"), path.unwrap_or("${REQUEST_URI}"));
+        Self::Redirect(format!("{status}:{scheme}://{host}{port}{path}"))
+    }
+}
+
+/// A mount point and all wider ones, in the order that a proxy tries them.
+pub fn prefixes(mount: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(mount), |mount| {
+        let (wider, _) = mount.rsplit_once('/').filter(|_| *mount != "/")?;
+        Some(if wider.is_empty() { "/" } else { wider })
+    })
 }
 
 /// A standalone proxy's whole serve config, or one Tailscale Service's entry in a ProxyGroup's.
@@ -45,10 +84,10 @@ enum Listener {
     Forward {
         #[serde(rename = "TCPForward")]
         backend: String,
-        #[serde(rename = "TerminateTLS")]
-        host: String,
-        #[serde(rename = "ProxyProtocol")]
-        proxy_protocol: u8,
+        #[serde(rename = "TerminateTLS", skip_serializing_if = "Option::is_none")]
+        host: Option<String>,
+        #[serde(rename = "ProxyProtocol", skip_serializing_if = "Option::is_none")]
+        proxy_protocol: Option<u8>,
     },
 }
 
@@ -67,7 +106,37 @@ impl Site {
 
     /// Opens a port that ends TLS, and passes each connection on after a header with the caller's address.
     pub fn pass_on(&mut self, host: &str, port: u16, backend: String) {
-        self.tcp.insert(port.to_string(), Listener::Forward { backend, host: host.into(), proxy_protocol: 2 });
+        self.tcp
+            .insert(port.to_string(), Listener::Forward { backend, host: Some(host.into()), proxy_protocol: Some(2) });
+    }
+
+    /// Opens a port that passes each connection on as it is, or with no backend closes it again.
+    pub fn forward(&mut self, port: u16, backend: Option<SocketAddr>, proxy_protocol: Option<u8>) {
+        let backend = backend.unwrap_or(NOWHERE).to_string();
+        self.tcp.insert(port.to_string(), Listener::Forward { backend, host: None, proxy_protocol });
+    }
+
+    /// A group orders certificates only for what it has under port 443, whether or not that port is open.
+    pub fn order_certificate(&mut self, host: &str) {
+        self.web.entry(format!("{host}:443")).or_insert(Web { handlers: None });
+    }
+
+    /// Leaves out each port that `earlier` uses for another protocol. A proxy exits if one changes in a single step.
+    pub fn hold_back_changed_ports(&mut self, earlier: &Self) {
+        let has_changed = |port: &String, now: &mut Listener| {
+            earlier.tcp.get(port).is_some_and(|before| discriminant(before) != discriminant(now))
+        };
+        for (port, _) in self.tcp.extract_if(.., has_changed) {
+            self.web.retain(|address, _| address.rsplit(':').next() != Some(&port));
+        }
+    }
+
+    /// Fails the requests for a mount point, through the nearest one that there is. It never makes the site larger.
+    pub fn close(&mut self, host: &str, port: u16, mount: &str) {
+        let Some(Web { handlers: Some(handlers) }) = self.web.get_mut(&format!("{host}:{port}")) else { return };
+        if let Some(nearest) = prefixes(mount).find(|prefix| handlers.contains_key(*prefix)) {
+            handlers.insert(nearest.into(), Handler::FAIL);
+        }
     }
 
     /// Only the ports and paths that `earlier` has too.

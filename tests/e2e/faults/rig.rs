@@ -73,7 +73,8 @@ pub struct Rig {
 impl Rig {
     pub fn start(test: &str) -> Self {
         let (scope, started) = (Scope::of(test), Instant::now());
-        let w = dedicated_with(Sandbox::builder().with_service_monitors()).with_operator(&operator());
+        let builder = Sandbox::builder().with_service_monitors().with_objects(gateway_crds().unwrap());
+        let w = dedicated_with(builder).with_operator(&operator());
         w.tailnet().add_device(TARGET);
         let partner = Tailnet::start("partner.ts.net").unwrap();
         // Both tailnets would give out the same addresses.

@@ -96,6 +96,24 @@ fn ingress(annotations: Value, host: &str, path: &str) -> Value {
     })
 }
 
+fn gateway_api(kind: &str, spec: Value) -> Value {
+    let metadata = json!({ "name": "$", "namespace": (kind != "GatewayClass").then_some("default") });
+    json!({ "apiVersion": "gateway.networking.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec })
+}
+
+fn gateway(is_edited: bool) -> Vec<Value> {
+    let listeners = json!([
+        { "name": "https", "protocol": "HTTPS", "port": 443 },
+        { "name": "other", "protocol": either(is_edited, "HTTP", "TCP"), "port": 8080 },
+    ]);
+    let mut gateway = gateway_api("Gateway", json!({ "gatewayClassName": "$", "listeners": listeners }));
+    gateway["metadata"]["annotations"] = json!({ "tailscale.com/proxy-group": "$", "tailscale.com/hostname": "$" });
+    let rule = json!({ "backendRefs": [{ "name": "$", "port": 80 }] });
+    let route = |kind| gateway_api(kind, json!({ "parentRefs": [{ "name": "$" }], "rules": [rule] }));
+    let class = gateway_api("GatewayClass", json!({ "controllerName": "tailkeeper.dev/gateway" }));
+    vec![group("ingress"), class, backend(json!({})), gateway, route("HTTPRoute"), route("TCPRoute")]
+}
+
 fn group(kind: &str) -> Value {
     custom("ProxyGroup", json!({ "type": kind, "replicas": 1 }))
 }
@@ -158,6 +176,7 @@ pub fn all(partner: &str) -> Vec<Scenario> {
             let annotations = json!({ "tailscale.com/proxy-group": "$", "tailscale.com/tags": tag(edited) });
             vec![group("ingress"), pod(), load_balancer(annotations)]
         }),
+        Scenario::new("gateway", gateway),
         Scenario::new("apiserver", |edited| {
             let server = json!({ "mode": "noauth", "hostname": "$-api" });
             let spec = json!({ "type": "kube-apiserver", "replicas": replicas(edited), "kubeAPIServer": server });

@@ -7,8 +7,19 @@ use std::collections::{BTreeMap, HashMap};
 use super::scenarios::{DNS, named_in};
 use crate::harness::*;
 
-pub const CUSTOM_KINDS: [&str; 7] =
-    ["ProxyGroup", "ProxyClass", "Connector", "PeerRelay", "Recorder", "DNSConfig", "Tailnet"];
+const CUSTOM_KINDS: [&str; 11] = [
+    "ProxyGroup",
+    "ProxyClass",
+    "Connector",
+    "PeerRelay",
+    "Recorder",
+    "DNSConfig",
+    "Tailnet",
+    "GatewayClass",
+    "Gateway",
+    "HTTPRoute",
+    "TCPRoute",
+];
 /// Fields that tell when or how often something was written, or that are as good as random.
 const NOISE: [&str; 11] = [
     "seal",
@@ -107,11 +118,7 @@ fn essence(object: &Value) -> Value {
         }
         _ => {}
     }
-    for condition in essence.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(observed) = condition.get_mut("observedGeneration") {
-            *observed = json!(*observed == object["metadata"]["generation"]);
-        }
-    }
+    essence.get_mut("status").into_iter().for_each(|status| mark_current(status, &object["metadata"]["generation"]));
     for field in ["data", "binaryData"] {
         let Some(files) = essence.get_mut(field).and_then(Value::as_object_mut) else { continue };
         files.retain(|key, _| !key.starts_with('_') && !key.starts_with("profile-"));
@@ -124,6 +131,18 @@ fn essence(object: &Value) -> Value {
         }
     }
     essence
+}
+
+/// Only whether each condition is of this generation counts. Listeners and a route's parents have conditions too.
+fn mark_current(status: &mut Value, generation: &Value) {
+    match status {
+        Value::Array(items) => items.iter_mut().for_each(|item| mark_current(item, generation)),
+        Value::Object(fields) => {
+            fields.get_mut("observedGeneration").into_iter().for_each(|seen| *seen = json!(seen == generation));
+            fields.values_mut().for_each(|field| mark_current(field, generation));
+        }
+        _ => {}
+    }
 }
 
 fn flatten(names: &Names, path: String, value: &Value, lines: &mut Vec<String>) {

@@ -1,0 +1,66 @@
+//! A route that names a Gateway of ours.
+
+use tailkeeper_api::annotations::{DELETION_POLICY, PROXY_PROTOCOL, SUSPEND};
+use tailkeeper_api::gateway::{Route, RouteKind};
+
+use super::{Review, annotations::Reader};
+use crate::gateway::{Listeners, Parent, Reason, Scheme, backends, parents, rule_refusals};
+use crate::{FieldPath, RuleId::*, finding::quote};
+
+const ON_GATEWAY: &str = "put it on the Gateway, or remove it";
+
+pub fn check(review: &mut Review, route: &Route) {
+    let reads: &[&str] = if route.kind == RouteKind::Tcp { &[PROXY_PROTOCOL] } else { &[] };
+    review
+        .annotations(route.metadata.annotations.iter(), &Reader { description: "this route", reads, fix: ON_GATEWAY });
+    for key in [DELETION_POLICY, SUSPEND].into_iter().filter(|key| route.metadata.annotations.get(key).is_some()) {
+        review.report_with_fix(
+            AnnotationIgnored,
+            FieldPath::annotation(key),
+            "has no effect on this route",
+            ON_GATEWAY,
+        );
+    }
+    let is_served = matches!(route.kind, RouteKind::Http | RouteKind::Tcp);
+    let (parents, lookup) = (parents(route, review.lookup), review.lookup);
+    let mut attached = Vec::new();
+    for parent in &parents {
+        match Listeners::of(&parent.gateway, None).attach(route, parent, lookup) {
+            Ok(_) => attached.push(parent),
+            Err(refusal) => review.refusals(if is_served { RouteNotAttached } else { RouteUnsupported }, [refusal]),
+        }
+    }
+    if !is_served {
+        return;
+    }
+    // The others may be for another controller's Gateway.
+    if attached.len() == route.spec.parent_refs.len() && !attached.is_empty() {
+        hostnames(review, route, &attached);
+    }
+    for (index, rule) in route.rules().iter().enumerate() {
+        review.refusals(RouteUnsupported, rule_refusals(route, index, rule));
+        for backend in backends(route, index, rule, lookup) {
+            match backend {
+                Ok(backend) if backend.scheme == Scheme::H2c => {
+                    let problem = format!("Service {} asks for HTTP/2", quote(&backend.service.metadata.name));
+                    review.report(RouteBackendH2c, backend.field, problem);
+                }
+                Ok(_) => {}
+                Err(refusal) => {
+                    let is_absent = matches!(refusal.reason, Reason::BackendNotFound | Reason::RefNotPermitted);
+                    review.refusals(if is_absent { RouteBackendMissing } else { RouteBackendUnusable }, [refusal]);
+                }
+            }
+        }
+    }
+}
+
+fn hostnames(review: &mut Review, route: &Route, parents: &[&Parent]) {
+    let hosts = Vec::from_iter(parents.iter().map(|parent| crate::gateway::Host::of(&parent.gateway, None)));
+    for (i, hostname) in route.spec.hostnames.iter().enumerate() {
+        if hosts.iter().all(|host| host.closeness(Some(hostname)).is_none()) {
+            let problem = format!("{} is not the Gateway's tailnet name, so it is not served", quote(hostname));
+            review.report(RouteHostnameIgnored, FieldPath::new("spec.hostnames").index(i), problem);
+        }
+    }
+}

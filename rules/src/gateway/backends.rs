@@ -1,0 +1,85 @@
+//! Where a route's rules lead.
+
+use std::sync::Arc;
+
+use tailkeeper_api::gateway::{BackendRef, Route, RouteKind, Rule};
+use tailkeeper_api::{Protocol, Service, ServicePort, ServiceType};
+
+use super::{Reason::*, Refusal};
+use crate::{FieldPath, Lookup, finding::quote};
+
+pub struct Backend {
+    pub service: Arc<Service>,
+    pub port: u16,
+    pub scheme: Scheme,
+    pub field: FieldPath,
+}
+
+/// How a proxy calls the backend of an HTTPRoute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    /// The same. A proxy uses HTTP/2 without TLS for gRPC calls, and for no others.
+    H2c,
+    Https,
+}
+
+/// Those of the rule with this index that get traffic.
+pub fn backends<'a>(
+    route: &'a Route,
+    index: usize,
+    rule: &'a Rule,
+    lookup: &'a dyn Lookup,
+) -> impl Iterator<Item = Result<Backend, Refusal>> + 'a {
+    let field = move |i| FieldPath::new("spec.rules").index(index).field("backendRefs").index(i);
+    rule.weighted_backends().map(move |(i, reference)| resolve(route, reference, field(i), lookup))
+}
+
+fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn Lookup) -> Result<Backend, Refusal> {
+    let refuse = |reason, problem: String, fix: &str| Refusal::new(reason, field.clone(), problem, fix);
+    let (name, namespace) =
+        (quote(&reference.name), reference.namespace.as_deref().unwrap_or(&route.metadata.namespace));
+    if !reference.is_service() {
+        return Err(refuse(InvalidKind, format!("{name} is not a Service"), "name a Service"));
+    }
+    // This comes first, so that nothing is told of a namespace without its consent.
+    if namespace != route.metadata.namespace
+        && !lookup.reference_grants(namespace).iter().any(|grant| grant.permits(route, &reference.name))
+    {
+        let problem = format!("no ReferenceGrant in namespace {} lets this route use Service {name}", quote(namespace));
+        return Err(refuse(RefNotPermitted, problem, "ask that namespace's owner for one"));
+    }
+    let Some(service) = lookup.service(namespace, &reference.name) else {
+        return Err(refuse(BackendNotFound, format!("there is no Service {name}"), "create it, or correct the name"));
+    };
+    if service.is_headless() || service.spec.type_ == ServiceType::ExternalName {
+        return Err(refuse(InvalidKind, format!("Service {name} has no cluster IP"), "name a Service that has one"));
+    }
+    let port = reference.port.unwrap_or_default();
+    let Some(offered) = service.spec.ports.iter().find(|it| it.port == i32::from(port) && it.protocol == Protocol::Tcp)
+    else {
+        return Err(refuse(
+            UnsupportedProtocol,
+            format!("Service {name} has no TCP port {port}"),
+            "name one that it has",
+        ));
+    };
+    let scheme = if route.kind == RouteKind::Tcp { Some(Scheme::Http) } else { scheme(offered) };
+    let scheme = scheme.ok_or_else(|| {
+        let protocol = quote(offered.app_protocol.as_deref().unwrap_or_default());
+        refuse(UnsupportedProtocol, format!("port {port} of Service {name} speaks {protocol}"), "use a TCPRoute")
+    })?;
+    Ok(Backend { service, port, scheme, field })
+}
+
+fn scheme(port: &ServicePort) -> Option<Scheme> {
+    let Some(protocol) = &port.app_protocol else {
+        return Some(if port.port == 443 || port.name == "https" { Scheme::Https } else { Scheme::Http });
+    };
+    match protocol.to_ascii_lowercase().trim_start_matches("kubernetes.io/") {
+        "http" | "ws" | "tcp" => Some(Scheme::Http),
+        "h2c" | "http2" | "grpc" => Some(Scheme::H2c),
+        "https" | "wss" | "tls" => Some(Scheme::Https),
+        _ => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! The Gateway API. A Gateway is a Tailscale Service on a ProxyGroup, and its routes are that one's serve config.
+
+mod attachments;
+mod class;
+mod plan;
+mod route;
+mod route_status;
+mod status;
+mod table;
+
+use tailkeeper_api::annotations::PROXY_GROUP;
+use tailkeeper_api::gateway::{Gateway, ReferenceGrant};
+use tailkeeper_rules::Lookup;
+use tailkeeper_rules::gateway::Refusal;
+
+use crate::model::labels::GATEWAY_FINALIZER;
+use crate::model::*;
+pub use class::DESCRIPTOR as CLASS;
+pub use route::{GRPC_ROUTE, HTTP_ROUTE, TCP_ROUTE, TLS_ROUTE, UDP_ROUTE};
+
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: Gateway::KIND,
+    crd: Crd::Optional,
+    decode: Gateway::decode,
+    resource: as_resource::<Gateway>,
+    ownership: Ownership { may_be_ours: |object, _| object.decoded.is_ok(), is_ours },
+    parent_of: |_, _| None,
+    index: |_, _| {},
+    finalizers: &[GATEWAY_FINALIZER],
+    plan: converge::plan::<Gateway>,
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    status: StatusOwner::Shared,
+    listing: Listing::Always("gtw"),
+    devices: None,
+    exposer: Some(Exposer {
+        finalizer: GATEWAY_FINALIZER,
+        group: |object| object.meta.annotation(PROXY_GROUP),
+        tags: exposure::annotated_tags,
+        listeners: plan::listeners,
+        replacement: |view, object| {
+            Some(Gateway::blueprint(view, &Cached::of(object).filter(|_| object.is_ours(view))?))
+        },
+    }),
+};
+
+pub const REFERENCE_GRANT: Descriptor = Descriptor {
+    kind: ReferenceGrant::KIND,
+    crd: Crd::Optional,
+    decode: ReferenceGrant::decode,
+    resource: |_| None,
+    ownership: Ownership { may_be_ours: |_, _| false, is_ours: |_, _| false },
+    parent_of: |_, _| None,
+    index: |object, _| {
+        object.add_to((object.kind == ReferenceGrant::KIND).then(|| Index::Grants(object.meta.namespace.to_string())))
+    },
+    finalizers: &[],
+    plan: |_, _| Plan::default(),
+    tasks: &[],
+    report: |_, _| None,
+    status: StatusOwner::Others,
+    listing: Listing::Never,
+    devices: None,
+    exposer: None,
+};
+
+/// A class that is deleted must not cost its Gateways their names. Only another controller's takes one away.
+fn is_ours(view: &View, object: &Object) -> bool {
+    object.body::<Gateway>().is_some_and(|gateway| {
+        tailkeeper_rules::gateway::is_ours(&gateway, view)
+            || (object.has_our_finalizer() && view.gateway_class(&gateway.spec.gateway_class_name).is_none())
+    })
+}
+
+/// A condition that holds unless there is a refusal.
+fn condition(name: &str, refusal: Option<&Refusal>) -> Condition {
+    refusal.map_or(Condition::met(name, name), |refusal| Condition::new(name, false, refusal.reason, refusal))
+}

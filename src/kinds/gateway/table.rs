@@ -1,0 +1,117 @@
+//! What one listener does with each path, by the Gateway API's precedence. A TCP listener has the one path `/`.
+//!
+//! A proxy takes the longest prefix, so a rule that is refused keeps its path and fails the requests. Left out, it would
+//! hand them to a wider route.
+
+use std::collections::BTreeMap;
+
+use tailkeeper_api::gateway::{Match, PathMatch, Redirect, Rule};
+use tailkeeper_rules::gateway::{Backend, Closeness, backends, is_guard, mount};
+use tailkeeper_tailscale::proxy::serve::prefixes;
+
+use super::attachments::{AnyRoute, Attachment};
+use crate::model::*;
+
+pub struct Table<'a> {
+    /// By mount point.
+    pub entries: BTreeMap<String, Entry<'a>>,
+}
+
+pub struct Entry<'a> {
+    pub route: &'a AnyRoute,
+    /// As the route spells it.
+    pub path: &'a str,
+    pub target: Target<'a>,
+    rank: Rank,
+}
+
+pub enum Target<'a> {
+    Backend(Backend),
+    Redirect(&'a Redirect),
+    Fail,
+    /// It fails requests that the rule is there to keep from a backend.
+    Guard,
+}
+
+/// Of two rules for one path the higher wins, and of two equal ones the older route's first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// False for a refused rule that guards nothing. Any other for its path does better than to fail.
+    counts: bool,
+    closeness: Closeness,
+    is_exact: bool,
+    has_method: bool,
+    headers: usize,
+    query_params: usize,
+}
+
+impl Rank {
+    fn new(counts: bool, closeness: Closeness, it: &Match) -> Self {
+        let (is_exact, has_method) = (it.path.type_() == PathMatch::EXACT, it.method.is_some());
+        Self { counts, closeness, is_exact, has_method, headers: it.headers.len(), query_params: it.query_params.len() }
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn of(view: &View, attachments: &'a [Attachment]) -> Self {
+        let (mut table, mut patterns) = (Self { entries: BTreeMap::new() }, Vec::new());
+        let mut attachments = Vec::from_iter(attachments);
+        attachments.sort_by_key(|it| it.route.object.meta.seniority());
+        for Attachment { route, closeness } in attachments {
+            for ((index, rule), refusals) in route.route().rules().iter().enumerate().zip(route.refusals()) {
+                let is_refused = !refusals.is_empty();
+                for it in rule.matches() {
+                    let Some(mount) = mount(&it.path) else {
+                        patterns.extend(is_guard(rule).then_some((route, index, rule)));
+                        continue;
+                    };
+                    let rank = Rank::new(!is_refused || is_guard(rule), *closeness, it);
+                    if table.entries.get(&mount).is_none_or(|earlier| rank > earlier.rank) {
+                        let target = target(view, route, index, rule, is_refused);
+                        table.entries.insert(mount, Entry { route, path: it.path.value(), target, rank });
+                    }
+                }
+            }
+        }
+        table.drop_shadowed();
+        patterns.into_iter().for_each(|(route, index, rule)| table.close(view, route, index, rule));
+        table
+    }
+
+    /// The entry that gets the requests for a mount point.
+    pub fn get(&self, mount: &str) -> Option<&Entry<'a>> {
+        prefixes(mount).find_map(|prefix| self.entries.get(prefix))
+    }
+
+    /// A closer hostname takes precedence over a longer path.
+    fn drop_shadowed(&mut self) {
+        let is_shadowed = |(mount, entry): &(&String, &Entry)| {
+            let mut wider = prefixes(mount).skip(1).filter_map(|prefix| self.entries.get(prefix));
+            !matches!(entry.target, Target::Guard)
+                && wider.any(|it| it.rank.counts && it.rank.closeness > entry.rank.closeness)
+        };
+        for mount in Vec::from_iter(self.entries.iter().filter(is_shadowed).map(|(mount, _)| mount.clone())) {
+            self.entries.remove(&mount);
+        }
+    }
+
+    /// Nobody can tell which paths a pattern guards, so all that lead to its namespace or its backends are closed.
+    fn close(&mut self, view: &View, route: &'a AnyRoute, index: usize, rule: &Rule) {
+        let guarded = Vec::from_iter(backends(route.route(), index, rule, view).flatten().map(|it| it.service));
+        for entry in self.entries.values_mut() {
+            let Target::Backend(Backend { service, .. }) = &entry.target else { continue };
+            if service.metadata.namespace == route.object.meta.namespace || guarded.contains(service) {
+                (entry.route, entry.target) = (route, Target::Guard);
+            }
+        }
+    }
+}
+
+fn target<'a>(view: &View, route: &AnyRoute, index: usize, rule: &'a Rule, is_refused: bool) -> Target<'a> {
+    match rule.filters.first().and_then(|filter| filter.redirect()) {
+        Some(redirect) if !is_refused => Target::Redirect(redirect),
+        _ if is_guard(rule) => Target::Guard,
+        _ if is_refused => Target::Fail,
+        _ => backends(route.route(), index, rule, view).flatten().next().map_or(Target::Fail, Target::Backend),
+    }
+}

@@ -6368,7 +6368,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.?namespace.orValue('') != 'tailscale' ||
+          request.namespace != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6425,7 +6425,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.?namespace.orValue('') != 'tailscale' ||
+          request.namespace != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6453,7 +6453,7 @@ webhooks:
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.?namespace.orValue('') != 'tailscale' ||
+          request.namespace != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
@@ -6476,20 +6476,20 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [gatewayclasses, gateways]
+        resources: [gateways]
     matchConditions:
       - name: not-a-child-of-the-operator
         expression: >-
-          request.?namespace.orValue('') != 'tailscale' ||
+          request.namespace != 'tailscale' ||
           object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
       - name: uses-tailscale
         expression: >-
           [object, oldObject].exists(o, o != null && (
           o.metadata.?annotations.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
           o.metadata.?labels.orValue({}).exists(key, key.startsWith('tailscale.com/')) ||
-          o.?spec.?gatewayClassName.orValue('') == "tailscale" ||
-          o.?spec.?controllerName.orValue('') == 'tailkeeper.dev/gateway'))
-  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it.
+          o.?spec.?gatewayClassName.orValue('') == "tailscale"))
+  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it,
+  # and neither must the chart's class, which Helm makes before a replica is ready.
   - name: routes.tailkeeper.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -6505,7 +6505,7 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
+        resources: [gatewayclasses, grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
   # It only warns, so a deletion need never wait for it.
   - name: deletions.tailkeeper.dev
     admissionReviewVersions: [v1]

@@ -45,6 +45,9 @@ pub const DELETION_POLICY: &str = "tailkeeper.dev/deletion-policy";
 /// While it is `true`, tailkeeper writes nothing for the object but its status.
 pub const SUSPEND: &str = "tailkeeper.dev/suspend";
 
+/// The operator's record of the Tailscale Services that an object holds.
+pub const TAILSCALE_SERVICES: &str = "tailkeeper.dev/tailscale-services";
+
 /// Kubernetes' deprecated way to choose an Ingress class. It selects nothing here.
 pub const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 /// The label on everything that the operator creates.

@@ -99,7 +99,7 @@ ingressClass:
   name: tailscale
   enabled: true
 
-# It is made only where the Gateway API's CRDs exist.
+# It is made only where the Gateway API's CRDs exist, and no one else has made a class of this name.
 gatewayClass:
   name: tailscale
   enabled: true
@@ -145,8 +145,10 @@ webhook:
   # Ignore admits while the webhook is down. Fail refuses changes to Tailscale objects until it is back.
   failurePolicy: Ignore
   timeoutSeconds: 3
-  # Limits the namespaces whose Ingresses and Services are checked.
+  # Limits the namespaces whose Ingresses, Services, Gateways and routes are checked.
   namespaceSelector: {}
+  # Every Gateway API route in the cluster comes to the webhook, other controllers' too. Full profile only.
+  checkRoutes: true
   # For both webhook configurations, such as cert-manager.io/inject-ca-from.
   annotations: {}
   tls:

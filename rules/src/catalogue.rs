@@ -112,7 +112,7 @@ catalogue! {
             why "A group's members lose their traffic. A class's users keep their Pods, and can no longer be changed.",
             fix "create it again, or move those objects to another; tailkeeper status shows them";
         HaHostnameDuplicate = "ha-hostname-duplicate", Warn,
-            on "Ingress and Service on a group, kube-apiserver ProxyGroup",
+            on "Ingress, Service and Gateway on a group, kube-apiserver ProxyGroup",
             why "Only one object can hold a Tailscale Service, or the `<namespace>-<name>` entry in an egress \
              group's config.",
             fix "choose another hostname, or remove the other object";

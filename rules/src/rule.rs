@@ -66,6 +66,7 @@ impl RuleId {
             ProxyGroupAuthAccountMissing,
             ProxyGroupMissing,
             RouteBackendMissing,
+            RouteNotAttached,
             SecretMissing,
             TailnetMissing,
         ]

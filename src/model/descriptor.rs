@@ -108,10 +108,15 @@ pub struct Exposer {
     pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Takes the tailnet's domain, once that is known.
     pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
+    /// If its routes are other objects: its listeners under a name, even while it is refused or suspended. Its open ports
+    /// then follow those, or it could go on serving what another namespace has withdrawn.
+    pub routed: Option<Routed>,
     /// What an object that has left its group asks for in place of its name, if that still exposes it.
     pub replacement: fn(&View, &Arc<Object>) -> Option<Attempt<Blueprint>>,
 }
 
+/// Takes the tailnet's domain too.
+type Routed = fn(&View, &Object, &ServiceName, &str) -> Option<Vec<Listener>>;
 type Attempt<T> = Result<T, Problem>;
 
 pub fn as_resource<T: Body>(object: &Object) -> Option<Resource>

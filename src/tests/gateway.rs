@@ -180,9 +180,9 @@ fn a_refused_rule_fails_its_paths_and_hands_nothing_to_a_wider_route() {
         (matching("/admin", json!({ "path": { "type": "Exact" } })), closed),
         (header, "/=1 /admin/help=2 /c=3"),
         (with(post.clone(), login()), "/=500 /admin/help=2 /c=3"),
-        (with(post, json!({ "backendRefs": null })), "/=500 /admin/help=2 /c=3"),
+        (with(post, json!({ "backendRefs": [] })), "/=500 /admin/help=2 /c=3"),
         (pattern.clone(), "/=1 /admin/help=2 /c=3"),
-        (with(pattern, login()), "/=500 /admin/help=500 /c=3"),
+        (with(pattern.clone(), login()), "/=500 /admin/help=500 /c=500"),
     ] {
         http(&cluster, "shop/narrow", [with(rule("/admin", "a"), changes.clone())]);
         assert_eq!(handlers(&cluster), expected, "{changes}");
@@ -194,6 +194,29 @@ fn a_refused_rule_fails_its_paths_and_hands_nothing_to_a_wider_route() {
     assert_eq!(verdict(&cluster, "shop/narrow"), format!("{SERVED} PartiallyInvalid=UnsupportedValue"));
     http(&cluster, "shop/narrow", [rule("/open", "b")]);
     assert_eq!(verdict(&cluster, "shop/narrow"), SERVED);
+    // Outside the Gateway's namespace, a pattern closes only its own.
+    http(&cluster, "team/narrow", [with(pattern, login())]);
+    assert_eq!(handlers(&cluster), "/=1 /admin/help=2 /c=500 /open=2");
+}
+
+#[test]
+fn a_suspended_gateway_opens_no_port_and_holds_no_other_namespace_to_its_route() {
+    let cluster = plain();
+    http(&cluster, "shop/r", [rule("/", "a")]);
+    http(&cluster, "team/r", [rule("/c", "c")]);
+    cluster.apply(
+        Gateway::KIND,
+        GATEWAY,
+        json!({ "metadata": { "annotations": { "tailkeeper.dev/suspend": "true" } } }),
+    );
+    edit(&cluster, json!({ "listeners": [listener("HTTP", 80), listener("HTTP", 81)] }));
+    assert_eq!([80, 81].map(|port| handlers_on(&cluster, port)), ["/=1 /c=3", ""]);
+    cluster.delete(HttpRoute::KIND, "team/r");
+    http(&cluster, "shop/guard", [with(rule("/admin", "a"), login())]);
+    assert_eq!(
+        (handlers(&cluster), &site(&cluster)["TCP"]),
+        ("/=1 /admin=500".into(), &json!({ "80": { "HTTP": true } }))
+    );
 }
 
 #[test]
@@ -350,6 +373,7 @@ fn a_port_gets_another_protocol_only_once_every_proxy_has_closed_it() {
         cluster.settle();
     };
     confirm();
+    cluster.write_files("pg-0", &[("_serve_0", serve_config(&cluster).to_string())]);
     edit(&cluster, json!({ "listeners": [listener("TCP", 80), listener("TCP", 22)] }));
     let ports = || Vec::from_iter(site(&cluster)["TCP"].as_object().unwrap().keys().cloned());
     assert_eq!(ports(), ["22"]);

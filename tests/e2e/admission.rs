@@ -77,13 +77,24 @@ fn deleting_a_class_that_is_in_use_goes_through_with_a_warning() {
 fn every_case_gets_its_verdict() {
     // Without the reconciler, nothing but a case's own objects exists.
     let w = failing_closed().with_operator(&webhook());
-    admit_soon(&w);
+    let is_of_gateway_api = |text: &str| text.contains("gateway.networking.k8s.io");
+    judge_cases(&w, |text| !is_of_gateway_api(text));
+
+    // The webhook alone does not read those kinds.
+    w.must("stop", w.operator().stop());
+    w.must("install the Gateway API", w.cluster().install_crds(&gateway_crds().unwrap()));
+    let _replica = w.add_operator(&operator().args(&["--components", "webhook,aggregator"]));
+    judge_cases(&w, is_of_gateway_api);
+}
+
+fn judge_cases(w: &World, is_chosen: impl Fn(&str) -> bool) {
+    admit_soon(w);
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.ends_with("README.md") {
+        let text = fs::read_to_string(&path).unwrap();
+        if path.ends_with("README.md") || !is_chosen(&text) {
             continue;
         }
-        let text = fs::read_to_string(&path).unwrap();
         let header = |key: &str| text.lines().find_map(|line| line.strip_prefix(&format!("# {key}: ")));
         let mut context = parse_yaml(&text).unwrap();
         let subject = context.pop().unwrap();
@@ -92,7 +103,7 @@ fn every_case_gets_its_verdict() {
             Some(answer.verdict) == header("expect")
                 && header("field").zip(header("rule")).is_none_or(|(field, rule)| answer.names(field, rule))
         };
-        w.must(path.display(), dry_run_until(&w, &subject, is_right));
+        w.must(path.display(), dry_run_until(w, &subject, is_right));
         for object in context.iter().filter(|object| object["kind"] != "Namespace") {
             w.delete(object["kind"].text(), &object.key());
         }

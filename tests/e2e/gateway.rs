@@ -21,15 +21,10 @@ fn the_example_is_served_once_the_crds_arrive_and_every_command_knows_it() {
     let w = &dedicated();
     let example = include_str!("../../examples/gateway-api/gateway.yaml");
     let old_example = &example.replace("v1\nkind: TCPRoute", "v1alpha2\nkind: TCPRoute");
-    let crds = w.must("read the CRDs", gateway_crds());
-    for crd in crds
-        .iter()
-        .filter(|crd| crd["spec"]["names"]["kind"] != "TCPRoute")
-        .chain([&gateway_crd("TCPRoute", "v1alpha2")])
-    {
-        w.must("create a CRD", w.cluster().create(crd));
-        w.must("wait for a CRD", w.cluster().await_kind(crd["spec"]["names"]["kind"].text()));
-    }
+    let mut crds = w.must("read the CRDs", gateway_crds());
+    crds.retain(|crd| crd["spec"]["names"]["kind"] != "TCPRoute");
+    crds.push(gateway_crd("TCPRoute", "v1alpha2"));
+    w.must("install the CRDs", w.cluster().install_crds(&crds));
     w.apply(old_example);
     wait_health(w, "Gateway", GATEWAY, "GatewayClassMissing");
     let chart = ["template", "tailkeeper", "deploy/chart", "--show-only=templates/proxies.yaml"];
@@ -69,7 +64,7 @@ fn the_example_is_served_once_the_crds_arrive_and_every_command_knows_it() {
     assert!(status.contains("Gateway forge/git") && status.contains(&format!("{DOMAIN}:22")), "{status}");
     let own = w.tailkeeper(&["status", "--in", "forge", "--unhealthy"]).success();
     assert!(own.contains("TCPRoute forge/ssh") && !own.contains("wiki"), "{own}");
-    let plan = w.tailkeeper(&["plan"]);
+    let plan = w.tailkeeper(&["plan", "--login-server", w.tailnet().url(), "--proxy-firewall-mode=auto"]);
     assert_eq!(plan.code, Some(0), "{plan:?}");
     assert!(w.tailkeeper(&["check", "--cluster"]).stdout.contains("[route-not-attached]"));
     let ready = r#"kind="HTTPRoute",namespace="wiki",name="wiki",reason="Ready"} 1"#;
@@ -97,4 +92,21 @@ fn the_example_is_served_once_the_crds_arrive_and_every_command_knows_it() {
         "{released}"
     );
     w.delete_and_wait("Gateway", GATEWAY);
+}
+
+#[test]
+fn the_chart_makes_its_class_unless_the_name_is_taken() {
+    let w = &dedicated_with(Sandbox::builder().bare());
+    w.must("install the CRDs", w.cluster().install_crds(&gateway_crds().unwrap()));
+    let class = "{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: tailscale}, spec: {controllerName: example.com/envoy}}";
+    w.apply(class);
+    w.kubectl(&["create", "namespace", NAMESPACE]).success();
+    let controller = || {
+        // No replica runs, so nothing that the chart makes may depend on the webhook.
+        crate::chart::deploy(w, "webhook.failurePolicy=Fail");
+        w.get("GatewayClass", "tailscale")["spec"]["controllerName"].take()
+    };
+    assert_eq!(controller(), "example.com/envoy");
+    w.delete_and_wait("GatewayClass", "tailscale");
+    assert_eq!([controller(), controller()], ["tailkeeper.dev/gateway"; 2]);
 }

@@ -89,6 +89,7 @@ webhook:
   failurePolicy: Ignore
   timeoutSeconds: 3
   namespaceSelector: {}
+  checkRoutes: true
   annotations: {}
   tls:
     secretName: ""

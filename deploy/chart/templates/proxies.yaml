@@ -43,6 +43,8 @@ spec:
   controller: tailscale.com/ts-ingress
 {{- end }}
 {{- if and .Values.gatewayClass.enabled (.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/GatewayClass") }}
+{{- $live := lookup "gateway.networking.k8s.io/v1" "GatewayClass" "" .Values.gatewayClass.name }}
+{{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name) }}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
@@ -50,5 +52,6 @@ metadata:
   name: {{ .Values.gatewayClass.name | quote }}
 spec:
   controllerName: tailkeeper.dev/gateway
+{{- end }}
 {{- end }}
 {{- end }}

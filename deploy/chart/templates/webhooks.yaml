@@ -35,7 +35,7 @@ namespaceSelector:
 matchConditions:
   - name: not-a-child-of-the-operator
     expression: >-
-      request.?namespace.orValue('') != '{{ $root.Release.Namespace }}' ||
+      request.namespace != '{{ $root.Release.Namespace }}' ||
       object.metadata.?labels[?'tailscale.com/managed'].orValue('') != 'true'
   - name: uses-tailscale
     expression: >-
@@ -57,10 +57,7 @@ matchConditions:
 {{- if eq $settings.OPERATOR_DEFAULT_LOAD_BALANCER "true" }}
 {{- $service = append $service "(o.?spec.?type.orValue('') == 'LoadBalancer' && !has(o.spec.loadBalancerClass))" }}
 {{- end }}
-{{- $gateway := concat $marked (list
-  (printf "o.?spec.?gatewayClassName.orValue('') == %s" (toJson .Values.gatewayClass.name))
-  "o.?spec.?controllerName.orValue('') == 'tailkeeper.dev/gateway'"
-) }}
+{{- $gateway := append $marked (printf "o.?spec.?gatewayClassName.orValue('') == %s" (toJson .Values.gatewayClass.name)) }}
 {{- $egress := list }}
 {{- range list "tailnet-ip" "tailnet-fqdn" "ts-tailnet-target-ip" }}
 {{- $egress = append $egress (printf "o.metadata.?annotations[?'tailscale.com/%s'].hasValue()" .) }}
@@ -104,20 +101,23 @@ webhooks:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [gatewayclasses, gateways]
+        resources: [gateways]
     {{- include "tailkeeper.ours" (list . (join " ||\n" $gateway)) | nindent 4 }}
-  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it.
+  {{- if .Values.webhook.checkRoutes }}
+  # Only its Gateway tells whose a route is, so other controllers' come here too. They must not depend on it,
+  # and neither must the chart's class, which Helm makes before a replica is ready.
   - name: routes.tailkeeper.dev
     {{- include "tailkeeper.call" (list . "Ignore" "/validate") | nindent 4 }}
     rules:
       - apiGroups: [gateway.networking.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
+        resources: [gatewayclasses, grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
     {{- with .Values.webhook.namespaceSelector }}
     namespaceSelector:
       {{- toYaml . | nindent 6 }}
     {{- end }}
+  {{- end }}
   {{- end }}
   # It only warns, so a deletion need never wait for it.
   - name: deletions.tailkeeper.dev

@@ -4,7 +4,7 @@ use tailkeeper_api::annotations::{DELETION_POLICY, PROXY_PROTOCOL, SUSPEND};
 use tailkeeper_api::gateway::{Route, RouteKind};
 
 use super::{Review, annotations::Reader};
-use crate::gateway::{Listeners, Parent, Reason, Scheme, backends, parents, rule_refusals};
+use crate::gateway::{Listeners, Parent, Reason, Scheme, backends, is_guard, parents, rule_refusals};
 use crate::{FieldPath, RuleId::*, finding::quote};
 
 const ON_GATEWAY: &str = "put it on the Gateway, or remove it";
@@ -30,7 +30,8 @@ pub fn check(review: &mut Review, route: &Route) {
             Err(refusal) => review.refusals(if is_served { RouteNotAttached } else { RouteUnsupported }, [refusal]),
         }
     }
-    if !is_served {
+    // Rules that we will never serve may be right for its other parent.
+    if !is_served || (attached.is_empty() && parents.len() < route.spec.parent_refs.len()) {
         return;
     }
     // The others may be for another controller's Gateway.
@@ -38,7 +39,12 @@ pub fn check(review: &mut Review, route: &Route) {
         hostnames(review, route, &attached);
     }
     for (index, rule) in route.rules().iter().enumerate() {
-        review.refusals(RouteUnsupported, rule_refusals(route, index, rule));
+        let mut refusals = rule_refusals(route, index, rule);
+        // The wider route is admitted all the same, perhaps by the same `kubectl apply`.
+        if let Some(first) = refusals.first_mut().filter(|_| is_guard(rule)) {
+            first.fix += "; a denied route keeps no request from a wider one";
+        }
+        review.refusals(RouteUnsupported, refusals);
         for backend in backends(route, index, rule, lookup) {
             match backend {
                 Ok(backend) if backend.scheme == Scheme::H2c => {

@@ -8,6 +8,7 @@ mod rules;
 
 use std::{fmt, sync::Arc};
 
+use tailkeeper_api::annotations::TAILSCALE_SERVICES;
 use tailkeeper_api::gateway::{DEFAULT_CLASS, Gateway, GatewayClass, ParentRef, Route};
 
 use crate::{FieldPath, Lookup, Resource, finding::quote};
@@ -61,10 +62,15 @@ impl Refusal {
     }
 }
 
-/// The chart's class counts while it is absent too, as it is from most manifests.
+/// A class may be absent, as it is from most manifests, and people give other controllers' classes the chart's name too.
+/// A deleted class must not cost its Gateways their names.
 pub fn is_ours(gateway: &Gateway, lookup: &dyn Lookup) -> bool {
-    let name = &gateway.spec.gateway_class_name;
-    lookup.gateway_class(name).map_or(name == DEFAULT_CLASS, |class| class.is_ours())
+    let (name, metadata) = (&gateway.spec.gateway_class_name, &gateway.metadata);
+    match lookup.gateway_class(name) {
+        Some(class) => class.is_ours(),
+        None if metadata.annotations.get(TAILSCALE_SERVICES).is_some() => true,
+        None => name == DEFAULT_CLASS && metadata.proxy_group().is_some(),
+    }
 }
 
 /// Whether it is of the Gateway API, and nothing that we serve.

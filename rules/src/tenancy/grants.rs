@@ -59,7 +59,9 @@ impl<'a> Grants<'a> {
     /// All that the object asks for and is not granted. `old` is its version before an update.
     pub fn judge(&self, resource: &Resource, old: Option<&Resource>, lookup: &dyn Lookup) -> Vec<Violation> {
         if let Some(route) = resource.route() {
-            let parents = gateway::parents(route, lookup);
+            // The group of a Gateway that does not admit the route is not for this namespace to learn.
+            let mut parents = gateway::parents(route, lookup);
+            parents.retain(|it| gateway::Listeners::of(&it.gateway, None).attach(route, it, lookup).is_ok());
             return parents.iter().filter_map(|parent| self.of_attachment(&parent.gateway)).collect();
         }
         let usage = Usage::of(resource, self.settings).filter(|_| !gateway::is_foreign(resource, lookup));

@@ -39,7 +39,7 @@ fn a_gateway_is_judged_only_if_its_class_is_ours() {
     )];
     for (changes, expected) in [
         (json!({}), ""),
-        (annotation("proxy-group", Value::Null), "deny gateway-no-group"),
+        (annotation("proxy-group", Value::Null), ""),
         (annotation("hostname", "a.b".into()), "deny gateway-hostname-invalid"),
         (annotation("funnel", "true".into()), "warn annotation-ignored"),
         (json!({"spec": {"addresses": [{"value": "100.64.0.1"}]}}), "deny gateway-unsupported"),
@@ -56,7 +56,7 @@ fn a_gateway_is_judged_only_if_its_class_is_ours() {
     }
     let exposed =
         service("shop", "web", &[("expose", "true"), ("proxy-group", "in")], json!({"ports": [{"port": 80}]}));
-    assert_eq!(findings(&[gateway()], exposed.clone()), "deny ha-hostname-duplicate");
+    assert_eq!(findings(&[gateway()], exposed.clone()), "warn ha-hostname-duplicate");
     assert_eq!(findings(&[theirs[0].clone(), gateway()], exposed), "");
 }
 
@@ -93,6 +93,14 @@ fn a_route_is_judged_only_if_a_parent_is_ours() {
 }
 
 #[test]
+fn a_route_that_only_another_controller_takes_keeps_its_filters() {
+    let parents = json!([{"name": "web", "sectionName": "ssh"}, {"name": "theirs"}]);
+    let route =
+        object("HTTPRoute", "shop", json!({"parentRefs": parents, "rules": [{"filters": [{"type": "URLRewrite"}]}]}));
+    assert_eq!(findings(&[gateway()], route), "warn route-not-attached");
+}
+
+#[test]
 fn a_tenant_policy_judges_a_gateways_name_and_group_and_a_routes_group() {
     let policy = |spec: Value| {
         let policy = custom("TenantPolicy", "all", with(spec, &json!({"namespaceSelector": {}})));
@@ -108,6 +116,8 @@ fn a_tenant_policy_judges_a_gateways_name_and_group_and_a_routes_group() {
         assert_eq!(findings(&[policy(spec.clone())], gateway()), of_gateway);
         assert_eq!(findings(&[policy(spec), gateway()], route.clone()), of_route);
     }
+    let stranger = object("HTTPRoute", "team", json!({"parentRefs": [{"name": "web", "namespace": "shop"}]}));
+    assert_eq!(findings(&[policy(json!({})), gateway()], stranger), "warn route-not-attached");
 }
 
 #[test]

@@ -211,6 +211,11 @@ impl Cluster {
         }
     }
 
+    pub fn install_crds(&self, definitions: &[Value]) -> Result<()> {
+        definitions.iter().try_for_each(|definition| self.create(definition).map(drop))?;
+        definitions.iter().try_for_each(|definition| self.await_kind(definition["spec"]["names"]["kind"].text()))
+    }
+
     /// Resolves once discovery lists `kind`, which is what clients and controllers go by.
     pub fn await_kind(&self, kind: &str) -> Result<()> {
         self.await_resource(kind, None)

@@ -53,10 +53,7 @@ pub(super) fn install(
         prepare_own_namespace(site, cluster, control)?;
     }
     if setup == Setup::Tailkeeper {
-        for crd in serde_json::from_slice::<Vec<Value>>(&fs::read(site.staged(GATEWAY_CRDS))?)? {
-            cluster.create(&crd)?;
-            cluster.await_kind(crd["spec"]["names"]["kind"].text())?;
-        }
+        cluster.install_crds(&serde_json::from_slice::<Vec<Value>>(&fs::read(site.staged(GATEWAY_CRDS))?)?)?;
     }
     match setup {
         Setup::TakeOver => predecessor::install(site, control)?,

@@ -62,7 +62,11 @@ impl Forecast {
         let mut forecast = Self { unknown_fields: unknown_fields::find(view), ..Self::default() };
         for object in view.parents() {
             let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
-            let fault = |denial: Finding| Fault { object: format!("{object:?}"), message: denial.to_string() };
+            let fault = |denial: Finding| {
+                let but =
+                    if denial.rule.refuses_only_a_part() { " (this part is closed, and the rest served)" } else { "" };
+                Fault { object: format!("{object:?}"), message: format!("{denial}{but}") }
+            };
             forecast.refused.extend(denials.map(fault));
         }
         forecast.refused.sort_by(|a, b| a.object.cmp(&b.object));

@@ -61,6 +61,8 @@ impl AnyRoute {
 pub struct Attachment {
     pub route: AnyRoute,
     pub closeness: Closeness,
+    /// Whether it is in its Gateway's namespace.
+    pub is_beside_gateway: bool,
 }
 
 /// By the index of the listener.
@@ -79,7 +81,12 @@ impl Attachments {
             let taking = parents.iter().flat_map(|parent| route.attach(view, parent, listeners)).flatten();
             for (index, listener) in BTreeMap::from_iter(taking.map(|listener| (listener.index, listener))) {
                 let closeness = listeners.closeness(listener, route.route());
-                attachments.entry(index).or_default().push(Attachment { route: route.clone(), closeness });
+                let is_beside_gateway = route.object.meta.namespace == gateway.namespace;
+                attachments.entry(index).or_default().push(Attachment {
+                    route: route.clone(),
+                    closeness,
+                    is_beside_gateway,
+                });
             }
         }
         Self(attachments)

@@ -38,6 +38,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         group: |object| object.meta.annotation(PROXY_GROUP),
         tags: exposure::annotated_tags,
         listeners: plan::listeners,
+        routed: Some(plan::routed),
         replacement: |view, object| {
             Some(Gateway::blueprint(view, &Cached::of(object).filter(|_| object.is_ours(view))?))
         },
@@ -64,7 +65,7 @@ pub const REFERENCE_GRANT: Descriptor = Descriptor {
     exposer: None,
 };
 
-/// A class that is deleted must not cost its Gateways their names. Only another controller's takes one away.
+/// The finalizer stands in for a record that was lost along with the class.
 fn is_ours(view: &View, object: &Object) -> bool {
     object.body::<Gateway>().is_some_and(|gateway| {
         tailkeeper_rules::gateway::is_ours(&gateway, view)

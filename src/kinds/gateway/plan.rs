@@ -29,20 +29,28 @@ pub fn listeners(view: &View, object: &Object, tailnet_domain: Option<&str>) -> 
     if let Some(problem) = lack(&listeners).filter(|_| !exposure::has_name(view, object)) {
         return Err(problem);
     }
-    let host = ServiceName::new(&gateway.hostname()).under(tailnet_domain.unwrap_or_default());
-    Ok(view.batched(|| {
-        let attachments = Attachments::all(view, &listeners);
+    Ok(translate(view, &listeners, &ServiceName::new(&gateway.hostname()).under(tailnet_domain.unwrap_or_default())))
+}
+
+pub fn routed(view: &View, object: &Object, name: &ServiceName, tailnet_domain: &str) -> Option<Vec<Listener>> {
+    let gateway = object.body::<Gateway>()?;
+    Some(translate(view, &Listeners::of(&gateway, Some(tailnet_domain)), &name.under(tailnet_domain)))
+}
+
+fn translate(view: &View, listeners: &Listeners, host: &str) -> Vec<Listener> {
+    view.batched(|| {
+        let attachments = Attachments::all(view, listeners);
         let translate = |listener: &gateway::Listener| {
             let (port, protocol) = (listener.spec.port, listener.served()?);
             let table = Table::of(view, attachments.on(listener));
             Some(match protocol {
                 Protocol::Tcp => Listener::Tcp(port, tcp_route(&table)),
-                Protocol::Http => web(WebProtocol::Http, &host, port, &table),
-                Protocol::Https => web(WebProtocol::Https, &host, port, &table),
+                Protocol::Http => web(WebProtocol::Http, host, port, &table),
+                Protocol::Https => web(WebProtocol::Https, host, port, &table),
             })
         };
         listeners.all.iter().filter_map(translate).collect()
-    }))
+    })
 }
 
 /// Why no listener is served, if none is.

@@ -57,12 +57,12 @@ impl<'a> Table<'a> {
         let (mut table, mut patterns) = (Self { entries: BTreeMap::new() }, Vec::new());
         let mut attachments = Vec::from_iter(attachments);
         attachments.sort_by_key(|it| it.route.object.meta.seniority());
-        for Attachment { route, closeness } in attachments {
+        for attachment @ Attachment { route, closeness, .. } in attachments {
             for ((index, rule), refusals) in route.route().rules().iter().enumerate().zip(route.refusals()) {
                 let is_refused = !refusals.is_empty();
                 for it in rule.matches() {
                     let Some(mount) = mount(&it.path) else {
-                        patterns.extend(is_guard(rule).then_some((route, index, rule)));
+                        patterns.extend(is_guard(rule).then_some((attachment, index, rule)));
                         continue;
                     };
                     let rank = Rank::new(!is_refused || is_guard(rule), *closeness, it);
@@ -74,7 +74,7 @@ impl<'a> Table<'a> {
             }
         }
         table.drop_shadowed();
-        patterns.into_iter().for_each(|(route, index, rule)| table.close(view, route, index, rule));
+        patterns.into_iter().for_each(|(attachment, index, rule)| table.close(view, attachment, index, rule));
         table
     }
 
@@ -95,12 +95,14 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Nobody can tell which paths a pattern guards, so all that lead to its namespace or its backends are closed.
-    fn close(&mut self, view: &View, route: &'a AnyRoute, index: usize, rule: &Rule) {
+    /// Nobody can tell which paths a pattern guards, so it closes all that its author has a say in.
+    fn close(&mut self, view: &View, attachment: &'a Attachment, index: usize, rule: &Rule) {
+        let (route, namespace) = (&attachment.route, &attachment.route.object.meta.namespace);
         let guarded = Vec::from_iter(backends(route.route(), index, rule, view).flatten().map(|it| it.service));
         for entry in self.entries.values_mut() {
             let Target::Backend(Backend { service, .. }) = &entry.target else { continue };
-            if service.metadata.namespace == route.object.meta.namespace || guarded.contains(service) {
+            let is_own = service.metadata.namespace == namespace || entry.route.object.meta.namespace == namespace;
+            if attachment.is_beside_gateway || is_own || guarded.contains(service) {
                 (entry.route, entry.target) = (route, Target::Guard);
             }
         }

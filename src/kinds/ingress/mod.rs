@@ -29,6 +29,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
         tags: exposure::annotated_tags,
         listeners: routes::on_group,
+        routed: None,
         replacement: |view, object| Some(Ingress::blueprint(view, &Cached::of(object)?)),
     }),
 };

@@ -37,6 +37,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         group: |group| Some(&group.meta.name),
         tags,
         listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
+        routed: None,
         replacement: |_, _| None,
     }),
 };

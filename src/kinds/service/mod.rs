@@ -33,6 +33,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
         tags: exposure::annotated_tags,
         listeners: |_, object, _| Ok(Vec::from_iter(object.body().map(Listener::AllPorts))),
+        routed: None,
         replacement: plan::replacement,
     }),
 };

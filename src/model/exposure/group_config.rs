@@ -14,6 +14,7 @@ use super::listener::{self, has_ready_backend};
 use super::registry::{self, NameOwner};
 use super::release;
 use crate::model::group::{replica_names, shared_config_name};
+use crate::model::observe::group::tailnet_domain;
 use crate::model::records::registration::Registration;
 use crate::model::room::Refused;
 use crate::model::*;
@@ -137,6 +138,7 @@ impl GroupConfig {
         let owners = names.iter().filter_map(|name| registry::owner(view, name, &tailnet));
         let owners = Vec::from_iter(owners.filter(|owner| owner.entry.group == group.name()));
         let (mut holders, applied) = (Vec::new(), std::cell::LazyCell::new(|| applied(view, group)));
+        let mut followed = Vec::new();
         for owner in &owners {
             let name = owner.entry.name.to_string();
             holders.push((name.clone(), owner.holder.clone()));
@@ -151,6 +153,7 @@ impl GroupConfig {
                 }
                 _ => {
                     advertisers.push((name.clone(), next.keep(&name, self)));
+                    followed.extend(next.follow_routes(view, group, owner).map(|routed| (&owner.entry.name, routed)));
                     continue;
                 }
             };
@@ -167,9 +170,12 @@ impl GroupConfig {
         }
 
         next.refused = next.entries.fit(&self.entries, &holders);
-        for exposure in owners.iter().filter_map(|owner| owner.exposure.as_ref()) {
-            let site = next.entries.sites.services.get_mut(&exposure.entry.name.to_string());
-            site.into_iter().for_each(|site| listener::keep_guards(site, &exposure.domain(), &exposure.listeners));
+        let exposures = owners.iter().filter_map(|owner| owner.exposure.as_ref());
+        let followed = followed.iter().map(|(name, (host, listeners))| (*name, host.clone(), listeners));
+        for (name, host, listeners) in exposures.map(|it| (&it.entry.name, it.domain(), &it.listeners)).chain(followed)
+        {
+            let site = next.entries.sites.services.get_mut(&name.to_string());
+            site.into_iter().for_each(|site| listener::keep_guards(site, &host, listeners));
         }
         advertisers.retain(|(name, who)| matches!(who, Advertisers::Same) || next.has(name));
         let replicas = replica_names(group).zip(&self.advertised);
@@ -199,6 +205,20 @@ impl GroupConfig {
             self.api_server_name = Some(name.into());
         }
         Advertisers::Same
+    }
+
+    /// Brings the open ports of a kept site in line with its holder's routes. Gives its host and listeners.
+    fn follow_routes(
+        &mut self,
+        view: &View,
+        group: &Cached<ProxyGroup>,
+        owner: &NameOwner,
+    ) -> Option<(String, Vec<Listener>)> {
+        let (name, routed) = (&owner.entry.name, owner.holder.exposer()?.routed?);
+        let (site, domain) = (self.entries.sites.services.get_mut(&name.to_string())?, tailnet_domain(view, group)?);
+        let (host, listeners) = (name.under(&domain), routed(view, &owner.holder, name, &domain)?);
+        *site = listener::site(view, &host, &listeners).within_ports(site);
+        Some((host, listeners))
     }
 
     fn forward(&mut self, view: &View, name: &str, service: &Service, addresses: &[IpAddr]) -> Advertisers {
@@ -236,7 +256,7 @@ impl GroupConfig {
 fn applied(view: &View, group: &Cached<ProxyGroup>) -> Vec<Sites> {
     let running = replica_names(group).filter(|replica| view.local::<Pod>(replica).is_some_and(|pod| !pod.is_down()));
     let states = Vec::from_iter(running.filter_map(|replica| view.local::<Secret>(&replica)));
-    states.iter().flat_map(|state| Sites::applied(&state.data)).collect()
+    states.iter().filter_map(|state| Sites::applied(&state.data)).collect()
 }
 
 /// Until a name is registered, the config may be the only proof that its holder has it.

@@ -9,7 +9,7 @@ use tailkeeper_rules::Claim;
 use super::seal;
 use crate::model::*;
 
-pub const ANNOTATION: &str = "tailkeeper.dev/tailscale-services";
+pub const ANNOTATION: &str = tailkeeper_api::annotations::TAILSCALE_SERVICES;
 
 /// The name of a Tailscale Service, in lower case. It displays with its `svc:` prefix.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]

@@ -22,9 +22,9 @@ pub struct Sites {
 }
 
 impl Sites {
-    /// What a proxy's state says that it serves.
-    pub fn applied(state: &Data) -> impl Iterator<Item = Self> {
-        state.keys().filter(|key| key.starts_with("_serve_")).filter_map(|key| read(state, key))
+    /// What a proxy's state says that it serves. An earlier login leaves its own key behind.
+    pub fn applied(state: &Data) -> Option<Self> {
+        read(state, &state.text("_current-profile")?.replace("profile-", "_serve_"))
     }
 }
 

@@ -139,6 +139,14 @@ impl Site {
         }
     }
 
+    /// Only the ports that `earlier` has open for the same protocol.
+    pub fn within_ports(mut self, earlier: &Self) -> Self {
+        self.hold_back_changed_ports(earlier);
+        self.tcp.retain(|port, _| earlier.tcp.contains_key(port));
+        self.web.retain(|address, _| earlier.web.contains_key(address));
+        self
+    }
+
     /// Only the ports and paths that `earlier` has too.
     pub fn within(mut self, earlier: &Self) -> Self {
         self.tcp.retain(|port, _| earlier.tcp.contains_key(port));

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod connection;
+mod credentials;
 mod filter_headers;
 mod logging;
 mod orphans;

@@ -5,21 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use tailkeeper_certs::{Certificates, Lifetimes};
 use tailkeeper_engine::{Cluster, LoadError, Watches};
-use tailkeeper_tailscale::api::{Client, Credentials, DEFAULT_JWT_FILE};
 use tokio::net::TcpListener;
 
 use super::connection::{Connection, ConnectionArgs};
+use super::credentials::{CredentialArgs, NO_CREDENTIALS};
 use super::logging;
 use super::settings::SettingsArgs;
 use crate::kinds;
 use crate::model::*;
 use crate::service::{self, Controllers, Health, Service, Webhook};
-
-const NO_CREDENTIALS: &str = "no Tailscale credentials. Set CLIENT_ID_FILE and CLIENT_SECRET_FILE for an OAuth client, or \
-                              CLIENT_ID for workload identity; `--components webhook` needs none";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Component {
@@ -69,39 +66,6 @@ pub struct Args {
     settings: SettingsArgs,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Tailscale credentials")]
-pub struct CredentialArgs {
-    /// The file that holds the OAuth client's ID
-    #[arg(long, env = "CLIENT_ID_FILE", value_name = "FILE")]
-    client_id_file: Option<PathBuf>,
-    /// The file that holds the OAuth client's secret
-    #[arg(long, env = "CLIENT_SECRET_FILE", value_name = "FILE")]
-    client_secret_file: Option<PathBuf>,
-    /// Log in with workload identity, as this client
-    #[arg(long, env = "CLIENT_ID", value_name = "ID")]
-    client_id: Option<String>,
-    /// The file that holds the identity token for --client-id
-    #[arg(long, env = "TAILKEEPER_IDENTITY_TOKEN_FILE", value_name = "FILE", default_value = DEFAULT_JWT_FILE)]
-    identity_token_file: PathBuf,
-}
-
-impl CredentialArgs {
-    /// `None` if no credentials are given at all.
-    pub fn client(self, login_url: &str) -> anyhow::Result<Option<Client>> {
-        let credentials = match (self.client_id, self.client_id_file, self.client_secret_file) {
-            (Some(client_id), ..) => Credentials::JwtFile { client_id, jwt_file: self.identity_token_file },
-            (None, Some(client_id_file), Some(client_secret_file)) => {
-                Credentials::OAuthFiles { client_id_file, client_secret_file }
-            }
-            (None, None, None) => return Ok(None),
-            _ => bail!(NO_CREDENTIALS),
-        };
-        credentials.check()?;
-        Client::new(login_url, credentials).map(Some).context("OPERATOR_LOGIN_SERVER")
-    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {

@@ -10,7 +10,7 @@ use anyhow::{bail, ensure};
 use tailkeeper_engine::Writer;
 
 use super::connection::ConnectionArgs;
-use super::run::CredentialArgs;
+use super::credentials::CredentialArgs;
 use super::settings::SettingsArgs;
 use crate::model::*;
 use crate::reconciler::Executor;

@@ -9,7 +9,7 @@ use std::io::Write;
 use tailkeeper_engine::Writer;
 
 use super::connection::ConnectionArgs;
-use super::run::CredentialArgs;
+use super::credentials::CredentialArgs;
 use super::settings::SettingsArgs;
 use crate::model::proxy_class::NodePortRange;
 use crate::model::*;

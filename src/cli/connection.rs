@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
 use tailkeeper_engine::{Cluster, LoadError, Watches};
@@ -49,6 +49,14 @@ impl ConnectionArgs {
         let url = config.cluster_url.clone();
         Ok(Connection { cluster: Cluster::connect(config).context("cannot use the kubeconfig")?, url })
     }
+}
+
+/// Fails if a loaded cache shows no sign of an operator.
+pub fn require_operator(cache: &Cache) -> anyhow::Result<()> {
+    if !cache.read(installation::is_here) {
+        bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);
+    }
+    Ok(())
 }
 
 impl Connection {

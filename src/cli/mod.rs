@@ -5,6 +5,7 @@ mod credentials;
 mod filter_headers;
 mod logging;
 mod orphans;
+mod output;
 mod plan;
 mod refresh;
 mod release;

@@ -6,7 +6,7 @@ use anyhow::bail;
 use serde_json::json;
 use tailkeeper_engine::Writer;
 
-use super::connection::ConnectionArgs;
+use super::connection::{ConnectionArgs, require_operator};
 use super::settings::SettingsArgs;
 use super::target::Target;
 use crate::model::records::template::{Inherited, TemplateRecord};
@@ -38,9 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let connection = args.connection.connect().await?;
     let cache = connection.cache(args.settings.into_settings(Mode::ReadOnly)).await;
     connection.load(&cache, Coverage::Survey).await?;
-    if !cache.read(installation::is_here) {
-        bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);
-    }
+    require_operator(&cache)?;
     let target = args.target.as_ref();
     if let Some(target) = target.filter(|target| target.names_one())
         && !cache.read(|view| view.parents().any(|parent| target.matches(&parent.subject())))

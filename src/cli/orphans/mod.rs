@@ -9,18 +9,13 @@ use std::sync::Arc;
 use anyhow::{bail, ensure};
 use tailkeeper_engine::Writer;
 
-use super::connection::ConnectionArgs;
+use super::connection::{ConnectionArgs, require_operator};
 use super::credentials::CredentialArgs;
+use super::output::Output;
 use super::settings::SettingsArgs;
 use crate::model::*;
 use crate::reconciler::Executor;
 use find::{Orphan, Orphans, State};
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,9 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let connection = args.connection.connect().await?;
     let cache = connection.cache(settings).await;
     let watches = connection.load(&cache, Coverage::Survey).await?;
-    if !cache.read(installation::is_here) {
-        bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);
-    }
+    require_operator(&cache)?;
     tokio::spawn(watches.clone().run());
     let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, Default::default());
     let writer = Writer::new(connection.cluster, cache.engine.clone(), || true);
@@ -63,9 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         bail!("no orphan is called {unknown:?}; run `tailkeeper orphans` to see what there is");
     }
     found.items.retain(|it| args.names.is_empty() || args.names.contains(&it.name));
-    let text =
-        if args.output == Output::Json { format!("{:#}\n", serde_json::json!(found)) } else { found.to_string() };
-    std::io::stdout().write_all(text.as_bytes())?;
+    args.output.print(&found)?;
 
     found.items.retain(|it| it.state != State::Unproven);
     if !args.delete || found.items.is_empty() {

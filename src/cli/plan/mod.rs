@@ -4,24 +4,17 @@ mod forecast;
 mod rehearsal;
 mod unknown_fields;
 
-use std::io::Write;
-
 use tailkeeper_engine::Writer;
 
 use super::connection::ConnectionArgs;
 use super::credentials::CredentialArgs;
+use super::output::Output;
 use super::settings::SettingsArgs;
 use crate::model::proxy_class::NodePortRange;
 use crate::model::*;
 use crate::reconciler::Executor;
 use forecast::Forecast;
 use rehearsal::Rehearsal;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,8 +45,6 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let rehearsal = Rehearsal::run(&Executor::new(&cache, &writer, clients, Default::default()).tools).await;
     cache.read(|view| forecast.add(view, rehearsal));
 
-    let text =
-        if args.output == Output::Json { format!("{:#}\n", serde_json::json!(forecast)) } else { forecast.to_string() };
-    std::io::stdout().write_all(text.as_bytes())?;
+    args.output.print(&forecast)?;
     Ok(forecast.has_changes())
 }

@@ -1,0 +1,20 @@
+//! A command's findings, as text or as JSON.
+
+use std::fmt::Display;
+use std::io::Write;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+impl Output {
+    pub fn print(self, findings: &(impl Display + serde::Serialize)) -> std::io::Result<()> {
+        let text = match self {
+            Self::Text => findings.to_string(),
+            Self::Json => format!("{:#}\n", serde_json::json!(findings)),
+        };
+        std::io::stdout().write_all(text.as_bytes())
+    }
+}

@@ -34,6 +34,17 @@ pub enum Instances {
     Named(fn(&Object) -> Vec<&str>),
 }
 
+impl Instances {
+    /// One for each object of this cluster-scoped kind.
+    pub const fn each<T: Body>() -> Self {
+        Self::Named(name_if_of_kind::<T>)
+    }
+}
+
+fn name_if_of_kind<T: Body>(object: &Object) -> Vec<&str> {
+    Vec::from_iter((object.kind == T::KIND).then_some(&*object.meta.name))
+}
+
 impl Task {
     pub fn on(&self, name: &str) -> Subject {
         Subject::Task(self.title, name.into())

@@ -15,12 +15,8 @@ use crate::model::group::shared_config_name;
 use crate::model::labels::OWN_MIN_READY;
 use crate::model::*;
 
-pub const TASK: Task = Task {
-    title: "the rollout of ProxyGroup ",
-    category: "Rollout",
-    instances: Instances::Named(|it| Vec::from_iter((it.kind == ProxyGroup::KIND).then_some(&*it.meta.name))),
-    plan,
-};
+pub const TASK: Task =
+    Task { title: "the rollout of ProxyGroup ", category: "Rollout", instances: Instances::each::<ProxyGroup>(), plan };
 
 /// How many seconds a new Pod must have run before the next old one stops.
 #[derive(Clone, Copy)]

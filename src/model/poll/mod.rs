@@ -25,11 +25,7 @@ use watched::Watched;
 
 pub const OWN_TASK: Task =
     Task { title: "the health of the operator's tailnet", category: "TailnetPoll", instances: Instances::One, plan };
-pub const TASK: Task = Task {
-    title: "the health of Tailnet ",
-    instances: Instances::Named(|it| Vec::from_iter((it.kind == Tailnet::KIND).then_some(&*it.meta.name))),
-    ..OWN_TASK
-};
+pub const TASK: Task = Task { title: "the health of Tailnet ", instances: Instances::each::<Tailnet>(), ..OWN_TASK };
 
 /// The last reading of an item that told anything.
 #[derive(Clone)]

@@ -21,11 +21,7 @@ const LAST_RETRIES: u32 = 3;
 
 pub const OWN_TASK: Task =
     Task { title: "auth keys of the operator's tailnet", category: "StrayKeys", instances: Instances::One, plan };
-pub const TASK: Task = Task {
-    title: "auth keys of Tailnet ",
-    instances: Instances::Named(|it| Vec::from_iter((it.kind == Tailnet::KIND).then_some(&*it.meta.name))),
-    ..OWN_TASK
-};
+pub const TASK: Task = Task { title: "auth keys of Tailnet ", instances: Instances::each::<Tailnet>(), ..OWN_TASK };
 
 fn subject(tailnet: &TailnetName) -> Subject {
     tailnet.resource().map_or(OWN_TASK.on(""), |name| TASK.on(name))

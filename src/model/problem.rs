@@ -161,6 +161,11 @@ impl Cause {
         matches!(self, Progressing | ProxyGroupUnavailable | RollingOut | PodStarting | WaitingForLogin | Terminating)
     }
 
+    /// The same, or the wait for a certificate.
+    pub fn is_on_its_way(self) -> bool {
+        self.is_routine() || self == Cause::CertificatePending
+    }
+
     /// Whether the cache alone shows this cause, without trying a write or a call.
     pub fn is_derived(self) -> bool {
         use Cause::*;
@@ -206,6 +211,11 @@ impl Problem {
 
     pub fn terminating() -> Self {
         Self::new(Cause::Terminating, "stopping Pods and deleting devices")
+    }
+
+    /// The one to tell of: the first that is not routine, or else the first.
+    pub fn foremost(problems: impl IntoIterator<Item = Self>) -> Option<Self> {
+        problems.into_iter().min_by_key(|problem| problem.cause.is_routine())
     }
 
     pub fn message(&self) -> &str {

@@ -69,5 +69,5 @@ fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Probl
     let refusal = failure.map(|failure| refused(&failure.message));
     let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).filter_map(|pod| pod_problem(view, &pod));
     let waiting = problem!(RollingOut, "waiting for the nameserver's Pods");
-    refusal.into_iter().chain(pods).chain([waiting]).min_by_key(|problem| problem.cause.is_routine())
+    Problem::foremost(refusal.into_iter().chain(pods).chain([waiting]))
 }

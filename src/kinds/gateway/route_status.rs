@@ -108,7 +108,7 @@ pub fn report(view: &View, any: &AnyRoute) -> Report {
     if !parents.is_empty() {
         let violation =
             || tenancy::violation(view, object).map(|it| problem!(Invalid, "{}; {}", it.problem, it.permitted));
-        let problem = problems.into_iter().min_by_key(|problem| problem.cause.is_routine());
+        let problem = Problem::foremost(problems);
         report.tell(object, tenancy::revocation(view, object).or_else(violation).or(problem));
     }
     report
@@ -162,7 +162,7 @@ fn of_gateway(view: &View, listeners: &Listeners) -> Option<Problem> {
         cause.or((!is_programmed).then_some(Cause::Progressing))
     };
     Some(match view.aspect(Gateway::KIND, &name, health)?? {
-        cause if cause.is_routine() || cause == Cause::CertificatePending => {
+        cause if cause.is_on_its_way() => {
             problem!(Progressing, "waiting for Gateway {name}")
         }
         cause => problem!(GatewayFailing, "Gateway {name} is not ready ({cause}); see its status"),

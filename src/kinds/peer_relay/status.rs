@@ -23,7 +23,7 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
         .add_replicas(view, &relay.object, &replicas)
         .into_iter()
         .chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
-    let problem = problems.min_by_key(|problem| problem.cause.is_routine());
+    let problem = Problem::foremost(problems);
     report.set_verdict(view, &relay.object, provisioning.problem(|| problem));
     report
 }

@@ -34,11 +34,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     }
     let replica_problem = report.add_replicas(view, &group.object, &replicas);
     let problems = replica_problem.into_iter().chain(api_server.and_then(|api_server| api_server.problem));
-    report.set_verdict(
-        view,
-        &group.object,
-        provisioning.problem(|| problems.min_by_key(|problem| problem.cause.is_routine())),
-    );
+    report.set_verdict(view, &group.object, provisioning.problem(|| Problem::foremost(problems)));
     report
 }
 

@@ -111,7 +111,7 @@ impl Report {
     }
 
     pub fn is_on_its_way(&self) -> bool {
-        self.summary.problem.as_ref().is_some_and(|it| it.cause.is_routine() || it.cause == Cause::CertificatePending)
+        self.summary.problem.as_ref().is_some_and(|it| it.cause.is_on_its_way())
     }
 
     /// Whether `patch` only tells how far an object has come that is still on its way, and takes nothing back.

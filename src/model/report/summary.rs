@@ -107,7 +107,7 @@ impl Report {
             self.summary.replicas.clear();
         }
         let rolling = || replicas.is_rolling().then(|| problem!(RollingOut, "waiting for Pods to be replaced"));
-        problems.into_iter().min_by_key(|problem| problem.cause.is_routine()).or_else(rolling)
+        Problem::foremost(problems).or_else(rolling)
     }
 
     pub fn add_certificate(&mut self, view: &View, certificate: &StoredCertificate) {

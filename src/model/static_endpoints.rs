@@ -50,8 +50,7 @@ impl Proxies<'_> {
 
     fn running_port(&self, view: &View) -> Option<u16> {
         let workload = view.local::<StatefulSet>(self.workload)?.object.json();
-        let env = pod::main_container(&workload["spec"]["template"])["env"].as_array()?;
-        let port = env.iter().rfind(|variable| variable["name"] == PORT_VARIABLE)?["value"].as_str()?;
+        let port = pod::main_variable(&workload["spec"]["template"], PORT_VARIABLE)?["value"].as_str()?;
         port.parse().ok().filter(|port| *port != 0)
     }
 

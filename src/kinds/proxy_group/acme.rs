@@ -27,11 +27,7 @@ pub fn check(view: &View, group: &str, class: Option<&ProxyClass>) -> Result<(),
 
 /// Whether the Pod template that runs uses the Secret. It may be inherited, and then differ from what is asked.
 pub fn is_in_use(view: &View, group: &str) -> bool {
-    let has_variable = |workload: &Object| {
-        let workload = workload.json();
-        let env = pod::main_container(&workload["spec"]["template"])["env"].as_array();
-        env.is_some_and(|env| env.iter().any(|variable| variable["name"] == VARIABLE))
-    };
+    let has_variable = |workload: &Object| pod::main_variable(&workload.json()["spec"]["template"], VARIABLE).is_some();
     view.aspect(Kind::STATEFUL_SET, &view.local_name(group), has_variable) == Some(true)
 }
 

@@ -119,3 +119,8 @@ pub fn main_container(pod: &serde_json::Value) -> &serde_json::Value {
     let is_own = |container: &&serde_json::Value| OWN_CONTAINERS.iter().any(|name| container["name"] == *name);
     containers.as_array().and_then(|all| all.iter().find(is_own)).unwrap_or(&containers[0])
 }
+
+/// A variable of that container. Of two with one name, the last counts.
+pub fn main_variable<'a>(pod: &'a serde_json::Value, name: &str) -> Option<&'a serde_json::Value> {
+    main_container(pod)["env"].as_array()?.iter().rfind(|variable| variable["name"] == name)
+}

@@ -34,10 +34,8 @@ pub fn is_unknown(parent: &Object, workload: Option<&str>, child: &Object) -> bo
 }
 
 pub fn is_official(child: &Object) -> bool {
-    let json = child.json();
-    let entries = json["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let managers = Vec::from_iter(entries.filter_map(|entry| entry["manager"].as_str()));
-    managers.iter().any(|manager| official::is_manager(manager)) && !managers.contains(&MANAGER)
+    let entries = child.field_managers();
+    entries.iter().any(|it| official::is_manager(&it.manager)) && entries.iter().all(|it| it.manager != MANAGER)
 }
 
 pub fn warning_of(child: &Object) -> WarningEvent {

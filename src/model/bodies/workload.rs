@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
+use tailkeeper_engine::FieldManager;
 
 use super::{OWN_CONTAINERS, or_default};
 use crate::model::official;
@@ -33,13 +34,7 @@ pub struct WorkloadMeta {
 }
 
 fn official_write<'de, D: serde::Deserializer<'de>>(entries: D) -> Result<Option<Timestamp>, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Entry {
-        manager: String,
-        time: Option<Timestamp>,
-    }
-    let entries: Vec<Entry> = or_default(entries)?;
+    let entries: Vec<FieldManager> = or_default(entries)?;
     Ok(entries.into_iter().filter(|entry| official::is_manager(&entry.manager)).filter_map(|entry| entry.time).max())
 }
 

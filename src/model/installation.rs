@@ -75,7 +75,7 @@ pub fn is_reconciled(view: &View) -> bool {
 pub const TASK: Task = Task { title: "the installation", category: "Installation", instances: Instances::One, plan };
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
-    let meta = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")]));
+    let meta = labels::managed();
     let own_namespace = view.settings.is_apart().then_some(&view.settings.own_namespace);
     let data = json!({ KEY: owner_id(view).as_str(), OWN_NAMESPACE: own_namespace });
     let store = meta.child(Kind::CONFIG_MAP, STORE).with(json!({ "data": data }));

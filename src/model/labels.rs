@@ -43,6 +43,11 @@ pub fn children_of(parent_type: &str, name: &str) -> Labels {
     from([(MANAGED, "true"), (PARENT_TYPE, parent_type), (PARENT_NAME, name)])
 }
 
+/// For an object of ours that is no parent's child.
+pub fn managed() -> ChildMeta {
+    ChildMeta::labelled(from([(MANAGED, "true")]))
+}
+
 pub fn record(of_type: &str) -> ChildMeta {
     ChildMeta::labelled(from([(MANAGED, "true"), (RECORD, of_type)]))
 }

@@ -8,7 +8,6 @@ mod route_status;
 mod status;
 mod table;
 
-use tailkeeper_api::annotations::PROXY_GROUP;
 use tailkeeper_api::gateway::{Gateway, ReferenceGrant};
 use tailkeeper_rules::Lookup;
 use tailkeeper_rules::gateway::Refusal;
@@ -35,7 +34,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     devices: None,
     exposer: Some(Exposer {
         finalizer: GATEWAY_FINALIZER,
-        group: |object| object.meta.annotation(PROXY_GROUP),
+        group: exposure::annotated_group,
         tags: exposure::annotated_tags,
         listeners: plan::listeners,
         routed: Some(plan::routed),

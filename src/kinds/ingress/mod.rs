@@ -26,7 +26,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     devices: Some(Devices::proxies(exposure::annotated_tags)),
     exposer: Some(Exposer {
         finalizer: GROUP_INGRESS_FINALIZER,
-        group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
+        group: exposure::annotated_group,
         tags: exposure::annotated_tags,
         listeners: routes::on_group,
         routed: None,

@@ -40,7 +40,7 @@ pub fn field(tailnet: &TailnetName) -> String {
 pub fn secret(view: &View) -> Child {
     let live = view.object(Kind::SECRET, &view.local_name(SECRET));
     let finalizers = live.map_or(vec![ACME_FINALIZER], |live| live.meta.finalizers_with(ACME_FINALIZER, true));
-    let secret = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")])).child(Kind::SECRET, SECRET);
+    let secret = labels::managed().child(Kind::SECRET, SECRET);
     secret.with(json!({ "metadata": { "finalizers": finalizers } })).adoptable()
 }
 

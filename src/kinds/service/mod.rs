@@ -30,7 +30,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     devices: Some(Devices::proxies(exposure::annotated_tags)),
     exposer: Some(Exposer {
         finalizer: GROUP_SERVICE_FINALIZER,
-        group: |object| object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP),
+        group: exposure::annotated_group,
         tags: exposure::annotated_tags,
         listeners: |_, object, _| Ok(Vec::from_iter(object.body().map(Listener::AllPorts))),
         routed: None,

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use tailkeeper_api::ProxyGroup;
 
-use crate::model::records::names::{self};
+use crate::model::records::names;
 use crate::model::*;
 use listener::Listener;
 
@@ -46,6 +46,10 @@ impl Exposure {
     pub fn needs_certificate(&self) -> bool {
         self.listeners.iter().any(Listener::needs_certificate)
     }
+}
+
+pub fn annotated_group(object: &Object) -> Option<&str> {
+    object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP)
 }
 
 pub fn annotated_tags(object: &Object) -> Option<Vec<String>> {

@@ -93,7 +93,7 @@ pub fn store(view: &View, tailnet: &TailnetName, writer: &Subject, faults: Fault
         return Ok(Vec::from_iter(live.cloned().map(Step::Delete)));
     }
     let entries = Vec::from_iter(faults.into_iter().take(MOST_ENTRIES).map(|(item, fault)| Entry { item, fault }));
-    let meta = ChildMeta::labelled(labels::from([(labels::MANAGED, "true")]));
+    let meta = labels::managed();
     let mut record = meta.child(Kind::CONFIG_MAP, name).with(json!({ "data": { KEY: json!(entries).to_string() } }));
     if let Some(resource) = tailnet.resource().and_then(|name| view.spec::<Tailnet>(name)) {
         // It goes with the Tailnet. As that one's child, it would be pruned for being in no blueprint.

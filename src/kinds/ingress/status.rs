@@ -85,12 +85,13 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
     }
 
     let lack = routes::review(view, ingress, None).map(|events| report.events = events).err();
+    let listeners = routes::listeners(ingress, None);
     let address = replicas.all.first().map_or(Address::NoDevice, Address::of);
     let cause = replica_problem.as_ref().map(|problem| problem.cause);
     let is_broken = cause.is_some_and(|cause| !cause.is_routine() && cause != Cause::HostnameTaken);
     match address {
         Address::Serving(name) if lack.is_none() => {
-            let ports = Vec::from_iter(routes::listeners(ingress, None).iter().filter_map(Listener::port));
+            let ports = Vec::from_iter(listeners.iter().filter_map(Listener::port));
             report.publish(object, vec![load_balancer::address(Some(name), None, &ports)]);
             report.summary.addresses.push(format!("https://{name}"));
         }
@@ -106,7 +107,6 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
         let (domain, issuer) = (domain.to_string(), replica.name.clone());
         report.add_certificate(view, &StoredCertificate { domain, validity, issuer, is_renewed_unasked });
     }
-    let listeners = routes::listeners(ingress, None);
     report.obstacles.add(backends::problem(view, &listeners));
     report.obstacles.add(exposure::listener::unsupported(view, &workload, &listeners));
     let of_proxy = || match address {

@@ -58,7 +58,8 @@ impl Entries {
     /// Takes back the growth that has no room. The older holder comes first.
     pub fn fit(&mut self, stored: &Self, holders: &[(String, Arc<Object>)]) -> Refused {
         let (mut refused, mut growing, mut used) = (Refused::default(), Vec::new(), HashMap::<&str, usize>::new());
-        if self == stored || Some(self.size()).is_some_and(|size| room::is_fair(size, size, CAPACITY)) {
+        let is_fair_to_one = |size| room::is_fair(size, size, CAPACITY);
+        if self == stored || is_fair_to_one(self.size()) {
             return refused;
         }
         for (name, holder) in holders {

@@ -34,13 +34,13 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
     let mut plan = Plan::default();
     let annotate = |workload: &Arc<Object>, entries| [Step::Annotate(workload.clone(), entries)];
     let is_asked = |workload: &Object| workload.meta.annotation(REFRESH).is_some();
+    let is_blocked = |it: &Object| it.owner().is_some_and(|owner| LastPass::problem_of(view, owner).is_some());
     let is_due = |workload: &Object| awaited_mode(workload) == Some(view.settings.hardened) && !is_asked(workload);
     let all = view.members(&Index::Switching).iter().filter(|workload| !lifecycle::is_spared(view, workload));
     let (turns, others): (Vec<_>, Vec<_>) = all.partition(|workload| workload.meta.annotation(TURN).is_some());
     let mut is_free = true;
     for workload in turns {
-        let is_blocked = || workload.owner().is_some_and(|owner| LastPass::problem_of(view, owner).is_some());
-        let is_over = || if is_asked(workload) { is_blocked() } else { is_serving(view, workload) };
+        let is_over = || if is_asked(workload) { is_blocked(workload) } else { is_serving(view, workload) };
         if is_due(workload) {
             // The mode has been switched back under it.
             plan.add(annotate(workload, json!({ REFRESH: "true" })));
@@ -51,8 +51,7 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
         is_free = false;
     }
     // A parent that is blocked would not act on the request. One that is down has no traffic to lose, and may stay down.
-    let is_open = |it: &Object| it.owner().is_some_and(|owner| LastPass::problem_of(view, owner).is_none());
-    let mut due = others.into_iter().filter(|workload| is_free && is_due(workload) && is_open(workload));
+    let mut due = others.into_iter().filter(|workload| is_free && is_due(workload) && !is_blocked(workload));
     plan.add(
         due.next().into_iter().flat_map(|next| {
             annotate(next, json!({ REFRESH: "true", TURN: is_serving(view, next).then_some("true") }))

@@ -14,7 +14,7 @@ pub struct Descriptor {
     /// The object as the rules take it, if they judge this kind.
     pub resource: fn(&Object) -> Option<Resource>,
     pub ownership: Ownership,
-    /// The subject of this kind whose child an object in the operator's namespace is, going by its labels.
+    /// The subject of this kind whose child an object in the proxies' namespace is, going by its labels.
     pub parent_of: fn(Kind, &Meta) -> Option<Subject>,
     /// Puts an object of any kind in the indexes that this kind reads.
     pub index: fn(&mut Object, &Settings),

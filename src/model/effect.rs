@@ -15,7 +15,7 @@ pub enum Impact {
     Changes,
     /// It only looks, and records what it sees as a fact. `plan` runs these from a person's machine.
     Looks,
-    /// The same, where only the running operator can look.
+    /// `plan` neither runs nor lists it: a look that only the running operator can take, or upkeep that follows one.
     LooksFromInside,
 }
 

@@ -59,7 +59,7 @@ fn derived(view: &View) -> String {
     format!("tk{}", &sha256_hex(format!("{}/{}", cluster.unwrap_or_default(), view.settings.namespace))[..16])
 }
 
-/// Whether the operator's namespace, as set, has any sign of tailkeeper or of the official operator.
+/// Whether the proxies' namespace, as set, has any sign of tailkeeper or of the official operator.
 pub fn is_here(view: &View) -> bool {
     view.object(Kind::SERVICE_ACCOUNT, &view.local_name(&view.settings.service_account)).is_some()
         || view.local::<ConfigMap>(STORE).is_some()

@@ -52,7 +52,7 @@ impl Task {
 }
 
 impl Subject {
-    /// The subject whose child this object of the operator's namespace is.
+    /// The subject whose child this object of the proxies' namespace is.
     pub fn owning(kind: Kind, meta: &Meta, kinds: &[&Descriptor]) -> Option<Subject> {
         // Kubernetes copies a Service's labels onto the slices that it makes itself.
         if kind == Kind::ENDPOINT_SLICE && meta.label(labels::SLICE_MANAGER) != Some("tailscale.com") {

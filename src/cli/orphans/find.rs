@@ -33,7 +33,7 @@ pub struct Orphan {
     #[serde(skip_serializing_if = "Option::is_none")]
     owner: Option<String>,
     pub devices: Vec<DeviceId>,
-    /// Its objects in the operator's namespace.
+    /// Its objects in the proxies' namespace.
     objects: Vec<String>,
 }
 

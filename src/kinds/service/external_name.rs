@@ -22,7 +22,7 @@ fn dns_name(view: &View, child: &str) -> String {
     format!("{child}.{}.svc.{}", view.settings.namespace, view.settings.cluster_domain)
 }
 
-/// Whether the Service is an alias of this Service in the operator's namespace.
+/// Whether the Service is an alias of this Service in the proxies' namespace.
 pub fn leads_to(view: &View, service: &Service, child: &str) -> bool {
     service.spec.type_ == ServiceType::ExternalName && service.spec.external_name == dns_name(view, child)
 }

@@ -1,4 +1,4 @@
-//! A failed pass over an Ingress or a Service, kept in an annotation for want of a `Ready` condition,
+//! A failed pass over an Ingress, a Service or a Gateway, kept in an annotation for want of a `Ready` condition,
 //! so that `status` can tell of it.
 
 use crate::model::*;

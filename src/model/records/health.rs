@@ -1,4 +1,4 @@
-//! The health of an Ingress or a Service, in annotations that its own team can read.
+//! The health of an Ingress, a Service, a Gateway or a route, in annotations that its own team can read.
 //!
 //! Each is plain text, since Argo CD's health checks and kubectl's columns cannot parse more.
 

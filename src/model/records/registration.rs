@@ -1,4 +1,4 @@
-//! The record, in the operator's namespace, of who has a Tailscale Service.
+//! The record, in the proxies' namespace, of who has a Tailscale Service.
 //!
 //! It outlasts the holder's annotation and finalizer, the seal and the owner ID, and a holder that asked to retain it.
 

@@ -14,7 +14,7 @@ use crate::model::*;
 
 /// One API client per tailnet, rebuilt when its credentials change.
 pub struct Clients {
-    /// Only `plan` runs without.
+    /// Only `plan` and `orphans` run without.
     own: Option<Client>,
     named: Mutex<HashMap<TailnetName, (Access, Client)>>,
     cluster: Cluster,

@@ -1,6 +1,7 @@
 //! The StatefulSet that runs a parent's proxies, and what goes with it.
 //!
-//! A new Pod template equals the official operator's to the last list position, or handing back would restart the Pods.
+//! Outside hardened mode, a new Pod template equals the official operator's to the last list position, or
+//! handing back would restart the Pods.
 
 mod budget;
 mod class;

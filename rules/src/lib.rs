@@ -19,6 +19,7 @@ mod validate;
 mod world;
 
 pub use catalogue::RuleId;
+pub use checks::syntax::is_dns_subdomain;
 pub use claim::{Claim, claims};
 pub use defaults::defaults;
 pub use deletion::{Dependency, dependency, validate_deletion};

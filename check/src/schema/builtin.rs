@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::gateway::{GatewayClassSpec, GatewaySpec, ReferenceGrantSpec, RouteSpec};
 use tailkeeper_rules::Kind;
 
-pub(super) const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 const LABEL_WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 
 fn schema_of<T: JsonSchema>() -> Value {

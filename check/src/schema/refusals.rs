@@ -2,13 +2,10 @@
 
 use std::collections::HashSet;
 use std::net::IpAddr;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::Value;
-use tailkeeper_rules::{FieldPath, Finding, Kind, quote};
+use tailkeeper_rules::{FieldPath, Finding, Kind, is_dns_subdomain, quote};
 
-use super::builtin::DNS_LABEL;
 use super::fault;
 use super::scalar::is_cidr;
 
@@ -43,7 +40,7 @@ impl Refusals {
             let fix = "set it; for egress any placeholder will do, as the operator replaces it";
             self.add(true, "spec.externalName", "is required in an ExternalName Service", fix);
         } else if is_alias {
-            self.name(is_subdomain(name.strip_suffix('.').unwrap_or(name)), "spec.externalName", name, DOMAIN);
+            self.name(is_dns_subdomain(name.strip_suffix('.').unwrap_or(name)), "spec.externalName", name, DOMAIN);
         }
         let address = text(&spec["clusterIP"]);
         self.add(is_alias && !address.is_empty(), "spec.clusterIP", "is set in an ExternalName Service", "remove it");
@@ -102,7 +99,7 @@ impl Refusals {
         if spec["defaultBackend"].is_object() {
             self.backend(FieldPath::new("spec.defaultBackend"), &spec["defaultBackend"]);
         }
-        let is_host = |host: &str| is_subdomain(host.strip_prefix("*.").unwrap_or(host));
+        let is_host = |host: &str| is_dns_subdomain(host.strip_prefix("*.").unwrap_or(host));
         for (i, tls) in items(&spec["tls"]).iter().enumerate() {
             for (j, host) in items(&tls["hosts"]).iter().map(text).enumerate() {
                 self.name(is_host(host), FieldPath::new("spec.tls").index(i).field("hosts").index(j), host, DOMAIN);
@@ -166,14 +163,8 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn is_subdomain(name: &str) -> bool {
-    static FORM: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r"^{DNS_LABEL}(\.{DNS_LABEL})*$")).expect("a fixed pattern"));
-    name.len() <= 253 && FORM.is_match(name)
-}
-
 fn is_label(name: &str) -> bool {
-    name.len() <= 63 && !name.contains('.') && is_subdomain(name)
+    name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
 }
 
 fn is_port_name(name: &str) -> bool {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use serde_json::Value;
+use tailkeeper_api::annotations::INGRESS_CLASS;
 use tailkeeper_rules::{FieldPath, Finding, Kind, is_dns_subdomain, quote};
 
 use super::fault;
@@ -93,9 +94,9 @@ impl Refusals {
 
     fn ingress(&mut self, ingress: &Value) {
         let spec = &ingress["spec"];
-        let (class, annotated) = (&spec["ingressClassName"], &ingress["metadata"]["annotations"][CLASS_ANNOTATION]);
+        let (class, annotated) = (&spec["ingressClassName"], &ingress["metadata"]["annotations"][INGRESS_CLASS]);
         let is_torn = class.is_string() && annotated.is_string() && class != annotated;
-        self.add(is_torn, FieldPath::annotation(CLASS_ANNOTATION), "differs from spec.ingressClassName", "remove it");
+        self.add(is_torn, FieldPath::annotation(INGRESS_CLASS), "differs from spec.ingressClassName", "remove it");
         if spec["defaultBackend"].is_object() {
             self.backend(FieldPath::new("spec.defaultBackend"), &spec["defaultBackend"]);
         }
@@ -150,7 +151,6 @@ impl Refusals {
     }
 }
 
-const CLASS_ANNOTATION: &str = tailkeeper_api::annotations::INGRESS_CLASS;
 const LABEL: &str = "up to 63 lower-case letters, digits and inner dashes";
 const DOMAIN: &str = "a DNS name of lower-case letters, digits, and inner dashes and dots";
 const PORT: &str = "a number with no quotes, or a name of up to 15 lower-case letters, digits and single inner dashes";

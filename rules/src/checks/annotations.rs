@@ -1,5 +1,6 @@
 //! The `tailscale.com/` annotations of an object.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::{
     Metadata, ProxyGroup, Tag,
     annotations::{ALL, EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, Switch, TAGS},
@@ -65,6 +66,12 @@ impl Review<'_> {
                 "move it to metadata.annotations",
             );
         }
+    }
+
+    /// The same for a custom resource, whose metadata is kept whole.
+    pub(super) fn annotations_in(&mut self, metadata: &ObjectMeta, reader: &Reader) {
+        let entries = metadata.annotations.iter().flatten();
+        self.annotations(entries.map(|(key, value)| (key.as_str(), value.as_str())), reader);
     }
 
     /// For a Tailscale Service on this group.

@@ -15,9 +15,7 @@ pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connec
     review.tailnet(spec.tailnet.as_deref(), old.map(|old| old.spec.tailnet.as_deref()));
     class(review, connector);
     hostnames(review, connector);
-    let annotations = connector.metadata.annotations.iter().flatten();
-    review
-        .annotations(annotations.map(|(key, value)| (key.as_str(), value.as_str())), &Reader::new("a Connector", &[]));
+    review.annotations_in(&connector.metadata, &Reader::new("a Connector", &[]));
     if connector.replicas() == 0 {
         review.report(ConnectorReplicasZero, "spec.replicas", "is 0, so no device serves this Connector");
     }

@@ -26,8 +26,7 @@ pub fn check(review: &mut Review, group: &ProxyGroup, old: Option<&Arc<ProxyGrou
         ProxyGroupType::Ingress => Reader::new("a ProxyGroup", &[SHARE_ACME_ACCOUNT]),
         _ => Reader::new("a ProxyGroup of this type", &[]),
     };
-    let annotations = group.metadata.annotations.iter().flatten();
-    review.annotations(annotations.map(|(key, value)| (key.as_str(), value.as_str())), &reader);
+    review.annotations_in(&group.metadata, &reader);
 
     if let Some(name) = group.proxy_class().or(review.settings.default_proxy_class.as_deref())
         && let Some(class) = review.proxy_class(&CLASS.into(), name)

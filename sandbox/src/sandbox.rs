@@ -80,9 +80,7 @@ impl SandboxBuilder {
         for object in &objects {
             cluster.create(object).with_context(|| format!("create {} {}", object["kind"].text(), object.key()))?;
         }
-        for definition in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
-            cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
-        }
+        cluster.await_crds(&objects)?;
         control_plane.start_controllers()?;
 
         let endpoints = Endpoints::default();

@@ -213,12 +213,13 @@ impl Cluster {
 
     pub fn install_crds(&self, definitions: &[Value]) -> Result<()> {
         definitions.iter().try_for_each(|definition| self.create(definition).map(drop))?;
-        definitions.iter().try_for_each(|definition| self.await_kind(definition["spec"]["names"]["kind"].text()))
+        self.await_crds(definitions)
     }
 
-    /// Resolves once discovery lists `kind`, which is what clients and controllers go by.
-    pub fn await_kind(&self, kind: &str) -> Result<()> {
-        self.await_resource(kind, None)
+    /// Waits until discovery, which clients and controllers go by, lists the kind of each CRD among `objects`.
+    pub(crate) fn await_crds(&self, objects: &[Value]) -> Result<()> {
+        let mut definitions = objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition");
+        definitions.try_for_each(|definition| self.await_resource(definition["spec"]["names"]["kind"].text(), None))
     }
 
     pub fn await_version(&self, kind: &str, api_version: &str) -> Result<()> {

@@ -59,9 +59,7 @@ pub(super) fn install(
         Setup::TakeOver => predecessor::install(site, control)?,
         _ => install_chart(site, control, setup, is_hardened)?,
     }
-    for definition in cluster.list("CustomResourceDefinition", "")? {
-        cluster.await_kind(definition["spec"]["names"]["kind"].text())?;
-    }
+    cluster.await_crds(&cluster.list("CustomResourceDefinition", "")?)?;
 
     if setup == Setup::Official {
         cluster.delete("ValidatingWebhookConfiguration", "tailkeeper")?;

@@ -5,14 +5,14 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{LOGIN_HOST, Predecessor, Stage, packages::TAILSCALE, predecessor, run, source, stage::CA};
+use super::{ACME_PORT, LOGIN_HOST, Predecessor, Stage, packages::TAILSCALE, predecessor, run, source, stage::CA};
 
 /// Keeps Tailscale's programs from calling anything but the lab's own servers.
 pub(super) fn tailscale_variables() -> [(&'static str, String); 3] {
     [
         ("TS_NO_LOGS_NO_SUPPORT", "true".to_owned()),
         ("TS_DISABLE_PORTMAPPER", "1".to_owned()),
-        ("TS_DEBUG_ACME_DIRECTORY_URL", format!("https://{LOGIN_HOST}:14000/dir")),
+        ("TS_DEBUG_ACME_DIRECTORY_URL", format!("https://{LOGIN_HOST}:{ACME_PORT}/dir")),
     ]
 }
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{run, source};
-use crate::tools::{cache, progress, search};
+use crate::tools::{CONDAS, cache, progress, search};
 
 /// The release of Tailscale's programs. `lab/go.mod` and the chart's default name the same one.
 pub(super) const TAILSCALE: &str = "v1.102.5";
@@ -18,7 +18,6 @@ pub(super) const TAILSCALE_PROGRAMS: [&str; 6] =
 const CONDA_PACKAGES: [&str; 3] = ["kubernetes-node=1.34", "cni-plugins", "coredns"];
 const DEBIAN_PACKAGES: &str = "containerd runc libseccomp2 busybox-static pebble conntrack iptables \
     libip4tc2 libip6tc2 libxtables12 libmnl0 libnetfilter-conntrack3 libnfnetlink0 libnftnl11";
-const CONDAS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
 /// Names all that the host lacks, at once.
 pub(super) fn check_host() -> Result<()> {

@@ -17,6 +17,9 @@ use anyhow::{Context, Result, ensure};
 use crate::process::Workspace;
 use download::Releases;
 
+/// The programs that can install from conda-forge, the preferred one first.
+pub(crate) const CONDAS: [&str; 3] = ["micromamba", "mamba", "conda"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     Etcd,
@@ -130,7 +133,7 @@ impl Finder {
     }
 
     fn install(&self, tool: Tool, prefix: &Path, binary: &Path) -> Result<()> {
-        let condas = ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| self.search(name));
+        let condas = CONDAS.into_iter().filter_map(|name| self.search(name));
         let conda = condas.filter_map(|conda| Some(install_with_conda(&conda, tool.package()?, prefix, binary)));
         let apt = self.search("apt-get").zip(self.search("dpkg-deb")).filter(|_| !tool.debian_packages().is_empty());
         let debian = apt.into_iter().map(|(apt_get, dpkg_deb)| debian::unpack(&apt_get, &dpkg_deb, tool, binary));

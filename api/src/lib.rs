@@ -1,4 +1,5 @@
-//! The `tailscale.com/v1alpha1` API, tailkeeper's own kinds, and the Services and Ingresses that the operator acts on.
+//! The `tailscale.com/v1alpha1` API, tailkeeper's own kinds, and what the operator reads of Services, Ingresses and the
+//! Gateway API.
 
 pub mod annotations;
 pub mod gateway;

@@ -1,4 +1,4 @@
-//! TenantPolicy: what the Ingresses and Services of some namespaces may use.
+//! TenantPolicy: what the Ingresses, Services, Gateways and routes of some namespaces may use.
 
 use std::collections::BTreeMap;
 

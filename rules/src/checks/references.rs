@@ -73,7 +73,7 @@ impl Review<'_> {
         }
     }
 
-    /// The group that an Ingress or Service is on, if it exists and fits.
+    /// The group that an Ingress, Service or Gateway is on, if it exists and fits.
     pub(super) fn proxy_group(&mut self, name: &str, needed: ProxyGroupType) -> Option<Arc<ProxyGroup>> {
         let field = FieldPath::annotation(PROXY_GROUP);
         if !self.reference(&field, "ProxyGroup", name) {

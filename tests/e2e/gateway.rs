@@ -3,12 +3,7 @@
 use crate::harness::*;
 
 const GATEWAY: &str = "forge/git";
-const HEALTH: &str = "tailkeeper.dev/health";
 const DOMAIN: &str = "git.tail1234.ts.net";
-
-fn wait_health(w: &World, kind: &str, name: &str, reason: &str) -> Value {
-    w.wait(kind, name, |it| it["metadata"]["annotations"][HEALTH] == reason)
-}
 
 fn wait_site(w: &World, test: impl Fn(&Value) -> bool) {
     w.wait("ConfigMap", "gateways-ingress-config", |it| {
@@ -26,19 +21,19 @@ fn the_example_is_served_once_the_crds_arrive_and_every_command_knows_it() {
     crds.push(gateway_crd("TCPRoute", "v1alpha2"));
     w.must("install the CRDs", w.cluster().install_crds(&crds));
     w.apply(old_example);
-    wait_health(w, "Gateway", GATEWAY, "GatewayClassMissing");
+    w.wait_health("Gateway", GATEWAY, "GatewayClassMissing");
     let chart = ["template", "tailkeeper", "deploy/chart", "--show-only=templates/proxies.yaml"];
     let rendered =
         w.helm(&[&chart[..], &["--api-versions=gateway.networking.k8s.io/v1/GatewayClass"]].concat()).success();
     w.apply_json(parse_yaml(&rendered).unwrap().iter().find(|it| it["kind"] == "GatewayClass").unwrap());
     w.wait_condition("GatewayClass", "tailscale", "Accepted", "True");
     w.wait_condition("Gateway", GATEWAY, "Programmed", "True");
-    wait_health(w, "TCPRoute", "forge/ssh", "NoBackends");
+    w.wait_health("TCPRoute", "forge/ssh", "NoBackends");
     w.apply_json(&json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "wiki", "namespace": "wiki", "labels": { "app": "wiki" } },
         "spec": { "containers": [{ "name": "web", "image": "nginx", "ports": [{ "name": "http", "containerPort": 80 }] }] },
     }));
-    wait_health(w, "HTTPRoute", "wiki/wiki", "Ready");
+    w.wait_health("HTTPRoute", "wiki/wiki", "Ready");
     let ssh = format!("{}:22", w.get("Service", "forge/forge")["spec"]["clusterIP"].text());
     wait_site(w, |site| {
         site["TCP"]["22"]["TCPForward"] == ssh && site["Web"][format!("{DOMAIN}:443")]["Handlers"]["/wiki"].is_object()
@@ -54,7 +49,7 @@ fn the_example_is_served_once_the_crds_arrive_and_every_command_knows_it() {
     // The simulated proxies exit, as the stock ones do, if a port changes its protocol in one step.
     w.patch("Gateway", GATEWAY, json!([{ "op": "replace", "path": "/spec/listeners/1/protocol", "value": "TCP" }]));
     wait_site(w, |site| site["TCP"]["80"]["TCPForward"].is_string());
-    wait_health(w, "HTTPRoute", "forge/to-https", "RouteNotAttached");
+    w.wait_health("HTTPRoute", "forge/to-https", "RouteNotAttached");
     let mark = w.settle("");
     assert!(w.children("Pod", "gateways").iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
     w.must("restart the operator", w.operator().restart());

@@ -34,12 +34,6 @@ fn wait_name(w: &World, key: &str, name: &str) {
     });
 }
 
-#[track_caller]
-fn wait_health(w: &World, key: &str, health: &str) -> String {
-    let ingress = w.wait("Ingress", key, |it| it["metadata"]["annotations"]["tailkeeper.dev/health"] == health);
-    ingress["metadata"]["annotations"]["tailkeeper.dev/health-message"].text().into()
-}
-
 fn orphans(w: &World, args: &[&str], answer: &str) -> Run {
     let (mut command, mut input) = (w.command(BINARY), tempfile::tempfile().unwrap());
     input.write_all(answer.as_bytes()).and_then(|()| input.rewind()).unwrap();
@@ -103,7 +97,9 @@ fn what_is_retained_goes_back_to_its_own_namespace_or_with_the_command() {
     };
     let first = both("id-keep/a", "id-keep/b");
     ingress(w, "id-thief/b", "id-member", on_group.clone());
-    assert!(wait_health(w, "id-thief/b", "Invalid").contains("kept for another namespace"));
+    let thief = w.wait_health("Ingress", "id-thief/b", "Invalid");
+    let message = thief["metadata"]["annotations"]["tailkeeper.dev/health-message"].text();
+    assert!(message.contains("kept for another namespace"), "{message}");
     w.delete_and_wait("Ingress", "id-thief/b");
     assert_eq!(both("id-keep/c", "id-keep/d"), first);
 

@@ -6,8 +6,6 @@ use crate::harness::*;
 use crate::monitoring::documented;
 use crate::proxy_group::{KIND, group};
 
-const HEALTH: &str = "tailkeeper.dev/health";
-
 /// A team's namespace, with a backend that has no endpoint yet, and the right to read its own objects.
 const SHOP: &str = "
 {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {ports: [{port: 80}]}}
@@ -33,11 +31,6 @@ const SHOP: &str = "
 
 const ENDPOINT: &str = "{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
   metadata: {name: web, namespace: shop, labels: {kubernetes.io/service-name: web}}, endpoints: [{addresses: [192.0.2.1]}]}";
-
-#[track_caller]
-fn wait_health(w: &World, kind: &str, name: &str, health: &str) {
-    w.wait(kind, name, |object| object["metadata"]["annotations"][HEALTH] == health);
-}
 
 #[track_caller]
 fn wait_metric(w: &World, series: &str) -> String {
@@ -74,8 +67,8 @@ fn faults_on_either_side_reach_the_platform_and_the_team_and_heal() {
 }
 
 fn a_team_sees_why_its_apps_are_down(w: &World) {
-    ["shop/shared", "shop/open"].iter().for_each(|name| wait_health(w, "Ingress", name, "NoBackends"));
-    wait_health(w, "Service", "shop/late", "TargetMissing");
+    ["shop/shared", "shop/open"].iter().for_each(|name| drop(w.wait_health("Ingress", name, "NoBackends")));
+    w.wait_health("Service", "shop/late", "TargetMissing");
     w.wait_condition(KIND, "out", "Ready", "True");
     let faults = ["open NoBackends", "shared NoBackends", "late TargetMissing"];
     let shown = as_team(w, &["status", "--in", "shop", "--exit-code", "-o", "json"]);
@@ -99,8 +92,8 @@ fn they_heal_without_a_restart(w: &World) {
     let pod = w.get("Pod", "out-0");
     w.apply(ENDPOINT);
     w.tailnet().add_device("late");
-    ["shop/shared", "shop/open"].iter().for_each(|name| wait_health(w, "Ingress", name, "Ready"));
-    wait_health(w, "Service", "shop/late", "Ready");
+    ["shop/shared", "shop/open"].iter().for_each(|name| drop(w.wait_health("Ingress", name, "Ready")));
+    w.wait_health("Service", "shop/late", "Ready");
     let containers = |pod: &Value| (pod.uid().to_owned(), pod["status"]["containerStatuses"].clone());
     assert_eq!(containers(&w.get("Pod", "out-0")), containers(&pod));
     assert_eq!(w.tailkeeper(&["status", "--unhealthy", "--exit-code"]).success(), "Nothing is unhealthy.\n");
@@ -113,7 +106,7 @@ fn an_expired_certificate_shows_in_health_and_metrics(w: &World) {
     // Only a timer can tell that it has expired since it was stored.
     let end = jiff::Timestamp::now().as_second() + 3;
     w.set_secret_key(domain, "tls.crt", Some(&certificate(domain, at(0)..at(end)).unwrap()[0]));
-    wait_health(w, "Ingress", "shop/shared", "CertificateExpired");
+    w.wait_health("Ingress", "shop/shared", "CertificateExpired");
     let labels = r#"{kind="Ingress",namespace="shop",name="shared"}"#;
     wait_metric(w, &format!("tailkeeper_object_certificate_expiry_timestamp_seconds{labels} {end}"));
     // By now every metric has a series, but those of findings.
@@ -123,7 +116,7 @@ fn an_expired_certificate_shows_in_health_and_metrics(w: &World) {
     let without_findings = |name: &&str| !name.starts_with("admission_finding");
     assert_eq!(BTreeSet::from_iter(served.filter(without_findings)), documented.filter(without_findings).collect());
     w.set_secret_key(domain, "tls.crt", Some(""));
-    wait_health(w, "Ingress", "shop/shared", "Ready");
+    w.wait_health("Ingress", "shop/shared", "Ready");
 }
 
 fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
@@ -139,7 +132,7 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     };
     set_locked_out(true);
     w.wait_reason(KIND, "in", "Ready", "DeviceLockedOut");
-    wait_health(w, "Ingress", "shop/shared", "ProxyGroupFailing");
+    w.wait_health("Ingress", "shop/shared", "ProxyGroupFailing");
     let tree = w.tailkeeper(&["status", "--unhealthy"]).success();
     assert!(tree.contains("in-0") && tree.contains("tailscale lock sign") && !tree.contains("out-0"), "{tree}");
     w.operator().stop().unwrap();
@@ -148,7 +141,7 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     polls(3);
     assert_eq!(Vec::from_iter(w.traffic().changes_since(mark).iter().map(Call::to_string)), [""; 0]);
     set_locked_out(false);
-    wait_health(w, "Ingress", "shop/shared", "Ready");
+    w.wait_health("Ingress", "shop/shared", "Ready");
     w.wait_gone("ConfigMap", "tailkeeper-faults");
     wait_metric(w, r#"tailkeeper_object_ready{kind="ProxyGroup",namespace="",name="in",reason="Ready"} 1"#);
 }
@@ -166,7 +159,7 @@ fn refused_credentials_show_in_status_and_hold_up_a_deletion(w: &World) {
 
     [w.tailnet(), &second].iter().for_each(|it| it.edit(|tailnet| tailnet.refuse_credentials = true));
     w.delete("Ingress", "shop/open");
-    wait_health(w, "Ingress", "shop/open", "CredentialsRefused");
+    w.wait_health("Ingress", "shop/open", "CredentialsRefused");
     for (kind, name) in [(KIND, "in"), (KIND, "out"), ("Tailnet", "second")] {
         w.wait_reason(kind, name, "Ready", "CredentialsRefused");
     }

@@ -55,7 +55,7 @@ fn a_tenant_gets_only_what_is_granted_with_the_webhook_up_or_down() {
     assert!(workloads.len() == 1 && workloads[0]["spec"].to_string().contains("100.64.8.7"), "{workloads:?}");
 
     w.patch("TenantPolicy", "teams", json!({ "spec": { "revoke": true } }));
-    w.wait("Service", "shop/db", |it| it["metadata"]["annotations"]["tailkeeper.dev/health"] == "Revoked");
+    w.wait_health("Service", "shop/db", "Revoked");
     w.wait_tailnet(|it| !it.devices[&device].online);
     as_tenant(w, "annotate service db --overwrite tailscale.com/tailnet-ip=100.64.8.8 tailkeeper.dev/suspend-")
         .success();

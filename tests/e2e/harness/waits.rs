@@ -61,6 +61,12 @@ impl World {
         self.wait(kind, name, |object| current(object, condition)["message"].text().contains(text))
     }
 
+    /// Waits until the health annotation of an Ingress, Service, Gateway or route has this reason. Gives the object.
+    #[track_caller]
+    pub fn wait_health(&self, kind: &str, name: &str, reason: &str) -> Value {
+        self.wait(kind, name, |object| object["metadata"]["annotations"]["tailkeeper.dev/health"] == reason)
+    }
+
     /// Waits until the objects that match a label selector pass `test`.
     #[track_caller]
     pub fn wait_list(&self, kind: &str, labels: &str, mut test: impl FnMut(&[Value]) -> bool) -> Vec<Value> {

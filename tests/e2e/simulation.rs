@@ -330,10 +330,10 @@ fn a_hook_kills_the_operator_after_a_write_and_the_runner_restarts_it() {
     w.settle("");
     let operator = w.operator().clone();
     let crash = faults::after_change(3, move || operator.kill());
-    let guards = [Traffic::inject_across(&[w.traffic(), w.tailnet().traffic()], crash)];
+    let injection = Traffic::inject_across(&[w.traffic(), w.tailnet().traffic()], crash);
     w.apply("{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: cut}, spec: {type: egress}}");
     assert_eq!(w.must("wait for the kill", w.operator().wait_exit()).code(), None);
-    assert_eq!(guards.iter().map(Injection::hits).sum::<usize>(), 1);
+    assert_eq!(injection.hits(), 1);
 
     w.must("restart", w.operator().restart());
     w.wait_condition("ProxyGroup", "cut", "ProxyGroupReady", "True");

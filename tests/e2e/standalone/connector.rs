@@ -95,8 +95,8 @@ fn an_app_connector_gives_up_its_routes_and_its_role_and_gets_a_static_endpoint(
     edit(w, name, json!({ "proxyClass": name }));
     w.wait(KIND, name, |it| it["status"]["devices"][0]["staticEndpoints"] == json!(["203.0.113.40:30040"]));
     let port = w.get("Service", "saas-apps-0-nodeport")["spec"]["ports"][0]["targetPort"].to_string();
-    let pod = w.get("Pod", &replica(w, name));
-    assert!(pod["spec"]["containers"][0]["env"].items().contains(&json!({ "name": "PORT", "value": port })));
+    let listens = json!({ "name": "PORT", "value": port });
+    w.wait("Pod", &replica(w, name), |pod| pod["spec"]["containers"][0]["env"].items().contains(&listens));
     remove(w, KIND, name, name);
 }
 

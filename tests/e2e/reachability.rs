@@ -69,6 +69,7 @@ fn faults_on_either_side_reach_the_platform_and_the_team_and_heal() {
 fn a_team_sees_why_its_apps_are_down(w: &World) {
     ["shop/shared", "shop/open"].iter().for_each(|name| drop(w.wait_health("Ingress", name, "NoBackends")));
     w.wait_health("Service", "shop/late", "TargetMissing");
+    w.wait_condition(KIND, "in", "Ready", "True");
     w.wait_condition(KIND, "out", "Ready", "True");
     let faults = ["open NoBackends", "shared NoBackends", "late TargetMissing"];
     let shown = as_team(w, &["status", "--in", "shop", "--exit-code", "-o", "json"]);

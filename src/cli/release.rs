@@ -12,7 +12,7 @@ use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use crate::kinds::{self, rollout};
 use crate::model::records::registration::Registration;
-use crate::model::records::{health, parent};
+use crate::model::records::{failure, health, parent};
 use crate::model::*;
 
 #[derive(clap::Args)]
@@ -115,7 +115,8 @@ async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Res
         let kept: Vec<_> = current.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
         let resume = cache.read(|view| rollout::resume(view, &current));
         // Nothing would keep its health true.
-        let annotations = BTreeMap::from(health::ANNOTATIONS.map(|key| (key, ())));
+        let annotations =
+            BTreeMap::from_iter(health::ANNOTATIONS.into_iter().chain([failure::ANNOTATION]).map(|key| (key, ())));
         let patch = resume.unwrap_or_else(|| json!({ "metadata": { "finalizers": kept, "annotations": annotations } }));
         match writer.patch(&current, Part::Main, patch).await {
             Ok(_) => return Ok(()),

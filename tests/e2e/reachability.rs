@@ -136,6 +136,9 @@ fn a_restart_of_the_operator_writes_nothing_while_a_fault_stands(w: &World) {
     w.wait_health("Ingress", "shop/shared", "ProxyGroupFailing");
     let tree = w.tailkeeper(&["status", "--unhealthy"]).success();
     assert!(tree.contains("in-0") && tree.contains("tailscale lock sign") && !tree.contains("out-0"), "{tree}");
+    w.wait_exists("ConfigMap", "tailkeeper-faults");
+    // The other members of the group get their health meanwhile.
+    polls(3);
     w.operator().stop().unwrap();
     let mark = w.traffic().mark();
     w.operator().restart().unwrap();

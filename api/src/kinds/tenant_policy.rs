@@ -14,8 +14,10 @@ use crate::schema;
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "tailkeeper.dev", version = "v1alpha1", kind = "TenantPolicy", plural = "tenantpolicies")]
 #[kube(shortname = "tp", status = "TenantPolicyStatus", derive = "Default", derive = "PartialEq")]
-#[kube(doc = "Confines the Ingresses and Services of the namespaces that it selects. Such a namespace may use only \
-    what some selecting policy grants; one that no policy selects may use anything.")]
+#[kube(
+    doc = "Confines the Ingresses, Services, Gateways and routes of the namespaces that it selects. Such a namespace may use only \
+    what some selecting policy grants; one that no policy selects may use anything."
+)]
 #[kube(printcolumn(name = "Namespaces", type_ = "integer", json_path = ".status.namespaces"))]
 #[kube(printcolumn(name = "Violations", type_ = "integer", json_path = ".status.violations"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]

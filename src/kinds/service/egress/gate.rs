@@ -105,10 +105,7 @@ fn is_listed(view: &View, front: &Cached<Service>, pod: &Pod) -> bool {
 }
 
 fn has_health_check(pod: &Cached<Pod>) -> bool {
-    let pod = pod.object.json();
-    let mut env = pod::main_container(&pod)["env"].as_array().into_iter().flatten();
-    // Of two variables with one name, the last counts.
-    env.rfind(|var| var["name"] == "TS_ENABLE_HEALTH_CHECK").is_some_and(|var| var["value"] == "true")
+    pod::main_variable(&pod.object.json(), "TS_ENABLE_HEALTH_CHECK").is_some_and(|var| var["value"] == "true")
 }
 
 fn open(pod: &Cached<Pod>) -> Step {

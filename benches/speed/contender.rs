@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
 use tailkeeper_sandbox::{ObjectExt, Official, Operator, OperatorSpec, Sandbox};
 
-use crate::process::cpu_seconds;
+use crate::process::{cpu_seconds, poll};
 use crate::report::{Target, compare};
 
 pub enum Contender {
@@ -35,6 +36,20 @@ impl Contender {
     pub fn start(&self, sandbox: &Sandbox) -> Result<Arc<Operator>> {
         sandbox.start_operator(&self.spec())
     }
+}
+
+/// Waits until tailkeeper leads and has nothing to do.
+pub fn await_rest(operator: &Operator, limit: Duration) -> Result<()> {
+    poll("empty queues", limit, || {
+        operator.http_get("/queues").is_ok_and(|(code, body)| code == 200 && body.trim().is_empty())
+    })
+}
+
+/// How many passes its reconciler has made.
+pub fn passes(operator: &Operator) -> Result<f64> {
+    let metrics = operator.http_get("/metrics")?.1;
+    let counts = metrics.lines().filter(|line| line.starts_with("tailkeeper_reconcile_total"));
+    Ok(counts.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
 }
 
 /// The audit events of the operator's requests to the API server.

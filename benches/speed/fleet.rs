@@ -9,23 +9,24 @@ use tailkeeper_sandbox::{Operator, Sandbox};
 use crate::Bench;
 use crate::contender::{self, Contender, CpuTimes, compare_cpu};
 use crate::process::{cores, cpu_seconds, peak_mebibytes};
-use crate::report::{Target, compare, heading};
-use crate::workload::{Rollout, Workload};
+use crate::report::{Target, compare, heading, judge};
+use crate::rollout::{self, Rollout};
+use crate::workload::Workload;
 
 pub const GROUPS: usize = 100;
 /// Work that an operator puts off until all is Ready still counts.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
 pub struct Run {
-    rollout: Rollout,
+    pub rollout: Rollout,
     /// From the first create until all is Ready.
     meanwhile: CpuTimes,
     /// From the operator's start to the end of the aftermath, like the three below.
     pub cpu_seconds: f64,
     pub requests: usize,
     writes: usize,
-    peak_mebibytes: f64,
-    tally: String,
+    pub peak_mebibytes: f64,
+    pub tally: String,
 }
 
 pub fn measure(bench: &Bench) -> Result<()> {
@@ -33,15 +34,15 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let (groups, services, ingresses) = (workload.groups(), workload.services(), workload.ingresses());
     let title = format!("{groups} ProxyGroups, {services} egress Services and {ingresses} Ingresses");
     heading(&format!("fleet: {title} among {} Services", workload.unrelated()), ["tailkeeper", "official"]);
-    let ours = run(bench, &bench.ours, workload)?.0;
-    let official = bench.official.as_ref().map(|official| run(bench, official, workload)).transpose()?;
+    let ours = run(&bench.ours, workload, bench.limit)?.0;
+    let official = bench.official.as_ref().map(|official| run(official, workload, bench.limit)).transpose()?;
     let official = official.map(|(run, _)| run);
 
-    let (both, third) = ((&ours, official.as_ref()), Target::AtMost(1.0 / 3.0));
-    compare("time to the last Ready, s", both, |run| run.rollout.last_ready.as_secs_f64(), third);
-    compare("CPU, s", both, |run| run.cpu_seconds, third);
-    compare("API requests", both, |run| run.requests as f64, third);
-    compare("peak memory, MiB", both, |run| run.peak_mebibytes, Target::AtMost(0.25));
+    let both = (&ours, official.as_ref());
+    compare("time until all is Ready, s", both, |run| run.rollout.elapsed.as_secs_f64(), Target::AtMost(0.2));
+    compare("CPU, s", both, |run| run.cpu_seconds, Target::AtMost(0.125));
+    compare("API requests", both, |run| run.requests as f64, Target::AtMost(0.2));
+    compare("peak memory, MiB", both, |run| run.peak_mebibytes, Target::AtMost(0.3));
     compare("writes among the requests", both, |run| run.writes as f64, Target::None);
     compare("time to create the objects, s", both, |run| run.rollout.creating.as_secs_f64(), Target::None);
     compare_cpu(both, |run| &run.meanwhile);
@@ -51,6 +52,12 @@ pub fn measure(bench: &Bench) -> Result<()> {
     println!("  tailkeeper: {}", ours.tally);
     if let Some(Run { tally, rollout, .. }) = &official {
         println!("  official: {tally}");
+        judge(
+            "objects that the official operator left stalled",
+            rollout.woken.values().sum::<usize>() as f64,
+            Target::None,
+        );
+        rollout.woken.iter().for_each(|(faults, count)| println!("  woken: {count} {faults}"));
         if !rollout.is_whole {
             println!("  The official operator did not finish, so its figures are lower bounds. {}", rollout.progress());
         }
@@ -64,15 +71,18 @@ pub struct Settled {
     pub sandbox: Sandbox,
 }
 
-pub fn run(bench: &Bench, contender: &Contender, workload: Workload) -> Result<(Run, Settled)> {
+pub fn run(contender: &Contender, workload: Workload, limit: Duration) -> Result<(Run, Settled)> {
     let is_ours = matches!(contender, Contender::Ours(_));
     let sandbox = contender.sandbox()?;
     workload.furnish(&sandbox)?;
     let operator = contender.start(&sandbox)?;
     let before = CpuTimes::now(&sandbox, &operator)?;
-    let rollout = workload.roll_out(&sandbox, bench.limit)?;
+    let rollout = rollout::run(workload, &sandbox, &operator, limit)?;
     let meanwhile = CpuTimes::now(&sandbox, &operator)?.since(&before);
     std::thread::sleep(AFTERMATH);
+    if is_ours {
+        contender::await_rest(&operator, limit)?;
+    }
 
     let (cpu_seconds, peak_mebibytes) = (cpu_seconds(operator.pid())?, peak_mebibytes(operator.pid())?);
     let requests = contender::requests(&sandbox)?;

@@ -20,7 +20,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     heading(&title, ["tailkeeper", ""]);
     let sandbox = bench.ours.sandbox()?;
     let operator = bench.ours.start(&sandbox)?;
-    let rollout = workload.roll_out(&sandbox, bench.limit)?;
+    let rollout = crate::rollout::run(workload, &sandbox, &operator, bench.limit)?;
     rollout.verify(&sandbox)?;
     sleep(SETTLING);
 

@@ -10,7 +10,9 @@ mod process;
 mod report;
 mod restart;
 mod reviews;
+mod rollout;
 mod workload;
+mod wrk;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -30,6 +32,12 @@ struct Args {
     /// OPA's binary
     #[arg(long, value_name = "FILE")]
     opa: Option<PathBuf>,
+    /// wrk's binary, as a second load generator
+    #[arg(long, value_name = "FILE")]
+    wrk: Option<PathBuf>,
+    /// How often to measure each row. With more than one, medians and ranges follow
+    #[arg(long, default_value_t = 1)]
+    runs: usize,
     /// The folder with the official k8s-operator and testcontrol
     #[arg(long, env = "TAILKEEPER_OFFICIAL_BIN", value_name = "FOLDER", requires = "official_deploy")]
     official_bin: Option<PathBuf>,
@@ -39,7 +47,7 @@ struct Args {
     /// The size of every count and duration. The targets are stated for 100
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     scale: u32,
-    /// How long an operator may take to make everything Ready
+    /// How long an operator may take to make the fleet Ready
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     limit: u64,
     /// Another build to measure
@@ -53,6 +61,7 @@ struct Args {
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Row {
     Reviews,
+    Planning,
     DryRun,
     Fleet,
     Restart,
@@ -65,6 +74,7 @@ struct Bench {
     ours: Contender,
     official: Option<Contender>,
     opa: Option<PathBuf>,
+    wrk: Option<PathBuf>,
     scale: u32,
     limit: Duration,
 }
@@ -93,6 +103,7 @@ fn main() -> Result<ExitCode> {
         ours: Contender::Ours(args.tailkeeper),
         official: official.map(Contender::Official),
         opa: args.opa,
+        wrk: args.wrk,
         scale: args.scale,
         limit: Duration::from_secs(args.limit),
     };
@@ -104,9 +115,11 @@ fn main() -> Result<ExitCode> {
     }
 
     let (started, mut code) = (Instant::now(), ExitCode::SUCCESS);
-    for row in if args.rows.is_empty() { Row::value_variants() } else { &args.rows } {
+    let rows = if args.rows.is_empty() { Row::value_variants() } else { &args.rows };
+    for row in std::iter::repeat_n(rows, args.runs).flatten() {
         let measure = match row {
             Row::Reviews => reviews::measure,
+            Row::Planning => reviews::measure_while_planning,
             Row::DryRun => dry_run::measure,
             Row::Fleet => fleet::measure,
             Row::Restart => restart::measure,
@@ -121,6 +134,9 @@ fn main() -> Result<ExitCode> {
         let available = row_started.elapsed().as_secs_f64() * process::cores()?.len() as f64;
         let share = (process::stolen_seconds()? - stolen) / available;
         report::judge("time taken by the machine's host, %", 100.0 * share, report::Target::None);
+    }
+    if args.runs > 1 {
+        report::summarise();
     }
     println!("\nFinished in {:.0?}.", started.elapsed());
     Ok(code)

@@ -51,7 +51,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
 fn run(bench: &Bench, contender: &Contender, workload: Workload) -> Result<Run> {
     let sandbox = contender.sandbox()?;
     let (cluster, operator) = (sandbox.cluster(), contender.start(&sandbox)?);
-    let rollout = workload.roll_out(&sandbox, bench.limit)?;
+    let rollout = crate::rollout::run(workload, &sandbox, &operator, bench.limit)?;
     rollout.verify(&sandbox)?;
 
     // The replicas that a status lists, and since when.

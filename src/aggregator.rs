@@ -2,12 +2,13 @@
 //! for the Tailscale API.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Repeats, Subscriber, Trigger, WriteError, Writer};
+use tailkeeper_engine::{Pace, Repeats, Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -15,9 +16,10 @@ use crate::model::records::health;
 use crate::model::*;
 
 const CONCURRENT_WRITES: usize = 16;
-/// How long mere narration steps back for other writes, at a time and in all. In a burst, most of it is never needed.
-const NARRATION_PAUSE: Duration = Duration::from_millis(300);
-const NARRATION_LIMIT: Duration = Duration::from_secs(20);
+/// How long mere narration steps back for other writes: at a time, which grows, and in all. In a burst, most of it is
+/// never needed. `/queues` lists what is due within 3 s.
+const NARRATION_PAUSE: Range<Duration> = Duration::from_millis(300)..Duration::from_millis(2500);
+const NARRATION_LIMIT: Duration = Duration::from_secs(300);
 /// Most objects are Ready by then, and are spared a write that only says how far they have come.
 pub const HEALTH_DELAY: Duration = Duration::from_millis(2500);
 
@@ -29,7 +31,14 @@ pub struct Aggregator {
     permits: Semaphore,
     health_delay: Duration,
     repeats: Repeats,
-    postponed_since: Mutex<HashMap<Subject, Instant>>,
+    postponed: Mutex<HashMap<Subject, Postponed>>,
+}
+
+#[derive(Clone, Copy)]
+struct Postponed {
+    since: Instant,
+    /// When time alone may change the report.
+    recheck: Option<Instant>,
 }
 
 impl Aggregator {
@@ -46,7 +55,7 @@ impl Aggregator {
             permits,
             health_delay,
             repeats: Repeats::default(),
-            postponed_since: Mutex::default(),
+            postponed: Mutex::default(),
         })
     }
 
@@ -55,6 +64,11 @@ impl Aggregator {
     }
 
     pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {
+        let unchanged = (trigger == Trigger::Lull).then(|| self.postponed.lock().get(&subject).copied()).flatten();
+        let unchanged = unchanged.filter(|it| it.recheck.is_none_or(|due| Instant::now() < due));
+        if let Some(postponed) = unchanged.filter(|it| self.is_crowded(it.since)) {
+            return self.postpone(&subject, postponed);
+        }
         let (_permit, queue) = (self.permits.acquire().await, &self.subscriber.queue);
         let Err(error) = self.publish(&subject, trigger).await else { return queue.succeeded(&subject) };
         if queue.retry(&subject, Duration::ZERO) == 4
@@ -78,7 +92,7 @@ impl Aggregator {
         let found = self.subscriber.read(subject, |view| look(&self.cache.view(view))).await;
         let summary = found.as_ref().and_then(|(_, report, is_listed)| is_listed.then_some(&report.summary));
         self.metrics.objects.set(*kind, name, summary);
-        let postponed_since = self.postponed_since.lock().remove(subject).unwrap_or_else(Instant::now);
+        let postponed_since = self.postponed.lock().remove(subject).map_or_else(Instant::now, |it| it.since);
         let Some((object, report, _)) = found else { return Ok(()) };
 
         let live = object.status();
@@ -89,11 +103,10 @@ impl Aggregator {
             Some(status) => report.only_narrates(&live, status),
             None => is_changed && report.is_on_its_way(),
         };
-        let waited = postponed_since.elapsed();
-        let is_early = status.is_none() && waited < self.health_delay;
-        if only_narrates && (is_early || (self.writer.cluster.is_busy() && waited < NARRATION_LIMIT)) {
-            self.postponed_since.lock().insert(subject.clone(), postponed_since);
-            self.subscriber.queue.recheck(subject, NARRATION_PAUSE);
+        let is_early = status.is_none() && postponed_since.elapsed() < self.health_delay;
+        if only_narrates && (is_early || self.is_crowded(postponed_since)) {
+            let recheck = report.recheck.into_iter().min().map(|delay| Instant::now() + delay);
+            self.postpone(subject, Postponed { since: postponed_since, recheck });
             return Ok(());
         }
         if is_changed {
@@ -112,6 +125,16 @@ impl Aggregator {
             self.writer.warn(&object, event).await;
         }
         Ok(())
+    }
+
+    fn is_crowded(&self, postponed_since: Instant) -> bool {
+        self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT
+    }
+
+    fn postpone(&self, subject: &Subject, postponed: Postponed) {
+        self.postponed.lock().insert(subject.clone(), postponed);
+        let pause = (postponed.since.elapsed() / 4).clamp(NARRATION_PAUSE.start, NARRATION_PAUSE.end);
+        self.subscriber.queue.push(subject, Pace::After(pause), Trigger::Lull);
     }
 
     /// The status of a built-in kind takes annotations too. That is one write, which no policy on the object refuses.

@@ -89,12 +89,12 @@ impl<'de> Visitor<'de> for OurKeysVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<OurKeys, A::Error> {
         let (mut kept, mut foreign) = (Vec::new(), Vec::new());
-        while let Some(key) = map.next_key::<String>()? {
+        while let Some(key) = map.next_key::<CompactString>()? {
             if key.starts_with(PREFIX) || key.starts_with("tailkeeper.dev/") || key == INGRESS_CLASS {
-                kept.push((key, map.next_value::<Option<String>>()?.unwrap_or_default()));
+                kept.push((key.into(), map.next_value::<Option<String>>()?.unwrap_or_default()));
             } else {
                 map.next_value::<IgnoredAny>()?;
-                foreign.extend(FOREIGN.iter().any(|start| key.starts_with(start)).then(|| key.into()));
+                foreign.extend(FOREIGN.iter().any(|start| key.starts_with(start)).then_some(key));
             }
         }
         kept.sort();

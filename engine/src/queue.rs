@@ -40,6 +40,14 @@ pub enum Trigger {
     Timer,
     /// Nothing did: this is the slow pass over everything.
     Resync,
+    /// Nothing did since the last pass, which left its write for a quieter moment.
+    Lull,
+}
+
+impl Trigger {
+    fn has_cause(&self) -> bool {
+        !matches!(self, Self::Resync | Self::Lull)
+    }
 }
 
 impl fmt::Display for Trigger {
@@ -47,7 +55,9 @@ impl fmt::Display for Trigger {
         match self {
             Trigger::Change(kind, name) => write!(f, "{kind} {name} changed"),
             Trigger::Fact(path) => write!(f, "{} changed", path.rsplit("::").next().unwrap_or_default()),
-            Trigger::Start | Trigger::Retry | Trigger::Timer | Trigger::Resync => fmt::Debug::fmt(self, f),
+            Trigger::Start | Trigger::Retry | Trigger::Timer | Trigger::Resync | Trigger::Lull => {
+                fmt::Debug::fmt(self, f)
+            }
         }
     }
 }
@@ -94,11 +104,11 @@ impl<K: QueueKey> Queue<K> {
         let mut wait = Wait { due: now + soonest, latest: now + latest, trigger };
         let State { waiting, schedule, running } = &mut *self.state.lock();
         if let Some(earlier) = waiting.get(subject) {
-            // A resync neither cuts a delay short, nor takes the place of a pass that has a cause.
-            if wait.trigger == Trigger::Resync {
+            // A pass without a cause neither cuts a delay short, nor takes the place of one that has a cause.
+            if !wait.trigger.has_cause() && !(wait.trigger == Trigger::Lull && earlier.trigger == Trigger::Resync) {
                 return;
             }
-            if earlier.trigger != Trigger::Resync {
+            if earlier.trigger.has_cause() {
                 if earlier.latest <= wait.latest {
                     wait.trigger = earlier.trigger.clone();
                 }
@@ -259,6 +269,24 @@ mod tests {
         assert_eq!(queue.next().now_or_never(), None);
         queue.push(&SUBJECT, Pace::Now, Trigger::Timer);
         assert_eq!(queue.next().now_or_never(), Some((SUBJECT, Trigger::Timer)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_for_a_lull_hides_no_change_and_no_resync_puts_it_off() {
+        let queue = Queue::default();
+        let lull = (Pace::After(Duration::from_millis(1)), Trigger::Lull);
+        let (change, resync) =
+            ((Pace::Batched, Trigger::Start), (Pace::After(Duration::from_secs(60)), Trigger::Resync));
+        for (pushes, expected) in [
+            ([&lull, &change], &change),
+            ([&change, &lull], &change),
+            ([&resync, &lull], &lull),
+            ([&lull, &resync], &lull),
+        ] {
+            pushes.into_iter().for_each(|(pace, trigger)| queue.push(&SUBJECT, *pace, trigger.clone()));
+            assert_eq!(queue.next().await.1, expected.1);
+            queue.done(&SUBJECT);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! The ways to find objects other than by name. A kind adds keys of its own through its descriptor.
 
+use compact_str::CompactString;
 use tailkeeper_rules::{Claim, Dependency};
 use tailkeeper_tailscale::api::DeviceId;
 
@@ -48,6 +49,8 @@ pub enum Index {
     Policies(String),
     /// Its ReferenceGrants.
     Grants(String),
+    /// TenantPolicies, by the first label that their selector asks for.
+    TenantPolicies(Option<(CompactString, CompactString)>),
     /// The objects of a namespace that TenantPolicies confine.
     Tenants(String),
     /// The EndpointSlices of a Service.

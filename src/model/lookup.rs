@@ -87,11 +87,18 @@ impl Lookup for View<'_> {
     }
 
     fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
-        let labels = std::cell::LazyCell::new(|| self.object(Kind::NAMESPACE, &Name::global(namespace)));
-        let selects = |it: &Arc<TenantPolicy>| {
-            it.spec.namespace_selector.selects(namespace, labels.map(|it| |key: &str| it.meta.label(key)))
-        };
-        self.objects(TenantPolicy::KIND).filter_map(|policy| policy.body()).filter(selects).collect()
+        if self.objects(TenantPolicy::KIND).next().is_none() {
+            return Vec::new();
+        }
+        let found = self.object(Kind::NAMESPACE, &Name::global(namespace));
+        let labels = found.into_iter().flat_map(|it| it.meta.labels.iter());
+        let labels = labels
+            .filter(|(key, _)| *key != NamespaceSelector::NAME_LABEL)
+            .chain([(NamespaceSelector::NAME_LABEL, namespace)]);
+        let indexes =
+            labels.map(|(key, value)| Some((key.into(), value.into()))).chain([None]).map(Index::TenantPolicies);
+        let policies = indexes.flat_map(|index| self.members(&index)).filter_map(|policy| policy.body());
+        policies.filter(|it: &Arc<TenantPolicy>| self.is_selected(namespace, &it.spec.namespace_selector)).collect()
     }
 
     fn tenants(&self, namespace: &str) -> Vec<Tenant> {

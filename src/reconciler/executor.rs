@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::Planned;
+use super::burst::Burst;
 use crate::model::*;
 
 /// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
@@ -23,6 +24,7 @@ const PATIENCE: u32 = 4;
 pub struct Executor {
     pub tools: Arc<Tools>,
     metrics: Arc<Metrics>,
+    burst: Burst,
     lanes: Mutex<HashMap<Option<TailnetName>, Arc<Semaphore>>>,
 }
 
@@ -38,11 +40,23 @@ impl Executor {
             pending_keys: Default::default(),
             recent_writes: Default::default(),
         };
-        Arc::new(Self { tools: tools.into(), metrics, lanes: Mutex::default() })
+        Arc::new(Self { tools: tools.into(), metrics, burst: Burst::default(), lanes: Mutex::default() })
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken, resync: Duration) {
-        self.tools.subscriber.serve(&stop, resync, |subject, trigger| self.clone().pass(subject, trigger)).await;
+        self.tools
+            .subscriber
+            .serve(&stop, resync, |subject, trigger| self.clone().pass_in_turn(subject, trigger))
+            .await;
+    }
+
+    async fn pass_in_turn(self: Arc<Self>, subject: Subject, trigger: Trigger) {
+        if matches!((&subject, &trigger), (Subject::Parent(..), Trigger::Change(..)))
+            && !self.tools.subscriber.knows(&subject)
+        {
+            self.burst.wait_out().await;
+        }
+        self.pass(subject, trigger).await;
     }
 
     pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {

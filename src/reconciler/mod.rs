@@ -2,6 +2,7 @@
 //!
 //! A subject's kind or task gives a [`Plan`], as a pure function of a [`View`], and the [`Executor`] carries it out.
 
+mod burst;
 mod executor;
 
 pub use executor::Executor;

@@ -113,6 +113,11 @@ impl<'a> Request<'a> {
 
 /// The parser limits depth only in the fields that it reads, and skips the others at any depth.
 fn check_shape(json: &[u8]) -> Result<(), Refusal> {
+    // Most reviews have too few brackets to break a limit, and counting is much faster than following strings.
+    let brackets = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>();
+    if json.len() <= MAX_VALUES && json.chunks(128).map(|it| usize::from(brackets(it))).sum::<usize>() <= MAX_DEPTH {
+        return Ok(());
+    }
     let (mut depth, mut values, mut bytes) = (0, 0, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {

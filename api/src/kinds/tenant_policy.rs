@@ -125,7 +125,7 @@ pub struct TenantPolicyStatus {
 
 impl NamespaceSelector {
     /// The label that Kubernetes puts on every namespace.
-    const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+    pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
     /// Where the labels are not known, only a selector that asks for nothing but the name can match.
     pub fn selects<'a>(&self, namespace: &str, labels: Option<impl Fn(&str) -> Option<&'a str>>) -> bool {

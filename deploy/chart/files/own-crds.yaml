@@ -33,9 +33,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Confines the Ingresses and Services of the namespaces that it selects. Such a
-          namespace may use only what some selecting policy grants; one that no policy
-          selects may use anything.
+          Confines the Ingresses, Services, Gateways and routes of the namespaces that it
+          selects. Such a namespace may use only what some selecting policy grants; one
+          that no policy selects may use anything.
         properties:
           apiVersion:
             type: string

@@ -35,8 +35,10 @@ impl Sorted {
         self.0.binary_search_by(|object| (object.kind, &object.meta.namespace, &object.meta.name).cmp(&wanted))
     }
 
-    fn get(&self, kind: Kind, name: &Name) -> Option<&Arc<Object>> {
-        self.0.get(self.place(kind, name).ok()?)
+    /// Among objects of one kind.
+    fn get(&self, name: &Name) -> Option<&Arc<Object>> {
+        let wanted = (&name.namespace, &name.name);
+        self.0.get(self.0.binary_search_by(|it| (&it.meta.namespace, &it.meta.name).cmp(&wanted)).ok()?)
     }
 
     /// Adds, replaces or removes the object of this name, and returns the one that was there.
@@ -66,7 +68,7 @@ pub struct Change {
 
 impl Store {
     pub fn get(&self, kind: Kind, name: &Name) -> Option<&Arc<Object>> {
-        self.kinds.get(&kind)?.objects.get(kind, name)
+        self.kinds.get(&kind)?.objects.get(name)
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
@@ -119,7 +121,7 @@ impl Store {
         let of_kind = self.of_kind(object.kind);
         of_kind.watched = Some(object.meta.version());
         of_kind.tombstones.remove(&object.meta.uid);
-        let cached = of_kind.objects.get(object.kind, &object.name())?;
+        let cached = of_kind.objects.get(&object.name())?;
         (cached.meta.version() <= object.meta.version()).then(|| self.swap(object.kind, object.name(), None))
     }
 
@@ -173,7 +175,7 @@ impl Store {
     /// A reply showed that the object is gone.
     pub fn tombstone(&mut self, object: &Object) -> Option<Change> {
         let of_kind = self.of_kind(object.kind);
-        of_kind.objects.get(object.kind, &object.name()).filter(|cached| cached.meta.uid == object.meta.uid)?;
+        of_kind.objects.get(&object.name()).filter(|cached| cached.meta.uid == object.meta.uid)?;
         of_kind.tombstones.insert(object.meta.uid.clone());
         Some(self.swap(object.kind, object.name(), None))
     }
@@ -185,8 +187,7 @@ impl Store {
     fn put(&mut self, object: Arc<Object>) -> Option<Change> {
         let (kind, name) = (object.kind, object.name());
         let of_kind = self.of_kind(kind);
-        let is_known =
-            of_kind.objects.get(kind, &name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
+        let is_known = of_kind.objects.get(&name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
         (!is_known && !of_kind.tombstones.contains(&object.meta.uid)).then(|| self.swap(kind, name, Some(object)))
     }
 

@@ -1,6 +1,6 @@
 //! Who read what, so that a change wakes exactly the passes that depend on it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -70,14 +70,19 @@ impl<K> Reader<K> {
 }
 
 struct Readers<K> {
-    /// The address tells the readers of one topic apart.
-    by_topic: BTreeMap<(Topic, usize), Arc<Reader<K>>>,
-    by_subject: HashMap<K, Arc<Reader<K>>>,
+    by_topic: BTreeSet<(Topic, ReaderId)>,
+    by_id: HashMap<ReaderId, Reader<K>>,
+    ids: HashMap<K, ReaderId>,
+    next_id: ReaderId,
 }
+
+/// It lasts from pass to pass, so that only the topics that differ need be entered.
+type ReaderId = u64;
 
 impl<K: QueueKey> Subscriber<K> {
     pub(super) fn new(name: &'static str, cache: Arc<Cache>, standing: Vec<K>, roots: Roots<K>) -> Self {
-        let readers = Readers { by_topic: BTreeMap::new(), by_subject: HashMap::new() }.into();
+        let readers =
+            Readers { by_topic: BTreeSet::new(), by_id: HashMap::new(), ids: HashMap::new(), next_id: 0 }.into();
         Self { queue: Queue::default(), name, cache, standing, roots, turn: Default::default(), readers }
     }
 
@@ -90,7 +95,7 @@ impl<K: QueueKey> Subscriber<K> {
     }
 
     /// Every subject that there is now, whether or not anything has woken it.
-    pub fn subjects(&self) -> std::collections::BTreeSet<K> {
+    pub fn subjects(&self) -> BTreeSet<K> {
         self.subjects_in(&self.cache.contents.read().store).collect()
     }
 
@@ -130,19 +135,29 @@ impl<K: QueueKey> Subscriber<K> {
     /// Replaces all that the subject waits for.
     fn record(&self, subject: &K, mut interests: Vec<Interest>) {
         // A read of the whole makes the narrower ones at the same pace needless.
-        interests.sort_by_key(|interest| (interest.topic, interest.is_batched, interest.only_if.is_some()));
+        interests.sort_unstable_by_key(|interest| (interest.topic, interest.is_batched, interest.only_if.is_some()));
         interests.dedup_by(|next, kept| {
             (next.topic, next.is_batched) == (kept.topic, kept.is_batched) && kept.only_if.is_none()
         });
-        let mut readers = self.readers.lock();
-        if let Some(old) = readers.by_subject.remove(subject) {
-            old.topics().for_each(|topic| drop(readers.by_topic.remove(&(topic, Arc::as_ptr(&old).addr()))));
+        let Readers { by_topic, by_id, ids, next_id } = &mut *self.readers.lock();
+        let id = ids.remove(subject).unwrap_or_else(|| std::mem::replace(next_id, *next_id + 1));
+        let (old, new) = (by_id.remove(&id), Reader { subject: subject.clone(), interests: interests.into() });
+        let is_new_to = |reader: &Reader<K>, topic: &Topic| reader.interests_in(*topic).next().is_none();
+        for topic in old.iter().flat_map(Reader::topics).filter(|topic| is_new_to(&new, topic)) {
+            by_topic.remove(&(topic, id));
         }
-        if !interests.is_empty() {
-            let new = Arc::new(Reader { subject: subject.clone(), interests: interests.into() });
-            readers.by_topic.extend(new.topics().map(|topic| ((topic, Arc::as_ptr(&new).addr()), new.clone())));
-            readers.by_subject.insert(subject.clone(), new);
+        by_topic.extend(
+            new.topics().filter(|topic| old.as_ref().is_none_or(|old| is_new_to(old, topic))).map(|topic| (topic, id)),
+        );
+        if !new.interests.is_empty() {
+            ids.insert(subject.clone(), id);
+            by_id.insert(id, new);
         }
+    }
+
+    /// Whether the subject has had a pass, and is still there.
+    pub fn knows(&self, subject: &K) -> bool {
+        self.readers.lock().ids.contains_key(subject)
     }
 }
 
@@ -156,7 +171,8 @@ pub(super) trait Listener: Send + Sync {
 
 impl<K: QueueKey> Listener for Subscriber<K> {
     fn wake(&self, topic: Topic, new: Option<&Object>, trigger: &Trigger) {
-        for (_, reader) in self.readers.lock().by_topic.range((topic, 0)..=(topic, usize::MAX)) {
+        let Readers { by_topic, by_id, .. } = &*self.readers.lock();
+        for reader in by_topic.range((topic, 0)..=(topic, ReaderId::MAX)).filter_map(|(_, id)| by_id.get(id)) {
             for Interest { is_batched, only_if, .. } in reader.interests_in(topic) {
                 if only_if.as_ref().is_none_or(|differs| differs(new)) {
                     let pace = if *is_batched { Pace::Batched } else { Pace::Now };
@@ -168,7 +184,7 @@ impl<K: QueueKey> Listener for Subscriber<K> {
 
     fn introduce(&self, object: &Object, trigger: &Trigger) {
         for subject in (self.roots)(object) {
-            if !self.readers.lock().by_subject.contains_key(&subject) {
+            if !self.knows(&subject) {
                 self.queue.push(&subject, Pace::Now, trigger.clone());
             }
         }

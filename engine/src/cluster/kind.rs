@@ -1,10 +1,12 @@
 //! Kinds of object, their names, and where the API server keeps them.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug)]
 pub struct ApiResource {
     pub name: &'static str,
     pub api_version: &'static str,
@@ -17,7 +19,7 @@ pub struct ApiResource {
 }
 
 /// A kind of object. It is no enum, so that a new kind needs no change here. Kinds sort by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Kind(pub &'static ApiResource);
 
 macro_rules! built_in {
@@ -89,6 +91,37 @@ impl Kind {
 
     pub fn path(self, name: &Name) -> String {
         format!("{}/{}", self.collection(&name.namespace), super::escaped(&name.name))
+    }
+}
+
+// Every lookup compares and hashes kinds, so only the name and the alias count.
+impl Ord for Kind {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if std::ptr::eq(self.0, other.0) {
+            Ordering::Equal
+        } else {
+            (self.name, self.alias).cmp(&(other.name, other.alias))
+        }
+    }
+}
+
+impl PartialOrd for Kind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name, self.alias) == (other.name, other.alias)
+    }
+}
+
+impl Eq for Kind {}
+
+impl Hash for Kind {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.label().hash(state);
     }
 }
 

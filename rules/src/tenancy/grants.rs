@@ -120,10 +120,17 @@ impl<'a> Grants<'a> {
     }
 
     pub(super) fn lists(&self, patterns: &[String], aspect: Aspect, value: &str) -> bool {
-        let matches = |pattern: &str| WildMatch::new(&pattern.replace(NAMESPACE, self.namespace)).matches(value);
-        patterns.iter().any(|pattern| match (aspect, value.parse::<IpAddr>()) {
-            (Aspect::Target, Ok(address)) => pattern == "*" || range(pattern).is_some_and(|it| it.contains(&address)),
-            (Aspect::Target | Aspect::Hostname, _) => range(pattern).is_none() && matches(&canonical(pattern)),
+        let matches = |pattern: &str| {
+            // Most entries differ from the value before their first wildcard.
+            let (start, _) = pattern.split_at(pattern.find(['*', '?', '{']).unwrap_or(pattern.len()));
+            value.starts_with(start)
+                && ((start == pattern && start == value)
+                    || WildMatch::new(&pattern.replace(NAMESPACE, self.namespace)).matches(value))
+        };
+        let address = value.parse::<IpAddr>();
+        patterns.iter().any(|pattern| match (aspect, &address) {
+            (Aspect::Target, Ok(address)) => pattern == "*" || range(pattern).is_some_and(|it| it.contains(address)),
+            (Aspect::Target | Aspect::Hostname, _) => matches(&canonical(pattern)) && range(pattern).is_none(),
             _ => matches(pattern),
         })
     }

@@ -30,5 +30,9 @@ custom_kind!(TenantPolicy, "tailkeeper.dev/v1alpha1", "TenantPolicy", "tenantpol
 fn index(object: &mut Object, settings: &Settings) {
     let is_tenant = object.resource().is_some_and(|it| it.tenant_metadata().is_some())
         && (lifecycle::is_suspended(object) || object.may_be_ours(settings));
+    let first_label = |it: &TenantPolicy| {
+        it.spec.namespace_selector.match_labels.first_key_value().map(|(key, value)| (key.into(), value.into()))
+    };
+    object.add_to(object.body().map(|policy| Index::TenantPolicies(first_label(&policy))));
     object.add_to(is_tenant.then(|| Index::Tenants(object.meta.namespace.to_string())));
 }

@@ -1,4 +1,4 @@
-//! What we keep in users' objects and beside them. docs/architecture.md gives the formats, which must stay readable.
+//! What we keep in users' objects and beside them. docs/contributing/architecture.md gives the formats, which must stay readable.
 
 pub mod deviations;
 pub mod devices;

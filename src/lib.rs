@@ -1,6 +1,6 @@
 //! The tailkeeper operator. The command line is its interface; this library exists for the binary and its tests.
 //!
-//! Each module may import only those below it in `src/tests/layers.rs`. docs/architecture.md is the map.
+//! Each module may import only those below it in `src/tests/layers.rs`. docs/contributing/architecture.md is the map.
 
 mod aggregator;
 pub mod cli;

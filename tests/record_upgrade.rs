@@ -1,4 +1,4 @@
-//! `cargo record-upgrade`: stores what a release leaves behind, for the upgrade test. See docs/reliability.md.
+//! `cargo record-upgrade`: stores what a release leaves behind, for the upgrade test. See docs/contributing/sweep.md.
 
 #[path = "e2e/upgrade/fixture.rs"]
 pub mod fixture;

@@ -24,7 +24,7 @@ const MAX_THREADS: usize = 4;
 /// A Tailscale operator for Kubernetes. Not affiliated with Tailscale Inc.
 #[derive(Parser)]
 #[command(name = "tailkeeper", version)]
-enum Command {
+pub(crate) enum Command {
     /// Run the operator
     Run(Box<run::Args>),
     /// Judge manifests as the admission webhook would, without a cluster

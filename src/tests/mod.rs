@@ -12,6 +12,7 @@ mod health;
 mod identity;
 mod inheritance;
 mod layers;
+mod manual;
 mod names;
 mod newer_fields;
 mod observation;

@@ -1,4 +1,4 @@
-//! End-to-end tests of the built binary against a real API server. docs/sandbox.md explains how to write one.
+//! End-to-end tests of the built binary against a real API server. docs/contributing/sandbox.md explains how to write one.
 
 pub mod harness;
 pub mod populated_cluster;

@@ -5,7 +5,7 @@ use tailkeeper_sandbox::lab::Setup;
 
 use crate::{
     api_proxy, conformance, egress, gateway, hardening, health, inbound, measurements, recovery, rollouts, take_over,
-    trial::Trial,
+    trial::Trial, tutorial,
 };
 
 pub struct Scenario {
@@ -28,6 +28,8 @@ pub enum Need {
     DefaultMode,
     /// A release of the official operator to start from, and a lab to itself.
     Predecessor,
+    /// A lab with nothing installed.
+    EmptyCluster,
     Traefik,
     /// The Gateway API's conformance tests.
     Suite,
@@ -39,7 +41,8 @@ impl Scenario {
         let needs = |need| self.needs.contains(&need);
         match setup {
             Setup::TakeOver => needs(Predecessor),
-            _ if needs(Predecessor) => false,
+            Setup::Empty => needs(EmptyCluster),
+            _ if needs(Predecessor) || needs(EmptyCluster) => false,
             Setup::Headscale => !needs(Tailscale),
             Setup::Official => !needs(Tailkeeper),
             Setup::Tailkeeper => true,
@@ -102,6 +105,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),
     check("hardening", &[Tailkeeper, Tailscale, Alone, DefaultMode], hardening::on_and_off),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
+    check("tutorial", &[EmptyCluster], tutorial::as_written),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),

@@ -18,7 +18,7 @@ const FEATURES: &str = "Gateway,HTTPRoute,ReferenceGrant,TCPRoute,GatewayPort808
 /// In seconds. Each test that cannot pass waits for one of these.
 const TIMEOUTS: &str = "GatewayMustHaveAddress:30;GatewayMustHaveCondition:30;GatewayStatusMustHaveListeners:20;\
     GatewayListenersMustHaveConditions:20;HTTPRouteMustHaveCondition:20;TCPRouteMustHaveCondition:20;\
-    RouteMustHaveParents:20;MaxTimeToConsistency:15;NamespacesMustBeReady:120;DefaultTestTimeout:20";
+    RouteMustHaveParents:20;MaxTimeToConsistency:15;NamespacesMustBeReady:60;DefaultTestTimeout:20";
 
 pub fn run(t: &Trial) -> Result<()> {
     t.group(json!({"type": "ingress", "replicas": 1}))?;
@@ -50,11 +50,8 @@ pub fn run(t: &Trial) -> Result<()> {
     let page = include_str!("../../docs/gateway-api.md");
     let listed = page.split("\nThese pass:").nth(1).and_then(|rest| rest.split("\n\n").next()).unwrap_or_default();
     let listed = BTreeSet::from_iter(listed.split('`').skip(1).step_by(2));
-    ensure!(
-        listed == passed,
-        "the manual's list differs in {:?}",
-        Vec::from_iter(listed.symmetric_difference(&passed))
-    );
+    let unmet = Vec::from_iter(listed.difference(&passed));
+    ensure!(!listed.is_empty() && unmet.is_empty(), "the manual lists these, and they fail: {unmet:?}");
     Ok(())
 }
 

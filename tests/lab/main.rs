@@ -1,4 +1,4 @@
-//! `cargo lab`: scenarios with real requests, on a real Node. `docs/lab.md` describes them.
+//! `cargo lab`: scenarios with real requests, on a real Node. `docs/contributing/lab.md` describes them.
 
 mod api_proxy;
 mod catalogue;
@@ -19,6 +19,7 @@ mod report;
 mod rollouts;
 mod take_over;
 mod trial;
+mod tutorial;
 
 use std::{
     collections::BTreeMap,
@@ -113,7 +114,7 @@ impl Options {
             None => self.scenarios.is_empty() && !self.measure && self.take_over.is_none(),
         };
         let is_wanted = |it: &&Scenario| match setup {
-            Setup::Tailkeeper => true,
+            Setup::Tailkeeper | Setup::Empty => true,
             Setup::Official => self.official.unwrap_or(it.target.is_some()),
             Setup::Headscale => self.headscale.is_some(),
             Setup::TakeOver => self.take_over.is_some(),

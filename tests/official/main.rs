@@ -1,4 +1,4 @@
-//! `cargo compare`: tailkeeper against Tailscale's own programs. docs/compatibility.md says what it needs.
+//! `cargo compare`: tailkeeper against Tailscale's own programs. docs/contributing/comparison.md says what it needs.
 
 #[path = "../e2e/harness/mod.rs"]
 pub mod harness;

@@ -1,6 +1,7 @@
 // Web is both ends of the lab's requests. It is static, so it runs in a Pod as well as on a tailnet host.
 //
 //	web serve NAME   answers on port 80 with NAME, the path, and the caller's tailnet login and address
+//	web              does the same, with the name web
 //	web ask URL      makes ten requests a second, and prints each outcome as a line of JSON
 //	web proxy ADDR   is an HTTP proxy that prints where each tunnel leads
 //	web pause        waits, as a Pod's sandbox does
@@ -24,6 +25,8 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "serve":
 		go func() { log.Fatal(http.ListenAndServe(":80", greet(args[1]))) }()
+	case len(args) == 0:
+		go func() { log.Fatal(http.ListenAndServe(":80", greet("web"))) }()
 	case len(args) == 2 && args[0] == "proxy":
 		go func() { log.Fatal(http.ListenAndServe(args[1], http.HandlerFunc(tunnel))) }()
 	case len(args) == 2 && args[0] == "ask":

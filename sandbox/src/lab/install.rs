@@ -1,6 +1,6 @@
 //! Installing the shipped chart, and under [`Setup::Official`] Tailscale's operator in place of ours.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -24,6 +24,10 @@ const OWN_NAMESPACE: &str = "tailscale-operator";
 
 fn prepare(site: &Site, cluster: &Cluster, namespace: &str) -> Result<()> {
     cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
+    add_ca(site, cluster, namespace)
+}
+
+fn add_ca(site: &Site, cluster: &Cluster, namespace: &str) -> Result<()> {
     cluster.create(&json!({
         "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CA_CONFIG_MAP, "namespace": namespace},
         "data": {"ca.crt": fs::read_to_string(site.staged(CA))?},
@@ -69,27 +73,49 @@ pub(super) fn install(
     Ok(())
 }
 
-fn install_chart(site: &Site, control: &dyn Control, setup: Setup, is_hardened: bool) -> Result<()> {
-    let proxy = format!("{NODE}:3128");
-    site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
-    let credentials = control.credentials(site)?;
+/// What the chart must know of the lab.
+fn site_values() -> Value {
     let image = |image: Image| json!({"repository": image.repository(), "tag": image.tag()});
-    let mut values = json!({
+    json!({
         "loginServer": format!("https://{LOGIN_HOST}"),
-        "oauth": {"clientId": credentials.client_id, "clientSecret": credentials.client_secret},
-        "operatorConfig": {
-            "image": image(Image::Tailkeeper),
-            "extraCAConfigMap": CA_CONFIG_MAP,
-            "httpProxy": {"url": format!("http://{proxy}")},
-        },
+        "operatorConfig": {"image": image(Image::Tailkeeper), "extraCAConfigMap": CA_CONFIG_MAP},
         "proxyConfig": {
             "image": image(Image::Proxy),
             "kubeAPIServerImage": Image::ApiServerProxy.reference(),
             "firewallMode": FIREWALL_MODE,
             "defaultProxyClass": PROXY_CLASS,
         },
-        "apiServerProxyConfig": {"allowImpersonation": "true"},
-    });
+    })
+}
+
+impl Lab {
+    /// A shell on the laptop, in a checkout, with a kubeconfig, `CLIENT_ID`, `CLIENT_SECRET` and a file of `VALUES`.
+    pub fn as_newcomer(&self, script: &str) -> Result<Command> {
+        let (credentials, mut shell) = (self.control.credentials(&self.site)?, self.laptop.command("sh"));
+        shell.args(["-ec", &format!("cd \"$0\"\n{script}")]).arg(self.site.staged(""));
+        shell.env("KUBECONFIG", self.site.kubeconfig()).env("VALUES", self.site.config("values.json", site_values())?);
+        shell.env("CLIENT_ID", credentials.client_id).env("CLIENT_SECRET", credentials.client_secret);
+        Ok(shell)
+    }
+
+    /// Adds the ConfigMap that those values name, for hardened mode.
+    pub fn add_ca(&self) -> Result<()> {
+        add_ca(&self.site, &self.cluster, OWN_NAMESPACE)
+    }
+
+    /// Adds the class that they name.
+    pub fn add_proxy_class(&self) -> Result<()> {
+        add_proxy_class(&self.cluster)
+    }
+}
+
+fn install_chart(site: &Site, control: &dyn Control, setup: Setup, is_hardened: bool) -> Result<()> {
+    let proxy = format!("{NODE}:3128");
+    site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
+    let (credentials, mut values) = (control.credentials(site)?, site_values());
+    values["oauth"] = json!({"clientId": credentials.client_id, "clientSecret": credentials.client_secret});
+    values["operatorConfig"]["httpProxy"]["url"] = format!("http://{proxy}").into();
+    values["apiServerProxyConfig"]["allowImpersonation"] = "true".into();
     if setup == Setup::Official {
         values["replicas"] = 0.into();
     }
@@ -108,16 +134,20 @@ pub(super) fn await_ready(cluster: &Cluster, setup: Setup, is_hardened: bool) ->
     let name = &format!("{}/{name}", if is_hardened { OWN_NAMESPACE } else { NAMESPACE });
     let is_available = |it: &Value| it["status"]["availableReplicas"] == it["spec"]["replicas"];
     cluster.wait("Deployment", name, &mut |it| it.is_some_and(is_available)).context("wait for the operator")?;
+    add_proxy_class(cluster)?;
+    await_true(cluster, "Pod", &format!("default/{CLIENT_POD}"), "Ready")
+}
 
+fn add_proxy_class(cluster: &Cluster) -> Result<()> {
     cluster.create(&json!({
         "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyClass", "metadata": {"name": PROXY_CLASS},
         "spec": {"statefulSet": {"pod": {"tailscaleContainer": {"imagePullPolicy": "IfNotPresent"}}}},
     }))?;
-    let client = format!("default/{CLIENT_POD}");
-    for (kind, name, condition) in [("ProxyClass", PROXY_CLASS, "ProxyClassReady"), ("Pod", &client, "Ready")] {
-        cluster.wait(kind, name, &mut |it| it.is_some_and(|it| it.condition(condition)["status"] == "True"))?;
-    }
-    Ok(())
+    await_true(cluster, "ProxyClass", PROXY_CLASS, "ProxyClassReady")
+}
+
+fn await_true(cluster: &Cluster, kind: &str, name: &str, condition: &str) -> Result<()> {
+    cluster.wait(kind, name, &mut |it| it.is_some_and(|it| it.condition(condition)["status"] == "True")).map(drop)
 }
 
 /// It runs as the cluster's administrator, on our CRDs and proxy accounts, so that the lab needs none of its manifests.

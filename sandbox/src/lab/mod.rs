@@ -1,4 +1,4 @@
-//! A real Node, stock proxies and a real tailnet, in namespaces with no way out. `docs/lab.md` describes it.
+//! A real Node, stock proxies and a real tailnet, in namespaces with no way out. `docs/contributing/lab.md` describes it.
 //!
 //! A [`Stage`] gathers programs and images on the host, and starts this program again in new namespaces. There,
 //! [`Lab::start`] brings everything up.
@@ -58,10 +58,12 @@ pub enum Setup {
     Headscale,
     /// A [`Predecessor`], with tailkeeper yet to be installed.
     TakeOver,
+    /// No operator, and not even its namespace.
+    Empty,
 }
 
 impl Setup {
-    pub const ALL: [Self; 4] = [Self::Tailkeeper, Self::Official, Self::Headscale, Self::TakeOver];
+    pub const ALL: [Self; 5] = [Self::Tailkeeper, Self::Official, Self::Headscale, Self::TakeOver, Self::Empty];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -69,6 +71,7 @@ impl Setup {
             Self::Official => "official",
             Self::Headscale => "headscale",
             Self::TakeOver => "take-over",
+            Self::Empty => "empty",
         }
     }
 }
@@ -98,16 +101,20 @@ impl Lab {
         node::start_dns(&site)?;
         let control: Box<dyn Control> = match setup {
             Setup::Headscale => Box::new(Headscale::start(&site)?),
-            Setup::Tailkeeper | Setup::Official | Setup::TakeOver => Box::new(Simulated::start(&site, control_lag)?),
+            _ => Box::new(Simulated::start(&site, control_lag)?),
         };
         let laptop = Host::join(&site, &*control, "laptop", &["--accept-routes"])?;
         let server = Host::serve(&site, &*control, "server")?;
 
-        install::install(&site, &cluster, &*control, setup, is_hardened)?;
+        if setup != Setup::Empty {
+            install::install(&site, &cluster, &*control, setup, is_hardened)?;
+        }
         control_plane.start_controllers()?;
         node::start(&site, &cluster)?;
         let lab = Self { setup, cluster, laptop, server, control, control_plane, tasks: Tasks::default(), site };
-        install::await_ready(&lab.cluster, setup, is_hardened).with_context(|| lab.diagnostics())?;
+        if setup != Setup::Empty {
+            install::await_ready(&lab.cluster, setup, is_hardened).with_context(|| lab.diagnostics())?;
+        }
         lab.laptop.write_shell(&lab.site)?;
         Ok(lab)
     }

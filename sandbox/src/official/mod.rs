@@ -47,7 +47,7 @@ impl Official {
         for file in
             [programs.join("k8s-operator"), programs.join("testcontrol"), deploy.join("manifests/operator.yaml")]
         {
-            ensure!(file.is_file(), "{} is missing: see docs/compatibility.md", file.display());
+            ensure!(file.is_file(), "{} is missing: see docs/contributing/comparison.md", file.display());
         }
         isolation::isolate()?;
         let workspace = Workspace::new()?;
@@ -59,7 +59,8 @@ impl Official {
 
     /// [`Self::enter`] with the folders that `TAILKEEPER_OFFICIAL_BIN` and `TAILKEEPER_OFFICIAL_DEPLOY` name.
     pub fn enter_from_env() -> Result<Self> {
-        let folder = |name| env::var_os(name).with_context(|| format!("set {name}: see docs/compatibility.md"));
+        let folder =
+            |name| env::var_os(name).with_context(|| format!("set {name}: see docs/contributing/comparison.md"));
         Self::enter(folder("TAILKEEPER_OFFICIAL_BIN")?.as_ref(), folder("TAILKEEPER_OFFICIAL_DEPLOY")?.as_ref())
     }
 

@@ -1,4 +1,4 @@
-//! Holds disturbed runs to the end state of an undisturbed one. docs/reliability.md explains the method.
+//! Holds disturbed runs to the end state of an undisturbed one. docs/contributing/sweep.md explains the method.
 //!
 //! The suite runs a seeded sample, and `cargo sweep` runs the same tests in full.
 

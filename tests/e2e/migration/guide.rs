@@ -9,7 +9,8 @@ use std::{
 use tailkeeper_sandbox::Tool;
 use tempfile::TempDir;
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
+    include_str!("../../../docs/tutorial.md"),
     include_str!("../../../docs/backup.md"),
     include_str!("../../../docs/migrating.md"),
     include_str!("../../../docs/guard.md"),

@@ -1,5 +1,5 @@
 # Every kind and mode, with every field of a ProxyClass. After a change here, run the comparison of
-# docs/compatibility.md with --update-snapshot.
+# docs/contributing/comparison.md with --update-snapshot.
 apiVersion: tailscale.com/v1alpha1
 kind: Tailnet
 metadata: {name: second}

@@ -1,4 +1,4 @@
-//! Starting on what an earlier release stored. docs/reliability.md says how a fixture is recorded.
+//! Starting on what an earlier release stored. docs/contributing/sweep.md says how a fixture is recorded.
 
 pub mod fixture;
 

@@ -104,6 +104,7 @@ fn gateway_api(kind: &str, spec: Value) -> Value {
 fn gateway(is_edited: bool) -> Vec<Value> {
     let listeners = json!([
         { "name": "https", "protocol": "HTTPS", "port": 443 },
+        { "name": "ssh", "protocol": "TCP", "port": 22 },
         { "name": "other", "protocol": either(is_edited, "HTTP", "TCP"), "port": 8080 },
     ]);
     let mut gateway = gateway_api("Gateway", json!({ "gatewayClassName": "$", "listeners": listeners }));

@@ -70,7 +70,7 @@ impl Aggregator {
             return self.postpone(&subject, postponed);
         }
         let (_permit, queue) = (self.permits.acquire().await, &self.subscriber.queue);
-        let Err(error) = self.publish(&subject, trigger).await else { return queue.succeeded(&subject) };
+        let Err(error) = Box::pin(self.publish(&subject, trigger)).await else { return queue.succeeded(&subject) };
         if queue.retry(&subject, Duration::ZERO) == 4
             && let StepError::Failed { problem, .. } = error.into()
         {

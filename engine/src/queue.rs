@@ -105,7 +105,8 @@ impl<K: QueueKey> Queue<K> {
         let State { waiting, schedule, running } = &mut *self.state.lock();
         if let Some(earlier) = waiting.get(subject) {
             // A pass without a cause neither cuts a delay short, nor takes the place of one that has a cause.
-            if !wait.trigger.has_cause() && !(wait.trigger == Trigger::Lull && earlier.trigger == Trigger::Resync) {
+            if wait.trigger == Trigger::Resync || (wait.trigger == Trigger::Lull && earlier.trigger != Trigger::Resync)
+            {
                 return;
             }
             if earlier.trigger.has_cause() {

@@ -1,8 +1,10 @@
 //! The engine's cache, with the operator's settings and kinds.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, LazyLock};
 
 use ::tailkeeper_engine as engine;
+use tailkeeper_api::{Ingress, Service};
 
 use crate::model::records::{failure, health};
 use crate::model::*;
@@ -51,11 +53,21 @@ fn parse(kind: Kind, json: &str, settings: &Settings, kinds: &[&'static Descript
         object.keep_json(json);
     } else if !is_local && kind.is_namespaced {
         (object.meta.labels, object.meta.annotations, object.meta.owner_references) = Default::default();
-        if let Some(slice) = object.body::<EndpointSlice>() {
-            object.decoded = Ok(Arc::new(slice.readiness_only()));
-        }
+        object.decoded = essence(&object).map_or(object.decoded, Ok);
     }
     Ok(object)
+}
+
+/// All that is read of an object that is none of ours.
+fn essence(object: &Object) -> Option<Arc<dyn Any + Send + Sync>> {
+    static NOT_OURS: LazyLock<Arc<Ingress>> = LazyLock::new(Arc::default);
+    Some(match object.kind {
+        kind if kind == Kind::ENDPOINT_SLICE => Arc::new(object.body::<EndpointSlice>()?.readiness_only()),
+        // Any may be a backend. Unlike the parser's, a copy's lists have no room to spare.
+        kind if kind == Kind::SERVICE => Arc::new(Service::clone(&*object.body()?)),
+        kind if kind == Kind::INGRESS => NOT_OURS.clone(),
+        _ => return None,
+    })
 }
 
 fn bears_traces(object: &Object, json: &str) -> bool {

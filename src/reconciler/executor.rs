@@ -76,7 +76,8 @@ impl Executor {
         if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
             plan.sequences.clear();
         }
-        let result = pass.take_all(plan.sequences).await;
+        // Boxed, as thousands of passes may wait for their turn, and each would otherwise hold the room for this.
+        let result = Box::pin(pass.take_all(plan.sequences)).await;
         drop(permit);
 
         plan.recheck.into_iter().for_each(|delay| queue.recheck(subject, delay));
@@ -150,7 +151,7 @@ impl Executor {
                     steps.truncate(steps.iter().position(|step| tailnet_of(step).is_some()).unwrap_or(usize::MAX));
                 }
                 // Whatever fails here is tried again with the rest.
-                pass.take_all(sequences).await.ok();
+                Box::pin(pass.take_all(sequences)).await.ok();
             }
         }
     }

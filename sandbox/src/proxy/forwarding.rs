@@ -68,7 +68,7 @@ impl<'a> Forwarding<'a> {
         let config: Value = parse(&self.serve.content.replace("${TS_CERT_DOMAIN}", domain))?.into();
         let needs_domain = members(&config["TCP"]).any(|(_, port)| port["HTTPS"] == true);
         if domain != "no-https" || !needs_domain {
-            let before: Value = parse(&state.get(&serve_key(state)).unwrap_or_default())?.into();
+            let before: Value = parse(state.get(&serve_key(state)).unwrap_or_default())?.into();
             for (name, service) in members(&config["Services"]) {
                 for (port, now) in members(&service["TCP"]) {
                     let earlier = &before["Services"][name]["TCP"][port];

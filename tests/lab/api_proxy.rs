@@ -42,8 +42,10 @@ pub fn check_identity(t: &Trial) -> Result<String> {
         "the API server took the caller for {caller}"
     );
     // exec upgrades its connection, which a proxy must pass on. Only the program in the Pod says this.
-    let said =
-        kubectl(t, "x", &format!("exec {} -- /bin/web", t.name)).err().map(|it| it.to_string()).unwrap_or_default();
+    let said = kubectl(t, "x", &format!("exec {} -- /bin/web help", t.name))
+        .err()
+        .map(|it| it.to_string())
+        .unwrap_or_default();
     ensure!(said.contains("usage: web"), "exec did not reach the Pod: {said}");
     // Whoever reached the ports behind the front could claim any address.
     for port in [80, 8080] {

@@ -76,7 +76,7 @@ pub fn api_server(t: &Trial) -> Result<()> {
     t.laptop.ask(&format!("{url}/api/v1/namespaces/default/pods"))?.answer("{")?;
     // exec upgrades its connection, which a proxy must pass on. Only the program in the Pod says this.
     let said =
-        kubectl(&format!("exec {} -- /bin/web", t.name)).err().map(|error| error.to_string()).unwrap_or_default();
+        kubectl(&format!("exec {} -- /bin/web help", t.name)).err().map(|error| error.to_string()).unwrap_or_default();
     ensure!(said.contains("usage: web"), "exec did not reach the Pod: {said}");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The Helm steps of docs/migrating.md, as written, on a release of upstream's chart.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
@@ -38,7 +38,11 @@ pub fn run(official: &Official) -> Result<()> {
         follow_deployments(&w, &mut operators)?;
         reigns.extend(operators.iter().filter(|(.., running)| running.is_some()).map(|(name, ..)| *name));
         handover.assert_seamless();
-        ensure!(identities(&cluster) == kept, "this replaced a CRD, a resource or the proxies' RBAC:\n{script}");
+        // Our chart adds a CRD.
+        ensure!(
+            identities(&cluster).is_superset(&kept),
+            "this replaced a CRD, a resource or the proxies' RBAC:\n{script}"
+        );
     }
     reader.assert_no_file_is_left();
     reigns.dedup();
@@ -71,7 +75,7 @@ fn follow_deployments(w: &World, operators: &mut [(&str, OperatorSpec, Option<Ar
     Ok(())
 }
 
-fn identities(cluster: &PopulatedCluster) -> Vec<String> {
+fn identities(cluster: &PopulatedCluster) -> BTreeSet<String> {
     let w = cluster.w;
     let rbac = ["ServiceAccount", "Role", "RoleBinding"].map(|kind| w.get(kind, "proxies"));
     let others = [w.get("IngressClass", "tailscale"), w.get("Secret", "operator"), w.get("Secret", "operator-oauth")];

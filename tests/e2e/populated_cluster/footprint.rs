@@ -21,7 +21,7 @@ static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
 const DELIBERATE: &[&str] = &[
     r"\.annotations\.tailkeeper\.dev/",
     r"^(ConfigMap|Secret) tailscale/tailkeeper-(owner|seal|name-.*): $",
-    r"^Secret tailscale/\w+-\d+: \.metadata\.ownerReferences$",
+    r"^Secret tailscale/[\w-]+-\d+: \.metadata\.ownerReferences$",
     r"^PodDisruptionBudget ",
     r"^Service tailscale/peerrelay-.*: \.metadata\.ownerReferences$",
     r"^ValidatingAdmissionPolicy",

@@ -59,8 +59,8 @@ fn every_link_leads_to_a_file_a_heading_or_a_test_and_the_readme_lists_every_pag
 
 #[test]
 fn every_flag_and_variable_exists_and_every_setting_is_listed() {
-    /// The benchmark's and external-dns's.
-    const OTHERS: [&str; 2] = ["--limit", "--source"];
+    /// Those of the benchmark, Helm and external-dns.
+    const OTHERS: [&str; 3] = ["--limit", "--set-file", "--source"];
     let command = crate::cli::Command::command();
     let names = |command: &clap::Command| {
         let arguments = command.get_arguments().filter(|it| !it.is_hide_set());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Operator, Sandbox};
 
 use crate::process::poll;
-use crate::workload::{MEASURED, REPLICAS, ROUTER, Workload, create_all};
+use crate::workload::{MEASURED, REPLICAS, Workload, create_all};
 
 /// With no change to any object for this long, the official operator has stalled.
 const STALL: Duration = Duration::from_secs(20);
@@ -70,7 +70,7 @@ pub fn run(workload: Workload, sandbox: &Sandbox, operator: &Operator, limit: Du
 
 /// What the official operator last logged of the object's readiness.
 fn last_words(log: &str, object: &Value) -> String {
-    let name = format!(r#""{}""#, object.name());
+    let name = format!(r#""{}""#, object.key());
     let line = log.lines().rfind(|line| line.contains("readiness") && line.contains(&name));
     line.and_then(|line| serde_json::from_str::<Value>(line).ok()).unwrap_or_default()["msg"].text().to_owned()
 }
@@ -99,7 +99,8 @@ impl Rollout {
     pub fn verify(&self, sandbox: &Sandbox) -> Result<()> {
         ensure!(self.is_whole, "{}{}", self.progress(), sandbox.diagnostics());
         let tailnet = sandbox.tailnet().state();
-        let devices = Vec::from_iter(tailnet.devices.values().filter(|device| device.hostname != ROUTER));
+        let devices =
+            Vec::from_iter(tailnet.devices.values().filter(|device| self.workload.has_device(&device.hostname)));
         let online: BTreeSet<&str> = devices.iter().filter(|d| d.online).map(|d| &*d.hostname).collect();
         let wanted = self.workload.groups() * REPLICAS;
         ensure!(online.len() == wanted && devices.len() == wanted, "{} devices for {wanted}", devices.len());

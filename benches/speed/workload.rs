@@ -17,7 +17,7 @@ use crate::process::poll;
 pub const MEASURED: &str = "measured=true";
 pub const REPLICAS: usize = 2;
 /// The device that routes to every egress target.
-pub const ROUTER: &str = "router";
+const ROUTER: &str = "router";
 const CLIENTS: usize = 8;
 
 /// Groups come in pairs, one for egress and one for ingress. The other counts are for each pair.
@@ -56,6 +56,10 @@ impl Workload {
 
     fn types(self) -> &'static [&'static str] {
         if self.has_no_ingress_groups { &["egress"] } else { &["egress", "ingress"] }
+    }
+
+    pub fn has_device(self, hostname: &str) -> bool {
+        self.types().iter().any(|type_| hostname.starts_with(type_))
     }
 
     pub fn groups(self) -> usize {

@@ -90,7 +90,11 @@ impl Kind {
     }
 
     pub fn path(self, name: &Name) -> String {
-        format!("{}/{}", self.collection(&name.namespace), super::escaped(&name.name))
+        self.path_at(self.api_version, name)
+    }
+
+    pub(crate) fn path_at(self, api_version: &str, name: &Name) -> String {
+        format!("{}/{}", self.collection_at(api_version, &name.namespace), super::escaped(&name.name))
     }
 }
 

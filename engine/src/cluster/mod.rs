@@ -87,12 +87,12 @@ impl Cluster {
         if let Some(memory) = &self.memory {
             return memory.answer(kind, name, verb);
         }
-        let collection = kind.collection_at(self.version(kind), &name.namespace);
-        let path = format!("{collection}/{}", escaped(&name.name));
+        let version = self.version(kind);
+        let path = kind.path_at(version, name);
         let (method, path, body) = match verb {
             Verb::Get => return self.call(Method::GET, &path, None).await,
             Verb::Delete(options) => return self.call(Method::DELETE, &path, Some(options)).await,
-            Verb::Create(object) => (Method::POST, collection, object),
+            Verb::Create(object) => (Method::POST, kind.collection_at(version, &name.namespace), object),
             Verb::Patch(Part::Main, patch) => (Method::PATCH, path, patch),
             Verb::Patch(Part::Status, patch) => (Method::PATCH, path + "/status", patch),
         };

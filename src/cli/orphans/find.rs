@@ -176,8 +176,7 @@ fn names(view: &View, listings: &Listings) -> Vec<Orphan> {
     let orphan = |(tailnet, name): (TailnetName, ServiceName)| {
         let registration = Registration::of(view, &name, &tailnet);
         let reserved = registry::reserved_for(view, &name, &tailnet);
-        let claimants = view.members(&Index::Claim(name.claim())).iter().filter(|it| it.is_ours(view));
-        let mut asking = claimants.chain(registry::holders(view, &name));
+        let mut asking = registry::claimants(view, &name).into_iter().chain(registry::holders(view, &name));
         if asking.any(|it| reserved.as_ref().is_none_or(|namespace| *namespace == it.meta.namespace)) {
             return None;
         }

@@ -62,6 +62,11 @@ pub fn name_record(view: &View, object: &Object) -> NameRecord {
     })
 }
 
+/// The objects of ours that ask for the name.
+pub fn claimants<'a>(view: &View<'a>, name: &ServiceName) -> Vec<&'a Arc<Object>> {
+    view.members(&Index::Claim(name.claim())).iter().filter(|it| it.is_ours(view)).collect()
+}
+
 /// The objects that have the name by their own word, or by its registration.
 pub fn holders<'a>(view: &View<'a>, name: &ServiceName) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
     let registered =
@@ -137,7 +142,7 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
         objects.sort_by_key(|object| (!is_registered(object), object.meta.seniority()));
         objects.into_iter().find_map(|object| Some((object, entry_of(object).filter(|it| it.is(name, tailnet))?)))
     };
-    let asking = || Vec::from_iter(view.members(&Index::Claim(name.claim())).iter().filter(|it| it.is_ours(view)));
+    let asking = || claimants(view, name);
     let claiming = asking().into_iter().chain(holders(view, name).filter(|it| is_suspended(it))).collect();
     if let Some(recorded) = first(claiming, &|it| recorded(view, it)?.active(name, tailnet).cloned()) {
         return Some(recorded);

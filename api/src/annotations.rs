@@ -22,8 +22,8 @@ pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
 /// On a TCPRoute, `1` or `2`: the version of the header that tells the backend who is calling.
 pub const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
 
-/// Every annotation that a user may set.
-pub const ALL: [&str; 14] = [
+/// Every annotation of the official API that a user may set.
+pub const ALL: [&str; 13] = [
     EXPOSE,
     HOSTNAME,
     TAGS,
@@ -37,8 +37,16 @@ pub const ALL: [&str; 14] = [
     HTTP_REDIRECT,
     HTTP_ENDPOINT,
     SHARE_ACME_ACCOUNT,
-    PROXY_PROTOCOL,
 ];
+
+/// [`ALL`], and those that only tailkeeper reads.
+pub fn known() -> impl Iterator<Item = &'static str> {
+    ALL.into_iter().chain([PROXY_PROTOCOL])
+}
+
+pub fn is_known(key: &str) -> bool {
+    known().any(|known| known == key)
+}
 
 /// `Retain` or `Delete`: what becomes of an object's devices and Tailscale Service when it is deleted.
 pub const DELETION_POLICY: &str = "tailkeeper.dev/deletion-policy";

@@ -51,7 +51,7 @@ pub(crate) struct Gaps {
 impl Gaps {
     pub fn new(ingress_class: &str) -> Self {
         // A tailnet's policy and links to Tailscale's documentation have the domain too.
-        let keys = annotations::ALL.map(regex::escape).join("|");
+        let keys = Vec::from_iter(annotations::known().map(regex::escape)).join("|");
         let key = &format!(r"{keys}|tailscale\.com/v\d|tailkeeper\.dev/");
         let class = format!(r#"(?i:class(name)?)["']?\s*:\s*["']?(tailscale|{})\b"#, regex::escape(ingress_class));
         let setting = Regex::new(&format!("(?-u){key}|{class}")).or_else(|_| Regex::new(key)).expect("a fixed pattern");
@@ -86,7 +86,7 @@ impl Gaps {
     fn find_setting<'a>(&self, node: &'a Node) -> Option<&'a Node> {
         let in_fields = node.fields().iter().find_map(|(key, value)| {
             let text = value.as_str().unwrap_or_default();
-            let is_ours = annotations::ALL.contains(&&**key)
+            let is_ours = annotations::is_known(key)
                 || ([&self.ingress_class, "tailscale"].contains(&text) && key.to_lowercase().contains("class"))
                 || (*key == "apiVersion" && text.starts_with(annotations::PREFIX))
                 || (text.contains('\n') && self.concerns_us(text.as_bytes()));

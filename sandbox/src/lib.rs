@@ -42,7 +42,7 @@ pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
 pub use tailnet::{AuthKey, Device, KeyState, Scope, Tailnet, TailnetState};
 pub use tools::Tool;
-pub use traffic::{Call, Fault, Injection, Traffic, Verb, Watches, faults};
+pub use traffic::{Call, CutOff, Fault, Injection, Traffic, Verb, Watches, faults};
 
 /// The namespace of `deploy/install.yaml`, where the operator keeps its children.
 pub const NAMESPACE: &str = "tailscale";

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::{
     Metadata, ProxyGroup, Tag,
-    annotations::{ALL, EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, Switch, TAGS},
+    annotations::{EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, Switch, TAGS, is_known, known},
 };
 
 use super::{Review, placement};
@@ -34,8 +34,8 @@ impl Review<'_> {
         // Settings are often left in place while exposure is switched off.
         let is_parked = entries.contains(&(EXPOSE, Switch::EXPOSE.off));
         for (key, value) in entries.into_iter().take(super::MAX_FINDINGS_PER_RULE.into()) {
-            if !ALL.contains(&key) {
-                let current = ALL.iter().filter(|known| **known != OLD_TAILNET_IP).map(|known| &known[PREFIX.len()..]);
+            if !is_known(key) {
+                let current = known().filter(|known| *known != OLD_TAILNET_IP).map(|known| &known[PREFIX.len()..]);
                 let fix = nearest(&key[PREFIX.len()..], current).map_or(AnnotationUnknown.fix().into(), |known| {
                     format!("correct it (the nearest is {PREFIX}{known}), or remove it")
                 });
@@ -55,8 +55,7 @@ impl Review<'_> {
             }
         }
         let Some(metadata) = self.resource.tenant_metadata() else { return };
-        let is_misplaced =
-            |key: &&str| *key != PROXY_CLASS && ALL.contains(key) && metadata.annotations.get(key).is_none();
+        let is_misplaced = |key: &&str| *key != PROXY_CLASS && is_known(key) && metadata.annotations.get(key).is_none();
         for key in metadata.labels.iter().map(|(key, _)| key).filter(is_misplaced) {
             let field = FieldPath::new("metadata.labels").key(key);
             self.report_with_fix(

@@ -69,7 +69,7 @@ fn load_balancer(review: &mut Review, relay: &PeerRelay) {
     for (key, value) in &service.annotations {
         let Some(name) = key.strip_prefix("service.beta.kubernetes.io/") else { continue };
         if let Some((_, forced)) =
-            PeerRelay::FORCED_ANNOTATIONS.iter().find(|(forced_name, forced)| *forced_name == name && forced != value)
+            PeerRelay::fixed_annotations().find(|(forced_name, forced)| *forced_name == name && forced != value)
         {
             review.report(ValueOverridden, ANNOTATIONS, format!("the operator always sets {key} to {forced}"));
         } else if relay.spec.aws.is_some() && SET_FROM_SPEC_AWS.contains(&name) {

@@ -9,7 +9,6 @@ use crate::model::labels::POD_NAME;
 use crate::model::*;
 
 const PREFIX: &str = "service.beta.kubernetes.io/";
-const ADDRESS_TYPE: &str = "aws-load-balancer-ip-address-type";
 
 pub fn service(view: &View, relay: &Relay, ordinal: u32) -> Child {
     let name = replica_name(&workload_name(&relay.resource), ordinal);
@@ -45,7 +44,8 @@ fn families(view: &View, settings: &PeerRelayService, name: &str) -> Value {
 }
 
 fn is_dual_stack_on_aws(relay: &PeerRelay) -> bool {
-    let asked = relay.spec.service.as_ref().and_then(|it| it.annotations.get(&format!("{PREFIX}{ADDRESS_TYPE}")));
+    let asked =
+        relay.spec.service.as_ref().and_then(|it| it.annotations.get(&format!("{PREFIX}{}", PeerRelay::ADDRESS_TYPE)));
     asked.is_some_and(|address_type| address_type == "dualstack")
 }
 
@@ -60,7 +60,7 @@ fn annotations(relay: &PeerRelay, ordinal: u32) -> Labels {
     let cloud = |(name, value): (&str, &str)| (format!("{PREFIX}{name}"), value.to_owned());
     let defaults = [
         Some(("aws-load-balancer-attributes", "load_balancing.cross_zone.enabled=true")),
-        Some((ADDRESS_TYPE, "ipv4")),
+        Some((PeerRelay::ADDRESS_TYPE, "ipv4")),
         // AWS refuses a UDP listener on a dual-stack load balancer without it.
         is_dual_stack_on_aws(relay).then_some(("aws-load-balancer-enable-prefix-for-ipv6-source-nat", "on")),
     ];
@@ -72,6 +72,6 @@ fn annotations(relay: &PeerRelay, ordinal: u32) -> Labels {
             ("aws-load-balancer-subnets", address.subnet_id.as_str()),
         ]
     });
-    let forced = PeerRelay::FORCED_ANNOTATIONS.into_iter().chain(pinned).map(cloud);
+    let forced = PeerRelay::fixed_annotations().map(cloud).chain(pinned.map(cloud));
     defaults.into_iter().flatten().map(cloud).chain(users).chain(forced).collect()
 }

@@ -74,7 +74,9 @@ impl Deviations {
     pub fn store(&self, view: &View, child: &Object) -> Option<Step> {
         let Object { kind, meta, .. } = child;
         let owner = json!({ "apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid });
-        let fields = json!({ "metadata": { "ownerReferences": [owner] }, "data": { KEY: json!(self).to_string() } });
+        // The garbage collector takes an owner in another namespace for one that is gone.
+        let owners = ["", &view.settings.namespace].contains(&&*meta.namespace).then_some([owner]);
+        let fields = json!({ "metadata": { "ownerReferences": owners }, "data": { KEY: json!(self).to_string() } });
         let (record, name) = (labels::record(TYPE).child(Kind::CONFIG_MAP, self.name()), view.local_name(&self.name()));
         record.with(fields).step(name.clone(), view.object(Kind::CONFIG_MAP, &name), &FIELDS)
     }

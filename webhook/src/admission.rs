@@ -97,7 +97,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Decision {
     pub kind: Option<Kind>,
     pub findings: Vec<Finding>,

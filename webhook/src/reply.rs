@@ -2,7 +2,6 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
-use serde_json::{Value, json};
 use tailkeeper_rules::Finding;
 
 use crate::{admission::Decision, request::Request};
@@ -24,13 +23,37 @@ struct Response<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Value>,
+    status: Option<Status<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    status: &'static str,
+    code: u16,
+    reason: &'static str,
+    message: String,
+    details: Details<'a>,
+}
+
+#[derive(Serialize)]
+struct Details<'a> {
+    group: &'a str,
+    kind: &'a str,
+    name: &'a str,
+    causes: Vec<Cause>,
+}
+
+#[derive(Serialize)]
+struct Cause {
+    reason: &'static str,
+    field: String,
+    message: String,
 }
 
 pub fn encode(request: &Request, decision: &Decision) -> serde_json::Result<Vec<u8>> {
@@ -50,17 +73,15 @@ pub fn encode(request: &Request, decision: &Decision) -> serde_json::Result<Vec<
 }
 
 /// kubectl prints the causes and drops the message; other clients do the opposite. So each holds every fault.
-fn status(request: &Request, denials: &[&Finding]) -> Value {
+fn status<'a>(request: &'a Request, denials: &[&Finding]) -> Status<'a> {
     let listed = denials.iter().take(MAX_LINES).map(|finding| (finding.field.to_string(), finding.message()));
     let (lines, causes): (Vec<_>, Vec<_>) = listed
         .chain(overflow(denials).map(|rest| ("object".into(), rest)))
-        .map(|(field, text)| {
-            (format!("{field}: {text}"), json!({"reason": "FieldValueInvalid", "field": field, "message": text}))
-        })
+        .map(|(field, message)| (format!("{field}: {message}"), Cause { reason: "FieldValueInvalid", field, message }))
         .unzip();
     let name = request.name.as_deref().unwrap_or_default();
-    let details = json!({"group": request.kind.group, "kind": request.kind.kind, "name": name, "causes": causes});
-    json!({"status": "Failure", "code": 422, "reason": "Invalid", "message": lines.join("\n"), "details": details})
+    let details = Details { group: &request.kind.group, kind: &request.kind.kind, name, causes };
+    Status { status: "Failure", code: 422, reason: "Invalid", message: lines.join("\n"), details }
 }
 
 fn overflow(findings: &[&Finding]) -> Option<String> {

@@ -1,19 +1,18 @@
 //! The two HTTP routes, and the limits on a request's body.
 //!
-//! A layer limits the size. tower's timeout would also cut a verdict short, and its concurrency limit would give a turn
-//! to a client that only announces a large body, so those two limits are ours.
+//! tower's timeout would also cut a verdict short, and its concurrency limit would give a turn to a client that only
+//! announces a large body, so those two limits are ours.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request as HttpRequest, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Router, body::Body, routing::post};
-use http_body_util::{BodyExt, LengthLimitError};
+use axum::{Router, routing::post};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tower_http::limit::RequestBodyLimitLayer;
 
 use crate::request::{MAX_BODY_BYTES, Refusal, Request};
 use crate::{Admission, Endpoint, Observation, Outcome, admission::Decision, reply};
@@ -34,28 +33,27 @@ pub fn router(admission: Admission) -> Router {
     let (admission, large_bodies) = (Arc::new(admission), Arc::new(Semaphore::new(LARGE_BODIES_AT_ONCE)));
     let route = |endpoint| {
         let route = Arc::new(Route { endpoint, admission: admission.clone(), large_bodies: large_bodies.clone() });
-        let layers = (from_fn_with_state(route.clone(), observe), RequestBodyLimitLayer::new(MAX_BODY_BYTES));
-        post(review).route_layer(layers).with_state(route)
+        post(answer).with_state(route)
     };
     Router::new().route("/validate", route(Endpoint::Validate)).route("/mutate", route(Endpoint::Mutate))
 }
 
-/// Tells the host of every answer, the layer's included.
-async fn observe(State(route): State<Arc<Route>>, request: HttpRequest, next: Next) -> Response {
+async fn answer(State(route): State<Arc<Route>>, request: HttpRequest) -> Response {
     let (started, endpoint) = (Instant::now(), route.endpoint);
-    let mut response = next.run(request).await;
-    // The layer's own refusal would keep the connection open.
-    if response.status() == StatusCode::PAYLOAD_TOO_LARGE && !response.headers().contains_key(header::CONNECTION) {
-        response = Refusal::TooLarge.into_response();
-    }
-    let decision = response.extensions_mut().remove::<Decision>();
-    let outcome = decision.as_ref().map_or(Outcome::Refused, Decision::outcome);
-    let Decision { kind, findings, .. } = &decision.unwrap_or_default();
-    route.admission.host.observe(&Observation { endpoint, kind: *kind, outcome, findings, latency: started.elapsed() });
-    response
+    let reviewed = review(route.clone(), request).await;
+    let (kind, outcome, findings) = match &reviewed {
+        Ok((decision, _)) => (decision.kind, decision.outcome(), &decision.findings[..]),
+        Err(_) => (None, Outcome::Refused, &[][..]),
+    };
+    route.admission.host.observe(&Observation { endpoint, kind, outcome, findings, latency: started.elapsed() });
+    let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    reviewed.map(|(_, reply)| (json, Body::from(reply))).into_response()
 }
 
-async fn review(State(route): State<Arc<Route>>, request: HttpRequest) -> Result<Response, Refusal> {
+async fn review(route: Arc<Route>, request: HttpRequest) -> Result<(Decision, Vec<u8>), Refusal> {
+    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(Refusal::TooLarge);
+    }
     // hyper's limit is on its buffer, which can grow beyond it.
     if request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > MAX_HEADER_BYTES
     {
@@ -71,7 +69,7 @@ async fn review(State(route): State<Arc<Route>>, request: HttpRequest) -> Result
         let (_turn, request) = (turn, Request::parse(&body)?);
         let decision = route.admission.decide(route.endpoint, &request);
         let reply = reply::encode(&request, &decision).map_err(|_| Refusal::Aborted)?;
-        Ok(([(header::CONTENT_TYPE, "application/json")], Extension(decision), reply).into_response())
+        Ok((decision, reply))
     };
     if is_large { tokio::task::spawn_blocking(decide).await.map_err(|_| Refusal::Aborted)? } else { decide() }
 }
@@ -82,10 +80,10 @@ fn is_json(headers: &HeaderMap) -> bool {
 }
 
 /// A large body comes with its turn.
-async fn read(mut body: Body, large: &Arc<Semaphore>) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Refusal> {
-    let (mut bytes, mut turn) = (Vec::new(), None);
+async fn read(body: Body, large: &Arc<Semaphore>) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Refusal> {
+    let (mut body, mut bytes, mut turn) = (Limited::new(body, MAX_BODY_BYTES), Vec::new(), None);
     while let Some(frame) = body.frame().await {
-        let chunk = match frame.map_err(axum::Error::into_inner) {
+        let chunk = match frame {
             Ok(frame) => frame.into_data().unwrap_or_default(),
             Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge),
             Err(_) => return Err(Refusal::Truncated),

@@ -2,7 +2,6 @@
 //! for the Tailscale API.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,9 +15,8 @@ use crate::model::records::health;
 use crate::model::*;
 
 const CONCURRENT_WRITES: usize = 16;
-/// How long mere narration steps back for other writes: at a time, which grows, and in all. In a burst, most of it is
-/// never needed. `/queues` lists what is due within 3 s.
-const NARRATION_PAUSE: Range<Duration> = Duration::from_millis(300)..Duration::from_millis(2500);
+/// How long mere narration steps back for other writes: at first, and in all. In a burst, most of it is never needed.
+const NARRATION_PAUSE: Duration = Duration::from_millis(300);
 const NARRATION_LIMIT: Duration = Duration::from_secs(300);
 /// Most objects are Ready by then, and are spared a write that only says how far they have come.
 pub const HEALTH_DELAY: Duration = Duration::from_millis(2500);
@@ -133,7 +131,9 @@ impl Aggregator {
 
     fn postpone(&self, subject: &Subject, postponed: Postponed) {
         self.postponed.lock().insert(subject.clone(), postponed);
-        let pause = (postponed.since.elapsed() / 4).clamp(NARRATION_PAUSE.start, NARRATION_PAUSE.end);
+        let waited = postponed.since.elapsed();
+        let pause = (waited / 4).min(NARRATION_LIMIT.saturating_sub(waited)).max(NARRATION_PAUSE);
+        let pause = postponed.recheck.map_or(pause, |due| pause.min(due.saturating_duration_since(Instant::now())));
         self.subscriber.queue.push(subject, Pace::After(pause), Trigger::Lull);
     }
 

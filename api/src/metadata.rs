@@ -32,7 +32,7 @@ pub struct Metadata {
 /// The entries of a label or annotation map that concern the operator, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OurKeys {
-    ours: Box<[(String, String)]>,
+    ours: Box<[(Box<str>, Box<str>)]>,
     foreign: Box<[CompactString]>,
 }
 
@@ -63,7 +63,7 @@ impl OurKeys {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.ours.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.ours.iter().map(|(key, value)| (&**key, &**value))
     }
 
     /// The keys that ask another controller for what no proxy does. Their values may be long or secret, and are not kept.
@@ -91,7 +91,7 @@ impl<'de> Visitor<'de> for OurKeysVisitor {
         let (mut kept, mut foreign) = (Vec::new(), Vec::new());
         while let Some(key) = map.next_key::<CompactString>()? {
             if key.starts_with(PREFIX) || key.starts_with("tailkeeper.dev/") || key == INGRESS_CLASS {
-                kept.push((key.into(), map.next_value::<Option<String>>()?.unwrap_or_default()));
+                kept.push((key.into(), map.next_value::<Option<Box<str>>>()?.unwrap_or_default()));
             } else {
                 map.next_value::<IgnoredAny>()?;
                 foreign.extend(FOREIGN.iter().any(|start| key.starts_with(start)).then_some(key));

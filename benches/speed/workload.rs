@@ -161,7 +161,7 @@ pub fn tenant_policy(index: usize) -> Value {
             "namespaceSelector": {"matchLabels": {"team": format!("team-{index}")}},
             "tags": ["tag:{namespace}", "tag:web"], "hostnames": ["{namespace}-*", "shop", "store"],
             "proxyGroups": ["ingress-*", "egress-*"], "egressTargets": ["100.120.0.0/16"],
-            "limits": {"names": 10},
+            "limits": {"names": 10, "egressPorts": 1000},
         },
     })
 }

@@ -2,11 +2,12 @@
 //!
 //! kube's `Controller` queues objects of one kind, and has no pace for a burst of changes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::{JoinError, JoinSet};
@@ -144,11 +145,13 @@ impl<K: QueueKey> Queue<K> {
         self.backoffs.lock().remove(subject);
     }
 
-    /// The passes that are running, or due as soon as a batch would be.
+    /// The passes that are running, due as soon as a batch would be, or waiting for a lull.
     pub(crate) fn backlog(&self) -> Vec<(String, Trigger)> {
         let (state, horizon) = (self.state.lock(), Instant::now() + BATCH_LIMIT);
-        let due = state.schedule.iter().take_while(|(due, _)| *due <= horizon);
-        let due = due.filter_map(|(_, subject)| Some((subject, &state.waiting.get(subject)?.trigger)));
+        let due = state.schedule.iter().filter_map(|(due, subject)| {
+            let trigger = &state.waiting.get(subject)?.trigger;
+            (*due <= horizon || *trigger == Trigger::Lull).then_some((subject, trigger))
+        });
         state.running.iter().chain(due).map(|(subject, trigger)| (subject.to_string(), trigger.clone())).collect()
     }
 

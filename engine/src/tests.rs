@@ -47,7 +47,7 @@ impl Rig {
         let cache = Cache::new(|kind, json| {
             let mut object = Object::new(kind, json, Ok(Arc::new(())))?;
             object.add_to(colour(&object).map(Colour));
-            object.keep_json(json);
+            object.keep_json(json, &Default::default());
             Ok(object)
         });
         let nowhere = Cluster::connect(kube::Config::new("http://localhost".parse().unwrap())).unwrap();

@@ -7,7 +7,10 @@ use tailkeeper_api::{
     DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
 };
 
-use crate::{Claim, Dependency, Resource, tenancy::Tenant};
+use crate::{
+    Claim, Dependency, Resource,
+    tenancy::{Limited, Tally, Tenant},
+};
 
 /// The rest of the cluster. No query may scan the Services or Ingresses of all namespaces, or call the API server.
 ///
@@ -56,6 +59,10 @@ pub trait Lookup {
     /// A namespace's Ingresses, Services and Gateways that ask for anything, or may still have it.
     fn tenants(&self, _namespace: &str) -> Vec<Tenant> {
         Vec::new()
+    }
+    /// `None` leaves every object to be counted against all [tenants](Self::tenants).
+    fn tally(&self, _of: &Resource, _limited: Limited) -> Option<Tally> {
+        None
     }
     fn gateway_class(&self, _name: &str) -> Option<Arc<GatewayClass>> {
         None

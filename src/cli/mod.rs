@@ -55,7 +55,8 @@ pub fn main() -> ExitCode {
     };
     let code = runtime.block_on(async {
         match command {
-            Command::Run(args) => finish(run::run(*args).await),
+            // On a worker, the queues hand out their passes without waking another thread for each.
+            Command::Run(args) => finish(tokio::spawn(run::run(*args)).await.unwrap_or_else(|crash| Err(crash.into()))),
             // As for `plan`, 1 is then a finding and 2 a failure to look.
             Command::Status(args) if args.exit_code => {
                 status::run(*args).await.map_or_else(|error| fail(&error, 2), |has_fault| u8::from(has_fault).into())

@@ -18,8 +18,8 @@ pub struct Cache {
 impl Cache {
     pub fn new(settings: Settings, kinds: &'static [&'static Descriptor]) -> Arc<Self> {
         let settings = Arc::new(settings);
-        let for_parser = settings.clone();
-        let engine = engine::Cache::new(move |kind, json| parse(kind, json, &for_parser, kinds));
+        let (for_parser, samples) = (settings.clone(), engine::Samples::default());
+        let engine = engine::Cache::new(move |kind, json| parse(kind, json, &for_parser, kinds, &samples));
         Arc::new(Self { settings, kinds, engine })
     }
 
@@ -37,7 +37,13 @@ impl Cache {
 }
 
 /// Decides what is kept of an object: its JSON only if we may have to write it, and little of other namespaces.
-fn parse(kind: Kind, json: &str, settings: &Settings, kinds: &[&'static Descriptor]) -> serde_json::Result<Object> {
+fn parse(
+    kind: Kind,
+    json: &str,
+    settings: &Settings,
+    kinds: &[&'static Descriptor],
+    samples: &engine::Samples,
+) -> serde_json::Result<Object> {
     let descriptor = kinds.iter().copied().find(|descriptor| descriptor.kind == kind);
     let decoded = descriptor
         .map_or_else(|| coverage::decode(own_namespace::plain(kind), json), |descriptor| (descriptor.decode)(json));
@@ -50,7 +56,7 @@ fn parse(kind: Kind, json: &str, settings: &Settings, kinds: &[&'static Descript
     let is_helm_release = object.meta.name.starts_with("sh.helm.release.");
     let may_be_child = !(is_foreign_slice || is_helm_release || [Kind::EVENT, Kind::INGRESS].contains(&kind));
     if (is_local && may_be_child) || object.may_be_ours(settings) || bears_traces(&object, json) {
-        object.keep_json(json);
+        object.keep_json(json, samples);
     } else if !is_local && kind.is_namespaced {
         (object.meta.labels, object.meta.annotations, object.meta.owner_references) = Default::default();
         object.decoded = essence(&object).map_or(object.decoded, Ok);

@@ -1,6 +1,7 @@
 //! The ways to find objects other than by name. A kind adds keys of its own through its descriptor.
 
 use compact_str::CompactString;
+use tailkeeper_rules::tenancy::Limited;
 use tailkeeper_rules::{Claim, Dependency};
 use tailkeeper_tailscale::api::DeviceId;
 
@@ -53,6 +54,8 @@ pub enum Index {
     TenantPolicies(Option<(CompactString, CompactString)>),
     /// The objects of a namespace that TenantPolicies confine.
     Tenants(String),
+    /// Those that ask for some of a limit, and our records of what is served for them.
+    Charges(CompactString, Limited),
     /// The EndpointSlices of a Service.
     Slices(Name),
     /// The Service that holds a node port.

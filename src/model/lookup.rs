@@ -6,7 +6,7 @@ use tailkeeper_api::gateway::{Gateway, GatewayClass, ReferenceGrant};
 use tailkeeper_api::{
     DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
 };
-use tailkeeper_rules::tenancy::Tenant;
+use tailkeeper_rules::tenancy::{Limited, Tally, Tenant};
 use tailkeeper_rules::{AccountFacts, Claim, Dependency, Fact, Finding, Lookup, Owner, Resource, SecretFacts};
 
 use crate::model::*;
@@ -106,6 +106,10 @@ impl Lookup for View<'_> {
         let served = |it: &Object| installation::is_reconciled(self).then(|| tenancy::served(self, it));
         let tenant = |it: &Arc<Object>| Some(Tenant { resource: it.resource()?, served: served(it) });
         self.batched(|| self.members(&Index::Tenants(namespace.into())).iter().filter_map(tenant).collect())
+    }
+
+    fn tally(&self, of: &Resource, limited: Limited) -> Option<Tally> {
+        Some(self.batched(|| tally::of(self, of, limited)))
     }
 
     fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>> {

@@ -38,6 +38,7 @@ pub mod standalone;
 pub mod static_endpoints;
 mod subject;
 pub mod tailnet;
+pub mod tally;
 pub mod tenancy;
 mod unknown_children;
 pub mod workload;

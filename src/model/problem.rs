@@ -192,7 +192,7 @@ impl fmt::Display for Cause {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub cause: Cause,

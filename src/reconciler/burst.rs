@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep_until};
 
 /// So many new objects, none more than `QUIET` after the last, are a burst.
 const SIZE: usize = 10;
-const QUIET: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
+const QUIET: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How many have come in a row, and when that row is over.
 #[derive(Default)]
@@ -38,7 +38,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_a_burst_waits_and_not_for_ever() {
         for (count, gap, expected) in
-            [(10, 10, [0, 0]), (50, 200, [0, 0]), (21, 10, [200, 100]), (500, 10, [3000, 100])]
+            [(10, 10, [0, 0]), (50, 300, [0, 0]), (21, 10, [350, 250]), (800, 10, [5000, 250])]
         {
             let burst = Burst::default();
             let waits = futures::future::join_all((0..count).map(async |index| {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tailkeeper_api::annotations::{DELETION_POLICY, SUSPEND};
 use tailkeeper_api::{ProxyGroup, TenantPolicy};
+use tailkeeper_rules::tenancy::{Limited, Tally};
 
 use super::cluster::{TestCluster, egress, exposed, group};
 use crate::model::labels::GROUP_SERVICE_FINALIZER;
@@ -188,4 +189,32 @@ fn a_suspended_object_is_listed_while_it_is_served_whatever_its_spec_says() {
     cluster.apply(Kind::SERVICE, OBJECT, json!({ "metadata": { "annotations": annotations } }));
     let hidden = (served(&cluster), cluster.get(Kind::SERVICE, OBJECT).unwrap());
     assert!(hidden.0 == 1 && cluster.cache.read(|view| hidden.1.is_listed(view)));
+}
+
+#[test]
+fn a_full_namespace_is_judged_by_its_tally_and_only_the_one_too_many_is_refused() {
+    let cluster = confined();
+    set(&cluster, json!({ "limits": { "names": 2, "egressPorts": 3 } }));
+    let [_, on_group, alone, to_group] = kinds("ok");
+    for (name, mut object) in [("named", on_group), ("alone", alone), ("a", to_group.clone()), ("b", to_group.clone())]
+    {
+        object["metadata"]["annotations"]["tailscale.com/hostname"] = format!("ok-{name}").into();
+        cluster.apply(Kind::SERVICE, &format!("shop/{name}"), object);
+    }
+    cluster.apply(Kind::SERVICE, "free/other", to_group.clone());
+    assert_eq!(served(&cluster), 5);
+    cluster.apply(Kind::SERVICE, "shop/late", to_group);
+    assert_eq!((served(&cluster), cluster.problem(Kind::SERVICE, "shop/late")), (5, Some(Cause::Invalid)));
+
+    let tally = |name, limited| {
+        let resource = cluster.get(Kind::SERVICE, name).unwrap().resource().unwrap();
+        let Tally { own_served, others_served, others_asked } =
+            cluster.cache.read(|it| tally::of(it, &resource, limited));
+        [own_served, others_served, others_asked]
+    };
+    assert_eq!(tally("shop/a", Limited::EgressPorts), [1, 2, 3]);
+    assert_eq!(tally("shop/late", Limited::EgressPorts), [0, 3, 3]);
+    assert_eq!(tally("shop/named", Limited::Names), [1, 1, 1]);
+    cluster.delete(Kind::SERVICE, "shop/b");
+    assert_eq!((served(&cluster), tally("shop/late", Limited::EgressPorts)), (5, [1, 2, 2]));
 }

@@ -1,9 +1,11 @@
 //! What we have learnt outside Kubernetes, such as the result of a probe. Facts are lost on restart.
 
 use std::any::{Any, TypeId};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::Topic;
 

@@ -78,21 +78,35 @@ pub struct Owner {
 
 /// Labels or annotations, in order of key. A map takes over 500 bytes for its first entry.
 #[derive(Clone, Debug, Default, Hash, Deserialize)]
-#[serde(from = "BTreeMap<Box<str>, Box<str>>")]
-pub struct Pairs(Box<[(Box<str>, Box<str>)]>);
+#[serde(from = "BTreeMap<CompactString, CompactString>")]
+pub struct Pairs(Option<Box<Packed>>);
 
-impl From<BTreeMap<Box<str>, Box<str>>> for Pairs {
-    fn from(mut map: BTreeMap<Box<str>, Box<str>>) -> Self {
+#[derive(Clone, Debug, Hash)]
+struct Packed {
+    text: Box<str>,
+    /// Where each key starts, where its value does, and where that ends.
+    bounds: Box<[[u32; 3]]>,
+}
+
+impl From<BTreeMap<CompactString, CompactString>> for Pairs {
+    fn from(mut map: BTreeMap<CompactString, CompactString>) -> Self {
         map.remove(LAST_APPLIED);
-        let mut pairs = Vec::with_capacity(map.len());
-        pairs.extend(map);
-        Self(pairs.into())
+        let mut text = String::with_capacity(map.iter().map(|(key, value)| key.len() + value.len()).sum());
+        let mut append = |part: &str| {
+            text += part;
+            text.len() as u32
+        };
+        let bounds = Box::from_iter(map.iter().map(|(key, value)| ["", key, value].map(&mut append)));
+        Self((!map.is_empty()).then(|| Packed { text: text.into(), bounds }.into()))
     }
 }
 
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.0.iter().flat_map(|packed| {
+            let bounds = packed.bounds.iter().map(|bounds| bounds.map(|at| at as usize));
+            bounds.map(|[key, value, end]| (&packed.text[key..value], &packed.text[value..end]))
+        })
     }
 
     fn get(&self, key: &str) -> Option<&str> {

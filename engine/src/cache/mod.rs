@@ -2,8 +2,10 @@
 
 mod doubts;
 mod facts;
+mod json;
 mod meta;
 mod object;
+mod readers;
 mod store;
 mod subscriber;
 mod view;
@@ -16,6 +18,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 
 pub use facts::Fact;
+pub use json::Samples;
 pub use meta::Meta;
 pub use object::{Cached, Decoded, FieldManager, IndexKey, Object};
 pub use subscriber::{Backlog, Subscriber};
@@ -23,8 +26,9 @@ pub use view::View;
 pub use watch::{LoadError, Need, Watch, Watches};
 
 use crate::{Kind, QueueKey, Trigger};
+use readers::Topic;
 use store::{Change, Store};
-use subscriber::{Listener, Topic};
+use subscriber::Listener;
 
 /// Turns an object's JSON into what is kept of it, with the indexes that it is in.
 type Parser = Box<dyn Fn(Kind, &str) -> serde_json::Result<Object> + Send + Sync>;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::json::{Json, Samples};
 use crate::{Kind, MANAGER, Meta, Name};
 
 /// The fields that are read from an object, or why they cannot be.
@@ -28,9 +29,8 @@ pub struct Object {
     pub decoded: Decoded,
     /// What the cache's user knows of this kind.
     pub descriptor: Option<&'static (dyn Any + Send + Sync)>,
-    pub(super) indexes: Vec<Arc<dyn IndexKey>>,
-    /// Compressed: it is half of the cache otherwise, and is read only when something has changed.
-    json: Option<Box<[u8]>>,
+    pub(super) indexes: Box<[Arc<dyn IndexKey>]>,
+    json: Option<Box<Json>>,
     /// The hash of a desired state that this version is known to satisfy.
     satisfies: AtomicU64,
 }
@@ -51,14 +51,13 @@ impl Object {
             metadata: Meta,
         }
         let meta = serde_json::from_str::<Envelope>(json)?.metadata;
-        Ok(Self { kind, meta, decoded, descriptor: None, indexes: Vec::new(), json: None, satisfies: 0.into() })
+        Ok(Self { kind, meta, decoded, descriptor: None, indexes: Box::default(), json: None, satisfies: 0.into() })
     }
 
     pub fn add_to(&mut self, indexes: impl IntoIterator<Item = impl IndexKey>) {
-        for index in indexes {
-            self.indexes.reserve_exact(1);
-            self.indexes.push(Arc::new(index));
-        }
+        let mut all = std::mem::take(&mut self.indexes).into_vec();
+        all.extend(indexes.into_iter().map(|index| Arc::new(index) as _));
+        self.indexes = all.into();
     }
 
     /// The indexes of one type that the object is in.
@@ -67,8 +66,10 @@ impl Object {
     }
 
     /// For an object that we may have to write.
-    pub fn keep_json(&mut self, json: &str) {
-        self.json = Some(lz4_flex::compress_prepend_size(json.as_bytes()).as_slice().into());
+    pub fn keep_json(&mut self, json: &str, samples: &Samples) {
+        let Meta { labels, annotations, .. } = &self.meta;
+        let shape = (self.kind, labels.iter().count(), annotations.iter().count());
+        self.json = Some(samples.compress(shape, json).into());
     }
 
     pub fn has_json(&self) -> bool {
@@ -107,7 +108,7 @@ impl Object {
     }
 
     fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&lz4_flex::decompress_size_prepended(self.json.as_deref()?).ok()?).ok()
+        serde_json::from_slice(&self.json.as_ref()?.bytes()?).ok()
     }
 
     /// A reference that makes this object the controlling owner of another.

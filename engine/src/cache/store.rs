@@ -3,8 +3,12 @@
 //! Replies to our own writes go in at once, ahead of the watch, so a pass always sees what the last one did. kube's
 //! reflector store cannot take them, and has no indexes.
 
-use std::collections::{HashMap, HashSet};
+use std::any::Any;
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
+use parking_lot::Mutex;
 
 use crate::{IndexKey, Kind, Meta, Name, Object};
 
@@ -12,6 +16,8 @@ use crate::{IndexKey, Kind, Meta, Name, Object};
 pub struct Store {
     kinds: HashMap<Kind, KindStore>,
     indexes: HashMap<Arc<dyn IndexKey>, Sorted>,
+    /// What has been worked out from an index since it last changed.
+    summaries: Mutex<HashMap<Arc<dyn IndexKey>, Arc<dyn Any + Send + Sync>>>,
     /// The kinds that we have to do without.
     missing: HashSet<Kind>,
 }
@@ -19,10 +25,33 @@ pub struct Store {
 #[derive(Default)]
 struct KindStore {
     objects: Sorted,
+    /// The same again, as a search among 50,000 would miss the processor's cache at each step.
+    by_name: HashTable<Arc<Object>>,
+    hasher: DefaultHashBuilder,
     /// How far the watch has come; `None` until the kind has been listed.
     watched: Option<u64>,
     /// The UIDs of objects that we know are gone while the watch has yet to say so.
     tombstones: HashSet<String>,
+}
+
+impl KindStore {
+    fn get(&self, name: &Name) -> Option<&Arc<Object>> {
+        self.by_name.find(self.hasher.hash_one((&name.namespace, &name.name)), |it| is_named(it, name))
+    }
+
+    fn set(&mut self, kind: Kind, name: &Name, new: Option<&Arc<Object>>) -> Option<Arc<Object>> {
+        let hash = self.hasher.hash_one((&name.namespace, &name.name));
+        drop(self.by_name.find_entry(hash, |it| is_named(it, name)).map(|old| old.remove().0));
+        if let Some(new) = new {
+            self.by_name
+                .insert_unique(hash, new.clone(), |it| self.hasher.hash_one((&it.meta.namespace, &it.meta.name)));
+        }
+        self.objects.set(kind, name, new)
+    }
+}
+
+fn is_named(object: &Object, name: &Name) -> bool {
+    object.meta.name == name.name && object.meta.namespace == name.namespace
 }
 
 /// Objects in order of kind and name. A map would hold every name a second time.
@@ -33,12 +62,6 @@ impl Sorted {
     fn place(&self, kind: Kind, name: &Name) -> Result<usize, usize> {
         let wanted = (kind, &name.namespace, &name.name);
         self.0.binary_search_by(|object| (object.kind, &object.meta.namespace, &object.meta.name).cmp(&wanted))
-    }
-
-    /// Among objects of one kind.
-    fn get(&self, name: &Name) -> Option<&Arc<Object>> {
-        let wanted = (&name.namespace, &name.name);
-        self.0.get(self.0.binary_search_by(|it| (&it.meta.namespace, &it.meta.name).cmp(&wanted)).ok()?)
     }
 
     /// Adds, replaces or removes the object of this name, and returns the one that was there.
@@ -68,7 +91,7 @@ pub struct Change {
 
 impl Store {
     pub fn get(&self, kind: Kind, name: &Name) -> Option<&Arc<Object>> {
-        self.kinds.get(&kind)?.objects.get(name)
+        self.kinds.get(&kind)?.get(name)
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
@@ -82,6 +105,16 @@ impl Store {
     /// The members of an index, in order of kind and name.
     pub fn members(&self, index: &dyn IndexKey) -> &[Arc<Object>] {
         self.indexes.get(index).map_or(&[], |members| &members.0)
+    }
+
+    pub fn summary<S: Any + Send + Sync>(&self, index: &dyn IndexKey, of: impl FnOnce(&[Arc<Object>]) -> S) -> Arc<S> {
+        let Some((index, members)) = self.indexes.get_key_value(index) else { return of(&[]).into() };
+        let known = self.summaries.lock().get(index).and_then(|summary| summary.clone().downcast().ok());
+        known.unwrap_or_else(|| {
+            let summary = Arc::new(of(&members.0));
+            self.summaries.lock().insert(index.clone(), summary.clone());
+            summary
+        })
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = (Kind, usize)> {
@@ -121,7 +154,7 @@ impl Store {
         let of_kind = self.of_kind(object.kind);
         of_kind.watched = Some(object.meta.version());
         of_kind.tombstones.remove(&object.meta.uid);
-        let cached = of_kind.objects.get(&object.name())?;
+        let cached = of_kind.get(&object.name())?;
         (cached.meta.version() <= object.meta.version()).then(|| self.swap(object.kind, object.name(), None))
     }
 
@@ -151,6 +184,7 @@ impl Store {
         };
         let covered = of_kind.objects.0.iter().filter(|cached| only.is_none_or(|name| cached.meta.name == name));
         let mut outdated: HashSet<Name> = covered.filter(|it| !stands(&it.meta)).map(|it| it.name()).collect();
+        drop(listed);
         let mut changes = Vec::new();
         for object in objects {
             let (name, is_deleted) = (object.name(), self.of_kind(kind).tombstones.contains(&object.meta.uid));
@@ -175,7 +209,7 @@ impl Store {
     /// A reply showed that the object is gone.
     pub fn tombstone(&mut self, object: &Object) -> Option<Change> {
         let of_kind = self.of_kind(object.kind);
-        of_kind.objects.get(&object.name()).filter(|cached| cached.meta.uid == object.meta.uid)?;
+        of_kind.get(&object.name()).filter(|cached| cached.meta.uid == object.meta.uid)?;
         of_kind.tombstones.insert(object.meta.uid.clone());
         Some(self.swap(object.kind, object.name(), None))
     }
@@ -187,15 +221,23 @@ impl Store {
     fn put(&mut self, object: Arc<Object>) -> Option<Change> {
         let (kind, name) = (object.kind, object.name());
         let of_kind = self.of_kind(kind);
-        let is_known = of_kind.objects.get(&name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
+        let is_known = of_kind.get(&name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
         (!is_known && !of_kind.tombstones.contains(&object.meta.uid)).then(|| self.swap(kind, name, Some(object)))
     }
 
     fn swap(&mut self, kind: Kind, name: Name, new: Option<Arc<Object>>) -> Change {
-        let old = self.of_kind(kind).objects.set(kind, &name, new.as_ref());
+        let old = self.of_kind(kind).set(kind, &name, new.as_ref());
         let joined = new.as_ref().map_or(&[][..], |new| &new.indexes);
+        for index in old.iter().flat_map(|old| &old.indexes).chain(joined) {
+            self.summaries.get_mut().remove(index);
+        }
         for index in joined {
-            self.indexes.entry(index.clone()).or_default().set(kind, &name, new.as_ref());
+            // Most indexes never have a second member.
+            self.indexes.entry(index.clone()).or_insert_with(|| Sorted(Vec::with_capacity(1))).set(
+                kind,
+                &name,
+                new.as_ref(),
+            );
         }
         for left in old.iter().flat_map(|old| &old.indexes).filter(|index| !joined.contains(index)) {
             let Some(members) = self.indexes.get_mut(left) else { continue };
@@ -221,6 +263,21 @@ mod tests {
 
     fn version(store: &Store) -> Option<u64> {
         store.get(Kind::ROLE, &Name::new("home", "r")).map(|role| role.meta.version())
+    }
+
+    #[test]
+    fn a_summary_stands_until_a_member_comes_changes_or_goes() {
+        #[derive(PartialEq, Eq, Hash)]
+        struct Roles;
+        impl IndexKey for Roles {}
+        let mut store = Store::default();
+        for (version, is_member, expected) in [(1, true, 1), (2, true, 2), (3, false, 0), (4, true, 4)] {
+            let mut role = role("a", version);
+            role.add_to(is_member.then_some(Roles));
+            store.observe(role);
+            let sum = || store.summary(&Roles, |all| all.iter().map(|it| it.meta.version()).sum::<u64>());
+            assert_eq!((*sum(), Arc::ptr_eq(&sum(), &sum())), (expected, is_member));
+        }
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! A consistent look at the cache, which notes what was read.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::Contents;
-use super::subscriber::{Differs, Interest, Topic};
+use super::readers::{Aspect, Interest, Topic};
 use crate::{Cached, Fact, IndexKey, Kind, Name, Object};
 
 type OfKind<'a, T> = std::iter::FilterMap<std::slice::Iter<'a, Arc<Object>>, fn(&Arc<Object>) -> Option<Cached<T>>>;
@@ -26,10 +27,10 @@ impl<'a> View<'a> {
         self.interests.map(RefCell::into_inner).unwrap_or_default()
     }
 
-    fn note(&self, topic: impl std::hash::Hash, only_if: Option<Differs>) {
+    fn note(&self, topic: impl Hash, aspect: Option<(Aspect, Option<TypeId>)>) {
         if let Some(interests) = &self.interests {
             let (topic, is_batched) = (Topic::of(topic), self.is_batched.get());
-            interests.borrow_mut().push(Interest { topic, is_batched, only_if });
+            interests.borrow_mut().push(Interest { topic, is_batched, aspect });
         }
     }
 
@@ -55,23 +56,25 @@ impl<'a> View<'a> {
     }
 
     /// One aspect of an object. Changes that leave it as it is wake nothing.
-    pub fn aspect<R>(&self, kind: Kind, name: &Name, of: impl Fn(&Object) -> R + Send + Sync + 'static) -> Option<R>
+    pub fn aspect<R: Hash, F>(&self, kind: Kind, name: &Name, of: F) -> Option<R>
     where
-        R: Clone + PartialEq + Send + Sync + 'static,
+        F: Fn(&Object) -> R + Send + Sync + 'static,
     {
         let aspect = self.contents.store.get(kind, name).map(|object| of(object));
         if self.interests.is_some() {
-            let seen = aspect.clone();
-            self.note((kind, name), Some(Box::new(move |new| new.map(&of) != seen)));
+            let (seen, of) = (Topic::of(&aspect), Box::new(move |new: Option<&Object>| Topic::of(new.map(&of))));
+            self.note((kind, name), Some((Aspect { of, seen }, (size_of::<F>() == 0).then(TypeId::of::<F>))));
         }
         aspect
     }
 
     /// An object, for its spec and annotations: changes to its status wake nothing.
     pub fn spec_of(&self, kind: Kind, name: &Name) -> Option<&'a Arc<Object>> {
-        self.aspect(kind, name, |Object { meta, .. }| {
-            Topic::of((&meta.uid, meta.generation, meta.is_deleting(), &meta.annotations))
-        });
+        if self.interests.is_some() {
+            self.aspect(kind, name, |Object { meta, .. }| {
+                Topic::of((&meta.uid, meta.generation, meta.is_deleting(), &meta.annotations))
+            });
+        }
         self.contents.store.get(kind, name)
     }
 
@@ -91,12 +94,18 @@ impl<'a> View<'a> {
         self.contents.store.members(index)
     }
 
+    /// What `of` makes of an index's members and nothing else. It is worked out once for each change to them.
+    pub fn summary<S: Any + Send + Sync>(&self, index: &impl IndexKey, of: impl FnOnce(&[Arc<Object>]) -> S) -> Arc<S> {
+        self.note(index as &dyn IndexKey, None);
+        self.contents.store.summary(index, of)
+    }
+
     pub fn members_of_kind<T: Any + Send + Sync>(&self, index: &impl IndexKey) -> OfKind<'a, T> {
         self.members(index).iter().filter_map(Cached::of)
     }
 
     pub fn fact<F: Fact>(&self, key: &F::Key) -> Option<Arc<F>> {
-        self.note((std::any::TypeId::of::<F>(), key), None);
+        self.note((TypeId::of::<F>(), key), None);
         self.contents.facts.get(key)
     }
 

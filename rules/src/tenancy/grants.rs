@@ -65,7 +65,7 @@ impl<'a> Grants<'a> {
             return parents.iter().filter_map(|parent| self.of_attachment(&parent.gateway)).collect();
         }
         let usage = Usage::of(resource, self.settings).filter(|_| !gateway::is_foreign(resource, lookup));
-        usage.map(|usage| [self.violations(&usage), self.excesses(resource, old, lookup)].concat()).unwrap_or_default()
+        usage.map(|it| [self.violations(&it), self.excesses(resource, &it, old, lookup)].concat()).unwrap_or_default()
     }
 
     /// A route uses its Gateway's group. The name and the tags are for the Gateway's namespace to be granted.
@@ -121,11 +121,14 @@ impl<'a> Grants<'a> {
 
     pub(super) fn lists(&self, patterns: &[String], aspect: Aspect, value: &str) -> bool {
         let matches = |pattern: &str| {
-            // Most entries differ from the value before their first wildcard.
-            let (start, _) = pattern.split_at(pattern.find(['*', '?', '{']).unwrap_or(pattern.len()));
-            value.starts_with(start)
-                && ((start == pattern && start == value)
-                    || WildMatch::new(&pattern.replace(NAMESPACE, self.namespace)).matches(value))
+            // Most entries are decided by what comes before their first wildcard.
+            let (start, rest) = pattern.split_at(pattern.find(['*', '?', '{']).unwrap_or(pattern.len()));
+            value.strip_prefix(start).is_some_and(|tail| match rest {
+                "" => tail.is_empty(),
+                "*" => true,
+                _ if rest.starts_with(NAMESPACE) && !tail.starts_with(self.namespace) => false,
+                _ => WildMatch::new(&rest.replace(NAMESPACE, self.namespace)).matches(tail),
+            })
         };
         let address = value.parse::<IpAddr>();
         patterns.iter().any(|pattern| match (aspect, &address) {

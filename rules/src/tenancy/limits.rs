@@ -14,11 +14,41 @@ pub struct Tenant {
     pub served: Option<Vec<Usage>>,
 }
 
+/// What a TenantPolicy can set a limit on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limited {
+    Names,
+    EgressPorts,
+}
+
+impl Limited {
+    pub const ALL: &[Self] = &[Self::Names, Self::EgressPorts];
+
+    pub fn amount(self, usage: &Usage) -> usize {
+        match self {
+            Self::Names => usage.hostname.iter().len(),
+            Self::EgressPorts => usage.egress_ports.unwrap_or(0),
+        }
+    }
+}
+
+/// Bounds on what a namespace takes of one limit, as one object sees it. They spare most objects the exact count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tally {
+    /// At least this is served for the object.
+    pub own_served: usize,
+    /// At most this is served for the others,
+    pub others_served: usize,
+    /// and at most this once they have all that they ask for.
+    pub others_asked: usize,
+}
+
 struct Limit {
+    limited: Limited,
     what: &'static str,
     aspect: Aspect,
     most: fn(&TenantLimits) -> Option<i32>,
-    amount: fn(&Usage) -> usize,
     /// Only a policy that grants the thing has a say, or one that grants nothing would lift the limit.
     granted: (Aspect, List, Value),
 }
@@ -27,17 +57,17 @@ type Value = fn(&Usage) -> Option<&str>;
 
 const LIMITS: [Limit; 2] = [
     Limit {
+        limited: Limited::Names,
         what: "names",
         aspect: Aspect::Hostname,
         most: |limits| limits.names,
-        amount: |usage| usage.hostname.iter().len(),
         granted: (Aspect::Hostname, |spec| &spec.hostnames, |usage| usage.hostname.as_deref()),
     },
     Limit {
+        limited: Limited::EgressPorts,
         what: "egress ports",
         aspect: Aspect::EgressPorts,
         most: |limits| limits.egress_ports,
-        amount: |usage| usage.egress_ports.unwrap_or(0),
         granted: (Aspect::Target, |spec| &spec.egress_targets, |usage| usage.target.as_deref()),
     },
 ];
@@ -45,22 +75,34 @@ const LIMITS: [Limit; 2] = [
 impl Grants<'_> {
     /// The limits that `resource` is beyond. Growth never displaces what is served; of what is served, the newest is
     /// beyond a limit that has been lowered.
-    pub fn excesses(&self, resource: &Resource, old: Option<&Resource>, lookup: &dyn Lookup) -> Vec<Violation> {
+    pub(super) fn excesses(
+        &self,
+        resource: &Resource,
+        usage: &Usage,
+        old: Option<&Resource>,
+        lookup: &dyn Lookup,
+    ) -> Vec<Violation> {
         let usage_of = |it: &Resource| Usage::of(it, self.settings).filter(|_| !gateway::is_foreign(it, lookup));
-        let Some(usage) = usage_of(resource) else { return Vec::new() };
         let tenants = std::cell::LazyCell::new(|| lookup.tenants(self.namespace));
         let excess = |limit: &Limit| {
-            let (most, wanted) = (self.most(limit, &usage)?, Some((limit.amount)(&usage)).filter(|it| *it > 0)?);
-            let asked = |resource: &Resource| usage_of(resource).as_ref().map_or(0, limit.amount);
+            let amount = |usage: &Usage| limit.limited.amount(usage);
+            let (wanted, most) = (Some(amount(usage)).filter(|it| *it > 0)?, self.most(limit, usage)?);
+            let asked = |resource: &Resource| usage_of(resource).as_ref().map_or(0, amount);
+            let surely_fits = |tally: Tally| {
+                let is_served = old.is_none() && wanted <= tally.own_served;
+                wanted + if is_served { tally.others_served } else { tally.others_asked } <= most
+            };
+            if old.is_some_and(|old| wanted <= asked(old))
+                || lookup.tally(resource, limit.limited).is_some_and(surely_fits)
+            {
+                return None;
+            }
             let held = |tenant: &Tenant| match &tenant.served {
-                Some(served) => served.iter().map(limit.amount).max().unwrap_or(0),
+                Some(served) => served.iter().map(amount).max().unwrap_or(0),
                 None => asked(&tenant.resource),
             };
             let (own, others): (Vec<_>, Vec<_>) = tenants.iter().partition(|it| it.resource.is_same_object(resource));
-            let is_growing = wanted > old.map_or_else(|| own.first().map_or(0, |it| held(it)), asked);
-            if old.is_some() && !is_growing {
-                return None;
-            }
+            let is_growing = old.is_some() || wanted > own.first().map_or(0, |it| held(it));
             let is_due =
                 |it: &Resource| !it.is_deleting() && usage_of(it).is_some_and(|it| self.violations(&it).is_empty());
             let counted = others.into_iter().map(|other| {

@@ -6,5 +6,5 @@ mod usage;
 
 pub(crate) use grants::{Aspect, NAMESPACE, range};
 pub use grants::{Grants, Violation};
-pub use limits::Tenant;
+pub use limits::{Limited, Tally, Tenant};
 pub use usage::Usage;

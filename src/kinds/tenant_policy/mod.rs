@@ -35,4 +35,5 @@ fn index(object: &mut Object, settings: &Settings) {
     };
     object.add_to(object.body().map(|policy| Index::TenantPolicies(first_label(&policy))));
     object.add_to(is_tenant.then(|| Index::Tenants(object.meta.namespace.to_string())));
+    object.add_to(tally::indexes(object, settings));
 }

@@ -39,9 +39,9 @@ pub fn authenticator_image(settings: &Settings) -> &str {
 
 /// The operator's own Pod. The filter has its image, and the proxy runs where it may, as the official one does.
 pub fn operator_pod(view: &View) -> Option<PodSpec> {
-    let pod = |operator: &Object| PodSpec::deserialize(&operator.json()["spec"]["template"]["spec"]).ok();
-    view.aspect(view.settings.own(Kind::DEPLOYMENT), &view.own_name(OPERATOR), pod)?
-        .filter(|pod| !pod.containers.is_empty())
+    let pod = |operator: &Object| operator.json()["spec"]["template"]["spec"].take();
+    let pod = view.aspect(view.settings.own(Kind::DEPLOYMENT), &view.own_name(OPERATOR), pod)?;
+    PodSpec::deserialize(pod).ok().filter(|pod| !pod.containers.is_empty())
 }
 
 pub fn workload(

@@ -14,7 +14,7 @@ const KEYS: [&str; 2] = ["tls.crt", "tls.key"];
 /// Every new name waits for its certificate, so the wait becomes an Event only after this long.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Certificate {
     /// The group has nowhere to store one yet, so it must not order one.
     Unprepared,

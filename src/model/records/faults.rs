@@ -30,7 +30,7 @@ pub fn target_key((Target::Ip(text) | Target::Fqdn(text)): Target) -> String {
     text.trim_end_matches('.').to_ascii_lowercase()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fault {
     /// With what Tailscale said.

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 /// From this capability version on, a standalone proxy renews its certificate without waiting for a request.
 pub const RENEWS_UNASKED: u32 = 142;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Validity {
     pub start: Timestamp,
     pub end: Timestamp,

@@ -18,7 +18,7 @@ pub const KEY: &str = "egress-services";
 pub struct Config(pub BTreeMap<String, Arc<Entry>>);
 
 /// Any JSON reads as an entry, so that one which we do not understand costs no other its place.
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(from = "Value")]
 pub struct Entry {
     pub health_check_endpoint: String,
@@ -51,7 +51,7 @@ pub struct Target {
     pub fqdn: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PortMap {
     pub protocol: Protocol,
@@ -175,7 +175,7 @@ pub struct Status {
     services: Option<HashMap<String, Arc<Rules>>>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rules {
     #[serde(deserialize_with = "read_known_ports")]
@@ -186,7 +186,7 @@ pub struct Rules {
 }
 
 /// What a replica has installed for one Service, and on which addresses.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Confirmation {
     pub pod_ips: [Option<IpAddr>; 2],
     pub rules: Arc<Rules>,

@@ -8,7 +8,7 @@ use crate::model::room::{MOST_KIB, is_fair};
 
 const MOST_PORTS: usize = 20_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Limit {
     Ports,
     Bytes,

@@ -18,7 +18,8 @@ pub enum Segment {
 impl FieldPath {
     /// A path from field names joined by dots.
     pub fn new(dotted: &'static str) -> Self {
-        Self::default().field(dotted)
+        // Few paths grow any longer.
+        Self(Vec::with_capacity(6)).field(dotted)
     }
 
     pub fn annotation(key: &str) -> Self {

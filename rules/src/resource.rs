@@ -51,14 +51,19 @@ macro_rules! kinds {
         impl Resource {
             /// As [`decode`](Self::decode), with the namespace of an object that names none.
             pub fn decode_in(kind: Kind, json: &str, namespace: &str) -> Result<Self, DecodeError> {
-                let namespace = if kind.is_namespaced() { namespace } else { "" };
-                match kind {
-                    $(Kind::$variant => {
-                        let mut object: $variant = parse(json)?;
-                        object.metadata.complete(namespace);
-                        Ok(object.into())
-                    })*
+                let resource: Self = match kind {
+                    $(Kind::$variant => parse::<$variant>(json)?.into(),)*
+                };
+                Ok(resource.completed(namespace))
+            }
+
+            /// Fills in what the API server would, with this namespace for an object that names none.
+            pub fn completed(mut self, namespace: &str) -> Self {
+                let namespace = if self.kind().is_namespaced() { namespace } else { "" };
+                match &mut self {
+                    $(Self::$variant(object) => Arc::make_mut(object).metadata.complete(namespace),)*
                 }
+                self
             }
 
             pub fn kind(&self) -> Kind {

@@ -7,7 +7,8 @@ use tailkeeper_rules::{
     Finding, Kind, Lookup, Resource, RuleId, Settings, Verdict, defaults, validate, validate_deletion,
 };
 
-use crate::request::Request;
+use crate::reply;
+use crate::request::{Decoded, Refusal, Request, check_shape};
 
 /// What the webhook needs from the program that runs it.
 pub trait Host: Send + Sync {
@@ -118,23 +119,30 @@ impl Decision {
 }
 
 impl Admission {
-    pub(crate) fn decide(&self, endpoint: Endpoint, request: &Request) -> Decision {
-        let mut decision = Decision { kind: request.judged_kind(), ..Decision::default() };
-        match (decision.kind, endpoint) {
-            (None, _) => {}
-            (Some(kind), Endpoint::Mutate) => decision.patch = self.patch(kind, request),
-            (Some(kind), Endpoint::Validate) => {
-                decision.findings = self.findings(kind, request);
-                decision.is_denied = self.mode == Mode::Enforce && decision.findings.iter().any(Finding::is_denial);
+    /// Gives the reply too.
+    pub(crate) fn decide(&self, endpoint: Endpoint, body: &[u8]) -> Result<(Decision, Vec<u8>), Refusal> {
+        check_shape(body)?;
+        let mut decision = Decision::default();
+        let reply = match endpoint {
+            Endpoint::Mutate => {
+                let request = Request::parse(body)?;
+                decision.kind = request.judged_kind();
+                decision.patch = decision.kind.and_then(|kind| self.patch(kind, &request));
+                reply::encode(&request, &decision)
             }
-        }
-        decision
+            Endpoint::Validate => {
+                let request = Request::decode(body)?;
+                decision.kind = request.judged_kind();
+                decision.findings = decision.kind.map(|kind| self.findings(kind, &request)).unwrap_or_default();
+                decision.is_denied = self.mode == Mode::Enforce && decision.findings.iter().any(Finding::is_denial);
+                reply::encode(&request, &decision)
+            }
+        };
+        Ok((decision, reply.map_err(|_| Refusal::Aborted)?))
     }
 
-    fn findings(&self, kind: Kind, request: &Request) -> Vec<Finding> {
-        let decode =
-            |raw: Option<&RawValue>| Resource::decode_in(kind, raw.map_or("null", RawValue::get), request.namespace());
-        let old = request.old_object.map(|raw| decode(Some(raw)));
+    fn findings(&self, kind: Kind, request: &Request<Decoded>) -> Vec<Finding> {
+        let old = &request.old_object;
         let readable_old = old.as_ref().and_then(|old| old.as_ref().ok());
         let mut findings = Vec::new();
         if request.is_deletion() {
@@ -143,7 +151,7 @@ impl Admission {
             }
             return findings;
         }
-        match decode(request.object) {
+        match request.object.clone().unwrap_or_else(|| Resource::decode(kind, "null")) {
             Ok(new) => {
                 self.host.with_lookup(&mut |lookup| findings = validate(&new, readable_old, &self.settings, lookup))
             }
@@ -159,7 +167,7 @@ impl Admission {
     }
 
     /// What cannot be parsed is left as it is, for validation to speak about.
-    fn patch(&self, kind: Kind, request: &Request) -> Option<Vec<u8>> {
+    fn patch(&self, kind: Kind, request: &Request<&RawValue>) -> Option<Vec<u8>> {
         let parse = |raw: Option<&RawValue>| serde_json::from_str::<Value>(raw?.get()).ok();
         let patch = defaults(kind, &parse(request.object)?, parse(request.old_object).as_ref(), &self.settings);
         if patch.is_empty() { None } else { serde_json::to_vec(&patch).ok() }

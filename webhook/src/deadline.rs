@@ -12,7 +12,7 @@ use std::{
 
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    time::{Instant, Sleep, sleep},
+    time::{Instant, Sleep, sleep_until},
 };
 
 /// From a request's first byte, or from the handshake, to the reply.
@@ -22,24 +22,33 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Deadline<S> {
     stream: S,
+    deadline: Instant,
+    /// Never further off than a request's deadline, so that no request has to move it.
     timer: Pin<Box<Sleep>>,
     is_idle: bool,
 }
 
 impl<S> Deadline<S> {
     pub fn new(stream: S) -> Self {
-        Self { stream, timer: Box::pin(sleep(REQUEST_TIMEOUT)), is_idle: false }
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        Self { stream, deadline, timer: Box::pin(sleep_until(deadline)), is_idle: false }
     }
 
     fn set_idle(&mut self, is_idle: bool) {
         if self.is_idle != is_idle {
             self.is_idle = is_idle;
-            self.timer.as_mut().reset(Instant::now() + if is_idle { IDLE_TIMEOUT } else { REQUEST_TIMEOUT });
+            self.deadline = Instant::now() + if is_idle { IDLE_TIMEOUT } else { REQUEST_TIMEOUT };
         }
     }
 
     fn or_timeout<T>(&mut self, poll: Poll<io::Result<T>>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
-        if poll.is_ready() { poll } else { self.timer.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into())) }
+        while poll.is_pending() && self.timer.as_mut().poll(cx).is_ready() {
+            if self.deadline <= self.timer.deadline() {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+            self.timer.as_mut().reset(self.deadline.min(Instant::now() + REQUEST_TIMEOUT));
+        }
+        poll
     }
 }
 

@@ -56,7 +56,7 @@ struct Cause {
     message: String,
 }
 
-pub fn encode(request: &Request, decision: &Decision) -> serde_json::Result<Vec<u8>> {
+pub fn encode<O>(request: &Request<O>, decision: &Decision) -> serde_json::Result<Vec<u8>> {
     let (denials, others): (Vec<_>, Vec<_>) =
         decision.findings.iter().partition(|finding| decision.is_denied && finding.is_denial());
     let warning =
@@ -73,7 +73,7 @@ pub fn encode(request: &Request, decision: &Decision) -> serde_json::Result<Vec<
 }
 
 /// kubectl prints the causes and drops the message; other clients do the opposite. So each holds every fault.
-fn status<'a>(request: &'a Request, denials: &[&Finding]) -> Status<'a> {
+fn status<'a, O>(request: &'a Request<O>, denials: &[&Finding]) -> Status<'a> {
     let listed = denials.iter().take(MAX_LINES).map(|finding| (finding.field.to_string(), finding.message()));
     let (lines, causes): (Vec<_>, Vec<_>) = listed
         .chain(overflow(denials).map(|rest| ("object".into(), rest)))

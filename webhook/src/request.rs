@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
+use hyper::StatusCode;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use tailkeeper_rules::Kind;
+use tailkeeper_api::{Ingress, Service};
+use tailkeeper_rules::{DecodeError, Kind, Resource};
 
 /// An update carries two objects of up to 3 MiB each.
 pub const MAX_BODY_BYTES: usize = 7 << 20;
@@ -38,30 +38,31 @@ pub enum Refusal {
     Aborted,
 }
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        tracing::debug!(refusal = %self, "refused an admission request");
-        let status = match self {
+impl Refusal {
+    pub fn status(&self) -> StatusCode {
+        match self {
             Self::ContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::TooLarge | Self::TooManyValues => StatusCode::PAYLOAD_TOO_LARGE,
             Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Truncated | Self::TooDeep | Self::Malformed { .. } => StatusCode::BAD_REQUEST,
             Self::Aborted => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (status, [(header::CONNECTION, "close")], format!("{self}\n")).into_response()
+        }
     }
 }
 
 #[derive(Deserialize)]
-struct Review<'a> {
+struct Review<'a, O> {
     #[serde(borrow)]
-    request: Request<'a>,
+    request: Request<'a, O>,
 }
 
+pub type Decoded = Result<Resource, DecodeError>;
+
+/// `O` is how its objects are held.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Request<'a> {
+pub struct Request<'a, O> {
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
@@ -71,10 +72,8 @@ pub struct Request<'a> {
     sub_resource: Option<String>,
     pub name: Option<String>,
     namespace: Option<String>,
-    #[serde(borrow)]
-    pub object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub old_object: Option<&'a RawValue>,
+    pub object: Option<O>,
+    pub old_object: Option<O>,
 }
 
 #[derive(Deserialize)]
@@ -85,12 +84,44 @@ pub struct GroupKind<'a> {
     pub kind: Cow<'a, str>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> Request<'a, &'a RawValue> {
     pub fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
-        check_shape(body)?;
-        let review: Review = serde_json::from_slice(body)
+        let review: Review<_> = serde_json::from_slice(body)
             .map_err(|error| Refusal::Malformed { line: error.line(), column: error.column() })?;
         Ok(review.request)
+    }
+}
+
+impl<'a> Request<'a, Decoded> {
+    /// Its objects are left out if no rule concerns them.
+    pub fn decode(body: &'a [u8]) -> Result<Self, Refusal> {
+        let common = |text| {
+            Self::of::<Ingress>(text, r#""kind":"Ingress""#)
+                .or_else(|| Self::of::<Service>(text, r#""kind":"Service""#))
+        };
+        if let Some(request) = str::from_utf8(body).ok().and_then(common) {
+            return Ok(request);
+        }
+        let request = Request::parse(body)?;
+        let kind = request.judged_kind();
+        Ok(request.map(|raw, namespace| Some(Resource::decode_in(kind?, raw.get(), namespace))))
+    }
+
+    /// Reads a review of this kind in one scan. Finding an object, and then decoding it, takes a tenth longer.
+    fn of<T: DeserializeOwned + Into<Resource>>(text: &'a str, hint: &str) -> Option<Self> {
+        let review: Review<T> = serde_json::from_str(Some(text).filter(|text| text.contains(hint))?).ok()?;
+        let request = review.request.map(|object, namespace| Some(Ok(object.into().completed(namespace))));
+        let kind = request.object.as_ref()?.as_ref().ok().map(Resource::kind);
+        (kind == request.judged_kind()).then_some(request)
+    }
+}
+
+impl<'a, O> Request<'a, O> {
+    fn map<T>(mut self, convert: impl Fn(O, &str) -> Option<T>) -> Request<'a, T> {
+        let [object, old_object] =
+            [self.object.take(), self.old_object.take()].map(|it| convert(it?, self.namespace()));
+        let Self { uid, kind, operation, sub_resource, name, namespace, .. } = self;
+        Request { uid, kind, operation, sub_resource, name, namespace, object, old_object }
     }
 
     /// The object's kind, unless no rule concerns it, this operation on it, or this subresource.
@@ -112,7 +143,7 @@ impl<'a> Request<'a> {
 }
 
 /// The parser limits depth only in the fields that it reads, and skips the others at any depth.
-fn check_shape(json: &[u8]) -> Result<(), Refusal> {
+pub fn check_shape(json: &[u8]) -> Result<(), Refusal> {
     // Most reviews have too few brackets to break a limit, and counting is much faster than following strings.
     let brackets = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>();
     if json.len() <= MAX_VALUES && json.chunks(128).map(|it| usize::from(brackets(it))).sum::<usize>() <= MAX_DEPTH {

@@ -1,11 +1,11 @@
-//! Accepting TLS connections, and draining them. tower limits requests, not connections, so those limits are ours.
+//! Accepting TLS connections, and draining them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, http::HeaderValue};
-use hyper::{header::CONNECTION, server::conn::http1};
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use rustls::{ServerConfig, server::ResolvesServerCert};
 use tokio::{
     io::{self, AsyncWriteExt},
@@ -15,9 +15,8 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower_http::set_header::SetResponseHeader;
 
-use crate::{Admission, deadline::Deadline, routes};
+use crate::{Admission, deadline::Deadline, routes::Routes};
 
 /// More connections wait, while idle ones are closed to make room.
 pub const MAX_CONNECTIONS: usize = 400;
@@ -35,7 +34,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
 struct Server {
     tls: TlsAcceptor,
-    router: Router,
+    routes: Routes,
     draining: CancellationToken,
     /// Signals a connection or request during the drain.
     activity: Notify,
@@ -56,7 +55,7 @@ pub async fn serve(
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     let server = Arc::new(Server {
         tls: Arc::new(config).into(),
-        router: routes::router(admission),
+        routes: Routes::new(admission),
         draining: shutdown,
         activity: Notify::new(),
     });
@@ -95,9 +94,13 @@ impl Server {
             connections.spawn(async move {
                 let has_asked = AtomicBool::new(false);
                 // One that has never sent a whole request is owed no farewell.
+                let is_silent = || !has_asked.load(Ordering::Relaxed);
                 let evicted = async {
-                    tokio::join!(crowded.cancelled(), sleep(CROWDED));
-                    !has_asked.load(Ordering::Relaxed)
+                    sleep(CROWDED).await;
+                    if is_silent() {
+                        crowded.cancelled().await;
+                    }
+                    is_silent()
                 };
                 tokio::select! {
                     true = evicted => {}
@@ -135,11 +138,14 @@ impl Server {
     ) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let mut stream = Deadline::new(timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await??);
-        let close = |_: &_| {
+        let service = service_fn(|request| async {
+            let mut response = self.routes.answer(request).await;
             has_asked.store(true, Ordering::Relaxed);
-            self.note_activity().then_some(HeaderValue::from_static("close"))
-        };
-        let service = TowerToHyperService::new(SetResponseHeader::overriding(self.router.clone(), CONNECTION, close));
+            if self.note_activity() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        });
         let mut http = http1::Builder::new();
         http.header_read_timeout(None).max_buf_size(BUFFER_BYTES).auto_date_header(false);
         let served = async {

@@ -1,6 +1,6 @@
 //! Ingress.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use tailkeeper_api::{
     Ingress, IngressMode, KeptPath, PathType, ProxyGroupType, ServiceBackend, ServicePort, ServiceType, annotations::*,
@@ -146,7 +146,7 @@ fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backe
 }
 
 fn served_paths(review: &mut Review, namespace: &str, paths: &[KeptPath]) {
-    let mut mounts = HashSet::new();
+    let mut mounts = BTreeSet::new();
     for path in paths {
         let field = |name| match path.position {
             Some((i, j)) => rule(i).field("http.paths").index(j).field(name),
@@ -206,7 +206,7 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
 
 fn speaks_https(number: i32, port: Option<&ServicePort>) -> bool {
     let said = port.into_iter().flat_map(|port| port.app_protocol.as_deref().into_iter().chain([&*port.name]));
-    let words = Vec::from_iter(said.flat_map(|text| text.split(['-', '/'])));
-    let says = |any: &[&str]| words.iter().any(|word| any.iter().any(|it| word.eq_ignore_ascii_case(it)));
+    let words = said.flat_map(|text| text.split(['-', '/']));
+    let says = |any: &[&str]| words.clone().any(|word| any.iter().any(|it| word.eq_ignore_ascii_case(it)));
     says(&["https", "wss", "tls"]) || ([8443, 9443].contains(&number) && !says(&["http", "ws", "h2c"]))
 }

@@ -116,3 +116,30 @@ async fn no_damaged_body_goes_unanswered() {
     }
     assert_eq!(statuses, [200, 400].into());
 }
+
+#[tokio::test]
+async fn a_common_kind_gets_the_same_reply_however_it_is_spaced_and_whatever_it_mentions() {
+    let webhook = Webhook::start().await;
+    let object = |kind: &str, tags: Value| {
+        let annotations = json!({"tailscale.com/expose": "true", "tailscale.com/tags": tags});
+        let metadata =
+            json!({"generateName": "web.", "annotations": annotations, "ownerReferences": [{"kind": "Ingress"}]});
+        json!({"kind": kind, "metadata": metadata, "spec": {"ingressClassName": "tailscale", "type": "ClusterIP"}})
+    };
+    let mut replies = std::collections::BTreeSet::new();
+    for (group, kind) in [("", "Service"), ("networking.k8s.io", "Ingress"), ("other.example.com", "Service")] {
+        let versions = [Value::Null, object(kind, json!("web")), object(kind, json!(5))];
+        for (new, old) in versions.iter().flat_map(|new| versions.iter().map(move |old| (new, old))) {
+            let mut review = review(Value::Null);
+            let request = &mut review["request"];
+            (request["kind"], request["namespace"]) = (json!({"group": group, "kind": kind}), json!("shop"));
+            (request["object"], request["oldObject"]) = (new.clone(), old.clone());
+            let mut client = webhook.connect().await;
+            let compact = client.post("/validate", review.to_string().as_bytes()).await.response();
+            let spaced = client.post("/validate", format!("{review:#}").as_bytes()).await.response();
+            assert_eq!(compact, spaced, "{review}");
+            replies.insert(compact.to_string());
+        }
+    }
+    assert!(replies.len() > 6, "{replies:#?}");
+}

@@ -5,8 +5,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -34,7 +36,7 @@ pub enum Pace {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trigger {
     Start,
-    Change(Kind, Name),
+    Change(Kind, Arc<Name>),
     /// A fact of this type changed.
     Fact(&'static str),
     Retry,
@@ -156,8 +158,15 @@ impl<K: QueueKey> Queue<K> {
     }
 
     /// Runs a task for each subject that comes due until `stop`, then waits for those under way.
-    pub(crate) async fn serve<F>(&self, queue: &str, stop: &CancellationToken, pass: impl Fn(K, Trigger) -> F)
-    where
+    ///
+    /// A subject stays queued, which takes less memory than a task, until the passes before it have had their `turn`.
+    pub(crate) async fn serve<F>(
+        &self,
+        queue: &str,
+        stop: &CancellationToken,
+        turn: &tokio::sync::Mutex<()>,
+        pass: impl Fn(K, Trigger) -> F,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
         let (mut tasks, mut subjects) = (JoinSet::new(), HashMap::new());
@@ -174,7 +183,7 @@ impl<K: QueueKey> Queue<K> {
                     }
                     self.done(&subject);
                 }
-                (subject, trigger) = self.next() => {
+                (subject, trigger) = turn.lock().map(drop).then(|()| self.next()) => {
                     let span = tracing::debug_span!("pass", queue, subject = subject.to_string(), woken_by = %trigger);
                     tracing::debug!(parent: &span, "started");
                     subjects.insert(tasks.spawn(pass(subject.clone(), trigger).instrument(span)).id(), subject);
@@ -246,8 +255,6 @@ impl Backoff {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
     use super::*;
 
     const SUBJECT: &str = "subject";

@@ -223,7 +223,7 @@ async fn a_change_takes_the_place_of_a_slow_pass_and_the_backlog_leaves_out_dist
     rig.pass(|view| view.batched(|| view.object(Kind::CONFIG_MAP, &name("a"))).map(drop)).await;
     rig.subscriber.queue.push(&PASS, Pace::Now, Trigger::Resync);
     rig.touch("a");
-    assert_eq!(backlog(), [(PASS.to_owned(), Trigger::Change(Kind::CONFIG_MAP, name("a")))]);
+    assert_eq!(backlog(), [(PASS.to_owned(), Trigger::Change(Kind::CONFIG_MAP, name("a").into()))]);
     rig.woken();
     rig.subscriber.queue.recheck(&PASS, Duration::from_secs(60));
     assert_eq!(backlog(), []);

@@ -68,7 +68,7 @@ fn parse(
 fn essence(object: &Object) -> Option<Arc<dyn Any + Send + Sync>> {
     static NOT_OURS: LazyLock<Arc<Ingress>> = LazyLock::new(Arc::default);
     Some(match object.kind {
-        kind if kind == Kind::ENDPOINT_SLICE => Arc::new(object.body::<EndpointSlice>()?.readiness_only()),
+        kind if kind == Kind::ENDPOINT_SLICE => object.body::<EndpointSlice>()?.readiness_only(),
         // Any may be a backend. Unlike the parser's, a copy's lists have no room to spare.
         kind if kind == Kind::SERVICE => Arc::new(Service::clone(&*object.body()?)),
         kind if kind == Kind::INGRESS => NOT_OURS.clone(),

@@ -59,25 +59,38 @@ impl Executor {
         self.pass(subject, trigger).await;
     }
 
+    /// Thousands may wait for a lane at once, so all that is not needed meanwhile is boxed.
     pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {
         let pass = Pass { tools: self.tools.clone(), subject };
-        let (Pass { subject, .. }, queue) = (&pass, &pass.subscriber.queue);
-        let Some(mut planned) = Self::plan(&pass).await else { return };
+        let Some(planned) = Self::plan(&pass).await else { return };
         let lane = self.lane(planned.plan.steps().find_map(tailnet_of));
-        let mut permit = lane.try_acquire().ok();
-        if permit.is_none() && !planned.plan.sequences.is_empty() {
-            permit = self.wait_for(&lane, &pass, planned.plan).await;
-            let Some(afresh) = Self::plan(&pass).await else { return };
-            planned = afresh;
+        let permit = lane.try_acquire().ok();
+        if permit.is_some() || planned.plan.sequences.is_empty() {
+            return Box::pin(self.carry_out(&pass, planned, trigger, permit)).await;
         }
-        let (Planned { mut plan, version, category }, started) = (planned, Instant::now());
+        let calls_tailnet = planned.plan.steps().any(|step| tailnet_of(step).is_some());
+        drop(planned);
+        let permit =
+            if calls_tailnet { Box::pin(self.wait_for(&lane, &pass)).await } else { lane.acquire().await.ok() };
+        let Some(afresh) = Self::plan(&pass).await else { return };
+        Box::pin(self.carry_out(&pass, afresh, trigger, permit)).await;
+    }
+
+    async fn carry_out(
+        &self,
+        pass: &Pass,
+        planned: Box<Planned>,
+        trigger: Trigger,
+        permit: Option<SemaphorePermit<'_>>,
+    ) {
+        let (subject, queue) = (&pass.subject, &pass.subscriber.queue);
+        let (Planned { mut plan, version, category }, started) = (*planned, Instant::now());
         let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
         // A warning that has been given, and whose Event has expired since, is no news.
         if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
             plan.sequences.clear();
         }
-        // Boxed, as thousands of passes may wait for their turn, and each would otherwise hold the room for this.
-        let result = Box::pin(pass.take_all(plan.sequences)).await;
+        let result = pass.take_all(plan.sequences).await;
         drop(permit);
 
         plan.recheck.into_iter().for_each(|delay| queue.recheck(subject, delay));
@@ -87,7 +100,7 @@ impl Executor {
                 if plan.problem.as_ref().is_none_or(|problem| problem.cause != Cause::Progressing) {
                     queue.succeeded(subject);
                 }
-                pass.pending_keys.release_unused(&pass);
+                pass.pending_keys.release_unused(pass);
                 // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
                 if has_update {
                     queue.push(subject, Pace::Batched, Trigger::Timer);
@@ -110,12 +123,12 @@ impl Executor {
     }
 
     /// A subject that is gone takes with it all that was kept for it.
-    async fn plan(pass: &Pass) -> Option<Planned> {
+    async fn plan(pass: &Pass) -> Option<Box<Planned>> {
         let planned = loop {
             let mut is_torn = false;
             let plan = |view: &tailkeeper_engine::View| {
                 is_torn = view.is_torn();
-                (!is_torn).then(|| super::plan(&pass.cache.view(view), &pass.subject))?
+                (!is_torn).then(|| super::plan(&pass.cache.view(view), &pass.subject))?.map(Box::new)
             };
             match pass.subscriber.read(&pass.subject, plan).await {
                 _ if is_torn => tokio::time::sleep(TORN_RECHECK).await,
@@ -132,13 +145,8 @@ impl Executor {
     }
 
     /// While a tailnet's lane stays full, all that comes before a call to it is done anyway, such as closing Funnel.
-    async fn wait_for<'a>(&self, lane: &'a Semaphore, pass: &Pass, plan: Plan) -> Option<SemaphorePermit<'a>> {
+    async fn wait_for<'a>(&self, lane: &'a Semaphore, pass: &Pass) -> Option<SemaphorePermit<'a>> {
         let (mut turn, mut is_due) = (pin!(lane.acquire()), true);
-        let calls_tailnet = plan.steps().any(|step| tailnet_of(step).is_some());
-        drop(plan);
-        if !calls_tailnet {
-            return turn.await.ok();
-        }
         loop {
             if let Ok(permit) = tokio::time::timeout(LANE_PATIENCE, &mut turn).await {
                 return permit.ok();

@@ -94,7 +94,9 @@ impl Cache {
 
     /// Takes in the API server's reply to a request of ours, and returns that version of the object.
     pub fn learn(&self, kind: Kind, json: &str) -> serde_json::Result<Arc<Object>> {
-        let object = Arc::new((self.parse)(kind, json)?);
+        let mut object = (self.parse)(kind, json)?;
+        self.contents.read().store.share_indexes(&mut object);
+        let object = Arc::new(object);
         self.update(|store| store.learn(object.clone()));
         let cached = self.contents.read().store.get(kind, &object.name()).cloned();
         Ok(cached.filter(|cached| cached.meta.is_same_version(&object.meta)).unwrap_or(object))
@@ -141,7 +143,7 @@ impl Cache {
             let indexes = old.iter().chain(&new).flat_map(|version| &version.indexes).map(Topic::of);
             let topics: Vec<_> =
                 indexes.chain([Topic::of(object.kind), Topic::of((object.kind, &object.name()))]).collect();
-            let trigger = Trigger::Change(object.kind, object.name());
+            let trigger = Trigger::Change(object.kind, object.name().into());
             self.tell(|subscriber| {
                 topics.iter().for_each(|topic| subscriber.wake(*topic, new.as_deref(), &trigger));
                 subscriber.introduce(object, &trigger);

@@ -225,7 +225,15 @@ impl Store {
         (!is_known && !of_kind.tombstones.contains(&object.meta.uid)).then(|| self.swap(kind, name, Some(object)))
     }
 
-    fn swap(&mut self, kind: Kind, name: Name, new: Option<Arc<Object>>) -> Change {
+    /// Has the object use the keys that are there, in place of copies.
+    pub fn share_indexes(&self, object: &mut Object) {
+        for index in &mut object.indexes {
+            self.indexes.get_key_value(index).inspect(|(known, _)| index.clone_from(known));
+        }
+    }
+
+    fn swap(&mut self, kind: Kind, name: Name, mut new: Option<Arc<Object>>) -> Change {
+        new.iter_mut().filter_map(Arc::get_mut).for_each(|new| self.share_indexes(new));
         let old = self.of_kind(kind).set(kind, &name, new.as_ref());
         let joined = new.as_ref().map_or(&[][..], |new| &new.indexes);
         for index in old.iter().flat_map(|old| &old.indexes).chain(joined) {

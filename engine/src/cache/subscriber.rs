@@ -85,7 +85,7 @@ impl<K: QueueKey> Subscriber<K> {
                 }
             }
         };
-        tokio::select! { () = self.queue.serve(self.name, stop, pass) => {}, () = resyncs => {} }
+        tokio::select! { () = self.queue.serve(self.name, stop, &self.turn, pass) => {}, () = resyncs => {} }
     }
 
     /// Whether the subject has had a pass, and is still there.

@@ -1,6 +1,7 @@
 //! Kinds of which we read only a few fields.
 
 use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
@@ -53,8 +54,11 @@ pub struct EndpointSlice {
 
 impl EndpointSlice {
     /// All that is asked of the slices of other namespaces is whether any endpoint is ready.
-    pub fn readiness_only(&self) -> Self {
-        Self { endpoints: self.endpoints.iter().any(Endpoint::is_ready).then(Endpoint::default).into_iter().collect() }
+    pub fn readiness_only(&self) -> Arc<Self> {
+        static UNREADY: LazyLock<Arc<EndpointSlice>> = LazyLock::new(Arc::default);
+        static READY: LazyLock<Arc<EndpointSlice>> =
+            LazyLock::new(|| EndpointSlice { endpoints: [Endpoint::default()].into() }.into());
+        Arc::clone(if self.endpoints.iter().any(Endpoint::is_ready) { &READY } else { &UNREADY })
     }
 }
 

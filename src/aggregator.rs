@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Pace, Repeats, Subscriber, Trigger, WriteError, Writer};
+use tailkeeper_engine::{LULL_LIMIT, Pace, Repeats, Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -132,7 +132,7 @@ impl Aggregator {
     fn postpone(&self, subject: &Subject, postponed: Postponed) {
         self.postponed.lock().insert(subject.clone(), postponed);
         let waited = postponed.since.elapsed();
-        let pause = (waited / 4).min(NARRATION_LIMIT.saturating_sub(waited)).max(NARRATION_PAUSE);
+        let pause = (waited / 4).min(NARRATION_LIMIT.saturating_sub(waited)).clamp(NARRATION_PAUSE, LULL_LIMIT);
         let pause = postponed.recheck.map_or(pause, |due| pause.min(due.saturating_duration_since(Instant::now())));
         self.subscriber.queue.push(subject, Pace::After(pause), Trigger::Lull);
     }

@@ -18,7 +18,7 @@ mod writer;
 pub use cache::*;
 pub use cluster::{ApiError, ApiResource, Cluster, Kind, MANAGER, Name, Part};
 pub use plan::{Check, Child, ChildMeta, FieldOwner, Plan, Step, changed_fields};
-pub use queue::{Backoff, Pace, Queue, QueueKey, Trigger};
+pub use queue::{Backoff, LULL_LIMIT, Pace, Queue, QueueKey, Trigger};
 pub use repeats::Repeats;
 pub use writer::{WarningEvent, WriteError, Writer};
 

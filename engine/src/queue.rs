@@ -8,7 +8,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -23,6 +23,8 @@ use crate::{Kind, Name};
 const BATCH_QUIET: Duration = Duration::from_millis(200);
 /// or this long after its first.
 const BATCH_LIMIT: Duration = Duration::from_secs(3);
+/// The longest that a pass may wait for a [lull](Trigger::Lull) at a time.
+pub const LULL_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pace {
@@ -149,10 +151,10 @@ impl<K: QueueKey> Queue<K> {
 
     /// The passes that are running, due as soon as a batch would be, or waiting for a lull.
     pub(crate) fn backlog(&self) -> Vec<(String, Trigger)> {
-        let (state, horizon) = (self.state.lock(), Instant::now() + BATCH_LIMIT);
-        let due = state.schedule.iter().filter_map(|(due, subject)| {
+        let (state, now) = (self.state.lock(), Instant::now());
+        let due = state.schedule.iter().take_while(|(due, _)| *due <= now + LULL_LIMIT).filter_map(|(due, subject)| {
             let trigger = &state.waiting.get(subject)?.trigger;
-            (*due <= horizon || *trigger == Trigger::Lull).then_some((subject, trigger))
+            (*due <= now + BATCH_LIMIT || *trigger == Trigger::Lull).then_some((subject, trigger))
         });
         state.running.iter().chain(due).map(|(subject, trigger)| (subject.to_string(), trigger.clone())).collect()
     }
@@ -170,6 +172,8 @@ impl<K: QueueKey> Queue<K> {
         F: Future<Output = ()> + Send + 'static,
     {
         let (mut tasks, mut subjects) = (JoinSet::new(), HashMap::new());
+        // It outlives each round, so as to keep its place in the line for the turn.
+        let mut due = Box::pin(futures::stream::repeat(()).then(|()| turn.lock().map(drop).then(|()| self.next())));
         loop {
             tokio::select! {
                 biased;
@@ -183,13 +187,14 @@ impl<K: QueueKey> Queue<K> {
                     }
                     self.done(&subject);
                 }
-                (subject, trigger) = turn.lock().map(drop).then(|()| self.next()) => {
+                Some((subject, trigger)) = due.next() => {
                     let span = tracing::debug_span!("pass", queue, subject = subject.to_string(), woken_by = %trigger);
                     tracing::debug!(parent: &span, "started");
                     subjects.insert(tasks.spawn(pass(subject.clone(), trigger).instrument(span)).id(), subject);
                 }
             }
         }
+        drop(due);
         while tasks.join_next().await.is_some() {}
     }
 
@@ -271,6 +276,29 @@ mod tests {
         assert_eq!(queue.next().now_or_never(), Some((SUBJECT, Trigger::Timer)));
         queue.done(&SUBJECT);
         assert_eq!(queue.next().now_or_never(), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn passes_that_keep_ending_do_not_keep_a_new_subject_from_its_turn() {
+        let (queue, stop, turn) = (Queue::default(), CancellationToken::new(), Arc::new(tokio::sync::Mutex::new(())));
+        let (start, step) = (Instant::now(), Duration::from_millis(10));
+        (1..100).for_each(|subject| queue.push(&subject, Pace::Now, Trigger::Timer));
+        queue.push(&0, Pace::After(20 * step), Trigger::Timer);
+        queue.push(&100, Pace::After(21 * step), Trigger::Timer);
+        let pass = |subject: u32, _| {
+            let (turn, stop) = (turn.clone(), stop.clone());
+            async move {
+                if subject == 100 {
+                    assert!(start.elapsed() < 40 * step);
+                    return stop.cancel();
+                }
+                // Each joins the line three turns before it gets its own.
+                tokio::time::sleep(subject.saturating_sub(3) * step).await;
+                let _turn = turn.lock().await;
+                tokio::time::sleep(step).await;
+            }
+        };
+        tokio::time::timeout(200 * step, queue.serve("", &stop, &turn, pass)).await.unwrap();
     }
 
     #[tokio::test(start_paused = true)]

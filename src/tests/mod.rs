@@ -19,6 +19,7 @@ mod observation;
 mod peer_relay;
 mod poll;
 mod rbac;
+mod released;
 mod replicas;
 mod rollout;
 mod settings;

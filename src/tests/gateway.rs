@@ -376,9 +376,15 @@ fn a_port_gets_another_protocol_only_once_every_proxy_has_closed_it() {
     cluster.write_files("pg-0", &[("_serve_0", serve_config(&cluster).to_string())]);
     edit(&cluster, json!({ "listeners": [listener("TCP", 80), listener("TCP", 22)] }));
     let ports = || Vec::from_iter(site(&cluster)["TCP"].as_object().unwrap().keys().cloned());
+    let programmed = || {
+        let gateway = status(&cluster, Gateway::KIND, GATEWAY);
+        [&gateway, &gateway["listeners"][0], &gateway["listeners"][1]].map(|it| !conditions(it).contains("!Programmed"))
+    };
     assert_eq!(ports(), ["22"]);
+    assert_eq!(programmed(), [true, false, true]);
     confirm();
     assert_eq!(ports(), ["22", "80"]);
+    assert_eq!(programmed(), [true; 3]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use tailkeeper_rules::gateway::{self, Listeners, Protocol, Reason};
 
 use super::attachments::Attachments;
 use super::{condition, plan};
+use crate::model::exposure::group_config::GroupConfig;
 use crate::model::observe::exposure::ExposureState;
 use crate::model::observe::group::tailnet_domain;
 use crate::model::records::health;
@@ -13,6 +14,7 @@ use crate::model::*;
 
 const ACCEPTED: &str = "Accepted";
 const PROGRAMMED: &str = "Programmed";
+const PORT_CLOSED: &str = "the ProxyGroup has yet to open this port; if that lasts, see its Ready condition";
 
 pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
     let (object, mut report) = (&gateway.object, Report::default());
@@ -32,9 +34,13 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
         let attachments = view.batched(|| Attachments::all(view, &listeners));
         // A certificate that is on its way holds up only the listeners that need it.
         let is_plain_open = state.advertising > 0 && problem.is_some_and(|it| it.cause.concerns_certificate());
+        let closed = state.exposure.iter().find_map(|it| GroupConfig::closed_ports(view, it)).unwrap_or_default();
         let of_listener = |listener: &gateway::Listener| {
             let is_open = is_plain_open && listener.served() != Some(Protocol::Https);
             let programmed = if is_open { Condition::met(PROGRAMMED, PROGRAMMED) } else { programmed.clone() };
+            let is_held_back = programmed.is_true() && closed.contains(&listener.spec.port);
+            let programmed =
+                if is_held_back { Condition::new(PROGRAMMED, false, "Pending", PORT_CLOSED) } else { programmed };
             listener_status(object, listener, &attachments, programmed, &stored)
         };
         report.set(&stored, "listeners", listeners.all.iter().map(of_listener).collect());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
+use tailkeeper_tailscale::proxy::ingress::{self, SERVE_FILE, Sites};
 use tailkeeper_tailscale::proxy::{Data, State, egress};
 
 use crate::model::records::faults::{self, Faults};
@@ -54,6 +55,8 @@ pub struct ConfigMap {
     #[serde(skip)]
     egress_size: OnceLock<egress::Size>,
     #[serde(skip)]
+    sites: OnceLock<Sites>,
+    #[serde(skip)]
     faults: OnceLock<Faults>,
     #[serde(skip)]
     registration: OnceLock<Option<Arc<Registration>>>,
@@ -68,6 +71,11 @@ impl ConfigMap {
     /// The ConfigMap read as the record of a tailnet's faults.
     pub fn faults(&self) -> &Faults {
         self.faults.get_or_init(|| self.data.get(faults::KEY).map(|json| faults::parse(json)).unwrap_or_default())
+    }
+
+    /// What an ingress group serves.
+    pub fn sites(&self) -> &Sites {
+        self.sites.get_or_init(|| ingress::read(&self.binary_data, SERVE_FILE).unwrap_or_default())
     }
 
     /// An egress group's entries, unless they are absent or cannot be read.

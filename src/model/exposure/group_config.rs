@@ -63,6 +63,15 @@ impl GroupConfig {
         view.spec(&entry.group).is_some_and(|group| Self::stored(view, &group).has(&entry.name.to_string()))
     }
 
+    /// The ports that the stored config of the exposure's name does not have open as asked.
+    pub fn closed_ports(view: &View, exposure: &Exposure) -> Option<Vec<u16>> {
+        let wanted = listener::site(view, &exposure.domain(), &exposure.listeners);
+        let (name, config) = (exposure.entry.name.to_string(), shared_config_name(&exposure.group)?);
+        view.aspect(Kind::CONFIG_MAP, &view.local_name(&config), move |config| {
+            Some(wanted.ports_closed_in(config.body::<ConfigMap>()?.sites().services.get(&name)?))
+        })?
+    }
+
     pub fn advertised_by(&self, ordinal: u32) -> Vec<String> {
         self.advertised.get(ordinal as usize).cloned().unwrap_or_default()
     }

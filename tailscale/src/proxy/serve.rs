@@ -121,6 +121,13 @@ impl Site {
         self.web.entry(format!("{host}:443")).or_insert(Web { handlers: None });
     }
 
+    /// The ports that `other` lacks, or uses for another protocol.
+    pub fn ports_closed_in(&self, other: &Self) -> Vec<u16> {
+        let closed =
+            self.tcp.iter().filter(|(port, own)| other.tcp.get(*port).map(discriminant) != Some(discriminant(*own)));
+        closed.filter_map(|(port, _)| port.parse().ok()).collect()
+    }
+
     /// Leaves out each port that `earlier` uses for another protocol. A proxy exits if one changes in a single step.
     pub fn hold_back_changed_ports(&mut self, earlier: &Self) {
         let has_changed = |port: &String, now: &mut Listener| {

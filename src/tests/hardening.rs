@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tailkeeper_api::{ProxyClass, ProxyGroup, Tailnet};
 
 use super::cluster::{TestCluster, egress, group, ingress};
+use crate::model::records::deviations::Deviations;
 use crate::model::*;
 
 fn hardened() -> Settings {
@@ -87,6 +88,18 @@ fn an_account_has_the_pull_secrets_of_the_shared_one() {
     let account = cluster.get(Kind::SERVICE_ACCOUNT, only_pod(&cluster)["serviceAccountName"].as_str().unwrap());
     assert_eq!(account.unwrap().json()["imagePullSecrets"][0]["name"], "mirror");
     assert_eq!(cluster.names(Kind::SERVICE_ACCOUNT).len(), 2);
+}
+
+#[test]
+fn a_record_of_deviations_has_no_owner_in_another_namespace() {
+    let cluster = TestCluster::new();
+    for (name, has_owner) in [("tailscale/config", true), ("operator/seal", false)] {
+        cluster.apply(Kind::SECRET, name, json!({}));
+        let child = cluster.get(Kind::SECRET, name).unwrap();
+        let step = cluster.cache.read(|view| Deviations::new(&child).store(view, &child));
+        let Some(Step::Create(_, record)) = step else { panic!("no record for {name}") };
+        assert_eq!(record.manifest()["metadata"]["ownerReferences"].is_array(), has_owner, "{name}");
+    }
 }
 
 #[test]

@@ -181,6 +181,20 @@ async fn a_fact_goes_with_the_owner_that_set_it_last() {
 }
 
 #[tokio::test]
+async fn a_field_is_read_by_its_path_or_is_the_default() {
+    let object = Rig::new().get("a");
+    let table: [(&[&str], &str); 4] = [
+        (&["metadata", "labels", "colour"], "red"),
+        (&["metadata", "labels", "size"], ""),
+        (&["metadata", "name", "first"], ""),
+        (&["metadata"], ""),
+    ];
+    for (path, expected) in table {
+        assert_eq!(object.field::<String>(path), expected, "{path:?}");
+    }
+}
+
+#[tokio::test]
 async fn steps_that_rest_on_an_old_version_are_stale_and_a_finalizer_holds_a_deletion() {
     let rig = Rig::new();
     let old = rig.get("a");

@@ -1,15 +1,17 @@
 //! One cached object: its metadata, the few fields that we read, and its JSON if we may have to write it.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use compact_str::CompactString;
 use dyn_eq::DynEq;
 use dyn_hash::DynHash;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::json::{Json, Samples};
 use crate::{Kind, MANAGER, Meta, Name};
@@ -86,16 +88,23 @@ impl Object {
 
     /// The object as the API server has it; `Null` for objects that are none of our business.
     pub fn json(&self) -> Value {
-        self.read().unwrap_or_default()
+        self.field(&[])
     }
 
-    /// The object's status, without the cost of parsing the rest.
+    /// One field, by its path, without the cost of parsing the rest. The default if it is absent or cannot be read.
+    pub fn field<T: Default + DeserializeOwned>(&self, path: &[&str]) -> T {
+        let read = |bytes: &[u8]| {
+            let field = path.iter().try_fold(bytes, |json, name| {
+                let mut fields: HashMap<CompactString, &RawValue> = serde_json::from_slice(json).ok()?;
+                Some(fields.remove(*name)?.get().as_bytes())
+            });
+            serde_json::from_slice(field?).ok()
+        };
+        self.json.as_ref().and_then(|json| read(&json.bytes()?)).unwrap_or_default()
+    }
+
     pub fn status<S: Default + DeserializeOwned>(&self) -> S {
-        #[derive(Deserialize)]
-        struct Envelope<S> {
-            status: S,
-        }
-        self.read::<Envelope<S>>().map(|envelope| envelope.status).unwrap_or_default()
+        self.field(&["status"])
     }
 
     /// Whether a restore from backup may have made it: we have not written it since it was created.
@@ -104,11 +113,7 @@ impl Object {
     }
 
     pub fn field_managers(&self) -> Vec<FieldManager> {
-        Vec::deserialize(self.json()["metadata"]["managedFields"].take()).unwrap_or_default()
-    }
-
-    fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.json.as_ref()?.bytes()?).ok()
+        self.field(&["metadata", "managedFields"])
     }
 
     /// A reference that makes this object the controlling owner of another.

@@ -26,9 +26,11 @@ pub fn check(view: &View, group: &str, class: Option<&ProxyClass>) -> Result<(),
 }
 
 /// Whether the Pod template that runs uses the Secret. It may be inherited, and then differ from what is asked.
-pub fn is_in_use(view: &View, group: &str) -> bool {
-    let has_variable = |workload: &Object| pod::main_variable(&workload.json()["spec"]["template"], VARIABLE).is_some();
-    view.aspect(Kind::STATEFUL_SET, &view.local_name(group), has_variable) == Some(true)
+pub fn is_in_use(view: &View, group: &Cached<ProxyGroup>) -> bool {
+    let has_variable =
+        |workload: &Object| pod::main_variable(&workload.field(&["spec", "template"]), VARIABLE).is_some();
+    group.spec.type_ == ProxyGroupType::Ingress
+        && view.aspect(Kind::STATEFUL_SET, &view.local_name(group.name()), has_variable) == Some(true)
 }
 
 /// The Secret's key for a tailnet's account.

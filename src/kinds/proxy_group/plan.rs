@@ -129,7 +129,7 @@ impl Group {
         let ordinals = replica::active_ordinals(view, &self.resource.object.subject(), self.replicas());
         let replicas = ordinals.into_iter().map(|ordinal| replica_name(self.name(), ordinal));
         let secrets = replicas.flat_map(|replica| [config_secret_name(&replica), replica]);
-        let needs_acme_account = self.shares_acme_account || acme::is_in_use(view, self.name());
+        let needs_acme_account = self.shares_acme_account || acme::is_in_use(view, &self.resource);
         let secrets: Vec<String> = secrets.chain(needs_acme_account.then(|| acme::SECRET.into())).collect();
         // The others find certificates by label, and RBAC cannot limit a list to those.
         let lists = !view.settings.hardened || self.resource.spec.type_ != ProxyGroupType::Egress;

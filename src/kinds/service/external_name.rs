@@ -43,7 +43,7 @@ pub fn redirect_patch(view: &View, service: &Cached<Service>, child: &str) -> Op
     let mut patch =
         json!({ "spec": { "type": "ExternalName", "externalName": dns_name(view, child), "selector": null } });
     if !service.leads_to_proxy(&view.settings.namespace) {
-        let mut original = Original::deserialize(&service.object.json()["spec"]).unwrap_or_default();
+        let mut original: Original = service.object.field(&["spec"]);
         original.external_name.take_if(|_| service.spec.type_ != ServiceType::ExternalName);
         patch["metadata"]["annotations"][RECORD] = json!(json!(original).to_string());
     }

@@ -35,5 +35,5 @@ pub fn has_our_address(object: &Object) -> bool {
     };
     object.has_our_finalizer()
         && !stored::addresses(object).is_empty()
-        && object.json()["metadata"]["managedFields"].as_array().is_some_and(|entries| entries.iter().any(is_ours))
+        && object.field::<Vec<Value>>(&["metadata", "managedFields"]).iter().any(is_ours)
 }

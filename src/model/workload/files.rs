@@ -36,7 +36,7 @@ impl Fact for Files {
 
 impl Files {
     fn of(view: &View, pod: &Object) -> Self {
-        let volumes = Vec::<Volume>::deserialize(&pod.json()["spec"]["volumes"]).unwrap_or_default();
+        let volumes: Vec<Volume> = pod.field(&["spec", "volumes"]);
         // A Pod mounts the Secrets of all replicas, and reads only its own.
         let own = [pod.meta.name.to_string(), config_secret_name(&pod.meta.name)];
         let is_mounted = |name: &&String| {

@@ -104,7 +104,7 @@ fn image_in(record: &TemplateRecord) -> &str {
 
 /// The image that a workload runs, whatever has been written there by hand.
 pub fn settled_image(live: &Object) -> String {
-    valid_record(live).map_or_else(|| main_image(&live.json()["spec"]["template"]).into(), |it| image_in(&it).into())
+    valid_record(live).map_or_else(|| main_image(&live.field(&["spec", "template"])).into(), |it| image_in(&it).into())
 }
 
 fn official_write(live: &Object) -> Option<Timestamp> {

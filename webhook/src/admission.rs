@@ -2,23 +2,23 @@
 
 use std::{str::FromStr, sync::Arc, time::Duration};
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use tailkeeper_rules::{
     Finding, Kind, Lookup, Resource, RuleId, Settings, Verdict, defaults, validate, validate_deletion,
 };
 
-use crate::reply;
-use crate::request::{Decoded, Refusal, Request, check_shape};
+use crate::request::{AdmissionRequest, OldObject};
 
 /// What the webhook needs from the program that runs it.
 pub trait Host: Send + Sync {
     /// Calls `review` once. It is brief and never blocks, so a read lock may be held across it.
     fn with_lookup(&self, review: &mut dyn FnMut(&dyn Lookup));
 
-    /// Is told of every request to either endpoint.
+    /// Called once for every `POST` to either endpoint, when its response is ready.
     fn observe(&self, observation: &Observation);
 }
 
+/// What the webhook decides by.
 pub struct Admission {
     pub settings: Settings,
     pub mode: Mode,
@@ -49,13 +49,14 @@ impl FromStr for Mode {
     }
 }
 
+/// How one request ended, for metrics.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation<'a> {
     pub endpoint: Endpoint,
     /// `None` for a refused request, and for one that no rule concerns.
     pub kind: Option<Kind>,
     pub outcome: Outcome,
-    /// In warn mode, those that would have denied keep that verdict.
+    /// In warn mode too, a finding that would have denied the request has the verdict of a denial.
     pub findings: &'a [Finding],
     /// From the end of the request's headers to the reply.
     pub latency: Duration,
@@ -98,8 +99,10 @@ impl Outcome {
     }
 }
 
-#[derive(Default)]
+/// The answer to one request. The default admits it unchanged.
+#[derive(Clone, Default)]
 pub(crate) struct Decision {
+    /// `None` if no rule concerns the request.
     pub kind: Option<Kind>,
     pub findings: Vec<Finding>,
     pub is_denied: bool,
@@ -109,67 +112,80 @@ pub(crate) struct Decision {
 
 impl Decision {
     pub fn outcome(&self) -> Outcome {
-        match self {
-            Self { is_denied: true, .. } => Outcome::Denied,
-            Self { patch: Some(_), .. } => Outcome::Patched,
-            Self { findings, .. } if findings.is_empty() => Outcome::Allowed,
-            _ => Outcome::Warned,
+        if self.is_denied {
+            Outcome::Denied
+        } else if self.patch.is_some() {
+            Outcome::Patched
+        } else if self.findings.is_empty() {
+            Outcome::Allowed
+        } else {
+            Outcome::Warned
         }
     }
 }
 
 impl Admission {
-    /// Gives the reply too.
-    pub(crate) fn decide(&self, endpoint: Endpoint, body: &[u8]) -> Result<(Decision, Vec<u8>), Refusal> {
-        check_shape(body)?;
-        let mut decision = Decision::default();
-        let reply = match endpoint {
+    pub(crate) fn decide(&self, endpoint: Endpoint, request: &AdmissionRequest) -> Decision {
+        let Some(kind) = request.kind_to_review() else {
+            return Decision::default();
+        };
+        match endpoint {
             Endpoint::Mutate => {
-                let request = Request::parse(body)?;
-                decision.kind = request.judged_kind();
-                decision.patch = decision.kind.and_then(|kind| self.patch(kind, &request));
-                reply::encode(&request, &decision)
+                let patch = self.defaults_patch(kind, request);
+                Decision { kind: Some(kind), findings: Vec::new(), is_denied: false, patch }
             }
             Endpoint::Validate => {
-                let request = Request::decode(body)?;
-                decision.kind = request.judged_kind();
-                decision.findings = decision.kind.map(|kind| self.findings(kind, &request)).unwrap_or_default();
-                decision.is_denied = self.mode == Mode::Enforce && decision.findings.iter().any(Finding::is_denial);
-                reply::encode(&request, &decision)
+                let findings = self.findings(kind, request);
+                let is_denied = self.mode == Mode::Enforce && findings.iter().any(Finding::is_denial);
+                Decision { kind: Some(kind), findings, is_denied, patch: None }
             }
-        };
-        Ok((decision, reply.map_err(|_| Refusal::Aborted)?))
+        }
     }
 
-    fn findings(&self, kind: Kind, request: &Request<Decoded>) -> Vec<Finding> {
-        let old = &request.old_object;
-        let readable_old = old.as_ref().and_then(|old| old.as_ref().ok());
-        let mut findings = Vec::new();
+    fn findings(&self, kind: Kind, request: &AdmissionRequest) -> Vec<Finding> {
+        let old = request.decode_old_object(kind);
         if request.is_deletion() {
-            if let Some(deleted) = readable_old {
-                self.host.with_lookup(&mut |lookup| findings = validate_deletion(deleted, &self.settings, lookup));
-            }
-            return findings;
+            let Some(deleted) = old.resource() else {
+                return Vec::new();
+            };
+            return self.run_rules(|lookup| validate_deletion(deleted, &self.settings, lookup));
         }
-        match request.object.clone().unwrap_or_else(|| Resource::decode(kind, "null")) {
-            Ok(new) => {
-                self.host.with_lookup(&mut |lookup| findings = validate(&new, readable_old, &self.settings, lookup))
+
+        let mut findings = match request.decode_object(kind) {
+            Ok(new) => self.run_rules(|lookup| validate(&new, old.resource(), &self.settings, lookup)),
+            Err(error) => {
+                let is_deleting = old.resource().is_some_and(Resource::is_deleting);
+                if is_deleting || self.settings.disabled.contains(&RuleId::SchemaConstraint) {
+                    return Vec::new();
+                }
+                vec![Finding::from(error)]
             }
-            Err(_) if readable_old.is_some_and(Resource::is_deleting) => {}
-            Err(_) if self.settings.disabled.contains(&RuleId::SchemaConstraint) => {}
-            Err(error) => findings.push(error.into()),
-        }
-        // Nobody can tell which faults an unreadable object had, and it must stay open to repair.
-        if matches!(old, Some(Err(_))) {
-            findings.iter_mut().for_each(|finding| finding.verdict = Verdict::Warn);
+        };
+
+        // Nobody can tell which faults an undecodable object had, and it must stay open to repair.
+        if matches!(old, OldObject::Undecodable) {
+            for finding in &mut findings {
+                finding.verdict = Verdict::Warn;
+            }
         }
         findings
     }
 
-    /// What cannot be parsed is left as it is, for validation to speak about.
-    fn patch(&self, kind: Kind, request: &Request<&RawValue>) -> Option<Vec<u8>> {
-        let parse = |raw: Option<&RawValue>| serde_json::from_str::<Value>(raw?.get()).ok();
-        let patch = defaults(kind, &parse(request.object)?, parse(request.old_object).as_ref(), &self.settings);
-        if patch.is_empty() { None } else { serde_json::to_vec(&patch).ok() }
+    /// Runs `rules` on the host's view of the cluster.
+    fn run_rules(&self, rules: impl Fn(&dyn Lookup) -> Vec<Finding>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        self.host.with_lookup(&mut |lookup| findings = rules(lookup));
+        findings
+    }
+
+    /// The JSON patch that writes the defaults. An object that cannot be parsed gets none: validation reports it.
+    fn defaults_patch(&self, kind: Kind, request: &AdmissionRequest) -> Option<Vec<u8>> {
+        let new: Value = serde_json::from_str(request.object?.get()).ok()?;
+        let old: Option<Value> = request.old_object.and_then(|json| serde_json::from_str(json.get()).ok());
+        let patch = defaults(kind, &new, old.as_ref(), &self.settings);
+        if patch.is_empty() {
+            return None;
+        }
+        serde_json::to_vec(&patch).ok()
     }
 }

@@ -20,35 +20,59 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the API server's 90 seconds, so that it is the one to close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// A request is being read, or its response written.
+    Request,
+    /// The last response has been written, and the next request has not begun.
+    Idle,
+}
+
+impl Phase {
+    fn timeout(self) -> Duration {
+        match self {
+            Self::Request => REQUEST_TIMEOUT,
+            Self::Idle => IDLE_TIMEOUT,
+        }
+    }
+}
+
+/// A stream whose reads and writes fail with `TimedOut` once its current phase has lasted too long.
 pub struct Deadline<S> {
     stream: S,
+    phase: Phase,
+    /// When the current phase times out.
     deadline: Instant,
-    /// Never further off than a request's deadline, so that no request has to move it.
+    /// Wakes the task to check `deadline`. It fires within [`REQUEST_TIMEOUT`], so a new phase need not reset it.
     timer: Pin<Box<Sleep>>,
-    is_idle: bool,
 }
 
 impl<S> Deadline<S> {
     pub fn new(stream: S) -> Self {
         let deadline = Instant::now() + REQUEST_TIMEOUT;
-        Self { stream, deadline, timer: Box::pin(sleep_until(deadline)), is_idle: false }
+        Self { stream, phase: Phase::Request, deadline, timer: Box::pin(sleep_until(deadline)) }
     }
 
-    fn set_idle(&mut self, is_idle: bool) {
-        if self.is_idle != is_idle {
-            self.is_idle = is_idle;
-            self.deadline = Instant::now() + if is_idle { IDLE_TIMEOUT } else { REQUEST_TIMEOUT };
+    fn enter(&mut self, phase: Phase) {
+        if self.phase != phase {
+            self.phase = phase;
+            self.deadline = Instant::now() + phase.timeout();
         }
     }
 
+    /// Passes `poll` on, unless it is still pending at the deadline.
     fn or_timeout<T>(&mut self, poll: Poll<io::Result<T>>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
-        while poll.is_pending() && self.timer.as_mut().poll(cx).is_ready() {
+        if poll.is_ready() {
+            return poll;
+        }
+        while self.timer.as_mut().poll(cx).is_ready() {
             if self.deadline <= self.timer.deadline() {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
-            self.timer.as_mut().reset(self.deadline.min(Instant::now() + REQUEST_TIMEOUT));
+            let next_check = self.deadline.min(Instant::now() + REQUEST_TIMEOUT);
+            self.timer.as_mut().reset(next_check);
         }
-        poll
+        Poll::Pending
     }
 }
 
@@ -56,7 +80,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Deadline<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.stream).poll_read(cx, buf);
         if poll.is_ready() {
-            self.set_idle(false);
+            self.enter(Phase::Request);
         }
         self.or_timeout(poll, cx)
     }
@@ -65,7 +89,12 @@ impl<S: AsyncRead + Unpin> AsyncRead for Deadline<S> {
 impl<S: AsyncWrite + Unpin> AsyncWrite for Deadline<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let poll = Pin::new(&mut self.stream).poll_write(cx, buf);
-        self.set_idle(poll.is_ready());
+        if poll.is_ready() {
+            self.enter(Phase::Idle);
+        } else {
+            // A client that does not read its response gets no more time than one that does not send its request.
+            self.enter(Phase::Request);
+        }
         self.or_timeout(poll, cx)
     }
 

@@ -4,22 +4,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use tailkeeper_rules::Finding;
 
-use crate::{admission::Decision, request::Request};
+use crate::{admission::Decision, request::AdmissionRequest};
 
-/// More denials or warnings than this are only counted.
-const MAX_LINES: usize = 100;
+/// The most denials, and the most warnings, that a reply lists. The rest are only counted.
+const MAX_LISTED: usize = 100;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
+struct AdmissionReview<'a> {
     api_version: &'static str,
     kind: &'static str,
-    response: Response<'a>,
+    response: AdmissionResponse<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
+struct AdmissionResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,35 +56,69 @@ struct Cause {
     message: String,
 }
 
-pub fn encode<O>(request: &Request<O>, decision: &Decision) -> serde_json::Result<Vec<u8>> {
-    let (denials, others): (Vec<_>, Vec<_>) =
+impl Cause {
+    fn invalid(field: String, message: String) -> Self {
+        Self { reason: "FieldValueInvalid", field, message }
+    }
+}
+
+/// The JSON of the AdmissionReview that answers `request`.
+pub fn encode(request: &AdmissionRequest, decision: &Decision) -> serde_json::Result<Vec<u8>> {
+    // In warn mode nothing is denied, so every finding is a warning.
+    let (denials, warnings): (Vec<&Finding>, Vec<&Finding>) =
         decision.findings.iter().partition(|finding| decision.is_denied && finding.is_denial());
-    let warning =
-        |finding: &&Finding| format!("{}{finding}", if finding.is_denial() { "would be denied: " } else { "" });
-    let response = Response {
+
+    let mut response = AdmissionResponse {
         uid: &request.uid,
         allowed: !decision.is_denied,
-        status: decision.is_denied.then(|| status(request, &denials)),
-        warnings: others.iter().take(MAX_LINES).map(warning).chain(overflow(&others)).collect(),
-        patch_type: decision.patch.as_ref().map(|_| "JSONPatch"),
-        patch: decision.patch.as_ref().map(|patch| BASE64_STANDARD.encode(patch)),
+        status: decision.is_denied.then(|| denial_status(request, &denials)),
+        warnings: warning_lines(&warnings),
+        patch_type: None,
+        patch: None,
     };
-    serde_json::to_vec(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+    if let Some(patch) = &decision.patch {
+        response.patch_type = Some("JSONPatch");
+        response.patch = Some(BASE64_STANDARD.encode(patch));
+    }
+    serde_json::to_vec(&AdmissionReview { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+}
+
+fn warning_lines(findings: &[&Finding]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for finding in findings.iter().take(MAX_LISTED) {
+        if finding.is_denial() {
+            lines.push(format!("would be denied: {finding}"));
+        } else {
+            lines.push(finding.to_string());
+        }
+    }
+    if let Some(note) = omission_note(findings) {
+        lines.push(note);
+    }
+    lines
 }
 
 /// kubectl prints the causes and drops the message; other clients do the opposite. So each holds every fault.
-fn status<'a, O>(request: &'a Request<O>, denials: &[&Finding]) -> Status<'a> {
-    let listed = denials.iter().take(MAX_LINES).map(|finding| (finding.field.to_string(), finding.message()));
-    let (lines, causes): (Vec<_>, Vec<_>) = listed
-        .chain(overflow(denials).map(|rest| ("object".into(), rest)))
-        .map(|(field, message)| (format!("{field}: {message}"), Cause { reason: "FieldValueInvalid", field, message }))
-        .unzip();
+fn denial_status<'a>(request: &'a AdmissionRequest, denials: &[&Finding]) -> Status<'a> {
+    let mut causes = Vec::new();
+    for finding in denials.iter().take(MAX_LISTED) {
+        causes.push(Cause::invalid(finding.field.to_string(), finding.message()));
+    }
+    if let Some(note) = omission_note(denials) {
+        causes.push(Cause::invalid("object".to_owned(), note));
+    }
+
+    let lines: Vec<String> = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
     let name = request.name.as_deref().unwrap_or_default();
     let details = Details { group: &request.kind.group, kind: &request.kind.kind, name, causes };
     Status { status: "Failure", code: 422, reason: "Invalid", message: lines.join("\n"), details }
 }
 
-fn overflow(findings: &[&Finding]) -> Option<String> {
-    let rest = findings.len().saturating_sub(MAX_LINES);
-    (rest > 0).then(|| format!("{rest} more findings are left out; tailkeeper check lists them"))
+/// Says how many findings are beyond [`MAX_LISTED`], if any are.
+fn omission_note(findings: &[&Finding]) -> Option<String> {
+    if findings.len() <= MAX_LISTED {
+        return None;
+    }
+    let omitted = findings.len() - MAX_LISTED;
+    Some(format!("{omitted} more findings are left out; tailkeeper check lists them"))
 }

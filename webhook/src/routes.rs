@@ -1,118 +1,127 @@
-//! The two HTTP routes, and the limits on a request's body.
-//!
-//! They sit right on hyper, as a router and its layers took a tenth of a review's time.
+//! The two HTTP routes, and the layers around them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Method, StatusCode};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use axum::body::HttpBody;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, post};
+use axum::{Extension, RequestExt, Router};
+use tower::ServiceBuilder;
 
-use crate::request::{MAX_BODY_BYTES, Refusal};
-use crate::{Admission, Endpoint, Observation, Outcome, admission::Decision};
+use crate::admission::{Admission, Decision, Endpoint, Observation, Outcome};
+use crate::body::BodyReader;
+use crate::drain::Drain;
+use crate::refusal::Refusal;
+use crate::reply;
+use crate::request::AdmissionRequest;
 
+/// An update carries two objects of up to 3 MiB each.
+const MAX_BODY_BYTES: usize = 7 << 20;
 const MAX_HEADER_BYTES: usize = 32 << 10;
-const BODY_TIMEOUT: Duration = Duration::from_secs(4);
-/// Bodies above this size take turns, which bounds memory and keeps them out of the way of ordinary ones.
-const LARGE_BODY_BYTES: usize = 64 << 10;
-const LARGE_BODIES_AT_ONCE: usize = 2;
 
-type Request = hyper::Request<Incoming>;
-type Response = hyper::Response<Full<Bytes>>;
-
-pub struct Routes {
+#[derive(Clone)]
+struct RouteState {
+    endpoint: Endpoint,
     admission: Arc<Admission>,
-    large_bodies: Arc<Semaphore>,
+    bodies: BodyReader,
 }
 
-impl Routes {
-    pub fn new(admission: Admission) -> Self {
-        Self { admission: admission.into(), large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE).into() }
-    }
-
-    pub async fn answer(&self, request: Request) -> Response {
-        let endpoint = match request.uri().path() {
-            "/validate" => Endpoint::Validate,
-            "/mutate" => Endpoint::Mutate,
-            _ => return response(StatusCode::NOT_FOUND, [], ""),
-        };
-        if request.method() != Method::POST {
-            return response(StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")], "");
-        }
-        let started = Instant::now();
-        let reviewed = self.review(endpoint, request).await;
-        let (kind, outcome, findings) = match &reviewed {
-            Ok((decision, _)) => (decision.kind, decision.outcome(), &decision.findings[..]),
-            Err(_) => (None, Outcome::Refused, &[][..]),
-        };
-        self.admission.host.observe(&Observation { endpoint, kind, outcome, findings, latency: started.elapsed() });
-        match reviewed {
-            Ok((_, reply)) => response(StatusCode::OK, [(CONTENT_TYPE, "application/json")], reply),
-            Err(refusal) => {
-                tracing::debug!(%refusal, "refused an admission request");
-                let headers = [(CONTENT_TYPE, "text/plain; charset=utf-8"), (CONNECTION, "close")];
-                response(refusal.status(), headers, format!("{refusal}\n"))
-            }
-        }
-    }
-
-    async fn review(&self, endpoint: Endpoint, request: Request) -> Result<(Decision, Vec<u8>), Refusal> {
-        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-            return Err(Refusal::TooLarge);
-        }
-        // hyper's limit is on its buffer, which can grow beyond it.
-        if request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
-            > MAX_HEADER_BYTES
-        {
-            return Err(Refusal::HeadersTooLarge);
-        }
-        if !is_json(request.headers()) {
-            return Err(Refusal::ContentType);
-        }
-        let reading = read(request.into_body(), &self.large_bodies);
-        let (body, turn) = tokio::time::timeout(BODY_TIMEOUT, reading).await.map_err(|_| Refusal::Stalled)??;
-        let Some(turn) = turn else { return self.admission.decide(endpoint, &body) };
-        let admission = self.admission.clone();
-        let decide = move || {
-            let _turn = turn;
-            admission.decide(endpoint, &body)
-        };
-        tokio::task::spawn_blocking(decide).await.map_err(|_| Refusal::Aborted)?
-    }
+pub fn router(admission: Admission, drain: Arc<Drain>) -> Router {
+    let validate =
+        RouteState { endpoint: Endpoint::Validate, admission: Arc::new(admission), bodies: BodyReader::new() };
+    let mutate = RouteState { endpoint: Endpoint::Mutate, ..validate.clone() };
+    Router::new()
+        .route("/validate", review_route(validate))
+        .route("/mutate", review_route(mutate))
+        .layer(middleware::map_response_with_state(drain, close_while_draining))
 }
 
-fn response<const N: usize>(
-    status: StatusCode,
-    headers: [(HeaderName, &'static str); N],
-    body: impl Into<Bytes>,
-) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+fn review_route(state: RouteState) -> MethodRouter {
+    // The outermost comes first, so a request that a later layer refuses is observed too.
+    let layers = ServiceBuilder::new()
+        .layer(middleware::from_fn_with_state(state.clone(), observe))
+        .layer(middleware::map_request(check_headers))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    post(review).route_layer(layers).with_state(state)
+}
+
+async fn review(State(state): State<RouteState>, request: Request) -> Result<Response, Refusal> {
+    let body = state.bodies.read(request.into_limited_body()).await?;
+    if !body.is_large() {
+        return respond(&state, body.bytes());
+    }
+    // A large body takes long enough to hold up the other reviews on this thread.
+    let task = tokio::task::spawn_blocking(move || respond(&state, body.bytes()));
+    task.await.map_err(|_| Refusal::Internal)?
+}
+
+/// Answers an AdmissionReview. The response carries the [`Decision`] as an extension, for [`observe`].
+fn respond(state: &RouteState, body: &[u8]) -> Result<Response, Refusal> {
+    let request = AdmissionRequest::parse(body)?;
+    let decision = state.admission.decide(state.endpoint, &request);
+    let reply = reply::encode(&request, &decision).map_err(|_| Refusal::Internal)?;
+    Ok(([(CONTENT_TYPE, "application/json")], Extension(decision), reply).into_response())
+}
+
+/// Tells the host how each request ended, and how long it took.
+async fn observe(State(state): State<RouteState>, request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let response = next.run(request).await;
+    let latency = started.elapsed();
+
+    let endpoint = state.endpoint;
+    let observation = match response.extensions().get::<Decision>() {
+        Some(decision) => Observation {
+            endpoint,
+            kind: decision.kind,
+            outcome: decision.outcome(),
+            findings: &decision.findings,
+            latency,
+        },
+        None => Observation { endpoint, kind: None, outcome: Outcome::Refused, findings: &[], latency },
+    };
+    state.admission.host.observe(&observation);
     response
 }
 
-fn is_json(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
+/// Refuses what can be refused without reading the body.
+async fn check_headers(request: Request) -> Result<Request, Refusal> {
+    // `DefaultBodyLimit` would notice only after reading up to the limit.
+    let content_length = request.body().size_hint().lower();
+    if content_length > MAX_BODY_BYTES as u64 {
+        return Err(Refusal::TooLarge);
+    }
+    // hyper's own limit is on its buffer, which can grow beyond it.
+    if header_bytes(request.headers()) > MAX_HEADER_BYTES {
+        return Err(Refusal::HeadersTooLarge);
+    }
+    if !is_json(request.headers()) {
+        return Err(Refusal::ContentType);
+    }
+    Ok(request)
 }
 
-/// A large body comes with its turn.
-async fn read(body: Incoming, large: &Arc<Semaphore>) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Refusal> {
-    let (mut body, mut bytes, mut turn) = (Limited::new(body, MAX_BODY_BYTES), Vec::new(), None);
-    while let Some(frame) = body.frame().await {
-        let chunk = match frame {
-            Ok(frame) => frame.into_data().unwrap_or_default(),
-            Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge),
-            Err(_) => return Err(Refusal::Truncated),
-        };
-        if bytes.len() + chunk.len() > LARGE_BODY_BYTES && turn.is_none() {
-            turn = Some(large.clone().acquire_owned().await.map_err(|_| Refusal::Aborted)?);
-        }
-        bytes.extend_from_slice(&chunk);
+fn header_bytes(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum()
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let Some(content_type) = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()) else {
+        return false;
+    };
+    let media_type = content_type.split(';').next().unwrap_or_default();
+    media_type.trim().eq_ignore_ascii_case("application/json")
+}
+
+/// Has the caller reconnect during a drain, so that it reaches another replica.
+async fn close_while_draining(State(drain): State<Arc<Drain>>, mut response: Response) -> Response {
+    if drain.has_started() {
+        drain.record_activity();
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    Ok((bytes, turn))
+    response
 }

@@ -7,7 +7,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::support::*;
+use crate::support::{Webhook, head, review, valid_body};
 
 const LIMIT: usize = 7 << 20;
 
@@ -124,4 +124,18 @@ async fn silent_connections_make_room_before_one_that_has_begun_a_request_times_
     first.closed().await;
     let outcomes: Vec<_> = webhook.host.observed.lock().unwrap().iter().map(|(outcome, _)| *outcome).collect();
     assert!(!outcomes.contains(&Outcome::Refused), "the review waited for a timeout");
+}
+
+#[tokio::test]
+async fn only_a_post_to_a_route_is_observed_and_closed_when_it_is_refused() {
+    for (from, to, is_refusal) in
+        [("application/json", "text/plain", true), ("POST", "PUT", false), ("/validate", "/other", false)]
+    {
+        let webhook = Webhook::start().await;
+        let mut client = webhook.connect().await;
+        client.send(head("/validate", 0).replace(from, to).as_bytes()).await;
+        assert_eq!(client.reply().await.closes, is_refusal, "{to}");
+        let expected = if is_refusal { vec![(Outcome::Refused, Vec::new())] } else { Vec::new() };
+        assert_eq!(*webhook.host.observed.lock().unwrap(), expected, "{to}");
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tailkeeper_rules::{RuleId, Settings};
 use tailkeeper_webhook::{Mode, Outcome};
 
-use crate::support::*;
+use crate::support::{UID, Webhook, review};
 
 fn two_faults_and_a_doubt() -> Value {
     review(json!({"type": "egress", "replicas": 1000, "proxyClass": "Large", "tailnet": "corp"}))

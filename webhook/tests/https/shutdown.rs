@@ -2,7 +2,7 @@
 
 use tokio::net::TcpStream;
 
-use crate::support::*;
+use crate::support::{Webhook, head, valid_body};
 
 #[tokio::test]
 async fn a_drain_answers_old_and_new_connections_and_tells_each_to_close() {

@@ -4,3 +4,6 @@
 
 pub mod api;
 pub mod proxy;
+mod rate_limiter;
+
+pub use rate_limiter::RateLimiter;

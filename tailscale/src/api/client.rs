@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::credentials::Credentials;
 use super::error::{Error, ErrorKind, server_message};
 use super::listing::{ListedDevice, ServiceHost};
-use super::throttle::Slot;
+use super::throttle::CallPermit;
 use super::token::{Token, Tokens};
 use super::transport::{Call, Observation, Reply, Transport, unusable_answer};
 use super::types::{Device, DeviceId, KeyId, KeyInfo, MachineKey, MintedKey, Service, key_description, or_default};
@@ -116,7 +116,7 @@ impl Client {
         reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
     }
 
-    /// As [`Self::get_device`], for how it is doing.
+    /// Reads one device in the form that [`Self::list_devices`] gives, which says how it is doing.
     pub async fn get_listed_device(&self, id: &DeviceId) -> Result<Option<ListedDevice>, Error> {
         let reply = self.send(GET_DEVICE, &["device", id.as_str()], None).await?;
         reply.map(|reply| reply.json(GET_DEVICE.call)).transpose()
@@ -156,11 +156,11 @@ impl Client {
         .map(drop)
     }
 
-    /// Logs in and sits out any pause, so that nothing need come between a last check and a deletion.
-    pub async fn turn(&self) -> Result<Turn, Error> {
+    /// Logs in and waits for any rate limit, so that a deletion can follow the caller's last check without delay.
+    pub async fn deletion_permit(&self) -> Result<DeletionPermit, Error> {
         let token = self.tokens.get(&self.transport, None).await?;
-        let slot = self.transport.slot(Call { name: "", action: "delete anything" }).await?;
-        Ok(Turn { client: self.clone(), token, slot })
+        let permit = self.transport.permit(Call { name: "", action: "delete anything" }).await?;
+        Ok(DeletionPermit { client: self.clone(), token, permit })
     }
 
     /// `name` has its `svc:` prefix.
@@ -257,14 +257,14 @@ impl Client {
     }
 }
 
-/// The right to make one deletion, at once. It is never repeated, since what it rested on may have changed by then.
-pub struct Turn {
+/// The permission to make one deletion, at once. The call is never retried, since the caller's checks may be stale by then.
+pub struct DeletionPermit {
     client: Client,
     token: Arc<Token>,
-    slot: Slot,
+    permit: CallPermit,
 }
 
-impl Turn {
+impl DeletionPermit {
     /// Succeeds when the device is already gone.
     pub async fn delete_device(self, id: &DeviceId) -> Result<(), Error> {
         self.delete(DELETE_DEVICE, &["device", id.as_str()]).await
@@ -276,9 +276,9 @@ impl Turn {
     }
 
     async fn delete(self, route: &Route, path: &[&str]) -> Result<(), Error> {
-        let Self { client: Client { transport, tokens }, token, slot } = self;
+        let Self { client: Client { transport, tokens }, token, permit } = self;
         let request = transport.request(route.call, route.method.clone(), path, &[])?.bearer_auth(&token.bearer);
-        let reply = transport.send_once(route.call, request, slot).await?;
+        let reply = transport.send_once(route.call, request, permit).await?;
         match reply.status {
             status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(()),
             StatusCode::UNAUTHORIZED => {

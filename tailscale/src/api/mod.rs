@@ -11,7 +11,7 @@ mod token;
 mod transport;
 mod types;
 
-pub use client::{Client, DEFAULT_BASE_URL, Turn};
+pub use client::{Client, DEFAULT_BASE_URL, DeletionPermit};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind, has_key};
 pub use listing::{ListedDevice, ServiceHost};

@@ -159,8 +159,8 @@ async fn credential_files_are_checked_trimmed_and_reloaded() {
 #[tokio::test]
 async fn a_404_means_gone_whatever_its_body() {
     let (client, _) = serve([(); 5].map(|()| (StatusCode::NOT_FOUND, "<html>").into_response())).await;
-    client.turn().await.unwrap().delete_device(&device()).await.unwrap();
-    client.turn().await.unwrap().delete_service("svc:web").await.unwrap();
+    client.deletion_permit().await.unwrap().delete_device(&device()).await.unwrap();
+    client.deletion_permit().await.unwrap().delete_service("svc:web").await.unwrap();
     client.revoke_key(&KeyId::parse("k1").unwrap()).await.unwrap();
     assert_eq!(client.get_service("svc:web").await, Ok(None));
     assert_eq!(client.list_keys().await.unwrap_err().kind(), ErrorKind::Other);
@@ -239,9 +239,9 @@ async fn a_service_keeps_fields_that_we_do_not_know() {
 #[tokio::test]
 async fn a_name_stays_one_path_segment() {
     let (client, script) = serve([]).await;
-    client.turn().await.unwrap().delete_service("svc:a/b?c#%").await.unwrap();
+    client.deletion_permit().await.unwrap().delete_service("svc:a/b?c#%").await.unwrap();
     for name in ["", "..", ".\n."] {
-        assert!(client.turn().await.unwrap().delete_service(name).await.is_err());
+        assert!(client.deletion_permit().await.unwrap().delete_service(name).await.is_err());
         assert_eq!(DeviceId::parse(name), None);
     }
     let lines: Vec<String> = script.lock().calls.iter().map(|call| call.line.clone()).collect();
@@ -286,7 +286,7 @@ fn long_descriptions_fit_and_stay_distinct() {
 async fn a_deletion_is_sent_once_whatever_the_answer() {
     for answer in [with_header(429, "retry-after", "0"), reply(401, json!({})), reply(500, json!({}))] {
         let (client, script) = serve([answer]).await;
-        assert!(client.turn().await.unwrap().delete_device(&device()).await.unwrap_err().is_transient());
+        assert!(client.deletion_permit().await.unwrap().delete_device(&device()).await.unwrap_err().is_transient());
         assert_eq!(script.lock().calls.len(), 1);
     }
 }

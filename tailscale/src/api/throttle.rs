@@ -3,44 +3,58 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep;
 
-/// What each failure costs. It is paid off as time passes.
-const FAILURE: Duration = Duration::from_millis(300);
-/// Up to this debt, calls go out at once.
-const ALLOWANCE: Duration = Duration::from_secs(3);
+use crate::RateLimiter;
 
-#[derive(Default)]
+/// While the API keeps failing, one call goes out per interval.
+const FAILURE_INTERVAL: Duration = Duration::from_millis(300);
+/// How many calls may fail in a burst before any has to wait.
+const FAILURE_BURST: usize = 11;
+
+/// A rate limit on failed calls. Calls that succeed cost nothing.
 pub(super) struct Throttle {
-    paid_off: Mutex<Option<Instant>>,
+    failures: Mutex<RateLimiter>,
 }
 
-/// A call that may go out.
-pub(super) struct Slot {
-    /// Whether it had to wait, and so was counted as a failure in advance.
-    is_prepaid: bool,
+/// The permission for one call to go out.
+pub(super) struct CallPermit {
+    /// Whether the call had to wait, and so was counted as a failure in advance.
+    has_token: bool,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self { failures: Mutex::new(RateLimiter::new(FAILURE_INTERVAL)) }
+    }
 }
 
 impl Throttle {
-    pub async fn slot(&self) -> Slot {
-        let due = {
-            let mut paid_off = self.paid_off.lock();
-            let in_debt = paid_off.as_mut().filter(|paid_off| **paid_off > Instant::now() + ALLOWANCE);
-            in_debt.map(|paid_off| std::mem::replace(paid_off, *paid_off + FAILURE) - ALLOWANCE)
+    /// Waits until a call may go out.
+    pub async fn acquire(&self) -> CallPermit {
+        let wait = {
+            let mut failures = self.failures.lock();
+            let wait = failures.wait_time(FAILURE_BURST);
+            if wait.is_zero() {
+                return CallPermit { has_token: false };
+            }
+            // Taking the token now spaces the waiting calls out.
+            failures.take();
+            wait
         };
-        if let Some(due) = due {
-            sleep_until(due).await;
-        }
-        Slot { is_prepaid: due.is_some() }
+        sleep(wait).await;
+        CallPermit { has_token: true }
     }
 
-    pub fn settle(&self, slot: Slot, has_failed: bool) {
-        let (mut paid_off, now) = (self.paid_off.lock(), Instant::now());
-        let from = paid_off.map_or(now, |paid_off| paid_off.max(now));
-        match (has_failed, slot.is_prepaid) {
-            (true, false) => *paid_off = Some(from + FAILURE),
-            (false, true) => *paid_off = from.checked_sub(FAILURE),
-            _ => {}
+    pub fn record_failure(&self, permit: CallPermit) {
+        if !permit.has_token {
+            self.failures.lock().take();
+        }
+    }
+
+    pub fn record_success(&self, permit: CallPermit) {
+        if permit.has_token {
+            self.failures.lock().refund();
         }
     }
 }
@@ -48,6 +62,7 @@ impl Throttle {
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
+    use tokio::time::Instant;
 
     use super::*;
 
@@ -56,7 +71,12 @@ mod tests {
         let started = Instant::now();
         let caller = async |_| {
             for call in 0..10 {
-                throttle.settle(throttle.slot().await, has_failed(call));
+                let permit = throttle.acquire().await;
+                if has_failed(call) {
+                    throttle.record_failure(permit);
+                } else {
+                    throttle.record_success(permit);
+                }
             }
         };
         join_all((0..16).map(caller)).await;

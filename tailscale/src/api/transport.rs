@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use url::{Host, Url};
 
 use super::error::{Error, ErrorKind};
-use super::throttle::{Slot, Throttle};
+use super::throttle::{CallPermit, Throttle};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -131,18 +131,19 @@ impl Transport {
 
     /// Sends the request. It is repeated, once, only after a 429, which says that the server did nothing.
     pub async fn send(&self, call: Call, request: RequestBuilder) -> Result<Reply, Error> {
-        let spare = request.try_clone();
-        match (self.exchange(call, request, self.slot(call).await?).await?, spare) {
-            (Reply { status: StatusCode::TOO_MANY_REQUESTS, .. }, Some(request)) => {
-                self.send_once(call, request, self.slot(call).await?).await
-            }
-            (reply, _) => self.unless_limited(call, reply),
+        let retry = request.try_clone();
+        let reply = self.exchange(call, request, self.permit(call).await?).await?;
+        if reply.status == StatusCode::TOO_MANY_REQUESTS
+            && let Some(retry) = retry
+        {
+            return self.send_once(call, retry, self.permit(call).await?).await;
         }
+        self.unless_limited(call, reply)
     }
 
     /// Sends the request now, and never again.
-    pub async fn send_once(&self, call: Call, request: RequestBuilder, slot: Slot) -> Result<Reply, Error> {
-        self.unless_limited(call, self.exchange(call, request, slot).await?)
+    pub async fn send_once(&self, call: Call, request: RequestBuilder, permit: CallPermit) -> Result<Reply, Error> {
+        self.unless_limited(call, self.exchange(call, request, permit).await?)
     }
 
     fn unless_limited(&self, call: Call, reply: Reply) -> Result<Reply, Error> {
@@ -159,20 +160,23 @@ impl Transport {
     }
 
     /// Waits until a call may go out.
-    pub async fn slot(&self, call: Call) -> Result<Slot, Error> {
+    pub async fn permit(&self, call: Call) -> Result<CallPermit, Error> {
         match self.pause() {
             Some(wait) if wait > MAX_INLINE_WAIT => return Err(Error::rate_limited(call.action, wait)),
             Some(wait) => tokio::time::sleep(wait).await,
             None => {}
         }
-        Ok(self.throttle.slot().await)
+        Ok(self.throttle.acquire().await)
     }
 
-    async fn exchange(&self, call: Call, request: RequestBuilder, slot: Slot) -> Result<Reply, Error> {
+    async fn exchange(&self, call: Call, request: RequestBuilder, permit: CallPermit) -> Result<Reply, Error> {
         let reply = self.receive(call, request).await;
         // Other refusals are one object's fault, and must not slow the others down.
         let is_failure = |reply: &Reply| matches!(reply.status.as_u16(), 401 | 408 | 429 | 500 | 502..);
-        self.throttle.settle(slot, reply.as_ref().map_or(true, is_failure));
+        match &reply {
+            Ok(reply) if !is_failure(reply) => self.throttle.record_success(permit),
+            _ => self.throttle.record_failure(permit),
+        }
         if let Some(observer) = &self.observer {
             let status = reply.as_ref().ok().map(|reply| reply.status.as_u16());
             observer(Observation { call: call.name, status });

@@ -63,7 +63,7 @@ pub enum Added {
     Fails,
     /// The wider path fails, which takes no room.
     FailsWiderPath,
-    /// The same, unless the new path only leads to another backend. The wider path may be another team's.
+    /// The wider path fails, unless the new path only leads to another backend: the wider one may be another team's.
     FailsWiderPathIfGuard,
 }
 

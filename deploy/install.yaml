@@ -199,7 +199,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1325,7 +1325,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1552,7 +1552,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3591,7 +3591,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3705,7 +3705,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3885,7 +3885,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5496,7 +5496,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5643,7 +5643,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5847,7 +5847,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer

@@ -22,8 +22,8 @@ pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
 /// On a TCPRoute, `1` or `2`: the version of the header that tells the backend who is calling.
 pub const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
 
-/// Every annotation of the official API that a user may set.
-pub const ALL: [&str; 13] = [
+/// Every `tailscale.com/` annotation that a user may set.
+pub const ALL: &[&str] = &[
     EXPOSE,
     HOSTNAME,
     TAGS,
@@ -37,15 +37,12 @@ pub const ALL: [&str; 13] = [
     HTTP_REDIRECT,
     HTTP_ENDPOINT,
     SHARE_ACME_ACCOUNT,
+    PROXY_PROTOCOL,
 ];
 
-/// [`ALL`], and those that only tailkeeper reads.
-pub fn known() -> impl Iterator<Item = &'static str> {
-    ALL.into_iter().chain([PROXY_PROTOCOL])
-}
-
+/// Whether `key` is one of [`ALL`].
 pub fn is_known(key: &str) -> bool {
-    known().any(|known| known == key)
+    ALL.contains(&key)
 }
 
 /// `Retain` or `Delete`: what becomes of an object's devices and Tailscale Service when it is deleted.
@@ -79,7 +76,7 @@ impl Switch {
     pub const HTTP_ENDPOINT: Self = Self { key: HTTP_ENDPOINT, on: "enabled", off: "disabled" };
     pub const SHARE_ACME_ACCOUNT: Self = Self::boolean(SHARE_ACME_ACCOUNT);
 
-    pub const ALL: [Self; 6] = [
+    pub const ALL: &[Self] = &[
         Self::EXPOSE,
         Self::FUNNEL,
         Self::FORWARD_CLUSTER_TRAFFIC,

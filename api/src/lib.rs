@@ -1,5 +1,7 @@
 //! The `tailscale.com/v1alpha1` API, tailkeeper's own kinds, and what the operator reads of Services, Ingresses and the
 //! Gateway API.
+//!
+//! This crate is internal: its items may change in any release.
 
 pub mod annotations;
 pub mod gateway;

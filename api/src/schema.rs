@@ -62,7 +62,7 @@ pub(crate) fn conditions(schema: &mut Schema) {
             "lastTransitionTime": {"description": "When `status` last changed.", "type": "string", "format": "date-time"},
             "message": {"description": "The details, for people.", "type": "string", "maxLength": 32768},
             "observedGeneration": {
-                "description": "The `metadata.generation` that this condition speaks of.",
+                "description": "The `metadata.generation` that this condition was set based upon.",
                 "type": "integer",
                 "format": "int64",
                 "minimum": 0,

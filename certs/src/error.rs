@@ -2,7 +2,6 @@ use std::path::PathBuf;
 
 /// No message holds key material.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("not permitted to {action}; grant it as the ClusterRole and Role `tailkeeper` of deploy/install.yaml do")]
     Forbidden { action: String },

@@ -2,6 +2,8 @@
 //!
 //! Either the replicas share a CA in a Secret, each signs its own leaf in memory and all keep `caBundle` right, or a
 //! mounted certificate is served and reloaded when it changes.
+//!
+//! This crate is internal: its items may change in any release.
 
 mod authority;
 mod cluster;

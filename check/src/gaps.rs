@@ -51,7 +51,8 @@ pub(crate) struct Gaps {
 impl Gaps {
     pub fn new(ingress_class: &str) -> Self {
         // A tailnet's policy and links to Tailscale's documentation have the domain too.
-        let keys = Vec::from_iter(annotations::known().map(regex::escape)).join("|");
+        let keys: Vec<String> = annotations::ALL.iter().map(|key| regex::escape(key)).collect();
+        let keys = keys.join("|");
         let key = &format!(r"{keys}|tailscale\.com/v\d|tailkeeper\.dev/");
         let class = format!(r#"(?i:class(name)?)["']?\s*:\s*["']?(tailscale|{})\b"#, regex::escape(ingress_class));
         let setting = Regex::new(&format!("(?-u){key}|{class}")).or_else(|_| Regex::new(key)).expect("a fixed pattern");

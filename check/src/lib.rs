@@ -1,4 +1,6 @@
 //! `tailkeeper check`: the verdicts of the API server and the webhook, on files or on what is already live.
+//!
+//! This crate is internal: its items may change in any release.
 
 mod cluster;
 mod gaps;

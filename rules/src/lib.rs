@@ -1,6 +1,8 @@
 //! Validation and defaults, as pure functions of an object, its old version and a [`Lookup`].
 //!
 //! The webhook, the reconciler and `check` all call [`validate`], so an object gets the same words everywhere.
+//!
+//! This crate is internal: its items may change in any release.
 
 mod catalogue;
 mod checks;

@@ -30,58 +30,30 @@ pub trait Lookup {
     fn service_account(&self, name: &str) -> Fact<AccountFacts>;
     /// Whether the cluster serves Prometheus' ServiceMonitor kind.
     fn has_service_monitors(&self) -> bool;
-    /// Every object whose [`claims`](crate::claims) include this one.
-    fn claimants(&self, claim: &Claim) -> Vec<Resource>;
-    /// The first of those that passes `test`. Many may make one claim, and then this need not list them all.
-    fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
-        self.claimants(claim).into_iter().find(test)
-    }
+    /// The first object whose [`claims`](crate::claims) include `claim`, and that passes `test`.
+    fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource>;
     /// How many objects that are not being deleted have this [`dependency`](crate::dependency).
-    fn dependants(&self, _of: &Dependency) -> usize {
-        0
-    }
+    fn dependants(&self, of: &Dependency) -> usize;
     /// The control server of the operator's own tailnet.
-    fn login_url(&self) -> &str {
-        Tailnet::DEFAULT_LOGIN_URL
-    }
+    fn login_url(&self) -> &str;
     /// Where the operator runs and keeps credentials, if that need not be [`Settings::namespace`](crate::Settings).
-    fn own_namespace(&self) -> Option<&str> {
-        None
-    }
-    /// A Secret there.
-    fn credentials(&self, name: &str) -> Fact<SecretFacts> {
-        self.secret(name)
-    }
+    fn own_namespace(&self) -> Option<&str>;
+    /// A Secret in the namespace where the operator [keeps credentials](Self::own_namespace).
+    fn credentials(&self, name: &str) -> Fact<SecretFacts>;
     /// The TenantPolicies that select a namespace.
-    fn tenant_policies(&self, _namespace: &str) -> Vec<Arc<TenantPolicy>> {
-        Vec::new()
-    }
+    fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>>;
     /// A namespace's Ingresses, Services and Gateways that ask for anything, or may still have it.
-    fn tenants(&self, _namespace: &str) -> Vec<Tenant> {
-        Vec::new()
-    }
-    /// `None` leaves every object to be counted against all [tenants](Self::tenants).
-    fn tally(&self, _of: &Resource, _limited: Limited) -> Option<Tally> {
-        None
-    }
-    fn gateway_class(&self, _name: &str) -> Option<Arc<GatewayClass>> {
-        None
-    }
-    fn gateway(&self, _namespace: &str, _name: &str) -> Option<Arc<Gateway>> {
-        None
-    }
-    fn reference_grants(&self, _namespace: &str) -> Vec<Arc<ReferenceGrant>> {
-        Vec::new()
-    }
+    fn tenants(&self, namespace: &str) -> Vec<Tenant>;
+    /// Quick bounds on what the namespace of `of` takes of a limit. With `None`, all [tenants](Self::tenants) are counted.
+    fn tally(&self, of: &Resource, limited: Limited) -> Option<Tally>;
+    fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>>;
+    fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>>;
+    fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>>;
     /// Whether a BackendTLSPolicy asks that this port of a Service be verified.
-    fn must_be_verified(&self, _service: &Service, _port: &str) -> bool {
-        false
-    }
+    fn must_be_verified(&self, service: &Service, port: &str) -> bool;
     fn has_namespace(&self, name: &str) -> bool;
     /// Whether a namespace has the labels that a listener asks for.
-    fn is_selected(&self, _namespace: &str, _selector: &NamespaceSelector) -> bool {
-        false
-    }
+    fn is_selected(&self, namespace: &str, selector: &NamespaceSelector) -> bool;
 }
 
 /// An answer about an object that the operator may not be allowed to read.

@@ -49,7 +49,8 @@ macro_rules! kinds {
         }
 
         impl Resource {
-            /// As [`decode`](Self::decode), with the namespace of an object that names none.
+            /// Reads an object as the API server would store it: a missing namespace is `namespace`, and
+            /// `generateName` yields a stand-in name of the right length.
             pub fn decode_in(kind: Kind, json: &str, namespace: &str) -> Result<Self, DecodeError> {
                 let resource: Self = match kind {
                     $(Kind::$variant => parse::<$variant>(json)?.into(),)*
@@ -58,7 +59,7 @@ macro_rules! kinds {
             }
 
             /// Fills in what the API server would, with this namespace for an object that names none.
-            pub fn completed(mut self, namespace: &str) -> Self {
+            fn completed(mut self, namespace: &str) -> Self {
                 let namespace = if self.kind().is_namespaced() { namespace } else { "" };
                 match &mut self {
                     $(Self::$variant(object) => Arc::make_mut(object).metadata.complete(namespace),)*
@@ -118,11 +119,6 @@ kinds! {
 }
 
 impl Kind {
-    /// As [`find`](Self::find), from a manifest's `apiVersion`.
-    pub fn of_manifest(api_version: &str, kind: &str) -> Option<Self> {
-        Self::find(api_version.split_once('/').map_or("", |(group, _)| group), kind)
-    }
-
     pub fn is_namespaced(self) -> bool {
         matches!(self, Self::ProxyGroupPolicy | Self::Ingress | Self::Service)
             || (self.is_gateway_api() && self != Self::GatewayClass)

@@ -57,20 +57,19 @@ impl RuleId {
 
     /// Whether it speaks when another object is not found, which proves nothing where only some are known.
     pub fn is_about_absence(self) -> bool {
-        use RuleId::*;
-        [
-            IngressBackendMissing,
-            PolicyGroupUnusable,
-            ProxyClassMissing,
-            ProxyClassMonitorCrdMissing,
-            ProxyGroupAuthAccountMissing,
-            ProxyGroupMissing,
-            RouteBackendMissing,
-            RouteNotAttached,
-            SecretMissing,
-            TailnetMissing,
-        ]
-        .contains(&self)
+        matches!(
+            self,
+            Self::IngressBackendMissing
+                | Self::PolicyGroupUnusable
+                | Self::ProxyClassMissing
+                | Self::ProxyClassMonitorCrdMissing
+                | Self::ProxyGroupAuthAccountMissing
+                | Self::ProxyGroupMissing
+                | Self::RouteBackendMissing
+                | Self::RouteNotAttached
+                | Self::SecretMissing
+                | Self::TailnetMissing
+        )
     }
 
     /// Whether an object that has got past this denial is still served, but for the part that it is about.

@@ -12,7 +12,7 @@ use tailkeeper_api::{
     DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
 };
 
-use crate::tenancy::Tenant;
+use crate::tenancy::{Limited, Tally, Tenant};
 use crate::{AccountFacts, Claim, Dependency, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims, dependency};
 
 /// An object is compared with no more others than this, so that the work grows in step with their number.
@@ -192,6 +192,11 @@ impl Lookup for World {
         objects.map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
     }
 
+    /// A world keeps no running totals, so every limit is counted exactly.
+    fn tally(&self, _of: &Resource, _limited: Limited) -> Option<Tally> {
+        None
+    }
+
     fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>> {
         self.get(Kind::GatewayClass, "", name).and_then(only!(GatewayClass))
     }
@@ -204,6 +209,11 @@ impl Lookup for World {
         self.list(Kind::ReferenceGrant, namespace).take(MAX_PEERS).filter_map(only!(ReferenceGrant)).collect()
     }
 
+    /// A world holds no BackendTLSPolicies, so `check` cannot see this fault.
+    fn must_be_verified(&self, _service: &Service, _port: &str) -> bool {
+        false
+    }
+
     fn has_namespace(&self, name: &str) -> bool {
         self.namespace_labels.contains_key(name)
     }
@@ -212,10 +222,6 @@ impl Lookup for World {
     fn is_selected(&self, namespace: &str, selector: &NamespaceSelector) -> bool {
         let labels = self.namespace_labels.get(namespace).map(|all| move |key: &str| all.get(key).map(String::as_str));
         labels.is_none() || selector.selects(namespace, labels)
-    }
-
-    fn claimants(&self, claim: &Claim) -> Vec<Resource> {
-        self.claimants.get(claim).cloned().unwrap_or_default()
     }
 
     fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {

@@ -162,15 +162,14 @@ pub struct PeerRelayEndpoint {
 impl PeerRelay {
     pub const DEFAULT_REPLICAS: i32 = 1;
     pub const DEFAULT_PORT: u16 = 41641;
+    /// The annotation under `service.beta.kubernetes.io/` with which a user may ask AWS for a dual-stack load balancer.
     pub const ADDRESS_TYPE: &str = "aws-load-balancer-ip-address-type";
-    /// What the operator sets under `service.beta.kubernetes.io/` on every relay's load balancer. A user may choose
-    /// another [address type](Self::ADDRESS_TYPE).
-    pub const FORCED_ANNOTATIONS: [(&'static str, &'static str); 8] = [
+    /// What the operator sets under `service.beta.kubernetes.io/` on every relay's load balancer, whatever the spec says.
+    pub const FORCED_ANNOTATIONS: &[(&str, &str)] = &[
         ("azure-load-balancer-internal", "false"),
         ("aws-load-balancer-type", "external"),
         ("aws-load-balancer-nlb-target-type", "ip"),
         ("aws-load-balancer-scheme", "internet-facing"),
-        (Self::ADDRESS_TYPE, "ipv4"),
         ("aws-load-balancer-healthcheck-protocol", "http"),
         ("aws-load-balancer-healthcheck-port", "9002"),
         ("aws-load-balancer-healthcheck-path", "/healthz"),
@@ -178,11 +177,6 @@ impl PeerRelay {
 
     pub fn replicas(&self) -> i32 {
         self.spec.replicas.unwrap_or(Self::DEFAULT_REPLICAS)
-    }
-
-    /// The [`Self::FORCED_ANNOTATIONS`] that win over a user's.
-    pub fn fixed_annotations() -> impl Iterator<Item = (&'static str, &'static str)> {
-        Self::FORCED_ANNOTATIONS.into_iter().filter(|(name, _)| *name != Self::ADDRESS_TYPE)
     }
 
     /// The UDP port. The rules refuse one that is out of range.

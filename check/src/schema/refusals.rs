@@ -120,9 +120,10 @@ impl Refusals {
                 let (field, mount) = (|name| field("http.paths").index(j).field(name), text(&path["path"]));
                 let is_plain = ["//", "/./", "/../", "%2f", "%2F"].iter().all(|it| !mount.contains(it))
                     && !(mount.ends_with("/.") || mount.ends_with("/.."));
-                let is_valid = match path["pathType"] == "ImplementationSpecific" {
-                    true => mount.is_empty() || mount.starts_with('/'),
-                    false => mount.starts_with('/') && is_plain,
+                let is_valid = if path["pathType"] == "ImplementationSpecific" {
+                    mount.is_empty() || mount.starts_with('/')
+                } else {
+                    mount.starts_with('/') && is_plain
                 };
                 self.name(is_valid, field("path"), mount, "an absolute path, without //, dot segments or %2F");
                 self.backend(field("backend"), &path["backend"]);

@@ -157,7 +157,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1280,7 +1280,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1504,7 +1504,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3540,7 +3540,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3651,7 +3651,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3828,7 +3828,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5436,7 +5436,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5580,7 +5580,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer

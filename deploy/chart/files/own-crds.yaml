@@ -156,7 +156,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition speaks of.
+                      description: The `metadata.generation` that this condition was set based upon.
                       format: int64
                       minimum: 0.0
                       type: integer

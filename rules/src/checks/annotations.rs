@@ -3,13 +3,12 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::{
     Metadata, ProxyGroup, Tag,
-    annotations::{EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, PROXY_GROUP, Switch, TAGS, is_known, known},
+    annotations::{self, EXPOSE, OLD_TAILNET_IP, PREFIX, PROXY_CLASS, PROXY_GROUP, Switch, TAGS, is_known},
 };
 
 use super::{Review, placement};
 use crate::{
-    FieldPath,
-    RuleId::*,
+    FieldPath, RuleId,
     finding::{nearest, quote},
 };
 
@@ -38,28 +37,31 @@ impl Review<'_> {
         let is_parked = entries.contains(&(EXPOSE, Switch::EXPOSE.off));
         for &(key, value) in entries.iter().take(super::MAX_FINDINGS_PER_RULE.into()) {
             if !is_known(key) {
-                let current = known().filter(|known| *known != OLD_TAILNET_IP).map(|known| &known[PREFIX.len()..]);
+                let current = annotations::ALL
+                    .iter()
+                    .filter(|known| **known != OLD_TAILNET_IP)
+                    .map(|known| &known[PREFIX.len()..]);
                 let Some(meant) = nearest(&key[PREFIX.len()..], current).map(|name| format!("{PREFIX}{name}")) else {
-                    self.report(AnnotationUnknown, FieldPath::annotation(key), "is not a known annotation");
+                    self.report(RuleId::AnnotationUnknown, FieldPath::annotation(key), "is not a known annotation");
                     continue;
                 };
                 let is_served = !is_parked && reader.reads.iter().any(|read| RESTRICTING.contains(read));
                 let is_lost = RESTRICTING.contains(&meant.as_str()) && entries.iter().all(|(set, _)| *set != meant);
-                let rule = if is_served && is_lost { AnnotationMisspelt } else { AnnotationUnknown };
+                let rule = if is_served && is_lost { RuleId::AnnotationMisspelt } else { RuleId::AnnotationUnknown };
                 let fix = format!("correct it (the nearest is {meant}), or remove it");
                 self.report_with_fix(rule, FieldPath::annotation(key), "is not a known annotation", fix);
                 continue;
             }
-            if let Some(Switch { on, off, .. }) = Switch::ALL.into_iter().find(|switch| switch.key == key)
+            if let Some(Switch { on, off, .. }) = Switch::ALL.iter().copied().find(|switch| switch.key == key)
                 && ![on, off].contains(&value)
             {
                 let (problem, fix) = (format!("{} counts as off", quote(value)), format!("use {on:?} or {off:?}"));
-                self.report_with_fix(AnnotationValue, FieldPath::annotation(key), problem, fix);
+                self.report_with_fix(RuleId::AnnotationValue, FieldPath::annotation(key), problem, fix);
             }
             if !is_parked && !reader.reads.contains(&key) {
                 let problem = format!("has no effect on {}", reader.description);
                 let fix = placement::advice(self.resource, self.settings, key, value).unwrap_or(reader.fix.into());
-                self.report_with_fix(AnnotationIgnored, FieldPath::annotation(key), problem, fix);
+                self.report_with_fix(RuleId::AnnotationIgnored, FieldPath::annotation(key), problem, fix);
             }
         }
         let Some(metadata) = self.resource.tenant_metadata() else { return };
@@ -67,7 +69,7 @@ impl Review<'_> {
         for key in metadata.labels.iter().map(|(key, _)| key).filter(is_misplaced) {
             let field = FieldPath::new("metadata.labels").key(key);
             self.report_with_fix(
-                AnnotationIgnored,
+                RuleId::AnnotationIgnored,
                 field,
                 "has no effect as a label",
                 "move it to metadata.annotations",
@@ -75,7 +77,7 @@ impl Review<'_> {
         }
     }
 
-    /// The same for a custom resource, whose metadata is kept whole.
+    /// Checks the `tailscale.com/` annotations of a custom resource, whose metadata is kept whole.
     pub(super) fn annotations_in(&mut self, metadata: &ObjectMeta, reader: &Reader) {
         let entries = metadata.annotations.iter().flatten();
         self.annotations(entries.map(|(key, value)| (key.as_str(), value.as_str())), reader);
@@ -90,7 +92,7 @@ impl Review<'_> {
         if own.iter().all(|tag| tag.parse::<Tag>().is_ok() && !of_group.contains(tag)) {
             let [own, of_group] = [&own, of_group].map(|tags| quote(&tags.join(",")));
             let problem = format!("the Tailscale Service gets {own}, and its ProxyGroup has {of_group}");
-            self.report(TailscaleServiceTags, FieldPath::annotation(TAGS), problem);
+            self.report(RuleId::TailscaleServiceTags, FieldPath::annotation(TAGS), problem);
         }
     }
 
@@ -106,15 +108,15 @@ impl Review<'_> {
         let tags = metadata.tags().unwrap_or_default();
         let faults = tags.iter().filter_map(|tag| Some((tag, tag.parse::<Tag>().err()?)));
         for (tag, why) in faults.take(super::MAX_FINDINGS_PER_RULE.into()) {
-            self.report(TagsInvalid, field(), format!("{} is not a tag: {why}", quote(tag)));
+            self.report(RuleId::TagsInvalid, field(), format!("{} is not a tag: {why}", quote(tag)));
         }
         for tag in &self.settings.operator_tags {
             if tags.iter().any(|asked| asked.eq_ignore_ascii_case(tag)) && !self.is_handed_out(metadata, tag) {
-                self.report(TagsOfOperator, field(), format!("{} is the operator's own tag", quote(tag)));
+                self.report(RuleId::TagsOfOperator, field(), format!("{} is the operator's own tag", quote(tag)));
             }
         }
         if metadata.annotations.get(TAGS).is_some_and(|text| text.split(',').any(|item| item != item.trim())) {
-            self.report(TagsWhitespace, field(), "has spaces around an item");
+            self.report(RuleId::TagsWhitespace, field(), "has spaces around an item");
         }
         if let Some(old) = old {
             self.tags_update(field(), &tags, &old.tags().unwrap_or_default());

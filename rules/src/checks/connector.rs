@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailkeeper_api::{Connector, NodePortSettings, Route, RouteError};
 
 use super::{Review, annotations::Reader, names};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connector>>) {
     let spec = &connector.spec;
@@ -17,11 +17,13 @@ pub fn check(review: &mut Review, connector: &Connector, old: Option<&Arc<Connec
     hostnames(review, connector);
     review.annotations_in(&connector.metadata, &Reader::new("a Connector", &[]));
     if connector.replicas() == 0 {
-        review.report(ConnectorReplicasZero, "spec.replicas", "is 0, so no device serves this Connector");
+        review.report(RuleId::ConnectorReplicasZero, "spec.replicas", "is 0, so no device serves this Connector");
     }
     match (&spec.app_connector, spec.subnet_router.is_some() || connector.is_exit_node()) {
-        (None, false) => review.report(ConnectorNoRole, "spec", "the Connector has no role"),
-        (Some(_), true) => review.report(ConnectorAppExclusive, "spec", "an app connector can have no other role"),
+        (None, false) => review.report(RuleId::ConnectorNoRole, "spec", "the Connector has no role"),
+        (Some(_), true) => {
+            review.report(RuleId::ConnectorAppExclusive, "spec", "an app connector can have no other role")
+        }
         _ => {}
     }
     if let Some(router) = &spec.subnet_router {
@@ -40,7 +42,7 @@ fn class(review: &mut Review, connector: &Connector) {
     let (name, ports, replicas) = (quote(name), node_ports.count(), connector.replicas());
     if ports < replicas.into() {
         let problem = format!("ProxyClass {name} has too few static ports: {ports} for {replicas} replicas");
-        review.report(ConnectorClassMismatch, field.clone(), problem);
+        review.report(RuleId::ConnectorClassMismatch, field.clone(), problem);
     }
     let (parent, last) = (review.resource.name(), (replicas.max(1) - 1).unsigned_abs());
     let service = NodePortSettings::service_name(parent, last);
@@ -48,27 +50,31 @@ fn class(review: &mut Review, connector: &Connector) {
         let problem =
             format!("ProxyClass {name} sets staticEndpoints, but no Service can be named {}", quote(&service));
         let fix = "give the Connector a shorter name that starts with a letter and has no dot, or name another class";
-        review.report_with_fix(ConnectorClassMismatch, field, problem, fix);
+        review.report_with_fix(RuleId::ConnectorClassMismatch, field, problem, fix);
     }
 }
 
 fn hostnames(review: &mut Review, connector: &Connector) {
     let (has_hostname, has_prefix) = (connector.spec.hostname.is_some(), connector.spec.hostname_prefix.is_some());
     if has_hostname && has_prefix {
-        review.report(ConnectorHostnameAndPrefix, "spec", "hostname and hostnamePrefix are both set");
+        review.report(RuleId::ConnectorHostnameAndPrefix, "spec", "hostname and hostnamePrefix are both set");
     }
     if connector.replicas() > 1 && has_hostname {
-        review.report(ConnectorHostnameReplicas, "spec", "several replicas cannot share one hostname");
+        review.report(RuleId::ConnectorHostnameReplicas, "spec", "several replicas cannot share one hostname");
     } else if connector.replicas() > 1 && !has_prefix {
         let problem = "is not set, so every replica asks for the same hostname";
-        review.report(ConnectorReplicasSameHostname, "spec.hostnamePrefix", problem);
+        review.report(RuleId::ConnectorReplicasSameHostname, "spec.hostnamePrefix", problem);
     }
     let source = FieldPath::new(match (has_prefix, has_hostname) {
         (true, _) => "spec.hostnamePrefix",
         (_, true) => "spec.hostname",
         _ => names::NAME,
     });
-    review.hostname(DeviceHostnameInvalid, &source, &connector.device_hostname(connector.replicas().max(1) - 1));
+    review.hostname(
+        RuleId::DeviceHostnameInvalid,
+        &source,
+        &connector.device_hostname(connector.replicas().max(1) - 1),
+    );
     review.contested_claims(&source);
 }
 
@@ -84,17 +90,19 @@ fn routes(review: &mut Review, list: &'static str, routes: &[String]) {
         };
         let (field, problem) = (FieldPath::new(list).index(i), format!("{} is not a route: {why}", quote(text)));
         match why {
-            RouteError::Syntax => review.report(ConnectorRouteSyntax, field, problem),
+            RouteError::Syntax => review.report(RuleId::ConnectorRouteSyntax, field, problem),
             RouteError::HostBits { network } => {
-                review.report_with_fix(ConnectorRouteHostBits, field, problem, format!("use {network}"));
+                review.report_with_fix(RuleId::ConnectorRouteHostBits, field, problem, format!("use {network}"));
             }
-            RouteError::ViaTooShort | RouteError::ViaSite(_) => review.report(ConnectorRouteVia, field, problem),
+            RouteError::ViaTooShort | RouteError::ViaSite(_) => {
+                review.report(RuleId::ConnectorRouteVia, field, problem)
+            }
         }
     }
     let [v4, v6] = Route::DEFAULTS;
     for (present, absent) in [(v4, v6), (v6, v4)] {
         if valid.contains(&present) && !valid.contains(&absent) {
-            review.report(ConnectorRouteDefaultPair, list, format!("has {present} without {absent}"));
+            review.report(RuleId::ConnectorRouteDefaultPair, list, format!("has {present} without {absent}"));
         }
     }
 }

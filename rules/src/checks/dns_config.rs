@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use tailkeeper_api::DnsConfig;
 
 use super::{Review, names};
-use crate::{RuleId::*, finding::quote};
+use crate::{RuleId, finding::quote};
 
 const CLUSTER_IP: &str = "spec.nameserver.service.clusterIP";
 
@@ -17,11 +17,11 @@ pub fn check(review: &mut Review, config: &DnsConfig, old: Option<&Arc<DnsConfig
         review.placement("spec.nameserver.pod", placement);
     }
     if let Some(address) = config.cluster_ip().filter(|address| address.parse::<IpAddr>().is_err()) {
-        review.report(DnsConfigClusterIp, CLUSTER_IP, format!("{} is not an IP address", quote(address)));
+        review.report(RuleId::DnsConfigClusterIp, CLUSTER_IP, format!("{} is not an IP address", quote(address)));
     }
     if old.is_some_and(|old| old.cluster_ip() != config.cluster_ip()) {
         review.report(
-            UpdateNotApplied,
+            RuleId::UpdateNotApplied,
             CLUSTER_IP,
             "changes, but a Service keeps the cluster IP that it was created with",
         );
@@ -30,6 +30,6 @@ pub fn check(review: &mut Review, config: &DnsConfig, old: Option<&Arc<DnsConfig
     let others = all.iter().filter_map(|other| other.metadata.name.as_deref());
     if let Some(other) = others.filter(|name| *name != review.resource.name()).min() {
         let problem = format!("DNSConfig {} exists too, and a cluster has one nameserver", quote(other));
-        review.report(DnsConfigSingleton, names::NAME, problem);
+        review.report(RuleId::DnsConfigSingleton, names::NAME, problem);
     }
 }

@@ -3,13 +3,13 @@
 use tailkeeper_api::{ForeignKey, Ingress, Metadata, Reach, Service};
 
 use super::Review;
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 /// Parts of the names of annotations that list who may come in.
 const ALLOW_LISTS: [&str; 5] = ["source-range", "whitelist", "allowlist", "allow-list", "inbound-cidrs"];
-/// The same for those that list who may not.
+/// Parts of the names of annotations that list who may not come in.
 const DENY_LISTS: [&str; 4] = ["blocklist", "denylist", "deny-list", "blacklist"];
-/// The same for all others that keep someone out, or may.
+/// Parts of the names of annotations that may keep someone out by other means than a list.
 const GUARDS: [&str; 11] = [
     "auth",
     "jwt",
@@ -61,14 +61,14 @@ impl Review<'_> {
             let field = FieldPath::annotation(&annotation.key);
             if !keeps_someone_out(annotation, callers) {
                 let problem = "is for another controller, and no proxy reads it";
-                self.report_with_fix(ForeignSettingIgnored, field, problem, replacement(annotation));
+                self.report_with_fix(RuleId::ForeignSettingIgnored, field, problem, replacement(annotation));
             } else if ingress.funnel() {
                 let problem = "is not enforced, and Funnel would open this Ingress to the whole internet";
                 let fix = "have the app enforce it and remove this, or turn Funnel off and use a tailnet grant";
-                self.report_with_fix(AccessControlIgnored, field, problem, fix);
+                self.report_with_fix(RuleId::AccessControlIgnored, field, problem, fix);
             } else {
                 let fix = grant(&ingress.metadata, &ingress.hostname(), "443");
-                self.report_with_fix(AccessControlIgnored, field, NOT_ENFORCED, fix);
+                self.report_with_fix(RuleId::AccessControlIgnored, field, NOT_ENFORCED, fix);
             }
         }
     }
@@ -86,7 +86,7 @@ impl Review<'_> {
         }
         for field in fields {
             self.report_with_fix(
-                AccessControlIgnored,
+                RuleId::AccessControlIgnored,
                 field,
                 NOT_ENFORCED,
                 grant(&service.metadata, &service.hostname(), "*"),
@@ -104,6 +104,6 @@ fn replacement(annotation: &ForeignKey) -> &'static str {
             "remove it; a backend is called over HTTPS if the Ingress names its port https or 443"
         }
         "ssl-redirect" | "force-ssl-redirect" => "use tailscale.com/http-redirect, or remove it",
-        _ => ForeignSettingIgnored.fix(),
+        _ => RuleId::ForeignSettingIgnored.fix(),
     }
 }

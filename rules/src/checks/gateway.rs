@@ -1,11 +1,14 @@
 //! GatewayClass and Gateway.
 
 use tailkeeper_api::gateway::{Gateway, GatewayClass};
-use tailkeeper_api::{ProxyGroupType, annotations::*};
+use tailkeeper_api::{
+    ProxyGroupType,
+    annotations::{HOSTNAME, PROXY_GROUP, TAGS},
+};
 
 use super::{Review, annotations::Reader, names};
 use crate::gateway::{Listeners, Refusal, class_refusal, gateway_refusals};
-use crate::{FieldPath, RuleId, RuleId::*};
+use crate::{FieldPath, RuleId};
 
 const GATEWAY: Reader = Reader::new("a Gateway", &[HOSTNAME, TAGS, PROXY_GROUP]);
 
@@ -14,7 +17,7 @@ pub fn check_class(review: &mut Review, class: &GatewayClass) {
         class.metadata.annotations.iter(),
         &Reader { fix: "put it on the Gateway", ..Reader::new("a GatewayClass", &[]) },
     );
-    review.refusals(GatewayUnsupported, class_refusal(class));
+    review.refusals(RuleId::GatewayUnsupported, class_refusal(class));
 }
 
 pub fn check(review: &mut Review, gateway: &Gateway) {
@@ -27,18 +30,20 @@ pub fn check(review: &mut Review, gateway: &Gateway) {
             review.permitted_group(metadata, ProxyGroupType::Ingress);
             review.ingress_group(metadata, group);
         }
-        None => review.report(GatewayNoGroup, FieldPath::annotation(PROXY_GROUP), "is not set"),
+        None => review.report(RuleId::GatewayNoGroup, FieldPath::annotation(PROXY_GROUP), "is not set"),
     }
     let source = metadata.annotations.get(HOSTNAME).map_or(names::NAME.into(), |_| FieldPath::annotation(HOSTNAME));
-    review.hostname(GatewayHostnameInvalid, &source, &gateway.hostname());
+    review.hostname(RuleId::GatewayHostnameInvalid, &source, &gateway.hostname());
     review.contested_claims(&source);
-    review.refusals(GatewayUnsupported, gateway_refusals(gateway));
+    review.refusals(RuleId::GatewayUnsupported, gateway_refusals(gateway));
 
     let mut unread = Vec::new();
     for listener in Listeners::of(gateway, None).all {
-        review
-            .refusals(GatewayListenerUnsupported, listener.refusal.clone().into_iter().chain(listener.unserved_kind()));
-        review.refusals(GatewaySettingIgnored, listener.unread_certificate());
+        review.refusals(
+            RuleId::GatewayListenerUnsupported,
+            listener.refusal.clone().into_iter().chain(listener.unserved_kind()),
+        );
+        review.refusals(RuleId::GatewaySettingIgnored, listener.unread_certificate());
         unread.extend(listener.spec.tls.options.map(|_| listener.field("tls.options")));
     }
     let settings = [
@@ -48,7 +53,7 @@ pub fn check(review: &mut Review, gateway: &Gateway) {
         ("spec.defaultScope", spec.default_scope.as_ref().is_some_and(|scope| scope != "None")),
     ];
     unread.extend(settings.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field.into()));
-    unread.into_iter().for_each(|field| review.report(GatewaySettingIgnored, field, "is never read"));
+    unread.into_iter().for_each(|field| review.report(RuleId::GatewaySettingIgnored, field, "is never read"));
 }
 
 impl Review<'_> {

@@ -4,11 +4,14 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tailkeeper_api::{
     Ingress, IngressMode, KeptPath, Matching, PathFault, ProxyGroupType, ServiceBackend, ServicePort, ServiceType,
-    annotations::*,
+    annotations::{
+        FORWARD_CLUSTER_TRAFFIC, FUNNEL, HTTP_ENDPOINT, HTTP_REDIRECT, INGRESS_CLASS, PROXY_CLASS, PROXY_GROUP, Switch,
+        TAGS,
+    },
 };
 
 use super::{Review, annotations::Reader, names};
-use crate::{FieldPath, RuleId::*, finding::quote, gateway::OWN_DOMAINS};
+use crate::{FieldPath, RuleId, finding::quote, gateway::OWN_DOMAINS};
 
 const STANDALONE: Reader = Reader::new(
     "an Ingress without a ProxyGroup",
@@ -34,10 +37,10 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
             review.tags_annotation(metadata, old.map(|old| &old.metadata));
             review.standalone_name();
             review.standalone_class(metadata, !ingress.forwards_cluster_traffic());
-            review.hostname(DeviceHostnameInvalid, &source, &ingress.hostname());
+            review.hostname(RuleId::DeviceHostnameInvalid, &source, &ingress.hostname());
             if has_extra_hosts {
                 review.report(
-                    IngressTlsExtraIgnored,
+                    RuleId::IngressTlsExtraIgnored,
                     "spec.tls",
                     "has several entries or hosts, and only the first is served",
                 );
@@ -48,14 +51,14 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
             review.tags_annotation(metadata, None);
             review.name_length(names::LABEL_LENGTH);
             review.ingress_group(metadata, group);
-            review.hostname(IngressHostnameInvalid, &source, &ingress.hostname());
+            review.hostname(RuleId::IngressHostnameInvalid, &source, &ingress.hostname());
             if has_extra_hosts {
                 let problem = "has several entries or hosts, but an Ingress on a ProxyGroup has one name";
-                review.report(IngressTlsSingleHost, "spec.tls", problem);
+                review.report(RuleId::IngressTlsSingleHost, "spec.tls", problem);
             }
             if ingress.http_endpoint() && metadata.is_on(Switch::HTTP_REDIRECT) {
                 let problem = format!("has no effect, because {HTTP_ENDPOINT} serves port 80");
-                review.report(IngressHttpBoth, FieldPath::annotation(HTTP_REDIRECT), problem);
+                review.report(RuleId::IngressHttpBoth, FieldPath::annotation(HTTP_REDIRECT), problem);
             }
         }
     }
@@ -93,7 +96,12 @@ fn not_ours(review: &mut Review, ingress: &Ingress) {
     }
     if ingress.spec.ingress_class_name.is_none() && metadata.annotations.get(INGRESS_CLASS) == Some(class) {
         let problem = format!("is not set, and the annotation {INGRESS_CLASS} is not read");
-        review.report_with_fix(IngressClassAnnotation, "spec.ingressClassName", problem, format!("set it to {class}"));
+        review.report_with_fix(
+            RuleId::IngressClassAnnotation,
+            "spec.ingressClassName",
+            problem,
+            format!("set it to {class}"),
+        );
     }
     review.annotations(metadata.annotations.iter(), &NOT_OURS);
 }
@@ -101,13 +109,13 @@ fn not_ours(review: &mut Review, ingress: &Ingress) {
 fn tls(review: &mut Review, ingress: &Ingress) {
     for (i, _) in ingress.spec.tls.iter().enumerate().filter(|(_, tls)| !tls.secret_name.is_empty()) {
         let field = FieldPath::new("spec.tls").index(i).field("secretName");
-        review.report(IngressTlsSecretIgnored, field, "is never read, as the proxy gets its own certificate");
+        review.report(RuleId::IngressTlsSecretIgnored, field, "is never read, as the proxy gets its own certificate");
     }
     if let Some(host) = ingress.tls_host().filter(|host| !host.ends_with(".ts.net"))
         && let Some((_, domain)) = host.split_once('.')
     {
         review.report(
-            IngressTlsDomainIgnored,
+            RuleId::IngressTlsDomainIgnored,
             tls_host(),
             format!("{} gives way to the tailnet's domain", quote(domain)),
         );
@@ -119,7 +127,7 @@ fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backe
     let kept = ingress.kept_rules(domain);
     // On a group, only the tailnet's domain decides whether a rule with a host is served.
     for (i, _) in kept.iter().filter(|(_, rule)| rule.http.is_none() && (!on_group || rule.host.is_empty())) {
-        review.report(IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
+        review.report(RuleId::IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
     }
     let all = ingress.spec.rules.iter().enumerate();
     let mut dropped = all.filter(|(i, _)| kept.binary_search_by_key(i, |(kept, _)| *kept).is_err());
@@ -128,21 +136,26 @@ fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backe
     } else {
         "remove the rule's host, or make it equal spec.tls[0].hosts[0]"
     };
-    let host_fix = |host: &str| match host.contains('.') && !host.ends_with(".ts.net") {
-        true => format!("{host_fix}; {OWN_DOMAINS}"),
-        false => host_fix.to_owned(),
+    let host_fix = |host: &str| {
+        let is_own_domain = host.contains('.') && !host.ends_with(".ts.net");
+        if is_own_domain { format!("{host_fix}; {OWN_DOMAINS}") } else { host_fix.to_owned() }
     };
     if has_backend {
         for (i, dropped) in dropped {
             let problem = format!("{} is not this Ingress's name, so the rule is dropped", quote(&dropped.host));
-            review.report_with_fix(IngressRuleHostIgnored, rule(i).field("host"), problem, host_fix(&dropped.host));
+            review.report_with_fix(
+                RuleId::IngressRuleHostIgnored,
+                rule(i).field("host"),
+                problem,
+                host_fix(&dropped.host),
+            );
         }
     } else if let Some((_, dropped)) = dropped.next() {
         let problem = format!("nothing is served, as the rule for the host {} is dropped", quote(&dropped.host));
-        review.report_with_fix(IngressNoBackend, "spec.rules", problem, host_fix(&dropped.host));
+        review.report_with_fix(RuleId::IngressNoBackend, "spec.rules", problem, host_fix(&dropped.host));
     } else {
         let field = if ingress.spec.rules.is_empty() { "spec.defaultBackend" } else { "spec.rules" };
-        review.report(IngressNoBackend, field, "nothing is served, as no backend is a Service");
+        review.report(RuleId::IngressNoBackend, field, "nothing is served, as no backend is a Service");
     }
 }
 
@@ -155,24 +168,28 @@ fn served_paths(review: &mut Review, namespace: &str, paths: &[KeptPath]) {
         };
         let fault = match path.matching() {
             Matching::Impossible(_, PathFault::Pattern) => {
-                Some((IngressPathPattern, "is a pattern, which no proxy can match"))
+                Some((RuleId::IngressPathPattern, "is a pattern, which no proxy can match"))
             }
             Matching::Impossible(_, PathFault::Unclean) => {
-                Some((IngressPathPattern, "has an empty, . or .. segment, which no proxy can match"))
+                Some((RuleId::IngressPathPattern, "has an empty, . or .. segment, which no proxy can match"))
             }
             Matching::Impossible(_, PathFault::ExactWithSlash) => {
-                Some((IngressPathExact, "ends in a slash, so no proxy can match it exactly"))
+                Some((RuleId::IngressPathExact, "ends in a slash, so no proxy can match it exactly"))
             }
             served => {
                 let is_new = mounts.insert(served);
-                (!is_new).then_some((IngressPathDuplicate, "replaces an earlier backend"))
+                (!is_new).then_some((RuleId::IngressPathDuplicate, "replaces an earlier backend"))
             }
         };
         if let Some((rule, problem)) = fault {
             review.report(rule, field("path"), format!("{} {problem}", quote(path.mount)));
         }
         let Some(service) = &path.backend.service else {
-            review.report(IngressResourceBackend, field("backend"), "is not a Service, so the path answers 500");
+            review.report(
+                RuleId::IngressResourceBackend,
+                field("backend"),
+                "is not a Service, so the path answers 500",
+            );
             continue;
         };
         backend(review, namespace, service, || field("backend").field("service"));
@@ -187,11 +204,11 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
     let number = offered.map_or(port.number, |offered| offered.port);
     if number != 0 && !port.is_https(number) && speaks_https(number, offered) {
         let problem = format!("port {number} of Service {} looks like HTTPS, and is called over HTTP", quote(name));
-        review.report(IngressBackendScheme, field().field("port"), problem);
+        review.report(RuleId::IngressBackendScheme, field().field("port"), problem);
     }
     let Some(service) = &service else {
         return review.report(
-            IngressBackendMissing,
+            RuleId::IngressBackendMissing,
             field().field("name"),
             format!("there is no Service {}", quote(name)),
         );
@@ -207,7 +224,7 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
     } else {
         return;
     };
-    review.report(IngressBackendUnusable, field(), format!("Service {} {fault}", quote(name)));
+    review.report(RuleId::IngressBackendUnusable, field(), format!("Service {} {fault}", quote(name)));
 }
 
 fn speaks_https(number: i32, port: Option<&ServicePort>) -> bool {

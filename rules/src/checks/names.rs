@@ -1,7 +1,7 @@
 //! An object's own name, which its children's names and labels are built from.
 
 use super::Review;
-use crate::{Kind, RuleId::*};
+use crate::{Kind, RuleId};
 
 pub const NAME: &str = "metadata.name";
 /// The most that a label's value, or a volume's name, can hold.
@@ -19,7 +19,7 @@ impl Review<'_> {
         let length = self.resource.name().len();
         if length > most {
             let problem = format!("has {length} characters, too many for the names and labels built from it");
-            self.report_with_fix(NameTooLong, NAME, problem, format!("use {most} at most"));
+            self.report_with_fix(RuleId::NameTooLong, NAME, problem, format!("use {most} at most"));
         }
         length <= most
     }
@@ -30,7 +30,7 @@ impl Review<'_> {
         if self.name_length(most - prefix.len()) && name.len() > safe {
             let problem =
                 format!("has {} characters, so Pods start only when their revision hash is short", name.len());
-            self.report_with_fix(NameRevisionLength, NAME, problem, format!("use {safe} at most"));
+            self.report_with_fix(RuleId::NameRevisionLength, NAME, problem, format!("use {safe} at most"));
         }
         self.name_dot(name.len());
     }
@@ -42,7 +42,7 @@ impl Review<'_> {
 
     fn name_dot(&mut self, within: usize) {
         if self.resource.name().bytes().take(within).any(|byte| byte == b'.') {
-            self.report(NameDot, NAME, "has a dot, which the StatefulSet named after it cannot");
+            self.report(RuleId::NameDot, NAME, "has a dot, which the StatefulSet named after it cannot");
         }
     }
 
@@ -55,6 +55,10 @@ impl Review<'_> {
             Kind::Recorder if self.lookup.proxy_group(name).is_some() => "the ProxyGroup of that name",
             _ => return,
         };
-        self.report(NameTakesOver, NAME, format!("needs a Role and RoleBinding whose name belongs to {holder}"));
+        self.report(
+            RuleId::NameTakesOver,
+            NAME,
+            format!("needs a Role and RoleBinding whose name belongs to {holder}"),
+        );
     }
 }

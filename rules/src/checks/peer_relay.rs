@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::SocketAddr, sync::Arc};
 use tailkeeper_api::{PeerRelay, PeerRelayService};
 
 use super::{Review, names, references::ClassUse};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 const ANNOTATIONS: &str = "spec.service.annotations";
 const FAMILIES: &str = "spec.service.ipFamilies";
@@ -31,17 +31,31 @@ pub fn check(review: &mut Review, relay: &PeerRelay, old: Option<&Arc<PeerRelay>
 fn port_and_families(review: &mut Review, service: &PeerRelayService, old: Option<&PeerRelayService>) {
     if let Some(port) = service.port.filter(|port| !(1..=65535).contains(port)) {
         let problem = format!("{port} is not a port");
-        review.report_with_fix(PeerRelayServiceInvalid, "spec.service.port", problem, "use one from 1 to 65535");
+        review.report_with_fix(
+            RuleId::PeerRelayServiceInvalid,
+            "spec.service.port",
+            problem,
+            "use one from 1 to 65535",
+        );
     }
     let families = &service.ip_families;
     if families.len() > 2 || matches!(families[..], [first, second] if first == second) {
-        review.report_with_fix(PeerRelayServiceInvalid, FAMILIES, "repeats a family", "list each family once");
+        review.report_with_fix(RuleId::PeerRelayServiceInvalid, FAMILIES, "repeats a family", "list each family once");
     } else if families.len() == 2 && !service.is_dual_stack() {
         let fix = "set ipFamilyPolicy to PreferDualStack or RequireDualStack, or list one family";
-        review.report_with_fix(PeerRelayServiceInvalid, FAMILIES, "lists two families for a single-stack Service", fix);
+        review.report_with_fix(
+            RuleId::PeerRelayServiceInvalid,
+            FAMILIES,
+            "lists two families for a single-stack Service",
+            fix,
+        );
     }
     if families.first().zip(old.and_then(|old| old.ip_families.first())).is_some_and(|(new, old)| new != old) {
-        review.report(PeerRelayPrimaryFamily, FAMILIES, "the first family of an existing Service cannot change");
+        review.report(
+            RuleId::PeerRelayPrimaryFamily,
+            FAMILIES,
+            "the first family of an existing Service cannot change",
+        );
     }
 }
 
@@ -49,13 +63,13 @@ fn static_endpoints(review: &mut Review, endpoints: &[String]) {
     let mut seen = HashSet::new();
     for (i, text) in endpoints.iter().enumerate() {
         let (rule, problem) = match text.parse::<SocketAddr>() {
-            Err(_) => (PeerRelayEndpointInvalid, "is not an IP address and a port"),
-            Ok(endpoint) if endpoint.port() == 0 => (PeerRelayEndpointInvalid, "has port 0"),
+            Err(_) => (RuleId::PeerRelayEndpointInvalid, "is not an IP address and a port"),
+            Ok(endpoint) if endpoint.port() == 0 => (RuleId::PeerRelayEndpointInvalid, "has port 0"),
             Ok(endpoint) if endpoint.ip().is_unspecified() || text.contains('%') => {
-                (PeerRelayEndpointInvalid, "has no address that a peer can reach")
+                (RuleId::PeerRelayEndpointInvalid, "has no address that a peer can reach")
             }
             Ok(endpoint) if !seen.insert(endpoint.ip()) => {
-                (PeerRelayEndpointDuplicate, "repeats the address of an earlier entry")
+                (RuleId::PeerRelayEndpointDuplicate, "repeats the address of an earlier entry")
             }
             Ok(_) => continue,
         };
@@ -70,13 +84,13 @@ fn load_balancer(review: &mut Review, relay: &PeerRelay) {
         let Some(name) = key.strip_prefix("service.beta.kubernetes.io/") else { continue };
         if asks_for_internal(name, value) {
             let problem = format!("{key} asks for an internal load balancer, and a relay's is always public");
-            review.report(PeerRelayInternal, ANNOTATIONS, problem);
+            review.report(RuleId::PeerRelayInternal, ANNOTATIONS, problem);
         } else if let Some((_, forced)) =
-            PeerRelay::fixed_annotations().find(|(forced_name, forced)| *forced_name == name && forced != value)
+            PeerRelay::FORCED_ANNOTATIONS.iter().find(|(forced_name, forced)| *forced_name == name && forced != value)
         {
-            review.report(ValueOverridden, ANNOTATIONS, format!("the operator always sets {key} to {forced}"));
+            review.report(RuleId::ValueOverridden, ANNOTATIONS, format!("the operator always sets {key} to {forced}"));
         } else if relay.spec.aws.is_some() && SET_FROM_SPEC_AWS.contains(&name) {
-            review.report(ValueOverridden, ANNOTATIONS, format!("the operator sets {key} from spec.aws"));
+            review.report(RuleId::ValueOverridden, ANNOTATIONS, format!("the operator sets {key} from spec.aws"));
         }
     }
 }
@@ -84,12 +98,16 @@ fn load_balancer(review: &mut Review, relay: &PeerRelay) {
 fn elastic_ips(review: &mut Review, relay: &PeerRelay) {
     let Some(aws) = &relay.spec.aws else { return };
     if usize::try_from(relay.replicas()).is_ok_and(|replicas| replicas > aws.elastic_ips.len()) {
-        review.report(PeerRelayEipCount, "spec", "each replica needs an Elastic IP of its own");
+        review.report(RuleId::PeerRelayEipCount, "spec", "each replica needs an Elastic IP of its own");
     }
     let mut seen = HashSet::new();
     for (i, entry) in aws.elastic_ips.iter().enumerate().filter(|(_, entry)| !seen.insert(&entry.allocation_id)) {
         let field = FieldPath::new("spec.aws.elasticIPs").index(i).field("allocationID");
-        review.report(PeerRelayEipDuplicate, field, format!("{} is in an earlier entry", quote(&entry.allocation_id)));
+        review.report(
+            RuleId::PeerRelayEipDuplicate,
+            field,
+            format!("{} is in an earlier entry", quote(&entry.allocation_id)),
+        );
     }
 }
 

@@ -1,6 +1,12 @@
 //! Where a setting belongs, when it is written where nothing reads it.
 
-use tailkeeper_api::{ServiceMode, annotations::*};
+use tailkeeper_api::{
+    ServiceMode,
+    annotations::{
+        FORWARD_CLUSTER_TRAFFIC, FUNNEL, HOSTNAME, HTTP_ENDPOINT, HTTP_REDIRECT, OLD_TAILNET_IP, PROXY_CLASS,
+        PROXY_PROTOCOL, SHARE_ACME_ACCOUNT, TAGS, TAILNET_FQDN, TAILNET_IP,
+    },
+};
 
 use crate::{Resource, Settings, finding::quote};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tailkeeper_api::{Container, Placement};
 
 use super::{Review, syntax};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 pub const STATEFUL_SET: &str = "spec.statefulSet";
 pub const POD: &str = "spec.statefulSet.pod";
@@ -19,7 +19,7 @@ impl Review<'_> {
         let field = FieldPath::new(parent).field("labels");
         self.label_map(field.clone(), labels);
         for key in reserved.iter().filter(|key| labels.contains_key(**key)) {
-            self.report(ValueOverridden, field.clone(), format!("the operator sets the label {key} itself"));
+            self.report(RuleId::ValueOverridden, field.clone(), format!("the operator sets the label {key} itself"));
         }
         self.annotation_map(FieldPath::new(parent).field("annotations"), annotations);
     }
@@ -27,20 +27,20 @@ impl Review<'_> {
     pub(super) fn label_map(&mut self, field: FieldPath, labels: &Map) {
         for (key, value) in labels {
             if !syntax::is_label_key(key) {
-                self.report(LabelSyntax, field.clone(), format!("{} is not a label key", quote(key)));
+                self.report(RuleId::LabelSyntax, field.clone(), format!("{} is not a label key", quote(key)));
             }
             if !syntax::is_label_value(value) {
-                self.report(LabelSyntax, field.clone(), format!("{} is not a label value", quote(value)));
+                self.report(RuleId::LabelSyntax, field.clone(), format!("{} is not a label value", quote(value)));
             }
         }
     }
 
     pub(super) fn annotation_map(&mut self, field: FieldPath, annotations: &Map) {
         for key in annotations.keys().filter(|key| !syntax::is_label_key(&key.to_ascii_lowercase())) {
-            self.report(AnnotationSyntax, field.clone(), format!("{} is not an annotation key", quote(key)));
+            self.report(RuleId::AnnotationSyntax, field.clone(), format!("{} is not an annotation key", quote(key)));
         }
         if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
-            self.report_with_fix(AnnotationSyntax, field, "holds more than 256 KiB", "shorten or remove some");
+            self.report_with_fix(RuleId::AnnotationSyntax, field, "holds more than 256 KiB", "shorten or remove some");
         }
     }
 
@@ -50,7 +50,7 @@ impl Review<'_> {
             if let Some(value) = toleration.value.as_deref().filter(|value| !value.is_empty()) {
                 let problem = format!("a toleration with operator Exists has the value {}", quote(value));
                 let fix = "remove the value, or use operator Equal";
-                self.report_with_fix(PodSpecInvalid, FieldPath::new(pod).field("tolerations"), problem, fix);
+                self.report_with_fix(RuleId::PodSpecInvalid, FieldPath::new(pod).field("tolerations"), problem, fix);
             }
         }
     }
@@ -58,7 +58,7 @@ impl Review<'_> {
     /// An empty image means the default.
     pub(super) fn image(&mut self, field: FieldPath, image: Option<&str>) {
         if let Some(image) = image.filter(|image| !image.is_empty() && syntax::image_path(image).is_none()) {
-            self.report(ImageSyntax, field, format!("{} is not an image reference", quote(image)));
+            self.report(RuleId::ImageSyntax, field, format!("{} is not an image reference", quote(image)));
         }
     }
 
@@ -72,7 +72,7 @@ impl Review<'_> {
             if syntax::quantity(&request.0).zip(limit).is_some_and(|(request, limit)| request > limit) {
                 let problem = format!("the request for {} is above its limit", quote(resource));
                 self.report_with_fix(
-                    PodSpecInvalid,
+                    RuleId::PodSpecInvalid,
                     field("resources"),
                     problem,
                     "lower the request, or raise the limit",

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use tailkeeper_api::{Metadata, ProxyGroupPolicy, ProxyGroupType, annotations::PROXY_GROUP};
 
 use super::Review;
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 pub fn check(review: &mut Review, policy: &ProxyGroupPolicy) {
     for (field, type_) in [("spec.ingress", ProxyGroupType::Ingress), ("spec.egress", ProxyGroupType::Egress)] {
         for (i, name) in list(policy, type_).iter().enumerate() {
             if review.lookup.proxy_group(name).is_none_or(|group| group.spec.type_ != type_) {
                 let problem = format!("permits nothing, as there is no {type_} ProxyGroup {}", quote(name));
-                review.report(PolicyGroupUnusable, FieldPath::new(field).index(i), problem);
+                review.report(RuleId::PolicyGroupUnusable, FieldPath::new(field).index(i), problem);
             }
         }
     }
@@ -39,6 +39,6 @@ impl Review<'_> {
         } else {
             format!("use one of: {}", names.join(", "))
         };
-        self.report_with_fix(ProxyGroupNotAllowed, FieldPath::annotation(PROXY_GROUP), problem, fix);
+        self.report_with_fix(RuleId::ProxyGroupNotAllowed, FieldPath::annotation(PROXY_GROUP), problem, fix);
     }
 }

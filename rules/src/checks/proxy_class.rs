@@ -8,7 +8,7 @@ use super::{
     Review,
     pod::{POD, STATEFUL_SET},
 };
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 const PORTS: &str = "spec.staticEndpoints.nodePort.ports";
 const USUAL_NODE_PORTS: RangeInclusive<i64> = 30000..=32767;
@@ -34,14 +34,14 @@ pub fn check(review: &mut Review, class: &ProxyClass) {
         review.label_map("spec.metrics.serviceMonitor.labels".into(), &monitor.labels);
         if monitor.enable && !class.metrics_enabled() {
             review.report(
-                ProxyClassMonitorNeedsMetrics,
+                RuleId::ProxyClassMonitorNeedsMetrics,
                 "spec.metrics",
                 "the ServiceMonitor would have nothing to scrape",
             );
         }
         if monitor.enable && !review.lookup.has_service_monitors() {
             let problem = "is on, but there is no CRD servicemonitors.monitoring.coreos.com";
-            review.report(ProxyClassMonitorCrdMissing, "spec.metrics.serviceMonitor", problem);
+            review.report(RuleId::ProxyClassMonitorCrdMissing, "spec.metrics.serviceMonitor", problem);
         }
     }
     if let Some(settings) = class.node_ports() {
@@ -54,13 +54,13 @@ fn pod(review: &mut Review, pod: &ProxyPod) {
     review.child_metadata(POD, &pod.labels, &pod.annotations, &PARENT_LABELS);
     if pod.labels.contains_key("app") {
         let problem = "the operator sets the label app itself on the Pods of Connectors, Ingresses and Services";
-        review.report(ValueOverridden, FieldPath::new(POD).field("labels"), problem);
+        review.report(RuleId::ValueOverridden, FieldPath::new(POD).field("labels"), problem);
     }
     review.placement(POD, &pod.placement);
     let nameservers = pod.dns_config.as_ref().and_then(|config| config.nameservers.as_ref());
     if pod.dns_policy == Some(DnsPolicy::None) && nameservers.is_none_or(Vec::is_empty) {
         let (problem, fix) = ("has no nameservers, which dnsPolicy None needs", "add one, or choose another dnsPolicy");
-        review.report_with_fix(PodSpecInvalid, FieldPath::new(POD).field("dnsConfig"), problem, fix);
+        review.report_with_fix(RuleId::PodSpecInvalid, FieldPath::new(POD).field("dnsConfig"), problem, fix);
     }
 }
 
@@ -73,7 +73,7 @@ fn containers(review: &mut Review, pod: &ProxyPod) {
         for (i, name) in main.container.env.iter().map(|variable| &variable.name).enumerate() {
             if name.starts_with("TS_") || MANAGED_ENV.iter().any(|managed| managed.eq_ignore_ascii_case(name)) {
                 let problem = format!("{} may override how the operator configures the proxy", quote(name));
-                review.report(ProxyClassEnvOverride, field(MAIN, "env").index(i), problem);
+                review.report(RuleId::ProxyClassEnvOverride, field(MAIN, "env").index(i), problem);
             }
         }
     }
@@ -81,7 +81,7 @@ fn containers(review: &mut Review, pod: &ProxyPod) {
         review.image(field(INIT, "image"), init.container.image.as_deref());
         if init.debug.is_some() {
             review.report(
-                ProxyClassInitDebug,
+                RuleId::ProxyClassInitDebug,
                 field(INIT, "debug"),
                 "is set, but the init container has nothing to debug",
             );
@@ -90,7 +90,7 @@ fn containers(review: &mut Review, pod: &ProxyPod) {
     for (name, settings) in [(MAIN, &pod.tailscale_container), (INIT, &pod.tailscale_init_container)] {
         let claims = settings.as_ref().and_then(|settings| settings.container.resources.as_ref()?.claims.as_ref());
         if claims.is_some_and(|claims| !claims.is_empty()) {
-            review.report(ValueOverridden, field(name, "resources.claims"), "is not passed on to the Pod");
+            review.report(RuleId::ValueOverridden, field(name, "resources.claims"), "is not passed on to the Pod");
         }
     }
 }
@@ -105,20 +105,20 @@ fn node_ports(review: &mut Review, settings: &NodePortSettings) {
         let ports = if first == last { first.to_string() } else { format!("{first} to {last}") };
         if !is_valid(&range) {
             review.report(
-                ProxyClassPortInvalid,
+                RuleId::ProxyClassPortInvalid,
                 FieldPath::new(PORTS).index(i),
                 format!("{ports} is no port or range"),
             );
         } else if !USUAL_NODE_PORTS.contains(&first) || !USUAL_NODE_PORTS.contains(&last) {
             let problem = format!("{ports} is not within the usual NodePort range, 30000 to 32767");
-            review.report(ProxyClassPortRange, FieldPath::new(PORTS).index(i), problem);
+            review.report(RuleId::ProxyClassPortRange, FieldPath::new(PORTS).index(i), problem);
         }
     }
 
     let mut ranges: Vec<_> = settings.ports.iter().filter(is_valid).collect();
     ranges.sort_by_key(|range| range.port);
     if let Some(pair) = ranges.windows(2).find(|pair| pair[1].port <= pair[0].last()) {
-        review.report(ProxyClassPortOverlap, PORTS, format!("two entries hold port {}", pair[1].port));
+        review.report(RuleId::ProxyClassPortOverlap, PORTS, format!("two entries hold port {}", pair[1].port));
     }
 
     for other in review.lookup.proxy_classes() {
@@ -131,7 +131,11 @@ fn node_ports(review: &mut Review, settings: &NodePortSettings) {
         if name != review.resource.name()
             && let Some(port) = theirs.find_map(first_shared)
         {
-            review.report(ProxyClassPortClash, PORTS, format!("ProxyClass {} holds port {port} too", quote(name)));
+            review.report(
+                RuleId::ProxyClassPortClash,
+                PORTS,
+                format!("ProxyClass {} holds port {port} too", quote(name)),
+            );
             break;
         }
     }

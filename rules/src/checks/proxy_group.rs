@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailkeeper_api::{ProxyClass, ProxyGroup, ProxyGroupType, annotations::SHARE_ACME_ACCOUNT};
 
 use super::{Review, annotations::Reader, names, syntax};
-use crate::{Fact, RuleId::*, finding::quote};
+use crate::{Fact, RuleId, finding::quote};
 
 const AUTH_ACCOUNT: &str = "kube-apiserver-auth-proxy";
 const CLASS: &str = "spec.proxyClass";
@@ -13,7 +13,11 @@ const CLASS: &str = "spec.proxyClass";
 pub fn check(review: &mut Review, group: &ProxyGroup, old: Option<&Arc<ProxyGroup>>) {
     let spec = &group.spec;
     if let Some(old) = old.filter(|old| old.spec.type_ != spec.type_) {
-        review.report(ProxyGroupTypeImmutable, "spec.type", format!("cannot be changed from {}", old.spec.type_));
+        review.report(
+            RuleId::ProxyGroupTypeImmutable,
+            "spec.type",
+            format!("cannot be changed from {}", old.spec.type_),
+        );
     }
     name(review, group);
     review.replicas("spec.replicas", group.replicas());
@@ -43,7 +47,11 @@ fn name(review: &mut Review, group: &ProxyGroup) {
     review.stateful_set_name("", most);
     review.role_name();
     if review.resource.name() == AUTH_ACCOUNT && !group.is_auth_mode() {
-        review.report(ProxyGroupReservedName, names::NAME, "is reserved for a kube-apiserver group in auth mode");
+        review.report(
+            RuleId::ProxyGroupReservedName,
+            names::NAME,
+            "is reserved for a kube-apiserver group in auth mode",
+        );
     }
 }
 
@@ -51,12 +59,12 @@ fn api_server(review: &mut Review, group: &ProxyGroup) {
     let settings = group.spec.kube_api_server.as_ref();
     if settings.is_some() && group.spec.type_ != ProxyGroupType::KubeApiServer {
         let problem = format!("has no effect on a group of type {}", group.spec.type_);
-        review.report(ProxyGroupApiServerIgnored, "spec.kubeAPIServer", problem);
+        review.report(RuleId::ProxyGroupApiServerIgnored, "spec.kubeAPIServer", problem);
     }
     if group.is_auth_mode() && review.lookup.service_account(AUTH_ACCOUNT) == Fact::Absent {
         let problem =
             format!("auth needs the ServiceAccount {AUTH_ACCOUNT} in namespace {}", review.settings.namespace);
-        review.report(ProxyGroupAuthAccountMissing, "spec.kubeAPIServer.mode", problem);
+        review.report(RuleId::ProxyGroupAuthAccountMissing, "spec.kubeAPIServer.mode", problem);
     }
     let has_hostname = settings.is_some_and(|settings| settings.hostname.is_some());
     review.contested_claims(&if has_hostname { "spec.kubeAPIServer.hostname" } else { names::NAME }.into());
@@ -67,7 +75,7 @@ fn class_fit(review: &mut Review, group: &ProxyGroup, class_name: &str, class: &
     let container = class.tailscale_container().map(|proxy| &proxy.container);
     let starts_with_digit = review.resource.name().starts_with(|c: char| c.is_ascii_digit());
     let mut mismatch = |what: String| {
-        review.report(ProxyGroupClassMismatch, CLASS, format!("ProxyClass {class_name} {what}"));
+        review.report(RuleId::ProxyGroupClassMismatch, CLASS, format!("ProxyClass {class_name} {what}"));
     };
 
     let is_api_server = type_ == ProxyGroupType::KubeApiServer;
@@ -92,6 +100,6 @@ fn class_fit(review: &mut Review, group: &ProxyGroup, class_name: &str, class: &
     let mut env = container.into_iter().flat_map(|container| &container.env);
     if type_ == ProxyGroupType::Egress && env.any(|variable| variable.name == "TS_LOCAL_ADDR_PORT") {
         let problem = format!("ProxyClass {class_name} moves the health check, which turns graceful failover off");
-        review.report(ProxyGroupClassLocalAddr, CLASS, problem);
+        review.report(RuleId::ProxyGroupClassLocalAddr, CLASS, problem);
     }
 }

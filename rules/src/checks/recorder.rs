@@ -8,7 +8,7 @@ use super::{
     Review, names,
     pod::{POD, STATEFUL_SET},
 };
-use crate::{Fact, FieldPath, RuleId::*, finding::quote};
+use crate::{Fact, FieldPath, RuleId, finding::quote};
 
 const SELECTOR_LABELS: [&str; 3] =
     ["app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/managed-by"];
@@ -30,7 +30,7 @@ pub fn check(review: &mut Review, recorder: &Recorder, old: Option<&Arc<Recorder
     let pod_labels = |recorder: &Recorder| recorder.pod().map(|pod| pod.labels.clone()).unwrap_or_default();
     if old.is_some_and(|old| pod_labels(old) != pod_labels(recorder)) {
         let problem = "changes, but is part of the StatefulSet's selector, which cannot";
-        review.report(UpdateNotApplied, FieldPath::new(POD).field("labels"), problem);
+        review.report(RuleId::UpdateNotApplied, FieldPath::new(POD).field("labels"), problem);
     }
 }
 
@@ -38,22 +38,22 @@ fn storage(review: &mut Review, recorder: &Recorder) {
     let Some(s3) = recorder.s3() else {
         if !recorder.ui_enabled() {
             let problem = "is off and there is no S3 storage, so nobody could get at the recordings";
-            review.report(RecorderNoAccess, "spec.enableUI", problem);
+            review.report(RuleId::RecorderNoAccess, "spec.enableUI", problem);
         }
         if recorder.replicas() > 1 {
-            review.report(RecorderReplicasNeedS3, "spec", "several replicas need storage that they share");
+            review.report(RuleId::RecorderReplicasNeedS3, "spec", "several replicas need storage that they share");
         }
         return;
     };
     for (field, value) in [("spec.storage.s3.endpoint", &s3.endpoint), ("spec.storage.s3.bucket", &s3.bucket)] {
         if value.as_deref().is_none_or(str::is_empty) {
-            review.report(RecorderS3Incomplete, field, "is empty, and is passed to the recorder that way");
+            review.report(RuleId::RecorderS3Incomplete, field, "is empty, and is passed to the recorder that way");
         }
     }
     // The value goes unquoted, as it may hold a password.
     if s3.endpoint.as_ref().is_some_and(|endpoint| endpoint.contains("://")) {
         review.report(
-            RecorderS3Scheme,
+            RuleId::RecorderS3Scheme,
             "spec.storage.s3.endpoint",
             "has a scheme, and the recorder gets s3:// before it",
         );
@@ -75,7 +75,11 @@ fn pod(review: &mut Review, recorder: &Recorder, pod: &RecorderPod) {
             ("TSRECORDER_UI", recorder.ui_enabled()),
         ] {
             if is_ours && container.env.iter().any(|variable| variable.name == name) {
-                review.report(ValueOverridden, field("container.env"), format!("the operator sets {name} itself"));
+                review.report(
+                    RuleId::ValueOverridden,
+                    field("container.env"),
+                    format!("the operator sets {name} itself"),
+                );
             }
         }
     }
@@ -89,6 +93,6 @@ fn pod(review: &mut Review, recorder: &Recorder, pod: &RecorderPod) {
         && !facts.owners.iter().any(|owner| owner.kind == "Recorder" && owner.name == own_name)
     {
         let problem = format!("ServiceAccount {} exists and does not belong to this Recorder", quote(account));
-        review.report(RecorderAccountConflict, field("serviceAccount.name"), problem);
+        review.report(RuleId::RecorderAccountConflict, field("serviceAccount.name"), problem);
     }
 }

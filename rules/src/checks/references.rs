@@ -8,7 +8,7 @@ use tailkeeper_api::{
 };
 
 use super::{Review, syntax};
-use crate::{Fact, FieldPath, RuleId::*, SecretFacts, finding::quote};
+use crate::{Fact, FieldPath, RuleId, SecretFacts, finding::quote};
 
 /// Which optional parts of a ProxyClass a relay or a standalone Ingress or Service takes. None takes static endpoints.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ impl Review<'_> {
     pub(super) fn reference(&mut self, field: &FieldPath, kind: &str, name: &str) -> bool {
         let is_valid = syntax::is_dns_subdomain(name);
         if !is_valid {
-            self.report(ReferenceInvalid, field.clone(), format!("no {kind} can be named {}", quote(name)));
+            self.report(RuleId::ReferenceInvalid, field.clone(), format!("no {kind} can be named {}", quote(name)));
         }
         is_valid
     }
@@ -37,7 +37,11 @@ impl Review<'_> {
         let class = self.lookup.proxy_class(name);
         if class.is_none() {
             let note = if is_default { ", the operator's default" } else { "" };
-            self.report(ProxyClassMissing, field.clone(), format!("there is no ProxyClass {}{note}", quote(name)));
+            self.report(
+                RuleId::ProxyClassMissing,
+                field.clone(),
+                format!("there is no ProxyClass {}{note}", quote(name)),
+            );
         }
         class
     }
@@ -52,7 +56,7 @@ impl Review<'_> {
         ] {
             if is_ignored {
                 let problem = format!("ProxyClass {} sets {setting}, which this proxy ignores", quote(name));
-                self.report(ProxyClassPartlyIgnored, field.clone(), problem);
+                self.report(RuleId::ProxyClassPartlyIgnored, field.clone(), problem);
             }
         }
     }
@@ -64,7 +68,7 @@ impl Review<'_> {
             && label != annotation
         {
             let problem = format!("is ignored, because the label of that name says {}", quote(label));
-            self.report(ProxyClassLabelWins, FieldPath::annotation(PROXY_CLASS), problem);
+            self.report(RuleId::ProxyClassLabelWins, FieldPath::annotation(PROXY_CLASS), problem);
         }
         if let Some(name) = metadata.proxy_class(self.settings.default_proxy_class.as_deref()) {
             let map = if label.is_some() { "metadata.labels" } else { "metadata.annotations" };
@@ -80,17 +84,22 @@ impl Review<'_> {
             return None;
         }
         match self.lookup.proxy_group(name) {
-            None => self.report(ProxyGroupMissing, field, format!("there is no ProxyGroup {}", quote(name))),
+            None => self.report(RuleId::ProxyGroupMissing, field, format!("there is no ProxyGroup {}", quote(name))),
             Some(group) if group.spec.type_ != needed => {
                 let problem = format!("ProxyGroup {} is of type {}", quote(name), group.spec.type_);
-                self.report_with_fix(ProxyGroupWrongType, field, problem, format!("name a group of type {needed}"));
+                self.report_with_fix(
+                    RuleId::ProxyGroupWrongType,
+                    field,
+                    problem,
+                    format!("name a group of type {needed}"),
+                );
             }
             fitting => return fitting,
         }
         None
     }
 
-    /// The same for one that gets a Tailscale Service.
+    /// Checks the group and the tags of an object that gets a Tailscale Service.
     pub(super) fn ingress_group(&mut self, metadata: &Metadata, name: &str) {
         self.proxy_group(name, ProxyGroupType::Ingress).inspect(|group| self.service_tags(metadata, group));
     }
@@ -100,7 +109,7 @@ impl Review<'_> {
         self.found_secret(field, name, self.lookup.secret(name), None)
     }
 
-    /// The same for one that only the operator reads.
+    /// The Secret with credentials that `field` names, if it is known to exist. Only the operator reads it.
     pub(super) fn credentials(&mut self, field: &'static str, name: &str) -> Option<SecretFacts> {
         self.found_secret(field, name, self.lookup.credentials(name), self.lookup.own_namespace())
     }
@@ -121,7 +130,7 @@ impl Review<'_> {
             Fact::Unknown => {}
             Fact::Absent => {
                 let problem = format!("there is no Secret {} in namespace {namespace}", quote(name));
-                self.report(SecretMissing, field, problem);
+                self.report(RuleId::SecretMissing, field, problem);
             }
         }
         None

@@ -5,7 +5,7 @@ use tailkeeper_api::gateway::{Route, RouteKind};
 
 use super::{Review, annotations::Reader};
 use crate::gateway::{Listeners, Parent, Reason, Scheme, backends, is_guard, parents, rule_refusals};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 const ON_GATEWAY: &str = "put it on the Gateway, or remove it";
 
@@ -15,7 +15,7 @@ pub fn check(review: &mut Review, route: &Route) {
         .annotations(route.metadata.annotations.iter(), &Reader { description: "this route", reads, fix: ON_GATEWAY });
     for key in [DELETION_POLICY, SUSPEND].into_iter().filter(|key| route.metadata.annotations.get(key).is_some()) {
         review.report_with_fix(
-            AnnotationIgnored,
+            RuleId::AnnotationIgnored,
             FieldPath::annotation(key),
             "has no effect on this route",
             ON_GATEWAY,
@@ -27,7 +27,9 @@ pub fn check(review: &mut Review, route: &Route) {
     for parent in &parents {
         match Listeners::of(&parent.gateway, None).attach(route, parent, lookup) {
             Ok(_) => attached.push(parent),
-            Err(refusal) => review.refusals(if is_served { RouteNotAttached } else { RouteUnsupported }, [refusal]),
+            Err(refusal) => {
+                review.refusals(if is_served { RuleId::RouteNotAttached } else { RuleId::RouteUnsupported }, [refusal])
+            }
         }
     }
     // Rules that we will never serve may be right for its other parent.
@@ -44,17 +46,20 @@ pub fn check(review: &mut Review, route: &Route) {
         if let Some(first) = refusals.first_mut().filter(|_| is_guard(rule)) {
             first.fix += "; a denied route keeps no request from a wider one";
         }
-        review.refusals(RouteUnsupported, refusals);
+        review.refusals(RuleId::RouteUnsupported, refusals);
         for backend in backends(route, index, rule, lookup) {
             match backend {
                 Ok(backend) if backend.scheme == Scheme::H2c => {
                     let problem = format!("Service {} asks for HTTP/2", quote(&backend.service.metadata.name));
-                    review.report(RouteBackendH2c, backend.field, problem);
+                    review.report(RuleId::RouteBackendH2c, backend.field, problem);
                 }
                 Ok(_) => {}
                 Err(refusal) => {
                     let is_absent = matches!(refusal.reason, Reason::BackendNotFound | Reason::RefNotPermitted);
-                    review.refusals(if is_absent { RouteBackendMissing } else { RouteBackendUnusable }, [refusal]);
+                    review.refusals(
+                        if is_absent { RuleId::RouteBackendMissing } else { RuleId::RouteBackendUnusable },
+                        [refusal],
+                    );
                 }
             }
         }
@@ -66,7 +71,7 @@ fn hostnames(review: &mut Review, route: &Route, parents: &[&Parent]) {
     for (i, hostname) in route.spec.hostnames.iter().enumerate() {
         if hosts.iter().all(|host| host.closeness(Some(hostname)).is_none()) {
             let problem = format!("{} is not the Gateway's tailnet name, so it is not served", quote(hostname));
-            review.report(RouteHostnameIgnored, FieldPath::new("spec.hostnames").index(i), problem);
+            review.report(RuleId::RouteHostnameIgnored, FieldPath::new("spec.hostnames").index(i), problem);
         }
     }
 }

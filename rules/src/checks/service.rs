@@ -6,10 +6,13 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use tailkeeper_api::{Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, Target, annotations::*};
+use tailkeeper_api::{
+    Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, Target,
+    annotations::{EXPOSE, HOSTNAME, OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, TAGS, TAILNET_FQDN, TAILNET_IP},
+};
 
 use super::{Review, annotations::Reader, names, syntax};
-use crate::{FieldPath, RuleId::*, finding::quote};
+use crate::{FieldPath, RuleId, finding::quote};
 
 // An exposed Service reads no target, but `service-expose-and-target` says so better.
 const STANDALONE: Reader = Reader::new(
@@ -50,7 +53,7 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
         }
         ServiceMode::Egress(target) => {
             review.standalone_class(metadata, false);
-            routed_target(review, target, metadata.proxy_class(default_class), ServiceTargetRoutes.fix());
+            routed_target(review, target, metadata.proxy_class(default_class), RuleId::ServiceTargetRoutes.fix());
             standalone_egress(review, service);
             &STANDALONE
         }
@@ -71,14 +74,14 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
     let old = old.filter(|old| mode.is_standalone() && old.mode(default_load_balancer).is_standalone());
     review.tags_annotation(metadata, old.map(|old| &old.metadata));
     if service.is_headless() {
-        review.report(ServiceHeadless, "spec.clusterIP", "is None, and a headless Service cannot be proxied");
+        review.report(RuleId::ServiceHeadless, "spec.clusterIP", "is None, and a headless Service cannot be proxied");
     }
     if service.is_load_balancer(default_load_balancer) {
         review.source_ranges(service);
     }
     targets(review, service, mode);
     let source = metadata.annotations.get(HOSTNAME).map_or(names::NAME.into(), |_| FieldPath::annotation(HOSTNAME));
-    review.hostname(ServiceHostnameInvalid, &source, &service.hostname());
+    review.hostname(RuleId::ServiceHostnameInvalid, &source, &service.hostname());
     review.contested_claims(&source);
 }
 
@@ -102,8 +105,8 @@ fn unserved(review: &mut Review, service: &Service) {
     } else {
         ("names a group, which does not read the former target annotation", "use tailscale.com/tailnet-ip")
     };
-    let fix = format!("{}, or {or}", ServiceProxyGroupUnserved.fix());
-    review.report_with_fix(ServiceProxyGroupUnserved, FieldPath::annotation(PROXY_GROUP), problem, fix);
+    let fix = format!("{}, or {or}", RuleId::ServiceProxyGroupUnserved.fix());
+    review.report_with_fix(RuleId::ServiceProxyGroupUnserved, FieldPath::annotation(PROXY_GROUP), problem, fix);
 }
 
 fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
@@ -111,7 +114,7 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
     let (ip, fqdn) = (annotations.non_empty(TAILNET_IP), annotations.non_empty(TAILNET_FQDN));
     if ip.is_some() && fqdn.is_some() {
         review.report(
-            ServiceTwoTargets,
+            RuleId::ServiceTwoTargets,
             FieldPath::annotation(TAILNET_FQDN),
             format!("is set along with {TAILNET_IP}"),
         );
@@ -121,16 +124,16 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
         let field = FieldPath::annotation(TAILNET_FQDN);
         if name.parse::<IpAddr>().is_ok() {
             review.report_with_fix(
-                ServiceTargetFqdn,
+                RuleId::ServiceTargetFqdn,
                 field,
                 problem,
                 format!("this is an address, so use {TAILNET_IP}"),
             );
         } else if name.trim_end_matches('.').ends_with(".ts.net") || !is_self_hosted(review, mode) {
-            review.report(ServiceTargetFqdn, field, problem);
+            review.report(RuleId::ServiceTargetFqdn, field, problem);
         } else if !syntax::is_qualified_name(name) {
             let fix = "write it as the device's name, a dot, and the MagicDNS domain of your control server";
-            review.report_with_fix(ServiceTargetFqdn, field, problem, fix);
+            review.report_with_fix(RuleId::ServiceTargetFqdn, field, problem, fix);
         }
     }
     let ip_key = if ip.is_none() && matches!(mode, ServiceMode::Egress(_)) { OLD_TAILNET_IP } else { TAILNET_IP };
@@ -139,10 +142,10 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
         {
             true if syntax::is_magic_dns_name(address) => format!("this is a MagicDNS name; use {TAILNET_FQDN}"),
             true => format!("give an address, or a MagicDNS name in {TAILNET_FQDN}"),
-            false => ServiceTargetIp.fix().into(),
+            false => RuleId::ServiceTargetIp.fix().into(),
         };
         let problem = format!("{} is not an IP address", quote(address));
-        review.report_with_fix(ServiceTargetIp, FieldPath::annotation(ip_key), problem, fix);
+        review.report_with_fix(RuleId::ServiceTargetIp, FieldPath::annotation(ip_key), problem, fix);
     }
     let target =
         [TAILNET_IP, TAILNET_FQDN, OLD_TAILNET_IP].into_iter().find(|key| annotations.non_empty(key).is_some());
@@ -151,7 +154,7 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
             ServiceMode::GroupEgress { .. } => "makes this an egress Service, so it is not exposed",
             _ => "is ignored, because the Service is exposed",
         };
-        review.report(ServiceExposeAndTarget, FieldPath::annotation(key), problem);
+        review.report(RuleId::ServiceExposeAndTarget, FieldPath::annotation(key), problem);
     }
 }
 
@@ -167,7 +170,7 @@ fn routed_target(review: &mut Review, target: Target, class: Option<&str>, fix: 
     if is_behind_router && !class.is_some_and(accepts) {
         let key = if review.resource.annotation(TAILNET_IP) == Some(text) { TAILNET_IP } else { OLD_TAILNET_IP };
         let problem = format!("{} is no device's address, and the proxy accepts no subnet routes", quote(text));
-        review.report_with_fix(ServiceTargetRoutes, FieldPath::annotation(key), problem, fix);
+        review.report_with_fix(RuleId::ServiceTargetRoutes, FieldPath::annotation(key), problem, fix);
     }
 }
 
@@ -180,24 +183,28 @@ fn is_self_hosted(review: &Review, mode: ServiceMode) -> bool {
 
 fn standalone_egress(review: &mut Review, service: &Service) {
     if service.metadata.annotations.get(OLD_TAILNET_IP).is_some() {
-        review.report(ServiceTargetOldName, FieldPath::annotation(OLD_TAILNET_IP), "has been renamed");
+        review.report(RuleId::ServiceTargetOldName, FieldPath::annotation(OLD_TAILNET_IP), "has been renamed");
     }
     if service.spec.type_ != ServiceType::ExternalName {
-        review.report(ServiceEgressRewritten, "spec.type", "will be changed to ExternalName, and the selector removed");
+        review.report(
+            RuleId::ServiceEgressRewritten,
+            "spec.type",
+            "will be changed to ExternalName, and the selector removed",
+        );
     }
 }
 
 fn group_egress(review: &mut Review, service: &Service) {
     if service.spec.type_ != ServiceType::ExternalName {
-        review.report(ServiceEgressType, "spec.type", "must be ExternalName for egress on a ProxyGroup");
+        review.report(RuleId::ServiceEgressType, "spec.type", "must be ExternalName for egress on a ProxyGroup");
     }
     if service.spec.ports.is_empty() {
-        review.report(ServiceEgressNoPorts, "spec.ports", "is empty, so the ProxyGroup has nothing to forward");
+        review.report(RuleId::ServiceEgressNoPorts, "spec.ports", "is empty, so the ProxyGroup has nothing to forward");
     }
     for (i, port) in service.spec.ports.iter().enumerate() {
         let field = |name| FieldPath::new("spec.ports").index(i).field(name);
         if port.name == Service::HEALTH_PORT_NAME {
-            review.report(ServiceEgressPortName, field("name"), "is the name of a port that the operator adds");
+            review.report(RuleId::ServiceEgressPortName, field("name"), "is the name of a port that the operator adds");
         }
         let is_redirected = match &port.target_port {
             Some(IntOrString::Int(number)) => ![0, port.port].contains(number),
@@ -206,11 +213,11 @@ fn group_egress(review: &mut Review, service: &Service) {
         };
         if is_redirected {
             let problem = format!("is ignored, so traffic reaches the target on port {}", port.port);
-            review.report(ServiceEgressPortIgnored, field("targetPort"), problem);
+            review.report(RuleId::ServiceEgressPortIgnored, field("targetPort"), problem);
         }
         if port.protocol == Protocol::Sctp {
             let problem = "is SCTP, which fails where proxies use nftables";
-            review.report_with_fix(ServiceEgressPortIgnored, field("protocol"), problem, "use TCP or UDP");
+            review.report_with_fix(RuleId::ServiceEgressPortIgnored, field("protocol"), problem, "use TCP or UDP");
         }
     }
 }

@@ -4,7 +4,7 @@ use tailkeeper_api::Tailnet;
 use url::Url;
 
 use super::Review;
-use crate::{RuleId::*, finding::quote};
+use crate::{RuleId, finding::quote};
 
 const SECRET: &str = "spec.credentials.secretName";
 
@@ -14,13 +14,13 @@ pub fn check(review: &mut Review, tailnet: &Tailnet) {
         for choice in [&["client_id"][..], &["client_secret", "audience"]] {
             if !choice.iter().any(|key| secret.non_empty_keys.contains(*key)) {
                 let problem = format!("Secret {} has no value for {}", quote(name), choice.join(" or "));
-                review.report(TailnetSecretKeys, SECRET, problem);
+                review.report(RuleId::TailnetSecretKeys, SECRET, problem);
             }
         }
     }
     // The URL goes unquoted, as it may hold a password.
     if !is_http_url(tailnet.login_url()) {
-        review.report(TailnetLoginUrl, "spec.loginUrl", "is not an absolute http or https URL");
+        review.report(RuleId::TailnetLoginUrl, "spec.loginUrl", "is not an absolute http or https URL");
     }
 }
 

@@ -1,10 +1,13 @@
 //! TenantPolicy: its own entries, and the objects of the namespaces that it selects.
 
-use tailkeeper_api::{LabelOperator, Metadata, ServiceType, TenantPolicy, annotations::*};
+use tailkeeper_api::{
+    LabelOperator, Metadata, ServiceType, TenantPolicy,
+    annotations::{FUNNEL, HOSTNAME, OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, Switch, TAGS, TAILNET_FQDN, TAILNET_IP},
+};
 
 use super::{Review, names};
 use crate::tenancy::{Aspect, Grants, NAMESPACE, range};
-use crate::{FieldPath, Resource, RuleId::*, finding::quote};
+use crate::{FieldPath, Resource, RuleId, finding::quote};
 
 pub fn check(review: &mut Review, policy: &TenantPolicy) {
     let spec = &policy.spec;
@@ -13,7 +16,7 @@ pub fn check(review: &mut Review, policy: &TenantPolicy) {
         if needs_values == requirement.values.is_empty() {
             let field = FieldPath::new("spec.namespaceSelector.matchExpressions").index(i).field("values");
             let fix = "give values with In and NotIn, and none with Exists and DoesNotExist";
-            review.report_with_fix(TenantPolicyEntry, field, "does not fit the operator", fix);
+            review.report_with_fix(RuleId::TenantPolicyEntry, field, "does not fit the operator", fix);
         }
     }
     type Row<'a> = (&'static str, &'a [String], fn(&str) -> bool, &'static str);
@@ -27,7 +30,7 @@ pub fn check(review: &mut Review, policy: &TenantPolicy) {
     for (field, entries, is_valid, example) in lists {
         for (i, entry) in entries.iter().enumerate().filter(|(_, entry)| !is_valid(entry)) {
             let (field, problem) = (FieldPath::new(field).index(i), format!("{} can match nothing", quote(entry)));
-            review.report_with_fix(TenantPolicyEntry, field, problem, format!("write it like {example}"));
+            review.report_with_fix(RuleId::TenantPolicyEntry, field, problem, format!("write it like {example}"));
         }
     }
 }
@@ -53,7 +56,7 @@ pub fn confine(review: &mut Review) {
     let Some(grants) = Grants::of(&metadata.namespace, settings, lookup) else { return };
     for found in grants.judge(resource, old, lookup) {
         review.report_with_fix(
-            TenantNotGranted,
+            RuleId::TenantNotGranted,
             field(resource, metadata, found.aspect),
             found.problem,
             found.permitted,

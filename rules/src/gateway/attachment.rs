@@ -2,7 +2,7 @@
 
 use tailkeeper_api::gateway::{Route, RouteKind, RouteSelector};
 
-use super::{Closeness, Listener, Listeners, OWN_DOMAINS, Parent, Reason::*, Refusal};
+use super::{Closeness, Listener, Listeners, OWN_DOMAINS, Parent, Reason, Refusal};
 use crate::{Lookup, finding::quote};
 
 impl Listeners<'_> {
@@ -20,20 +20,30 @@ impl Listeners<'_> {
             reference.section_name.as_ref().is_none_or(|name| *name == it.spec.name)
                 && reference.port.is_none_or(|port| port == it.spec.port)
         };
-        keep(&is_named, NoMatchingParent, "with that sectionName and port", "name one that it has")?;
+        keep(&is_named, Reason::NoMatchingParent, "with that sectionName and port", "name one that it has")?;
         let kind_fix = match route.kind {
             RouteKind::Http | RouteKind::Tcp => "name a listener of a fitting protocol",
             RouteKind::Grpc => "use an HTTPRoute, which carries gRPC too",
             RouteKind::Tls => "use a TCPRoute",
             RouteKind::Udp => "expose the Service itself",
         };
-        keep(&|it| it.kind() == Some(route.kind), NotAllowedByListeners, &format!("there for a {kind}"), kind_fix)?;
+        keep(
+            &|it| it.kind() == Some(route.kind),
+            Reason::NotAllowedByListeners,
+            &format!("there for a {kind}"),
+            kind_fix,
+        )?;
         let (lack, fix) = ("there that admits this namespace", "ask its owner to change allowedRoutes.namespaces");
-        keep(&|it| self.admits(it, &route.metadata.namespace, lookup), NotAllowedByListeners, lack, fix)?;
+        keep(&|it| self.admits(it, &route.metadata.namespace, lookup), Reason::NotAllowedByListeners, lack, fix)?;
         let fix = format!("remove spec.hostnames, or give the Gateway's tailnet name; {OWN_DOMAINS}");
         let is_for_us = self.closeness_of(route).is_some();
-        keep(&|_| is_for_us, NoMatchingListenerHostname, "for any of this route's hostnames", &fix)?;
-        keep(&|it| it.served().is_some(), NoMatchingParent, "there that is served", "see the Gateway's status")?;
+        keep(&|_| is_for_us, Reason::NoMatchingListenerHostname, "for any of this route's hostnames", &fix)?;
+        keep(
+            &|it| it.served().is_some(),
+            Reason::NoMatchingParent,
+            "there that is served",
+            "see the Gateway's status",
+        )?;
         Ok(listeners)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailkeeper_api::gateway::{BackendRef, Route, RouteKind, Rule};
 use tailkeeper_api::{Protocol, Service, ServicePort, ServiceType};
 
-use super::{Reason::*, Refusal};
+use super::{Reason, Refusal};
 use crate::{FieldPath, Lookup, finding::quote};
 
 pub struct Backend {
@@ -19,7 +19,7 @@ pub struct Backend {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
     Http,
-    /// The same. A proxy uses HTTP/2 without TLS for gRPC calls, and for no others.
+    /// Plain HTTP, to a backend that takes HTTP/2 without TLS. A proxy uses that for gRPC calls, and for no others.
     H2c,
     Https,
 }
@@ -40,26 +40,34 @@ fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn
     let (name, namespace) =
         (quote(&reference.name), reference.namespace.as_deref().unwrap_or(&route.metadata.namespace));
     if !reference.is_service() {
-        return Err(refuse(InvalidKind, format!("{name} is not a Service"), "name a Service"));
+        return Err(refuse(Reason::InvalidKind, format!("{name} is not a Service"), "name a Service"));
     }
     // This comes first, so that nothing is told of a namespace without its consent.
     if namespace != route.metadata.namespace
         && !lookup.reference_grants(namespace).iter().any(|grant| grant.permits(route, &reference.name))
     {
         let problem = format!("no ReferenceGrant in namespace {} lets this route use Service {name}", quote(namespace));
-        return Err(refuse(RefNotPermitted, problem, "ask that namespace's owner for one"));
+        return Err(refuse(Reason::RefNotPermitted, problem, "ask that namespace's owner for one"));
     }
     let Some(service) = lookup.service(namespace, &reference.name) else {
-        return Err(refuse(BackendNotFound, format!("there is no Service {name}"), "create it, or correct the name"));
+        return Err(refuse(
+            Reason::BackendNotFound,
+            format!("there is no Service {name}"),
+            "create it, or correct the name",
+        ));
     };
     if service.is_headless() || service.spec.type_ == ServiceType::ExternalName {
-        return Err(refuse(InvalidKind, format!("Service {name} has no cluster IP"), "name a Service that has one"));
+        return Err(refuse(
+            Reason::InvalidKind,
+            format!("Service {name} has no cluster IP"),
+            "name a Service that has one",
+        ));
     }
     let port = reference.port.unwrap_or_default();
     let Some(offered) = service.spec.ports.iter().find(|it| it.port == i32::from(port) && it.protocol == Protocol::Tcp)
     else {
         return Err(refuse(
-            UnsupportedProtocol,
+            Reason::UnsupportedProtocol,
             format!("Service {name} has no TCP port {port}"),
             "name one that it has",
         ));
@@ -67,7 +75,7 @@ fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn
     if lookup.must_be_verified(&service, &offered.name) {
         let problem = format!("a BackendTLSPolicy asks that Service {name} be verified, which proxies cannot do");
         return Err(refuse(
-            UnsupportedProtocol,
+            Reason::UnsupportedProtocol,
             problem,
             "name a Service that has no such policy, or delete the policy",
         ));
@@ -75,7 +83,11 @@ fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn
     let scheme = if route.kind == RouteKind::Tcp { Some(Scheme::Http) } else { scheme(offered) };
     let scheme = scheme.ok_or_else(|| {
         let protocol = quote(offered.app_protocol.as_deref().unwrap_or_default());
-        refuse(UnsupportedProtocol, format!("port {port} of Service {name} speaks {protocol}"), "use a TCPRoute")
+        refuse(
+            Reason::UnsupportedProtocol,
+            format!("port {port} of Service {name} speaks {protocol}"),
+            "use a TCPRoute",
+        )
     })?;
     Ok(Backend { service, port, scheme, field })
 }

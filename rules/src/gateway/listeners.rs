@@ -2,7 +2,7 @@
 
 use tailkeeper_api::gateway::{AllowedKind, GROUP, Gateway, ListenerSpec, RouteKind};
 
-use super::{Closeness, Host, OWN_DOMAINS, Reason::*, Refusal};
+use super::{Closeness, Host, OWN_DOMAINS, Reason, Refusal};
 use crate::{FieldPath, finding::quote};
 
 /// The most that the CRD allows. It bounds the comparing of each with all others.
@@ -71,7 +71,7 @@ impl<'a> Listener<'a> {
             None => {
                 let fix = "use HTTP, HTTPS or TCP, which also carries TLS unopened";
                 Refusal::new(
-                    UnsupportedProtocol,
+                    Reason::UnsupportedProtocol,
                     self.field("protocol"),
                     format!("{} is not served", quote(protocol)),
                     fix,
@@ -79,22 +79,27 @@ impl<'a> Listener<'a> {
             }
             _ if self.closeness.is_none() => {
                 let problem = format!("{} is not this Gateway's tailnet name", quote(hostname.as_deref()?));
-                Refusal::new(UnsupportedValue, self.field("hostname"), problem, format!("remove it; {OWN_DOMAINS}"))
+                Refusal::new(
+                    Reason::UnsupportedValue,
+                    self.field("hostname"),
+                    problem,
+                    format!("remove it; {OWN_DOMAINS}"),
+                )
             }
             // The proxies order a certificate for whatever they serve as a site there.
             Some(Protocol::Http) if *port == 443 => Refusal::new(
-                PortUnavailable,
+                Reason::PortUnavailable,
                 self.field("port"),
                 "443 cannot be plain HTTP",
                 "use HTTPS, or another port",
             ),
             Some(Protocol::Https) if tls.mode.as_deref() == Some("Passthrough") => {
                 let problem = "an HTTPS listener always ends TLS";
-                Refusal::new(UnsupportedValue, self.field("tls.mode"), problem, "use the protocol TCP")
+                Refusal::new(Reason::UnsupportedValue, self.field("tls.mode"), problem, "use the protocol TCP")
             }
             Some(Protocol::Https) if gateway.spec.tls.frontend.is_some() => {
                 let fix = "remove it, and limit access in the tailnet's policy";
-                Refusal::new(UnsupportedValue, "spec.tls.frontend", "proxies check no client certificate", fix)
+                Refusal::new(Reason::UnsupportedValue, "spec.tls.frontend", "proxies check no client certificate", fix)
             }
             Some(_) => return None,
         })
@@ -108,11 +113,11 @@ impl<'a> Listener<'a> {
         let (port, name) = (self.spec.port, quote(&other.spec.name));
         if other.protocol != self.protocol {
             let problem = format!("listener {name} has port {port} too, with another protocol");
-            return Some(Refusal::new(ProtocolConflict, self.field("port"), problem, "give each its own port"));
+            return Some(Refusal::new(Reason::ProtocolConflict, self.field("port"), problem, "give each its own port"));
         }
         (other.closeness >= self.closeness).then(|| {
             let problem = format!("listener {name} matches the Gateway's one name on port {port} too");
-            Refusal::new(HostnameConflict, self.field("port"), problem, "keep one listener for each port")
+            Refusal::new(Reason::HostnameConflict, self.field("port"), problem, "keep one listener for each port")
         })
     }
 
@@ -136,7 +141,7 @@ impl<'a> Listener<'a> {
         let problem =
             format!("{} is not served on this listener", quote(&allowed.iter().find(|it| !self.fits(it))?.kind));
         let fix = format!("list only {}", fitting.as_str());
-        Some(Refusal::new(InvalidRouteKinds, self.field("allowedRoutes.kinds"), problem, fix))
+        Some(Refusal::new(Reason::InvalidRouteKinds, self.field("allowedRoutes.kinds"), problem, fix))
     }
 
     /// It is served all the same.
@@ -144,7 +149,7 @@ impl<'a> Listener<'a> {
         (self.protocol == Some(Protocol::Https) && !self.spec.tls.certificate_refs.is_empty()).then(|| {
             let problem = "is never read, as the proxies get the tailnet's certificate";
             Refusal::new(
-                InvalidCertificateRef,
+                Reason::InvalidCertificateRef,
                 self.field("tls.certificateRefs"),
                 problem,
                 format!("remove tls; {OWN_DOMAINS}"),

@@ -16,7 +16,6 @@ pub struct Tenant {
 
 /// What a TenantPolicy can set a limit on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Limited {
     Names,
     EgressPorts,

@@ -2,7 +2,7 @@
 
 use tailkeeper_rules::{Finding, RuleId, Settings};
 
-use crate::support::*;
+use crate::support::{case_files, documents, judge, judge_with};
 
 struct Case {
     name: String,

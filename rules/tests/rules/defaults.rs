@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tailkeeper_rules::{Settings, defaults};
 
-use crate::support::*;
+use crate::support::{custom, kind_of, service};
 
 fn mutated(manifest: &Value, old: Option<&Value>) -> Value {
     let mut result = manifest.clone();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{custom, judge, repository, service, summary};
 
 fn object(kind: &str, namespace: &str, spec: Value) -> Value {
     let metadata = json!({"name": "web", "namespace": namespace});

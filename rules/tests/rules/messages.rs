@@ -3,7 +3,7 @@
 use serde_json::json;
 use tailkeeper_rules::{Finding, Kind, Resource, RuleId, Settings, World, validate};
 
-use crate::support::*;
+use crate::support::{custom, judge, judge_with, resource, service, summary};
 
 #[test]
 fn a_finding_is_one_line_with_field_problem_fix_and_rule() {

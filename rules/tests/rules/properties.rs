@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tailkeeper_rules::{Finding, Kind, Resource, Settings, World, defaults, validate};
 
-use crate::support::*;
+use crate::support::{case_files, documents, kind_of, resource};
 
 fn damage(value: &mut Value, rng: &mut Rng) {
     let texts =

@@ -25,7 +25,8 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 }
 
 pub fn kind_of(manifest: &Value) -> Option<Kind> {
-    Kind::of_manifest(manifest["apiVersion"].as_str()?, manifest["kind"].as_str()?)
+    let group = manifest["apiVersion"].as_str()?.split_once('/').map_or("", |(group, _version)| group);
+    Kind::find(group, manifest["kind"].as_str()?)
 }
 
 pub fn resource(manifest: &Value) -> Option<Resource> {

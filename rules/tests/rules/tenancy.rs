@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tailkeeper_rules::{Finding, RuleId, Settings};
 
-use crate::support::*;
+use crate::support::{judge, judge_with, service};
 
 fn policy(name: &str, mut spec: Value) -> Value {
     json_patch::merge(&mut spec["namespaceSelector"], &json!({}));

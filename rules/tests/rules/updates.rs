@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{custom, judge, resource, service, summary};
 
 fn router(routes: &[&str]) -> Value {
     custom("Connector", "router", json!({"subnetRouter": {"advertiseRoutes": routes}}))

@@ -1,6 +1,6 @@
-//! A work queue that folds repeats and never hands out one subject twice at once.
+//! A work queue that merges repeated wake-ups and never hands out one subject twice at once.
 //!
-//! kube's `Controller` queues objects of one kind, and has no pace for a burst of changes.
+//! kube's `Controller` queues objects of one kind, and cannot debounce a burst of changes.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,28 +8,29 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{Kind, Name};
+use crate::backoff::Backoff;
+use crate::kind::{Kind, Name};
 
-/// A batch closes after this long without a further change,
+/// A batch closes after this long without a further change.
 const BATCH_QUIET: Duration = Duration::from_millis(200);
-/// or this long after its first.
+/// A batch closes at the latest this long after its first change.
 const BATCH_LIMIT: Duration = Duration::from_secs(3);
-/// The longest that a pass may wait for a [lull](Trigger::Lull) at a time.
-pub const LULL_LIMIT: Duration = Duration::from_secs(15);
+/// The least delay before a pass that panicked runs again.
+const DELAY_AFTER_PANIC: Duration = Duration::from_secs(60);
 
+/// How soon a queued pass is due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pace {
     Now,
-    /// Once a burst of changes has died down, so that one pass serves them all.
+    /// Debounced: once a burst of changes has died down, so that one pass serves them all.
     Batched,
     After(Duration),
 }
@@ -43,16 +44,8 @@ pub enum Trigger {
     Fact(&'static str),
     Retry,
     Timer,
-    /// Nothing did: this is the slow pass over everything.
+    /// The periodic pass over everything, which no change has caused.
     Resync,
-    /// Nothing did since the last pass, which left its write for a quieter moment.
-    Lull,
-}
-
-impl Trigger {
-    fn has_cause(&self) -> bool {
-        !matches!(self, Self::Resync | Self::Lull)
-    }
 }
 
 impl fmt::Display for Trigger {
@@ -60,9 +53,7 @@ impl fmt::Display for Trigger {
         match self {
             Trigger::Change(kind, name) => write!(f, "{kind} {name} changed"),
             Trigger::Fact(path) => write!(f, "{} changed", path.rsplit("::").next().unwrap_or_default()),
-            Trigger::Start | Trigger::Retry | Trigger::Timer | Trigger::Resync | Trigger::Lull => {
-                fmt::Debug::fmt(self, f)
-            }
+            Trigger::Start | Trigger::Retry | Trigger::Timer | Trigger::Resync => fmt::Debug::fmt(self, f),
         }
     }
 }
@@ -72,9 +63,11 @@ pub trait QueueKey: Clone + Ord + Hash + fmt::Display + Send + Sync + 'static {}
 
 impl<K: Clone + Ord + Hash + fmt::Display + Send + Sync + 'static> QueueKey for K {}
 
+/// The subjects that wait for a pass, and those whose pass is running.
 pub struct Queue<K> {
     state: Mutex<State<K>>,
-    backoffs: Mutex<HashMap<K, Backoff>>,
+    /// How many passes in a row have failed, for each subject whose last one did.
+    failures: Mutex<HashMap<K, u32>>,
     changed: Notify,
 }
 
@@ -83,49 +76,82 @@ struct State<K> {
     /// The waiting subjects that are not running, soonest first.
     schedule: BTreeSet<(Instant, K)>,
     running: HashMap<K, Trigger>,
+    /// The earliest start of the next pass, for each subject that is held back.
+    not_before: HashMap<K, Instant>,
 }
 
+#[derive(PartialEq)]
 struct Wait {
     due: Instant,
-    latest: Instant,
+    /// How far further changes may put off a batch. For other paces it is `due`.
+    deadline: Instant,
     trigger: Trigger,
+}
+
+impl Wait {
+    fn new(pace: Pace, trigger: Trigger) -> Self {
+        let now = Instant::now();
+        match pace {
+            Pace::Now => Self { due: now, deadline: now, trigger },
+            Pace::Batched => Self { due: now + BATCH_QUIET, deadline: now + BATCH_LIMIT, trigger },
+            Pace::After(delay) => Self { due: now + delay, deadline: now + delay, trigger },
+        }
+    }
+
+    fn put_off_until(&mut self, earliest: Instant) {
+        self.due = self.due.max(earliest);
+        self.deadline = self.deadline.max(earliest);
+    }
+
+    /// The one wait that serves both this one and a new wake-up.
+    fn merged_with(&self, pace: Pace, trigger: Trigger) -> Self {
+        let new = Self::new(pace, trigger);
+        // A resync gives way to any pass that has a cause.
+        if self.trigger == Trigger::Resync {
+            return new;
+        }
+        let deadline = self.deadline.min(new.deadline);
+        // Each further change keeps a batch open, up to its deadline.
+        let due = if pace == Pace::Batched { new.due.min(deadline) } else { new.due.min(self.due) };
+        let trigger = if self.deadline <= new.deadline { self.trigger.clone() } else { new.trigger };
+        Self { due, deadline, trigger }
+    }
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        let state = State { waiting: HashMap::new(), schedule: BTreeSet::new(), running: HashMap::new() };
-        Self { state: state.into(), backoffs: Mutex::default(), changed: Notify::new() }
+        let state = State {
+            waiting: HashMap::new(),
+            schedule: BTreeSet::new(),
+            running: HashMap::new(),
+            not_before: HashMap::new(),
+        };
+        Self { state: state.into(), failures: Mutex::default(), changed: Notify::new() }
     }
 }
 
 impl<K: QueueKey> Queue<K> {
+    /// Queues a subject. If it is queued already, one pass serves both wake-ups.
     pub fn push(&self, subject: &K, pace: Pace, trigger: Trigger) {
-        let (soonest, latest) = match pace {
-            Pace::Now => (Duration::ZERO, Duration::ZERO),
-            Pace::Batched => (BATCH_QUIET, BATCH_LIMIT),
-            Pace::After(delay) => (delay, delay),
+        let State { waiting, schedule, running, not_before } = &mut *self.state.lock();
+        let earlier = waiting.get(subject);
+        let mut wait = match earlier {
+            None => Wait::new(pace, trigger),
+            // A resync neither cuts a delay short, nor takes the place of a pass that has a cause.
+            Some(_) if trigger == Trigger::Resync => return,
+            Some(earlier) => earlier.merged_with(pace, trigger),
         };
-        let now = Instant::now();
-        let mut wait = Wait { due: now + soonest, latest: now + latest, trigger };
-        let State { waiting, schedule, running } = &mut *self.state.lock();
-        if let Some(earlier) = waiting.get(subject) {
-            // A pass without a cause neither cuts a delay short, nor takes the place of one that has a cause.
-            if wait.trigger == Trigger::Resync || (wait.trigger == Trigger::Lull && earlier.trigger != Trigger::Resync)
-            {
+        if let Some(not_before) = not_before.get(subject) {
+            wait.put_off_until(*not_before);
+        }
+        if let Some(earlier) = earlier {
+            if wait == *earlier {
                 return;
-            }
-            if earlier.trigger.has_cause() {
-                if earlier.latest <= wait.latest {
-                    wait.trigger = earlier.trigger.clone();
-                }
-                wait.latest = wait.latest.min(earlier.latest);
-                wait.due = wait.due.min(if pace == Pace::Batched { wait.latest } else { earlier.due });
-                if wait.due == earlier.due && wait.latest == earlier.latest {
-                    return;
-                }
             }
             schedule.remove(&(earlier.due, subject.clone()));
         }
+
+        // A running subject is scheduled when it is done.
         if !running.contains_key(subject) {
             schedule.insert((wait.due, subject.clone()));
             self.changed.notify_one();
@@ -133,69 +159,107 @@ impl<K: QueueKey> Queue<K> {
         waiting.insert(subject.clone(), wait);
     }
 
+    /// Requeues a subject after a delay, although nothing may have changed by then.
     pub fn recheck(&self, subject: &K, delay: Duration) {
         self.push(subject, Pace::After(delay), Trigger::Timer);
     }
 
-    /// Queues a subject whose pass failed, and returns how many have now failed in a row.
+    /// Requeues a subject whose pass failed, with backoff, and returns how many have now failed in a row.
     pub fn retry(&self, subject: &K, no_sooner_than: Duration) -> u32 {
-        let mut backoffs = self.backoffs.lock();
-        let backoff = backoffs.entry(subject.clone()).or_default();
-        self.push(subject, Pace::After(backoff.fail().max(no_sooner_than)), Trigger::Retry);
-        backoff.failures()
+        let mut all_failures = self.failures.lock();
+        let failures = all_failures.entry(subject.clone()).or_default();
+        let delay = Backoff::RETRY.jittered_delay(*failures).max(no_sooner_than);
+        *failures = failures.saturating_add(1);
+        self.push(subject, Pace::After(delay), Trigger::Retry);
+        *failures
     }
 
+    /// Keeps a running subject's next pass from starting within `interval`. It queues nothing itself.
+    pub fn hold_back(&self, subject: &K, interval: Duration) {
+        let mut state = self.state.lock();
+        if !state.running.contains_key(subject) {
+            return;
+        }
+        let earliest = Instant::now() + interval;
+        state.not_before.insert(subject.clone(), earliest);
+        if let Some(wait) = state.waiting.get_mut(subject) {
+            wait.put_off_until(earliest);
+        }
+    }
+
+    /// Resets the subject's backoff.
     pub fn succeeded(&self, subject: &K) {
-        self.backoffs.lock().remove(subject);
+        self.failures.lock().remove(subject);
     }
 
-    /// The passes that are running, due as soon as a batch would be, or waiting for a lull.
+    /// The passes that are running, or due as soon as a batch would be.
     pub(crate) fn backlog(&self) -> Vec<(String, Trigger)> {
-        let (state, now) = (self.state.lock(), Instant::now());
-        let due = state.schedule.iter().take_while(|(due, _)| *due <= now + LULL_LIMIT).filter_map(|(due, subject)| {
-            let trigger = &state.waiting.get(subject)?.trigger;
-            (*due <= now + BATCH_LIMIT || *trigger == Trigger::Lull).then_some((subject, trigger))
-        });
-        state.running.iter().chain(due).map(|(subject, trigger)| (subject.to_string(), trigger.clone())).collect()
+        let state = self.state.lock();
+        let mut backlog = Vec::new();
+        for (subject, trigger) in &state.running {
+            backlog.push((subject.to_string(), trigger.clone()));
+        }
+
+        let horizon = Instant::now() + BATCH_LIMIT;
+        for (_, subject) in state.schedule.iter().take_while(|(due, _)| *due <= horizon) {
+            if let Some(wait) = state.waiting.get(subject) {
+                backlog.push((subject.to_string(), wait.trigger.clone()));
+            }
+        }
+        backlog
     }
 
     /// Runs a task for each subject that comes due until `stop`, then waits for those under way.
-    ///
-    /// A subject stays queued, which takes less memory than a task, until the passes before it have had their `turn`.
     pub(crate) async fn serve<F>(
         &self,
         queue: &str,
         stop: &CancellationToken,
-        turn: &tokio::sync::Mutex<()>,
+        planning_lock: &tokio::sync::Mutex<()>,
         pass: impl Fn(K, Trigger) -> F,
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (mut tasks, mut subjects) = (JoinSet::new(), HashMap::new());
-        // It outlives each round, so as to keep its place in the line for the turn.
-        let mut due = Box::pin(futures::stream::repeat(()).then(|()| turn.lock().map(drop).then(|()| self.next())));
+        let mut tasks = JoinSet::new();
+        let mut subjects_by_task = HashMap::new();
+        // Made outside `select!`, so that it keeps its place in the lock's line when another branch wins.
+        let mut next = Box::pin(self.next_after_planning(planning_lock));
         loop {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
                 Some(ended) = tasks.join_next_with_id() => {
-                    let task = ended.as_ref().map_or_else(JoinError::id, |(task, ())| *task);
-                    let Some(subject) = subjects.remove(&task) else { continue };
+                    let task = match &ended {
+                        Ok((task, ())) => *task,
+                        Err(panic) => panic.id(),
+                    };
+                    let Some(subject) = subjects_by_task.remove(&task) else { continue };
                     if ended.is_err() {
                         tracing::error!(%subject, "a pass crashed; please report this");
-                        self.retry(&subject, Duration::from_secs(60));
+                        self.retry(&subject, DELAY_AFTER_PANIC);
                     }
                     self.done(&subject);
                 }
-                Some((subject, trigger)) = due.next() => {
+                (subject, trigger) = &mut next => {
+                    next.set(self.next_after_planning(planning_lock));
                     let span = tracing::debug_span!("pass", queue, subject = subject.to_string(), woken_by = %trigger);
                     tracing::debug!(parent: &span, "started");
-                    subjects.insert(tasks.spawn(pass(subject.clone(), trigger).instrument(span)).id(), subject);
+                    let task = tasks.spawn(pass(subject.clone(), trigger).instrument(span));
+                    subjects_by_task.insert(task.id(), subject);
                 }
             }
         }
-        drop(due);
+
+        // Left in the lock's line, it would block the passes behind it.
+        drop(next);
         while tasks.join_next().await.is_some() {}
+    }
+
+    /// The next subject that is due, once the passes that are in line for the lock now have planned.
+    ///
+    /// A subject takes less memory in the queue than as a task that waits for the lock.
+    async fn next_after_planning(&self, planning_lock: &tokio::sync::Mutex<()>) -> (K, Trigger) {
+        drop(planning_lock.lock().await);
+        self.next().await
     }
 
     /// The next subject that is due. It is not handed out again before [`Queue::done`].
@@ -204,31 +268,42 @@ impl<K: QueueKey> Queue<K> {
             if let Some(next) = self.take_due(Duration::ZERO) {
                 return next;
             }
-            let due = self.state.lock().schedule.first().map(|(due, _)| *due);
-            match due {
-                Some(due) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
+            let soonest = self.state.lock().schedule.first().map(|(due, _)| *due);
+            match soonest {
+                Some(due) => {
+                    let _ = tokio::time::timeout_at(due, self.changed.notified()).await;
+                }
                 None => self.changed.notified().await,
             }
         }
     }
 
-    /// As [`Queue::next`], for a subject that is due `within` this time, and without waiting for it.
+    /// Hands out a subject that is due `within` this time, without waiting. Call [`Queue::done`] after its pass.
     pub fn take_due(&self, within: Duration) -> Option<(K, Trigger)> {
         let mut state = self.state.lock();
-        state.schedule.first().filter(|(due, _)| *due <= Instant::now() + within)?;
+        let (soonest, _) = state.schedule.first()?;
+        if *soonest > Instant::now() + within {
+            return None;
+        }
         let (_, subject) = state.schedule.pop_first()?;
         let trigger = state.waiting.remove(&subject)?.trigger;
+        state.not_before.remove(&subject);
         state.running.insert(subject.clone(), trigger.clone());
         Some((subject, trigger))
     }
 
-    /// Whether a subject that is running has been woken again. The wake-up is then its pass's to deal with.
+    /// Whether a subject that is running has been woken again. If so, the running pass must deal with that wake-up.
     pub fn take_wake_up(&self, subject: &K) -> bool {
-        let State { waiting, running, .. } = &mut *self.state.lock();
-        let is_due = waiting.get(subject).is_some_and(|wait| wait.due <= Instant::now());
-        is_due && running.contains_key(subject) && waiting.remove(subject).is_some()
+        let mut state = self.state.lock();
+        let is_due = state.waiting.get(subject).is_some_and(|wait| wait.due <= Instant::now());
+        if !is_due || !state.running.contains_key(subject) {
+            return false;
+        }
+        state.waiting.remove(subject);
+        true
     }
 
+    /// Ends a subject's pass, so that the subject can be handed out again.
     pub fn done(&self, subject: &K) {
         let mut state = self.state.lock();
         state.running.remove(subject);
@@ -239,27 +314,10 @@ impl<K: QueueKey> Queue<K> {
     }
 }
 
-/// Counts consecutive failures, to space out retries.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    pub fn failures(self) -> u32 {
-        self.failures
-    }
-
-    /// Records a failure and says how long to wait: from 0.1 s, doubling up to a minute, with jitter.
-    pub fn fail(&mut self) -> Duration {
-        let delay = Duration::from_millis(100 << self.failures.min(10)).min(Duration::from_secs(60));
-        self.failures = self.failures.saturating_add(1);
-        delay.mul_f64(0.8 + fastrand::f64() * 0.2)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     const SUBJECT: &str = "subject";
@@ -279,26 +337,55 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn passes_that_keep_ending_do_not_keep_a_new_subject_from_its_turn() {
-        let (queue, stop, turn) = (Queue::default(), CancellationToken::new(), Arc::new(tokio::sync::Mutex::new(())));
-        let (start, step) = (Instant::now(), Duration::from_millis(10));
-        (1..100).for_each(|subject| queue.push(&subject, Pace::Now, Trigger::Timer));
+    async fn passes_that_keep_ending_do_not_starve_a_new_subject() {
+        let queue = Queue::default();
+        let stop = CancellationToken::new();
+        let lock = Arc::new(tokio::sync::Mutex::new(()));
+        let start = Instant::now();
+        let step = Duration::from_millis(10);
+        for subject in 1..100 {
+            queue.push(&subject, Pace::Now, Trigger::Timer);
+        }
         queue.push(&0, Pace::After(20 * step), Trigger::Timer);
         queue.push(&100, Pace::After(21 * step), Trigger::Timer);
         let pass = |subject: u32, _| {
-            let (turn, stop) = (turn.clone(), stop.clone());
+            let lock = lock.clone();
+            let stop = stop.clone();
             async move {
                 if subject == 100 {
                     assert!(start.elapsed() < 40 * step);
                     return stop.cancel();
                 }
-                // Each joins the line three turns before it gets its own.
+                // Each joins the line three steps before it gets the lock.
                 tokio::time::sleep(subject.saturating_sub(3) * step).await;
-                let _turn = turn.lock().await;
+                let _planning = lock.lock().await;
                 tokio::time::sleep(step).await;
             }
         };
-        tokio::time::timeout(200 * step, queue.serve("", &stop, &turn, pass)).await.unwrap();
+        tokio::time::timeout(200 * step, queue.serve("", &stop, &lock, pass)).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_subject_that_is_held_back_waits_once_whenever_it_is_woken() {
+        const INTERVAL: Duration = Duration::from_secs(2);
+        let queue = Queue::default();
+        for is_woken_while_running in [true, false] {
+            queue.push(&SUBJECT, Pace::Now, Trigger::Timer);
+            let start = Instant::now();
+            queue.next().await;
+            assert_eq!(start.elapsed(), Duration::ZERO);
+            if is_woken_while_running {
+                queue.push(&SUBJECT, Pace::Now, Trigger::Timer);
+            }
+            queue.hold_back(&SUBJECT, INTERVAL);
+            queue.done(&SUBJECT);
+            if !is_woken_while_running {
+                queue.push(&SUBJECT, Pace::Batched, Trigger::Timer);
+            }
+            queue.next().await;
+            assert_eq!(start.elapsed(), INTERVAL);
+            queue.done(&SUBJECT);
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -311,19 +398,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_wait_for_a_lull_hides_no_change_and_no_resync_puts_it_off() {
+    async fn a_resync_gives_way_to_a_recheck_whichever_comes_first() {
         let queue = Queue::default();
-        let lull = (Pace::After(Duration::from_millis(1)), Trigger::Lull);
-        let (change, resync) =
-            ((Pace::Batched, Trigger::Start), (Pace::After(Duration::from_secs(60)), Trigger::Resync));
-        for (pushes, expected) in [
-            ([&lull, &change], &change),
-            ([&change, &lull], &change),
-            ([&resync, &lull], &lull),
-            ([&lull, &resync], &lull),
-        ] {
-            pushes.into_iter().for_each(|(pace, trigger)| queue.push(&SUBJECT, *pace, trigger.clone()));
-            assert_eq!(queue.next().await.1, expected.1);
+        let delay = Duration::from_millis(2500);
+        let resync = (Pace::Now, Trigger::Resync);
+        let recheck = (Pace::After(delay), Trigger::Timer);
+        for pushes in [[&resync, &recheck], [&recheck, &resync]] {
+            let start = Instant::now();
+            for (pace, trigger) in pushes {
+                queue.push(&SUBJECT, *pace, trigger.clone());
+            }
+            assert_eq!(queue.next().await, (SUBJECT, Trigger::Timer));
+            assert_eq!(start.elapsed(), delay);
             queue.done(&SUBJECT);
         }
     }

@@ -7,35 +7,37 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Kind, Name};
+use crate::backoff::Backoff;
+use crate::kind::{Kind, Name};
 
-/// Longer than the period at which GitOps tools correct drift.
-const MEMORY: Duration = Duration::from_secs(900);
+/// How long a write is remembered: longer than the period at which GitOps tools correct drift.
+const RETENTION: Duration = Duration::from_secs(900);
 /// So many equal writes in a row go through at once.
-const UNHINDERED: u32 = 5;
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const WRITES_BEFORE_BACKOFF: u32 = 5;
+const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
 
+/// Counts equal writes to each object, and backs off from those that keep being repeated.
 #[derive(Default)]
 pub struct Repeats {
     hasher: RandomState,
-    runs: Mutex<Runs>,
+    streaks: Mutex<Streaks>,
 }
 
 #[derive(Default)]
-struct Runs {
-    by_object: HashMap<u64, Run>,
-    pruned: Option<Instant>,
+struct Streaks {
+    by_object: HashMap<u64, Streak>,
+    last_pruned: Option<Instant>,
 }
 
 /// The last writes to an object, which were all the same.
 #[derive(Clone, Copy)]
-struct Run {
+struct Streak {
     content: u64,
     count: u32,
-    last: Instant,
+    last_write: Instant,
 }
 
-/// Stands for what is written, and where.
+/// The hashes of what is written, and of the object that it is written to.
 #[derive(Clone, Copy)]
 pub struct Write {
     object: u64,
@@ -43,40 +45,49 @@ pub struct Write {
 }
 
 impl Repeats {
+    /// The key by which the other methods know a write.
     pub fn identify(&self, kind: Kind, name: &Name, content: impl Hash) -> Write {
         Write { object: self.hasher.hash_one((kind, name)), content: self.hasher.hash_one(content) }
     }
 
-    fn run(&self, write: Write) -> Option<Run> {
-        let run = *self.runs.lock().by_object.get(&write.object)?;
-        (run.content == write.content && run.last.elapsed() < MEMORY).then_some(run)
+    fn streak(&self, write: Write) -> Option<Streak> {
+        let streak = *self.streaks.lock().by_object.get(&write.object)?;
+        if streak.content != write.content || streak.last_write.elapsed() >= RETENTION {
+            return None;
+        }
+        Some(streak)
     }
 
     /// How often this very write has been made in a row.
     pub fn count(&self, write: Write) -> u32 {
-        self.run(write).map_or(0, |run| run.count)
+        self.streak(write).map_or(0, |streak| streak.count)
     }
 
-    /// How long it must wait. The pause starts at a second, and doubles.
+    /// How long the write must still wait, if at all. The pause starts at a second, and doubles.
     pub fn pause(&self, write: Write) -> Option<Duration> {
-        let run = self.run(write)?;
-        let pause = Duration::from_secs(1 << run.count.checked_sub(UNHINDERED)?.min(16)).min(LONGEST_PAUSE);
-        pause.checked_sub(run.last.elapsed()).filter(|rest| !rest.is_zero())
+        let streak = self.streak(write)?;
+        let excess_writes = streak.count.checked_sub(WRITES_BEFORE_BACKOFF)?;
+        let remaining = BACKOFF.delay(excess_writes).saturating_sub(streak.last_write.elapsed());
+        if remaining.is_zero() { None } else { Some(remaining) }
     }
 
+    /// Records that the write has been made.
     pub fn note(&self, write: Write) {
-        let (run, mut runs) =
-            (Run { content: write.content, count: self.count(write) + 1, last: Instant::now() }, self.runs.lock());
-        if runs.pruned.is_none_or(|pruned| pruned.elapsed() > MEMORY) {
-            runs.by_object.retain(|_, run| run.last.elapsed() < MEMORY);
-            runs.by_object.shrink_to_fit();
-            runs.pruned = Some(run.last);
+        let now = Instant::now();
+        let streak = Streak { content: write.content, count: self.count(write) + 1, last_write: now };
+
+        let mut streaks = self.streaks.lock();
+        if streaks.last_pruned.is_none_or(|at| at.elapsed() > RETENTION) {
+            streaks.by_object.retain(|_, streak| streak.last_write.elapsed() < RETENTION);
+            streaks.by_object.shrink_to_fit();
+            streaks.last_pruned = Some(now);
         }
-        runs.by_object.insert(write.object, run);
+        streaks.by_object.insert(write.object, streak);
     }
 
+    /// Resets the count of the write's object.
     pub fn forget(&self, write: Write) {
-        self.runs.lock().by_object.remove(&write.object);
+        self.streaks.lock().by_object.remove(&write.object);
     }
 }
 
@@ -86,7 +97,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_the_same_write_in_a_row_is_slowed_down() {
-        let (repeats, name) = (Repeats::default(), Name::new("home", "a"));
+        let repeats = Repeats::default();
+        let name = Name::new("home", "a");
         let [same, other] = ["same", "other"].map(|content| repeats.identify(Kind::ROLE, &name, content));
         let pauses = (0..8).map(|_| {
             repeats.note(same);
@@ -94,9 +106,10 @@ mod tests {
         });
         assert_eq!(Vec::from_iter(pauses), [0, 0, 0, 0, 1, 2, 4, 8]);
         assert_eq!(repeats.pause(other), None);
-        tokio::time::advance(MEMORY).await;
+        tokio::time::advance(RETENTION).await;
         assert_eq!(repeats.count(same), 0);
-        [same, other].into_iter().for_each(|write| repeats.note(write));
+        repeats.note(same);
+        repeats.note(other);
         assert_eq!(repeats.count(same), 0);
     }
 }

@@ -8,7 +8,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::*;
+use crate::cache::Listed;
+use crate::{
+    Cache, Check, ChildMeta, Cluster, Fact, IndexKey, Kind, Missing, Name, Object, Pace, Step, Subscriber, Trigger,
+    View, WriteError, Writer,
+};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Colour(String);
@@ -63,7 +67,8 @@ impl Rig {
     }
 
     fn take(&self, step: Step<()>) -> Result<(), WriteError> {
-        self.writer.take(step).now_or_never().unwrap().map(drop)
+        self.writer.take(step).now_or_never().unwrap()?;
+        Ok(())
     }
 
     fn create(&self, object: &str, colour: &str) {
@@ -87,9 +92,13 @@ impl Rig {
         self.writer.cache.set_fact(&"scales", &"a", Some(Weight(weight)));
     }
 
-    async fn pass(&self, read: impl FnOnce(&View) -> Option<()>) {
+    async fn pass(&self, read: impl FnOnce(&View)) {
         self.woken();
-        self.subscriber.read(&PASS, read).await;
+        let read_and_stay = |view: &View| {
+            read(view);
+            Some(())
+        };
+        self.subscriber.read(&PASS, read_and_stay).await;
     }
 
     /// How soon the pass is due, and why.
@@ -150,7 +159,7 @@ async fn a_change_wakes_exactly_the_pass_that_read_it() {
     for (row, (read, change, expected)) in rows.into_iter().enumerate() {
         let rig = Rig::new();
         rig.weigh(1);
-        rig.pass(|view| Some(()).inspect(|()| read(view))).await;
+        rig.pass(read).await;
         change(&rig);
         assert_eq!(rig.woken(), expected, "row {row}");
     }
@@ -159,11 +168,15 @@ async fn a_change_wakes_exactly_the_pass_that_read_it() {
 #[tokio::test(start_paused = true)]
 async fn only_the_last_pass_counts_and_one_that_is_gone_waits_for_nothing() {
     let rig = Rig::new();
-    rig.pass(|view| view.object(Kind::CONFIG_MAP, &name("a")).map(drop)).await;
-    rig.pass(|view| view.object(Kind::CONFIG_MAP, &name("b")).map(drop)).await;
+    rig.pass(|view| _ = view.object(Kind::CONFIG_MAP, &name("a"))).await;
+    rig.pass(|view| _ = view.object(Kind::CONFIG_MAP, &name("b"))).await;
     rig.touch("a");
     assert_eq!(rig.woken(), "");
-    rig.pass(|view| view.object(Kind::CONFIG_MAP, &name("b")).and(None)).await;
+    let read_and_go = |view: &View| {
+        view.object(Kind::CONFIG_MAP, &name("b"));
+        None::<()>
+    };
+    rig.subscriber.read(&PASS, read_and_go).await;
     rig.touch("b");
     assert_eq!(rig.woken(), "");
 }
@@ -171,7 +184,8 @@ async fn only_the_last_pass_counts_and_one_that_is_gone_waits_for_nothing() {
 #[tokio::test]
 async fn a_fact_goes_with_the_owner_that_set_it_last() {
     let rig = Rig::new();
-    let (cache, count) = (&rig.writer.cache, || rig.writer.cache.read(|view| view.sizes().1));
+    let cache = &rig.writer.cache;
+    let count = || cache.read(|view| view.sizes().facts);
     rig.weigh(1);
     cache.set_fact(&"heir", &"a", Some(Weight(1)));
     cache.forget(&"scales");
@@ -211,17 +225,17 @@ async fn steps_that_rest_on_an_old_version_are_stale_and_a_finalizer_holds_a_del
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_slow_pass_comes_unasked_and_spares_a_subject_that_waits_to_retry() {
+async fn a_resync_comes_unasked_and_skips_a_subject_that_waits_to_retry() {
     const MINUTE: Duration = Duration::from_secs(60);
-    let (rig, triggers) = (Rig::new(), Mutex::new(Vec::new()));
+    let rig = Rig::new();
+    let triggers = Mutex::new(Vec::new());
     let run = async |minutes| {
         let pass = |_, trigger| {
             triggers.lock().push(trigger);
             async {}
         };
-        tokio::time::timeout(minutes * MINUTE, rig.subscriber.serve(&CancellationToken::new(), 20 * MINUTE, pass))
-            .await
-            .ok();
+        let stop = CancellationToken::new();
+        let _ = tokio::time::timeout(minutes * MINUTE, rig.subscriber.serve(&stop, 20 * MINUTE, pass)).await;
         std::mem::take(&mut *triggers.lock())
     };
     assert_eq!(run(14).await, [Trigger::Start]);
@@ -231,14 +245,45 @@ async fn the_slow_pass_comes_unasked_and_spares_a_subject_that_waits_to_retry() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_change_takes_the_place_of_a_slow_pass_and_the_backlog_leaves_out_distant_timers() {
+async fn a_change_takes_the_place_of_a_resync_and_the_backlog_leaves_out_distant_timers() {
     let rig = Rig::new();
     let backlog = || rig.writer.cache.backlogs().remove(0).passes;
-    rig.pass(|view| view.batched(|| view.object(Kind::CONFIG_MAP, &name("a"))).map(drop)).await;
+    rig.pass(|view| _ = view.batched(|| view.object(Kind::CONFIG_MAP, &name("a")))).await;
     rig.subscriber.queue.push(&PASS, Pace::Now, Trigger::Resync);
     rig.touch("a");
     assert_eq!(backlog(), [(PASS.to_owned(), Trigger::Change(Kind::CONFIG_MAP, name("a").into()))]);
     rig.woken();
     rig.subscriber.queue.recheck(&PASS, Duration::from_secs(60));
     assert_eq!(backlog(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pass_that_asked_why_a_kind_is_missing_is_woken_when_the_answer_changes() {
+    const KIND: Kind = Kind::SERVICE_MONITOR;
+    struct Row {
+        change: fn(&Cache),
+        wakes: bool,
+        answer: Option<Missing>,
+    }
+    let forbid: fn(&Cache) = |cache| cache.mark_kind_missing(KIND, Missing::Forbidden);
+    let uninstall: fn(&Cache) = |cache| cache.mark_kind_missing(KIND, Missing::NotInstalled);
+    let forbid_crd: fn(&Cache) = |cache| cache.mark_object_missing(Kind::CRD, &KIND.resource(), Missing::Forbidden);
+    let list_crd: fn(&Cache) = |cache| cache.apply_list(Kind::CRD, Some(&KIND.resource()), Vec::new(), Listed::At(1));
+    let list: fn(&Cache) = |cache| cache.apply_list(KIND, None, Vec::new(), Listed::At(1));
+
+    let rig = Rig::new();
+    let rows = [
+        Row { change: forbid, wakes: true, answer: Some(Missing::Forbidden) },
+        Row { change: forbid, wakes: false, answer: Some(Missing::Forbidden) },
+        Row { change: uninstall, wakes: true, answer: Some(Missing::NotInstalled) },
+        Row { change: forbid_crd, wakes: true, answer: Some(Missing::Forbidden) },
+        Row { change: list_crd, wakes: true, answer: Some(Missing::NotInstalled) },
+        Row { change: list, wakes: true, answer: None },
+    ];
+    for (index, row) in rows.into_iter().enumerate() {
+        rig.pass(|view| _ = view.why_missing(KIND)).await;
+        (row.change)(&rig.writer.cache);
+        assert_eq!(!rig.woken().is_empty(), row.wakes, "row {index}");
+        assert_eq!(rig.writer.cache.read(|view| view.why_missing(KIND)), row.answer, "row {index}");
+    }
 }

@@ -1,53 +1,69 @@
 //! What we have learnt outside Kubernetes, such as the result of a probe. Facts are lost on restart.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::Topic;
+use super::topic::{Topic, hash_of};
 
 /// A value that passes read like an object, and are woken by like an object.
 pub trait Fact: PartialEq + Send + Sync + 'static {
     type Key: Clone + Eq + Hash + Send + Sync;
 }
 
-#[derive(Default)]
-pub struct Facts {
-    /// Each fact's owner, and its key and value. Of two facts with one topic, the earlier is lost as on a restart.
-    entries: HashMap<Topic, (Topic, Box<dyn Any + Send + Sync>)>,
-    by_owner: BTreeSet<(Topic, Topic)>,
+/// The hash of whatever a fact is dropped with.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FactOwner(u64);
+
+impl FactOwner {
+    pub fn of(owner: &impl Hash) -> Self {
+        Self(hash_of(owner))
+    }
 }
 
-pub fn topic<F: Fact>(key: &F::Key) -> Topic {
-    Topic::of((TypeId::of::<F>(), key))
+#[derive(Default)]
+pub struct Facts {
+    /// Of two facts whose topics collide, the earlier is lost as on a restart.
+    entries: HashMap<Topic, Entry>,
+    by_owner: BTreeSet<(FactOwner, Topic)>,
+}
+
+struct Entry {
+    owner: FactOwner,
+    /// An `(F::Key, Arc<F>)`, for some fact `F`.
+    key_and_value: Box<dyn Any + Send + Sync>,
 }
 
 impl Facts {
     pub fn get<F: Fact>(&self, key: &F::Key) -> Option<Arc<F>> {
-        let (stored, fact) = self.entries.get(&topic::<F>(key))?.1.downcast_ref::<(F::Key, Arc<F>)>()?;
-        (stored == key).then(|| fact.clone())
+        let entry = self.entries.get(&Topic::fact::<F>(key))?;
+        let (stored_key, fact) = entry.key_and_value.downcast_ref::<(F::Key, Arc<F>)>()?;
+        if stored_key == key { Some(fact.clone()) } else { None }
     }
 
-    /// Returns the fact's topic if its value changed.
-    pub fn set<F: Fact>(&mut self, owner: Topic, key: &F::Key, fact: Option<F>) -> Option<Topic> {
-        let (topic, is_changed) = (topic::<F>(key), self.get::<F>(key).as_deref() != fact.as_ref());
-        if let Some((former_owner, _)) = self.entries.remove(&topic) {
-            self.by_owner.remove(&(former_owner, topic));
+    pub fn set<F: Fact>(&mut self, owner: FactOwner, key: &F::Key, fact: Option<F>) {
+        let topic = Topic::fact::<F>(key);
+        if let Some(former) = self.entries.remove(&topic) {
+            self.by_owner.remove(&(former.owner, topic));
         }
         if let Some(fact) = fact {
-            self.entries.insert(topic, (owner, Box::new((key.clone(), Arc::new(fact)))));
+            self.entries.insert(topic, Entry { owner, key_and_value: Box::new((key.clone(), Arc::new(fact))) });
             self.by_owner.insert((owner, topic));
         }
-        is_changed.then_some(topic)
     }
 
-    /// Returns the topics of the facts that the owner had.
-    pub fn forget(&mut self, owner: Topic) -> Vec<Topic> {
-        let owned = self.by_owner.extract_if((owner, Topic(0))..=(owner, Topic(u64::MAX)), |_| true);
-        owned.map(|(_, topic)| topic).inspect(|topic| drop(self.entries.remove(topic))).collect()
+    /// Drops an owner's facts, and returns their topics.
+    pub fn forget(&mut self, owner: FactOwner) -> Vec<Topic> {
+        let owned = self.by_owner.range((owner, Topic(0))..=(owner, Topic(u64::MAX)));
+        let topics: Vec<Topic> = owned.map(|(_, topic)| *topic).collect();
+        for topic in &topics {
+            self.by_owner.remove(&(owner, *topic));
+            self.entries.remove(topic);
+        }
+        topics
     }
 
     pub fn len(&self) -> usize {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-/// A second copy of the whole object.
+/// This annotation holds a second copy of the whole object, so it is not kept.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,15 +45,21 @@ impl Meta {
 
     /// The finalizers with this one added or removed, and all others in their places.
     pub fn finalizers_with<'a>(&'a self, finalizer: &'a str, is_present: bool) -> Vec<&'a str> {
-        let kept = self.finalizers.iter().map(String::as_str).filter(|held| is_present || *held != finalizer);
-        kept.chain((is_present && !self.has_finalizer(finalizer)).then_some(finalizer)).collect()
+        let mut finalizers: Vec<&str> = self.finalizers.iter().map(String::as_str).collect();
+        if !is_present {
+            finalizers.retain(|held| *held != finalizer);
+        } else if !self.has_finalizer(finalizer) {
+            finalizers.push(finalizer);
+        }
+        finalizers
     }
 
+    /// The owner reference that is marked as the controller.
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
     }
 
-    /// Orders claims to one name: the oldest wins.
+    /// A sort key that puts the oldest object first, and breaks ties by name.
     pub fn seniority(&self) -> (Option<Timestamp>, &str, &str) {
         (self.creation_timestamp, &self.namespace, &self.name)
     }
@@ -84,28 +90,47 @@ pub struct Pairs(Option<Box<Packed>>);
 #[derive(Clone, Debug, Hash)]
 struct Packed {
     text: Box<str>,
-    /// Where each key starts, where its value does, and where that ends.
-    bounds: Box<[[u32; 3]]>,
+    bounds: Box<[Bounds]>,
+}
+
+/// Where one pair is in the text.
+#[derive(Clone, Debug, Hash)]
+struct Bounds {
+    key_start: u32,
+    value_start: u32,
+    end: u32,
 }
 
 impl From<BTreeMap<CompactString, CompactString>> for Pairs {
     fn from(mut map: BTreeMap<CompactString, CompactString>) -> Self {
         map.remove(LAST_APPLIED);
+        if map.is_empty() {
+            return Self(None);
+        }
+
         let mut text = String::with_capacity(map.iter().map(|(key, value)| key.len() + value.len()).sum());
-        let mut append = |part: &str| {
-            text += part;
-            text.len() as u32
-        };
-        let bounds = Box::from_iter(map.iter().map(|(key, value)| ["", key, value].map(&mut append)));
-        Self((!map.is_empty()).then(|| Packed { text: text.into(), bounds }.into()))
+        let mut bounds = Vec::with_capacity(map.len());
+        for (key, value) in &map {
+            let key_start = text.len() as u32;
+            text.push_str(key);
+            let value_start = text.len() as u32;
+            text.push_str(value);
+            bounds.push(Bounds { key_start, value_start, end: text.len() as u32 });
+        }
+        Self(Some(Box::new(Packed { text: text.into(), bounds: bounds.into() })))
     }
 }
 
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().flat_map(|packed| {
-            let bounds = packed.bounds.iter().map(|bounds| bounds.map(|at| at as usize));
-            bounds.map(|[key, value, end]| (&packed.text[key..value], &packed.text[value..end]))
+        let (text, all_bounds): (&str, &[Bounds]) = match &self.0 {
+            Some(packed) => (&packed.text, &packed.bounds),
+            None => ("", &[]),
+        };
+        all_bounds.iter().map(move |bounds| {
+            let key = &text[bounds.key_start as usize..bounds.value_start as usize];
+            let value = &text[bounds.value_start as usize..bounds.end as usize];
+            (key, value)
         })
     }
 

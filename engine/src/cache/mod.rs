@@ -1,105 +1,119 @@
 //! The one watch cache that every part reads.
 
-mod doubts;
+mod collections;
 mod facts;
+mod ingest;
 mod json;
 mod meta;
 mod object;
 mod readers;
+mod stale;
 mod store;
 mod subscriber;
+mod topic;
 mod view;
-mod watch;
 
 use std::any::type_name;
 use std::hash::Hash;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 pub use facts::Fact;
 pub use json::Samples;
 pub use meta::Meta;
 pub use object::{Cached, Decoded, FieldManager, IndexKey, Object};
+pub(crate) use store::Listed;
+pub use store::Missing;
 pub use subscriber::{Backlog, Subscriber};
-pub use view::View;
-pub use watch::{LoadError, Need, Watch, Watches};
+pub use view::{CacheSizes, View};
 
-use crate::{Kind, QueueKey, Trigger};
-use readers::Topic;
+use crate::kind::Kind;
+use crate::queue::{QueueKey, Trigger};
+use facts::{FactOwner, Facts};
+use stale::StaleKinds;
 use store::{Change, Store};
-use subscriber::Listener;
+use subscriber::AnySubscriber;
+use topic::Topic;
 
 /// Turns an object's JSON into what is kept of it, with the indexes that it is in.
 type Parser = Box<dyn Fn(Kind, &str) -> serde_json::Result<Object> + Send + Sync>;
 
+/// The watched objects and the facts. A change to either requeues the passes that read it.
 pub struct Cache {
-    parse: Parser,
+    parser: Parser,
     contents: RwLock<Contents>,
-    subscribers: Mutex<Vec<Weak<dyn Listener>>>,
+    subscribers: Mutex<Vec<Weak<dyn AnySubscriber>>>,
 }
 
 #[derive(Default)]
 struct Contents {
     store: Store,
-    facts: facts::Facts,
-    doubts: doubts::Doubts,
+    facts: Facts,
+    stale_kinds: StaleKinds,
 }
 
 impl Cache {
     pub fn new(parse: impl Fn(Kind, &str) -> serde_json::Result<Object> + Send + Sync + 'static) -> Arc<Self> {
-        let parse = move |kind, json: &str| if kind == Kind::CRD { watch::parse_crd(json) } else { parse(kind, json) };
-        Arc::new(Self { parse: Box::new(parse), contents: RwLock::default(), subscribers: Mutex::default() })
+        Arc::new(Self { parser: Box::new(parse), contents: RwLock::default(), subscribers: Mutex::default() })
     }
 
+    /// Reads once, with no wake-up when what was read changes.
     pub fn read<R>(&self, read: impl FnOnce(&View) -> R) -> R {
-        read(&View::new(&self.contents.read(), false))
+        read(&View::untracked(&self.contents.read()))
     }
 
-    /// Starts a queue with the `standing` keys, and with the `roots` of all objects, present and future.
+    /// Starts a queue with the `fixed_subjects`, and with the `subjects_of` every object, present and future.
     pub fn subscribe<K: QueueKey>(
         self: &Arc<Self>,
         name: &'static str,
-        standing: Vec<K>,
-        roots: impl Fn(&Object) -> Vec<K> + Send + Sync + 'static,
+        fixed_subjects: Vec<K>,
+        subjects_of: impl Fn(&Object) -> Vec<K> + Send + Sync + 'static,
     ) -> Arc<Subscriber<K>> {
-        let subscriber = Arc::new(Subscriber::new(name, self.clone(), standing, Box::new(roots)));
+        let subscriber = Arc::new(Subscriber::new(name, self.clone(), fixed_subjects, Box::new(subjects_of)));
         let contents = self.contents.read();
         let mut subscribers = self.subscribers.lock();
         subscribers.retain(|subscriber| subscriber.strong_count() > 0);
-        subscribers.push(Arc::downgrade(&subscriber) as Weak<dyn Listener>);
+        subscribers.push(Arc::downgrade(&subscriber) as Weak<dyn AnySubscriber>);
         subscriber.start(&contents.store);
         subscriber
     }
 
     /// Waits until `look` finds something, looking again whenever what it read changes.
     pub async fn until<R>(self: &Arc<Self>, look: impl Fn(&View) -> Option<R>) -> R {
-        let subscriber = self.subscribe("", vec![0], |_| Vec::new());
+        const ONLY_SUBJECT: u8 = 0;
+        let subscriber = self.subscribe("", vec![ONLY_SUBJECT], |_| Vec::new());
         loop {
-            let (only, _) = subscriber.queue.next().await;
-            if let Some(Some(found)) = subscriber.read(&only, |view| Some(look(view))).await {
+            subscriber.queue.next().await;
+            // The reads are recorded only for a subject that is still there, hence the `Some`.
+            let found = subscriber.read(&ONLY_SUBJECT, |view| Some(look(view))).await.flatten();
+            if let Some(found) = found {
                 return found;
             }
-            subscriber.queue.done(&only);
+            subscriber.queue.done(&ONLY_SUBJECT);
         }
     }
 
     /// What each named queue has to do, all at one moment.
     pub fn backlogs(&self) -> Vec<Backlog> {
         let mut backlogs = Vec::new();
-        self.tell(|subscriber| backlogs.push(subscriber.backlog()));
+        self.for_each_subscriber(|subscriber| backlogs.push(subscriber.backlog()));
         backlogs.retain(|backlog| !backlog.queue.is_empty());
         backlogs
     }
 
     /// Takes in the API server's reply to a request of ours, and returns that version of the object.
     pub fn learn(&self, kind: Kind, json: &str) -> serde_json::Result<Arc<Object>> {
-        let mut object = (self.parse)(kind, json)?;
-        self.contents.read().store.share_indexes(&mut object);
+        let mut object = self.parse(kind, json)?;
+        self.contents.read().store.indexes.share_keys(&mut object);
         let object = Arc::new(object);
         self.update(|store| store.learn(object.clone()));
-        let cached = self.contents.read().store.get(kind, &object.name()).cloned();
-        Ok(cached.filter(|cached| cached.meta.is_same_version(&object.meta)).unwrap_or(object))
+
+        // The watch may have been quicker. Its copy is then the one that passes see.
+        match self.contents.read().store.get(kind, &object.name()) {
+            Some(cached) if cached.meta.is_same_version(&object.meta) => Ok(cached.clone()),
+            _ => Ok(object),
+        }
     }
 
     /// Takes in a reply which showed that the object is gone.
@@ -110,44 +124,64 @@ impl Cache {
     /// Sets or removes a fact. It lasts until its `owner` is [forgotten](Self::forget).
     pub fn set_fact<F: Fact>(&self, owner: &impl Hash, key: &F::Key, fact: Option<F>) {
         let mut contents = self.contents.write();
-        if let Some(topic) = contents.facts.set(Topic::of(owner), key, fact) {
-            self.wake(topic, &Trigger::Fact(type_name::<F>()));
+        let is_changed = contents.facts.get::<F>(key).as_deref() != fact.as_ref();
+        contents.facts.set(FactOwner::of(owner), key, fact);
+        if is_changed {
+            self.wake(Topic::fact::<F>(key), &Trigger::Fact(type_name::<F>()));
         }
     }
 
     /// Drops the facts of an owner that is gone.
     pub fn forget(&self, owner: &impl Hash) {
         let mut contents = self.contents.write();
-        contents.facts.forget(Topic::of(owner)).into_iter().for_each(|topic| self.wake(topic, &Trigger::Fact("facts")));
+        for topic in contents.facts.forget(FactOwner::of(owner)) {
+            self.wake(topic, &Trigger::Fact("facts"));
+        }
     }
 
+    /// Drops all facts, and wakes nothing.
     pub fn forget_all_facts(&self) {
-        self.contents.write().facts = facts::Facts::default();
+        self.contents.write().facts = Facts::default();
     }
 
-    fn tell(&self, mut tell: impl FnMut(&dyn Listener)) {
-        self.subscribers.lock().iter().filter_map(Weak::upgrade).for_each(|subscriber| tell(&*subscriber));
+    fn for_each_subscriber(&self, mut visit: impl FnMut(&dyn AnySubscriber)) {
+        for subscriber in self.subscribers.lock().iter().filter_map(Weak::upgrade) {
+            visit(&*subscriber);
+        }
     }
 
     fn wake(&self, topic: Topic, trigger: &Trigger) {
-        self.tell(|subscriber| subscriber.wake(topic, None, trigger));
+        self.for_each_subscriber(|subscriber| subscriber.wake(topic, None, trigger));
     }
 
-    fn update<C: IntoIterator<Item = Change>>(&self, change: impl FnOnce(&mut Store) -> C) {
+    /// Changes the store, and wakes the passes that read what has changed.
+    fn update<C: IntoIterator<Item = Change>>(&self, apply: impl FnOnce(&mut Store) -> C) {
         let mut contents = self.contents.write();
-        let changes = change(&mut contents.store);
+        let changes = apply(&mut contents.store);
         // Admission reads on while the subscribers are told.
-        let _contents = parking_lot::RwLockWriteGuard::downgrade(contents);
-        for Change { old, new } in changes {
-            let Some(object) = new.as_ref().or(old.as_ref()) else { continue };
-            let indexes = old.iter().chain(&new).flat_map(|version| &version.indexes).map(Topic::of);
-            let topics: Vec<_> =
-                indexes.chain([Topic::of(object.kind), Topic::of((object.kind, &object.name()))]).collect();
-            let trigger = Trigger::Change(object.kind, object.name().into());
-            self.tell(|subscriber| {
-                topics.iter().for_each(|topic| subscriber.wake(*topic, new.as_deref(), &trigger));
-                subscriber.introduce(object, &trigger);
-            });
+        let _contents = RwLockWriteGuard::downgrade(contents);
+        for change in changes {
+            self.notify(&change);
         }
+    }
+
+    fn notify(&self, Change { old, new }: &Change) {
+        let Some(object) = new.as_ref().or(old.as_ref()) else { return };
+        let name = object.name();
+
+        let mut topics = Vec::new();
+        for version in [old, new].into_iter().flatten() {
+            topics.extend(version.indexes.iter().map(|index| Topic::index(&**index)));
+        }
+        topics.push(Topic::kind(object.kind));
+        topics.push(Topic::object(object.kind, &name));
+
+        let trigger = Trigger::Change(object.kind, Arc::new(name));
+        self.for_each_subscriber(|subscriber| {
+            for topic in &topics {
+                subscriber.wake(*topic, new.as_deref(), &trigger);
+            }
+            subscriber.queue_new_subjects(object, &trigger);
+        });
     }
 }

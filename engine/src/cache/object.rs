@@ -13,8 +13,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 
-use super::json::{Json, Samples};
-use crate::{Kind, MANAGER, Meta, Name};
+use super::Meta;
+use super::json::{CompressedJson, Samples};
+use crate::MANAGER;
+use crate::kind::{Kind, Name};
 
 /// The fields that are read from an object, or why they cannot be.
 pub type Decoded = Result<Arc<dyn Any + Send + Sync>, String>;
@@ -25,6 +27,7 @@ pub trait IndexKey: Any + DynEq + DynHash + Send + Sync {}
 dyn_eq::eq_trait_object!(IndexKey);
 dyn_hash::hash_trait_object!(IndexKey);
 
+/// One version of an object, as the cache keeps it.
 pub struct Object {
     pub kind: Kind,
     pub meta: Meta,
@@ -32,7 +35,7 @@ pub struct Object {
     /// What the cache's user knows of this kind.
     pub descriptor: Option<&'static (dyn Any + Send + Sync)>,
     pub(super) indexes: Box<[Arc<dyn IndexKey>]>,
-    json: Option<Box<Json>>,
+    json: Option<Box<CompressedJson>>,
     /// The hash of a desired state that this version is known to satisfy.
     satisfies: AtomicU64,
 }
@@ -56,6 +59,7 @@ impl Object {
         Ok(Self { kind, meta, decoded, descriptor: None, indexes: Box::default(), json: None, satisfies: 0.into() })
     }
 
+    /// Puts the object in these indexes.
     pub fn add_to(&mut self, indexes: impl IntoIterator<Item = impl IndexKey>) {
         let mut all = std::mem::take(&mut self.indexes).into_vec();
         all.extend(indexes.into_iter().map(|index| Arc::new(index) as _));
@@ -67,11 +71,11 @@ impl Object {
         self.indexes.iter().filter_map(|index| (&**index as &dyn Any).downcast_ref())
     }
 
-    /// For an object that we may have to write.
+    /// Keeps the JSON, compressed, of an object that we may have to write.
     pub fn keep_json(&mut self, json: &str, samples: &Samples) {
         let Meta { labels, annotations, .. } = &self.meta;
-        let shape = (self.kind, labels.iter().count(), annotations.iter().count());
-        self.json = Some(samples.compress(shape, json).into());
+        let shape = (labels.iter().count(), annotations.iter().count());
+        self.json = Some(Box::new(samples.compress(self.kind, shape, json)));
     }
 
     pub fn has_json(&self) -> bool {
@@ -82,25 +86,29 @@ impl Object {
         Name::new(&self.meta.namespace, &self.meta.name)
     }
 
+    /// The decoded fields, if they could be read and are a `T`.
     pub fn body<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
         self.decoded.as_ref().ok()?.clone().downcast().ok()
     }
 
-    /// The object as the API server has it; `Null` for objects that are none of our business.
+    /// The object as the API server has it; `Null` unless its JSON was [kept](Self::keep_json).
     pub fn json(&self) -> Value {
         self.field(&[])
     }
 
     /// One field, by its path, without the cost of parsing the rest. The default if it is absent or cannot be read.
     pub fn field<T: Default + DeserializeOwned>(&self, path: &[&str]) -> T {
-        let read = |bytes: &[u8]| {
-            let field = path.iter().try_fold(bytes, |json, name| {
-                let mut fields: HashMap<CompactString, &RawValue> = serde_json::from_slice(json).ok()?;
-                Some(fields.remove(*name)?.get().as_bytes())
-            });
-            serde_json::from_slice(field?).ok()
-        };
-        self.json.as_ref().and_then(|json| read(&json.bytes()?)).unwrap_or_default()
+        self.try_field(path).unwrap_or_default()
+    }
+
+    fn try_field<T: DeserializeOwned>(&self, path: &[&str]) -> Option<T> {
+        let whole = self.json.as_ref()?.decompress()?;
+        let mut json = whole.as_slice();
+        for name in path {
+            let mut fields: HashMap<CompactString, &RawValue> = serde_json::from_slice(json).ok()?;
+            json = fields.remove(*name)?.get().as_bytes();
+        }
+        serde_json::from_slice(json).ok()
     }
 
     pub fn status<S: Default + DeserializeOwned>(&self) -> S {
@@ -109,7 +117,8 @@ impl Object {
 
     /// Whether a restore from backup may have made it: we have not written it since it was created.
     pub fn may_be_restored(&self) -> bool {
-        !self.field_managers().iter().any(|it| it.manager == MANAGER && it.time >= self.meta.creation_timestamp)
+        let created = self.meta.creation_timestamp;
+        !self.field_managers().iter().any(|entry| entry.manager == MANAGER && entry.time >= created)
     }
 
     pub fn field_managers(&self) -> Vec<FieldManager> {
@@ -153,6 +162,7 @@ pub struct Cached<T> {
 }
 
 impl<T: Any + Send + Sync> Cached<T> {
+    /// `None` if the object could not be decoded, or is no `T`.
     pub fn of(object: &Arc<Object>) -> Option<Self> {
         Some(Self { body: object.body()?, object: object.clone() })
     }

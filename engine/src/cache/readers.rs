@@ -1,96 +1,131 @@
-//! Who read what. A large cluster has a million such notes, so each takes few bytes.
+//! Who read what. A large cluster has a million such records, so each takes few bytes.
 
 use std::any::TypeId;
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, Hash};
-use std::sync::LazyLock;
 
 use hashbrown::HashTable;
 use slab::Slab;
 
-use crate::{Object, Pace, QueueKey};
+use super::Object;
+use super::topic::{Topic, hash_of};
+use crate::queue::{Pace, QueueKey};
 
-/// Something that can be read and can change. It is a hash: a collision costs only a needless pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Topic(pub u64);
-
-impl Topic {
-    pub fn of(key: impl Hash) -> Self {
-        static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
-        Self(HASHER.hash_one(key))
-    }
-
-    /// Enough to find its likely readers.
-    fn half(self) -> u32 {
-        self.0 as u32
-    }
-}
-
-pub struct Interest {
+/// One read through a view.
+pub struct Read {
     pub topic: Topic,
     pub is_batched: bool,
-    /// With the type of its closure, if that says all about it.
-    pub aspect: Option<(Aspect, Option<TypeId>)>,
+    /// `None` if the whole topic was read.
+    pub aspect: Option<ReadAspect>,
 }
 
-/// A part of an object, as a digest.
+pub struct ReadAspect {
+    pub aspect: Aspect,
+    /// The type of the aspect's closure, if that captures nothing: two reads with this type are then the same read.
+    pub identity: Option<TypeId>,
+}
+
+/// A part of an object.
 pub struct Aspect {
-    pub of: Digester,
-    pub seen: Topic,
+    pub digest: Digest,
+    /// The digest at the time of the read.
+    pub seen: u64,
 }
 
-type Digester = Box<dyn Fn(Option<&Object>) -> Topic + Send + Sync>;
+/// Hashes a part of an object, or the object's absence.
+type Digest = Box<dyn Fn(Option<&Object>) -> u64 + Send + Sync>;
+
+impl Read {
+    /// Puts the reads of a topic together: first those of the whole, then those of each aspect.
+    fn sort_key(&self) -> (Topic, bool, Option<TypeId>) {
+        (self.topic, self.aspect.is_some(), self.identity())
+    }
+
+    fn identity(&self) -> Option<TypeId> {
+        self.aspect.as_ref()?.identity
+    }
+
+    /// Whether this read is woken by all that wakes the other.
+    fn covers(&self, other: &Self) -> bool {
+        let is_same_aspect = self.identity().is_some() && self.identity() == other.identity();
+        self.topic == other.topic && (self.aspect.is_none() || is_same_aspect)
+    }
+}
 
 /// What a pass read at one pace, in order of topic.
-struct Reads {
+struct ReadSet {
     wholes: Box<[Topic]>,
     aspects: Box<[(Topic, Aspect)]>,
 }
 
-impl Reads {
-    fn new(mut interests: Vec<Interest>) -> Self {
-        let key = |it: &Interest| (it.topic, it.aspect.as_ref().map(|(_, type_)| *type_));
-        interests.sort_unstable_by_key(key);
-        // A read of the whole makes the narrower ones needless.
-        interests.dedup_by(|next, kept| match key(kept) {
-            (topic, None) => topic == next.topic,
-            (_, Some(type_)) => type_.is_some() && key(kept) == key(next),
-        });
-        let wholes = interests.iter().filter(|it| it.aspect.is_none()).map(|it| it.topic).collect();
-        let mut aspects = Vec::with_capacity(interests.iter().filter(|it| it.aspect.is_some()).count());
-        aspects.extend(interests.into_iter().filter_map(|it| Some((it.topic, it.aspect?.0))));
-        Self { wholes, aspects: aspects.into() }
+impl ReadSet {
+    fn new(mut reads: Vec<Read>) -> Self {
+        reads.sort_unstable_by_key(Read::sort_key);
+        reads.dedup_by(|next, kept| kept.covers(next));
+
+        let aspect_count = reads.iter().filter(|read| read.aspect.is_some()).count();
+        let mut wholes = Vec::with_capacity(reads.len() - aspect_count);
+        let mut aspects = Vec::with_capacity(aspect_count);
+        for read in reads {
+            match read.aspect {
+                Some(ReadAspect { aspect, .. }) => aspects.push((read.topic, aspect)),
+                None => wholes.push(read.topic),
+            }
+        }
+        Self { wholes: wholes.into(), aspects: aspects.into() }
     }
 
     fn topics(&self) -> impl Iterator<Item = Topic> {
         self.wholes.iter().copied().chain(self.aspects.iter().map(|(topic, _)| *topic))
     }
 
-    fn is_outdated_by(&self, topic: Topic, new: Option<&Object>) -> bool {
-        let aspects = self.aspects[self.aspects.partition_point(|(it, _)| *it < topic)..].iter();
-        self.wholes.binary_search(&topic).is_ok()
-            || aspects.take_while(|(it, _)| *it == topic).any(|(_, aspect)| (aspect.of)(new) != aspect.seen)
+    fn is_outdated_by(&self, changed: Topic, new: Option<&Object>) -> bool {
+        if self.wholes.binary_search(&changed).is_ok() {
+            return true;
+        }
+        let first = self.aspects.partition_point(|(topic, _)| *topic < changed);
+        let mut of_topic = self.aspects[first..].iter().take_while(|(topic, _)| *topic == changed);
+        of_topic.any(|(_, aspect)| (aspect.digest)(new) != aspect.seen)
     }
 }
 
 /// What a subject's last pass read.
 struct Reader<K> {
     subject: K,
-    now: Reads,
-    batched: Reads,
+    now: ReadSet,
+    batched: ReadSet,
 }
 
 impl<K> Reader<K> {
-    fn halves(&self) -> BTreeSet<u32> {
-        self.now.topics().chain(self.batched.topics()).map(Topic::half).collect()
+    fn new(subject: K, mut reads: Vec<Read>) -> Self {
+        let batched = reads.extract_if(.., |read| read.is_batched).collect();
+        Self { subject, now: ReadSet::new(reads), batched: ReadSet::new(batched) }
+    }
+
+    fn short_hashes(&self) -> BTreeSet<u32> {
+        self.now.topics().chain(self.batched.topics()).map(Topic::short_hash).collect()
+    }
+
+    /// How soon a change wakes the subject, if it does.
+    fn pace_after(&self, changed: Topic, new: Option<&Object>) -> Option<Pace> {
+        if self.now.is_outdated_by(changed, new) {
+            Some(Pace::Now)
+        } else if self.batched.is_outdated_by(changed, new) {
+            Some(Pace::Batched)
+        } else {
+            None
+        }
     }
 }
 
+/// A reader's key in the slab.
+type Slot = u32;
+
 pub struct Readers<K> {
-    /// A place lasts from pass to pass, so that only the topics that differ need be entered.
+    /// A subject keeps its slot from pass to pass, so that only the topics that differ need be entered.
     all: Slab<Reader<K>>,
-    by_subject: HashTable<u32>,
-    by_topic: BTreeSet<(u32, u32)>,
+    by_subject: HashTable<Slot>,
+    /// The short hash of each topic that was read, with its reader.
+    by_topic: BTreeSet<(u32, Slot)>,
 }
 
 impl<K> Default for Readers<K> {
@@ -100,36 +135,47 @@ impl<K> Default for Readers<K> {
 }
 
 impl<K: QueueKey> Readers<K> {
-    /// Replaces all that the subject waits for.
-    pub fn record(&mut self, subject: &K, mut interests: Vec<Interest>) {
-        let Self { all, by_subject, by_topic } = self;
-        let (hash, is_gone) = (Topic::of(subject).0, interests.is_empty());
-        let batched = Reads::new(interests.extract_if(.., |it| it.is_batched).collect());
-        let new = Reader { subject: subject.clone(), now: Reads::new(interests), batched };
-        let known = by_subject.find_entry(hash, |place| all[*place as usize].subject == *subject);
-        let old = known.ok().map(|entry| all.remove(entry.remove().0 as usize));
-        // The slab gives out the place that it last got back.
-        let (place, before, after) =
-            (all.vacant_key() as u32, old.iter().flat_map(Reader::halves).collect(), new.halves());
-        BTreeSet::difference(&before, &after).for_each(|half| _ = by_topic.remove(&(*half, place)));
-        by_topic.extend(after.difference(&before).map(|half| (*half, place)));
+    /// Replaces all that the subject waits for. With no reads, the subject is forgotten.
+    pub fn record(&mut self, subject: &K, reads: Vec<Read>) {
+        let old = self.take(subject);
+        // The slab gives out the slot that it last got back.
+        let slot = self.all.vacant_key() as Slot;
+        let is_gone = reads.is_empty();
+        let new = Reader::new(subject.clone(), reads);
+
+        let before = old.as_ref().map(Reader::short_hashes).unwrap_or_default();
+        let after = new.short_hashes();
+        for no_longer_read in before.difference(&after) {
+            self.by_topic.remove(&(*no_longer_read, slot));
+        }
+        for newly_read in after.difference(&before) {
+            self.by_topic.insert((*newly_read, slot));
+        }
+
         if !is_gone {
-            all.insert(new);
-            by_subject.insert_unique(hash, place, |place| Topic::of(&all[*place as usize].subject).0);
+            self.all.insert(new);
+            self.by_subject.insert_unique(hash_of(subject), slot, |slot| hash_of(&self.all[*slot as usize].subject));
         }
     }
 
-    pub fn knows(&self, subject: &K) -> bool {
-        self.by_subject.find(Topic::of(subject).0, |place| self.all[*place as usize].subject == *subject).is_some()
+    /// Takes out a subject's reader, but leaves its entries in `by_topic`.
+    fn take(&mut self, subject: &K) -> Option<Reader<K>> {
+        let entry = self.by_subject.find_entry(hash_of(subject), |slot| self.all[*slot as usize].subject == *subject);
+        let (slot, _) = entry.ok()?.remove();
+        Some(self.all.remove(slot as usize))
     }
 
-    /// Those that read what has changed. `new` is the object that the change left.
-    pub fn woken_by(&self, topic: Topic, new: Option<&Object>) -> impl Iterator<Item = (&K, Pace)> {
-        let likely = self.by_topic.range((topic.half(), 0)..=(topic.half(), u32::MAX));
-        likely.filter_map(move |(_, place)| {
-            let Reader { subject, now, batched } = self.all.get(*place as usize)?;
-            let paces = [(now, Pace::Now), (batched, Pace::Batched)];
-            Some((subject, paces.into_iter().find(|(reads, _)| reads.is_outdated_by(topic, new))?.1))
+    pub fn knows(&self, subject: &K) -> bool {
+        self.by_subject.find(hash_of(subject), |slot| self.all[*slot as usize].subject == *subject).is_some()
+    }
+
+    /// The subjects that read what has changed. `new` is the object that the change left.
+    pub fn woken_by(&self, changed: Topic, new: Option<&Object>) -> impl Iterator<Item = (&K, Pace)> {
+        let short_hash = changed.short_hash();
+        let candidates = self.by_topic.range((short_hash, 0)..=(short_hash, Slot::MAX));
+        candidates.filter_map(move |(_, slot)| {
+            let reader = self.all.get(*slot as usize)?;
+            Some((&reader.subject, reader.pace_after(changed, new)?))
         })
     }
 }
@@ -140,19 +186,24 @@ mod tests {
 
     #[test]
     fn exactly_those_are_woken_whose_last_pass_read_the_topic() {
-        let (mut readers, mut random) = (Readers::default(), fastrand::Rng::with_seed(1));
+        let mut readers = Readers::default();
+        let mut random = fastrand::Rng::with_seed(1);
         let mut last_reads = [const { Vec::new() }; 8];
-        // Each half is shared by two.
+        // Each short hash is shared by two.
         let topics = [1, 2, 3, 1 | 1 << 32, 2 | 1 << 32, 3 | 1 << 32].map(Topic);
         for _ in 0..500 {
-            let (subject, count) = (random.usize(..last_reads.len()), random.usize(..4));
+            let subject = random.usize(..last_reads.len());
+            let count = random.usize(..4);
             last_reads[subject] = random.choose_multiple(topics, count);
-            let interest = |topic: &Topic| Interest { topic: *topic, is_batched: random.bool(), aspect: None };
-            readers.record(&subject, last_reads[subject].iter().map(interest).collect());
+            let read = |topic: &Topic| Read { topic: *topic, is_batched: random.bool(), aspect: None };
+            readers.record(&subject, last_reads[subject].iter().map(read).collect());
             assert_eq!(readers.knows(&subject), count > 0);
             for topic in topics {
                 let woken = BTreeSet::from_iter(readers.woken_by(topic, None).map(|(subject, _)| *subject));
-                assert_eq!(woken, (0..last_reads.len()).filter(|it| last_reads[*it].contains(&topic)).collect());
+                assert_eq!(
+                    woken,
+                    (0..last_reads.len()).filter(|subject| last_reads[*subject].contains(&topic)).collect()
+                );
             }
             assert!(readers.by_topic.len() <= last_reads.iter().map(Vec::len).sum());
         }

@@ -3,87 +3,50 @@
 //! Replies to our own writes go in at once, ahead of the watch, so a pass always sees what the last one did. kube's
 //! reflector store cannot take them, and has no indexes.
 
-use std::any::Any;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
-use parking_lot::Mutex;
+use hashbrown::{HashMap, HashSet};
 
-use crate::{IndexKey, Kind, Meta, Name, Object};
+use super::collections::{Indexes, ObjectSet};
+use super::{Meta, Object};
+use crate::kind::{Kind, Name};
 
 #[derive(Default)]
 pub struct Store {
     kinds: HashMap<Kind, KindStore>,
-    indexes: HashMap<Arc<dyn IndexKey>, Sorted>,
-    /// What has been worked out from an index since it last changed.
-    summaries: Mutex<HashMap<Arc<dyn IndexKey>, Arc<dyn Any + Send + Sync>>>,
-    /// The kinds that we have to do without.
-    missing: HashSet<Kind>,
+    pub indexes: Indexes,
+    missing_kinds: HashMap<Kind, Missing>,
+    /// The objects that are watched by name, and cannot be listed.
+    missing_objects: HashMap<(Kind, Name), Missing>,
 }
 
 #[derive(Default)]
 struct KindStore {
-    objects: Sorted,
-    /// The same again, as a search among 50,000 would miss the processor's cache at each step.
-    by_name: HashTable<Arc<Object>>,
-    hasher: DefaultHashBuilder,
-    /// How far the watch has come; `None` until the kind has been listed.
-    watched: Option<u64>,
+    objects: ObjectSet,
+    /// The resourceVersion that the watch has reached; `None` until the kind has been listed.
+    watched_version: Option<u64>,
     /// The UIDs of objects that we know are gone while the watch has yet to say so.
     tombstones: HashSet<String>,
 }
 
-impl KindStore {
-    fn get(&self, name: &Name) -> Option<&Arc<Object>> {
-        self.by_name.find(self.hasher.hash_one((&name.namespace, &name.name)), |it| is_named(it, name))
-    }
-
-    fn set(&mut self, kind: Kind, name: &Name, new: Option<&Arc<Object>>) -> Option<Arc<Object>> {
-        let hash = self.hasher.hash_one((&name.namespace, &name.name));
-        drop(self.by_name.find_entry(hash, |it| is_named(it, name)).map(|old| old.remove().0));
-        if let Some(new) = new {
-            self.by_name
-                .insert_unique(hash, new.clone(), |it| self.hasher.hash_one((&it.meta.namespace, &it.meta.name)));
-        }
-        self.objects.set(kind, name, new)
-    }
+/// Why a kind cannot be listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Missing {
+    /// The API server does not serve it (404), so it has no objects.
+    NotInstalled,
+    /// We may not list it or its CRD (403), so it may have objects. RBAC comes first: it may also not be installed.
+    Forbidden,
 }
 
-fn is_named(object: &Object, name: &Name) -> bool {
-    object.meta.name == name.name && object.meta.namespace == name.namespace
-}
-
-/// Objects in order of kind and name. A map would hold every name a second time.
-#[derive(Default)]
-struct Sorted(Vec<Arc<Object>>);
-
-impl Sorted {
-    fn place(&self, kind: Kind, name: &Name) -> Result<usize, usize> {
-        let wanted = (kind, &name.namespace, &name.name);
-        self.0.binary_search_by(|object| (object.kind, &object.meta.namespace, &object.meta.name).cmp(&wanted))
-    }
-
-    /// Adds, replaces or removes the object of this name, and returns the one that was there.
-    fn set(&mut self, kind: Kind, name: &Name, new: Option<&Arc<Object>>) -> Option<Arc<Object>> {
-        match (self.place(kind, name), new.cloned()) {
-            (Ok(place), Some(new)) => return Some(std::mem::replace(&mut self.0[place], new)),
-            (Ok(place), None) => return Some(self.0.remove(place)),
-            (Err(place), Some(new)) => self.0.insert(place, new),
-            (Err(_), None) => {}
-        }
-        None
-    }
-}
-
-/// The version that a list was taken at.
-#[derive(Clone, Copy, PartialEq)]
+/// The resourceVersion that a list was taken at.
+#[derive(Clone, Copy)]
 pub enum Listed {
     At(u64),
     /// It is before one that we had seen, so nothing that is cached counts.
     Restored(u64),
 }
 
+/// An object before and after a change. `None` stands for its absence.
 pub struct Change {
     pub old: Option<Arc<Object>>,
     pub new: Option<Arc<Object>>,
@@ -91,176 +54,195 @@ pub struct Change {
 
 impl Store {
     pub fn get(&self, kind: Kind, name: &Name) -> Option<&Arc<Object>> {
-        self.kinds.get(&kind)?.get(name)
+        self.kinds.get(&kind)?.objects.get(name)
     }
 
-    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
-        self.kinds.get(&kind).into_iter().flat_map(|of_kind| &of_kind.objects.0)
+    pub fn all(&self, kind: Kind) -> &[Arc<Object>] {
+        self.kinds.get(&kind).map_or(&[], |of_kind| of_kind.objects.all())
     }
 
     pub fn everything(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.kinds.values().flat_map(|of_kind| &of_kind.objects.0)
-    }
-
-    /// The members of an index, in order of kind and name.
-    pub fn members(&self, index: &dyn IndexKey) -> &[Arc<Object>] {
-        self.indexes.get(index).map_or(&[], |members| &members.0)
-    }
-
-    pub fn summary<S: Any + Send + Sync>(&self, index: &dyn IndexKey, of: impl FnOnce(&[Arc<Object>]) -> S) -> Arc<S> {
-        let Some((index, members)) = self.indexes.get_key_value(index) else { return of(&[]).into() };
-        let known = self.summaries.lock().get(index).and_then(|summary| summary.clone().downcast().ok());
-        known.unwrap_or_else(|| {
-            let summary = Arc::new(of(&members.0));
-            self.summaries.lock().insert(index.clone(), summary.clone());
-            summary
-        })
+        self.kinds.values().flat_map(|of_kind| of_kind.objects.all())
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = (Kind, usize)> {
-        self.kinds.iter().map(|(kind, of_kind)| (*kind, of_kind.objects.0.len()))
+        self.kinds.iter().map(|(kind, of_kind)| (*kind, of_kind.objects.all().len()))
     }
 
     pub fn is_listed(&self, kind: Kind) -> bool {
-        self.kinds.get(&kind).is_some_and(|of_kind| of_kind.watched.is_some())
+        self.watched_version(kind).is_some()
     }
 
-    pub fn is_missing(&self, kind: Kind) -> bool {
-        self.missing.contains(&kind)
+    pub fn missing_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.missing_kinds.keys().copied()
     }
 
-    /// Drops a kind that the API server no longer serves.
-    pub fn unlist(&mut self, kind: Kind) -> Vec<Change> {
+    pub fn why_missing(&self, kind: Kind) -> Option<Missing> {
+        self.missing_kinds.get(&kind).copied()
+    }
+
+    pub fn why_object_missing(&self, kind: Kind, name: &str) -> Option<Missing> {
+        self.missing_objects.get(&(kind, Name::global(name))).copied()
+    }
+
+    /// Drops a kind that cannot be listed.
+    pub fn drop_kind(&mut self, kind: Kind, reason: Missing) -> Vec<Change> {
         let changes = self.replace(kind, None, Vec::new(), Listed::Restored(0));
         self.kinds.remove(&kind);
-        self.missing.insert(kind);
+        self.missing_kinds.insert(kind, reason);
         changes
     }
 
-    /// Drops the one cluster-scoped object that a watch was about.
-    pub fn forget(&mut self, kind: Kind, name: &str) -> Vec<Change> {
+    /// Drops a cluster-scoped object that is watched by name, and cannot be listed.
+    pub fn drop_object(&mut self, kind: Kind, name: &str, reason: Missing) -> Option<Change> {
         let name = Name::global(name);
-        Vec::from_iter(self.get(kind, &name).is_some().then(|| self.swap(kind, name, None)))
+        self.missing_objects.insert((kind, name.clone()), reason);
+        self.get(kind, &name)?;
+        Some(self.set(kind, &name, None))
     }
 
     /// The watch reports an object as added or changed.
     pub fn observe(&mut self, object: Object) -> Option<Change> {
-        self.of_kind(object.kind).watched = Some(object.meta.version());
-        self.put(object.into())
+        self.of_kind(object.kind).watched_version = Some(object.meta.version());
+        self.insert_if_newer(Arc::new(object))
     }
 
     /// The watch reports an object as deleted.
     pub fn observe_deletion(&mut self, object: &Object) -> Option<Change> {
         let of_kind = self.of_kind(object.kind);
-        of_kind.watched = Some(object.meta.version());
+        of_kind.watched_version = Some(object.meta.version());
         of_kind.tombstones.remove(&object.meta.uid);
-        let cached = of_kind.get(&object.name())?;
-        (cached.meta.version() <= object.meta.version()).then(|| self.swap(object.kind, object.name(), None))
+
+        let name = object.name();
+        let cached = of_kind.objects.get(&name)?;
+        // We have created another of that name since.
+        if cached.meta.version() > object.meta.version() {
+            return None;
+        }
+        Some(self.set(object.kind, &name, None))
     }
 
-    /// The latest version that anything of this kind has been seen at.
-    pub fn newest(&self, kind: Kind) -> u64 {
-        let watched = self.kinds.get(&kind).and_then(|of_kind| of_kind.watched);
-        self.all(kind).map(|object| object.meta.version()).chain(watched).max().unwrap_or(0)
+    /// The latest resourceVersion that anything of this kind has been seen at.
+    pub fn newest_version(&self, kind: Kind) -> u64 {
+        let newest_object = self.all(kind).iter().map(|object| object.meta.version()).max().unwrap_or(0);
+        newest_object.max(self.watched_version(kind).unwrap_or(0))
     }
 
-    /// A list is about to be asked for. It will be later news than any deletion so far.
+    /// A list is about to be requested. It will be newer than any deletion so far.
     pub fn expect_list(&mut self, kind: Kind) {
-        self.kinds.get_mut(&kind).into_iter().for_each(|of_kind| of_kind.tombstones.clear());
+        if let Some(of_kind) = self.kinds.get_mut(&kind) {
+            of_kind.tombstones.clear();
+        }
     }
 
     /// A full list replaces all but what we have written since. It may be of `only` one name.
     pub fn replace(&mut self, kind: Kind, only: Option<&str>, objects: Vec<Arc<Object>>, at: Listed) -> Vec<Change> {
-        self.missing.remove(&kind);
-        let (Listed::At(version) | Listed::Restored(version)) = at;
-        let of_kind = self.of_kind(kind);
-        let listed: HashMap<&str, &Meta> = objects.iter().map(|it| (it.meta.uid.as_str(), &it.meta)).collect();
-        of_kind.watched = Some(version);
-        of_kind.tombstones.retain(|uid| listed.contains_key(uid.as_str()));
-        // A restore can also move the revision on, and then only its objects are older than ours.
-        let stands = |cached: &Meta| {
-            let is_listed = listed.get(cached.uid.as_str()).is_some_and(|listed| listed.is_same_version(cached));
-            at == Listed::At(version) && (is_listed || cached.version() > version)
-        };
-        let covered = of_kind.objects.0.iter().filter(|cached| only.is_none_or(|name| cached.meta.name == name));
-        let mut outdated: HashSet<Name> = covered.filter(|it| !stands(&it.meta)).map(|it| it.name()).collect();
-        drop(listed);
+        self.missing_kinds.remove(&kind);
+        if let Some(name) = only {
+            self.missing_objects.remove(&(kind, Name::global(name)));
+        }
+        let mut outdated = self.of_kind(kind).compare_with_list(only, &objects, at);
+
         let mut changes = Vec::new();
         for object in objects {
-            let (name, is_deleted) = (object.name(), self.of_kind(kind).tombstones.contains(&object.meta.uid));
-            if !is_deleted && (outdated.remove(&name) || self.get(kind, &name).is_none()) {
-                changes.push(self.swap(kind, name, Some(object)));
+            if self.of_kind(kind).tombstones.contains(&object.meta.uid) {
+                continue;
+            }
+            let name = object.name();
+            let was_outdated = outdated.remove(&name);
+            if was_outdated || self.get(kind, &name).is_none() {
+                changes.push(self.set(kind, &name, Some(object)));
             }
         }
-        changes.extend(outdated.into_iter().map(|name| self.swap(kind, name, None)));
+        for unlisted in outdated {
+            changes.push(self.set(kind, &unlisted, None));
+        }
         changes
     }
 
-    /// The API server's reply to a request of ours.
+    /// Takes in the API server's reply to a request of ours.
     pub fn learn(&mut self, object: Arc<Object>) -> Option<Change> {
         if object.is_gone() {
             return self.tombstone(&object);
         }
         // The watch may already have reported this version, and then its deletion.
-        let is_ahead = self.of_kind(object.kind).watched.is_none_or(|watched| watched < object.meta.version());
-        if is_ahead { self.put(object) } else { None }
+        if self.of_kind(object.kind).watched_version.is_some_and(|watched| watched >= object.meta.version()) {
+            return None;
+        }
+        self.insert_if_newer(object)
     }
 
     /// A reply showed that the object is gone.
     pub fn tombstone(&mut self, object: &Object) -> Option<Change> {
+        let name = object.name();
         let of_kind = self.of_kind(object.kind);
-        of_kind.get(&object.name()).filter(|cached| cached.meta.uid == object.meta.uid)?;
+        let cached = of_kind.objects.get(&name)?;
+        if cached.meta.uid != object.meta.uid {
+            return None;
+        }
         of_kind.tombstones.insert(object.meta.uid.clone());
-        Some(self.swap(object.kind, object.name(), None))
+        Some(self.set(object.kind, &name, None))
+    }
+
+    fn watched_version(&self, kind: Kind) -> Option<u64> {
+        self.kinds.get(&kind)?.watched_version
     }
 
     fn of_kind(&mut self, kind: Kind) -> &mut KindStore {
         self.kinds.entry(kind).or_default()
     }
 
-    fn put(&mut self, object: Arc<Object>) -> Option<Change> {
-        let (kind, name) = (object.kind, object.name());
-        let of_kind = self.of_kind(kind);
-        let is_known = of_kind.get(&name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
-        (!is_known && !of_kind.tombstones.contains(&object.meta.uid)).then(|| self.swap(kind, name, Some(object)))
+    fn insert_if_newer(&mut self, object: Arc<Object>) -> Option<Change> {
+        let name = object.name();
+        let of_kind = self.of_kind(object.kind);
+        let is_known = of_kind.objects.get(&name).is_some_and(|cached| cached.meta.version() >= object.meta.version());
+        if is_known || of_kind.tombstones.contains(&object.meta.uid) {
+            return None;
+        }
+        Some(self.set(object.kind, &name, Some(object)))
     }
 
-    /// Has the object use the keys that are there, in place of copies.
-    pub fn share_indexes(&self, object: &mut Object) {
-        for index in &mut object.indexes {
-            self.indexes.get_key_value(index).inspect(|(known, _)| index.clone_from(known));
+    /// Adds, replaces or removes the object of this name, whatever its version.
+    fn set(&mut self, kind: Kind, name: &Name, mut new: Option<Arc<Object>>) -> Change {
+        if let Some(unshared) = new.as_mut().and_then(Arc::get_mut) {
+            self.indexes.share_keys(unshared);
         }
+        let old = self.of_kind(kind).objects.set(kind, name, new.as_ref());
+        self.indexes.update(name, old.as_ref(), new.as_ref());
+        Change { old, new }
     }
+}
 
-    fn swap(&mut self, kind: Kind, name: Name, mut new: Option<Arc<Object>>) -> Change {
-        new.iter_mut().filter_map(Arc::get_mut).for_each(|new| self.share_indexes(new));
-        let old = self.of_kind(kind).set(kind, &name, new.as_ref());
-        let joined = new.as_ref().map_or(&[][..], |new| &new.indexes);
-        for index in old.iter().flat_map(|old| &old.indexes).chain(joined) {
-            self.summaries.get_mut().remove(index);
-        }
-        for index in joined {
-            // Most indexes never have a second member.
-            self.indexes.entry(index.clone()).or_insert_with(|| Sorted(Vec::with_capacity(1))).set(
-                kind,
-                &name,
-                new.as_ref(),
-            );
-        }
-        for left in old.iter().flat_map(|old| &old.indexes).filter(|index| !joined.contains(index)) {
-            let Some(members) = self.indexes.get_mut(left) else { continue };
-            members.set(kind, &name, None);
-            if members.0.is_empty() {
-                self.indexes.remove(left);
+impl KindStore {
+    /// Moves on to the list's version, and returns the names of the cached objects that the list outdates.
+    fn compare_with_list(&mut self, only: Option<&str>, objects: &[Arc<Object>], at: Listed) -> HashSet<Name> {
+        let listed_by_uid: HashMap<&str, &Meta> =
+            objects.iter().map(|object| (object.meta.uid.as_str(), &object.meta)).collect();
+        let (Listed::At(list_version) | Listed::Restored(list_version)) = at;
+        self.watched_version = Some(list_version);
+        self.tombstones.retain(|uid| listed_by_uid.contains_key(uid.as_str()));
+
+        let mut outdated = HashSet::new();
+        for cached in self.objects.all() {
+            if only.is_some_and(|name| cached.meta.name != name) {
+                continue;
+            }
+            // A restore can also move the revision on. Its objects are then older than ours, and still count.
+            let listed = listed_by_uid.get(cached.meta.uid.as_str());
+            let is_as_listed = listed.is_some_and(|listed| listed.is_same_version(&cached.meta));
+            let is_written_since = cached.meta.version() > list_version;
+            if matches!(at, Listed::Restored(_)) || !(is_as_listed || is_written_since) {
+                outdated.insert(cached.name());
             }
         }
-        Change { old, new }
+        outdated
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cache::IndexKey;
 
     fn role(uid: &str, version: u64) -> Object {
         let metadata = serde_json::json!({
@@ -283,7 +265,7 @@ mod tests {
             let mut role = role("a", version);
             role.add_to(is_member.then_some(Roles));
             store.observe(role);
-            let sum = || store.summary(&Roles, |all| all.iter().map(|it| it.meta.version()).sum::<u64>());
+            let sum = || store.indexes.summary(&Roles, |all| all.iter().map(|role| role.meta.version()).sum::<u64>());
             assert_eq!((*sum(), Arc::ptr_eq(&sum(), &sum())), (expected, is_member));
         }
     }
@@ -332,7 +314,9 @@ mod tests {
             for was_deleted in [false, true] {
                 let mut store = Store::default();
                 store.observe(role("a", 50));
-                was_deleted.then(|| store.tombstone(&role("a", 50)));
+                if was_deleted {
+                    store.tombstone(&role("a", 50));
+                }
                 store.expect_list(Kind::ROLE);
                 store.replace(Kind::ROLE, None, vec![role("a", 7).into()], at);
                 assert_eq!(version(&store), Some(7));

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Store;
-use super::readers::{Readers, Topic};
-use crate::{Cache, Object, Pace, Queue, QueueKey, Trigger, View};
+use super::readers::Readers;
+use super::store::Store;
+use super::topic::Topic;
+use super::{Cache, Object, View};
+use crate::queue::{Pace, Queue, QueueKey, Trigger};
 
 /// The passes of one queue that are running or about to, each with what woke it.
 pub struct Backlog {
@@ -17,37 +19,46 @@ pub struct Backlog {
 }
 
 /// The subjects that an object's existence gives rise to.
-type Roots<K> = Box<dyn Fn(&Object) -> Vec<K> + Send + Sync>;
+type SubjectsOf<K> = Box<dyn Fn(&Object) -> Vec<K> + Send + Sync>;
 
+/// A work queue, with what the last pass of each of its subjects read.
 pub struct Subscriber<K> {
     pub queue: Queue<K>,
     name: &'static str,
     cache: Arc<Cache>,
-    standing: Vec<K>,
-    roots: Roots<K>,
-    turn: tokio::sync::Mutex<()>,
+    fixed_subjects: Vec<K>,
+    subjects_of: SubjectsOf<K>,
+    /// Lets one pass read at a time. A thousand at once would keep admission and the Lease's renewal waiting.
+    planning_lock: tokio::sync::Mutex<()>,
     readers: parking_lot::Mutex<Readers<K>>,
 }
 
 impl<K: QueueKey> Subscriber<K> {
-    pub(super) fn new(name: &'static str, cache: Arc<Cache>, standing: Vec<K>, roots: Roots<K>) -> Self {
+    pub(super) fn new(
+        name: &'static str,
+        cache: Arc<Cache>,
+        fixed_subjects: Vec<K>,
+        subjects_of: SubjectsOf<K>,
+    ) -> Self {
         Self {
             queue: Queue::default(),
             name,
             cache,
-            standing,
-            roots,
-            turn: Default::default(),
+            fixed_subjects,
+            subjects_of,
+            planning_lock: Default::default(),
             readers: Default::default(),
         }
     }
 
     pub(super) fn start(&self, store: &Store) {
-        self.subjects_in(store).for_each(|subject| self.queue.push(&subject, Pace::Now, Trigger::Start));
+        for subject in self.subjects_in(store) {
+            self.queue.push(&subject, Pace::Now, Trigger::Start);
+        }
     }
 
     fn subjects_in(&self, store: &Store) -> impl Iterator<Item = K> {
-        store.everything().flat_map(|object| (self.roots)(object)).chain(self.standing.iter().cloned())
+        store.everything().flat_map(|object| (self.subjects_of)(object)).chain(self.fixed_subjects.iter().cloned())
     }
 
     /// Every subject that there is now, whether or not anything has woken it.
@@ -59,14 +70,15 @@ impl<K: QueueKey> Subscriber<K> {
     ///
     /// `None` says that the subject is gone. Only an object that gives rise to it then brings it back.
     pub async fn read<R>(&self, subject: &K, read: impl FnOnce(&View) -> Option<R>) -> Option<R> {
-        // A thousand passes that all plan at once would keep admission and the Lease's renewal waiting.
-        let _turn = self.turn.lock().await;
+        let _planning = self.planning_lock.lock().await;
         tokio::task::yield_now().await;
+
         // Held until the reads are recorded, so that no change falls in between.
         let contents = self.cache.contents.read();
-        let view = View::new(&contents, true);
+        let view = View::tracked(&contents);
         let result = read(&view);
-        self.readers.lock().record(subject, if result.is_some() { view.into_interests() } else { Vec::new() });
+        let reads = if result.is_some() { view.into_reads() } else { Vec::new() };
+        self.readers.lock().record(subject, reads);
         result
     }
 
@@ -77,15 +89,22 @@ impl<K: QueueKey> Subscriber<K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let resyncs = async {
-            loop {
-                tokio::time::sleep(resync.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
-                for subject in self.subjects() {
-                    self.queue.push(&subject, Pace::After(resync.mul_f64(fastrand::f64() / 4.0)), Trigger::Resync);
-                }
+        tokio::select! {
+            () = self.queue.serve(self.name, stop, &self.planning_lock, pass) => {}
+            () = self.resync_every(resync) => {}
+        }
+    }
+
+    async fn resync_every(&self, period: Duration) {
+        loop {
+            let jittered_period = period.mul_f64(0.75 + fastrand::f64() / 2.0);
+            tokio::time::sleep(jittered_period).await;
+            for subject in self.subjects() {
+                // The passes are spread over a quarter of the period.
+                let delay = period.mul_f64(fastrand::f64() / 4.0);
+                self.queue.push(&subject, Pace::After(delay), Trigger::Resync);
             }
-        };
-        tokio::select! { () = self.queue.serve(self.name, stop, &self.turn, pass) => {}, () = resyncs => {} }
+        }
     }
 
     /// Whether the subject has had a pass, and is still there.
@@ -95,22 +114,23 @@ impl<K: QueueKey> Subscriber<K> {
 }
 
 /// A subscriber, whatever its subjects.
-pub(super) trait Listener: Send + Sync {
+pub(super) trait AnySubscriber: Send + Sync {
+    /// Queues the subjects that read the topic. `new` is the object that the change left.
     fn wake(&self, topic: Topic, new: Option<&Object>, trigger: &Trigger);
     /// Queues the object's subjects, unless they have run: then what they read decides.
-    fn introduce(&self, object: &Object, trigger: &Trigger);
+    fn queue_new_subjects(&self, object: &Object, trigger: &Trigger);
     fn backlog(&self) -> Backlog;
 }
 
-impl<K: QueueKey> Listener for Subscriber<K> {
+impl<K: QueueKey> AnySubscriber for Subscriber<K> {
     fn wake(&self, topic: Topic, new: Option<&Object>, trigger: &Trigger) {
         for (subject, pace) in self.readers.lock().woken_by(topic, new) {
             self.queue.push(subject, pace, trigger.clone());
         }
     }
 
-    fn introduce(&self, object: &Object, trigger: &Trigger) {
-        for subject in (self.roots)(object) {
+    fn queue_new_subjects(&self, object: &Object, trigger: &Trigger) {
+        for subject in (self.subjects_of)(object) {
             if !self.knows(&subject) {
                 self.queue.push(&subject, Pace::Now, trigger.clone());
             }

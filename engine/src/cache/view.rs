@@ -1,40 +1,53 @@
-//! A consistent look at the cache, which notes what was read.
+//! A consistent look at the cache, which records what was read.
 
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::Contents;
-use super::readers::{Aspect, Interest, Topic};
-use crate::{Cached, Fact, IndexKey, Kind, Name, Object};
+use super::readers::{Aspect, Read, ReadAspect};
+use super::topic::{Topic, hash_of};
+use super::{Cached, Contents, Fact, IndexKey, Missing, Object};
+use crate::kind::{Kind, Name};
 
 type OfKind<'a, T> = std::iter::FilterMap<std::slice::Iter<'a, Arc<Object>>, fn(&Arc<Object>) -> Option<Cached<T>>>;
 
 /// All that a pass knows about the world. The pass runs again when anything it read here changes.
 pub struct View<'a> {
     contents: &'a Contents,
-    interests: Option<RefCell<Vec<Interest>>>,
+    /// `None` if reads are not tracked.
+    reads: Option<RefCell<Vec<Read>>>,
     is_batched: Cell<bool>,
 }
 
+/// How much is cached.
+pub struct CacheSizes {
+    /// The number of objects of each kind.
+    pub objects: Vec<(Kind, usize)>,
+    pub facts: usize,
+}
+
 impl<'a> View<'a> {
-    pub(super) fn new(contents: &'a Contents, is_tracked: bool) -> Self {
-        Self { contents, interests: is_tracked.then(RefCell::default), is_batched: Cell::new(false) }
+    pub(super) fn tracked(contents: &'a Contents) -> Self {
+        Self { reads: Some(RefCell::default()), ..Self::untracked(contents) }
     }
 
-    pub(super) fn into_interests(self) -> Vec<Interest> {
-        self.interests.map(RefCell::into_inner).unwrap_or_default()
+    pub(super) fn untracked(contents: &'a Contents) -> Self {
+        Self { contents, reads: None, is_batched: Cell::new(false) }
     }
 
-    fn note(&self, topic: impl Hash, aspect: Option<(Aspect, Option<TypeId>)>) {
-        if let Some(interests) = &self.interests {
-            let (topic, is_batched) = (Topic::of(topic), self.is_batched.get());
-            interests.borrow_mut().push(Interest { topic, is_batched, aspect });
+    pub(super) fn into_reads(self) -> Vec<Read> {
+        self.reads.map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    /// Records a read of a whole topic. The topic is lazy, so that an untracked view hashes nothing.
+    fn record(&self, topic: impl FnOnce() -> Topic) {
+        if let Some(reads) = &self.reads {
+            reads.borrow_mut().push(Read { topic: topic(), is_batched: self.is_batched.get(), aspect: None });
         }
     }
 
-    /// Changes to what `read` reads wake the pass only once they have died down.
+    /// Changes to what `read` reads are debounced: they wake the pass only once they have died down.
     pub fn batched<R>(&self, read: impl FnOnce() -> R) -> R {
         let before = self.is_batched.replace(true);
         let result = read();
@@ -44,14 +57,15 @@ impl<'a> View<'a> {
 
     /// Changes to what `read` reads wake nothing.
     pub fn unwatched<R>(&self, read: impl FnOnce() -> R) -> R {
-        let before = self.interests.as_ref().map_or(0, |interests| interests.borrow().len());
+        let Some(reads) = &self.reads else { return read() };
+        let before = reads.borrow().len();
         let result = read();
-        self.interests.iter().for_each(|interests| interests.borrow_mut().truncate(before));
+        reads.borrow_mut().truncate(before);
         result
     }
 
     pub fn object(&self, kind: Kind, name: &Name) -> Option<&'a Arc<Object>> {
-        self.note((kind, name), None);
+        self.record(|| Topic::object(kind, name));
         self.contents.store.get(kind, name)
     }
 
@@ -60,27 +74,34 @@ impl<'a> View<'a> {
     where
         F: Fn(&Object) -> R + Send + Sync + 'static,
     {
-        let aspect = self.contents.store.get(kind, name).map(|object| of(object));
-        if self.interests.is_some() {
-            let (seen, of) = (Topic::of(&aspect), Box::new(move |new: Option<&Object>| Topic::of(new.map(&of))));
-            self.note((kind, name), Some((Aspect { of, seen }, (size_of::<F>() == 0).then(TypeId::of::<F>))));
+        let value = self.contents.store.get(kind, name).map(|object| of(object));
+        if let Some(reads) = &self.reads {
+            let captures_nothing = size_of::<F>() == 0;
+            let aspect = Aspect { digest: Box::new(move |object| hash_of(object.map(&of))), seen: hash_of(&value) };
+            let identity = if captures_nothing { Some(TypeId::of::<F>()) } else { None };
+            let aspect = Some(ReadAspect { aspect, identity });
+            reads.borrow_mut().push(Read {
+                topic: Topic::object(kind, name),
+                is_batched: self.is_batched.get(),
+                aspect,
+            });
         }
-        aspect
+        value
     }
 
     /// An object, for its spec and annotations: changes to its status wake nothing.
     pub fn spec_of(&self, kind: Kind, name: &Name) -> Option<&'a Arc<Object>> {
-        if self.interests.is_some() {
+        if self.reads.is_some() {
             self.aspect(kind, name, |Object { meta, .. }| {
-                Topic::of((&meta.uid, meta.generation, meta.is_deleting(), &meta.annotations))
+                hash_of((&meta.uid, meta.generation, meta.is_deleting(), &meta.annotations))
             });
         }
         self.contents.store.get(kind, name)
     }
 
     pub fn objects(&self, kind: Kind) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        self.note(kind, None);
-        self.contents.store.all(kind)
+        self.record(|| Topic::kind(kind));
+        self.contents.store.all(kind).iter()
     }
 
     /// Every object, in no order. A change to one wakes nothing.
@@ -90,49 +111,71 @@ impl<'a> View<'a> {
 
     /// The members of an index, in order of kind and name.
     pub fn members(&self, index: &impl IndexKey) -> &'a [Arc<Object>] {
-        self.note(index as &dyn IndexKey, None);
-        self.contents.store.members(index)
+        self.record(|| Topic::index(index));
+        self.contents.store.indexes.members(index)
     }
 
     /// What `of` makes of an index's members and nothing else. It is worked out once for each change to them.
     pub fn summary<S: Any + Send + Sync>(&self, index: &impl IndexKey, of: impl FnOnce(&[Arc<Object>]) -> S) -> Arc<S> {
-        self.note(index as &dyn IndexKey, None);
-        self.contents.store.summary(index, of)
+        self.record(|| Topic::index(index));
+        self.contents.store.indexes.summary(index, of)
     }
 
+    /// The members of an index whose body is a `T`.
     pub fn members_of_kind<T: Any + Send + Sync>(&self, index: &impl IndexKey) -> OfKind<'a, T> {
         self.members(index).iter().filter_map(Cached::of)
     }
 
     pub fn fact<F: Fact>(&self, key: &F::Key) -> Option<Arc<F>> {
-        self.note((TypeId::of::<F>(), key), None);
+        self.record(|| Topic::fact::<F>(key));
         self.contents.facts.get(key)
     }
 
     /// Whether the kind is in the cache at all. If not, an absent object may well exist.
     pub fn knows(&self, kind: Kind) -> bool {
-        self.note(("listed", kind), None);
+        self.record(|| Topic::listing(kind));
         self.contents.store.is_listed(kind)
     }
 
     /// Whether the kind could not be listed, so that the absence of its objects proves nothing.
     pub fn is_missing(&self, kind: Kind) -> bool {
-        self.note(("listed", kind), None);
-        self.contents.store.is_missing(kind)
+        self.record(|| Topic::listing(kind));
+        self.contents.store.why_missing(kind).is_some()
+    }
+
+    /// Why the kind could not be listed. `None` if it is listed, or is not watched at all.
+    pub fn why_missing(&self, kind: Kind) -> Option<Missing> {
+        self.record(|| Topic::listing(kind));
+        let store = &self.contents.store;
+        if store.why_missing(kind)? == Missing::Forbidden {
+            return Some(Missing::Forbidden);
+        }
+
+        // A kind whose CRD we may not read only seems not to be installed.
+        self.record(|| Topic::listing(Kind::CRD));
+        Some(store.why_object_missing(Kind::CRD, &kind.resource()).unwrap_or(Missing::NotInstalled))
+    }
+
+    /// The watched kinds that we are [forbidden](Missing::Forbidden) to list, in order. A change wakes nothing.
+    pub fn forbidden_kinds(&self) -> Vec<Kind> {
+        let mut kinds: Vec<Kind> = self.contents.store.missing_kinds().collect();
+        self.unwatched(|| kinds.retain(|kind| self.why_missing(*kind) == Some(Missing::Forbidden)));
+        kinds.sort();
+        kinds
     }
 
     /// Whether only some kinds have been listed again since an outage. It wakes nothing when that ends.
-    pub fn is_torn(&self) -> bool {
-        self.contents.doubts.is_torn(std::time::Instant::now())
+    pub fn is_partly_relisted(&self) -> bool {
+        self.contents.stale_kinds.is_partly_relisted(std::time::Instant::now())
     }
 
     /// Whether the API server serves this custom kind. Its CRD must be [watched](crate::Watch::crd).
     pub fn has_crd(&self, kind: Kind) -> bool {
-        self.object(Kind::CRD, &Name::global(kind.resource())).and_then(|crd| crd.body()).is_some_and(|is| *is)
+        let Some(crd) = self.object(Kind::CRD, &Name::global(kind.resource())) else { return false };
+        crd.body::<bool>().is_some_and(|is_established| *is_established)
     }
 
-    /// How many objects of each kind are cached, and how many facts.
-    pub fn sizes(&self) -> (Vec<(Kind, usize)>, usize) {
-        (self.contents.store.sizes().collect(), self.contents.facts.len())
+    pub fn sizes(&self) -> CacheSizes {
+        CacheSizes { objects: self.contents.store.sizes().collect(), facts: self.contents.facts.len() }
     }
 }

@@ -14,6 +14,7 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    /// The HTTP status code, if the API server gave one.
     pub fn code(&self) -> Option<u16> {
         match self {
             ApiError::Refused(status) => Some(status.code),
@@ -25,6 +26,10 @@ impl ApiError {
     pub fn causes(&self) -> &[StatusCause] {
         let ApiError::Refused(status) = self else { return &[] };
         status.details.as_ref().map_or(&[], |details| &details.causes)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -45,7 +50,10 @@ impl ApiError {
     }
 
     pub(super) fn unreachable(error: &dyn std::error::Error) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let mut root = error;
+        while let Some(source) = root.source() {
+            root = source;
+        }
         ApiError::Unreachable(root.to_string())
     }
 }

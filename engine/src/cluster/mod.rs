@@ -1,7 +1,6 @@
 //! Calls to the API server, as untyped JSON and each with a deadline.
 
 mod error;
-mod kind;
 mod memory;
 
 use std::collections::HashMap;
@@ -13,13 +12,11 @@ use http::{Method, Request, header};
 use serde_json::Value;
 
 pub use error::ApiError;
-pub use kind::{ApiResource, Kind, Name};
 
-use crate::Cache;
+use crate::MANAGER;
+use crate::cache::Cache;
+use crate::kind::{Kind, Name};
 use memory::Memory;
-
-/// The field manager of every write.
-pub const MANAGER: &str = "tailkeeper";
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -40,11 +37,10 @@ pub(crate) enum Verb<'a> {
     Delete(&'a Value),
 }
 
+/// A connection to the API server.
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
-    /// Each call under way holds a weak reference.
-    calls: Arc<()>,
     memory: Option<Arc<Memory>>,
     /// The version in which each kind was last listed.
     versions: Arc<parking_lot::Mutex<HashMap<Kind, &'static str>>>,
@@ -57,7 +53,7 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("tailkeeper/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()?, calls: Arc::default(), memory: None, versions: Arc::default() })
+        Ok(Self { client: config.try_into()?, memory: None, versions: Arc::default() })
     }
 
     /// A cluster whose objects are those of the cache, and are written nowhere else. Only [`Self::call`] goes out.
@@ -71,11 +67,6 @@ impl Cluster {
 
     pub fn client(&self) -> kube::Client {
         self.client.clone()
-    }
-
-    /// Whether a call is waiting for its reply.
-    pub fn is_busy(&self) -> bool {
-        Arc::weak_count(&self.calls) > 0
     }
 
     /// The `apiVersion` in which the API server serves a kind, as far as we know.
@@ -113,8 +104,8 @@ impl Cluster {
         Ok(serde_json::from_str::<List<T>>(&reply)?.items.unwrap_or_default())
     }
 
+    /// Sends one request, and returns the body of the reply.
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Reply {
-        let _under_way = Arc::downgrade(&self.calls);
         within_deadline(self.client.request_text(request(method, path, body)?)).await
     }
 
@@ -140,9 +131,4 @@ fn request(method: Method, path: &str, body: Option<&Value>) -> Result<Request<V
         .header(header::CONTENT_TYPE, content_type)
         .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
         .map_err(|error| ApiError::refused(400, format_args!("the request cannot be built: {error}")))
-}
-
-/// Text made safe for a path segment or a query value.
-pub(crate) fn escaped(text: &str) -> String {
-    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{Kind, Name, Object};
+use crate::cache::Object;
+use crate::kind::{Kind, Name};
 
 type Expectation = Arc<dyn Fn(Option<&Object>) -> bool + Send + Sync>;
 

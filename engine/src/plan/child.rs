@@ -8,9 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::{FieldOwner, Kind, Labels, Name, Object, Step};
+use super::{FieldOwner, Step};
+use crate::Labels;
+use crate::cache::Object;
+use crate::kind::{Kind, Name};
 
-/// The marks that all children of one parent share.
+/// The labels and owner reference that all children of one parent share.
 #[derive(Clone, Debug, Default)]
 pub struct ChildMeta {
     pub labels: Labels,
@@ -36,13 +39,14 @@ impl ChildMeta {
     }
 }
 
-/// It has no `Debug`, since it may be a Secret.
+/// The desired state of an object. It has no `Debug`, since it may be a Secret.
 #[derive(Clone)]
 pub struct Child {
     pub kind: Kind,
     pub name: String,
     /// The fields that are kept as given. `null` asks for a field to be absent.
     pub body: Value,
+    /// The fields that are set at creation and then left alone.
     initial: Value,
     pub is_adoptable: bool,
 }
@@ -52,7 +56,9 @@ impl Child {
     pub fn with(mut self, object: impl serde::Serialize) -> Self {
         let mut fields = json!(object);
         // The items of a list lack these two, which would look like a difference.
-        fields.as_object_mut().into_iter().for_each(|map| map.retain(|key, _| key != "apiVersion" && key != "kind"));
+        if let Some(map) = fields.as_object_mut() {
+            map.retain(|key, _| key != "apiVersion" && key != "kind");
+        }
         merge(&mut self.body, fields);
         self
     }
@@ -74,7 +80,8 @@ impl Child {
     /// Makes these fields of the spec ones that are set at creation and then left alone.
     pub fn immutable(mut self, fields: &[&str]) -> Self {
         for field in fields {
-            self.initial["spec"][field] = json!(self.body["spec"].as_object_mut().and_then(|spec| spec.remove(*field)));
+            let value = self.body["spec"].as_object_mut().and_then(|spec| spec.remove(*field));
+            self.initial["spec"][field] = value.unwrap_or(Value::Null);
         }
         self
     }
@@ -87,9 +94,11 @@ impl Child {
     /// Sets keys of a Secret's `data` or a ConfigMap's `binaryData`. Other keys are left alone.
     pub fn files<K: AsRef<str>, V: AsRef<[u8]>>(self, files: impl IntoIterator<Item = (K, V)>) -> Self {
         let field = if self.kind == Kind::CONFIG_MAP { "binaryData" } else { "data" };
-        let encoded =
-            files.into_iter().map(|(name, content)| (name.as_ref().to_owned(), BASE64_STANDARD.encode(content)));
-        self.with(json!({ field: encoded.collect::<BTreeMap<_, _>>() }))
+        let mut encoded = BTreeMap::new();
+        for (name, content) in files {
+            encoded.insert(name.as_ref().to_owned(), BASE64_STANDARD.encode(content));
+        }
+        self.with(json!({ field: encoded }))
     }
 
     /// Takes over an object of this name that belongs to no parent. Only for names that cannot be anyone else's.
@@ -105,11 +114,11 @@ impl Child {
         if live.is_known_to_satisfy(hash) || live.meta.is_deleting() {
             return None;
         }
-        let patch = owner.patch(&self.body, &live.json());
-        if patch.is_none() {
+        let Some(patch) = owner.patch(&self.body, &live.json()) else {
             live.note_satisfies(hash);
-        }
-        patch.map(|patch| Step::Update(live.clone(), patch, self))
+            return None;
+        };
+        Some(Step::Update(live.clone(), patch, self))
     }
 
     fn hash(&self) -> u64 {
@@ -130,11 +139,13 @@ impl Child {
     }
 }
 
-/// Unlike a merge patch, this keeps nulls.
+/// Merges maps and replaces all else. Unlike a merge patch, this keeps nulls.
 fn merge(into: &mut Value, fields: Value) {
     match (into, fields) {
         (Value::Object(into), Value::Object(fields)) => {
-            fields.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));
+            for (key, value) in fields {
+                merge(into.entry(key).or_insert(Value::Null), value);
+            }
         }
         (into, fields) => *into = fields,
     }

@@ -3,11 +3,9 @@
 //! Server-side apply cannot do this job: it refuses the repeated variable names that users may ask for, and
 //! only a write shows whether it would change anything.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value};
 
-use super::equal::{equal, is_default};
+use super::equal::{equal, is_default, keys};
 
 /// Tells which fields of a live object are ours, and so are removed once no plan wants them.
 pub struct FieldOwner {
@@ -25,7 +23,7 @@ enum Shared {
     Pruned,
 }
 
-/// All other values are ours whole.
+/// How the map at this path is shared with other writers. `None` for a value that is ours whole.
 fn sharing(path: &[&str]) -> Option<Shared> {
     match path.strip_prefix(&["spec", "template"]) {
         Some([] | ["metadata"]) => Some(Shared::AddOnly),
@@ -42,11 +40,17 @@ fn sharing(path: &[&str]) -> Option<Shared> {
 impl FieldOwner {
     /// The patch that gives `live` the fields of `desired`, if it needs one.
     pub fn patch(&self, desired: &Value, live: &Value) -> Option<Value> {
-        let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let ours = entries.filter(|entry| entry["manager"].as_str().is_some_and(self.is_our_manager));
-        self.patch_shared(&mut Vec::new(), desired, live, &ours.map(|entry| &entry["fieldsV1"]).collect::<Vec<_>>())
+        let entries = live["metadata"]["managedFields"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let mut owned = Vec::new();
+        for entry in entries {
+            if entry["manager"].as_str().is_some_and(self.is_our_manager) {
+                owned.push(&entry["fieldsV1"]);
+            }
+        }
+        self.patch_shared(&mut Vec::new(), desired, live, &owned)
     }
 
+    /// The patch for the shared map at `path`. `owned` holds what each of our `managedFields` entries has at that path.
     fn patch_shared<'a>(
         &self,
         path: &mut Vec<&'a str>,
@@ -55,75 +59,48 @@ impl FieldOwner {
         owned: &[&Value],
     ) -> Option<Value> {
         let is_pruned = sharing(path) == Some(Shared::Pruned);
-        let keys = |map: &'a Value| map.as_object().into_iter().flat_map(Map::keys);
+        let container = path.last().copied().unwrap_or_default();
+        let only_live = keys(live).filter(|key| desired.get(key).is_none());
+
         let mut patch = Map::new();
-        for key in keys(desired).chain(keys(live).filter(|key| desired.get(key).is_none())) {
-            let (container, field) = (path.last().copied().unwrap_or_default(), format!("f:{key}"));
-            let owned: Vec<&Value> = owned.iter().filter_map(|fields| fields.get(&field)).collect();
+        for key in keys(desired).chain(only_live) {
+            let managed_key = format!("f:{key}");
+            let owned_below: Vec<&Value> = owned.iter().filter_map(|fields| fields.get(&managed_key)).collect();
             let have = &live[key];
+
             path.push(key);
             let change = match desired.get(key) {
-                Some(Value::Null) => (!have.is_null()).then_some(Value::Null),
-                _ if sharing(path).is_some() => self.patch_shared(path, &desired[key], have, &owned),
-                Some(want) => (!equal(container, key, want, have)).then(|| replacement(want, have)),
+                Some(Value::Null) if have.is_null() => None,
+                Some(Value::Null) => Some(Value::Null),
+                _ if sharing(path).is_some() => self.patch_shared(path, &desired[key], have, &owned_below),
+                Some(want) if equal(container, key, want, have) => None,
+                Some(want) => Some(replacement(want, have)),
                 None => {
-                    let is_stale = is_pruned && !owned.is_empty() && !self.visiting_keys.contains(&key.as_str());
-                    (is_stale && !is_default(container, key, live)).then_some(Value::Null)
+                    let is_ours = !owned_below.is_empty() && !self.visiting_keys.contains(&key.as_str());
+                    if is_pruned && is_ours && !is_default(container, key, live) { Some(Value::Null) } else { None }
                 }
             };
             path.pop();
-            patch.extend(change.map(|change| (key.clone(), change)));
+
+            if let Some(change) = change {
+                patch.insert(key.clone(), change);
+            }
         }
-        (!patch.is_empty()).then_some(Value::Object(patch))
+        if patch.is_empty() { None } else { Some(Value::Object(patch)) }
     }
 }
 
 /// A merge patch that leaves exactly `want`.
 fn replacement(want: &Value, have: &Value) -> Value {
-    let (Value::Object(want), Value::Object(have)) = (want, have) else { return want.clone() };
-    let removed = have.keys().map(|key| (key.clone(), Value::Null));
-    let set = want.iter().map(|(key, value)| (key.clone(), replacement(value, have.get(key).unwrap_or(&Value::Null))));
-    Value::Object(removed.chain(set).collect())
-}
-
-/// The paths of the fields that a patch changes. Only images come with their values, since others may be secret.
-pub fn changed_fields(patch: &Value, live: &Value) -> Vec<String> {
-    let mut fields = Vec::new();
-    for (key, want) in patch.as_object().into_iter().flatten() {
-        collect_changes(key, ("", key), want, &live[key], &mut fields);
+    let (Value::Object(wanted), Value::Object(had)) = (want, have) else { return want.clone() };
+    let mut patch = Map::new();
+    for key in had.keys() {
+        patch.insert(key.clone(), Value::Null);
     }
-    fields
-}
-
-fn collect_changes(path: &str, (container, key): (&str, &str), want: &Value, have: &Value, fields: &mut Vec<String>) {
-    let found = fields.len();
-    match (want, have) {
-        (Value::Object(wanted), Value::Object(_) | Value::Null) => {
-            for (inner, value) in wanted {
-                collect_changes(&format!("{path}.{inner}"), (key, inner), value, &have[inner], fields);
-            }
-            // A patch names what it removes from a map, but replaces a list's items whole.
-            let is_in_list = path.contains('[');
-            let had = have.as_object().into_iter().flat_map(Map::keys);
-            let dropped = had.filter(|inner| is_in_list && !wanted.contains_key(*inner));
-            fields.extend(dropped.filter(|inner| !is_default(key, inner, have)).map(|inner| format!("{path}.{inner}")));
-        }
-        _ if equal(container, key, want, have) => {}
-        (Value::Array(wanted), Value::Array(had)) => {
-            let named = |items: &[Value], name: &str| items.iter().rfind(|item| item["name"] == name).cloned();
-            let names: BTreeSet<&str> = wanted.iter().chain(had).filter_map(|item| item["name"].as_str()).collect();
-            for name in names {
-                let item = format!("{path}[{name}]");
-                match named(wanted, name).zip(named(had, name)) {
-                    Some((want, have)) => collect_changes(&item, (container, key), &want, &have, fields),
-                    None => fields.push(item),
-                }
-            }
-            fields.extend((fields.len() == found).then(|| path.to_owned()));
-        }
-        _ if key == "image" => fields.push(format!("{path} ({have} to {want})")),
-        _ => fields.push(path.to_owned()),
+    for (key, value) in wanted {
+        patch.insert(key.clone(), replacement(value, &have[key]));
     }
+    Value::Object(patch)
 }
 
 #[cfg(test)]

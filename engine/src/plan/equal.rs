@@ -2,8 +2,15 @@
 //!
 //! A default that is unknown here costs a needless write per version of the object, which the API server ignores.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+/// The keys of a JSON object. Any other value has none.
+pub fn keys(value: &Value) -> impl Iterator<Item = &String> {
+    value.as_object().into_iter().flat_map(Map::keys)
+}
+
+/// Whether `have` is how the API server stores `want`.
+///
 /// `key` is the value's own key, and `container` that of the map which holds it.
 pub fn equal(container: &str, key: &str, want: &Value, have: &Value) -> bool {
     match (want, have) {
@@ -40,31 +47,39 @@ fn is_blank(container: &str, value: &Value) -> bool {
 /// Whether `map[key]` is what the API server fills in by itself.
 pub fn is_default(container: &str, key: &str, map: &Value) -> bool {
     let value = &map[key];
-    is_blank(container, value)
-        || match (container, key) {
-            ("spec", "serviceAccount") | ("ports", "nodePort") => true,
-            ("spec", "restartPolicy") => value == "Always",
-            ("spec", "dnsPolicy") => value == "ClusterFirst",
-            ("spec", "schedulerName") => value == "default-scheduler",
-            ("spec", "terminationGracePeriodSeconds") => value == 30,
-            ("containers" | "initContainers", "terminationMessagePath") => value == "/dev/termination-log",
-            ("containers" | "initContainers", "terminationMessagePolicy") => value == "File",
-            ("containers" | "initContainers", "imagePullPolicy") => {
-                value == default_pull_policy(map["image"].as_str().unwrap_or_default())
-            }
-            ("fieldRef", "apiVersion") => value == "v1",
-            ("secret" | "configMap", "defaultMode") => value == 0o644,
-            ("httpGet", "scheme") => value == "HTTP",
-            ("ports", "protocol") => value == "TCP",
-            ("ports", "targetPort") => *value == map["port"],
-            _ => false,
+    if is_blank(container, value) {
+        return true;
+    }
+    match (container, key) {
+        ("spec", "serviceAccount") | ("ports", "nodePort") => true,
+        ("spec", "restartPolicy") => value == "Always",
+        ("spec", "dnsPolicy") => value == "ClusterFirst",
+        ("spec", "schedulerName") => value == "default-scheduler",
+        ("spec", "terminationGracePeriodSeconds") => value == 30,
+        ("containers" | "initContainers", "terminationMessagePath") => value == "/dev/termination-log",
+        ("containers" | "initContainers", "terminationMessagePolicy") => value == "File",
+        ("containers" | "initContainers", "imagePullPolicy") => {
+            value == default_pull_policy(map["image"].as_str().unwrap_or_default())
         }
+        ("fieldRef", "apiVersion") => value == "v1",
+        ("secret" | "configMap", "defaultMode") => value == 0o644,
+        ("httpGet", "scheme") => value == "HTTP",
+        ("ports", "protocol") => value == "TCP",
+        ("ports", "targetPort") => *value == map["port"],
+        _ => false,
+    }
 }
 
 fn default_pull_policy(image: &str) -> &'static str {
-    let (name, digest) = image.split_once('@').map_or((image, None), |(name, digest)| (name, Some(digest)));
-    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
-    if tag == Some("latest") || (tag.is_none() && digest.is_none()) { "Always" } else { "IfNotPresent" }
+    let has_digest = image.contains('@');
+    let name = image.split('@').next().unwrap_or_default();
+    // A colon before the last slash is that of the registry's port.
+    let last_segment = name.rsplit('/').next().unwrap_or_default();
+    match last_segment.split_once(':') {
+        Some((_, "latest")) => "Always",
+        None if !has_digest => "Always",
+        _ => "IfNotPresent",
+    }
 }
 
 /// A Kubernetes quantity in billionths, since `0.5` is stored as `500m`.
@@ -72,19 +87,33 @@ fn nano_units(quantity: &str) -> Option<i128> {
     let number_end = quantity.find(|c: char| !c.is_ascii_digit() && !".+-".contains(c)).unwrap_or(quantity.len());
     let (number, suffix) = quantity.split_at(number_end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let (binary, decimal) = match ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == suffix) {
-        Some(step) => (10 * (step as u32 + 1), 0),
-        None => match ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|unit| *unit == suffix) {
-            Some(step) => (0, 3 * step as i64 - 9),
-            None => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
-        },
-    };
-    let exponent = u32::try_from(9 + decimal - fraction.len() as i64).ok()?;
-    format!("{whole}{fraction}")
-        .parse::<i128>()
-        .ok()?
-        .checked_mul(10_i128.checked_pow(exponent)?)?
-        .checked_mul(1 << binary)
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+
+    let scale = Scale::of(suffix)?;
+    let power_of_ten = u32::try_from(9 + scale.power_of_ten - fraction.len() as i64).ok()?;
+    digits.checked_mul(10_i128.checked_pow(power_of_ten)?)?.checked_mul(1 << scale.power_of_two)
+}
+
+/// What the suffix of a quantity multiplies it by.
+struct Scale {
+    power_of_two: u32,
+    power_of_ten: i64,
+}
+
+impl Scale {
+    fn of(suffix: &str) -> Option<Self> {
+        const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+        const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+
+        if let Some(position) = BINARY.iter().position(|unit| *unit == suffix) {
+            return Some(Self { power_of_two: 10 * (position as u32 + 1), power_of_ten: 0 });
+        }
+        if let Some(position) = DECIMAL.iter().position(|unit| *unit == suffix) {
+            return Some(Self { power_of_two: 0, power_of_ten: 3 * position as i64 - 9 });
+        }
+        let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some(Self { power_of_two: 0, power_of_ten: exponent.into() })
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a pass is going to do, as data.
 
+mod changed_fields;
 mod check;
 mod child;
 mod diff;
@@ -11,13 +12,16 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use changed_fields::changed_fields;
 pub use check::Check;
 pub use child::{Child, ChildMeta};
-pub use diff::{FieldOwner, changed_fields};
+pub use diff::FieldOwner;
 
-use crate::{Name, Object, Part, WarningEvent};
+use crate::cache::Object;
+use crate::cluster::Part;
+use crate::kind::Name;
 
-/// `E` is a step outside Kubernetes, and `P` says why something cannot be done.
+/// The steps of one pass. `E` is a step outside Kubernetes, and `P` says why something cannot be done.
 pub struct Plan<E, P> {
     /// A sequence stops at its first failure, which does not stop the others.
     pub sequences: Vec<Vec<Step<E>>>,
@@ -25,37 +29,51 @@ pub struct Plan<E, P> {
     pub problem: Option<P>,
     /// When to look again although nothing in the cache has changed.
     pub recheck: Option<Duration>,
+    /// The least time from this pass to the subject's next, whatever wakes it.
+    pub min_interval: Option<Duration>,
 }
 
 impl<E, P> Default for Plan<E, P> {
     fn default() -> Self {
-        Self { sequences: Vec::new(), problem: None, recheck: None }
+        Self { sequences: Vec::new(), problem: None, recheck: None, min_interval: None }
     }
 }
 
 impl<E, P> Plan<E, P> {
+    /// A plan with one sequence.
     pub fn of(steps: impl IntoIterator<Item = Step<E>>) -> Self {
         let mut plan = Self::default();
         plan.add(steps);
         plan
     }
 
+    /// A plan that only requeues after a delay.
     pub fn after(delay: Duration) -> Self {
         Self { recheck: Some(delay), ..Self::default() }
     }
 
+    /// Adds a sequence, unless it is empty.
     pub fn add(&mut self, steps: impl IntoIterator<Item = Step<E>>) {
-        self.sequences.extend(Some(Vec::from_iter(steps)).filter(|sequence| !sequence.is_empty()));
+        let sequence = Vec::from_iter(steps);
+        if !sequence.is_empty() {
+            self.sequences.push(sequence);
+        }
     }
 
     pub fn recheck_within(&mut self, delay: Duration) {
         self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
     }
 
+    /// Adds another plan's sequences. The first problem, the sooner recheck and the longer interval are kept.
     pub fn absorb(&mut self, other: Self) {
         self.sequences.extend(other.sequences);
-        self.problem = self.problem.take().or(other.problem);
-        other.recheck.into_iter().for_each(|delay| self.recheck_within(delay));
+        if self.problem.is_none() {
+            self.problem = other.problem;
+        }
+        self.min_interval = self.min_interval.max(other.min_interval);
+        if let Some(delay) = other.recheck {
+            self.recheck_within(delay);
+        }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<E>> {
@@ -69,6 +87,14 @@ impl<E, P> From<P> for Plan<E, P> {
     }
 }
 
+/// A Kubernetes Event of type Warning.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WarningEvent {
+    pub reason: String,
+    pub message: String,
+}
+
+/// One thing that a plan does.
 pub enum Step<E> {
     Create(Name, Child),
     /// Brings the object in line with the child, by a patch.
@@ -81,6 +107,7 @@ pub enum Step<E> {
     /// Asks the API server whether the cache was right, ahead of a step that cannot be undone.
     Confirm(Check),
     Warn(Arc<Object>, WarningEvent),
+    /// A step outside Kubernetes.
     Effect(E),
 }
 

@@ -6,11 +6,12 @@ use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
 
+/// How the API server names and serves a kind.
 #[derive(Debug)]
 pub struct ApiResource {
     pub name: &'static str,
     pub api_version: &'static str,
-    /// What to try, in order, if the API server does not serve that one.
+    /// The versions to try, in order, if the API server does not serve `api_version`.
     pub other_versions: &'static [&'static str],
     pub plural: &'static str,
     pub is_namespaced: bool,
@@ -58,7 +59,7 @@ impl Kind {
             "validatingadmissionpolicybindings" false,
     }
 
-    /// What tells its cache from all others.
+    /// The kind's alias if it has one, or else its name.
     pub fn label(self) -> &'static str {
         self.0.alias.unwrap_or(self.0.name)
     }
@@ -85,16 +86,17 @@ impl Kind {
         let root = if api_version.contains('/') { "apis" } else { "api" };
         match namespace {
             "" => format!("/{root}/{api_version}/{plural}"),
-            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", super::escaped(namespace)),
+            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", escaped(namespace)),
         }
     }
 
+    /// The URL path of one object.
     pub fn path(self, name: &Name) -> String {
         self.path_at(self.api_version, name)
     }
 
     pub(crate) fn path_at(self, api_version: &str, name: &Name) -> String {
-        format!("{}/{}", self.collection_at(api_version, &name.namespace), super::escaped(&name.name))
+        format!("{}/{}", self.collection_at(api_version, &name.namespace), escaped(&name.name))
     }
 }
 
@@ -155,6 +157,7 @@ impl Name {
         Self { namespace: namespace.as_ref().into(), name: name.as_ref().into() }
     }
 
+    /// The name of a cluster-scoped object.
     pub fn global(name: impl AsRef<str>) -> Self {
         Self::new("", name)
     }
@@ -167,4 +170,9 @@ impl fmt::Display for Name {
             namespace => write!(f, "{namespace}/{}", self.name),
         }
     }
+}
+
+/// Text made safe for a path segment or a query value.
+pub(crate) fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

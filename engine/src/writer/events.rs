@@ -1,0 +1,112 @@
+//! Publishes warning Events, each only once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::backoff::Backoff;
+use crate::cache::Object;
+use crate::cluster::{ApiError, Cluster};
+use crate::kind::escaped;
+use crate::plan::WarningEvent;
+use crate::sha256_hex;
+
+/// How long an API server keeps an Event by default. A fault that comes back later gets a new one.
+const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
+/// With the backoff, that is about five minutes.
+const RETRIES: u32 = 14;
+
+#[derive(Default)]
+pub(super) struct EventRecorder {
+    /// When each recent Event was published, by its name.
+    published: Arc<Mutex<HashMap<String, Instant>>>,
+}
+
+impl EventRecorder {
+    pub async fn publish(&self, cluster: &Cluster, about: &Object, warning: &WarningEvent) {
+        let name = event_name(about, warning);
+        if !self.insert_if_new(&name) {
+            return;
+        }
+
+        // Kubernetes keeps Events about cluster-scoped objects in `default`.
+        let namespace = if about.meta.namespace.is_empty() { "default" } else { &about.meta.namespace };
+        let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", escaped(namespace));
+        let event = manifest(cluster, &name, about, warning);
+        let Err(first_error) = create(cluster, &path, &event).await else { return };
+
+        // Retried in the background: no later pass may ask for it again, and none should wait for it.
+        let cluster = cluster.clone();
+        let published = self.published.clone();
+        tokio::spawn(async move {
+            if let Err(error) = retry(&cluster, &path, &event, first_error).await {
+                published.lock().remove(&name);
+                tracing::debug!(%error, "cannot publish an Event");
+            }
+        });
+    }
+
+    /// Records an Event as published, and returns false if it already was.
+    fn insert_if_new(&self, name: &str) -> bool {
+        let mut published = self.published.lock();
+        published.retain(|_, since| since.elapsed() < EVENT_LIFETIME);
+        if published.contains_key(name) {
+            return false;
+        }
+        published.insert(name.to_owned(), Instant::now());
+        true
+    }
+}
+
+fn event_name(Object { meta, .. }: &Object, warning: &WarningEvent) -> String {
+    let digest = sha256_hex(format!("{} {} {} {}", meta.uid, meta.generation, warning.reason, warning.message));
+    let prefix = truncated(&meta.name, 200).trim_end_matches(['.', '-']);
+    format!("{prefix}.{}", truncated(&digest, 16))
+}
+
+fn manifest(cluster: &Cluster, name: &str, Object { kind, meta, .. }: &Object, warning: &WarningEvent) -> Value {
+    json!({
+        "metadata": { "name": name },
+        "eventTime": format!("{:.6}", jiff::Timestamp::now()),
+        "reportingController": "tailkeeper.dev/operator",
+        "reportingInstance": "tailkeeper",
+        "action": "Reconcile",
+        "type": "Warning",
+        "reason": warning.reason,
+        "note": truncated(&warning.message, 1000),
+        "regarding": {
+            "apiVersion": cluster.version(*kind), "kind": kind.name,
+            "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
+        },
+    })
+}
+
+fn truncated(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// Creates an Event. It is no error if the Event exists already.
+async fn create(cluster: &Cluster, path: &str, event: &Value) -> Result<(), ApiError> {
+    match cluster.call(Method::POST, path, Some(event)).await {
+        Err(error) if !error.is_conflict() => Err(error),
+        Ok(_) | Err(_) => Ok(()),
+    }
+}
+
+async fn retry(cluster: &Cluster, path: &str, event: &Value, mut last_error: ApiError) -> Result<(), ApiError> {
+    for earlier_failures in 0..RETRIES {
+        if !last_error.is_transient() {
+            break;
+        }
+        tokio::time::sleep(Backoff::RETRY.jittered_delay(earlier_failures)).await;
+        match create(cluster, path, event).await {
+            Ok(()) => return Ok(()),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}

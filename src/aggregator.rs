@@ -7,53 +7,71 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{LULL_LIMIT, Pace, Repeats, Subscriber, Trigger, WriteError, Writer};
+use tailkeeper_engine::{Kind, Name, Object, Part, Repeats, Subscriber, Trigger, WriteError, Writer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::records::health;
-use crate::model::*;
+use crate::base::{Cause, Problem, Subject, printable};
+use crate::cache::{Cache, Crd, ObjectExt};
+use crate::controller::Kinds;
+use crate::metrics::{Metrics, Outcome};
+use crate::records::health;
+use crate::status::{Report, is_listed};
 
 const CONCURRENT_WRITES: usize = 16;
-/// How long mere narration steps back for other writes: at first, and in all. In a burst, most of it is never needed.
-const NARRATION_PAUSE: Duration = Duration::from_millis(300);
-const NARRATION_LIMIT: Duration = Duration::from_secs(300);
-/// Most objects are Ready by then, and are spared a write that only says how far they have come.
-pub const HEALTH_DELAY: Duration = Duration::from_millis(2500);
+/// How long a progress-only status update is deferred. Most objects are Ready by then, which saves that write.
+pub const PROGRESS_DELAY: Duration = Duration::from_millis(2500);
+/// A status write that fails is logged from this many failures in a row.
+const FAILURES_BEFORE_LOGGING: u32 = 4;
 
 pub struct Aggregator {
     pub subscriber: Arc<Subscriber<Subject>>,
     cache: Arc<Cache>,
+    kinds: Kinds,
     writer: Arc<Writer>,
     metrics: Arc<Metrics>,
     permits: Semaphore,
-    health_delay: Duration,
-    repeats: Repeats,
-    postponed: Mutex<HashMap<Subject, Postponed>>,
+    progress_delay: Duration,
+    /// Since when each object has had a progress-only update that is not written yet.
+    deferred_since: Mutex<HashMap<Subject, Instant>>,
+    recent_writes: Repeats,
 }
 
-#[derive(Clone, Copy)]
-struct Postponed {
-    since: Instant,
-    /// When time alone may change the report.
-    recheck: Option<Instant>,
+/// How a pass ended, if no write failed.
+enum Published {
+    /// The status is as reported.
+    UpToDate,
+    /// The write is left for a later pass, which is queued.
+    Deferred,
+}
+
+/// What must be written to make an object say what its report does.
+#[derive(Hash)]
+struct Update {
+    status: Option<Value>,
+    annotations: Option<Value>,
 }
 
 impl Aggregator {
-    pub fn new(cache: Arc<Cache>, writer: Arc<Writer>, metrics: Arc<Metrics>, health_delay: Duration) -> Arc<Self> {
-        let subscriber = cache.engine.subscribe("aggregator", vec![api_proxy::TASK.on("")], |it| {
-            Vec::from_iter(it.is_parent().then(|| it.subject()))
-        });
-        let permits = Semaphore::new(CONCURRENT_WRITES);
+    pub fn new(
+        cache: Arc<Cache>,
+        kinds: Kinds,
+        writer: Arc<Writer>,
+        metrics: Arc<Metrics>,
+        progress_delay: Duration,
+    ) -> Arc<Self> {
+        let components = kinds.components.iter().map(|component| component.task.on("")).collect();
+        let subjects_of = |object: &Object| if object.is_parent() { vec![object.subject()] } else { Vec::new() };
         Arc::new(Self {
-            subscriber,
+            subscriber: cache.engine.subscribe("aggregator", components, subjects_of),
             cache,
+            kinds,
             writer,
             metrics,
-            permits,
-            health_delay,
-            repeats: Repeats::default(),
-            postponed: Mutex::default(),
+            permits: Semaphore::new(CONCURRENT_WRITES),
+            progress_delay,
+            deferred_since: Mutex::default(),
+            recent_writes: Repeats::default(),
         })
     }
 
@@ -62,105 +80,158 @@ impl Aggregator {
     }
 
     pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {
-        let unchanged = (trigger == Trigger::Lull).then(|| self.postponed.lock().get(&subject).copied()).flatten();
-        let unchanged = unchanged.filter(|it| it.recheck.is_none_or(|due| Instant::now() < due));
-        if let Some(postponed) = unchanged.filter(|it| self.is_crowded(it.since)) {
-            return self.postpone(&subject, postponed);
-        }
-        let (_permit, queue) = (self.permits.acquire().await, &self.subscriber.queue);
-        let Err(error) = Box::pin(self.publish(&subject, trigger)).await else { return queue.succeeded(&subject) };
-        if queue.retry(&subject, Duration::ZERO) == 4
-            && let StepError::Failed { problem, .. } = error.into()
-        {
-            tracing::warn!(%subject, "cannot write status: {}", printable(problem.message()));
+        let Subject::Parent(kind, name) = &subject else {
+            return self.measure_component(&subject).await;
+        };
+        let _permit = self.permits.acquire().await;
+        let queue = &self.subscriber.queue;
+        // Thousands may wait for a permit at once, so the rest of the pass is boxed.
+        match Box::pin(self.publish(&subject, *kind, name, trigger)).await {
+            Ok(Published::UpToDate) => {
+                self.deferred_since.lock().remove(&subject);
+                queue.succeeded(&subject);
+            }
+            // Nothing was tried, so the backoff of a write that keeps failing stands.
+            Ok(Published::Deferred) => {}
+            Err(error) => {
+                let failures = queue.retry(&subject, Duration::ZERO);
+                if failures >= FAILURES_BEFORE_LOGGING && !matches!(error, WriteError::Stale) {
+                    let problem = Problem::new(Cause::WriteFailed, error);
+                    tracing::warn!(%subject, "cannot write status: {}", printable(problem.message()));
+                }
+            }
         }
     }
 
-    async fn publish(&self, subject: &Subject, trigger: Trigger) -> Result<(), WriteError> {
-        let Subject::Parent(kind, name) = subject else {
-            let summary =
-                self.subscriber.read(subject, |view| Some(api_proxy::status::summary(&self.cache.view(view))));
-            api_proxy::status::measure(&self.cache.settings, summary.await.flatten(), &self.metrics);
-            return Ok(());
-        };
-        let look = |view: &View| {
-            let object = view.object(*kind, name)?;
-            Some((object.clone(), Report::of(view, object), object.is_listed(view)))
-        };
-        let found = self.subscriber.read(subject, |view| look(&self.cache.view(view))).await;
-        let summary = found.as_ref().and_then(|(_, report, is_listed)| is_listed.then_some(&report.summary));
-        self.metrics.objects.set(*kind, name, summary);
-        let postponed_since = self.postponed.lock().remove(subject).map_or_else(Instant::now, |it| it.since);
-        let Some((object, report, _)) = found else { return Ok(()) };
-
-        let live = object.status();
-        let (status, annotations) = (report.patch(&live, jiff::Timestamp::now()), report.annotation_patch(&object));
-        let is_changed = status.is_some() || annotations.is_some();
-        let only_narrates = match &status {
-            _ if health::is_ready(&object) || !report.events.is_empty() => false,
-            Some(status) => report.only_narrates(&live, status),
-            None => is_changed && report.is_on_its_way(),
-        };
-        let is_early = status.is_none() && postponed_since.elapsed() < self.health_delay;
-        if only_narrates && (is_early || self.is_crowded(postponed_since)) {
-            let recheck = report.recheck.into_iter().min().map(|delay| Instant::now() + delay);
-            self.postpone(subject, Postponed { since: postponed_since, recheck });
-            return Ok(());
-        }
-        if is_changed {
-            // Another controller may keep writing its own status there.
-            let write = self.repeats.identify(*kind, name, (&object.meta.uid, &status, &annotations));
-            if let Some(pause) = self.repeats.pause(write) {
-                self.subscriber.queue.recheck(subject, pause);
-                return Ok(());
+    /// A component has no object to hold a status, so only its metrics are set.
+    async fn measure_component(&self, subject: &Subject) {
+        for component in self.kinds.components {
+            if component.task.on("") != *subject {
+                continue;
             }
-            self.write(&object, status, annotations).await?;
-            self.repeats.note(write);
+            let read = self.subscriber.read(subject, |view| Some((component.summary)(&self.cache.view(view))));
+            let summary = read.await.flatten();
+            let (kind, name) = component.workload(&self.cache.settings);
+            self.metrics.objects.set(kind, &name, summary.as_ref());
         }
-        report.recheck.into_iter().for_each(|delay| self.subscriber.queue.recheck(subject, delay));
-        let is_news = is_changed || (report.has_only_events && trigger != Trigger::Resync);
-        for event in report.events.iter().filter(|_| is_news) {
-            self.writer.warn(&object, event).await;
+    }
+
+    /// Writes one object's status and Events.
+    async fn publish(
+        &self,
+        subject: &Subject,
+        kind: Kind,
+        name: &Name,
+        trigger: Trigger,
+    ) -> Result<Published, WriteError> {
+        let Some((object, report)) = self.observe(subject, kind, name).await else { return Ok(Published::UpToDate) };
+        let queue = &self.subscriber.queue;
+        if let Some(delay) = report.recheck {
+            queue.recheck(subject, delay);
+        }
+
+        let stored = object.status();
+        let update = Update {
+            status: report.patch(&stored, jiff::Timestamp::now()),
+            annotations: report.annotation_patch(&object),
+        };
+        if update.status.is_none() && update.annotations.is_none() {
+            if report.has_only_events && trigger != Trigger::Resync {
+                self.record_events(&object, &report).await;
+            }
+            return Ok(Published::UpToDate);
+        }
+
+        if is_progress_only(&object, &report, &stored, &update)
+            && let Some(delay) = self.remaining_progress_delay(subject)
+        {
+            queue.recheck(subject, delay);
+            return Ok(Published::Deferred);
+        }
+        // Another controller may keep writing its own status there.
+        let write = self.recent_writes.identify(kind, name, (&object.meta.uid, &update));
+        if let Some(backoff) = self.recent_writes.pause(write) {
+            queue.recheck(subject, backoff);
+            return Ok(Published::Deferred);
+        }
+
+        let written = self.write(&object, update).await;
+        self.metrics.status_write(kind.name, Outcome::of_write(&written));
+        // A write that seems to have failed may have worked. The next pass would then find nothing new to tell.
+        self.record_events(&object, &report).await;
+        written?;
+        self.recent_writes.note(write);
+        Ok(Published::UpToDate)
+    }
+
+    /// The object and its report, which also sets the object's metrics. `None` if it is gone.
+    async fn observe(&self, subject: &Subject, kind: Kind, name: &Name) -> Option<(Arc<Object>, Report)> {
+        let read = self.subscriber.read(subject, |view| {
+            let view = self.cache.view(view);
+            let object = view.object(kind, name)?;
+            Some((object.clone(), self.kinds.report(&view, object), is_listed(&view, object)))
+        });
+        let Some((object, report, is_listed)) = read.await else {
+            self.metrics.objects.set(kind, name, None);
+            return None;
+        };
+        let summary = if is_listed { Some(&report.summary) } else { None };
+        self.metrics.objects.set(kind, name, summary);
+        Some((object, report))
+    }
+
+    /// The delay starts with the first update that is deferred, and does not start again until one is written.
+    fn remaining_progress_delay(&self, subject: &Subject) -> Option<Duration> {
+        let since = *self.deferred_since.lock().entry(subject.clone()).or_insert_with(Instant::now);
+        self.progress_delay.checked_sub(since.elapsed()).filter(|rest| !rest.is_zero())
+    }
+
+    async fn record_events(&self, object: &Object, report: &Report) {
+        for event in &report.events {
+            self.writer.warn(object, event).await;
+        }
+    }
+
+    async fn write(&self, object: &Object, update: Update) -> Result<(), WriteError> {
+        // The status of a built-in kind takes annotations too. That is one write, which no policy on the object refuses.
+        if object.descriptor().is_none_or(|descriptor| descriptor.crd == Crd::BuiltIn) {
+            return self.write_status(object, update).await;
+        }
+
+        // The status of a custom resource would drop them.
+        if update.status.is_some() {
+            self.write_status(object, Update { status: update.status, annotations: None }).await?;
+        }
+        if let Some(annotations) = update.annotations {
+            let patch = json!({ "metadata": { "annotations": annotations } });
+            self.writer.patch_any_version(object, Part::Main, patch).await?;
         }
         Ok(())
     }
 
-    fn is_crowded(&self, postponed_since: Instant) -> bool {
-        self.writer.cluster.is_busy() && postponed_since.elapsed() < NARRATION_LIMIT
-    }
-
-    fn postpone(&self, subject: &Subject, postponed: Postponed) {
-        self.postponed.lock().insert(subject.clone(), postponed);
-        let waited = postponed.since.elapsed();
-        let pause = (waited / 4).min(NARRATION_LIMIT.saturating_sub(waited)).clamp(NARRATION_PAUSE, LULL_LIMIT);
-        let pause = postponed.recheck.map_or(pause, |due| pause.min(due.saturating_duration_since(Instant::now())));
-        self.subscriber.queue.push(subject, Pace::After(pause), Trigger::Lull);
-    }
-
-    /// The status of a built-in kind takes annotations too. That is one write, which no policy on the object refuses.
-    async fn write(
-        &self,
-        object: &Object,
-        status: Option<Value>,
-        annotations: Option<Value>,
-    ) -> Result<(), WriteError> {
-        // That of a custom resource would drop them.
-        if annotations.is_some() && object.descriptor().is_some_and(|it| it.crd != Crd::BuiltIn) {
-            if status.is_some() {
-                Box::pin(self.write(object, status, None)).await?;
-            }
-            let patch = json!({ "metadata": { "annotations": annotations } });
-            return self.writer.patch_any_version(object, Part::Main, patch).await.map(drop);
-        }
+    async fn write_status(&self, object: &Object, update: Update) -> Result<(), WriteError> {
         // A patch replaces a whole list, so it must not undo what another controller has written since.
-        let is_conditional = status.is_some() && !object.has_ready_condition();
-        let mut patch = json!({ "status": status.unwrap_or(json!({})) });
-        if let Some(annotations) = annotations {
+        let is_conditional = update.status.is_some() && !object.has_ready_condition();
+        let mut patch = json!({ "status": update.status.unwrap_or(json!({})) });
+        if let Some(annotations) = update.annotations {
             patch["metadata"]["annotations"] = annotations;
         }
-        match is_conditional {
-            true => self.writer.patch(object, Part::Status, patch).await.map(drop),
-            false => self.writer.patch_any_version(object, Part::Status, patch).await.map(drop),
+        if is_conditional {
+            self.writer.patch(object, Part::Status, patch).await?;
+        } else {
+            self.writer.patch_any_version(object, Part::Status, patch).await?;
         }
+        Ok(())
+    }
+}
+
+/// Whether the update only tells how far an object has come. Faults, and the end of being ready, are never deferred.
+fn is_progress_only(object: &Object, report: &Report, stored: &Value, update: &Update) -> bool {
+    if health::is_ready(object) || !report.events.is_empty() {
+        return false;
+    }
+    match &update.status {
+        Some(status) => report.is_progress_only(stored, status),
+        None => report.is_progressing(),
     }
 }

@@ -7,9 +7,13 @@ use anyhow::{Context, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
 use tailkeeper_engine::{Cluster, LoadError, Watches};
+use tailkeeper_engine::{Kind, Name};
 
+use crate::base::Settings;
+use crate::cache::Cache;
+use crate::ingest::{self, Coverage};
 use crate::kinds;
-use crate::model::*;
+use crate::records::installation;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -62,14 +66,14 @@ pub fn require_operator(cache: &Cache) -> anyhow::Result<()> {
 impl Connection {
     /// An empty cache for a command, which need not be told where the operator keeps its own Secrets.
     pub async fn cache(&self, mut settings: Settings) -> Arc<Cache> {
-        if !settings.is_apart() {
+        if !settings.has_own_namespace() {
             let path = Kind::CONFIG_MAP.path(&Name::new(&settings.namespace, STORE));
             // Loading the cache says why, if the cluster cannot be read.
             let store = self.cluster.call(http::Method::GET, &path, None).await.unwrap_or_default();
             let store: serde_json::Value = serde_json::from_str(&store).unwrap_or_default();
             store["data"][OWN_NAMESPACE].as_str().inspect(|own| settings.own_namespace = own.to_string());
         }
-        Cache::new(settings, kinds::ALL)
+        ingest::new_cache(settings, kinds::ALL)
     }
 
     /// Fills the cache.

@@ -9,10 +9,13 @@ use tailkeeper_engine::Writer;
 use super::connection::{ConnectionArgs, require_operator};
 use super::settings::SettingsArgs;
 use super::target::Target;
-use crate::model::records::template::{Inherited, TemplateRecord};
-use crate::model::workload::image::may_downgrade;
-use crate::model::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
-use crate::model::*;
+use crate::apply::Step;
+use crate::base::{Mode, printable, problem};
+use crate::cache::ObjectExt;
+use crate::ingest::Coverage;
+use crate::records::template::{Inherited, TemplateRecord};
+use crate::workload::image::may_downgrade;
+use crate::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
     let request = json!({ REFRESH: if args.allow_downgrade { ALLOW_DOWNGRADE } else { "true" } });
     for (owner, workload, inherited) in &chosen {
-        if pod::has_volatile_recordings(&inherited.template) && !target.is_some_and(Target::names_one) {
+        if crate::kinds::has_volatile_recordings(&inherited.template) && !target.is_some_and(Target::names_one) {
             let line = format!("skipping {owner}: its recordings would go with its Pod; copy them out, then name it");
             _ = writeln!(out, "{}", printable(&line));
             continue;

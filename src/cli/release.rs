@@ -7,13 +7,17 @@ use std::sync::Arc;
 use anyhow::bail;
 use serde_json::json;
 use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
+use tailkeeper_engine::{Object, Part};
 
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
+use crate::apply::Step;
+use crate::base::{Cause, Mode, Problem, Settings, printable, problem};
+use crate::cache::{Cache, ObjectExt};
+use crate::ingest::Coverage;
 use crate::kinds::{self, rollout};
-use crate::model::records::registration::Registration;
-use crate::model::records::{failure, health, parent};
-use crate::model::*;
+use crate::records::registration::Registration;
+use crate::records::{DeviceRecord, failure, health, parent};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,7 +97,7 @@ async fn forget_parents(cache: &Cache, writer: &Writer) -> anyhow::Result<()> {
 }
 
 fn is_ours(finalizer: &str) -> bool {
-    kinds::ALL.iter().any(|kind| kind.finalizers.contains(&finalizer))
+    kinds::ALL.descriptors().any(|kind| kind.finalizers.contains(&finalizer))
 }
 
 async fn refuse_while_running(cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {

@@ -14,8 +14,12 @@ use super::connection::{Connection, ConnectionArgs};
 use super::credentials::{CredentialArgs, NO_CREDENTIALS};
 use super::logging;
 use super::settings::SettingsArgs;
+use crate::apply::Step;
+use crate::base::Mode;
+use crate::cache::Cache;
+use crate::ingest::{self, Coverage};
+use crate::installation::least_privilege;
 use crate::kinds;
-use crate::model::*;
 use crate::service::{self, Controllers, Health, Service, Webhook};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -73,7 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let shutdown = service::on_signal()?;
     let [admits, aggregates, reconciles] =
         [Component::Webhook, Component::Aggregator, Component::Reconciler].map(|part| args.components.contains(&part));
-    let cache = Cache::new(
+    let cache = ingest::new_cache(
         args.settings.into_settings(if reconciles { Mode::Reconciling } else { Mode::StatusOnly }),
         kinds::ALL,
     );
@@ -107,7 +111,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let identity = args.identity.unwrap_or_else(|| format!("tailkeeper-{:016x}", fastrand::u64(..)));
     let resync = Duration::from_secs(args.resync_seconds.get().into());
-    let controllers = (aggregates || reconciles).then_some(Controllers { identity, aggregates, resync, tailnet });
+    let controllers =
+        (aggregates || reconciles).then_some(Controllers { kinds: kinds::ALL, identity, aggregates, resync, tailnet });
     Service { cluster: connection.cluster, cache, watches, health, shutdown }.run(webhook, controllers).await
 }
 

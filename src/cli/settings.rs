@@ -10,8 +10,7 @@ use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
-use crate::model::api_proxy::ApiProxySettings;
-use crate::model::*;
+use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 

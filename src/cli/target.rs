@@ -3,12 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
+use tailkeeper_engine::{Kind, Name};
+
+use crate::base::Subject;
+use crate::cache::Listing;
 use crate::kinds;
-use crate::model::*;
 
 /// The kinds that are shown, in order, with their short names.
 pub fn listed() -> impl Iterator<Item = (Kind, &'static str)> {
-    kinds::ALL.iter().filter_map(|descriptor| match descriptor.listing {
+    kinds::ALL.descriptors().filter_map(|descriptor| match descriptor.listing {
         Listing::Always(short) | Listing::WhenFaulty(short) => Some((descriptor.kind, short)),
         Listing::Never => None,
     })

@@ -1,176 +1,190 @@
 //! Carries out plans, and retries them.
 
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use tailkeeper_engine::{Pace, Trigger, Writer};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::Planned;
-use super::burst::Burst;
-use crate::model::*;
+use super::permits::{Backend, Permit, Permits};
+use super::planner::{self, Planned};
+use crate::apply::{Context, Pass, Step, StepError};
+use crate::base::{Cause, Subject};
+use crate::cache::{Cache, LastPass};
+use crate::controller::Kinds;
+use crate::metrics::{Metrics, Outcome};
+use crate::tailnet::Clients;
+use crate::{replica, workload};
 
-/// How many passes may be under way at once on the API server alone, and as many again for each tailnet.
-const LANE_WIDTH: usize = 16;
-const LANE_PATIENCE: Duration = Duration::from_secs(2);
-const TORN_RECHECK: Duration = Duration::from_millis(200);
+/// How often a pass that waits for a tailnet's permit does what it can without one.
+const PARTIAL_PASS_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a pass looks whether the cache has been listed again in full.
+const RELIST_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// A fault that may pass by itself is reported once it has come this often in a row.
-const PATIENCE: u32 = 4;
+const FAILURES_BEFORE_REPORTING: u32 = 4;
 
 pub struct Executor {
-    pub tools: Arc<Tools>,
+    pub context: Arc<Context>,
+    kinds: Kinds,
     metrics: Arc<Metrics>,
-    burst: Burst,
-    lanes: Mutex<HashMap<Option<TailnetName>, Arc<Semaphore>>>,
+    permits: Permits,
 }
 
 impl Executor {
-    pub fn new(cache: &Arc<Cache>, writer: &Arc<Writer>, clients: Arc<Clients>, metrics: Arc<Metrics>) -> Arc<Self> {
-        workload::files::note_all(cache);
-        let (subscriber, cache, writer) = (super::subscribe(cache), cache.clone(), writer.clone());
-        let tools = Tools {
-            subscriber,
-            cache,
-            writer,
+    pub fn new(
+        cache: &Arc<Cache>,
+        kinds: Kinds,
+        writer: &Arc<Writer>,
+        clients: Arc<Clients>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
+        workload::files::record_initial_files(cache);
+        let context = Context {
+            subscriber: planner::subscribe(cache, kinds),
+            cache: cache.clone(),
+            writer: writer.clone(),
             clients,
             pending_keys: Default::default(),
             recent_writes: Default::default(),
         };
-        Arc::new(Self { tools: tools.into(), metrics, burst: Burst::default(), lanes: Mutex::default() })
+        Arc::new(Self { context: context.into(), kinds, metrics, permits: Permits::default() })
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken, resync: Duration) {
-        self.tools
-            .subscriber
-            .serve(&stop, resync, |subject, trigger| self.clone().pass_in_turn(subject, trigger))
-            .await;
+        self.context.subscriber.serve(&stop, resync, |subject, trigger| self.clone().pass(subject, trigger)).await;
     }
 
-    async fn pass_in_turn(self: Arc<Self>, subject: Subject, trigger: Trigger) {
-        if matches!((&subject, &trigger), (Subject::Parent(..), Trigger::Change(..)))
-            && !self.tools.subscriber.knows(&subject)
-        {
-            self.burst.wait_out().await;
-        }
-        self.pass(subject, trigger).await;
-    }
-
-    /// Thousands may wait for a lane at once, so all that is not needed meanwhile is boxed.
+    /// Plans, gets a permit, and takes the plan's steps. After waiting for a permit, it plans again.
+    ///
+    /// Thousands may wait at once, so all that is not needed meanwhile is dropped or boxed.
     pub async fn pass(self: Arc<Self>, subject: Subject, trigger: Trigger) {
-        let pass = Pass { tools: self.tools.clone(), subject };
-        let Some(planned) = Self::plan(&pass).await else { return };
-        let lane = self.lane(planned.plan.steps().find_map(tailnet_of));
-        let permit = lane.try_acquire().ok();
-        if permit.is_some() || planned.plan.sequences.is_empty() {
-            return Box::pin(self.carry_out(&pass, planned, trigger, permit)).await;
+        let pass = Pass { context: self.context.clone(), subject };
+        let mut permit: Option<Permit> = None;
+        while let Some(planned) = self.plan(&pass).await {
+            let backend = Backend::of_plan(&planned.plan);
+            // The new plan may call a tailnet that the one before did not.
+            if !permit.as_ref().is_some_and(|permit| permit.allows(&backend)) {
+                permit = self.permits.try_acquire(&backend);
+            }
+            if permit.is_some() || planned.plan.sequences.is_empty() {
+                return Box::pin(self.carry_out(&pass, planned, trigger)).await;
+            }
+
+            drop(planned);
+            permit = match &backend {
+                Backend::ApiServer => self.permits.acquire(&backend).await,
+                Backend::Tailnet(_) => Box::pin(self.wait_for_tailnet(&backend, &pass)).await,
+            };
         }
-        let calls_tailnet = planned.plan.steps().any(|step| tailnet_of(step).is_some());
-        drop(planned);
-        let permit =
-            if calls_tailnet { Box::pin(self.wait_for(&lane, &pass)).await } else { lane.acquire().await.ok() };
-        let Some(afresh) = Self::plan(&pass).await else { return };
-        Box::pin(self.carry_out(&pass, afresh, trigger, permit)).await;
     }
 
-    async fn carry_out(
-        &self,
-        pass: &Pass,
-        planned: Box<Planned>,
-        trigger: Trigger,
-        permit: Option<SemaphorePermit<'_>>,
-    ) {
-        let (subject, queue) = (&pass.subject, &pass.subscriber.queue);
-        let (Planned { mut plan, version, category }, started) = (*planned, Instant::now());
-        let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
-        // A warning that has been given, and whose Event has expired since, is no news.
+    /// Takes the plan's steps, then requeues the subject and records how that went.
+    async fn carry_out(&self, pass: &Pass, planned: Box<Planned>, trigger: Trigger) {
+        let Planned { mut plan, version, category } = *planned;
+        let subject = &pass.subject;
+        let queue = &pass.subscriber.queue;
+        let started = Instant::now();
+
+        // A warning that has been given, and whose Event has expired since, is not repeated.
         if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
             plan.sequences.clear();
         }
+        if let Some(interval) = plan.min_interval {
+            queue.hold_back(subject, interval);
+        }
+        let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
         let result = pass.take_all(plan.sequences).await;
-        drop(permit);
+        if let Some(delay) = plan.recheck {
+            queue.recheck(subject, delay);
+        }
 
-        plan.recheck.into_iter().for_each(|delay| queue.recheck(subject, delay));
-        let label = match result {
+        let outcome = match result {
             Ok(()) => {
                 // A pass that only waited says nothing of the write that has been failing.
                 if plan.problem.as_ref().is_none_or(|problem| problem.cause != Cause::Progressing) {
                     queue.succeeded(subject);
                 }
-                pass.pending_keys.release_unused(pass);
+                replica::mint::revoke_unused_keys(pass);
                 // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
                 if has_update {
                     queue.push(subject, Pace::Batched, Trigger::Timer);
                 }
                 LastPass::record(&pass.cache, subject, version, plan.problem);
-                "ok"
+                Outcome::Ok
             }
             Err(StepError::Stale) => {
                 queue.retry(subject, Duration::ZERO);
-                "conflict"
+                Outcome::Conflict
             }
             Err(StepError::Failed { problem, is_transient, retry_after }) => {
-                if queue.retry(subject, retry_after.unwrap_or_default()) >= PATIENCE || !is_transient {
+                let failures = queue.retry(subject, retry_after.unwrap_or_default());
+                if !is_transient || failures >= FAILURES_BEFORE_REPORTING {
                     LastPass::record(&pass.cache, subject, version, Some(problem));
                 }
-                "error"
+                Outcome::Error
             }
         };
-        self.metrics.pass(category, label, started.elapsed());
+        self.metrics.pass(category, outcome, started.elapsed());
     }
 
-    /// A subject that is gone takes with it all that was kept for it.
-    async fn plan(pass: &Pass) -> Option<Box<Planned>> {
-        let planned = loop {
-            let mut is_torn = false;
-            let plan = |view: &tailkeeper_engine::View| {
-                is_torn = view.is_torn();
-                (!is_torn).then(|| super::plan(&pass.cache.view(view), &pass.subject))?.map(Box::new)
-            };
-            match pass.subscriber.read(&pass.subject, plan).await {
-                _ if is_torn => tokio::time::sleep(TORN_RECHECK).await,
-                planned => break planned,
-            }
-        };
-        if planned.is_none() {
-            pass.subscriber.queue.succeeded(&pass.subject);
-            pass.pending_keys.release_unused(pass);
-            pass.cache.engine.forget(&pass.subject);
-            pass.cache.read(|view| pass.clients.prune(view));
-        }
-        planned
-    }
-
-    /// While a tailnet's lane stays full, all that comes before a call to it is done anyway, such as closing Funnel.
-    async fn wait_for<'a>(&self, lane: &'a Semaphore, pass: &Pass) -> Option<SemaphorePermit<'a>> {
-        let (mut turn, mut is_due) = (pin!(lane.acquire()), true);
+    /// `None` if the subject is gone, and with it all that was kept for it.
+    async fn plan(&self, pass: &Pass) -> Option<Box<Planned>> {
         loop {
-            if let Ok(permit) = tokio::time::timeout(LANE_PATIENCE, &mut turn).await {
-                return permit.ok();
-            }
-            if pass.subscriber.queue.take_wake_up(&pass.subject) | std::mem::take(&mut is_due) {
-                let local = self.lane(None);
-                let _permit = local.acquire().await;
-                let mut sequences = Self::plan(pass).await?.plan.sequences;
-                for steps in &mut sequences {
-                    steps.truncate(steps.iter().position(|step| tailnet_of(step).is_some()).unwrap_or(usize::MAX));
+            // After an outage, some kinds may be listed again and others not. No plan may rest on that mix.
+            let mut is_partly_relisted = false;
+            let read = pass.subscriber.read(&pass.subject, |view| {
+                is_partly_relisted = view.is_partly_relisted();
+                if is_partly_relisted {
+                    return None;
                 }
-                // Whatever fails here is tried again with the rest.
-                Box::pin(pass.take_all(sequences)).await.ok();
+                planner::plan(&pass.cache.view(view), self.kinds, &pass.subject).map(Box::new)
+            });
+            if let Some(planned) = read.await {
+                return Some(planned);
             }
+            if !is_partly_relisted {
+                forget(pass);
+                return None;
+            }
+            tokio::time::sleep(RELIST_CHECK_INTERVAL).await;
         }
     }
 
-    fn lane(&self, tailnet: Option<&TailnetName>) -> Arc<Semaphore> {
-        let mut lanes = self.lanes.lock();
-        lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-        lanes.entry(tailnet.cloned()).or_insert_with(|| Arc::new(Semaphore::new(LANE_WIDTH))).clone()
+    /// While a tailnet has no permit free, all that comes before a call to it is done anyway, such as closing Funnel.
+    ///
+    /// It gives up if the subject goes meanwhile.
+    async fn wait_for_tailnet(&self, tailnet: &Backend, pass: &Pass) -> Option<Permit> {
+        // Made once, so that it keeps its place in the line.
+        let mut permit = pin!(self.permits.acquire(tailnet));
+        let mut has_run_partly = false;
+        loop {
+            if let Ok(permit) = tokio::time::timeout(PARTIAL_PASS_INTERVAL, &mut permit).await {
+                return permit;
+            }
+            let was_woken = pass.subscriber.queue.take_wake_up(&pass.subject);
+            if has_run_partly && !was_woken {
+                continue;
+            }
+            has_run_partly = true;
+
+            let _permit = self.permits.acquire(&Backend::ApiServer).await;
+            let mut sequences = self.plan(pass).await?.plan.sequences;
+            for steps in &mut sequences {
+                if let Some(first_call) = steps.iter().position(|step| Backend::of_step(step) != Backend::ApiServer) {
+                    steps.truncate(first_call);
+                }
+            }
+            // Whatever fails here is tried again with the rest.
+            let _ = Box::pin(pass.take_all(sequences)).await;
+        }
     }
 }
 
-fn tailnet_of(step: &Step) -> Option<&TailnetName> {
-    if let Step::Effect(effect) = step { effect.tailnet.as_ref() } else { None }
+/// Drops all that was kept for a subject that is gone.
+fn forget(pass: &Pass) {
+    pass.subscriber.queue.succeeded(&pass.subject);
+    replica::mint::revoke_unused_keys(pass);
+    pass.cache.engine.forget(&pass.subject);
+    pass.cache.read(|view| pass.clients.prune(view));
 }

@@ -10,7 +10,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::model::*;
+use crate::cache::Cache;
+use crate::metrics::Metrics;
 
 pub struct Webhook {
     pub listener: TcpListener,

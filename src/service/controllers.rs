@@ -10,9 +10,11 @@ use tailkeeper_tailscale::api::Client;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::aggregator::{Aggregator, HEALTH_DELAY};
-use crate::model::*;
+use crate::aggregator::{Aggregator, PROGRESS_DELAY};
+use crate::cache::official;
+use crate::controller::Kinds;
 use crate::reconciler::Executor;
+use crate::tailnet::Clients;
 
 /// How long passes that are under way may take to finish, before the next leader is let in.
 const FINISHING_TIME: Duration = Duration::from_secs(1);
@@ -21,6 +23,7 @@ const FINISHING_TIME: Duration = Duration::from_secs(1);
 const FRESHNESS: Duration = Duration::from_secs(2);
 
 pub struct Controllers {
+    pub kinds: Kinds,
     pub identity: String,
     pub aggregates: bool,
     /// About how often everything gets a pass, whether or not anything woke it.
@@ -34,7 +37,7 @@ impl Controllers {
         let Service { cluster, cache, health, shutdown, .. } = service;
         let (elector, metrics) =
             (Elector::new(cluster.client(), &cache.settings.namespace, &self.identity), &health.metrics);
-        let clients = |own| Clients::new(Some(own), cluster.clone(), &cache.settings, metrics.clone());
+        let clients = |own| Clients::new(Some(own), cluster.clone(), &cache.settings, metrics.call_observer());
         let clients = self.tailnet.clone().map(clients);
         let (leadership, stopped) = (elector.leadership(), CancellationToken::new());
         let started = Instant::now();
@@ -95,9 +98,11 @@ impl Controllers {
         // Another replica may have led in the meantime.
         cache.engine.forget_all_facts();
         let writer = Writer::new(cluster.clone(), cache.engine.clone(), move || leadership.may_write());
-        let executor = clients.map(|clients| Executor::new(cache, &writer, clients, health.metrics.clone()));
-        let aggregator =
-            self.aggregates.then(|| Aggregator::new(cache.clone(), writer, health.metrics.clone(), HEALTH_DELAY));
+        let executor =
+            clients.map(|clients| Executor::new(cache, self.kinds, &writer, clients, health.metrics.clone()));
+        let aggregator = self
+            .aggregates
+            .then(|| Aggregator::new(cache.clone(), self.kinds, writer, health.metrics.clone(), PROGRESS_DELAY));
         let executor = executor.map(|executor| executor.run(shutdown.clone(), self.resync));
         let aggregator = aggregator.map(|aggregator| aggregator.run(shutdown.clone(), self.resync));
         tokio::join!(OptionFuture::from(executor), OptionFuture::from(aggregator));

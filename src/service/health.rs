@@ -11,7 +11,9 @@ use tailkeeper_engine::Watches;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::*;
+use crate::base::printable;
+use crate::cache::Cache;
+use crate::metrics::Metrics;
 
 #[derive(Default)]
 pub struct Health {

@@ -17,7 +17,7 @@ use tailkeeper_engine::{Cluster, Watches};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::*;
+use crate::cache::Cache;
 
 pub struct Service {
     pub cluster: Cluster,

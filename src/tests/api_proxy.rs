@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::KubeApiServerMode;
+use tailkeeper_engine::{Cached, Kind};
 use tailkeeper_tailscale::proxy::Config;
 
 use super::cluster::TestCluster;
-use crate::model::api_proxy::{ApiProxySettings, NAME, TASK};
-use crate::model::*;
+use crate::base::{ApiProxySettings, Cause, Settings};
+use crate::cache::{Index, Secret};
+use crate::kinds::api_proxy::{self, NAME, TASK};
+use crate::records::installation;
 
 const FRONT_CONFIG: &str = "tailkeeper-api-proxy-0-config";
 const AUTHENTICATOR: &str = "tailkeeper-api-proxy-authenticator";

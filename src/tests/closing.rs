@@ -3,11 +3,13 @@
 use serde_json::{Value, json};
 use tailkeeper_api::annotations::SUSPEND;
 use tailkeeper_api::{Ingress, ProxyGroup};
+use tailkeeper_engine::{Kind, Name};
 
 use super::cluster::{TestCluster, exposed};
 use super::paths::{GUARDED, INGRESS, PLACES, Path, handlers, serving, set_paths, site};
+use crate::base::Cause;
+use crate::cache::{Body, ConfigMap};
 use crate::kinds;
-use crate::model::*;
 
 const FUNNEL: &str = "tailscale.com/funnel";
 const LOGIN: &str = "nginx.ingress.kubernetes.io/auth-url";

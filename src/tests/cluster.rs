@@ -8,15 +8,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tailkeeper_engine::{ChildMeta, Kind, Name, Object, Part, sha256_hex};
 use tailkeeper_engine::{Cluster, Pace, Trigger, Writer};
 use tailkeeper_sandbox::Tailnet;
 use tailkeeper_tailscale::api::{Client, Credentials};
 use tailkeeper_tailscale::proxy::{Config, machine_key};
 
 use crate::aggregator::Aggregator;
-use crate::model::replica::{ordinal, stray};
-use crate::model::*;
-use crate::{kinds, reconciler};
+use crate::apply::{Impact, Pass, Plan, Step};
+use crate::base::{Cause, Settings, Subject, TailnetName, labels, ordinal, replica_name};
+use crate::cache::{Cache, ConfigMap, LastPass, Secret, StatefulSet, View};
+use crate::controller::Kinds;
+use crate::metrics::Metrics;
+use crate::replica::stray;
+use crate::status::Report;
+use crate::tailnet::{Access, Clients};
+use crate::{ingest, kinds, poll, reconciler};
 
 /// A pass that is due within this time counts as queued.
 const HORIZON: Duration = Duration::from_secs(3);
@@ -25,6 +32,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct TestCluster {
     pub cache: Arc<Cache>,
+    kinds: Kinds,
     pub tailnet: Tailnet,
     writer: Arc<Writer>,
     pub executor: Arc<reconciler::Executor>,
@@ -44,7 +52,7 @@ impl TestCluster {
         Self::with(kinds::ALL)
     }
 
-    pub fn with(kinds: &'static [&'static Descriptor]) -> Self {
+    pub fn with(kinds: Kinds) -> Self {
         Self::start(kinds, Settings::default())
     }
 
@@ -69,21 +77,25 @@ impl TestCluster {
         next
     }
 
-    fn start(kinds: &'static [&'static Descriptor], settings: Settings) -> Self {
+    fn start(kinds: Kinds, settings: Settings) -> Self {
         let tailnet = Tailnet::start("tail1.ts.net").unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let _inside = runtime.enter();
-        let cache = Cache::new(Settings { login_url: tailnet.url().into(), ..settings }, kinds);
+        let cache = ingest::new_cache(Settings { login_url: tailnet.url().into(), ..settings }, kinds);
         // The few calls that are not about cached objects get a 404 from there.
         let cluster = Cluster::connect(kube::Config::new(tailnet.url().parse().unwrap())).unwrap();
         let writer = Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true);
         let (state, metrics) = (tailnet.state(), Arc::new(Metrics::default()));
         let credentials = Credentials::OAuth { client_id: state.client_id, client_secret: state.client_secret };
-        let clients =
-            Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, &cache.settings, metrics.clone());
-        let executor = reconciler::Executor::new(&cache, &writer, clients, metrics.clone());
-        let aggregator = Aggregator::new(cache.clone(), writer.clone(), metrics, Duration::ZERO);
-        let this = Self { cache, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
+        let clients = Clients::new(
+            Client::new(tailnet.url(), credentials).ok(),
+            cluster,
+            &cache.settings,
+            metrics.call_observer(),
+        );
+        let executor = reconciler::Executor::new(&cache, kinds, &writer, clients, metrics.clone());
+        let aggregator = Aggregator::new(cache.clone(), kinds, writer.clone(), metrics, Duration::ZERO);
+        let this = Self { cache, kinds, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
         this.apply(Kind::INGRESS_CLASS, "tailscale", json!({ "spec": { "controller": "tailscale.com/ts-ingress" } }));
         this
     }
@@ -125,7 +137,7 @@ impl TestCluster {
 
     /// Runs the pass that is due first in each queue. Returns whether there was one.
     pub fn step(&self) -> bool {
-        let (plans, reports) = (&self.executor.tools.subscriber.queue, &self.aggregator.subscriber.queue);
+        let (plans, reports) = (&self.executor.context.subscriber.queue, &self.aggregator.subscriber.queue);
         let plan = plans.take_due(HORIZON).map(|(subject, trigger)| {
             self.runtime.block_on(self.executor.clone().pass(subject.clone(), trigger));
             plans.done(&subject);
@@ -163,7 +175,7 @@ impl TestCluster {
     pub fn poll_of(&self, tailnet: &TailnetName) {
         let step =
             |view: &View| poll::step(&Access::unchecked(view, tailnet).unwrap(), POLL_INTERVAL, view.fact(tailnet));
-        let pass = Pass { tools: self.executor.tools.clone(), subject: poll::subject(tailnet) };
+        let pass = Pass { context: self.executor.context.clone(), subject: poll::subject(tailnet) };
         self.runtime.block_on(pass.take(self.cache.read(step))).unwrap();
         self.drain();
     }
@@ -174,7 +186,7 @@ impl TestCluster {
         for subject in self.aggregator.subscriber.subjects() {
             self.runtime.block_on(self.aggregator.clone().pass(subject, Trigger::Start));
         }
-        let plans = &self.executor.tools.subscriber;
+        let plans = &self.executor.context.subscriber;
         plans.subjects().iter().for_each(|subject| plans.queue.push(subject, Pace::Now, Trigger::Start));
         self.drain();
     }
@@ -193,15 +205,15 @@ impl TestCluster {
 
     /// Every subject's plan and every parent's report, made afresh.
     pub fn plan_everything(&self) -> (Vec<Plan>, Vec<(Arc<Object>, Report)>) {
-        let subjects = self.executor.tools.subscriber.subjects().into_iter().filter(|it| !stray::is_sweep(it));
+        let subjects = self.executor.context.subscriber.subjects().into_iter().filter(|it| !stray::is_sweep(it));
         self.cache.read(|view| {
             // One whose call was refused, as for a name that a device has, or whose next key is not due, is queued for a retry.
             let retried = [Cause::TailscaleApiFailed, Cause::KeyRejected];
             let is_retried =
                 |it: &Subject| LastPass::problem_of(view, it).is_some_and(|it| retried.contains(&it.cause));
             let subjects = subjects.filter(|subject| !is_retried(subject));
-            let plans = subjects.filter_map(|subject| Some(reconciler::plan(view, &subject)?.plan));
-            (plans.collect(), view.parents().map(|parent| (parent.clone(), Report::of(view, parent))).collect())
+            let plans = subjects.filter_map(|subject| Some(reconciler::plan(view, self.kinds, &subject)?.plan));
+            (plans.collect(), view.parents().map(|parent| (parent.clone(), self.kinds.report(view, parent))).collect())
         })
     }
 
@@ -209,7 +221,7 @@ impl TestCluster {
     pub fn fresh_writes(&self) -> Vec<String> {
         let (plans, reports) = self.plan_everything();
         let writes = plans.iter().flat_map(Plan::steps).filter(|step| match step {
-            Step::Effect(effect) => effect.impact == Impact::Changes,
+            Step::Effect(effect) => effect.impact == Impact::Write,
             _ => !matches!(step, Step::Warn(..)),
         });
         let statuses = reports.iter().filter_map(|(parent, report)| {
@@ -222,7 +234,7 @@ impl TestCluster {
 
     pub fn problem(&self, kind: Kind, object: &str) -> Option<Cause> {
         let object = self.get(kind, object).unwrap();
-        self.cache.read(|view| Some(Report::of(view, &object).summary.problem?.cause))
+        self.cache.read(|view| Some(self.kinds.report(view, &object).summary.problem?.cause))
     }
 
     /// Does once what the StatefulSet controller, the kubelet and the proxies would. Returns whether that was anything.

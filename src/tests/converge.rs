@@ -4,10 +4,17 @@
 
 use serde_json::{Value, json};
 use tailkeeper_engine::{ApiResource, Need};
+use tailkeeper_engine::{Cached, ChildMeta, Kind, Name};
 
 use super::cluster::TestCluster;
-use crate::model::bodies::IngressClass;
-use crate::model::*;
+use crate::base::labels::{self, FINALIZER};
+use crate::base::{Cause, Condition, Problem, Settings, Subject};
+use crate::cache::bodies::IngressClass;
+use crate::cache::{Body, Crd, Descriptor, LastPass, Listing, ObjectExt, Ownership, StatusOwner, View};
+use crate::controller::{Controller, Kinds};
+use crate::converge::{self, DesiredState, Parent};
+use crate::ingest::{self, Coverage};
+use crate::status::Report;
 
 #[derive(serde::Deserialize)]
 struct Widget {
@@ -33,7 +40,7 @@ impl Body for Widget {
 }
 
 impl Parent for Widget {
-    fn blueprint(_: &View, widget: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(_: &View, widget: &Cached<Self>) -> Result<DesiredState, Problem> {
         if widget.spec.parts.iter().any(|part| part == "bad") {
             return Err(Problem::new(Cause::Invalid, "bad"));
         }
@@ -41,7 +48,7 @@ impl Parent for Widget {
         let part =
             |name| meta.child(Kind::CONFIG_MAP, name).label(labels::PARENT_NAMESPACE, "shop").files([("k", "v")]);
         let children = widget.spec.parts.iter().map(part).collect();
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, ..Blueprint::default() })
+        Ok(DesiredState { finalizers: vec![FINALIZER], children, ..DesiredState::default() })
     }
 }
 
@@ -60,6 +67,14 @@ const WIDGET: Descriptor = Descriptor {
     parent_of: |_, meta| Subject::labelled(meta, Widget::KIND, "widget", None),
     index: |_, _| {},
     finalizers: &[FINALIZER],
+    status: StatusOwner::Shared,
+    listing: Listing::Never,
+    devices: None,
+    exposer: None,
+};
+
+const WIDGET_CONTROLLER: Controller = Controller {
+    descriptor: &WIDGET,
     plan: converge::plan::<Widget>,
     close: |_, _| Vec::new(),
     tasks: &[],
@@ -69,11 +84,9 @@ const WIDGET: Descriptor = Descriptor {
             false => Report { removed: vec!["Ours"], ..Report::default() },
         })
     },
-    status: StatusOwner::Shared,
-    listing: Listing::Never,
-    devices: None,
-    exposer: None,
 };
+
+const KINDS: Kinds = Kinds { controllers: &[WIDGET_CONTROLLER], components: &[] };
 
 const NAME: &str = "shop/w";
 
@@ -87,7 +100,7 @@ fn set_class(cluster: &TestCluster, controller: &str) {
 
 /// A Widget of ours with the parts `a` and `b`, on which another controller has a finalizer and a condition.
 fn served() -> TestCluster {
-    let cluster = TestCluster::with(&[&WIDGET]);
+    let cluster = TestCluster::with(KINDS);
     let theirs = json!({ "type": "Theirs", "status": "True" });
     let widget = json!({ "metadata": { "finalizers": ["theirs"] }, "status": { "conditions": [theirs] } });
     cluster.apply(Widget::KIND, NAME, widget);
@@ -103,7 +116,8 @@ fn state(cluster: &TestCluster) -> String {
     let (widget, mut parts) = (cluster.get(Widget::KIND, NAME).unwrap(), cluster.names(Kind::CONFIG_MAP));
     parts.retain(|name| name != "tailkeeper-owner");
     let finalizers = widget.meta.finalizers.join(" ").replace(FINALIZER, "ours");
-    let conditions = Vec::from_iter(observe::stored::conditions(&widget).into_iter().map(|condition| condition.name));
+    let conditions =
+        Vec::from_iter(crate::records::stored::conditions(&widget).into_iter().map(|condition| condition.name));
     format!("parts: {}, finalizers: {finalizers}, conditions: {}", parts.join(" "), conditions.join(" "))
 }
 
@@ -181,7 +195,7 @@ fn children_stay_when_their_parent_is_absent() {
 
 #[test]
 fn an_optional_kind_is_watched_along_with_its_crd() {
-    let watches = Coverage::Everything.watches(&Cache::new(Settings::default(), &[&WIDGET]));
+    let watches = Coverage::Everything.watches(&ingest::new_cache(Settings::default(), KINDS));
     assert!(watches.iter().any(|watch| watch.kind == Widget::KIND && watch.need == Need::WithCrd));
     assert!(watches.iter().any(|watch| watch.only == Some(("metadata.name", "widgets.example.com".into()))));
 }

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{ChildMeta, Kind};
 use tailkeeper_tailscale::proxy::egress::KEY;
 
 use super::cluster::{TestCluster, egress, group};
-use crate::model::*;
+use crate::base::{Cause, labels};
+use crate::cache::{Body, ConfigMap};
 
 const MAP: &str = "pg-egress-config";
 

@@ -3,10 +3,13 @@
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::TAGS;
+use tailkeeper_engine::{Kind, Name};
 
 use super::cluster::{TestCluster, exposed, group, ingress};
-use crate::model::confirmation::unedited;
-use crate::model::*;
+use crate::apply::confirmation::unedited;
+use crate::apply::{Pass, Step};
+use crate::base::{Cause, Settings, Subject};
+use crate::cache::Body;
 
 /// Has the only proxy claim a device, as its Pod could.
 fn claim(cluster: &TestCluster, device: &str) {
@@ -90,8 +93,10 @@ fn the_check_before_a_deletion_sees_an_edit_of_a_services_spec() {
     let cluster = TestCluster::new();
     cluster.apply(Kind::SERVICE, "shop/s", exposed("x", None));
     let check = unedited(&cluster.get(Kind::SERVICE, "shop/s").unwrap());
-    let pass =
-        Pass { tools: cluster.executor.tools.clone(), subject: Subject::Parent(Kind::SERVICE, Name::new("shop", "s")) };
+    let pass = Pass {
+        context: cluster.executor.context.clone(),
+        subject: Subject::Parent(Kind::SERVICE, Name::new("shop", "s")),
+    };
     let holds = || cluster.runtime.block_on(pass.take(Step::Confirm(check.clone()))).is_ok();
     cluster.settle();
     assert!(holds());
@@ -108,7 +113,7 @@ fn another_controllers_load_balancer_leaves_with_its_annotation_even_without_a_r
     cluster.apply(Kind::SERVICE, "shop/web", balancer);
     cluster.settle();
     let without = |key: &str| json!({ "metadata": { "annotations": { key: null } } });
-    cluster.apply(Kind::SECRET, &cluster.names(Kind::POD)[0], without(records::parent::ANNOTATION));
+    cluster.apply(Kind::SECRET, &cluster.names(Kind::POD)[0], without(crate::records::parent::ANNOTATION));
     cluster.apply(Kind::SERVICE, "shop/web", without("tailscale.com/expose"));
     cluster.settle();
     assert!(cluster.tailnet.state().devices.is_empty());

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Kind, Object};
 
 use super::cluster::{TestCluster, egress, group};
-use crate::model::workload::files;
-use crate::model::*;
+use crate::cache::Body;
+use crate::workload::files;
 
 fn marks(cluster: &TestCluster) -> Vec<Option<String>> {
     let mark = |pod: &Object| pod.meta.annotation("tailkeeper.dev/files").map(str::to_owned);
@@ -47,7 +48,7 @@ fn a_restart_annotates_nothing_and_hides_no_change() {
     let cluster = running_group();
     let restart = || {
         ["pg-0", "pg-1"].iter().for_each(|pod| cluster.cache.engine.forget(&files::TASK.on(pod)));
-        files::note_all(&cluster.cache);
+        files::record_initial_files(&cluster.cache);
     };
     let rename = |prefix: &str| {
         cluster.apply(ProxyGroup::KIND, "pg", json!({ "spec": { "hostnamePrefix": prefix } }));

@@ -6,9 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tailkeeper_api::{Connector, DnsConfig, PeerRelay, ProxyGroup, Recorder};
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::model::*;
+use crate::cache::Body;
 
 const CASES: usize = 100;
 /// Stands in every field that holds a key, and must come out in no status, problem or step.

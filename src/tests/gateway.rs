@@ -5,9 +5,12 @@ use tailkeeper_api::gateway::{
     BackendTlsPolicy, CONTROLLER, Gateway, GatewayClass, GrpcRoute, HttpRoute, ReferenceGrant, TcpRoute,
 };
 use tailkeeper_api::{ProxyGroup, TenantPolicy};
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, exposed, group};
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::{Body, ConfigMap};
+use crate::tailscale_service;
 
 const GATEWAY: &str = "shop/gw";
 const HOST: &str = "git.tail1.ts.net";
@@ -157,7 +160,7 @@ fn one_name_has_https_from_two_namespaces_and_tcp_and_a_restart_writes_nothing()
     assert!(cluster.tailnet.state().services.is_empty() && cluster.get(Gateway::KIND, GATEWAY).is_none());
     let left = cluster.get(HttpRoute::KIND, "team/r").unwrap();
     assert_eq!(
-        (left.status::<Value>(), left.meta.annotation(records::health::HEALTH)),
+        (left.status::<Value>(), left.meta.annotation(crate::records::health::HEALTH)),
         (json!({ "parents": [] }), None)
     );
 }
@@ -495,7 +498,8 @@ fn a_backend_that_is_to_be_verified_gets_no_requests() {
     let target = json!({ "group": "", "kind": "Service", "name": "b" });
     cluster.apply(BackendTlsPolicy::KIND, "shop/verify", json!({ "spec": { "targetRefs": [target] } }));
     let gateway = cluster.get(Gateway::KIND, GATEWAY).unwrap();
-    let losses = cluster.cache.read(|view| exposure::group_config::GroupConfig::would_stop(view, &gateway)).unwrap();
+    let losses =
+        cluster.cache.read(|view| tailscale_service::group_config::GroupConfig::would_stop(view, &gateway)).unwrap();
     assert!(matches!(&losses[..], [loss] if loss.contains(r#"for "/pay" would get 500"#)), "{losses:?}");
     cluster.settle();
     assert_eq!(handlers(&cluster), "/=1 /pay=500");

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::{ProxyClass, ProxyGroup, Tailnet};
+use tailkeeper_engine::{Kind, Object};
 
 use super::cluster::{TestCluster, egress, group, ingress};
-use crate::model::records::deviations::Deviations;
-use crate::model::*;
+use crate::base::{Settings, TailnetName, labels};
+use crate::cache::Body;
+use crate::records::deviations::Deviations;
+use crate::tailnet::Access;
 
 fn only_pod(cluster: &TestCluster) -> Value {
     cluster.settle();
@@ -118,8 +121,7 @@ fn a_record_of_deviations_has_no_owner_in_another_namespace() {
     for (name, has_owner) in [("tailscale/config", true), ("operator/seal", false)] {
         cluster.apply(Kind::SECRET, name, json!({}));
         let child = cluster.get(Kind::SECRET, name).unwrap();
-        let step = cluster.cache.read(|view| Deviations::new(&child).store(view, &child));
-        let Some(Step::Create(_, record)) = step else { panic!("no record for {name}") };
+        let record = cluster.cache.read(|view| Deviations::new(&child).config_map(view, &child));
         assert_eq!(record.manifest()["metadata"]["ownerReferences"].is_array(), has_owner, "{name}");
     }
 }

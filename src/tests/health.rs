@@ -3,11 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_api::{Connector, ProxyClass, ProxyGroup};
+use tailkeeper_engine::Kind;
 use tailkeeper_sandbox::certificate;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
-use crate::model::records::health::{self, HEALTH};
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::Body;
+use crate::records::health::{self, HEALTH};
+use crate::records::stored;
 
 const DOMAIN: &str = "x.tail1.ts.net";
 
@@ -64,7 +67,7 @@ fn an_exposed_service_has_health_for_as_long_as_it_is_ours() {
     assert!(stored::condition(&service(), "TailscaleProxyReady").unwrap().is_true());
     cluster.set_endpoint("shop/s", true);
     assert_health(&cluster, Kind::SERVICE, "shop/s", "Ready");
-    let shown = health::summary(&service());
+    let shown = crate::status::health::summary(&service());
     assert_eq!((shown.problem, shown.addresses, shown.tags), (None, vec![DOMAIN.into()], vec!["tag:k8s".into()]));
 
     let versions = cluster.versions();
@@ -151,7 +154,8 @@ fn what_must_be_corrected_is_stalled_and_what_may_yet_come_is_not() {
         cluster.apply(ProxyGroup::KIND, name, json!({ "spec": spec }));
         cluster.drain();
         let abnormal = stored::conditions(&cluster.get(ProxyGroup::KIND, name).unwrap());
-        let abnormal = abnormal.iter().filter(|it| it.is_true()).map(|it| (it.name.as_str(), Cause::named(&it.reason)));
+        let abnormal =
+            abnormal.iter().filter(|it| it.is_true()).map(|it| (it.name.as_str(), Cause::from_reason(&it.reason)));
         assert_eq!(Vec::from_iter(abnormal), [(condition, Some(cause))]);
     }
 }

@@ -4,10 +4,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tailkeeper_api::annotations::{DELETION_POLICY, SUSPEND};
 use tailkeeper_api::{Connector, ProxyGroup};
+use tailkeeper_engine::{Kind, Name};
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::model::records::{devices, names};
-use crate::model::*;
+use crate::base::{Cause, ServiceName, TailnetName};
+use crate::cache::{Body, ObjectExt};
+use crate::records::{devices, names};
+use crate::tailscale_service;
 
 /// Each device's name, and each Tailscale Service's.
 fn on_tailnet(cluster: &TestCluster) -> String {
@@ -111,9 +114,9 @@ fn no_loss_and_no_old_record_gives_a_name_to_an_older_object_that_waits() {
         loss(&cluster, &former);
         // Whoever puts an old record back gives up the name that it has now.
         assert_eq!(identities(&cluster), before[..before.len() - usize::from(case == "a replay")], "{case}");
-        let holder = cluster
-            .cache
-            .read(|view| exposure::registry::holder(view, &ServiceName::new("x"), &TailnetName::OWN).unwrap().0.name());
+        let holder = cluster.cache.read(|view| {
+            tailscale_service::registry::holder(view, &ServiceName::new("x"), &TailnetName::OWN).unwrap().0.name()
+        });
         assert_eq!(holder, Name::new("young", "s"), "{case}");
     }
 }
@@ -327,7 +330,7 @@ fn devices_stay_on_their_tailnet_when_an_edit_of_it_drops_the_record() {
     strip(&cluster, ProxyGroup::KIND, "pg");
     cluster.apply(ProxyGroup::KIND, "pg", json!({ "spec": { "tailnet": "other" } }));
     cluster.settle();
-    assert_eq!(TailnetName::of(&cluster.get(ProxyGroup::KIND, "pg").unwrap()), TailnetName::OWN);
+    assert_eq!(devices::tailnet_of(&cluster.get(ProxyGroup::KIND, "pg").unwrap()), TailnetName::OWN);
     cluster.delete(ProxyGroup::KIND, "pg");
     assert_eq!(on_tailnet(&cluster), "");
 }

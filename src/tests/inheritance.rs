@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::{Connector, DnsConfig, PeerRelay, ProxyClass, ProxyGroup, Recorder};
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
-use crate::model::records::template::{ANNOTATION, Inherited};
-use crate::model::workload::inherit::{REFRESH, main_image};
-use crate::model::*;
+use crate::apply::{Plan, Step};
+use crate::base::{Cause, Settings, labels};
+use crate::cache::Body;
+use crate::records::template::{ANNOTATION, Inherited};
+use crate::workload::inherit::{REFRESH, main_image};
 
 const SET: Kind = Kind::STATEFUL_SET;
 

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::SUSPEND;
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, exposed, group};
-use crate::model::records::template::ANNOTATION as TEMPLATE;
-use crate::model::*;
+use crate::cache::Body;
+use crate::records::template::ANNOTATION as TEMPLATE;
 
 const INHERITED: &str = "tailkeeper-inherited-proxies";
 

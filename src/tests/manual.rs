@@ -105,7 +105,7 @@ fn every_chart_value_exists() {
 
 #[test]
 fn the_table_of_reasons_has_every_cause_and_no_other() {
-    let (page, source) = (include_str!("../../docs/status.md"), include_str!("../model/problem.rs"));
+    let (page, source) = (include_str!("../../docs/status.md"), include_str!("../base/cause.rs"));
     let table = page.split("\n## ").find(|section| section.starts_with("Reasons")).unwrap();
     let listed = all(r"(?m)^\| ([^|]+)", table).into_iter().flat_map(|cell| all(r"`(\w+)`", cell));
     let causes = all(r"(?m)^    (\w+),$", all(r"(?s)pub enum Cause \{(.*?)\n\}", source)[0]);

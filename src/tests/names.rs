@@ -2,12 +2,14 @@
 
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Kind, Object};
 use tailkeeper_sandbox::Fault;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
-use crate::model::labels::GROUP_SERVICE_FINALIZER;
-use crate::model::records::names;
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::Body;
+use crate::kinds::service::GROUP_SERVICE_FINALIZER;
+use crate::records::{NameRecord, names};
 
 fn ask(cluster: &TestCluster, service: &str, hostname: &str) {
     cluster.apply(Kind::SERVICE, service, exposed(hostname, Some("pg")));
@@ -147,6 +149,6 @@ fn a_standalone_proxy_stays_where_the_control_server_has_no_services() {
     cluster.settle();
     assert_eq!(cluster.names(Kind::STATEFUL_SET), workloads);
     let service = cluster.get(Kind::SERVICE, "shop/s").unwrap();
-    let problem = cluster.cache.read(|view| Report::of(view, &service).summary.problem).unwrap();
+    let problem = cluster.cache.read(|view| crate::kinds::ALL.report(view, &service).summary.problem).unwrap();
     assert!(problem.to_string().contains("remove the annotation tailscale.com/proxy-group"), "{problem}");
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use tailkeeper_api::{Connector, PeerRelay, ProxyClass, ProxyGroup, Recorder};
 
 use super::cluster::TestCluster;
-use crate::model::*;
+use crate::cache::Body;
 
 #[test]
 fn they_work_and_keep_those_fields() {

@@ -3,9 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, exposed, group};
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::Body;
 
 fn running_group(type_: &str) -> TestCluster {
     let cluster = TestCluster::new();

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Kind, Object};
 
 use super::cluster::{TestCluster, group, ingress};
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::{Body, ConfigMap, Secret};
 
 pub const INGRESS: &str = "shop/i";
 /// Standalone, and on a group.

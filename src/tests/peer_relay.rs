@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::PeerRelay;
+use tailkeeper_engine::Kind;
 use tailkeeper_tailscale::proxy::Config;
 
 use super::cluster::TestCluster;
-use crate::model::*;
+use crate::cache::{Body, Secret};
 
 const REPLICA: &str = "peerrelay-r-0";
 

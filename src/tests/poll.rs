@@ -2,10 +2,13 @@
 
 use serde_json::json;
 use tailkeeper_api::{Connector, ProxyGroup, Tailnet};
+use tailkeeper_engine::Kind;
 use tailkeeper_sandbox::{Call, Device, Fault, Scope, TailnetState};
 
 use super::cluster::{TestCluster, egress, exposed, group};
-use crate::model::*;
+use crate::base::{Cause, TailnetName};
+use crate::cache::Body;
+use crate::records::stored;
 
 const RECORD: &str = "tailkeeper-faults";
 

@@ -2,9 +2,12 @@
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
+use tailkeeper_engine::Kind;
 
+use crate::base::Settings;
+use crate::cache::{Descriptor, StatusOwner};
+use crate::ingest::{self, Coverage};
 use crate::kinds;
-use crate::model::*;
 
 /// Whether the operator may do this, anywhere or only in its own namespace.
 fn may(verb: &str, kind: Kind, subresource: &str, name: Option<&str>, is_local: bool) -> bool {
@@ -26,7 +29,7 @@ fn may(verb: &str, kind: Kind, subresource: &str, name: Option<&str>, is_local: 
 
 #[test]
 fn every_watch_is_permitted() {
-    for watch in Coverage::Everything.watches(&Cache::new(Settings::default(), kinds::ALL)) {
+    for watch in Coverage::Everything.watches(&ingest::new_cache(Settings::default(), kinds::ALL)) {
         let name = watch.only.as_ref().map(|(_, value)| value.as_str());
         for verb in ["list", "watch"] {
             assert!(may(verb, watch.kind, "", name, !watch.namespace.is_empty()), "cannot {verb} {watch:?}");
@@ -36,7 +39,8 @@ fn every_watch_is_permitted() {
 
 #[test]
 fn every_kind_can_be_written() {
-    for &&Descriptor { kind, status, finalizers, .. } in kinds::ALL.iter().filter(|it| it.status != StatusOwner::Others)
+    for &Descriptor { kind, status, finalizers, .. } in
+        kinds::ALL.descriptors().filter(|it| it.status != StatusOwner::Others)
     {
         let owner_references =
             (status == StatusOwner::Operator && !finalizers.is_empty()).then_some(("update", "/finalizers"));
@@ -52,5 +56,5 @@ fn every_kind_can_be_written() {
 #[test]
 fn every_crd_that_we_ship_has_a_descriptor() {
     let crds = include_str!("../../deploy/install.yaml").matches("kind: CustomResourceDefinition").count();
-    assert_eq!(crds, kinds::ALL.iter().filter(|it| it.crd.is_shipped()).count());
+    assert_eq!(crds, kinds::ALL.descriptors().filter(|it| it.crd.is_shipped()).count());
 }

@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::Recorder;
+use tailkeeper_engine::Kind;
 
 use super::cluster::TestCluster;
-use crate::model::*;
+use crate::apply::{Plan, Step};
+use crate::base::Settings;
+use crate::cache::Body;
 
 fn workload(cluster: &TestCluster) -> Value {
     cluster.settle();
@@ -39,7 +42,7 @@ fn a_recorder_that_came_with_an_empty_dir_keeps_its_pod_and_says_so() {
     cluster.settle();
     let volumes = json!([{ "name": "data", "emptyDir": {} }]);
     let spec = json!({ "volumeClaimTemplates": null, "template": { "spec": { "volumes": volumes } } });
-    let metadata = json!({ "annotations": { records::template::ANNOTATION: null } });
+    let metadata = json!({ "annotations": { crate::records::template::ANNOTATION: null } });
     cluster.apply(Kind::STATEFUL_SET, "rec", json!({ "metadata": metadata, "spec": spec }));
     let before = cluster.get(Kind::STATEFUL_SET, "rec").unwrap().json();
     cluster.settle();

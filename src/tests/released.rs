@@ -5,13 +5,7 @@ use std::collections::BTreeSet;
 use clap::CommandFactory;
 use regex::Regex;
 use serde_json::Value;
-use tailkeeper_api::{PeerRelay, annotations};
 use tailkeeper_rules::RuleId;
-
-// An array's length is part of its type.
-const _: [&str; 13] = annotations::ALL;
-const _: [annotations::Switch; 6] = annotations::Switch::ALL;
-const _: [(&str, &str); 8] = PeerRelay::FORCED_ANNOTATIONS;
 
 fn settings() -> Vec<String> {
     let mut names = Vec::new();
@@ -34,7 +28,7 @@ fn values(path: &str, value: &Value) -> Vec<String> {
 }
 
 fn metrics() -> Vec<String> {
-    let source = concat!(include_str!("../model/metrics/mod.rs"), include_str!("../model/metrics/objects.rs"));
+    let source = concat!(include_str!("../metrics/mod.rs"), include_str!("../metrics/objects.rs"));
     let name_and_help = Regex::new(r#""([a-z_]+)",\s+"[A-Z1]"#).unwrap();
     name_and_help.captures_iter(source).map(|found| format!("metric {}", &found[1])).collect()
 }

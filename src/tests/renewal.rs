@@ -3,11 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Kind;
 use tailkeeper_sandbox::certificate;
 
 use super::cluster::{TestCluster, group, ingress};
-use crate::model::records::certificates::HeldCertificates;
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::Body;
+use crate::records::certificates::HeldCertificates;
 
 const DOMAIN: &str = "x.tail1.ts.net";
 

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 use tailkeeper_api::{Connector, PeerRelay, ProxyGroup, Recorder, Tailnet};
+use tailkeeper_engine::Kind;
 use tailkeeper_sandbox::KeyState;
 
 use super::cluster::{TestCluster, exposed, group, ingress};
-use crate::model::*;
+use crate::cache::Body;
 
 fn devices(cluster: &TestCluster) -> Vec<String> {
     let mut devices = Vec::from_iter(cluster.tailnet.state().devices.into_values());
@@ -96,7 +97,7 @@ fn a_key_that_no_pod_spent_is_revoked() {
 #[test]
 fn every_kind_takes_its_devices_and_facts_with_it() {
     let cluster = TestCluster::new();
-    let (tailnet, facts) = (cluster.tailnet.state(), || cluster.cache.read(|view| view.sizes().1));
+    let (tailnet, facts) = (cluster.tailnet.state(), || cluster.cache.read(|view| view.sizes().facts));
     cluster.write_files("login", &[("client_id", tailnet.client_id), ("client_secret", tailnet.client_secret)]);
     cluster.settle();
     let at_first = facts();

@@ -2,13 +2,15 @@
 
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Kind;
 use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::cluster::{TestCluster, group};
+use crate::apply::Step;
+use crate::base::labels::OWN_MIN_READY;
+use crate::cache::{Body, Secret};
 use crate::kinds::rollout::TASK;
-use crate::model::labels::OWN_MIN_READY;
-use crate::model::workload::REVISION_LABEL;
-use crate::model::*;
+use crate::workload::REVISION_LABEL;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {

@@ -1,6 +1,6 @@
 //! The settings of tests. The operator takes its own defaults from its flags.
 
-use crate::model::{Mode, Settings};
+use crate::base::{Mode, Settings};
 
 impl Default for Settings {
     fn default() -> Self {

@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, group, ingress};
-use crate::model::*;
+use crate::base::{Cause, managers};
+use crate::cache::{Body, ConfigMap};
+use crate::records::stored;
 
 fn with_group() -> TestCluster {
     let cluster = TestCluster::new();
@@ -54,7 +57,7 @@ fn a_field_that_keeps_being_changed_is_left_until_the_contest_is_over() {
 #[test]
 fn only_the_official_operators_own_field_managers_count_as_ours() {
     let managers = ["operator", "peerrelay-reconciler", "vault-reconciler"];
-    assert_eq!(managers.map(converge::is_our_manager), [true, true, false]);
+    assert_eq!(managers.map(managers::is_our_manager), [true, true, false]);
 }
 
 /// Each path takes about 4 KiB of the group's config.

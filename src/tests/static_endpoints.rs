@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::{Connector, ProxyClass, ProxyGroup};
+use tailkeeper_engine::{Cached, Kind};
 
 use super::cluster::TestCluster;
-use crate::model::*;
+use crate::base::{Cause, labels, replica_name};
+use crate::cache::Body;
+use crate::converge::Parent;
 
 fn set_ports(cluster: &TestCluster, last: u16) {
     let ports = json!({ "nodePort": { "ports": [{ "port": 30_000, "endPort": last }] } });
@@ -77,9 +80,10 @@ fn nothing_is_opened_or_advertised_until_the_live_template_has_the_port() {
     cluster.settle();
     set_ports(&cluster, 30_001);
     let connector = Cached::<Connector>::of(&cluster.get(Connector::KIND, "exit").unwrap()).unwrap();
-    let blueprint = cluster.cache.read(|view| Connector::blueprint(view, &connector)).unwrap();
-    assert!(blueprint.children.iter().all(|child| !child.name.ends_with("-nodeport")));
-    let mut files = blueprint.replicas.iter().flat_map(|it| &it.replicas).flat_map(|it| it.config.files(None, None));
+    let desired_state = cluster.cache.read(|view| Connector::desired_state(view, &connector)).unwrap();
+    assert!(desired_state.children.iter().all(|child| !child.name.ends_with("-nodeport")));
+    let mut files =
+        desired_state.replicas.iter().flat_map(|it| &it.replicas).flat_map(|it| it.config.files(None, None));
     assert!(files.all(|(_, config)| !String::from_utf8_lossy(&config).contains("StaticEndpoints")));
 
     cluster.settle();

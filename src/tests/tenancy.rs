@@ -3,11 +3,14 @@
 use serde_json::{Value, json};
 use tailkeeper_api::annotations::{DELETION_POLICY, SUSPEND};
 use tailkeeper_api::{ProxyGroup, TenantPolicy};
+use tailkeeper_engine::Kind;
 use tailkeeper_rules::tenancy::{Limited, Tally};
 
 use super::cluster::{TestCluster, egress, exposed, group};
-use crate::model::labels::GROUP_SERVICE_FINALIZER;
-use crate::model::*;
+use crate::base::Cause;
+use crate::cache::{Body, ConfigMap, ObjectExt};
+use crate::kinds::service::GROUP_SERVICE_FINALIZER;
+use crate::policy::tally;
 
 const OBJECT: &str = "shop/s";
 
@@ -188,7 +191,7 @@ fn a_suspended_object_is_listed_while_it_is_served_whatever_its_spec_says() {
     let annotations = json!({ SUSPEND: "true", "tailscale.com/expose": null, "tailscale.com/hostname": null });
     cluster.apply(Kind::SERVICE, OBJECT, json!({ "metadata": { "annotations": annotations } }));
     let hidden = (served(&cluster), cluster.get(Kind::SERVICE, OBJECT).unwrap());
-    assert!(hidden.0 == 1 && cluster.cache.read(|view| hidden.1.is_listed(view)));
+    assert!(hidden.0 == 1 && cluster.cache.read(|view| crate::status::is_listed(view, &hidden.1)));
 }
 
 #[test]

@@ -3,10 +3,11 @@
 use fastrand::Rng;
 use serde_json::json;
 use tailkeeper_api::{Connector, DnsConfig, PeerRelay, ProxyClass, ProxyGroup, Recorder};
+use tailkeeper_engine::Kind;
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::model::records::template::Inherited;
-use crate::model::*;
+use crate::cache::{Body, ObjectExt};
+use crate::records::template::Inherited;
 
 const CHANGES_PER_CASE: usize = 40;
 

@@ -5,14 +5,19 @@ use std::fmt;
 
 use serde::Serialize;
 use tailkeeper_api::Tailnet;
+use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_tailscale::api::{DeviceId, ListedDevice, Service};
 use tailkeeper_tailscale::proxy::machine_key;
 
-use crate::model::exposure::{registry, release};
-use crate::model::records::parent::ParentRecord;
-use crate::model::records::registration::Registration;
-use crate::model::records::retained::RetainedDevice;
-use crate::model::*;
+use crate::apply::Context;
+use crate::base::{Problem, ServiceName, Subject, TailnetName, labels, printable};
+use crate::cache::{Body, Index, ObjectExt, Secret, View};
+use crate::records::DeviceRecord;
+use crate::records::parent::ParentRecord;
+use crate::records::registration::Registration;
+use crate::records::retained::RetainedDevice;
+use crate::tailnet::Access;
+use crate::tailscale_service::{registry, release};
 
 #[derive(Default, Serialize)]
 pub struct Orphans {
@@ -72,22 +77,22 @@ struct Listing {
 type Listings = BTreeMap<TailnetName, Listing>;
 
 impl Orphans {
-    pub async fn find(tools: &Tools) -> Self {
+    pub async fn find(context: &Context) -> Self {
         let (mut found, mut listings) = (Self::default(), Listings::new());
-        let named = tools
+        let named = context
             .cache
             .read(|view| Vec::from_iter(view.objects(Tailnet::KIND).map(|it| TailnetName::new(&it.meta.name))));
         for tailnet in [TailnetName::OWN].into_iter().chain(named) {
             let listing = listings.entry(tailnet.clone()).or_default();
             let listed = async {
-                let client = tools.clients.get(&tools.cache.read(|view| Access::unchecked(view, &tailnet))?)?;
+                let client = context.clients.get(&context.cache.read(|view| Access::unchecked(view, &tailnet))?)?;
                 listing.devices = client.list_devices().await?;
                 listing.services = client.list_services().await?;
                 Ok::<_, Problem>(())
             };
             found.notes.extend(listed.await.err().map(|problem| format!("cannot look on {tailnet}: {problem}")));
         }
-        tools.cache.read(|view| {
+        context.cache.read(|view| {
             found.items.extend(retained_devices(view).chain(proxies(view, &listings)));
             found.items.extend(names(view, &listings).into_iter().chain(strangers(view, &listings)));
         });
@@ -209,7 +214,7 @@ fn strangers(view: &View, listings: &Listings) -> Vec<Orphan> {
         .flat_map(|it| it.devices.into_values())
         .map(|it| it.id);
     let known = BTreeSet::from_iter(view.all::<Secret>().filter_map(|it| it.state().device().cloned()).chain(recorded));
-    let asked = view.parents().filter(|it| it.is_ours(view)).flat_map(|it| it.asked_tags(view.settings));
+    let asked = view.parents().filter(|it| it.is_ours(view)).flat_map(|it| it.requested_tags(view.settings));
     let tags = BTreeSet::from_iter(asked.chain(view.settings.default_tags.clone()));
     let devices =
         listings.iter().flat_map(|(tailnet, listing)| listing.devices.iter().map(move |device| (tailnet, device)));

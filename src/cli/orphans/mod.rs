@@ -13,8 +13,11 @@ use super::connection::{ConnectionArgs, require_operator};
 use super::credentials::CredentialArgs;
 use super::output::Output;
 use super::settings::SettingsArgs;
-use crate::model::*;
+use crate::apply::Context;
+use crate::base::{Mode, printable};
+use crate::ingest::Coverage;
 use crate::reconciler::Executor;
+use crate::tailnet::Clients;
 use find::{Orphan, Orphans, State};
 
 #[derive(clap::Args)]
@@ -47,11 +50,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let watches = connection.load(&cache, Coverage::Survey).await?;
     require_operator(&cache)?;
     tokio::spawn(watches.clone().run());
-    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, Default::default());
+    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, std::sync::Arc::new(|_, _| {}));
     let writer = Writer::new(connection.cluster, cache.engine.clone(), || true);
-    let tools = Executor::new(&cache, &writer, clients, Default::default()).tools.clone();
+    let context = Executor::new(&cache, crate::kinds::ALL, &writer, clients, Default::default()).context.clone();
 
-    let mut found = Orphans::find(&tools).await;
+    let mut found = Orphans::find(&context).await;
     if let Some(unknown) = args.names.iter().find(|name| found.items.iter().all(|it| it.name != **name)) {
         bail!("no orphan is called {unknown:?}; run `tailkeeper orphans` to see what there is");
     }
@@ -71,9 +74,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     ensure!(args.yes || agrees(found.items.len()).await?, "nothing was deleted; answer yes, or pass --yes");
     // The answer may have taken long.
     watches.relist().await;
-    let mut current = Orphans::find(&tools).await.items;
+    let mut current = Orphans::find(&context).await.items;
     current.retain(|orphan| found.items.contains(orphan));
-    delete(&tools, &current, found.items.len()).await
+    delete(&context, &current, found.items.len()).await
 }
 
 async fn agrees(count: usize) -> anyhow::Result<bool> {
@@ -82,10 +85,10 @@ async fn agrees(count: usize) -> anyhow::Result<bool> {
     Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str())))
 }
 
-async fn delete(tools: &Arc<Tools>, orphans: &[Orphan], asked: usize) -> anyhow::Result<()> {
+async fn delete(context: &Arc<Context>, orphans: &[Orphan], asked: usize) -> anyhow::Result<()> {
     let mut left = asked;
     for orphan in orphans {
-        match remove::remove(tools, orphan).await {
+        match remove::remove(context, orphan).await {
             // A reader that leaves early, such as `head`, must not stop the work halfway.
             Ok(()) => (left, _) = (left - 1, writeln!(std::io::stdout(), "deleted {}", printable(&orphan.name))),
             Err(problem) => eprintln!("error: {}", printable(&format!("{}: {problem}", orphan.name))),

@@ -3,25 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tailkeeper_engine::{Check, Kind, Name};
+
 use super::find::{Orphan, What, certificates};
-use crate::model::exposure::release;
-use crate::model::records::parent::ParentRecord;
-use crate::model::records::registration::Registration;
-use crate::model::replica::ClaimedDevice;
-use crate::model::*;
+use crate::apply::{Confirmation, Context, Pass, Step, StepError};
+use crate::base::{Problem, Subject, TailnetName, problem};
+use crate::cache::{Index, View};
+use crate::converge::leftovers;
+use crate::records::parent::ParentRecord;
+use crate::records::registration::Registration;
+use crate::replica::{self, ClaimedDevice};
+use crate::tailnet::Access;
+use crate::tailscale_service::release;
 
 /// How long a proxy's Pods may take to stop.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-pub async fn remove(tools: &Arc<Tools>, orphan: &Orphan) -> Result<(), Problem> {
-    let pass = Pass { tools: tools.clone(), subject: Subject::Task("the orphan ", orphan.name.as_str().into()) };
-    let access = tools.cache.read(|view| Access::unchecked(view, &orphan.tailnet))?;
+pub async fn remove(context: &Arc<Context>, orphan: &Orphan) -> Result<(), Problem> {
+    let pass = Pass { context: context.clone(), subject: Subject::Task("the orphan ", orphan.name.as_str().into()) };
+    let access = context.cache.read(|view| Access::unchecked(view, &orphan.tailnet))?;
     let steps = match &orphan.what {
         What::Proxy { parent } => {
             let removal = tokio::time::timeout(PATIENCE, remove_proxy(&pass, parent, &orphan.tailnet)).await;
             return removal.unwrap_or_else(|_| Err(problem!(Terminating, "its Pods have yet to stop")));
         }
-        What::Device { secret } => tools.cache.read(|view| {
+        What::Device { secret } => context.cache.read(|view| {
             let secret = view.object(Kind::SECRET, secret.as_ref()?)?;
             let device = ClaimedDevice::in_state(&*secret.body()?);
             let is_deletable = |device: &ClaimedDevice| {
@@ -33,7 +39,7 @@ pub async fn remove(tools: &Arc<Tools>, orphan: &Orphan) -> Result<(), Problem> 
                 device.filter(is_deletable).map(|device| replica::delete_device(&access, device, confirmation));
             Some(deletion.into_iter().chain([Step::Delete(secret.clone())]).collect())
         }),
-        What::TailscaleService { name } => tools.cache.read(|view| {
+        What::TailscaleService { name } => context.cache.read(|view| {
             let registration = Registration::of(view, name, &orphan.tailnet).map(|it| it.config_map);
             let objects = certificates(view, name, &orphan.tailnet).iter().chain(registration).cloned();
             Some([release::step(view, access, name, Vec::new())].into_iter().chain(objects.map(Step::Delete)).collect())

@@ -6,14 +6,19 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tailkeeper_api::{Ingress, KubeApiServerMode};
+use tailkeeper_engine::{Cached, Kind, Name, Object};
 use tailkeeper_rules::Finding;
 
 use super::rehearsal::{Rehearsal, Target};
 use super::unknown_fields::{self, UnknownField};
-use crate::kinds;
-use crate::model::exposure::group_config::GroupConfig;
-use crate::model::records::template::Inherited;
-use crate::model::*;
+use crate::base::{Cause, Settings, Subject, printable};
+use crate::cache::{Index, ObjectExt, Pod, StatefulSet, View, official};
+use crate::installation::least_privilege;
+use crate::kinds::{self, api_proxy};
+use crate::policy::findings;
+use crate::records::template::Inherited;
+use crate::tailscale_service::group_config::GroupConfig;
+use crate::workload::rbac;
 
 #[derive(Default, Serialize)]
 pub struct Forecast {
@@ -63,7 +68,7 @@ impl Forecast {
     pub fn of_cluster(view: &View) -> Self {
         let mut forecast = Self { unknown_fields: unknown_fields::find(view), ..Self::default() };
         for object in view.parents() {
-            let denials = view.findings(object).into_iter().filter(|finding| finding.is_denial());
+            let denials = findings(view, object).into_iter().filter(|finding| finding.is_denial());
             let fault = |denial: Finding| {
                 let but =
                     if denial.rule.refuses_only_a_part() { " (this part is closed, and the rest served)" } else { "" };

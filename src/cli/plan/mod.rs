@@ -10,9 +10,11 @@ use super::connection::ConnectionArgs;
 use super::credentials::CredentialArgs;
 use super::output::Output;
 use super::settings::SettingsArgs;
-use crate::model::proxy_class::NodePortRange;
-use crate::model::*;
+use crate::base::Mode;
+use crate::ingest::Coverage;
+use crate::policy::proxy_class::NodePortRange;
 use crate::reconciler::Executor;
+use crate::tailnet::Clients;
 use forecast::Forecast;
 use rehearsal::Rehearsal;
 
@@ -40,9 +42,10 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     NodePortRange(None).record(&cache);
     let mut forecast = cache.read(Forecast::of_cluster);
 
-    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, Default::default());
+    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, std::sync::Arc::new(|_, _| {}));
     let writer = Writer::new(connection.cluster.in_memory(cache.engine.clone()), cache.engine.clone(), || true);
-    let rehearsal = Rehearsal::run(&Executor::new(&cache, &writer, clients, Default::default()).tools).await;
+    let rehearsal =
+        Rehearsal::run(&Executor::new(&cache, crate::kinds::ALL, &writer, clients, Default::default()).context).await;
     cache.read(|view| forecast.add(view, rehearsal));
 
     args.output.print(&forecast)?;

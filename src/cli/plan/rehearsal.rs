@@ -7,11 +7,14 @@ use serde::Serialize;
 use serde_json::json;
 use tailkeeper_api::Tailnet;
 use tailkeeper_engine::changed_fields;
+use tailkeeper_engine::{Kind, Name, Object};
 
-use crate::model::observe::credentials::CredentialCheck;
-use crate::model::replica::stray;
-use crate::model::*;
+use crate::apply::{Context, Impact, Pass, Step, StepError};
+use crate::base::{Problem, Subject, TailnetName};
+use crate::cache::{Body, LastPass};
 use crate::reconciler::{self, Planned};
+use crate::replica::stray;
+use crate::tailnet::credentials::CredentialCheck;
 
 /// A write can lead to further writes, but no chain of them is this long.
 const ROUNDS: usize = 12;
@@ -41,21 +44,21 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// The writer of `tools` must be on a cluster [in memory](tailkeeper_engine::Cluster::in_memory).
-    pub async fn run(tools: &Arc<Tools>) -> Self {
+    /// The writer of `context` must be on a cluster [in memory](tailkeeper_engine::Cluster::in_memory).
+    pub async fn run(context: &Arc<Context>) -> Self {
         let mut rehearsal = Self::default();
         for _ in 0..ROUNDS {
             let before = (rehearsal.written, rehearsal.looked_up.len());
-            for subject in tools.subscriber.subjects().into_iter().filter(|subject| !stray::is_sweep(subject)) {
-                rehearsal.pass(Pass { tools: tools.clone(), subject }).await;
+            for subject in context.subscriber.subjects().into_iter().filter(|subject| !stray::is_sweep(subject)) {
+                rehearsal.pass(Pass { context: context.clone(), subject }).await;
             }
             if before == (rehearsal.written, rehearsal.looked_up.len()) {
                 break;
             }
         }
-        tools.cache.read(|view| {
+        context.cache.read(|view| {
             for parent in view.parents() {
-                let report = Report::of(view, parent);
+                let report = crate::kinds::ALL.report(view, parent);
                 if let Some(annotations) = report.annotation_patch(parent) {
                     let fields = changed_fields(&json!({ "metadata": { "annotations": annotations } }), &parent.json());
                     rehearsal.note("update", parent.kind, parent.name()).extend(fields);
@@ -71,7 +74,9 @@ impl Rehearsal {
 
     async fn pass(&mut self, pass: Pass) {
         let subject = &pass.subject;
-        let Some(Planned { plan, version, .. }) = pass.cache.read(|view| reconciler::plan(view, subject)) else {
+        let Some(Planned { plan, version, .. }) =
+            pass.cache.read(|view| reconciler::plan(view, crate::kinds::ALL, subject))
+        else {
             return;
         };
         for step in plan.sequences.into_iter().flatten() {
@@ -93,7 +98,7 @@ impl Rehearsal {
             && let Some(problem) = pass.cache.read(|view| view.fact::<CredentialCheck>(&name)?.refusal.clone())
         {
             self.unknown.insert(format!("cannot check the credentials of {name}: {problem}"));
-            pass.unlearn::<CredentialCheck>(&name);
+            pass.remove_fact::<CredentialCheck>(&name);
         }
         match plan.problem.clone().filter(|problem| !problem.cause.is_routine()) {
             Some(problem) => self.blocked.insert(subject.clone(), problem),
@@ -112,8 +117,8 @@ impl Rehearsal {
             Step::Annotate(live, annotations) => update(live, &json!({ "metadata": { "annotations": annotations } })),
             Step::Create(name, child) => _ = self.note("create", child.kind, name.clone()),
             Step::Delete(live) => _ = self.note("delete", live.kind, live.name()),
-            Step::Effect(effect) if effect.impact != Impact::Changes => {
-                return self.looked_up.insert((subject.clone(), effect.to_string())) && effect.impact == Impact::Looks;
+            Step::Effect(effect) if effect.impact != Impact::Write => {
+                return self.looked_up.insert((subject.clone(), effect.to_string())) && effect.impact == Impact::Read;
             }
             Step::Effect(effect) => _ = self.calls.insert(effect.to_string()),
             Step::Warn(about, event) => _ = self.warnings.insert((format!("{about:?}"), event.message.clone())),
@@ -137,7 +142,7 @@ mod tests {
     use crate::tests::cluster::TestCluster;
 
     fn rehearse(cluster: &TestCluster) -> Rehearsal {
-        cluster.runtime.block_on(Rehearsal::run(&cluster.executor.tools))
+        cluster.runtime.block_on(Rehearsal::run(&cluster.executor.context))
     }
 
     #[test]

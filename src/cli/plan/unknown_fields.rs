@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::*;
+use crate::cache::{Descriptor, View};
 
 pub const TITLE: &str = "Fields that tailkeeper ignores and its CRDs would erase; to keep them, keep the cluster's CRDs \
                          with the chart value installCRDs=false";
@@ -40,9 +40,10 @@ impl fmt::Display for UnknownField {
 mod tests {
     use serde_json::json;
     use tailkeeper_api::{ProxyClass, ProxyGroup, ProxyGroupPolicy};
+    use tailkeeper_engine::Kind;
 
+    use crate::cache::Body;
     use crate::cli::plan::forecast::Forecast;
-    use crate::model::*;
     use crate::tests::cluster::{TestCluster, exposed, group};
 
     #[test]

@@ -11,8 +11,11 @@ use anyhow::bail;
 use super::connection::ConnectionArgs;
 use super::settings::SettingsArgs;
 use super::target::Target;
+use crate::base::Mode;
+use crate::cache::View;
+use crate::ingest::{self, Coverage};
 use crate::kinds;
-use crate::model::*;
+use crate::records::installation;
 use tree::Node;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -52,7 +55,8 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let (settings, connection) = (args.settings.into_settings(Mode::ReadOnly), args.connection.connect().await?);
     let (target, within) = (args.target.as_ref(), args.within.as_deref());
     let coverage = within.map_or(Coverage::Survey, Coverage::Namespace);
-    let cache = if within.is_some() { Cache::new(settings, kinds::ALL) } else { connection.cache(settings).await };
+    let cache =
+        if within.is_some() { ingest::new_cache(settings, kinds::ALL) } else { connection.cache(settings).await };
     let watches = connection.load(&cache, coverage).await?;
     if within.is_none() && !cache.read(installation::is_here) {
         let namespace = &cache.settings.namespace;

@@ -1,9 +1,10 @@
 //! Draws the status tree. The output stream drops the colours where they are not wanted.
 
 use anstyle::{AnsiColor, Style};
+use tailkeeper_engine::Name;
 
 use super::tree::{Health, Node, Replica};
-use crate::model::*;
+use crate::base::printable;
 
 const DIM: Style = Style::new().dimmed();
 
@@ -100,6 +101,7 @@ fn row(branch: &str, stem: &str, label: String, health: &Health, detail: Vec<Str
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::problem;
 
     #[test]
     fn a_replicas_cause_is_shown_once_and_cannot_steer_the_terminal() {

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
+use tailkeeper_engine::{Name, Object};
 
+use crate::base::{Cause, Problem, Subject, TailnetName, problem};
+use crate::cache::{Body, Index, Listing, ObjectExt, View, official};
 use crate::cli::target::{Target, listed};
-use crate::model::records::health;
-use crate::model::records::template::Inherited;
-use crate::model::report::summary::Summary;
-use crate::model::*;
+use crate::installation::least_privilege;
+use crate::kinds::api_proxy;
+use crate::records::template::Inherited;
+use crate::records::{health, installation};
+use crate::status::{Summary, tailnet_faults};
+use crate::workload;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +78,8 @@ impl From<Option<Problem>> for Health {
 }
 
 pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
-    let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| object.is_listed(view));
+    let objects =
+        listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| crate::status::is_listed(view, object));
     let nodes = match target {
         Some(target) => objects.filter(|object| target.matches(&object.subject())).collect::<Vec<_>>(),
         None => objects.filter(|object| !is_under_a_group(view, object)).collect(),
@@ -87,7 +93,7 @@ pub fn grow(view: &View, target: Option<&Target>) -> Vec<Node> {
 
 /// The operator's own credentials have no object to speak for them.
 fn operator(view: &View) -> Option<Node> {
-    let problem = observe::tailnet::of_credentials(view, &TailnetName::OWN).or_else(|| readable_secrets(view))?;
+    let problem = tailnet_faults::of_credentials(view, &TailnetName::OWN).or_else(|| readable_secrets(view))?;
     let (name, health) = (view.settings.own_namespace.clone(), Some(problem).into());
     Some(Node { kind: "Operator", name, health, ..Node::default() })
 }
@@ -116,7 +122,7 @@ pub fn stored(view: &View, target: Option<&Target>) -> Vec<Node> {
     let is_ours = |it: &Object| it.is_parent() && (it.is_ours(view) || it.meta.annotation(health::HEALTH).is_some());
     let objects = listed().flat_map(|(kind, _)| view.objects(kind)).filter(|object| is_ours(object));
     let objects = objects.filter(|object| target.is_none_or(|target| target.matches(&object.subject())));
-    objects.map(|object| Node::new(object, health::summary(object))).collect()
+    objects.map(|object| Node::new(object, crate::status::health::summary(object))).collect()
 }
 
 /// Leaves out all that is ready. The unhealthy members of a healthy group take its place.
@@ -143,7 +149,7 @@ fn node(view: &View, object: &Arc<Object>) -> Node {
     Node {
         variant: group.as_ref().map(|group| group.spec.type_.as_str()),
         serves: members.into_iter().map(|member| node(view, member)).collect(),
-        ..Node::new(object, Report::of(view, object).summary).with_template_of(view, &object.subject())
+        ..Node::new(object, crate::kinds::ALL.report(view, object).summary).with_template_of(view, &object.subject())
     }
 }
 
@@ -172,7 +178,11 @@ impl Node {
 
     fn with_template_of(self, view: &View, subject: &Subject) -> Self {
         let Some((_, inherited)) = Inherited::of(view, subject) else { return self };
-        Self { refresh_closes: inherited.weaknesses(), inherited: Some(inherited.differences), ..self }
+        Self {
+            refresh_closes: workload::inherit::weaknesses(&inherited),
+            inherited: Some(inherited.differences),
+            ..self
+        }
     }
 
     pub fn has_fault(&self) -> bool {

@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 
 use tailkeeper_api::{Connector, Route};
+use tailkeeper_engine::Cached;
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{AppConnector, Config, Data, TailscaledConfig};
 
-use crate::model::standalone::{ProxyRole, StandaloneProxy};
-use crate::model::static_endpoints::{Proxies, StaticEndpoints};
-use crate::model::*;
+use crate::base::{Problem, count, replica_name};
+use crate::cache::{Secret, View};
+use crate::converge::{DesiredState, Parent};
+use crate::policy::{findings, refuse};
+use crate::standalone::{ProxyRole, StandaloneProxy, Traffic};
+use crate::workload::static_endpoints::{Proxies, StaticEndpoints};
 
 /// Fails with the first thing that keeps the Connector from being provisioned.
 pub fn resolve(
@@ -16,7 +20,7 @@ pub fn resolve(
     connector: &Cached<Connector>,
 ) -> Result<(StandaloneProxy, Option<StaticEndpoints>), Problem> {
     let (parent, class) = (&connector.object, connector.proxy_class());
-    let mut proxy = StandaloneProxy::resolve(view, parent, ProxyRole::Connector, class, &connector.spec.tags)?;
+    let mut proxy = StandaloneProxy::resolve(view, parent, ROLE, class, &connector.spec.tags)?;
     let Some(node_ports) = proxy.class.as_ref().and_then(|class| class.node_ports()) else { return Ok((proxy, None)) };
     let proxies =
         Proxies { parent, workload: &proxy.name, replicas: count(connector.replicas()), config_secret: str::to_owned };
@@ -26,13 +30,23 @@ pub fn resolve(
         return Ok((proxy, None));
     }
     // Admission only warns of this, since the class may yet change.
-    refuse(view.findings(parent).iter().filter(|finding| finding.rule == RuleId::ConnectorClassMismatch))?;
+    refuse(findings(view, parent).iter().filter(|finding| finding.rule == RuleId::ConnectorClassMismatch))?;
     let endpoints = StaticEndpoints::choose(view, &proxies, node_ports)?;
     Ok((proxy, Some(endpoints)))
 }
 
+/// In the labels of its children, and of their metrics.
+pub const PARENT_TYPE: &str = "connector";
+
+const ROLE: ProxyRole = ProxyRole {
+    parent_type: PARENT_TYPE,
+    metrics_type: Some(PARENT_TYPE),
+    app: "k8s-operator-connector-resource",
+    traffic: Traffic::Routes,
+};
+
 impl Parent for Connector {
-    fn blueprint(view: &View, connector: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(view: &View, connector: &Cached<Self>) -> Result<DesiredState, Problem> {
         let (proxy, endpoints) = resolve(view, connector)?;
         let routes = routes(connector);
         let replicas = (0..connector.replicas()).map(|ordinal| {
@@ -47,10 +61,10 @@ impl Parent for Connector {
         });
         let replicas = replicas.collect();
         let services = Vec::from_iter(endpoints.iter().flat_map(|chosen| chosen.services(&proxy.child_meta)));
-        let mut blueprint = proxy.blueprint(view, replicas);
+        let mut desired_state = proxy.desired_state(view, replicas);
         // A node port is ours before a config names it.
-        blueprint.children.splice(..0, services);
-        Ok(blueprint)
+        desired_state.children.splice(..0, services);
+        Ok(desired_state)
     }
 }
 

@@ -1,10 +1,15 @@
 //! The status of a Connector.
 
 use tailkeeper_api::{Connector, ConnectorDevice};
+use tailkeeper_engine::Cached;
 
 use super::plan::resolve;
-use crate::model::standalone::status::Readiness;
-use crate::model::*;
+use crate::base::{Cause, Condition, count};
+use crate::cache::View;
+use crate::standalone;
+use crate::standalone::status::Readiness;
+use crate::status::{Provisioning, Report};
+use crate::workload::static_endpoints;
 
 const READY: &str = "ConnectorReady";
 const CREATING: &str = "ConnectorCreating";

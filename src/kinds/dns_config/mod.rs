@@ -9,13 +9,16 @@ mod status;
 pub use records::unreached_port;
 
 use tailkeeper_api::DnsConfig;
+use tailkeeper_engine::{Cached, IndexKey, Object};
 
-use crate::model::labels::DNS_FINALIZER;
-use crate::model::*;
+use crate::base::labels::FINALIZER;
+use crate::base::{Settings, Subject};
+use crate::cache::{Body, Crd, Descriptor, Index, Listing, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
 
-custom_kind!(DnsConfig, "DNSConfig", "dnsconfigs", is_namespaced: false);
+const DNS_FINALIZER: &str = "tailscale.com/dns-records-reconciler";
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: DnsConfig::KIND,
     crd: Crd::Required,
     decode: DnsConfig::decode,
@@ -28,14 +31,18 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         object.add_to(nameserver::is_nameserver_pod(object).then_some(Index::FileReaders));
     },
     finalizers: &[FINALIZER, DNS_FINALIZER],
-    plan: plan::plan,
-    close: |_, _| Vec::new(),
-    tasks: &[records::TASK],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("dc"),
     devices: None,
     exposer: None,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: plan::plan,
+    close: |_, _| Vec::new(),
+    tasks: &[records::TASK],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };
 
 #[derive(PartialEq, Eq, Hash)]

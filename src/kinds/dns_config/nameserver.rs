@@ -7,9 +7,15 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 use tailkeeper_api::{DnsConfig, Protocol, Service};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Labels, Object};
 
 use super::plan::resolve;
-use crate::model::*;
+use crate::apply::{Plan, Step};
+use crate::base::labels::{self, FINALIZER};
+use crate::base::{Problem, warning};
+use crate::cache::View;
+use crate::converge::{DesiredState, Parent};
+use crate::workload::{Inputs, pod};
 
 pub const NAME: &str = "nameserver";
 pub const RECORDS: &str = "dnsrecords";
@@ -18,7 +24,7 @@ pub const CHILDREN: [(Kind, &str); 4] =
 const PORT: u16 = 1053;
 
 impl Parent for DnsConfig {
-    fn blueprint(view: &View, config: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(view: &View, config: &Cached<Self>) -> Result<DesiredState, Problem> {
         resolve(view, &config.object)?;
         let mut labels = labels::children_of(NAME, config.name());
         labels.extend(labels::from([
@@ -34,9 +40,9 @@ impl Parent for DnsConfig {
             deployment(&child_meta, config),
         ];
         let template_inputs =
-            Inputs::default().with("spec", config.object.json()["spec"].take()).naming(Some(&config.image()));
+            Inputs::default().with("spec", config.object.json()["spec"].take()).with_named_image(Some(&config.image()));
         let extra = Plan::of(other_ip(view, config));
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: None, extra })
+        Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: None, extra })
     }
 }
 

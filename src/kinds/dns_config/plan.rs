@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tailkeeper_api::DnsConfig;
+use tailkeeper_engine::Object;
 
 use super::nameserver;
-use crate::model::labels::PARENT_NAME;
-use crate::model::*;
+use crate::apply::{Plan, Step};
+use crate::base::labels::PARENT_NAME;
+use crate::base::{Problem, problem};
+use crate::cache::{Body, Index, ObjectExt, View};
+use crate::converge;
+use crate::policy::admit;
 
 /// The DNSConfig that the nameserver follows: the oldest that is not being deleted.
 pub fn incumbent<'a>(view: &View<'a>) -> Option<&'a Object> {

@@ -9,13 +9,17 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tailkeeper_api::{DnsConfig, Ingress, Service, ServiceMode, ServicePort, Target};
+use tailkeeper_engine::{Cached, Kind, Object};
 
-use super::DnsIndex;
 use super::file::{DnsName, Records};
 use super::nameserver::RECORDS;
 use super::plan::incumbent;
-use crate::model::labels::DNS_FINALIZER;
-use crate::model::*;
+use super::{DNS_FINALIZER, DnsIndex};
+use crate::apply::{Instances, Plan, Step, Task};
+use crate::base::{Problem, labels, problem, warning};
+use crate::cache::{Body, ConfigMap, EndpointSlice, Index, ObjectExt, View};
+use crate::policy::admit;
+use crate::records::stored;
 
 const MARK: &str = labels::DNS_NAME;
 const FILE: &str = "records.json";
@@ -119,7 +123,7 @@ fn target(view: &View, parent: &Cached<Service>, child: &Object) -> Option<Strin
 }
 
 pub const TASK: Task =
-    Task { title: "the DNS records", category: "DnsRecords", instances: Instances::One, spares_suspended: true, plan };
+    Task { title: "the DNS records", category: "DnsRecords", instances: Instances::One, skips_suspended: true, plan };
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
     view.batched(|| {

@@ -1,12 +1,16 @@
 //! The status of a DNSConfig.
 
 use tailkeeper_api::{DnsConfig, NameserverStatus, Service};
+use tailkeeper_engine::{Cached, Object};
 
 use super::DnsIndex;
 use super::nameserver::NAME;
 use super::plan::resolve;
-use crate::model::observe::diagnosis::{pod_problem, refused};
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, count, problem};
+use crate::cache::{Deployment, ObjectExt, Pod, View};
+use crate::records::stored;
+use crate::status::diagnosis::{pod_problem, refused};
+use crate::status::{Provisioning, ReplicaCount, Report};
 
 const READY: &str = "NameserverReady";
 const FAILED: &str = "NameserverCreationFailed";
@@ -69,5 +73,5 @@ fn rollout_problem(view: &View, deployment: &Cached<Deployment>) -> Option<Probl
     let refusal = failure.map(|failure| refused(&failure.message));
     let pods = view.members_of_kind::<Pod>(&DnsIndex::NameserverPods).filter_map(|pod| pod_problem(view, &pod));
     let waiting = problem!(RollingOut, "waiting for the nameserver's Pods");
-    Problem::foremost(refusal.into_iter().chain(pods).chain([waiting]))
+    Problem::most_important(refusal.into_iter().chain(pods).chain([waiting]))
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailkeeper_api::gateway::Route;
+use tailkeeper_engine::{Name, Object};
 use tailkeeper_rules::gateway::{self, Closeness, Listeners, Parent, Reason, Refusal};
 use tailkeeper_rules::{Resource, RuleId};
 
 use super::route::RouteIndex;
-use crate::model::*;
+use crate::cache::{ObjectExt, View};
+use crate::policy::tenancy;
 
 /// A cached route of any kind.
 #[derive(Clone)]

@@ -1,12 +1,17 @@
 //! GatewayClass: it makes Gateways ours, and has no settings.
 
 use tailkeeper_api::gateway::{CONTROLLER, GatewayClass};
+use tailkeeper_engine::Cached;
 use tailkeeper_rules::Lookup;
 use tailkeeper_rules::gateway::class_refusal;
 
-use crate::model::*;
+use crate::apply::Plan;
+use crate::base::{Cause, Problem, problem};
+use crate::cache::{Body, Crd, Descriptor, Listing, ObjectExt, Ownership, StatusOwner, View, as_resource};
+use crate::controller::Controller;
+use crate::status::Report;
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: GatewayClass::KIND,
     crd: Crd::Optional,
     decode: GatewayClass::decode,
@@ -18,14 +23,18 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[],
-    plan: |_, _| Plan::default(),
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(report(view, &Cached::of(object).filter(|_| object.is_ours(view))?)),
     status: StatusOwner::Shared,
     listing: Listing::WhenFaulty("gc"),
     devices: None,
     exposer: None,
+};
+
+pub const CLASS: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: |_, _| Plan::default(),
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(report(view, &Cached::of(object).filter(|_| object.is_ours(view))?)),
 };
 
 fn report(view: &View, class: &Cached<GatewayClass>) -> Report {

@@ -11,15 +11,23 @@ mod table;
 use std::collections::BTreeSet;
 
 use tailkeeper_api::gateway::{BackendTlsPolicy, Gateway, ReferenceGrant};
+use tailkeeper_engine::{Cached, Name, Object};
 use tailkeeper_rules::Lookup;
 use tailkeeper_rules::gateway::Refusal;
 
-use crate::model::labels::GATEWAY_FINALIZER;
-use crate::model::*;
-pub use class::DESCRIPTOR as CLASS;
+use crate::base::Condition;
+use crate::cache::{
+    Body, Crd, Descriptor, Exposer, Index, Listing, ObjectExt, Ownership, StatusOwner, View, as_resource,
+};
+use crate::controller::Controller;
+use crate::converge::{self, Parent};
+use crate::tailscale_service;
+pub use class::CLASS;
 pub use route::{GRPC_ROUTE, HTTP_ROUTE, TCP_ROUTE, TLS_ROUTE, UDP_ROUTE};
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const GATEWAY_FINALIZER: &str = "tailkeeper.dev/gateway-finalizer";
+
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: Gateway::KIND,
     crd: Crd::Optional,
     decode: Gateway::decode,
@@ -28,24 +36,31 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[GATEWAY_FINALIZER],
-    plan: converge::plan::<Gateway>,
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Shared,
     listing: Listing::Always("gtw"),
     devices: None,
     exposer: Some(Exposer {
         finalizer: GATEWAY_FINALIZER,
-        group: exposure::annotated_group,
-        tags: exposure::annotated_tags,
+        group: tailscale_service::annotated_group,
+        tags: tailscale_service::annotated_tags,
         listeners: plan::listeners,
         listeners_while_held: plan::listeners_while_held,
         has_routes: true,
-        replacement: |view, object| {
-            Some(Gateway::blueprint(view, &Cached::of(object).filter(|_| object.is_ours(view))?))
+        replacement_problem: |view, object| {
+            if !object.is_ours(view) {
+                return None;
+            }
+            Gateway::desired_state(view, &Cached::of(object)?).err()
         },
     }),
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: converge::plan::<Gateway>,
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };
 
 pub const REFERENCE_GRANT: Descriptor = Descriptor {
@@ -59,10 +74,6 @@ pub const REFERENCE_GRANT: Descriptor = Descriptor {
         object.add_to((object.kind == ReferenceGrant::KIND).then(|| Index::Grants(object.meta.namespace.to_string())))
     },
     finalizers: &[],
-    plan: |_, _| Plan::default(),
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |_, _| None,
     status: StatusOwner::Others,
     listing: Listing::Never,
     devices: None,

@@ -3,21 +3,25 @@
 use std::net::SocketAddr;
 
 use tailkeeper_api::gateway::{Gateway, Redirect};
+use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::gateway::{self, Listeners, Protocol, Scheme};
 
 use super::attachments::Attachments;
 use super::class;
 use super::table::{Table, Target};
-use crate::model::exposure::listener::{Action, Route, TcpRoute, WebProtocol};
-use crate::model::*;
+use crate::base::listener::{Action, Route, TcpRoute, WebProtocol};
+use crate::base::{Listener, Problem, ServiceName, problem};
+use crate::cache::View;
+use crate::converge::{DesiredState, Parent};
+use crate::tailscale_service;
 
 impl Parent for Gateway {
-    fn blueprint(view: &View, gateway: &Cached<Self>) -> Result<Blueprint, Problem> {
-        exposure::blueprint(view, &gateway.object)
+    fn desired_state(view: &View, gateway: &Cached<Self>) -> Result<DesiredState, Problem> {
+        tailscale_service::desired_state(view, &gateway.object)
     }
 
     fn still_needs(view: &View, gateway: &Object, finalizer: &str) -> bool {
-        exposure::guards(view, gateway, finalizer)
+        tailscale_service::guards(view, gateway, finalizer)
     }
 }
 
@@ -26,7 +30,7 @@ pub fn listeners(view: &View, object: &Object, tailnet_domain: Option<&str>) -> 
     class::check(view, &gateway.spec.gateway_class_name)?;
     let listeners = Listeners::of(&gateway, tailnet_domain);
     // One that has its name goes on with no listener, which closes the ports that it had.
-    if let Some(problem) = lack(&listeners).filter(|_| !exposure::has_name(view, object)) {
+    if let Some(problem) = lack(&listeners).filter(|_| !tailscale_service::has_name(view, object)) {
         return Err(problem);
     }
     Ok(translate(view, &listeners, &ServiceName::new(&gateway.hostname()).under(tailnet_domain.unwrap_or_default())))

@@ -1,17 +1,27 @@
 //! The kinds of route. They have no plan of their own: their Gateway's reads them. Three are watched only to be refused.
 
 use tailkeeper_api::gateway::{GrpcRoute, HttpRoute, TcpRoute, TlsRoute, UdpRoute};
+use tailkeeper_engine::{IndexKey, Name, Object};
 use tailkeeper_rules::{Resource, gateway};
 
 use super::attachments::AnyRoute;
 use super::route_status;
-use crate::model::*;
+use crate::base::Settings;
+use crate::cache::{Body, Crd, Descriptor, Listing, ObjectExt, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
 
-pub const HTTP_ROUTE: Descriptor = Descriptor { index, ..descriptor::<HttpRoute>("httproute") };
-pub const TCP_ROUTE: Descriptor = descriptor::<TcpRoute>("tcproute");
-pub const GRPC_ROUTE: Descriptor = descriptor::<GrpcRoute>("grpcroute");
-pub const TLS_ROUTE: Descriptor = descriptor::<TlsRoute>("tlsroute");
-pub const UDP_ROUTE: Descriptor = descriptor::<UdpRoute>("udproute");
+pub const HTTP_ROUTE: Controller = controller(&Descriptor { index, ..descriptor::<HttpRoute>("httproute") });
+pub const TCP_ROUTE: Controller = controller(&descriptor::<TcpRoute>("tcproute"));
+pub const GRPC_ROUTE: Controller = controller(&descriptor::<GrpcRoute>("grpcroute"));
+pub const TLS_ROUTE: Controller = controller(&descriptor::<TlsRoute>("tlsroute"));
+pub const UDP_ROUTE: Controller = controller(&descriptor::<UdpRoute>("udproute"));
+
+const fn controller(descriptor: &'static Descriptor) -> Controller {
+    Controller {
+        report: |view, object| Some(route_status::report(view, &AnyRoute::of(object)?)),
+        ..Controller::read_only(descriptor)
+    }
+}
 
 const fn descriptor<T: Body>(short_name: &'static str) -> Descriptor
 where
@@ -29,10 +39,7 @@ where
         parent_of: |_, _| None,
         index: |_, _| {},
         finalizers: &[],
-        plan: |_, _| Plan::default(),
-        close: |_, _| Vec::new(),
-        tasks: &[],
-        report: |view, object| Some(route_status::report(view, &AnyRoute::of(object)?)),
+
         status: StatusOwner::Shared,
         listing: Listing::Always(short_name),
         devices: None,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use tailkeeper_api::gateway::{CONTROLLER, Gateway, RouteKind};
+use tailkeeper_engine::Object;
 use tailkeeper_rules::gateway::{self, Backend, Listeners, Parent, Protocol, Reason, Refusal};
 use tailkeeper_tailscale::proxy::mounts::prefixes;
 
@@ -11,9 +12,12 @@ use super::attachments::{AnyRoute, Attachments, name_of};
 use super::route::RouteIndex;
 use super::table::{Table, matching};
 use super::{condition, status};
-use crate::model::exposure::listener::has_ready_backend;
-use crate::model::records::health;
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, ServiceName, Stage, problem};
+use crate::cache::{Body, View};
+use crate::policy::tenancy;
+use crate::records::{health, stored};
+use crate::status::Report;
+use crate::tailscale_service::backends::has_ready_backend;
 
 const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
@@ -70,7 +74,7 @@ pub fn report(view: &View, any: &AnyRoute) -> Report {
         return report;
     }
     if object.meta.is_deleting() {
-        report.tell(object, Some(problem!(Terminating, "it is being deleted, and is no longer served")));
+        report.set_ready(object, Some(problem!(Terminating, "it is being deleted, and is no longer served")));
         return report;
     }
     let (stored, rules): (Value, _) = (object.status(), Rules::of(view, any));
@@ -112,8 +116,8 @@ pub fn report(view: &View, any: &AnyRoute) -> Report {
     if !parents.is_empty() {
         let violation =
             || tenancy::violation(view, object).map(|it| problem!(Invalid, "{}; {}", it.problem, it.permitted));
-        let problem = Problem::foremost(problems);
-        report.tell(object, tenancy::revocation(view, object).or_else(violation).or(problem));
+        let problem = Problem::most_important(problems);
+        report.set_ready(object, tenancy::revocation(view, object).or_else(violation).or(problem));
     }
     report
 }
@@ -166,7 +170,7 @@ fn of_gateway(view: &View, listeners: &Listeners) -> Option<Problem> {
         cause.or((!is_programmed).then_some(Cause::Progressing))
     };
     Some(match view.aspect(Gateway::KIND, &name, health)?? {
-        cause if cause.is_on_its_way() => {
+        cause if matches!(cause.stage(), Stage::Routine | Stage::Pending) => {
             problem!(Progressing, "waiting for Gateway {name}")
         }
         cause => problem!(GatewayFailing, "Gateway {name} is not ready ({cause}); see its status"),

@@ -2,15 +2,18 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::gateway::{GROUP, Gateway};
+use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::gateway::{self, Listeners, Protocol, Reason};
 
 use super::attachments::Attachments;
 use super::{condition, plan};
-use crate::model::exposure::group_config::GroupConfig;
-use crate::model::observe::exposure::ExposureState;
-use crate::model::observe::group::tailnet_domain;
-use crate::model::records::health;
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem};
+use crate::cache::{ObjectExt, View};
+use crate::group::health::tailnet_domain;
+use crate::records::{health, stored};
+use crate::status::Report;
+use crate::tailscale_service::group_config::GroupConfig;
+use crate::tailscale_service::state::ExposureState;
 
 const ACCEPTED: &str = "Accepted";
 const PROGRAMMED: &str = "Programmed";
@@ -33,7 +36,8 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
         let (accepted, programmed) = (accepted(&listeners, lack.as_ref(), &state), programmed(problem.as_ref()));
         let attachments = view.batched(|| Attachments::all(view, &listeners));
         // A certificate that is on its way holds up only the listeners that need it.
-        let is_plain_open = state.advertising > 0 && problem.is_some_and(|it| it.cause.concerns_certificate());
+        let is_plain_open = state.advertising > 0
+            && problem.is_some_and(|it| matches!(it.cause, Cause::CertificatePending | Cause::HTTPSNotEnabled));
         let closed = state.exposure.iter().find_map(|it| GroupConfig::closed_ports(view, it)).unwrap_or_default();
         let of_listener = |listener: &gateway::Listener| {
             let is_open = is_plain_open && listener.served() != Some(Protocol::Https);

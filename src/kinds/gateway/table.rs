@@ -11,7 +11,7 @@ use tailkeeper_rules::gateway::{Backend, Closeness, backends, is_exact, is_guard
 use tailkeeper_tailscale::proxy::mounts::prefixes;
 
 use super::attachments::{AnyRoute, Attachment};
-use crate::model::*;
+use crate::cache::View;
 
 pub struct Table<'a> {
     pub entries: BTreeMap<Matching, Entry<'a>>,

@@ -1,19 +1,29 @@
 //! An Ingress gets what its mode calls for. What an earlier mode left behind is pruned like any surplus child.
 
 use tailkeeper_api::{Ingress, IngressMode};
+use tailkeeper_engine::{Cached, Object};
 
 use super::{routes, serve_config};
-use crate::model::report::load_balancer::has_our_address;
-use crate::model::standalone::template::SERVE_FILE;
-use crate::model::standalone::{ProxyRole, StandaloneProxy, identity};
-use crate::model::*;
+use crate::apply::Plan;
+use crate::base::Problem;
+use crate::base::names::STANDALONE_SERVE_FILE;
+use crate::cache::{ObjectExt, View};
+use crate::converge::{DesiredState, Parent};
+use crate::records::stored::has_our_address;
+use crate::standalone::{ProxyRole, StandaloneProxy, Traffic, identity};
+use crate::tailscale_service;
+
+/// In the labels of its children.
+pub const PARENT_TYPE: &str = "ingress";
+/// In the labels of their metrics.
+pub const METRICS_TYPE: &str = "ingress_resource";
 
 impl Parent for Ingress {
-    fn blueprint(view: &View, ingress: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(view: &View, ingress: &Cached<Self>) -> Result<DesiredState, Problem> {
         match ingress.mode(&view.settings.ingress_class) {
-            IngressMode::NotOurs => Ok(Blueprint::default()),
+            IngressMode::NotOurs => Ok(DesiredState::default()),
             IngressMode::Standalone => standalone(view, ingress),
-            IngressMode::Group { .. } => exposure::blueprint(view, &ingress.object),
+            IngressMode::Group { .. } => tailscale_service::desired_state(view, &ingress.object),
         }
     }
 
@@ -23,24 +33,29 @@ impl Parent for Ingress {
         } else {
             Plan::of(serve_config::close_funnel(view, ingress))
         };
-        plan.absorb(exposure::look_ahead(view, &ingress.object));
+        plan.absorb(tailscale_service::look_ahead(view, &ingress.object));
         plan
     }
 
     fn still_needs(view: &View, ingress: &Object, finalizer: &str) -> bool {
         let is_dropped = !ingress.meta.is_deleting() && !ingress.is_ours(view);
-        exposure::guards(view, ingress, finalizer) || (is_dropped && has_our_address(ingress))
+        tailscale_service::guards(view, ingress, finalizer) || (is_dropped && has_our_address(ingress))
     }
 }
 
 /// The proxy and its serve config.
 pub fn resolve(view: &View, ingress: &Cached<Ingress>) -> Result<(StandaloneProxy, Vec<u8>), Problem> {
-    let role = ProxyRole::Ingress { forwards_cluster_traffic: ingress.forwards_cluster_traffic() };
+    let role = ProxyRole {
+        parent_type: PARENT_TYPE,
+        metrics_type: Some(METRICS_TYPE),
+        app: "k8s-operator-ingress-resource",
+        traffic: Traffic::Serves { forwards_cluster_traffic: ingress.forwards_cluster_traffic() },
+    };
     let proxy = StandaloneProxy::annotated(view, &ingress.object, &ingress.metadata, role)?;
     Ok((proxy, serve_config::file(view, ingress)?))
 }
 
-fn standalone(view: &View, ingress: &Cached<Ingress>) -> Result<Blueprint, Problem> {
+fn standalone(view: &View, ingress: &Cached<Ingress>) -> Result<DesiredState, Problem> {
     // A proxy that exists stays without backends, as a new one would cost its address and a certificate.
     if let Err(problem) = routes::review(view, ingress, None)
         && identity::existing_name(view, &ingress.object).is_none()
@@ -49,6 +64,6 @@ fn standalone(view: &View, ingress: &Cached<Ingress>) -> Result<Blueprint, Probl
     }
     let (proxy, file) = resolve(view, ingress)?;
     let mut replica = proxy.replica(0, proxy.config(ingress.hostname()));
-    replica.key_secret = replica.key_secret.files([(SERVE_FILE, file)]);
-    Ok(proxy.blueprint(view, vec![replica]))
+    replica.key_secret = replica.key_secret.files([(STANDALONE_SERVE_FILE, file)]);
+    Ok(proxy.desired_state(view, vec![replica]))
 }

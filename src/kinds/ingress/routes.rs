@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use tailkeeper_api::{Ingress, KeptPath};
+use tailkeeper_engine::{Name, Object, WarningEvent};
 
-use crate::model::bodies::IngressClass;
-use crate::model::exposure::listener::WebProtocol::{Http, Https, Redirect};
-use crate::model::exposure::listener::{Action, Backend, Route};
-use crate::model::*;
+use crate::base::listener::WebProtocol::{Http, Https, Redirect};
+use crate::base::listener::{Action, Backend, Route};
+use crate::base::{Listener, Problem, problem, warning};
+use crate::cache::View;
+use crate::cache::bodies::IngressClass;
+use crate::tailscale_service::backends;
 
 fn backend(ingress: &Ingress, path: &KeptPath) -> Backend {
     Backend { namespace: ingress.metadata.namespace.to_string(), service: path.backend.service.clone() }
@@ -48,7 +51,7 @@ pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> R
         events.push(warning(SKIPPED, message));
     }
     for path @ KeptPath { mount, .. } in ingress.kept_paths(tailnet_domain) {
-        match backend(ingress, &path).origin(view) {
+        match backends::origin(view, &backend(ingress, &path)) {
             Ok(_) => serves_any = true,
             Err(why) => events.push(warning(SKIPPED, format_args!("path {mount:?} answers 500: {why}"))),
         }

@@ -3,15 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use tailkeeper_api::{Ingress, IngressMode};
+use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::serve::{Added, Changed, OWN_DOMAIN, Site};
 use tailkeeper_tailscale::proxy::to_json;
 
 use super::routes;
-use crate::model::exposure::group_config::GroupConfig;
-use crate::model::exposure::listener;
-use crate::model::standalone::template::SERVE_FILE;
-use crate::model::*;
+use crate::apply::Step;
+use crate::base::names::STANDALONE_SERVE_FILE;
+use crate::base::{Problem, problem};
+use crate::cache::{Index, ObjectExt, Secret, View};
+use crate::policy::{findings, selection};
+use crate::tailscale_service::group_config::GroupConfig;
+use crate::tailscale_service::site;
 
 const FUNNEL_FIELD: &str = "AllowFunnel";
 /// A Secret holds 1 MiB, and the proxy stores a second copy in it.
@@ -21,7 +25,7 @@ const MOST_CLOSED_KIB: usize = MOST_KIB + 8;
 
 /// The file, unless it is too large.
 pub fn file(view: &View, ingress: &Ingress) -> Result<Vec<u8>, Problem> {
-    let site = listener::site(view, OWN_DOMAIN, &routes::listeners(ingress, None));
+    let site = site::build(view, OWN_DOMAIN, &routes::listeners(ingress, None));
     let file = to_json(&if ingress.funnel() { site.with_funnel() } else { site });
     if file.len() > MOST_KIB * 1024 {
         return Err(problem!(
@@ -37,11 +41,11 @@ fn secrets(view: &View, ingress: &Object) -> impl Iterator<Item = Cached<Secret>
 }
 
 fn stored<T: serde::de::DeserializeOwned>(secret: &Secret) -> Option<T> {
-    serde_json::from_slice(secret.data.get(SERVE_FILE)?).ok()
+    serde_json::from_slice(secret.data.get(STANDALONE_SERVE_FILE)?).ok()
 }
 
 fn write(secret: &Cached<Secret>, config: &impl serde::Serialize) -> Step {
-    Step::edit(&secret.object, json!({ "data": { SERVE_FILE: BASE64_STANDARD.encode(to_json(config)) } }))
+    Step::edit(&secret.object, json!({ "data": { STANDALONE_SERVE_FILE: BASE64_STANDARD.encode(to_json(config)) } }))
 }
 
 /// Whether the serve config has Funnel open, whatever the Ingress asks for now.
@@ -52,7 +56,7 @@ pub fn is_public(view: &View, ingress: &Object) -> bool {
 }
 
 fn drops_access_control(view: &View, ingress: &Cached<Ingress>) -> bool {
-    view.findings(&ingress.object).iter().any(|finding| finding.rule == RuleId::AccessControlIgnored)
+    findings(view, &ingress.object).iter().any(|finding| finding.rule == RuleId::AccessControlIgnored)
 }
 
 fn may_be_public(view: &View, ingress: &Cached<Ingress>) -> bool {
@@ -75,11 +79,11 @@ pub fn follow(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
     if !is_standalone || drops_access_control(view, ingress) || file(view, ingress).is_err() {
         return close(view, ingress);
     }
-    let wanted = listener::site(view, OWN_DOMAIN, &routes::listeners(ingress, None));
+    let wanted = site::build(view, OWN_DOMAIN, &routes::listeners(ingress, None));
     let stays_public = is_public(view, &ingress.object) && may_be_public(view, ingress);
     let wanted = if stays_public { wanted.with_funnel() } else { wanted };
     let is_outdated =
-        |secret: &Cached<Secret>| secret.data.get(SERVE_FILE).is_some_and(|file| file != to_json(&wanted));
+        |secret: &Cached<Secret>| secret.data.get(STANDALONE_SERVE_FILE).is_some_and(|file| file != to_json(&wanted));
     secrets(view, &ingress.object).filter(is_outdated).map(|secret| write(&secret, &wanted)).collect()
 }
 
@@ -92,7 +96,7 @@ pub fn close(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
             steps.extend(close_funnel(view, ingress));
             continue;
         };
-        let wanted = listener::site(view, OWN_DOMAIN, &routes::while_held(ingress, OWN_DOMAIN));
+        let wanted = site::build(view, OWN_DOMAIN, &routes::while_held(ingress, OWN_DOMAIN));
         let wanted = if may_be_public(view, ingress) { wanted.with_funnel() } else { wanted };
         let mut closed = open.closed_to(&wanted, Changed::Fails, Added::Fails);
         if closed != open && to_json(&closed).len() > MOST_CLOSED_KIB * 1024 {
@@ -115,7 +119,7 @@ pub fn would_stop(view: &View, ingress: &Cached<Ingress>) -> Vec<String> {
         let loss = if open.has_funnel() { "would lose Funnel, and not be Ready" } else { "would not be Ready" };
         losses.push(format!("{object:?} {loss}, as it has a login or allow-list that no proxy enforces"));
     }
-    let wanted = listener::site(view, &host, &routes::while_held(ingress, &host));
-    losses.extend(listener::diversions(object, &open, &wanted));
+    let wanted = site::build(view, &host, &routes::while_held(ingress, &host));
+    losses.extend(site::diversions(object, &open, &wanted));
     losses
 }

@@ -1,19 +1,22 @@
 //! The status of an Ingress. It has no conditions, so a fault of its proxy withdraws its address.
 
 use tailkeeper_api::{Ingress, IngressMode};
+use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::NO_HTTPS;
 use tailkeeper_tailscale::proxy::certificate::RENEWS_UNASKED;
 
 use super::plan::resolve;
 use super::routes;
 use super::serve_config::is_public;
-use crate::model::exposure::certificate::Certificate;
-use crate::model::exposure::{has_name, has_own_proxy};
-use crate::model::observe::backends;
-use crate::model::observe::certificate::{Renewal, ServedCertificate};
-use crate::model::observe::exposure::ExposureState;
-use crate::model::report::load_balancer::{self, has_our_address};
-use crate::model::*;
+use crate::base::{Cause, Listener, Problem, problem};
+use crate::cache::View;
+use crate::records::stored::has_our_address;
+use crate::standalone;
+use crate::status::certificate::{Renewal, ServedCertificate};
+use crate::status::{Provisioning, Replica, Report, load_balancer};
+use crate::tailscale_service::certificate::Certificate;
+use crate::tailscale_service::state::ExposureState;
+use crate::tailscale_service::{backends, has_name, has_own_proxy, site};
 
 /// Proxies from this capability version on say which name they serve HTTPS under.
 const REPORTS_HTTPS: u32 = 109;
@@ -110,7 +113,7 @@ fn with_own_proxy(view: &View, ingress: &Cached<Ingress>) -> Report {
         report.add_certificate(view, &ServedCertificate { domain: domain.to_string(), validity, renewal });
     }
     report.obstacles.add(backends::problem(view, &listeners));
-    report.obstacles.add(exposure::listener::unsupported(view, &workload, &listeners));
+    report.obstacles.add(site::unsupported(view, &workload, &listeners));
     let of_proxy = || match address {
         Address::HTTPSNotEnabled => address.problem(),
         _ => replica_problem.or_else(|| address.problem()),

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tailkeeper_api::PeerRelay;
+use tailkeeper_engine::{Fact, Kind};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 use tokio::time::Instant;
 
 use super::load_balancer::takes_ipv6;
-use crate::model::*;
+use crate::apply::{Impact, Plan, Step, effect};
+use crate::cache::{ObjectExt, Secret, View};
+use crate::records::stored;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 const RECHECK_RESOLVED: Duration = Duration::from_secs(60);
@@ -110,11 +113,11 @@ pub fn plan(view: &View, relay: &PeerRelay, replicas: impl Iterator<Item = Strin
 /// Takes replicas and their hostnames.
 fn look_up(due: Vec<(String, Query)>) -> Step {
     let hostnames: Vec<&str> = due.iter().flat_map(|(_, query)| &query.hostnames).map(String::as_str).collect();
-    effect(Impact::LooksFromInside, format!("resolve {}", hostnames.join(", ")), async move |pass| {
+    effect(Impact::ReadInClusterOnly, format!("resolve {}", hostnames.join(", ")), async move |pass| {
         let pass = &pass;
         let lookups = due.into_iter().map(|(replica, query)| async move {
             let ips = first_that_resolves(&query).await;
-            pass.learn(&replica, Resolution { query, ips, at: Instant::now() });
+            pass.set_fact(&replica, Resolution { query, ips, at: Instant::now() });
         });
         join_all(lookups).await;
         Ok(())
@@ -140,13 +143,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Cache, Settings, labels};
+    use crate::base::{Settings, labels};
+
+    use crate::ingest;
 
     const REPLICA: &str = "peerrelay-r-0";
 
     #[tokio::test(start_paused = true)]
     async fn hostnames_are_resolved_again_and_a_failure_keeps_the_configured_endpoints() {
-        let cache = Cache::new(Settings::default(), crate::kinds::ALL);
+        let cache = ingest::new_cache(Settings::default(), crate::kinds::ALL);
         let metadata = |name: &str| {
             let labels = labels::children_of("peerrelay", "r");
             json!({ "name": name, "namespace": cache.settings.namespace, "resourceVersion": "1", "labels": labels })

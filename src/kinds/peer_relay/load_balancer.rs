@@ -3,10 +3,13 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use tailkeeper_api::{IpFamily, IpFamilyPolicy, PeerRelay, PeerRelayService, Protocol};
+use tailkeeper_engine::{Child, Kind, Labels};
 
 use super::plan::{Relay, workload_name};
-use crate::model::labels::POD_NAME;
-use crate::model::*;
+use crate::base::labels::{self, POD_NAME};
+use crate::base::replica_name;
+use crate::cache::View;
+use crate::workload::pod;
 
 const PREFIX: &str = "service.beta.kubernetes.io/";
 
@@ -72,6 +75,6 @@ fn annotations(relay: &PeerRelay, ordinal: u32) -> Labels {
             ("aws-load-balancer-subnets", address.subnet_id.as_str()),
         ]
     });
-    let forced = PeerRelay::fixed_annotations().map(cloud).chain(pinned.map(cloud));
+    let forced = PeerRelay::FORCED_ANNOTATIONS.iter().copied().map(cloud).chain(pinned.map(cloud));
     defaults.into_iter().flatten().map(cloud).chain(users).chain(forced).collect()
 }

@@ -6,12 +6,17 @@ mod plan;
 mod status;
 
 use tailkeeper_api::PeerRelay;
+use tailkeeper_engine::Cached;
 
-use crate::model::*;
+use crate::base::Subject;
+use crate::base::labels::FINALIZER;
+use crate::cache::{Body, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, as_resource, custom_kind};
+use crate::controller::Controller;
+use crate::converge;
 
 custom_kind!(PeerRelay, "PeerRelay", "peerrelays", is_namespaced: false);
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: PeerRelay::KIND,
     crd: Crd::Recent,
     decode: PeerRelay::decode,
@@ -20,10 +25,6 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, meta| Subject::labelled(meta, PeerRelay::KIND, "peerrelay", None),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    plan: converge::plan::<PeerRelay>,
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("pr"),
     devices: Some(Devices {
@@ -32,4 +33,12 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         ..Devices::proxies(|object| Some(object.body::<PeerRelay>()?.spec.tags.clone()))
     }),
     exposer: None,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: converge::plan::<PeerRelay>,
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };

@@ -3,14 +3,23 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::{PeerRelay, ProxyClass};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind};
 use tailkeeper_tailscale::proxy::{CapVersion, Config, LOCAL_PORT, TailscaledConfig, config_secret_name};
 
 use super::endpoints::{self, endpoints};
 use super::load_balancer;
-use crate::model::labels::SECRET_TYPE;
-use crate::model::workload::image::{self, Feature};
-use crate::model::workload::pod::{Own, var};
-use crate::model::*;
+use crate::base::labels::{self, FINALIZER, SECRET_TYPE};
+use crate::base::{Problem, count, replica_name};
+use crate::cache::View;
+use crate::converge::unknown_children::Endings;
+use crate::converge::{DesiredState, Parent};
+use crate::policy::{admit, proxy_class};
+use crate::records::devices;
+use crate::replica::{DesiredReplica, DesiredReplicas};
+use crate::tailnet::Access;
+use crate::workload::image::{self, Feature};
+use crate::workload::pod::{self, Own, var};
+use crate::workload::{self, ClassFeatures, Hardening, HealthCheck, Inputs, Workload};
 
 const REPLICA_LABEL: &str = "tailscale.com/peer-relay-replica";
 /// Config files gained their relay fields at this version, so every image that can be a relay reads it.
@@ -27,7 +36,7 @@ pub struct Relay {
 impl Relay {
     /// Fails with the first thing that keeps the relay from being provisioned.
     pub fn resolve(view: &View, resource: &Cached<PeerRelay>) -> Result<Self, Problem> {
-        let access = Access::to(view, &TailnetName::of(&resource.object))?;
+        let access = Access::to(view, &devices::tailnet_of(&resource.object))?;
         admit(view, &resource.object)?;
         let class = proxy_class::resolve(view, resource.proxy_class())?;
         Feature::PeerRelay.check(image::of_class(class.as_deref()).unwrap_or(&view.settings.proxy_image))?;
@@ -97,7 +106,7 @@ impl Relay {
             ..Default::default()
         };
         if let Some(class) = &self.class {
-            workload.apply_class(class, Features { telemetry: false, certificates: false });
+            workload.apply_class(class, ClassFeatures { telemetry: false, certificates: false });
         }
         let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Port };
         workload.harden(view, self.class.as_deref(), hardening);
@@ -106,7 +115,9 @@ impl Relay {
 }
 
 impl Parent for PeerRelay {
-    fn blueprint(view: &View, resource: &Cached<Self>) -> Result<Blueprint, Problem> {
+    const CHILD_ENDINGS: Endings = &[(Kind::SERVICE, &["-N"])];
+
+    fn desired_state(view: &View, resource: &Cached<Self>) -> Result<DesiredState, Problem> {
         let relay = Relay::resolve(view, resource)?;
         let services = relay.ordinals().map(|ordinal| load_balancer::service(view, &relay, ordinal));
         let workload = relay.workload(view);
@@ -124,7 +135,7 @@ impl Parent for PeerRelay {
             replicas: relay.ordinals().map(|ordinal| relay.replica(view, ordinal)).collect(),
             access: relay.access,
         };
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
+        Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 }
 

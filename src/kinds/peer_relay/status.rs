@@ -1,11 +1,15 @@
 //! The status of a PeerRelay.
 
 use tailkeeper_api::{PeerRelay, PeerRelayEndpoint};
+use tailkeeper_engine::Cached;
 use tailkeeper_rules::RuleId;
 
 use super::endpoints::endpoints;
 use super::plan::{Relay, workload_name};
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, count, problem};
+use crate::cache::View;
+use crate::policy::findings;
+use crate::status::{Provisioning, Replicas, Report};
 
 const READY: &str = "PeerRelayReady";
 const FAILED: &str = "PeerRelayCreationFailed";
@@ -23,7 +27,7 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
         .add_replicas(view, &relay.object, &replicas)
         .into_iter()
         .chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
-    let problem = Problem::foremost(problems);
+    let problem = Problem::most_important(problems);
     report.set_verdict(view, &relay.object, provisioning.problem(|| problem));
     report
 }
@@ -64,7 +68,7 @@ fn progress(replicas: &Replicas, unaddressed: Option<&Problem>) -> Condition {
 }
 
 fn reason(view: &View, relay: &Cached<PeerRelay>, problem: &Problem) -> &'static str {
-    let lacks_addresses = || view.findings(&relay.object).iter().any(|found| found.rule == RuleId::PeerRelayEipCount);
+    let lacks_addresses = || findings(view, &relay.object).iter().any(|found| found.rule == RuleId::PeerRelayEipCount);
     match problem.cause {
         Cause::TailnetUnavailable => "TailnetUnavailable",
         Cause::Invalid if lacks_addresses() => "AWSConfigInvalid",

@@ -2,15 +2,24 @@
 
 use serde_json::json;
 use tailkeeper_api::ProxyClass;
+use tailkeeper_engine::{Cached, Kind, Name};
 
-use crate::model::proxy_class::{NodePortRange, has_usual_ports};
-use crate::model::*;
+use crate::apply::{Impact, Pass, Plan, StepError, effect};
+use crate::base::Problem;
+use crate::base::labels::FINALIZER;
+use crate::cache::View;
+use crate::converge::{DesiredState, Parent};
+use crate::policy::proxy_class::{NodePortRange, has_usual_ports};
 
 impl Parent for ProxyClass {
-    fn blueprint(view: &View, class: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(view: &View, class: &Cached<Self>) -> Result<DesiredState, Problem> {
         let needs_range = !has_usual_ports(class) && view.fact::<NodePortRange>(&()).is_none();
-        let ask = || effect(Impact::LooksFromInside, "ask for the cluster's node port range", ask_for_range);
-        Ok(Blueprint { finalizers: vec![FINALIZER], extra: Plan::of(needs_range.then(ask)), ..Blueprint::default() })
+        let ask = || effect(Impact::ReadInClusterOnly, "ask for the cluster's node port range", ask_for_range);
+        Ok(DesiredState {
+            finalizers: vec![FINALIZER],
+            extra: Plan::of(needs_range.then(ask)),
+            ..DesiredState::default()
+        })
     }
 }
 

@@ -1,10 +1,14 @@
 //! The status of a ProxyClass.
 
 use tailkeeper_api::ProxyClass;
+use tailkeeper_engine::Cached;
 use tailkeeper_rules::RuleId;
 
-use crate::model::proxy_class::CLASS_READY;
-use crate::model::*;
+use crate::base::{Cause, Condition, warning};
+use crate::cache::View;
+use crate::policy::findings;
+use crate::policy::proxy_class::{self, CLASS_READY};
+use crate::status::Report;
 
 pub fn report(view: &View, class: &Cached<ProxyClass>) -> Report {
     let mut report = Report::default();
@@ -15,7 +19,7 @@ pub fn report(view: &View, class: &Cached<ProxyClass>) -> Report {
     };
     report.events.extend((ready.is_false()).then(|| ready.as_event()));
     let overrides =
-        view.findings(&class.object).into_iter().filter(|finding| finding.rule == RuleId::ProxyClassEnvOverride);
+        findings(view, &class.object).into_iter().filter(|finding| finding.rule == RuleId::ProxyClassEnvOverride);
     report.events.extend(overrides.map(|finding| warning("CustomTSEnvVar", finding)));
     report.conditions.push(ready.observing(&class.object));
     report

@@ -3,10 +3,14 @@
 use serde_json::json;
 use tailkeeper_api::annotations::SHARE_ACME_ACCOUNT;
 use tailkeeper_api::{ProxyClass, ProxyGroup, ProxyGroupType};
+use tailkeeper_engine::{Cached, Child, Kind, Object};
 
-use crate::model::labels::ACME_FINALIZER;
-use crate::model::workload::image::{self, Feature};
-use crate::model::*;
+use super::ACME_FINALIZER;
+use crate::apply::Step;
+use crate::base::{Problem, Settings, TailnetName, labels, warning};
+use crate::cache::View;
+use crate::workload::image::{self, Feature};
+use crate::workload::pod;
 
 pub const SECRET: &str = "tailscale-acme-accounts";
 pub const VARIABLE: &str = "TS_ACME_ACCOUNT_SECRET_NAME";

@@ -1,9 +1,13 @@
 //! The part of a kube-apiserver group's status that is about its Tailscale Service.
 
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Cached;
 
-use crate::model::observe::exposure::ExposureState;
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, warning};
+use crate::cache::View;
+use crate::records::stored;
+use crate::status::Report;
+use crate::tailscale_service::state::ExposureState;
 
 const API_SERVER_VALID: &str = "KubeAPIServerProxyValid";
 const API_SERVER_CONFIGURED: &str = "KubeAPIServerProxyConfigured";
@@ -34,7 +38,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>, report: &mut Report) -> A
     let taken = state.refusal().filter(|refusal| refusal.cause == Cause::TailscaleServiceTaken);
     report.events.extend(taken.map(|refusal| warning("InvalidTailscaleService", refusal)));
     let reason = if is_advertised { API_SERVER_CONFIGURED } else { "KubeAPIServerProxyNoBackends" };
-    let configured = Condition::new(API_SERVER_CONFIGURED, is_advertised, reason, state.tally());
+    let configured = Condition::new(API_SERVER_CONFIGURED, is_advertised, reason, state.advertising_message());
     report.conditions.extend(valid.into_iter().chain([configured]).map(|condition| condition.observing(&group.object)));
     let url = state.served_domain().map(|domain| format!("https://{domain}"));
     report.summary.addresses.extend(url.clone());

@@ -9,14 +9,19 @@ mod status;
 mod template;
 
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Cached, Object};
 
-use crate::model::exposure::group_config::GroupConfig;
-use crate::model::labels::{ACME_FINALIZER, API_SERVER_FINALIZER};
-use crate::model::*;
+use crate::base::labels::FINALIZER;
+use crate::base::{Listener, Subject};
+use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
+use crate::converge;
+use crate::tailscale_service::group_config::GroupConfig;
 
-custom_kind!(ProxyGroup, "ProxyGroup", "proxygroups", is_namespaced: false);
+const API_SERVER_FINALIZER: &str = "tailscale.com/kube-apiserver-finalizer";
+const ACME_FINALIZER: &str = "tailscale.com/acme-account-protection";
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyGroup::KIND,
     crd: Crd::Required,
     decode: ProxyGroup::decode,
@@ -25,10 +30,6 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, meta| Subject::labelled(meta, ProxyGroup::KIND, "proxygroup", Some("proxygroup")),
     index: renewal::index,
     finalizers: &[FINALIZER, API_SERVER_FINALIZER, ACME_FINALIZER],
-    plan: converge::plan::<ProxyGroup>,
-    close: |view, object| Vec::from_iter(Cached::of(object).and_then(|it| GroupConfig::close(view, &it))),
-    tasks: &[rollout::TASK, renewal::TASK],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("pg"),
     devices: Some(Devices {
@@ -42,8 +43,16 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
         listeners_while_held: |_, _, _, _| None,
         has_routes: false,
-        replacement: |_, _| None,
+        replacement_problem: |_, _| None,
     }),
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: converge::plan::<ProxyGroup>,
+    close: |view, object| Vec::from_iter(Cached::of(object).and_then(|it| GroupConfig::close(view, &it))),
+    tasks: &[rollout::TASK, renewal::TASK],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };
 
 fn tags(group: &Object) -> Option<Vec<String>> {

@@ -1,18 +1,28 @@
 //! What a ProxyGroup wants.
 
 use tailkeeper_api::{KubeApiServerMode, ProxyClass, ProxyGroup, ProxyGroupType};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Object};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{ApiServerConfig, CapVersion, Config, TailscaledConfig, config_secret_name};
 
 use super::{acme, template};
-use crate::kinds::service::egress::network_policy;
-use crate::model::exposure::group_config::GroupConfig;
-use crate::model::group::{account, shared_config_name};
-use crate::model::labels::SECRET_TYPE;
-use crate::model::static_endpoints::{Proxies, StaticEndpoints};
-use crate::model::workload::image::{self, Feature};
-use crate::model::workload::{MetricsTarget, disruption_budget, metrics_children};
-use crate::model::*;
+use crate::apply::{Plan, Step, apply};
+use crate::base::labels::{self, FINALIZER, SECRET_TYPE};
+use crate::base::{Problem, count, replica_name, warning};
+use crate::cache::{ObjectExt, View};
+use crate::converge::unknown_children::Endings;
+use crate::converge::{DesiredState, Parent};
+use crate::group::{account, shared_config_name};
+use crate::kinds::egress::network_policy;
+use crate::policy::{findings, proxy_class, refuse};
+use crate::records::devices;
+use crate::replica::{DesiredReplica, DesiredReplicas};
+use crate::tailnet::Access;
+use crate::tailscale_service;
+use crate::tailscale_service::group_config::GroupConfig;
+use crate::workload::image::{self, Feature};
+use crate::workload::static_endpoints::{Proxies, StaticEndpoints};
+use crate::workload::{self, MetricsTarget, disruption_budget, metrics_children, rbac};
 
 /// A group together with all that it depends on.
 pub struct Group {
@@ -33,10 +43,10 @@ fn child_meta(group: &Cached<ProxyGroup>) -> ChildMeta {
 impl Group {
     /// Fails with the first thing that keeps the group from being provisioned.
     pub fn resolve(view: &View, resource: &Cached<ProxyGroup>) -> Result<Self, Problem> {
-        let access = Access::to(view, &TailnetName::of(&resource.object))?;
+        let access = Access::to(view, &devices::tailnet_of(&resource.object))?;
         let class =
             proxy_class::resolve(view, resource.proxy_class().or(view.settings.default_proxy_class.as_deref()))?;
-        let findings = view.findings(&resource.object);
+        let findings = findings(view, &resource.object);
         refuse(findings.iter().filter(|finding| finding.is_denial()))?;
         let node_ports = class.as_ref().and_then(|class| class.node_ports());
         let proxies = Proxies {
@@ -126,7 +136,7 @@ impl Group {
     }
 
     fn permissions(&self, view: &View) -> Vec<Child> {
-        let ordinals = replica::active_ordinals(view, &self.resource.object.subject(), self.replicas());
+        let ordinals = workload::account::active_ordinals(view, &self.resource.object.subject(), self.replicas());
         let replicas = ordinals.into_iter().map(|ordinal| replica_name(self.name(), ordinal));
         let secrets = replicas.flat_map(|replica| [config_secret_name(&replica), replica]);
         let needs_acme_account = self.shares_acme_account || acme::is_in_use(view, &self.resource);
@@ -152,7 +162,9 @@ impl Group {
 }
 
 impl Parent for ProxyGroup {
-    fn blueprint(view: &View, resource: &Cached<Self>) -> Result<Blueprint, Problem> {
+    const CHILD_ENDINGS: Endings = &[(Kind::CONFIG_MAP, &["-egress-config", "-ingress-config"])];
+
+    fn desired_state(view: &View, resource: &Cached<Self>) -> Result<DesiredState, Problem> {
         let group = Group::resolve(view, resource)?;
         let (child_meta, workload) = (&group.child_meta, template::workload(view, &group));
         let target = MetricsTarget {
@@ -175,7 +187,7 @@ impl Parent for ProxyGroup {
 
         if resource.spec.type_ == ProxyGroupType::KubeApiServer {
             // Its status says why it has no name yet.
-            extra.add(exposure::record_name(view, &resource.object).ok().flatten());
+            extra.add(tailscale_service::record_name(view, &resource.object).ok().flatten());
         }
         extra.add(acme::deletion_warning(view).filter(|_| group.shares_acme_account));
         let refusal = group
@@ -189,7 +201,7 @@ impl Parent for ProxyGroup {
             replicas: (0..group.replicas()).map(|ordinal| group.replica(view, &config, ordinal)).collect(),
             access: group.access,
         };
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
+        Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 
     fn urgent_edits(view: &View, group: &Cached<Self>, is_blocked: bool) -> Plan {
@@ -205,6 +217,6 @@ impl Parent for ProxyGroup {
     }
 
     fn still_needs(view: &View, group: &Object, finalizer: &str) -> bool {
-        exposure::guards(view, group, finalizer)
+        tailscale_service::guards(view, group, finalizer)
     }
 }

@@ -8,17 +8,23 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Cached, IndexKey, Kind, Meta, Object};
 use tailkeeper_tailscale::proxy::certificate::Validity;
 
 use super::rollout;
-use crate::model::records::certificates::{self, FormerCertificate, HeldCertificates};
-use crate::model::*;
+use crate::apply::{Instances, Plan, Step, Task, apply};
+use crate::base::{Problem, Settings, count, labels, warning};
+use crate::cache::{ConfigMap, ObjectExt, Pod, Secret, View};
+use crate::records::Record;
+use crate::records::certificates::{self, FormerCertificate, HeldCertificates};
+use crate::records::devices;
+use crate::status::{Replica, Replicas, tailnet_faults};
 
 pub const TASK: Task = Task {
     title: "the certificates of ProxyGroup ",
     category: "Certificates",
     instances: Instances::each::<ProxyGroup>(),
-    spares_suspended: true,
+    skips_suspended: true,
     plan,
 };
 
@@ -57,7 +63,8 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     }
 
     let now = Timestamp::now();
-    let earlier = config_map.as_ref().map(|it| it.certificates().clone());
+    let earlier =
+        config_map.as_ref().map(|it| HeldCertificates::in_file(&it.object).as_deref().cloned().unwrap_or_default());
     let record = updated(earlier, &secrets, &replicas, now);
     let mut plan = store(view, &group, &record).map_or_else(Plan::from, Plan::of);
     for replica in &replicas.all[1..] {
@@ -159,12 +166,12 @@ fn can_be_spared(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas, r
     if replicas.all.iter().any(|it| it.pod.as_ref().is_some_and(|pod| pod.meta().is_deleting())) {
         return false;
     }
-    let (tailnet, forwards) = (TailnetName::of(&group.object), rollout::forwards(view, group));
+    let (tailnet, forwards) = (devices::tailnet_of(&group.object), rollout::forwards(view, group));
     let at_stake = rollout::served(view, replica, forwards.as_ref());
     replicas.all.iter().filter(|other| other.ordinal < replica.ordinal).all(|other| {
         other.is_logged_in()
             && other.pod.as_ref().is_some_and(|pod| pod.is_ready())
-            && observe::tailnet::of_device(view, &tailnet, other).is_none()
+            && tailnet_faults::of_device(view, &tailnet, other).is_none()
             && at_stake.is_subset(&rollout::served(view, other, forwards.as_ref()))
     })
 }

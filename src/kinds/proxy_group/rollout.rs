@@ -8,18 +8,21 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Cached, Kind, Object};
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
-use crate::model::group::shared_config_name;
-use crate::model::labels::OWN_MIN_READY;
-use crate::model::*;
+use crate::apply::{Instances, Plan, Step, Task};
+use crate::base::labels::OWN_MIN_READY;
+use crate::cache::{ConfigMap, ObjectExt, Pod, Secret, StatefulSet, View};
+use crate::group::shared_config_name;
+use crate::status::{Replica, Replicas};
 
 pub const TASK: Task = Task {
     title: "the rollout of ProxyGroup ",
     category: "Rollout",
     instances: Instances::each::<ProxyGroup>(),
-    spares_suspended: true,
+    skips_suspended: true,
     plan,
 };
 

@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupDevice, ProxyGroupType};
+use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::api_server::{self, ApiServer};
 use super::plan::Group;
-use crate::kinds::service::egress::gate;
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, count};
+use crate::cache::View;
+use crate::kinds::egress::gate;
+use crate::status::{Provisioning, Replica, ReplicaCount, Replicas, Report};
+use crate::workload::static_endpoints;
 
 const AVAILABLE: &str = "ProxyGroupAvailable";
 const READY: &str = "ProxyGroupReady";
@@ -34,7 +38,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     }
     let replica_problem = report.add_replicas(view, &group.object, &replicas);
     let problems = replica_problem.into_iter().chain(api_server.and_then(|api_server| api_server.problem));
-    report.set_verdict(view, &group.object, provisioning.problem(|| Problem::foremost(problems)));
+    report.set_verdict(view, &group.object, provisioning.problem(|| Problem::most_important(problems)));
     report
 }
 

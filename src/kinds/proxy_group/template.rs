@@ -11,18 +11,19 @@ use tailkeeper_tailscale::proxy::{LOCAL_PORT, config_secret_name};
 
 use super::acme;
 use super::plan::Group;
-use crate::kinds::service::egress::gate::GATE;
-use crate::model::group::shared_config_name;
-use crate::model::workload::image;
-use crate::model::workload::pod::{Own, var};
-use crate::model::*;
+use crate::base::{Settings, replica_name};
+use crate::cache::View;
+use crate::group::shared_config_name;
+use crate::kinds::egress::gate::GATE;
+use crate::workload::pod::{self, Own, var};
+use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, image, static_endpoints};
 
 pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
     let inputs = match group.resource.spec.type_ {
         ProxyGroupType::KubeApiServer => Inputs::default()
             .with_class(group.class.as_ref())
             .with_image(&settings.k8s_proxy_image)
-            .naming(image::of_class(group.class()).or(Some(&settings.k8s_proxy_image))),
+            .with_named_image(image::of_class(group.class()).or(Some(&settings.k8s_proxy_image))),
         _ => Inputs::of_proxy(settings, group.class.as_ref()),
     };
     inputs
@@ -56,7 +57,8 @@ pub fn workload(view: &View, group: &Group) -> Workload {
         ..Default::default()
     };
     if let Some(class) = group.class() {
-        workload.apply_class(class, Features { telemetry: true, certificates: group_type != ProxyGroupType::Egress });
+        workload
+            .apply_class(class, ClassFeatures { telemetry: true, certificates: group_type != ProxyGroupType::Egress });
     }
     let is_unprivileged = group_type == ProxyGroupType::KubeApiServer;
     let health = if is_unprivileged { HealthCheck::FixedPort } else { HealthCheck::Port };

@@ -5,9 +5,12 @@
 use http::Method;
 use serde_json::{Value, json};
 use tailkeeper_api::annotations::{PROXY_GROUP, TAILNET_IP};
+use tailkeeper_engine::{Fact, Kind, Name};
 use tailkeeper_rules::RuleId;
 
-use crate::model::*;
+use crate::apply::{Impact, Instances, Pass, Plan, Step, StepError, Task, effect};
+use crate::base::{Cause, Problem};
+use crate::cache::View;
 
 const POLICY: Kind = Kind::ADMISSION_POLICY;
 const BINDING: Kind = Kind::ADMISSION_POLICY_BINDING;
@@ -24,13 +27,13 @@ pub const TASK: Task = Task {
     title: "generated admission policies",
     category: "GeneratedPolicies",
     instances: Instances::One,
-    spares_suspended: true,
+    skips_suspended: true,
     plan,
 };
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
-    let find = effect(Impact::Looks, "look for generated admission policies", async |pass| {
-        pass.learn(&(), leftovers(&list(&pass, POLICY).await?, &list(&pass, BINDING).await?));
+    let find = effect(Impact::Read, "look for generated admission policies", async |pass| {
+        pass.set_fact(&(), leftovers(&list(&pass, POLICY).await?, &list(&pass, BINDING).await?));
         Ok(())
     });
     Some(match view.fact::<Leftovers>(&()) {
@@ -38,14 +41,14 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
         None => Plan::of([find]),
         Some(leftovers) if leftovers.0.is_empty() => Plan::default(),
         Some(leftovers) => {
-            let confirm = effect(Impact::LooksFromInside, "check that the webhook enforces", confirm_enforcement);
+            let confirm = effect(Impact::ReadInClusterOnly, "check that the webhook enforces", confirm_enforcement);
             Plan::of([confirm].into_iter().chain(leftovers.0.iter().cloned().map(delete)).chain([find]))
         }
     })
 }
 
 fn delete((kind, name): (Kind, Name)) -> Step {
-    effect(Impact::Changes, format!("delete {kind} {name}"), async move |pass| {
+    effect(Impact::Write, format!("delete {kind} {name}"), async move |pass| {
         pass.writer.check_leadership()?;
         match pass.writer.cluster.call(Method::DELETE, &kind.path(&name), Some(&json!({}))).await {
             Err(error) if !error.is_not_found() => Err(StepError::of_call("delete", kind, &name, error)),

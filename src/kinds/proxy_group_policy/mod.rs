@@ -4,11 +4,12 @@ mod generated_policies;
 
 use tailkeeper_api::ProxyGroupPolicy;
 
-use crate::model::*;
+use crate::apply::Plan;
+use crate::base::labels::FINALIZER;
+use crate::cache::{Body, Crd, Descriptor, Index, Listing, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
 
-custom_kind!(ProxyGroupPolicy, "ProxyGroupPolicy", "proxygrouppolicies", is_namespaced: true);
-
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyGroupPolicy::KIND,
     crd: Crd::Recent,
     decode: ProxyGroupPolicy::decode,
@@ -19,12 +20,16 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
         it.add_to((it.kind == ProxyGroupPolicy::KIND).then(|| Index::Policies(it.meta.namespace.to_string())))
     },
     finalizers: &[FINALIZER],
-    plan: |_, _| Plan::default(),
-    close: |_, _| Vec::new(),
-    tasks: &[generated_policies::TASK],
-    report: |_, _| None,
     status: StatusOwner::Operator,
     listing: Listing::Never,
     devices: None,
     exposer: None,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: |_, _| Plan::default(),
+    close: |_, _| Vec::new(),
+    tasks: &[generated_policies::TASK],
+    report: |_, _| None,
 };

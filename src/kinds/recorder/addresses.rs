@@ -3,9 +3,14 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use tailkeeper_engine::Fact;
 use tailkeeper_tailscale::api::{Device, DeviceId};
 
-use crate::model::*;
+use crate::apply::{Impact, Plan, Step, tailnet_effect};
+use crate::base::TailnetName;
+use crate::cache::{Secret, View};
+use crate::replica::DesiredReplicas;
+use crate::tailnet::Access;
 
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 /// An administrator can give a device another address.
@@ -51,12 +56,12 @@ pub fn plan(view: &View, desired: &DesiredReplicas) -> Plan {
 /// A failed lookup is no failed pass: the recorder works all the same.
 fn look_up(access: &Access, devices: Vec<DeviceId>) -> Step {
     let ids = Vec::from_iter(devices.iter().map(DeviceId::as_str)).join(", ");
-    access.effect(Impact::Looks, format!("look up the addresses of {ids}"), async move |pass, access| {
+    tailnet_effect(access, Impact::Read, format!("look up the addresses of {ids}"), async move |pass, access| {
         let (pass, client, tailnet) = (&pass, &pass.tailnet(&access)?, &access.name);
         let lookups = devices.into_iter().map(|id| async move {
             let reply = tokio::time::timeout(LOOKUP_LIMIT, client.get_device(&id)).await.unwrap_or(Ok(None));
             let device = reply.inspect_err(|error| tracing::debug!(%id, %error, "cannot look up a device"));
-            pass.learn(&(tailnet.clone(), id), DeviceLookup { device: device.ok().flatten(), at: Instant::now() });
+            pass.set_fact(&(tailnet.clone(), id), DeviceLookup { device: device.ok().flatten(), at: Instant::now() });
         });
         join_all(lookups).await;
         Ok(())

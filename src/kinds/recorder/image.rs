@@ -2,8 +2,8 @@
 //!
 //! The official operator runs the recorder of its own version, which no setting of ours can be known to match.
 
-use crate::model::workload::inherit;
-use crate::model::*;
+use crate::cache::{StatefulSet, View};
+use crate::workload::{Workload, inherit};
 
 const FALLBACK: &str = "tailscale/tsrecorder:stable";
 /// A user's annotation of the StatefulSet that asks for the default image.

@@ -7,13 +7,17 @@ mod status;
 mod storage;
 mod template;
 
+pub use storage::has_volatile_recordings;
+
 use tailkeeper_api::Recorder;
+use tailkeeper_engine::Cached;
 
-use crate::model::*;
+use crate::base::labels::FINALIZER;
+use crate::cache::{Body, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
+use crate::converge;
 
-custom_kind!(Recorder, "Recorder", "recorders", is_namespaced: false);
-
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: Recorder::KIND,
     crd: Crd::Required,
     decode: Recorder::decode,
@@ -22,17 +26,23 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, meta| plan::parent_of(meta),
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    plan: converge::plan::<Recorder>,
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("rec"),
     devices: Some(Devices {
         tailnet: |object| object.body::<Recorder>()?.spec.tailnet.clone(),
         tags: |object| Some(object.body::<Recorder>()?.tags()),
         signs_state: false,
+        holds_data: has_volatile_recordings,
+        egress_target: |_, _| None,
         replica_with_key_in: plan::replica_with_key_in,
     }),
     exposer: None,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: converge::plan::<Recorder>,
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };

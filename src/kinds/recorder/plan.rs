@@ -2,11 +2,21 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::Recorder;
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta, Name};
 use tailkeeper_tailscale::proxy::Config;
 
 use super::storage::Storage;
 use super::{addresses, image, template};
-use crate::model::*;
+use crate::base::labels::{self, FINALIZER};
+use crate::base::{Problem, Subject, count, ordinal, replica_name};
+use crate::cache::{Body, ObjectExt, View};
+use crate::converge::unknown_children::Endings;
+use crate::converge::{DesiredState, Parent};
+use crate::policy::admit;
+use crate::records::devices;
+use crate::replica::{DesiredReplica, DesiredReplicas};
+use crate::tailnet::Access;
+use crate::workload::{self, Inputs, rbac};
 
 const LABELS: [(&str, &str); 2] =
     [("app.kubernetes.io/name", "recorder"), ("app.kubernetes.io/managed-by", "tailscale-operator")];
@@ -20,13 +30,15 @@ pub fn parent_of(child: &Meta) -> Option<Subject> {
 
 /// Fails with the first thing that keeps the Recorder from being provisioned.
 pub fn resolve(view: &View, recorder: &Cached<Recorder>) -> Result<Access, Problem> {
-    let access = Access::to(view, &TailnetName::of(&recorder.object))?;
+    let access = Access::to(view, &devices::tailnet_of(&recorder.object))?;
     admit(view, &recorder.object)?;
     Ok(access)
 }
 
 impl Parent for Recorder {
-    fn blueprint(view: &View, recorder: &Cached<Self>) -> Result<Blueprint, Problem> {
+    const CHILD_ENDINGS: Endings = &[(Kind::SECRET, &["-auth-N"])];
+
+    fn desired_state(view: &View, recorder: &Cached<Self>) -> Result<DesiredState, Problem> {
         let access = resolve(view, recorder)?;
         let name = recorder.name();
         let labels = labels::from([LABELS[0], LABELS[1], (INSTANCE_LABEL, name)]);
@@ -47,20 +59,20 @@ impl Parent for Recorder {
         let template_inputs = Inputs::default()
             .with("spec", recorder.object.json()["spec"].take())
             .with_image(view.settings.recorder_image.as_deref().unwrap_or_default())
-            .naming(named.as_deref())
+            .with_named_image(named.as_deref())
             .with("loginUrl", &access.login_url)
             .pinned(storage == Some(Storage::Volatile))
             .refreshed_by(image::FOLLOW_DEFAULT);
         let desired = DesiredReplicas { access, tags: recorder.tags(), replicas };
         let mut extra = addresses::plan(view, &desired);
         extra.add(storage.and_then(|storage| storage.warning(view, recorder)));
-        Ok(Blueprint { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
+        Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: Some(desired), extra })
     }
 }
 
 fn permissions(view: &View, recorder: &Cached<Recorder>, child_meta: &ChildMeta) -> Vec<Child> {
     let (name, account) = (recorder.name(), recorder.service_account_name());
-    let ordinals = replica::active_ordinals(view, &recorder.object.subject(), count(recorder.replicas()));
+    let ordinals = workload::account::active_ordinals(view, &recorder.object.subject(), count(recorder.replicas()));
     let secrets: Vec<_> =
         ordinals.into_iter().flat_map(|i| [replica_name(name, i), key_secret_name(name, i)]).collect();
     let secrets = rbac::secrets_rule(&secrets, &["get", "patch", "update"]);
@@ -78,6 +90,6 @@ pub fn key_secret_name(recorder: &str, ordinal: u32) -> String {
 
 /// The replica whose auth key is in the Secret of this name.
 pub fn replica_with_key_in(recorder: &str, secret: &str) -> Option<String> {
-    let ordinal = replica::ordinal(secret).filter(|ordinal| key_secret_name(recorder, *ordinal) == secret)?;
+    let ordinal = ordinal(secret).filter(|ordinal| key_secret_name(recorder, *ordinal) == secret)?;
     Some(replica_name(recorder, ordinal))
 }

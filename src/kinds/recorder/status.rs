@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 
 use tailkeeper_api::{Recorder, RecorderDevice};
+use tailkeeper_engine::Cached;
 
 use super::addresses::DeviceLookup;
 use super::plan::resolve;
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, count};
+use crate::cache::View;
+use crate::records::devices;
+use crate::status::{Provisioning, Replica, Replicas, Report};
 
 const READY: &str = "RecorderReady";
 const FAILED: &str = "RecorderCreationFailed";
@@ -42,7 +46,7 @@ pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
 
 fn device(view: &View, recorder: &Cached<Recorder>, replica: &Replica) -> Option<RecorderDevice> {
     let state = replica.state().filter(|state| state.rejected_key.is_none())?;
-    let lookup = view.fact::<DeviceLookup>(&(TailnetName::of(&recorder.object), state.device()?.clone()));
+    let lookup = view.fact::<DeviceLookup>(&(devices::tailnet_of(&recorder.object), state.device()?.clone()));
     let fqdn = state.profile.as_ref().map(|profile| &profile.login_name).filter(|name| !name.is_empty());
     let url = fqdn.map(|fqdn| format!("https://{fqdn}"));
     let (hostname, tailnet_ips) = match (&state.endpoints, lookup.as_ref().and_then(|seen| seen.device.as_ref())) {

@@ -2,9 +2,15 @@
 
 use serde_json::{Value, json};
 use tailkeeper_api::Recorder;
+use tailkeeper_engine::{Cached, Child, Kind};
 
-use crate::model::workload::pod::{RECORDINGS_VOLUME, has_volatile_recordings, recordings_destination};
-use crate::model::*;
+use crate::apply::Step;
+use crate::base::warning;
+use crate::cache::View;
+use crate::workload::pod;
+
+/// Where a Recorder without S3 stores.
+pub const RECORDINGS_VOLUME: &str = "data";
 
 const CLAIM_SIZE: &str = "10Gi";
 
@@ -57,4 +63,16 @@ impl Storage {
         );
         (self == Self::Volatile).then(|| Step::Warn(recorder.object.clone(), warning("RecordingsNotKept", message)))
     }
+}
+
+/// The folder or S3 URL that a Recorder's Pod or template stores in.
+pub fn recordings_destination(pod: &serde_json::Value) -> Option<&str> {
+    pod::main_variable(pod, "TSRECORDER_DST")?["value"].as_str()
+}
+
+/// Whether this is a Recorder's Pod or template, with recordings that would go with the Pod.
+pub fn has_volatile_recordings(pod: &serde_json::Value) -> bool {
+    let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+    recordings_destination(pod).is_some_and(|destination| destination.starts_with('/'))
+        && volumes.any(|volume| volume["name"] == RECORDINGS_VOLUME && volume["emptyDir"].is_object())
 }

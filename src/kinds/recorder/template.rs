@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::Recorder;
+use tailkeeper_engine::{Cached, ChildMeta, Labels};
 
 use super::plan::key_secret_name;
-use super::storage::Storage;
-use crate::model::workload::class_env;
-use crate::model::workload::pod::{Own, RECORDINGS_VOLUME, mounted, var};
-use crate::model::*;
+use super::storage::{RECORDINGS_VOLUME, Storage};
+use crate::base::{count, replica_name};
+use crate::cache::{StatefulSet, View};
+use crate::workload::pod::{Own, mounted, var};
+use crate::workload::{Workload, class_env};
 
 /// Its image is the one that the spec names, if any.
 pub fn workload(

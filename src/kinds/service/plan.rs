@@ -3,20 +3,29 @@
 use std::sync::Arc;
 
 use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
+use tailkeeper_engine::{Cached, Kind, Object};
 
-use super::{egress, external_name};
-use crate::model::report::load_balancer::has_our_address;
-use crate::model::standalone::{ProxyRole, StandaloneProxy, identity};
-use crate::model::*;
+use super::role;
+use crate::apply::{Plan, Step};
+use crate::base::labels::FINALIZER;
+use crate::base::{Cause, Problem, problem};
+use crate::cache::{Index, ObjectExt, View};
+use crate::converge::{DesiredState, Parent};
+use crate::kinds::egress::{self, external_name};
+use crate::policy::{admit, selection};
+use crate::records::stored::has_our_address;
+use crate::standalone::{StandaloneProxy, identity};
+use crate::tailscale_service;
+use crate::workload::pod;
 
 impl Parent for Service {
-    fn blueprint(view: &View, service: &Cached<Self>) -> Result<Blueprint, Problem> {
+    fn desired_state(view: &View, service: &Cached<Self>) -> Result<DesiredState, Problem> {
         match service.mode(view.settings.default_load_balancer) {
-            ServiceMode::NotOurs => Ok(Blueprint::default()),
-            ServiceMode::Unserved => admit(view, &service.object).map(|()| Blueprint::default()),
+            ServiceMode::NotOurs => Ok(DesiredState::default()),
+            ServiceMode::Unserved => admit(view, &service.object).map(|()| DesiredState::default()),
             ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => standalone(view, service),
-            ServiceMode::GroupIngress { .. } => exposure::blueprint(view, &service.object),
-            ServiceMode::GroupEgress { .. } => egress::front::blueprint(view, service),
+            ServiceMode::GroupIngress { .. } => tailscale_service::desired_state(view, &service.object),
+            ServiceMode::GroupEgress { .. } => egress::front::desired_state(view, service),
         }
     }
 
@@ -25,13 +34,13 @@ impl Parent for Service {
         if is_blocked {
             plan.add(stop_stale_proxy(view, &service.object));
         }
-        plan.absorb(exposure::look_ahead(view, &service.object));
+        plan.absorb(tailscale_service::look_ahead(view, &service.object));
         plan
     }
 
     fn still_needs(view: &View, service: &Object, finalizer: &str) -> bool {
         let is_redirected = || !service.is_ours(view) && external_name::has_record(service);
-        exposure::guards(view, service, finalizer)
+        tailscale_service::guards(view, service, finalizer)
             || (finalizer == FINALIZER && egress::front::has_leftovers(view, service))
             || (!service.meta.is_deleting() && (is_redirected() || has_stale_address(view, service)))
     }
@@ -53,18 +62,18 @@ pub fn has_stale_address(view: &View, service: &Object) -> bool {
         && selection::lost(view, service).is_none()
 }
 
-pub fn replacement(view: &View, service: &Arc<Object>) -> Option<Result<Blueprint, Problem>> {
+pub fn replacement(view: &View, service: &Arc<Object>) -> Option<Result<DesiredState, Problem>> {
     // Without a cluster IP, the rule that it has would lead to whoever gets that address next.
     let service = Cached::<Service>::of(service).filter(|service| service.spec.type_ != ServiceType::ExternalName)?;
-    service.is_exposed(view.settings.default_load_balancer).then(|| Service::blueprint(view, &service))
+    service.is_exposed(view.settings.default_load_balancer).then(|| Service::desired_state(view, &service))
 }
 
 pub fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Problem> {
     let role = match service.mode(view.settings.default_load_balancer) {
-        ServiceMode::Egress(Target::Ip(ip)) => ProxyRole::EgressIp(ip.into()),
-        ServiceMode::Egress(Target::Fqdn(name)) => ProxyRole::EgressFqdn(format!("{}.", name.trim_end_matches('.'))),
-        ServiceMode::ExposeName => ProxyRole::ExposeName(exposed_name(view, service)?),
-        _ => ProxyRole::ExposeIp(service.spec.cluster_ip.to_string()),
+        ServiceMode::Egress(Target::Ip(ip)) => role::egress_to_ip(ip),
+        ServiceMode::Egress(Target::Fqdn(name)) => role::egress_to_name(name),
+        ServiceMode::ExposeName => role::expose_name(exposed_name(view, service)?),
+        _ => role::expose_ip(service.spec.cluster_ip.to_string()),
     };
     StandaloneProxy::annotated(view, &service.object, &service.metadata, role)
 }
@@ -81,16 +90,16 @@ fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Proble
     Ok(service.spec.external_name.clone())
 }
 
-fn standalone(view: &View, service: &Cached<Service>) -> Result<Blueprint, Problem> {
+fn standalone(view: &View, service: &Cached<Service>) -> Result<DesiredState, Problem> {
     let proxy = resolve(view, service)?;
-    let is_egress = matches!(proxy.role, ProxyRole::EgressIp(_) | ProxyRole::EgressFqdn(_));
+    let is_egress = matches!(service.mode(view.settings.default_load_balancer), ServiceMode::Egress(_));
     // Clients keep what they have until there is a proxy to send them to.
     let is_due = is_egress && view.object(Kind::STATEFUL_SET, &view.local_name(&proxy.name)).is_some();
     let redirect = is_due.then(|| external_name::redirect(view, service, &proxy.name)).flatten();
     let replica = proxy.replica(0, proxy.config(service.hostname()));
     let policy = egress::network_policy::of_proxy(view, &service.object, &proxy.child_meta, &proxy.name);
-    let mut blueprint = proxy.blueprint(view, vec![replica]);
-    blueprint.children.splice(..0, policy.filter(|_| is_egress));
-    blueprint.extra.add(redirect);
-    Ok(blueprint)
+    let mut desired_state = proxy.desired_state(view, vec![replica]);
+    desired_state.children.splice(..0, policy.filter(|_| is_egress));
+    desired_state.extra.add(redirect);
+    Ok(desired_state)
 }

@@ -4,25 +4,27 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use tailkeeper_api::{Service, ServiceMode, Target};
+use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::Endpoints;
 
 use super::plan::{has_stale_address, resolve};
-use super::{egress, external_name};
-use crate::model::exposure::{has_name, has_own_proxy};
-use crate::model::observe::exposure::ExposureState;
-use crate::model::observe::{backends, tailnet};
-use crate::model::report::load_balancer;
-use crate::model::standalone::status::Readiness;
-use crate::model::*;
+use crate::base::{Cause, Condition, Listener, Problem, TailnetName, problem};
+use crate::cache::View;
+use crate::kinds::egress::status::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, finish};
+use crate::kinds::egress::{self, external_name};
+use crate::policy::admit;
+use crate::records::stored;
+use crate::standalone;
+use crate::standalone::status::Readiness;
+use crate::status::{Provisioning, Replica, Report, load_balancer, tailnet_faults};
+use crate::tailscale_service::state::ExposureState;
+use crate::tailscale_service::{backends, has_name, has_own_proxy};
 
 const PENDING: &str = "ProxyPending";
 const FAILED: &str = "ProxyFailed";
 const PROXY_READY: &str = "TailscaleProxyReady";
 const INGRESS_VALID: &str = "TailscaleIngressSvcValid";
 const INGRESS_CONFIGURED: &str = "TailscaleIngressSvcConfigured";
-pub const EGRESS_VALID: &str = "TailscaleEgressSvcValid";
-pub const EGRESS_CONFIGURED: &str = "TailscaleEgressSvcConfigured";
-pub const EGRESS_READY: &str = "TailscaleEgressSvcReady";
 
 const STANDALONE: &[&str] = &[PROXY_READY];
 const GROUP_INGRESS: &[&str] = &[INGRESS_VALID, INGRESS_CONFIGURED];
@@ -46,15 +48,6 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
     report
 }
 
-/// Ends a report, with the official reason on the Event about an invalid Service.
-pub fn finish(view: &View, mut report: Report, service: &Cached<Service>, problem: Option<Problem>) -> Report {
-    report.set_verdict(view, &service.object, problem);
-    for event in report.events.iter_mut().filter(|event| event.reason == Cause::Invalid.to_string()) {
-        event.reason = "INVALIDSERVICE".into();
-    }
-    report
-}
-
 fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     let (object, default_load_balancer) = (&service.object, view.settings.default_load_balancer);
     let (workload, replicas) = standalone::status::observe(view, object, 1);
@@ -66,7 +59,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
     if let ServiceMode::Egress(target @ (Target::Ip(text) | Target::Fqdn(text))) = mode {
         report.summary.addresses.push(text.into());
-        match (target, tailnet::of_target(view, &TailnetName::OWN, target)) {
+        match (target, tailnet_faults::of_target(view, &TailnetName::OWN, target)) {
             // A proxy does not finish starting until it finds its target's name.
             (Target::Fqdn(_), Some(fault)) if fault.cause == Cause::TargetMissing => {
                 report.obstacles.add_root(Some(fault))
@@ -145,7 +138,9 @@ fn on_group(view: &View, service: &Cached<Service>) -> Report {
         None => report.removed.push(INGRESS_VALID),
     }
     let fault = state.problem(view).filter(|problem| !problem.cause.is_routine());
-    let message = fault.as_ref().map_or_else(|| state.tally(), |fault| format!("{}; {fault}", state.tally()));
+    let message = fault
+        .as_ref()
+        .map_or_else(|| state.advertising_message(), |fault| format!("{}; {fault}", state.advertising_message()));
     if state.advertising > 0 {
         report.conditions.push(Condition::new(INGRESS_CONFIGURED, true, "IngressSvcConfigured", message));
     } else if fault.is_some() || stored::condition(&service.object, INGRESS_CONFIGURED).is_some() {

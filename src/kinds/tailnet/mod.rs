@@ -4,12 +4,14 @@ mod plan;
 mod status;
 
 use tailkeeper_api::Tailnet;
+use tailkeeper_engine::Cached;
 
-use crate::model::*;
+use crate::base::labels::FINALIZER;
+use crate::cache::{Body, Crd, Descriptor, Listing, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
+use crate::converge;
 
-custom_kind!(Tailnet, "Tailnet", "tailnets", is_namespaced: false);
-
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: Tailnet::KIND,
     crd: Crd::Recent,
     decode: Tailnet::decode,
@@ -18,12 +20,16 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[FINALIZER],
-    plan: converge::plan::<Tailnet>,
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::Always("tn"),
     devices: None,
     exposer: None,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: converge::plan::<Tailnet>,
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };

@@ -4,11 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tailkeeper_api::Tailnet;
+use tailkeeper_engine::{Cached, Fact, Object};
 
-use crate::model::observe::credentials::CredentialCheck;
-use crate::model::records::faults::{self, Fault, Item};
-use crate::model::replica::stray;
-use crate::model::*;
+use crate::apply::{Impact, Plan, tailnet_effect};
+use crate::base::labels::FINALIZER;
+use crate::base::{Problem, TailnetName};
+use crate::cache::{Index, ObjectExt, View};
+use crate::converge::{DesiredState, Parent};
+use crate::policy::admit;
+use crate::records::NameRecord;
+use crate::records::faults::{self, Fault, Item};
+use crate::replica::stray;
+use crate::tailnet::Access;
+use crate::tailnet::credentials::CredentialCheck;
 
 const RECHECK_VALID: Duration = Duration::from_secs(600);
 const RECHECK_REFUSED: Duration = Duration::from_secs(30);
@@ -35,8 +43,8 @@ pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item =
 }
 
 impl Parent for Tailnet {
-    fn blueprint(view: &View, tailnet: &Cached<Self>) -> Result<Blueprint, Problem> {
-        Ok(Blueprint { finalizers: vec![FINALIZER], extra: probe(view, tailnet)?, ..Blueprint::default() })
+    fn desired_state(view: &View, tailnet: &Cached<Self>) -> Result<DesiredState, Problem> {
+        Ok(DesiredState { finalizers: vec![FINALIZER], extra: probe(view, tailnet)?, ..DesiredState::default() })
     }
 
     fn urgent_edits(view: &View, tailnet: &Cached<Self>, _is_blocked: bool) -> Plan {
@@ -74,13 +82,13 @@ fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
         }
     }
     let description = format!("check the credentials of {}", access.name);
-    Ok(Plan::of([access.effect(Impact::Looks, description, async move |pass, access| {
+    Ok(Plan::of([tailnet_effect(&access, Impact::Read, description, async move |pass, access| {
         let refusal = match pass.tailnet(&access)?.probe().await {
             Err(error) if error.is_transient() => return Err(error.into()),
             result => result.err().map(Problem::from),
         };
-        pass.learn(&access.name, LastCheck(Instant::now()));
-        pass.learn(&access.name.clone(), CredentialCheck { access, refusal });
+        pass.set_fact(&access.name, LastCheck(Instant::now()));
+        pass.set_fact(&access.name.clone(), CredentialCheck { access, refusal });
         Ok(())
     })]))
 }

@@ -1,10 +1,16 @@
 //! The status of a Tailnet.
 
 use tailkeeper_api::Tailnet;
+use tailkeeper_engine::Cached;
 
 use super::plan::dependants;
-use crate::model::observe::credentials::{CredentialCheck, TAILNET_READY};
-use crate::model::*;
+use crate::base::{Cause, Condition, Problem, Source, TailnetName, problem, warning};
+use crate::cache::{LastPass, View};
+use crate::policy::admit;
+use crate::records::stored;
+use crate::status::{Report, tailnet_faults};
+use crate::tailnet::Access;
+use crate::tailnet::credentials::{CredentialCheck, TAILNET_READY};
 
 const IN_USE: &str = "TailnetInUse";
 const BAD_SECRET: &str = "InvalidSecret";
@@ -30,7 +36,7 @@ pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
         }
         None => report.removed.push(IN_USE),
     }
-    let fault = observe::tailnet::of_credentials(view, &TailnetName::new(tailnet.name()));
+    let fault = tailnet_faults::of_credentials(view, &TailnetName::new(tailnet.name()));
     // A refusal only brings the next check forward, whose answer is the fresher.
     report.obstacles.add(fault.filter(|fault| fault.cause == Cause::WrongTailnet));
     report.set_verdict(view, &tailnet.object, problem);
@@ -59,7 +65,7 @@ fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
     }
     // A network fault says nothing of the credentials, so it halts nothing and takes no earlier verdict away.
     let last_pass = LastPass::of(view, &tailnet.object)?;
-    let fault = last_pass.problem.as_ref().filter(|problem| !problem.cause.is_derived())?;
+    let fault = last_pass.problem.as_ref().filter(|problem| problem.cause.source() != Source::Cache)?;
     let was_valid = stored::current(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true());
     (!was_valid).then(|| Condition::unknown(TAILNET_READY, "TailnetUnreachable", fault))
 }

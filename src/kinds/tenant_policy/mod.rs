@@ -3,10 +3,15 @@
 mod status;
 
 use tailkeeper_api::TenantPolicy;
+use tailkeeper_engine::{Cached, Object};
 
-use crate::model::*;
+use crate::apply::Plan;
+use crate::base::Settings;
+use crate::cache::{Body, Crd, Descriptor, Index, Listing, ObjectExt, Ownership, StatusOwner, as_resource};
+use crate::controller::Controller;
+use crate::policy::{lifecycle, tally};
 
-pub const DESCRIPTOR: Descriptor = Descriptor {
+const DESCRIPTOR: Descriptor = Descriptor {
     kind: TenantPolicy::KIND,
     crd: Crd::Own,
     decode: TenantPolicy::decode,
@@ -15,17 +20,19 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     parent_of: |_, _| None,
     index,
     finalizers: &[],
-    plan: |_, _| Plan::default(),
-    close: |_, _| Vec::new(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
     status: StatusOwner::Operator,
     listing: Listing::WhenFaulty("tp"),
     devices: None,
     exposer: None,
 };
 
-custom_kind!(TenantPolicy, "tailkeeper.dev/v1alpha1", "TenantPolicy", "tenantpolicies", is_namespaced: false);
+pub const CONTROLLER: Controller = Controller {
+    descriptor: &DESCRIPTOR,
+    plan: |_, _| Plan::default(),
+    close: |_, _| Vec::new(),
+    tasks: &[],
+    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+};
 
 /// A suspended object may be served although it no longer asks for anything.
 fn index(object: &mut Object, settings: &Settings) {

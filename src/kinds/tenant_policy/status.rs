@@ -1,8 +1,11 @@
 //! The status of a TenantPolicy.
 
 use tailkeeper_api::TenantPolicy;
+use tailkeeper_engine::{Cached, Kind, Meta, Object};
 
-use crate::model::*;
+use crate::cache::{Index, ObjectExt, View};
+use crate::policy::{admit, tenancy};
+use crate::status::Report;
 
 const MOST_LISTED: usize = 20;
 

@@ -1,0 +1,89 @@
+//! Secrets and ConfigMaps.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+use tailkeeper_tailscale::proxy::certificate::Validity;
+use tailkeeper_tailscale::proxy::ingress::{self, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::{Data, State, egress};
+
+#[derive(Deserialize)]
+#[serde(from = "WireSecret")]
+pub struct Secret {
+    pub data: Data,
+    state: OnceLock<Box<State>>,
+    egress: OnceLock<Box<egress::Status>>,
+    certificate: OnceLock<Option<Box<Validity>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSecret {
+    r#type: String,
+    data: Data,
+}
+
+impl From<WireSecret> for Secret {
+    fn from(wire: WireSecret) -> Self {
+        // Helm keeps whole releases in Secrets.
+        let data = if wire.r#type.starts_with("helm.sh/") { Data::default() } else { wire.data };
+        Self { data, state: OnceLock::new(), egress: OnceLock::new(), certificate: OnceLock::new() }
+    }
+}
+
+impl Secret {
+    /// The Secret read as a proxy's state.
+    pub fn state(&self) -> &State {
+        self.state.get_or_init(|| Box::new(State::read(&self.data)))
+    }
+
+    /// The certificate in a TLS Secret, if it can be read.
+    pub fn certificate(&self) -> Option<Validity> {
+        self.certificate.get_or_init(|| Validity::read(self.data.get("tls.crt")?).map(Box::new)).as_deref().copied()
+    }
+
+    /// What an egress proxy has confirmed in this state Secret.
+    pub fn egress(&self) -> &egress::Status {
+        self.egress.get_or_init(|| Box::new(egress::Status::read(self.data.get(egress::KEY).unwrap_or_default())))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+    pub binary_data: Data,
+    #[serde(skip)]
+    egress: OnceLock<Option<egress::Config>>,
+    #[serde(skip)]
+    egress_size: OnceLock<egress::Size>,
+    #[serde(skip)]
+    sites: OnceLock<Sites>,
+    #[serde(skip)]
+    record: OnceLock<Option<Arc<dyn Any + Send + Sync>>>,
+}
+
+impl ConfigMap {
+    /// The one record of ours that the ConfigMap holds. `parse` runs once for each version of it.
+    pub fn record<T: Any + Send + Sync>(&self, parse: impl FnOnce() -> Option<T>) -> Option<Arc<T>> {
+        let record = self.record.get_or_init(|| Some(Arc::new(parse()?)));
+        record.clone()?.downcast().ok()
+    }
+
+    /// What an ingress group serves.
+    pub fn sites(&self) -> &Sites {
+        self.sites.get_or_init(|| ingress::read(&self.binary_data, SERVE_FILE).unwrap_or_default())
+    }
+
+    /// An egress group's entries, unless they are absent or cannot be read.
+    pub fn egress(&self) -> Option<&egress::Config> {
+        self.egress.get_or_init(|| egress::Config::read(self.binary_data.get(egress::KEY)?)).as_ref()
+    }
+
+    /// Measured once, since every Service that waits for an entry asks.
+    pub fn egress_size(&self) -> egress::Size {
+        *self.egress_size.get_or_init(|| self.egress().map(egress::Config::size).unwrap_or_default())
+    }
+}

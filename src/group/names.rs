@@ -1,0 +1,23 @@
+//! The names of a ProxyGroup's parts, which the objects on it need too.
+
+use tailkeeper_api::{ProxyGroup, ProxyGroupType};
+use tailkeeper_engine::Cached;
+
+use crate::base::{count, replica_name};
+
+/// The account that the chart lets impersonate users, for API server proxies in auth mode.
+const AUTH_PROXY_ACCOUNT: &str = "kube-apiserver-auth-proxy";
+
+/// The ServiceAccount of the group's Pods.
+pub fn account(group: &Cached<ProxyGroup>) -> &str {
+    if group.is_auth_mode() { AUTH_PROXY_ACCOUNT } else { group.name() }
+}
+
+pub fn shared_config_name(group: &Cached<ProxyGroup>) -> Option<String> {
+    (group.spec.type_ != ProxyGroupType::KubeApiServer).then(|| format!("{}-{}-config", group.name(), group.spec.type_))
+}
+
+/// The replicas that a group asks for, within the limit of the rules.
+pub fn replica_names(group: &Cached<ProxyGroup>) -> impl Iterator<Item = String> {
+    (0..count(group.replicas().min(tailkeeper_rules::MAX_REPLICAS))).map(|ordinal| replica_name(group.name(), ordinal))
+}

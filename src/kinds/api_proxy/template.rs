@@ -1,0 +1,153 @@
+//! The API server proxy's Pod template, and the files that join its containers.
+
+use k8s_openapi::api::core::v1::{Capabilities, Container, PodSpec, PodTemplateSpec, SecurityContext, VolumeMount};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use tailkeeper_api::{KubeApiServerMode, ProxyClass};
+use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
+use tailkeeper_tailscale::proxy::serve::{OWN_DOMAIN, Site};
+use tailkeeper_tailscale::proxy::{config_secret_name, to_json};
+
+use super::{AUTHENTICATOR_STATE, NAME, POD};
+use crate::base::names::STANDALONE_SERVE_FILE;
+use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Settings, labels};
+use crate::cache::{View, own_namespace};
+use crate::workload::pod::{self, Own, var};
+use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, class_env, image};
+
+/// Where the other two containers listen. They believe the address that a connection claims, and a daemon in userspace
+/// mode passes every port of its device on to 127.0.0.1, so there any peer could claim to be anyone.
+const HIDDEN_LOOPBACK: &str = "127.0.0.2";
+const FILTER_PORT: u16 = 8080;
+/// It makes that address the authenticator's `localhost`, where it listens on port 80.
+const HOSTS_FILE: &str = "hosts";
+/// Access to the cluster must not hang on a registry.
+const KEPT_ON_NODE: &str = "IfNotPresent";
+const OPERATOR: &str = "tailkeeper";
+/// In place of `latest`, since where and how the authenticator listens is no promise of Tailscale's.
+const TESTED_AUTHENTICATOR: &str = "tailscale/k8s-proxy:v1.102.5";
+
+pub fn files(is_open: bool) -> [(&'static str, Vec<u8>); 2] {
+    let mut site = Site::default();
+    if is_open {
+        site.pass_on(OWN_DOMAIN, 443, format!("{HIDDEN_LOOPBACK}:{FILTER_PORT}"));
+    }
+    [(STANDALONE_SERVE_FILE, to_json(&site)), (HOSTS_FILE, format!("{HIDDEN_LOOPBACK} localhost\n").into())]
+}
+
+pub fn authenticator_image(settings: &Settings) -> &str {
+    if settings.k8s_proxy_image == DEFAULT_K8S_PROXY_IMAGE { TESTED_AUTHENTICATOR } else { &settings.k8s_proxy_image }
+}
+
+/// The operator's own Pod. The filter has its image, and the proxy runs where it may, as the official one does.
+pub fn operator_pod(view: &View) -> Option<PodSpec> {
+    let pod = |operator: &Object| operator.json()["spec"]["template"]["spec"].take();
+    let pod = view.aspect(own_namespace::kind(view.settings, Kind::DEPLOYMENT), &view.own_name(OPERATOR), pod)?;
+    PodSpec::deserialize(pod).ok().filter(|pod| !pod.containers.is_empty())
+}
+
+pub fn workload(
+    view: &View,
+    proxy: &ApiProxySettings,
+    (class, operator): (Option<&Cached<ProxyClass>>, PodSpec),
+    meta: &ChildMeta,
+) -> (Workload, Inputs) {
+    let settings = view.settings;
+    let own = operator.containers.first().cloned().unwrap_or_default();
+    let inputs = Inputs::of_proxy(settings, class)
+        .with("apiServerImage", &settings.k8s_proxy_image)
+        .with("ownRepository", own.image.as_deref().map(image::repository))
+        .with("placement", (&operator.node_selector, &operator.tolerations, &operator.priority_class_name))
+        .with("mode", proxy.mode)
+        .with("state", &settings.operator_secret);
+
+    let (volume, config) = pod::config_volume(0, POD, config_secret_name(POD));
+    let hosts = VolumeMount { mount_path: "/etc/hosts".into(), sub_path: Some(HOSTS_FILE.into()), ..config.clone() };
+    let pod = PodSpec {
+        service_account_name: Some(NAME.into()),
+        containers: vec![front(settings, config), filter(settings, own), authenticator(settings, class, hosts)],
+        volumes: Some(vec![volume]),
+        ..Default::default()
+    };
+    // The authenticator reads its mode only as it starts.
+    let mode = if proxy.mode == KubeApiServerMode::Auth { "auth" } else { "noauth" };
+    let annotations = labels::from([("tailkeeper.dev/mode", mode)]);
+    let metadata =
+        ObjectMeta { labels: Some(meta.labels.clone()), annotations: Some(annotations), ..Default::default() };
+    let mut workload = Workload {
+        name: NAME.into(),
+        replicas: 1,
+        selector: meta.labels.clone(),
+        template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
+        ..Default::default()
+    };
+    if let Some(class) = class {
+        workload.apply_class(class, ClassFeatures { telemetry: false, certificates: false });
+    }
+    // The authenticator has the health port.
+    let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Command };
+    workload.harden(view, class.map(|it| &**it), hardening);
+    let pod = workload.pod();
+    pod.node_selector = pod.node_selector.take().filter(|it| !it.is_empty()).or(operator.node_selector);
+    pod.tolerations = pod.tolerations.take().filter(|it| !it.is_empty()).or(operator.tolerations);
+    pod.priority_class_name = pod.priority_class_name.take().or(operator.priority_class_name);
+    (workload, inputs)
+}
+
+fn front(settings: &Settings, config: VolumeMount) -> Container {
+    let mut env = Vec::from([Own::Name, Own::Uid].map(Own::var));
+    env.extend([
+        var("TS_USERSPACE", "true"),
+        var("TS_KUBE_SECRET", &settings.operator_secret),
+        var("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", &config.mount_path),
+        var("TS_SERVE_CONFIG", format!("{}/{STANDALONE_SERVE_FILE}", config.mount_path)),
+    ]);
+    Container {
+        env: Some(env),
+        volume_mounts: Some(vec![config]),
+        security_context: only(&[]),
+        image_pull_policy: Some(KEPT_ON_NODE.into()),
+        ..pod::proxy_container(settings)
+    }
+}
+
+fn filter(settings: &Settings, own: Container) -> Container {
+    let (listen, to) = (format!("--listen={HIDDEN_LOOPBACK}:{FILTER_PORT}"), format!("--to={HIDDEN_LOOPBACK}:80"));
+    Container {
+        name: "filter".into(),
+        image: own.image,
+        image_pull_policy: Some(KEPT_ON_NODE.into()),
+        args: Some(vec!["filter-headers".into(), listen, to]),
+        security_context: only(&[]),
+        resources: pod::proxy_container(settings).resources,
+        ..Default::default()
+    }
+}
+
+fn authenticator(settings: &Settings, class: Option<&Cached<ProxyClass>>, hosts: VolumeMount) -> Container {
+    let mut env = Vec::from([Own::Name, Own::Uid, Own::Ip].map(Own::var));
+    let config = format!("kube:{}/{}", settings.namespace, config_secret_name(AUTHENTICATOR_STATE));
+    env.push(var("TS_K8S_PROXY_CONFIG", config));
+    let of_class = class.and_then(|class| Some(&class.tailscale_container()?.container));
+    env.extend(of_class.into_iter().flat_map(class_env));
+    let defaults = pod::proxy_container(settings);
+    Container {
+        name: "authenticator".into(),
+        image: Some(authenticator_image(settings).into()),
+        image_pull_policy: Some(KEPT_ON_NODE.into()),
+        env: Some(env),
+        volume_mounts: Some(vec![hosts]),
+        security_context: only(&["NET_BIND_SERVICE"]),
+        resources: of_class.and_then(|it| it.resources.clone()).or(defaults.resources),
+        ..Default::default()
+    }
+}
+
+fn only(capabilities: &[&str]) -> Option<SecurityContext> {
+    let add = Some(capabilities.iter().map(ToString::to_string).collect());
+    Some(SecurityContext {
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { add, drop: Some(vec!["ALL".into()]) }),
+        ..Default::default()
+    })
+}

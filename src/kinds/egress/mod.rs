@@ -1,0 +1,62 @@
+//! Egress Services on a ProxyGroup.
+//!
+//! Traffic goes from the user's ExternalName Service to a ClusterIP Service of ours, its *front*, and through the
+//! front's EndpointSlices to a match port on a replica. The work flows one way:
+//!
+//! 1. [`config`] gives each Service of a group an entry, and so its match ports, in the group's ConfigMap.
+//! 2. [`front`] makes the front from that entry, and points the user's Service at it.
+//! 3. [`slices`] lists the Pods that confirm the entry. It needs only the front, so it goes on for a refused Service.
+//! 4. [`gate`] lets a new Pod become ready once every front leads to it. Before one does, the Pod gets a [`warm_up`].
+
+pub mod config;
+mod entries;
+pub mod external_name;
+pub mod front;
+pub mod gate;
+pub mod lookup;
+mod member;
+pub mod network_policy;
+mod ports;
+mod probe;
+mod room;
+mod route;
+pub mod slices;
+pub mod status;
+mod warm_up;
+
+use tailkeeper_engine::{IndexKey, Kind, Meta, Name, Object};
+
+use crate::base::labels;
+use crate::cache::ObjectExt;
+
+const CONFIG_SUFFIX: &str = "-egress-config";
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum EgressIndex {
+    /// The fronts that lead to a group.
+    Fronts(String),
+    /// The EndpointSlices that were made for a user's Service.
+    Slices(Name),
+}
+
+impl IndexKey for EgressIndex {}
+
+impl EgressIndex {
+    pub fn of(child: &Object) -> Option<Self> {
+        let (meta, group) = (&child.meta, child.owner().and(group_of(&child.meta))?);
+        if child.kind == Kind::SERVICE {
+            return Some(Self::Fronts(group.into()));
+        }
+        slices::owning(child.kind, meta)?;
+        Some(Self::Slices(Name::new(meta.label(labels::PARENT_NAMESPACE)?, meta.label(labels::PARENT_NAME)?)))
+    }
+}
+
+/// The group of a front, or of one of its slices.
+pub fn group_of(child: &Meta) -> Option<&str> {
+    child.label(labels::PROXY_GROUP).filter(|_| child.label(labels::SERVICE_TYPE) == Some("egress"))
+}
+
+fn config_name(group: &str) -> String {
+    format!("{group}{CONFIG_SUFFIX}")
+}

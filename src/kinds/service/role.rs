@@ -1,0 +1,58 @@
+//! What a Service's standalone proxy is for, in each mode.
+
+use crate::standalone::{ForwardTarget, ProxyRole, Traffic};
+
+/// In the labels of its children.
+pub const PARENT_TYPE: &str = "svc";
+/// In the labels of their metrics.
+pub const METRICS_TYPE: &str = "ingress_service";
+
+pub fn expose_ip(cluster_ip: String) -> ProxyRole {
+    expose(ForwardTarget {
+        variable: "TS_DEST_IP",
+        annotation: "tailscale.com/operator-last-set-cluster-ip",
+        address: cluster_ip,
+    })
+}
+
+pub fn expose_name(dns_name: String) -> ProxyRole {
+    expose(ForwardTarget {
+        variable: "TS_EXPERIMENTAL_DEST_DNS_NAME",
+        annotation: "tailscale.com/operator-last-set-cluster-dns-name",
+        address: dns_name,
+    })
+}
+
+pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
+    egress(ForwardTarget {
+        variable: "TS_TAILNET_TARGET_IP",
+        annotation: "tailscale.com/operator-last-set-ts-tailnet-target-ip",
+        address: tailnet_ip.into(),
+    })
+}
+
+pub fn egress_to_name(fqdn: &str) -> ProxyRole {
+    egress(ForwardTarget {
+        variable: "TS_TAILNET_TARGET_FQDN",
+        annotation: "tailscale.com/operator-last-set-ts-tailnet-target-fqdn",
+        address: format!("{}.", fqdn.trim_end_matches('.')),
+    })
+}
+
+fn expose(target: ForwardTarget) -> ProxyRole {
+    ProxyRole {
+        parent_type: PARENT_TYPE,
+        metrics_type: Some(METRICS_TYPE),
+        app: "k8s-operator-ingress-proxy",
+        traffic: Traffic::Forwards(target),
+    }
+}
+
+fn egress(target: ForwardTarget) -> ProxyRole {
+    ProxyRole {
+        parent_type: PARENT_TYPE,
+        metrics_type: None,
+        app: "k8s-operator-egress-proxy",
+        traffic: Traffic::Forwards(target),
+    }
+}

@@ -1,0 +1,117 @@
+//! The record, in the proxies' namespace, of who has a Tailscale Service.
+//!
+//! It outlasts the holder's annotation and finalizer, the seal and the owner ID, and a holder that asked to retain it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tailkeeper_engine::{Check, Kind, Name, Object};
+use tailkeeper_rules::tenancy::Usage;
+
+use super::names::NameEntry;
+use super::record::Record;
+use super::selection::Selection;
+use crate::base::{ServiceName, TailnetName, labels};
+use crate::cache::{Index, View};
+
+pub const TYPE: &str = "name";
+pub const KEY: &str = "name.json";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Registration {
+    #[serde(flatten)]
+    pub entry: NameEntry,
+    pub holder: Holder,
+    /// The IDs that the Tailscale Service may list for this installation.
+    #[serde(rename = "ownerIDs")]
+    pub owner_ids: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retain: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_tags: Option<Vec<String>>,
+    /// What the holder asked for when the name was last applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// Why the holder was ours then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// `None` once it has left the name to be retained.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+impl From<&Object> for Holder {
+    fn from(Object { kind, meta, .. }: &Object) -> Self {
+        let (namespace, name) = (meta.namespace.to_string(), meta.name.to_string());
+        Self { kind: kind.name.into(), namespace, name, uid: Some(meta.uid.clone()) }
+    }
+}
+
+/// A registration, and the ConfigMap that it is in.
+#[derive(derive_more::Deref)]
+pub struct Registered<'a> {
+    #[deref]
+    record: Arc<Registration>,
+    pub config_map: &'a Arc<Object>,
+}
+
+impl Registration {
+    pub fn read(config_map: &Object) -> Option<Arc<Self>> {
+        config_map.meta.label(labels::RECORD).filter(|it| *it == TYPE)?;
+        Self::in_file(config_map)
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = Index> {
+        self.holder
+            .uid
+            .clone()
+            .map(Index::RegisteredBy)
+            .into_iter()
+            .chain([Index::Registrations(self.entry.name.clone())])
+    }
+
+    pub fn among<'a>(view: &View<'a>, index: &Index) -> impl Iterator<Item = Registered<'a>> + use<'a> {
+        view.members(index)
+            .iter()
+            .filter_map(|config_map| Some(Registered { record: Self::read(config_map)?, config_map }))
+    }
+
+    pub fn of<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Registered<'a>> {
+        Self::among(view, &Index::Registrations(name.clone())).find(|it| it.entry.tailnet == *tailnet)
+    }
+
+    pub fn config_map_name(name: &ServiceName, tailnet: &TailnetName) -> String {
+        labels::record_name(TYPE, name.as_str(), json!([name, tailnet]).to_string())
+    }
+
+    /// Where its holder is, or would be.
+    pub fn place(&self, view: &View) -> Option<(Kind, Name)> {
+        let kind = view.kinds.iter().map(|descriptor| descriptor.kind).find(|kind| kind.name == self.holder.kind)?;
+        Some((kind, Name::new(&self.holder.namespace, &self.holder.name)))
+    }
+
+    pub fn live_holder<'a>(&self, view: &View<'a>) -> Option<&'a Arc<Object>> {
+        let (kind, name) = self.place(view)?;
+        view.object(kind, &name).filter(|object| self.holder.uid.as_ref() == Some(&object.meta.uid))
+    }
+
+    /// Nobody has registered the name, or changed its registration, since we looked.
+    pub fn unchanged(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Check {
+        let absent = || Check::absent(Kind::CONFIG_MAP, view.local_name(&Self::config_map_name(name, tailnet)));
+        Self::of(view, name, tailnet).map_or_else(absent, |it| Check::unchanged(it.config_map))
+    }
+}
+
+impl Record for Registration {
+    const KEY: &str = KEY;
+}

@@ -1,0 +1,126 @@
+//! Proxies that serve one parent: a headless Service, a StatefulSet, and one Secret each for config and state.
+
+pub mod identity;
+mod role;
+pub mod status;
+mod template;
+
+pub use role::{ForwardTarget, ProxyRole, Traffic};
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ServiceSpec;
+use tailkeeper_api::{Metadata, ProxyClass};
+use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
+use tailkeeper_tailscale::proxy::{AppConnector, CapVersion, Config, TailscaledConfig};
+
+use crate::apply::Plan;
+use crate::base::labels::{self, FINALIZER, PARENT_NAMESPACE};
+use crate::base::{Problem, replica_name};
+use crate::cache::View;
+use crate::converge::DesiredState;
+use crate::policy::{admit, proxy_class};
+use crate::records::devices;
+use crate::replica::{DesiredReplica, DesiredReplicas};
+use crate::tailnet::Access;
+use crate::tailscale_service;
+use crate::workload::{MetricsTarget, account, disruption_budget, metrics_children};
+
+/// A parent's proxies, together with all that they depend on.
+pub struct StandaloneProxy {
+    /// The name of the StatefulSet and the headless Service.
+    pub name: String,
+    parent: Arc<Object>,
+    pub role: ProxyRole,
+    /// The UDP port for direct connections, if it is fixed.
+    pub listen_port: Option<u16>,
+    pub child_meta: ChildMeta,
+    access: Access,
+    pub class: Option<Cached<ProxyClass>>,
+    tags: Vec<String>,
+}
+
+impl StandaloneProxy {
+    /// Fails with the first thing that keeps the parent from being provisioned.
+    pub fn resolve(
+        view: &View,
+        parent: &Arc<Object>,
+        role: ProxyRole,
+        class: Option<&str>,
+        tags: &[impl AsRef<str>],
+    ) -> Result<Self, Problem> {
+        admit(view, parent)?;
+        let access = Access::to(view, &devices::tailnet_of(parent))?;
+        let class = proxy_class::resolve(view, class)?;
+        let mut labels = labels::children_of(role.parent_type, &parent.meta.name);
+        labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.to_string());
+        Ok(Self {
+            name: identity::name(view, parent),
+            parent: parent.clone(),
+            child_meta: ChildMeta::labelled(labels),
+            tags: view.settings.tags_or_default(tags),
+            listen_port: None,
+            role,
+            access,
+            class,
+        })
+    }
+
+    /// For a Service or Ingress, whose class and tags are in its metadata.
+    pub fn annotated(view: &View, parent: &Arc<Object>, metadata: &Metadata, role: ProxyRole) -> Result<Self, Problem> {
+        let class = metadata.proxy_class(view.settings.default_proxy_class.as_deref());
+        let proxy = Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())?;
+        // This comes last: a Tailscale Service is released only once nothing else is in the way.
+        tailscale_service::check_released(view, parent).map(|()| proxy)
+    }
+
+    /// The config that every role starts from.
+    pub fn config(&self, hostname: String) -> TailscaledConfig {
+        TailscaledConfig {
+            server_url: self.access.login_url.clone(),
+            hostname,
+            accept_routes: self.class.as_deref().is_some_and(ProxyClass::accepts_routes),
+            app_connector: Some(AppConnector { advertise: false }),
+            no_stateful_filtering: Some(true),
+            ..TailscaledConfig::default()
+        }
+    }
+
+    pub fn replica(&self, ordinal: u32, config: TailscaledConfig) -> DesiredReplica {
+        let name = replica_name(&self.name, ordinal);
+        DesiredReplica {
+            // A proxy whose Secret is deleted under it makes another, without labels.
+            key_secret: self.child_meta.child(Kind::SECRET, &name).adoptable(),
+            state_secret: None,
+            config: Config::Tailscaled(&[CapVersion(95), CapVersion(107)], config),
+            name,
+        }
+    }
+
+    pub fn desired_state(self, view: &View, replicas: Vec<DesiredReplica>) -> DesiredState {
+        let selector = identity::selector(view, &self.parent, &self.name);
+        let workload = template::workload(view, &self, replicas.len() as u32, selector);
+        let headless = self.child_meta.child(Kind::SERVICE, &self.name).spec(ServiceSpec {
+            cluster_ip: Some("None".into()),
+            selector: Some(workload.selector.clone()),
+            ip_family_policy: Some("PreferDualStack".into()),
+            ..Default::default()
+        });
+        let mut children = vec![headless.immutable(&["clusterIP"])];
+        children.extend(account::children(view, &self.parent, &self.child_meta, &workload));
+        children.push(workload.stateful_set(&self.child_meta));
+        children.extend(disruption_budget(view, &self.parent, &self.child_meta, &workload));
+        if let Some(proxy_type) = self.role.metrics_type {
+            let target = MetricsTarget {
+                parent: &self.parent,
+                proxy_type,
+                workload: &self.name,
+                pod_labels: &self.child_meta.labels,
+            };
+            children.extend(metrics_children(view, &target, self.class.as_deref()));
+        }
+        let template_inputs = template::inputs(view.settings, &self, workload.replicas);
+        let replicas = Some(DesiredReplicas { access: self.access, tags: self.tags, replicas });
+        DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas, extra: Plan::default() }
+    }
+}

@@ -1,0 +1,98 @@
+//! What the [record of a tailnet's faults](faults) means for an object, and the fix.
+
+use tailkeeper_api::Target;
+
+use super::replicas::Replica;
+use crate::base::{Problem, TailnetName, problem};
+use crate::cache::View;
+use crate::records::NameEntry;
+use crate::records::faults::{self, Fault, Item};
+
+const MACHINES: &str = "on the admin console's Machines page";
+
+/// Why no traffic reaches the replica, although its Pod may look well.
+pub fn of_device(view: &View, tailnet: &TailnetName, replica: &Replica) -> Option<Problem> {
+    let (name, namespace) = (&replica.name, &view.settings.namespace);
+    Some(match faults::of(view, tailnet, Item::Device(replica.device()?.clone()))? {
+        Fault::Gone(_) => problem!(
+            DeviceGone,
+            "the tailnet no longer lists the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
+             this stays, check that the credentials are this tailnet's, and only then delete Secret {name} and the Pod"
+        ),
+        Fault::Offline(pod) if replica.is_logged_in() && replica.pod_uid() == pod.as_ref() => problem!(
+            DeviceOffline,
+            "{name} runs but has lost the control server; check its network path, and see `kubectl -n {namespace} logs {name}`"
+        ),
+        Fault::Expired => problem!(
+            DeviceExpired,
+            "the node key of {name} has expired; disable key expiry for it {MACHINES}, or delete its Pod for a new device"
+        ),
+        Fault::NotApproved => {
+            problem!(DeviceNotApproved, "the device of {name} awaits approval; approve it {MACHINES}")
+        }
+        Fault::LockedOut => problem!(
+            DeviceLockedOut,
+            "Tailnet Lock shuts out the device of {name}; sign it with `tailscale lock sign` on a signing node"
+        ),
+        _ => return None,
+    })
+}
+
+/// What the replica advertises in vain.
+pub fn of_routes(view: &View, tailnet: &TailnetName, replica: &Replica) -> Option<Problem> {
+    let name = &replica.name;
+    Some(match faults::of(view, tailnet, Item::Device(replica.device()?.clone()))? {
+        Fault::RoutesNotApproved(routes) => problem!(
+            RouteNotApproved,
+            "{name} advertises routes that are not approved, such as {}; approve them {MACHINES}, or add its tag to \
+             autoApprovers.routes in the tailnet's policy",
+            routes.join(", ")
+        ),
+        Fault::ExitNodeNotApproved => problem!(
+            ExitNodeNotApproved,
+            "{name} is not approved as an exit node; approve it {MACHINES}, or add its tag to autoApprovers.exitNode in \
+             the tailnet's policy"
+        ),
+        _ => return None,
+    })
+}
+
+pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<Problem> {
+    let key = faults::target_key(target);
+    let state = match faults::of(view, tailnet, Item::Target(key.clone()))? {
+        Fault::Missing => {
+            return Some(problem!(
+                TargetMissing,
+                "no device, Tailscale Service or approved route on the tailnet has {key}; correct the annotation, or \
+                 have the target join"
+            ));
+        }
+        Fault::Expired => "has an expired node key; log it in again",
+        Fault::NotApproved => "awaits approval; approve it in the admin console",
+        Fault::LockedOut => "is shut out by Tailnet Lock; sign it",
+        _ => "is offline; start it, or check its network",
+    };
+    Some(problem!(TargetOffline, "the device that has or routes {key} {state}"))
+}
+
+pub fn of_service(view: &View, NameEntry { name, tailnet, group }: &NameEntry) -> Option<Problem> {
+    faults::of(view, tailnet, Item::Service(name.clone()))?;
+    Some(problem!(
+        TailscaleServiceNotApproved,
+        "no replica of ProxyGroup {group:?} is approved to host {name}; approve them on the admin console's Services \
+         page, or add the group's tag to autoApprovers.services in the tailnet's policy"
+    ))
+}
+
+pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
+    Some(match faults::of(view, tailnet, Item::Credentials)? {
+        Fault::Refused(why) => problem!(
+            CredentialsRefused,
+            "the credentials of {tailnet} have stopped working, so running proxies go on but nothing can change: {why}"
+        ),
+        _ => problem!(
+            WrongTailnet,
+            "the credentials of {tailnet} are another tailnet's than its proxies are on; put the right ones back"
+        ),
+    })
+}

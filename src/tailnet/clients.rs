@@ -1,0 +1,82 @@
+//! The API clients of the tailnets.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tailkeeper_engine::{ApiError, Cluster};
+use tailkeeper_engine::{Kind, Name};
+use tailkeeper_tailscale::api::{Client, Credentials, NoToken};
+
+use super::access::{Access, Login};
+use crate::base::{Problem, Settings, TailnetName, problem};
+use crate::cache::View;
+
+/// One API client per tailnet, rebuilt when its credentials change.
+pub struct Clients {
+    /// Only `plan` and `orphans` run without.
+    own: Option<Client>,
+    named: Mutex<HashMap<TailnetName, (Access, Client)>>,
+    cluster: Cluster,
+    /// The operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
+    account: Name,
+    observer: CallObserver,
+}
+
+/// Is told the name and the HTTP status of each API call.
+pub type CallObserver = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
+
+impl Clients {
+    pub fn new(own: Option<Client>, cluster: Cluster, settings: &Settings, observer: CallObserver) -> Arc<Self> {
+        let (own, account) =
+            (own.map(|own| observed(own, &observer)), Name::new(&settings.own_namespace, &settings.service_account));
+        Arc::new(Self { own, named: Mutex::default(), cluster, account, observer })
+    }
+
+    /// Drops the credentials of Tailnets that are gone.
+    pub fn prune(&self, view: &View) {
+        self.named.lock().retain(|name, _| view.has_tailnet(name));
+    }
+
+    pub fn get(&self, access: &Access) -> Result<Client, Problem> {
+        let mut named = self.named.lock();
+        if let Some((_, client)) = named.get(&access.name).filter(|(known, _)| known == access) {
+            return Ok(client.clone());
+        }
+        let credentials = match access.login.clone() {
+            Login::Own => {
+                let missing = || problem!(CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
+                return self.own.clone().ok_or_else(missing);
+            }
+            Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },
+            Login::Federated { client_id, audience } => {
+                let (cluster, account) = (self.cluster.clone(), self.account.clone());
+                let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();
+                Credentials::JwtSource { client_id, source: Box::new(source) }
+            }
+        };
+        let client = observed(Client::new(&access.login_url, credentials)?, &self.observer);
+        named.insert(access.name.clone(), (access.clone(), client.clone()));
+        Ok(client)
+    }
+}
+
+fn observed(client: Client, observer: &CallObserver) -> Client {
+    let observer = observer.clone();
+    client.with_observer(move |call| observer(call.call, call.status))
+}
+
+async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Result<String, NoToken> {
+    let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&account));
+    let request = json!({ "spec": { "audiences": [audience] } });
+    let failed = |error: ApiError| NoToken {
+        why: format!("cannot get a token for ServiceAccount {account}: {error}"),
+        is_transient: error.is_transient(),
+    };
+    let reply = cluster.call(http::Method::POST, &path, Some(&request)).await.map_err(failed)?;
+    let reply: Value = serde_json::from_str(&reply).unwrap_or_default();
+    let token = reply["status"]["token"].as_str().map(str::to_owned);
+    token.ok_or_else(|| failed(ApiError::Garbled("it holds no token".into())))
+}

@@ -1,0 +1,162 @@
+//! What an image's tag says of the release in it, and the release that each feature needs.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tailkeeper_api::ProxyClass;
+use tailkeeper_engine::{Kind, Object};
+
+use crate::base::{Problem, Settings, problem};
+use crate::cache::{StatefulSet, View};
+
+/// In order of age.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Version {
+    Release { minor: u32, patch: u32 },
+    Stable,
+    Unstable,
+}
+
+impl Version {
+    /// `None` for a bare digest, or a tag that is not of Tailscale's forms.
+    fn of(image: &str) -> Option<Self> {
+        // No release that runs on Kubernetes has a minor version of one digit, so such a tag is someone's own count.
+        static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(?:unstable-)?v1\.(\d{2,})(?:\.(\d+))?(?:$|[-_])").expect("a fixed pattern")
+        });
+        let (name, is_pinned) = image.split_once('@').map_or((image, false), |(name, _)| (name, true));
+        match name.rsplit('/').next()?.split_once(':').map_or("latest", |(_, tag)| tag) {
+            "latest" | "stable" => (!is_pinned).then_some(Self::Stable),
+            "unstable" => (!is_pinned).then_some(Self::Unstable),
+            tag => {
+                let parts = RELEASE.captures(tag)?;
+                // Without a patch number, a tag follows the newest patch.
+                let patch = parts.get(2).map_or(Ok(u32::MAX), |patch| patch.as_str().parse()).ok()?;
+                Some(Self::Release { minor: parts[1].parse().ok()?, patch })
+            }
+        }
+    }
+}
+
+/// Whether going from one image to the other leads to an older release, or may for all that their tags tell.
+pub fn may_downgrade(from: &str, to: &str) -> bool {
+    match (Version::of(from), Version::of(to)) {
+        (Some(from), Some(to)) => to < from,
+        (None, Some(Version::Stable | Version::Unstable)) => false,
+        _ => from != to,
+    }
+}
+
+pub fn is_downgrade(from: &str, to: &str) -> bool {
+    Version::of(from).zip(Version::of(to)).is_some_and(|(from, to)| to < from)
+}
+
+/// An image's name without its tag and digest.
+pub fn repository(image: &str) -> &str {
+    let name = image.split('@').next().unwrap_or(image);
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+}
+
+/// The image that a class gives a proxy's container.
+pub fn of_class(class: Option<&ProxyClass>) -> Option<&str> {
+    class?.tailscale_container()?.container.image.as_deref().filter(|image| !image.is_empty())
+}
+
+/// The image of a proxy, unless that is only the chart's default.
+pub fn named<'a>(settings: &'a Settings, class: Option<&'a ProxyClass>) -> Option<&'a str> {
+    of_class(class).or((!settings.proxy_image_is_default).then_some(&settings.proxy_image))
+}
+
+/// What we may ask of a proxy that not every release can do.
+#[derive(Clone, Copy, Debug)]
+pub enum Feature {
+    HealthPort,
+    EgressGroup,
+    IngressGroup,
+    ApiServerGroup,
+    Redirect,
+    RouteRedirect,
+    RouteProxyProtocol,
+    SendingProxyProtocol,
+    ReadingProxyProtocol,
+    PeerRelay,
+    SharedAcmeAccount,
+}
+
+impl Feature {
+    /// What a user would call it, and the first minor version that has it.
+    fn origin(self) -> (&'static str, u32) {
+        match self {
+            Self::HealthPort => ("a health port", 78),
+            Self::EgressGroup => ("an egress ProxyGroup", 80),
+            Self::IngressGroup => ("an ingress ProxyGroup", 84),
+            Self::ApiServerGroup => ("a kube-apiserver ProxyGroup", 86),
+            Self::Redirect => ("the annotation tailscale.com/http-redirect", 92),
+            Self::RouteRedirect => ("a route's redirect", 92),
+            Self::RouteProxyProtocol => ("the annotation tailscale.com/proxy-protocol", 92),
+            Self::SendingProxyProtocol => ("the API server proxy", 92),
+            Self::ReadingProxyProtocol => ("the API server proxy", 96),
+            Self::PeerRelay => ("a PeerRelay", 102),
+            Self::SharedAcmeAccount => ("a shared ACME account", 104),
+        }
+    }
+
+    /// An image whose release is not known passes.
+    pub fn check(self, image: &str) -> Result<(), Problem> {
+        let first = Version::Release { minor: self.origin().1, patch: 0 };
+        if Version::of(image).is_some_and(|version| version < first) { Err(self.refusal(image)) } else { Ok(()) }
+    }
+
+    pub fn refusal(self, image: &str) -> Problem {
+        let (feature, minor) = self.origin();
+        problem!(
+            ProxyImageTooOld,
+            "{feature} needs Tailscale v1.{minor} or later, and the image is {image}; name a newer one in the chart's \
+             proxyConfig or in a ProxyClass, and run `tailkeeper refresh` if the Pod template is inherited"
+        )
+    }
+}
+
+/// The image that a StatefulSet runs.
+pub fn running(view: &View, workload: &str) -> Option<String> {
+    let image = |live: &Object| live.body::<StatefulSet>()?.spec.template.image.clone();
+    view.aspect(Kind::STATEFUL_SET, &view.local_name(workload), image)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_move_is_safe_only_if_the_tags_show_it() {
+        for (from, to, may, is) in [
+            ("t:v1.106.5", "t:v1.102.3", true, true),
+            ("t:v1.94.2", "mirror:5000/t:v1.102.3", false, false),
+            ("t:v1.102.5@sha256:0", "t:v1.102.3", true, true),
+            ("t:v1.102", "t:v1.102.3", true, true),
+            ("t:unstable-v1.105.10", "t:v1.104.1-corp", true, true),
+            ("t:stable", "t:v1.102.3", true, true),
+            ("t:unstable", "t", true, true),
+            ("t:v1.106.5", "host:5000/t", false, false),
+            ("t@sha256:0", "t:v1.102.3", true, false),
+            ("t:stable@sha256:0", "t:stable", false, false),
+            ("t:v1.94.2", "t:corp-7", true, false),
+            ("t:corp-7", "t:corp-7", false, false),
+        ] {
+            assert_eq!((may_downgrade(from, to), is_downgrade(from, to)), (may, is), "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_feature_is_refused_only_on_a_release_that_is_known_to_lack_it() {
+        let passes = |image| Feature::SharedAcmeAccount.check(image).is_ok();
+        assert!(["t:v1.104.0", "t:v1.104", "t:stable", "t@sha256:0", "t:v1.2.3", "t:1.90"].into_iter().all(passes));
+        let refusal = Feature::SharedAcmeAccount.check("t:v1.102.3").unwrap_err();
+        assert!(refusal.message().starts_with("a shared ACME account needs Tailscale v1.104 or later"));
+    }
+
+    #[test]
+    fn a_registrys_port_is_no_tag() {
+        assert_eq!(["h:5000/t", "h:5000/t:v1", "h:5000/t:v1@sha256:0"].map(repository), ["h:5000/t"; 3]);
+    }
+}

@@ -1,0 +1,127 @@
+//! Parts that proxies' Pod templates share, and the Services that lead to their Pods.
+
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, EnvVar, EnvVarSource, ObjectFieldSelector, ResourceRequirements, SecretVolumeSource,
+    SecurityContext, ServicePort, ServiceSpec, Volume, VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use tailkeeper_api::Protocol;
+use tailkeeper_engine::Labels;
+
+use crate::base::Settings;
+use crate::cache::bodies::OWN_CONTAINERS;
+
+const ENABLE_FORWARDING: &str = "echo 1 > /proc/sys/net/ipv4/ip_forward && if [ -e /proc/sys/net/ipv6/conf/all/forwarding ]; \
+                                 then echo 1 > /proc/sys/net/ipv6/conf/all/forwarding; fi";
+
+pub fn var(name: &str, value: impl Into<String>) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value.into()), ..Default::default() }
+}
+
+/// What a Pod can learn about itself.
+#[derive(Clone, Copy)]
+pub enum Own {
+    Name,
+    Uid,
+    Ip,
+    Ips,
+}
+
+impl Own {
+    pub fn var(self) -> EnvVar {
+        let (name, path) = match self {
+            Own::Name => ("POD_NAME", "metadata.name"),
+            Own::Uid => ("POD_UID", "metadata.uid"),
+            Own::Ip => ("POD_IP", "status.podIP"),
+            Own::Ips => ("POD_IPS", "status.podIPs"),
+        };
+        let field_ref = Some(ObjectFieldSelector { field_path: path.into(), api_version: None });
+        EnvVar { name: name.into(), value_from: Some(EnvVarSource { field_ref, ..Default::default() }), value: None }
+    }
+}
+
+pub fn firewall_mode(settings: &Settings) -> Option<EnvVar> {
+    settings.firewall_mode.as_ref().map(|mode| var("TS_DEBUG_FIREWALL_MODE", mode))
+}
+
+pub fn tcp_port(name: &str, port: u16) -> ContainerPort {
+    ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        protocol: Some("TCP".into()),
+        ..Default::default()
+    }
+}
+
+pub fn privileged() -> Option<SecurityContext> {
+    Some(SecurityContext { privileged: Some(true), ..Default::default() })
+}
+
+/// The init container that lets a kernel-mode proxy forward packets.
+pub fn sysctler(settings: &Settings) -> Container {
+    Container {
+        name: "sysctler".into(),
+        image: Some(settings.proxy_image.clone()),
+        security_context: privileged(),
+        command: Some(vec!["/bin/sh".into(), "-c".into()]),
+        args: Some(vec![ENABLE_FORWARDING.into()]),
+        ..Default::default()
+    }
+}
+
+/// The `tailscale` container, without its variables, mounts and privileges.
+pub fn proxy_container(settings: &Settings) -> Container {
+    let requests =
+        [("cpu", "1m"), ("memory", "1Mi")].map(|(resource, amount)| (resource.into(), Quantity(amount.into())));
+    Container {
+        name: "tailscale".into(),
+        image: Some(settings.proxy_image.clone()),
+        image_pull_policy: Some("Always".into()),
+        resources: Some(ResourceRequirements { requests: Some(requests.into()), ..Default::default() }),
+        ..Default::default()
+    }
+}
+
+/// A volume and its read-only mount.
+pub fn mounted(volume: Volume, path: impl Into<String>) -> (Volume, VolumeMount) {
+    let mount =
+        VolumeMount { name: volume.name.clone(), mount_path: path.into(), read_only: Some(true), ..Default::default() };
+    (volume, mount)
+}
+
+/// A replica's config Secret, mounted where its Pod looks for it.
+pub fn config_volume(ordinal: u32, pod: &str, secret: String) -> (Volume, VolumeMount) {
+    let secret = Some(SecretVolumeSource { secret_name: Some(secret), ..Default::default() });
+    mounted(
+        Volume { name: format!("tailscaledconfig-{ordinal}"), secret, ..Default::default() },
+        format!("/etc/tsconfig/{pod}"),
+    )
+}
+
+pub fn selector(labels: Labels) -> LabelSelector {
+    LabelSelector { match_labels: Some(labels), match_expressions: None }
+}
+
+pub fn service_port(name: &str, protocol: Protocol, port: impl Into<i32>, target: Option<i32>) -> ServicePort {
+    let (name, protocol) = (Some(name.into()), Some(protocol.as_str().into()));
+    ServicePort { name, protocol, port: port.into(), target_port: target.map(IntOrString::Int), ..Default::default() }
+}
+
+/// The spec of a Service of this type. With no `selector`, its endpoints are ours to write.
+pub fn service(type_: Option<&str>, selector: Option<Labels>, ports: Vec<ServicePort>) -> ServiceSpec {
+    ServiceSpec { type_: type_.map(Into::into), selector, ports: Some(ports), ..Default::default() }
+}
+
+/// The main container of a stored Pod or Pod template.
+pub fn main_container(pod: &serde_json::Value) -> &serde_json::Value {
+    let containers = &pod["spec"]["containers"];
+    let is_own = |container: &&serde_json::Value| OWN_CONTAINERS.iter().any(|name| container["name"] == *name);
+    containers.as_array().and_then(|all| all.iter().find(is_own)).unwrap_or(&containers[0])
+}
+
+/// A variable of that container. Of two with one name, the last counts.
+pub fn main_variable<'a>(pod: &'a serde_json::Value, name: &str) -> Option<&'a serde_json::Value> {
+    main_container(pod)["env"].as_array()?.iter().rfind(|variable| variable["name"] == name)
+}

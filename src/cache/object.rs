@@ -1,5 +1,7 @@
 //! What a cached object is to the operator, going by its kind's descriptor and its indexes.
 
+use std::sync::Arc;
+
 use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_rules::{Claim, Resource};
 
@@ -99,3 +101,17 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
 }
 
 impl ObjectExt for Object {}
+
+impl<'a> View<'a> {
+    /// The users' objects that get passes. A change to one wakes nothing.
+    pub fn parents(&self) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.everything().filter(|object| object.is_parent())
+    }
+
+    /// Whether a replica's Pod stores data that would be lost with it.
+    pub fn holds_data(&self, pod: &Object) -> bool {
+        let Some(Subject::Parent(kind, name)) = pod.owner() else { return false };
+        let Some(parent) = self.unwatched(|| self.object(*kind, name)) else { return false };
+        parent.devices().is_some_and(|devices| (devices.holds_data)(&pod.json()))
+    }
+}

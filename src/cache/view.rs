@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use ::tailkeeper_engine as engine;
 use tailkeeper_api::Tailnet;
-use tailkeeper_engine::{Cached, Child, Kind, Name, Object};
+use tailkeeper_engine::{Cached, Child, Kind, Name};
 
 use super::bodies::{Body, Secret};
-use super::descriptor::Descriptor;
-use super::object::ObjectExt;
 use super::own_namespace;
-use crate::base::{Settings, Subject, TailnetName};
+use crate::base::{Settings, TailnetName};
 
 pub struct Cache {
     pub settings: Arc<Settings>,
-    pub kinds: Vec<&'static Descriptor>,
+    /// The kinds that users write.
+    pub kinds: Vec<Kind>,
     pub engine: Arc<engine::Cache>,
 }
 
@@ -36,7 +35,7 @@ impl Cache {
 #[derive(derive_more::Deref)]
 pub struct View<'a> {
     pub settings: &'a Settings,
-    pub kinds: &'a [&'static Descriptor],
+    pub kinds: &'a [Kind],
     #[deref(forward)]
     engine: &'a engine::View<'a>,
 }
@@ -61,14 +60,6 @@ impl<'a> View<'a> {
         tailnet.resource().is_none_or(|name| self.object(Tailnet::KIND, &Name::global(name)).is_some())
     }
 
-    /// Whether a replica's Pod stores data that would be lost with it.
-    pub fn holds_data(&self, pod: &Object) -> bool {
-        let Some(Subject::Parent(kind, _)) = pod.owner() else { return false };
-        let descriptor = self.kinds.iter().find(|descriptor| descriptor.kind == *kind);
-        let devices = descriptor.and_then(|descriptor| descriptor.devices.as_ref());
-        devices.is_some_and(|devices| (devices.holds_data)(&pod.json()))
-    }
-
     pub fn name_of(&self, child: &Child) -> Name {
         Name::new(self.settings.namespace_of(child.kind), &child.name)
     }
@@ -89,10 +80,5 @@ impl<'a> View<'a> {
 
     pub fn all<T: Body>(&self) -> impl Iterator<Item = Cached<T>> + use<'a, T> {
         self.objects(T::KIND).filter_map(Cached::of)
-    }
-
-    /// The users' objects that get passes. A change to one wakes nothing.
-    pub fn parents(&self) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        self.everything().filter(|object| object.is_parent())
     }
 }

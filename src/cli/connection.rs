@@ -78,7 +78,9 @@ impl Connection {
 
     /// Fills the cache.
     pub async fn load(&self, cache: &Cache, coverage: Coverage<'_>) -> anyhow::Result<Arc<Watches>> {
-        let watches = Watches::load(self.cluster.clone(), cache.engine.clone(), coverage.watches(cache)).await;
+        let watches =
+            Watches::load(self.cluster.clone(), cache.engine.clone(), coverage.watches(&cache.settings, kinds::ALL))
+                .await;
         let watches = watches.map_err(|error| match (error, coverage) {
             (LoadError::Forbidden(kinds), Coverage::Namespace(namespace)) => {
                 anyhow!(

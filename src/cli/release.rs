@@ -37,7 +37,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if !args.dry_run {
         refuse_while_running(&connection.cluster, &cache.settings).await?;
     }
-    let watched = Coverage::Finalizers.watches(&cache);
+    let watched = Coverage::Finalizers.watches(&cache.settings, kinds::ALL);
     let mut held: Vec<Arc<Object>> = cache.read(|view| {
         let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
         let is_held = |it: &Object| {

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use tailkeeper_engine::Kind;
 use tailkeeper_engine::{Decoded, Need, Watch};
 
+use crate::base::Settings;
 use crate::cache::bodies::{IngressClass, Node, PodDisruptionBudget};
 use crate::cache::{
-    Body, Cache, ConfigMap, Crd, Deployment, Descriptor, EndpointSlice, Event, Pod, Role, Secret, StatefulSet,
-    StatusOwner, own_namespace,
+    Body, ConfigMap, Crd, Deployment, Descriptor, EndpointSlice, Event, Pod, Role, Secret, StatefulSet, StatusOwner,
+    own_namespace,
 };
+use crate::controller::Kinds;
 
 /// How much of the cluster is cached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,16 +55,16 @@ pub fn decode(kind: Kind, json: &str) -> Decoded {
 }
 
 impl Coverage<'_> {
-    pub fn watches(self, cache: &Cache) -> Vec<Watch> {
+    pub fn watches(self, settings: &Settings, kinds: Kinds) -> Vec<Watch> {
         if let Self::Namespace(namespace) = self {
-            let kinds = cache.kinds.iter().filter(|it| it.kind.is_namespaced && it.status == StatusOwner::Shared);
+            let kinds = kinds.descriptors().filter(|it| it.kind.is_namespaced && it.status == StatusOwner::Shared);
             let need = |crd| if crd == Crd::BuiltIn { Need::Always } else { Need::IfInstalled };
             let watch =
-                |it: &&Descriptor| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: need(it.crd) };
+                |it: &Descriptor| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: need(it.crd) };
             return kinds.map(watch).collect();
         }
         let mut watches = vec![Watch::crd(Kind::SERVICE_MONITOR, Need::Always)];
-        for &&Descriptor { kind, crd, .. } in &cache.kinds {
+        for &Descriptor { kind, crd, .. } in kinds.descriptors() {
             let need = match crd {
                 // The official operator serves none of these.
                 Crd::Optional if self == Self::Admission => continue,
@@ -78,14 +80,14 @@ impl Coverage<'_> {
         }
         if self == Self::Finalizers {
             let local =
-                |kind| Watch { kind, namespace: cache.settings.namespace.clone(), only: None, need: Need::IfPermitted };
+                |kind| Watch { kind, namespace: settings.namespace.clone(), only: None, need: Need::IfPermitted };
             watches.extend([Kind::STATEFUL_SET, Kind::CONFIG_MAP].map(local));
         }
         let has_children = matches!(self, Self::Survey | Self::Everything);
         for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..3] } {
             // Slices tell whether users' Services have backends. Of all else, only the proxies' namespace matters.
             let is_local = kind.is_namespaced && kind != Kind::ENDPOINT_SLICE;
-            let namespace = if is_local { cache.settings.namespace.clone() } else { String::new() };
+            let namespace = if is_local { settings.namespace.clone() } else { String::new() };
             // Only an Event says why a Pod was never created.
             let only = (kind == Kind::EVENT).then(|| ("reason", "FailedCreate".into()));
             let need = match kind {
@@ -95,8 +97,7 @@ impl Coverage<'_> {
                 _ if [Kind::NAMESPACE, Kind::NETWORK_POLICY].contains(&kind) => Need::IfInstalled,
                 _ => Need::Always,
             };
-            let (own, own_namespace) =
-                (own_namespace::kind(&cache.settings, kind), cache.settings.own_namespace.clone());
+            let (own, own_namespace) = (own_namespace::kind(settings, kind), settings.own_namespace.clone());
             watches.extend((own != kind).then_some(Watch { kind: own, namespace: own_namespace, only: None, need }));
             watches.push(Watch { kind, namespace, only, need });
         }

@@ -23,7 +23,7 @@ pub fn new_cache(settings: Settings, kinds: Kinds) -> Arc<Cache> {
     let parser_settings = settings.clone();
     let samples = Samples::default();
     let engine = tailkeeper_engine::Cache::new(move |kind, json| parse(kind, json, &parser_settings, kinds, &samples));
-    Arc::new(Cache { settings, kinds: kinds.descriptors().collect(), engine })
+    Arc::new(Cache { settings, kinds: kinds.descriptors().map(|descriptor| descriptor.kind).collect(), engine })
 }
 
 /// Decides what is kept of an object: its JSON only if we may have to write it, and little of other namespaces.

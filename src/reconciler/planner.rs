@@ -83,10 +83,11 @@ pub fn plan(view: &View, kinds: Kinds, subject: &Subject) -> Option<Planned> {
 }
 
 fn plan_parent(view: &View, kinds: Kinds, kind: Kind, name: &Name) -> Option<Planned> {
-    let Some(parent) = view.object(kind, name) else {
-        return Some(Planned { plan: leftovers::plan(view, kind, name)?, version: None, category: kind.name });
-    };
     let controller = kinds.controller(kind)?;
+    let Some(parent) = view.object(kind, name) else {
+        let plan = leftovers::plan(view, controller.descriptor, name)?;
+        return Some(Planned { plan, version: None, category: kind.name });
+    };
     let plan = match Hold::on(view, parent) {
         Some(hold) => plan_while_held(view, controller, parent, hold),
         None => (controller.plan)(view, parent),

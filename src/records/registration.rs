@@ -96,7 +96,7 @@ impl Registration {
 
     /// Where its holder is, or would be.
     pub fn place(&self, view: &View) -> Option<(Kind, Name)> {
-        let kind = view.kinds.iter().map(|descriptor| descriptor.kind).find(|kind| kind.name == self.holder.kind)?;
+        let kind = view.kinds.iter().copied().find(|kind| kind.name == self.holder.kind)?;
         Some((kind, Name::new(&self.holder.namespace, &self.holder.name)))
     }
 

@@ -13,7 +13,7 @@ use crate::cache::bodies::IngressClass;
 use crate::cache::{Body, Crd, Descriptor, LastPass, Listing, ObjectExt, Ownership, StatusOwner, View};
 use crate::controller::{Controller, Kinds};
 use crate::converge::{self, DesiredState, Parent};
-use crate::ingest::{self, Coverage};
+use crate::ingest::Coverage;
 use crate::status::Report;
 
 #[derive(serde::Deserialize)]
@@ -195,7 +195,7 @@ fn children_stay_when_their_parent_is_absent() {
 
 #[test]
 fn an_optional_kind_is_watched_along_with_its_crd() {
-    let watches = Coverage::Everything.watches(&ingest::new_cache(Settings::default(), KINDS));
+    let watches = Coverage::Everything.watches(&Settings::default(), KINDS);
     assert!(watches.iter().any(|watch| watch.kind == Widget::KIND && watch.need == Need::WithCrd));
     assert!(watches.iter().any(|watch| watch.only == Some(("metadata.name", "widgets.example.com".into()))));
 }

@@ -6,7 +6,7 @@ use tailkeeper_engine::Kind;
 
 use crate::base::Settings;
 use crate::cache::{Descriptor, StatusOwner};
-use crate::ingest::{self, Coverage};
+use crate::ingest::Coverage;
 use crate::kinds;
 
 /// Whether the operator may do this, anywhere or only in its own namespace.
@@ -29,7 +29,7 @@ fn may(verb: &str, kind: Kind, subresource: &str, name: Option<&str>, is_local: 
 
 #[test]
 fn every_watch_is_permitted() {
-    for watch in Coverage::Everything.watches(&ingest::new_cache(Settings::default(), kinds::ALL)) {
+    for watch in Coverage::Everything.watches(&Settings::default(), kinds::ALL) {
         let name = watch.only.as_ref().map(|(_, value)| value.as_str());
         for verb in ["list", "watch"] {
             assert!(may(verb, watch.kind, "", name, !watch.namespace.is_empty()), "cannot {verb} {watch:?}");

@@ -7,12 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::topic::{Topic, hash_of};
-
-/// A value that passes read like an object, and are woken by like an object.
-pub trait Fact: PartialEq + Send + Sync + 'static {
-    type Key: Clone + Eq + Hash + Send + Sync;
-}
+use super::topic::{Fact, Topic, hash_of};
 
 /// The hash of whatever a fact is dropped with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -19,13 +19,13 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
-pub use facts::Fact;
 pub use json::Samples;
 pub use meta::Meta;
-pub use object::{Cached, Decoded, FieldManager, IndexKey, Object};
+pub use object::{Cached, Decoded, FieldManager, Object};
 pub(crate) use store::Listed;
 pub use store::Missing;
 pub use subscriber::{Backlog, Subscriber};
+pub use topic::{Fact, IndexKey};
 pub use view::{CacheSizes, View};
 
 use crate::kind::Kind;

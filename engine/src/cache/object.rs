@@ -7,25 +7,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use compact_str::CompactString;
-use dyn_eq::DynEq;
-use dyn_hash::DynHash;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 
 use super::Meta;
 use super::json::{CompressedJson, Samples};
+use super::topic::IndexKey;
 use crate::MANAGER;
 use crate::kind::{Kind, Name};
 
 /// The fields that are read from an object, or why they cannot be.
 pub type Decoded = Result<Arc<dyn Any + Send + Sync>, String>;
-
-/// A way to find objects other than by name. The cache gives no meaning to a key.
-pub trait IndexKey: Any + DynEq + DynHash + Send + Sync {}
-
-dyn_eq::eq_trait_object!(IndexKey);
-dyn_hash::hash_trait_object!(IndexKey);
 
 /// One version of an object, as the cache keeps it.
 pub struct Object {

@@ -1,11 +1,24 @@
 //! The things that a pass can read, and be woken by.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::hash::{BuildHasher, Hash};
 use std::sync::LazyLock;
 
-use super::{Fact, IndexKey};
+use dyn_eq::DynEq;
+use dyn_hash::DynHash;
+
 use crate::kind::{Kind, Name};
+
+/// A value that passes read like an object, and are woken by like an object.
+pub trait Fact: PartialEq + Send + Sync + 'static {
+    type Key: Clone + Eq + Hash + Send + Sync;
+}
+
+/// A way to find objects other than by name. The cache gives no meaning to a key.
+pub trait IndexKey: Any + DynEq + DynHash + Send + Sync {}
+
+dyn_eq::eq_trait_object!(IndexKey);
+dyn_hash::hash_trait_object!(IndexKey);
 
 /// A hash of any value, which is the same for the life of the process.
 pub fn hash_of(value: impl Hash) -> u64 {

@@ -59,8 +59,8 @@ async fn remove_proxy(pass: &Pass, (kind, name): &(Kind, Name), tailnet: &Tailne
         if view.object(*kind, name).is_some() {
             return Some(Some(problem!(Progressing, "{subject} exists again").into()));
         }
-        let plan =
-            leftovers::remove(view, *kind, name, &record).filter(|it| !it.sequences.is_empty() || it.problem.is_some());
+        let plan = leftovers::remove(view, crate::kinds::ALL.controller(*kind)?.descriptor, name, &record)
+            .filter(|it| !it.sequences.is_empty() || it.problem.is_some());
         let is_stopping = view.members(&Index::Children(subject.clone())).iter().any(|child| child.meta.is_deleting())
             || !view.members(&Index::Pods(subject.clone())).is_empty();
         (plan.is_some() || !is_stopping).then_some(plan)

@@ -18,7 +18,7 @@ pub struct UnknownField {
 
 pub fn find(view: &View) -> Vec<UnknownField> {
     let mut found = Vec::new();
-    for Descriptor { kind, .. } in view.kinds.iter().filter(|descriptor| descriptor.crd.is_shipped()) {
+    for Descriptor { kind, .. } in crate::kinds::ALL.descriptors().filter(|descriptor| descriptor.crd.is_shipped()) {
         let group = kind.api_version.split('/').next().unwrap_or_default();
         let Some(schema) = tailkeeper_rules::Kind::find(group, kind.0.name) else { continue };
         for object in view.objects(*kind) {

@@ -83,11 +83,16 @@ impl Kind {
 
     pub(crate) fn collection_at(self, api_version: &str, namespace: &str) -> String {
         let plural = self.plural;
-        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let api = api_path(api_version);
         match namespace {
-            "" => format!("/{root}/{api_version}/{plural}"),
-            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", escaped(namespace)),
+            "" => format!("{api}/{plural}"),
+            _ => format!("{api}/namespaces/{}/{plural}", escaped(namespace)),
         }
+    }
+
+    /// The URL path that answers 404 unless some kind of this one's group and version is installed.
+    pub(crate) fn discovery_path(self) -> String {
+        api_path(self.api_version)
     }
 
     /// The URL path of one object.
@@ -170,6 +175,11 @@ impl fmt::Display for Name {
             namespace => write!(f, "{namespace}/{}", self.name),
         }
     }
+}
+
+fn api_path(api_version: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    format!("/{root}/{api_version}")
 }
 
 /// Text made safe for a path segment or a query value.

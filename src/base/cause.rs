@@ -71,6 +71,8 @@ pub enum Cause {
     SettingChanged,
     /// A TenantPolicy has had its traffic stopped.
     Revoked,
+    /// We may not list TenantPolicies or Namespaces, so we cannot tell what the object is granted.
+    PoliciesUnreadable,
     /// Its records name Secrets that a restore from backup may yet bring.
     AwaitingRestore,
     /// A ProxyGroup's config has no room for it.
@@ -115,7 +117,7 @@ pub enum Stage {
 pub enum Source {
     /// A report works it out afresh from specs and settings, so what an earlier pass said of it is out of date.
     Cache,
-    /// Only a write or a Tailscale API call shows it. After a restart, only the stored status remembers it.
+    /// Only one of the operator's own calls shows it. After a restart, only the stored status remembers it.
     Call,
     /// Pods, the proxies' state, other objects or the tailnet's poll show it.
     Observed,
@@ -193,6 +195,7 @@ impl Cause {
             Cause::Suspended =>                   (Stalled, Cache,    Normal,  Proceeds),
             Cause::SettingChanged =>              (Stalled, Cache,    Normal,  Proceeds),
             Cause::Revoked =>                     (Stalled, Observed, Normal,  Proceeds),
+            Cause::PoliciesUnreadable =>          (Stalled, Call,     Normal,  Proceeds),
             Cause::AwaitingRestore =>             (Failing, Cache,    Normal,  Proceeds),
             Cause::GroupFull =>                   (Failing, Observed, Normal,  Proceeds),
             Cause::TargetUnresolved =>            (Failing, Observed, Normal,  Proceeds),

@@ -51,7 +51,7 @@ impl Condition {
         self.status == ConditionStatus::False
     }
 
-    /// Marks the condition as speaking of the object's current spec.
+    /// Sets `observedGeneration` to the object's generation, if its kind has one.
     pub fn observing(self, object: &Object) -> Self {
         Self { observed_generation: Some(object.meta.generation).filter(|generation| *generation > 0), ..self }
     }
@@ -68,10 +68,12 @@ impl Condition {
         removed: &[&str],
         now: Timestamp,
     ) -> Vec<Value> {
-        let (mut all, ours) =
-            (holder.and_then(|it| it["conditions"].as_array()).cloned().unwrap_or_default(), Vec::from_iter(ours));
-        let is_removed = |name: &str| removed.contains(&name) && ours.iter().all(|it| it.name != name);
-        all.retain(|condition| !condition["type"].as_str().is_some_and(is_removed));
+        let ours = Vec::from_iter(ours);
+        let mut all = holder.and_then(|holder| holder["conditions"].as_array()).cloned().unwrap_or_default();
+        all.retain(|condition| {
+            let Some(name) = condition["type"].as_str() else { return true };
+            !removed.contains(&name) || ours.iter().any(|our| our.name == name)
+        });
         for condition in &ours {
             match all.iter_mut().find(|previous| previous["type"] == condition.name) {
                 Some(previous) => *previous = condition.to_json(Some(previous), now),
@@ -83,9 +85,10 @@ impl Condition {
 
     fn to_json(&self, previous: Option<&Value>, now: Timestamp) -> Value {
         let mut condition = json!(self);
-        let since =
-            previous.filter(|it| it["status"] == condition["status"]).map(|it| it["lastTransitionTime"].clone());
-        condition["lastTransitionTime"] = since.unwrap_or_else(|| json!(format!("{now:.0}")));
+        condition["lastTransitionTime"] = match previous {
+            Some(previous) if previous["status"] == condition["status"] => previous["lastTransitionTime"].clone(),
+            _ => json!(format!("{now:.0}")),
+        };
         condition
     }
 }

@@ -4,12 +4,11 @@ use sha2::{Digest, Sha256};
 
 /// Leaves room in a label value for the revision hash that a StatefulSet adds to its name.
 const STEM_LENGTH: usize = 43;
-
 pub const SUFFIX_LENGTH: usize = 5;
-
 /// The characters of Kubernetes' generated names.
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
+/// The start of the generated name of a parent's StatefulSet.
 pub fn prefix(parent: &str) -> String {
     format!("ts-{}-", stem(parent))
 }

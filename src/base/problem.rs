@@ -11,6 +11,7 @@ use super::cause::Cause;
 
 const MESSAGE_LIMIT: usize = 4000;
 
+/// A [`Cause`], with a message for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
@@ -32,7 +33,7 @@ impl Problem {
         Self::new(Cause::Terminating, "stopping Pods and deleting devices")
     }
 
-    /// The one to tell of: the first that is not routine, or else the first.
+    /// The one to report: the first that is not routine, or else the first.
     pub fn most_important(problems: impl IntoIterator<Item = Self>) -> Option<Self> {
         problems.into_iter().min_by_key(|problem| problem.cause.is_routine())
     }
@@ -50,6 +51,7 @@ macro_rules! problem {
 }
 pub(crate) use problem;
 
+/// An Event of type Warning, with no key in its message.
 pub fn warning(reason: impl ToString, message: impl ToString) -> WarningEvent {
     WarningEvent { reason: reason.to_string(), message: redacted(&message.to_string()) }
 }

@@ -1,4 +1,4 @@
-//! What one pass is about, and which objects belong to it.
+//! What one pass is about.
 
 use std::fmt;
 
@@ -22,14 +22,22 @@ impl Subject {
 
     /// The parent that a child's labels name, if they call its type this, or `metrics_type` on a metrics child.
     pub fn labelled(meta: &Meta, kind: Kind, parent_type: &str, metrics_type: Option<&str>) -> Option<Subject> {
-        let by = |[type_key, namespace, name]: [&str; 3], wanted: &str| {
-            meta.label(type_key).filter(|found| *found == wanted && labels::is_managed(meta))?;
-            let namespace = if kind.is_namespaced { meta.label(namespace)? } else { "" };
-            Some(Subject::Parent(kind, Name::new(namespace, meta.label(name)?)))
+        if !labels::is_managed(meta) {
+            return None;
+        }
+        let parent_named_by = |namespace_label, name_label| {
+            let namespace = if kind.is_namespaced { meta.label(namespace_label)? } else { "" };
+            Some(Subject::Parent(kind, Name::new(namespace, meta.label(name_label)?)))
         };
-        by([labels::PARENT_TYPE, labels::PARENT_NAMESPACE, labels::PARENT_NAME], parent_type).or_else(|| {
-            by([labels::METRICS_TYPE, labels::METRICS_PARENT_NAMESPACE, labels::METRICS_PARENT_NAME], metrics_type?)
-        })
+        if meta.label(labels::PARENT_TYPE) == Some(parent_type)
+            && let Some(parent) = parent_named_by(labels::PARENT_NAMESPACE, labels::PARENT_NAME)
+        {
+            return Some(parent);
+        }
+        if meta.label(labels::METRICS_TYPE)? == metrics_type? {
+            return parent_named_by(labels::METRICS_PARENT_NAMESPACE, labels::METRICS_PARENT_NAME);
+        }
+        None
     }
 }
 

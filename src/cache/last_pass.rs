@@ -44,7 +44,7 @@ impl LastPass {
         view.fact::<Self>(subject)?.problem.clone()
     }
 
-    /// A task has no `version`.
+    /// Notes how a pass ended, and logs a problem that is new. A task has no `version`.
     pub fn record(cache: &Cache, subject: &Subject, version: Option<SpecVersion>, problem: Option<Problem>) {
         // The pass only waited for a fact, so it says nothing about the parent.
         if problem.as_ref().is_some_and(|problem| problem.cause == Cause::Progressing) {
@@ -58,11 +58,10 @@ impl LastPass {
             tracing::warn!(%subject, cause = %problem.cause, "{}", printable(problem.message()));
         }
         // Nothing asks whether a task has run, so only its problems are kept.
-        let is_kept = version.is_some() || problem.is_some();
-        cache.engine.set_fact(
-            subject,
-            subject,
-            is_kept.then(|| Self { version: version.unwrap_or_default(), problem }),
-        );
+        if version.is_none() && problem.is_none() {
+            cache.engine.set_fact::<Self>(subject, subject, None);
+            return;
+        }
+        cache.engine.set_fact(subject, subject, Some(Self { version: version.unwrap_or_default(), problem }));
     }
 }

@@ -26,25 +26,33 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
 
     /// The tags of its devices, or of its Tailscale Service.
     fn requested_tags(&self, settings: &Settings) -> Vec<String> {
-        let tags = self.devices().map(|devices| devices.tags).or(self.exposer().map(|exposer| exposer.tags));
-        settings.tags_or_default(&tags.and_then(|tags| tags(self.borrow())).unwrap_or_default())
+        let tags = match (self.devices(), self.exposer()) {
+            (Some(devices), _) => (devices.tags)(self.borrow()),
+            (None, Some(exposer)) => (exposer.tags)(self.borrow()),
+            (None, None) => None,
+        };
+        settings.tags_or_default(&tags.unwrap_or_default())
     }
 
+    /// The object as the rules take it, if they judge its kind.
     fn resource(&self) -> Option<Resource> {
         (self.descriptor()?.resource)(self.borrow())
     }
 
+    /// Whether its kind has a `Ready` condition. The others show their health in annotations.
     fn has_ready_condition(&self) -> bool {
         self.descriptor().is_some_and(|descriptor| descriptor.status == StatusOwner::Operator)
     }
 
+    /// Whether it can be ours, going by the object alone.
     fn may_be_ours(&self, settings: &Settings) -> bool {
-        self.descriptor().is_some_and(|it| (it.ownership.may_be_ours)(self.borrow(), settings))
+        self.descriptor().is_some_and(|descriptor| (descriptor.ownership.may_be_ours)(self.borrow(), settings))
     }
 
+    /// Whether it is ours, going by other objects too, such as its class.
     fn is_ours(&self, view: &View) -> bool {
         self.may_be_ours(view.settings)
-            && self.descriptor().is_some_and(|it| (it.ownership.is_ours)(view, self.borrow()))
+            && self.descriptor().is_some_and(|descriptor| (descriptor.ownership.is_ours)(view, self.borrow()))
     }
 
     /// Whether it is a user's object that gets passes: it may be ours or has been, and is none of our own children.
@@ -53,9 +61,11 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
     }
 
     fn has_our_finalizer(&self) -> bool {
-        self.descriptor().is_some_and(|it| it.finalizers.iter().any(|ours| self.borrow().meta.has_finalizer(ours)))
+        self.descriptor()
+            .is_some_and(|descriptor| descriptor.finalizers.iter().any(|ours| self.borrow().meta.has_finalizer(ours)))
     }
 
+    /// The subject of its own pass, as a parent.
     fn subject(&self) -> Subject {
         Subject::Parent(self.borrow().kind, self.borrow().name())
     }

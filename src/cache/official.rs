@@ -16,18 +16,27 @@ const IMAGE_NAME: &str = "k8s-operator";
 
 /// The official operator's container in a Deployment or Pod.
 pub fn container(kind: Kind, json: &str) -> Option<Value> {
-    let pod_specs = [(Kind::DEPLOYMENT, "/spec/template/spec/containers"), (Kind::POD, "/spec/containers")];
-    let (_, pod_spec) = pod_specs.into_iter().find(|(workload, _)| *workload == kind)?;
-    let mut object: Value = serde_json::from_str(json).ok()?;
-    let is_official = |container: &Value| {
-        let image = container["image"].as_str().and_then(|image| image.rsplit('/').next()?.split([':', '@']).next());
-        image == Some(IMAGE_NAME)
-            || container["env"].as_array().into_iter().flatten().any(|var| var["name"] == SIGNATURE)
+    let pointer = if kind == Kind::DEPLOYMENT {
+        "/spec/template/spec/containers"
+    } else if kind == Kind::POD {
+        "/spec/containers"
+    } else {
+        return None;
     };
-    let containers = object.pointer_mut(pod_spec)?.as_array_mut()?;
-    containers.iter().position(is_official).map(|index| containers.swap_remove(index))
+    let object: Value = serde_json::from_str(json).ok()?;
+    object.pointer(pointer)?.as_array()?.iter().find(|container| is_official(container)).cloned()
 }
 
+fn is_official(container: &Value) -> bool {
+    let image = container["image"].as_str().unwrap_or_default();
+    let name_and_tag = image.rsplit('/').next().unwrap_or(image);
+    if name_and_tag.split([':', '@']).next() == Some(IMAGE_NAME) {
+        return true;
+    }
+    container["env"].as_array().is_some_and(|env| env.iter().any(|variable| variable["name"] == SIGNATURE))
+}
+
+/// Whether this is a Deployment or Pod of the official operator.
 pub fn is_workload(object: &Object, json: &str) -> bool {
     let is_ours = object.owner().is_some() || object.meta.label("app.kubernetes.io/name") == Some("tailkeeper");
     !is_ours && container(object.kind, json).is_some()

@@ -60,6 +60,7 @@ impl<'a> View<'a> {
         tailnet.resource().is_none_or(|name| self.object(Tailnet::KIND, &Name::global(name)).is_some())
     }
 
+    /// Where a child is, or will be.
     pub fn name_of(&self, child: &Child) -> Name {
         Name::new(self.settings.namespace_of(child.kind), &child.name)
     }

@@ -30,11 +30,12 @@ pub enum Coverage<'a> {
 type Decoder = fn(&str) -> Decoded;
 const METADATA: Decoder = |_| Ok(Arc::new(()));
 
-/// The kinds that have no descriptor: children, and what plans look up. The rules read the first three.
-const SUPPORTING: [(Kind, Decoder); 16] = [
-    (Kind::SECRET, Secret::decode),
-    (Kind::SERVICE_ACCOUNT, METADATA),
-    (Kind::NAMESPACE, METADATA),
+/// The kinds that have no descriptor, and that the rules read.
+const READ_BY_RULES: [(Kind, Decoder); 3] =
+    [(Kind::SECRET, Secret::decode), (Kind::SERVICE_ACCOUNT, METADATA), (Kind::NAMESPACE, METADATA)];
+
+/// The other kinds that have no descriptor: children, and what plans look up.
+const READ_BY_PLANS: [(Kind, Decoder); 13] = [
     (Kind::INGRESS_CLASS, IngressClass::decode),
     (Kind::ENDPOINT_SLICE, EndpointSlice::decode),
     (Kind::NODE, Node::decode),
@@ -50,57 +51,98 @@ const SUPPORTING: [(Kind, Decoder); 16] = [
     (Kind::SERVICE_MONITOR, METADATA),
 ];
 
+/// Decodes an object of a kind that has no descriptor.
 pub fn decode(kind: Kind, json: &str) -> Decoded {
-    SUPPORTING.iter().find(|(supporting, _)| *supporting == kind).map_or(METADATA, |(_, decode)| *decode)(json)
+    match READ_BY_RULES.iter().chain(&READ_BY_PLANS).find(|(listed, _)| *listed == kind) {
+        Some((_, decode)) => decode(json),
+        None => METADATA(json),
+    }
 }
 
 impl Coverage<'_> {
     pub fn watches(self, settings: &Settings, kinds: Kinds) -> Vec<Watch> {
         if let Self::Namespace(namespace) = self {
-            let kinds = kinds.descriptors().filter(|it| it.kind.is_namespaced && it.status == StatusOwner::Shared);
-            let need = |crd| if crd == Crd::BuiltIn { Need::Always } else { Need::IfInstalled };
-            let watch =
-                |it: &Descriptor| Watch { kind: it.kind, namespace: namespace.into(), only: None, need: need(it.crd) };
-            return kinds.map(watch).collect();
+            return watches_within(namespace, kinds);
         }
+
         let mut watches = vec![Watch::crd(Kind::SERVICE_MONITOR, Need::Always)];
-        for &Descriptor { kind, crd, .. } in kinds.descriptors() {
-            let need = match crd {
-                // The official operator serves none of these.
-                Crd::Optional if self == Self::Admission => continue,
-                Crd::Optional => Need::WithCrd,
-                Crd::Own => Need::IfInstalled,
-                Crd::BuiltIn => Need::Always,
-                Crd::Required if self == Self::Survey => Need::Always,
-                Crd::Required | Crd::Recent => Need::IfFound,
-            };
-            // The RBAC of an earlier release may lack it.
-            watches.extend((crd == Crd::Optional).then(|| Watch::crd(kind, Need::IfInstalled)));
-            watches.push(Watch { kind, namespace: String::new(), only: None, need });
+        for descriptor in kinds.descriptors() {
+            watches.extend(self.watches_of_users_kind(descriptor));
         }
         if self == Self::Finalizers {
-            let local =
-                |kind| Watch { kind, namespace: settings.namespace.clone(), only: None, need: Need::IfPermitted };
-            watches.extend([Kind::STATEFUL_SET, Kind::CONFIG_MAP].map(local));
+            for kind in [Kind::STATEFUL_SET, Kind::CONFIG_MAP] {
+                watches.push(Watch {
+                    kind,
+                    namespace: settings.namespace.clone(),
+                    only: None,
+                    need: Need::IfPermitted,
+                });
+            }
         }
-        let has_children = matches!(self, Self::Survey | Self::Everything);
-        for &(kind, _) in if has_children { &SUPPORTING[..] } else { &SUPPORTING[..3] } {
-            // Slices tell whether users' Services have backends. Of all else, only the proxies' namespace matters.
-            let is_local = kind.is_namespaced && kind != Kind::ENDPOINT_SLICE;
-            let namespace = if is_local { settings.namespace.clone() } else { String::new() };
-            // Only an Event says why a Pod was never created.
-            let only = (kind == Kind::EVENT).then(|| ("reason", "FailedCreate".into()));
-            let need = match kind {
-                _ if kind == Kind::SECRET && self == Self::Admission => Need::IfPermitted,
-                _ if kind == Kind::SERVICE_MONITOR => Need::WithCrd,
-                // The RBAC of an earlier release lacks these.
-                _ if [Kind::NAMESPACE, Kind::NETWORK_POLICY].contains(&kind) => Need::IfInstalled,
-                _ => Need::Always,
-            };
-            let (own, own_namespace) = (own_namespace::kind(settings, kind), settings.own_namespace.clone());
-            watches.extend((own != kind).then_some(Watch { kind: own, namespace: own_namespace, only: None, need }));
-            watches.push(Watch { kind, namespace, only, need });
+        for (kind, _) in READ_BY_RULES {
+            watches.extend(self.watches_of_supporting_kind(settings, kind));
+        }
+        if matches!(self, Self::Survey | Self::Everything) {
+            for (kind, _) in READ_BY_PLANS {
+                watches.extend(self.watches_of_supporting_kind(settings, kind));
+            }
         }
         watches
     }
+
+    fn watches_of_users_kind(self, &Descriptor { kind, crd, .. }: &Descriptor) -> Vec<Watch> {
+        let everywhere = |need| Watch { kind, namespace: String::new(), only: None, need };
+        match crd {
+            // The official operator serves none of these.
+            Crd::Optional if self == Self::Admission => Vec::new(),
+            // The RBAC of an earlier release may not let us read the CRD.
+            Crd::Optional => vec![Watch::crd(kind, Need::IfInstalled), everywhere(Need::WithCrd)],
+            Crd::Own => vec![everywhere(Need::IfInstalled)],
+            Crd::BuiltIn => vec![everywhere(Need::Always)],
+            Crd::Required if self == Self::Survey => vec![everywhere(Need::Always)],
+            Crd::Required | Crd::Recent => vec![everywhere(Need::IfFound)],
+        }
+    }
+
+    fn watches_of_supporting_kind(self, settings: &Settings, kind: Kind) -> Vec<Watch> {
+        let need = if kind == Kind::SECRET && self == Self::Admission {
+            Need::IfPermitted
+        } else if kind == Kind::SERVICE_MONITOR {
+            Need::WithCrd
+        } else if kind == Kind::NAMESPACE || kind == Kind::NETWORK_POLICY {
+            // The RBAC of an earlier release lacks these.
+            Need::IfInstalled
+        } else {
+            Need::Always
+        };
+
+        let mut watches = Vec::new();
+        let alias = own_namespace::kind(settings, kind);
+        if alias != kind {
+            watches.push(Watch { kind: alias, namespace: settings.own_namespace.clone(), only: None, need });
+        }
+        let mut watch = Watch { kind, namespace: String::new(), only: None, need };
+        // Slices tell whether users' Services have backends. Of all else, only the proxies' namespace matters.
+        if kind.is_namespaced && kind != Kind::ENDPOINT_SLICE {
+            watch.namespace = settings.namespace.clone();
+        }
+        // Only an Event says why a Pod was never created.
+        if kind == Kind::EVENT {
+            watch.only = Some(("reason", "FailedCreate".into()));
+        }
+        watches.push(watch);
+        watches
+    }
+}
+
+/// The kinds that carry their health in annotations, in one namespace.
+fn watches_within(namespace: &str, kinds: Kinds) -> Vec<Watch> {
+    let mut watches = Vec::new();
+    for &Descriptor { kind, crd, status, .. } in kinds.descriptors() {
+        if kind.is_namespaced && status == StatusOwner::Shared {
+            let need = if crd == Crd::BuiltIn { Need::Always } else { Need::IfInstalled };
+            watches.push(Watch { kind, namespace: namespace.into(), only: None, need });
+        }
+    }
+    watches
 }

@@ -13,58 +13,125 @@ use crate::records::retained::RetainedDevice;
 use crate::records::{NameRecord, devices, names};
 
 pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kinds: Kinds) {
-    let (kind, is_local) = (object.kind, object.meta.namespace == settings.namespace);
-    let owner = is_local.then(|| owner_of(kind, &object.meta, kinds)).flatten();
-    object.add_to(owner.map(if kind == Kind::POD { Index::Pods } else { Index::Children }));
-    object.add_to((kind == Kind::POD && object.owner().is_some()).then_some(Index::FileReaders));
+    // The later indexes go by the owner and the claims, so those come first.
+    let is_local = object.meta.namespace == settings.namespace;
+    if is_local && let Some(owner) = owner_of(object.kind, &object.meta, kinds) {
+        if object.kind == Kind::POD {
+            object.add_to([Index::Pods(owner), Index::FileReaders]);
+        } else {
+            object.add_to([Index::Children(owner)]);
+        }
+    }
     if let Some(resource) = object.resource() {
         object.add_to(tailkeeper_rules::claims(&resource, settings).into_iter().map(Index::Claim));
         object.add_to(tailkeeper_rules::dependency(&resource, settings).map(Index::Dependants));
     }
 
-    for entry in NameRecord::unverified(object).iter().flat_map(NameRecord::all) {
-        object.add_to([Index::Holders(entry.name.clone()), Index::TailnetUsers(entry.tailnet.clone())]);
-    }
-    let asked = object.claimed_name().filter(|_| names::is_finalized(object));
-    object.add_to(asked.filter(|asked| object.held_names().all(|held| held != asked)).map(Index::Holders));
-    if object.devices().is_some() && !kind.is_namespaced {
-        object.add_to([Index::TailnetUsers(devices::tailnet_of(object))]);
-    }
-
+    object.add_to(of_parent(object, settings));
     if is_local {
         object.add_to(of_records(object));
+        object.add_to(of_state_secret(object));
     }
-
-    let group = object.exposer().and_then(|exposer| (exposer.group)(object)).filter(|group| !group.is_empty());
-    let is_member = kind.is_namespaced && object.may_be_ours(settings);
-    object.add_to(group.filter(|_| is_member).map(|group| Index::GroupMembers(group.into())));
-    let service = object.meta.label(labels::SLICE_SERVICE).filter(|_| kind == Kind::ENDPOINT_SLICE);
-    object.add_to(service.map(|name| Index::Slices(Name::new(&object.meta.namespace, name))));
-    object.add_to(object.body::<Event>().and_then(|event| event.involved_object.uid.clone()).map(Index::Events));
-    object.add_to((kind == Kind::DISRUPTION_BUDGET && object.owner().is_none()).then_some(Index::ForeignBudgets));
+    object.add_to(of_built_in_kind(object));
     object.add_to(least_privilege::index(object));
-    object.add_to(official::is_workload(object, json).then_some(Index::OfficialOperator));
-    kinds.descriptors().for_each(|descriptor| (descriptor.index)(object, settings));
+    if official::is_workload(object, json) {
+        object.add_to([Index::OfficialOperator]);
+    }
+    for descriptor in kinds.descriptors() {
+        (descriptor.index)(object, settings);
+    }
 }
 
-fn of_records(object: &Object) -> Vec<Index> {
-    let mut indexes = Vec::from_iter(Deviations::read(object).into_iter().flat_map(Deviations::indexes));
-    indexes.extend(Registration::read(object).iter().flat_map(|registration| registration.indexes()));
-    let registered = Registration::read(object).filter(|it| !it.retain).map(|it| it.entry.tailnet.clone());
-    let on = registered.or_else(|| Some(ParentRecord::of(&object.meta)?.tailnet));
-    indexes.extend(on.filter(|tailnet| *tailnet != TailnetName::OWN).map(Index::TailnetRecords));
-    let Some(secret) = object.body::<Secret>() else { return indexes };
-    let retained = RetainedDevice::of(&object.meta);
-    // One with no replica's name is somebody's copy.
-    let of_replica = ParentRecord::of(&object.meta).filter(|_| ordinal(&object.meta.name).is_some());
-    let (tailnet, asked) = of_replica.map(|it| (it.tailnet, it.hostname)).unzip();
-    if let Some(tailnet) = retained.as_ref().map(|it| it.tailnet.clone()).or(tailnet) {
-        indexes.extend(secret.state().device().map(|device| Index::Device(tailnet.clone(), device.clone())));
-        // A replica that is between two devices is about to have the name that it asks for.
-        let name = secret.state().endpoints.as_ref().map(|it| it.hostname().into()).or(asked);
-        indexes.extend(name.map(|name| Index::DeviceName(tailnet, name)));
+/// The Tailscale Services, the tailnets and the group that a user's object is on.
+fn of_parent(object: &Object, settings: &Settings) -> Vec<Index> {
+    let mut indexes = Vec::new();
+    if let Some(record) = NameRecord::unverified(object) {
+        for entry in record.all() {
+            indexes.push(Index::Holders(entry.name.clone()));
+            indexes.push(Index::TailnetUsers(entry.tailnet.clone()));
+        }
     }
-    indexes.extend(retained.map(|it| Index::Retained(it.namespace, it.hostname)));
+    // The official operator keeps no record. Its finalizer stands for the name that the object asks for.
+    if let Some(name) = object.claimed_name()
+        && names::is_finalized(object)
+        && !indexes.contains(&Index::Holders(name.clone()))
+    {
+        indexes.push(Index::Holders(name));
+    }
+
+    if !object.kind.is_namespaced {
+        if object.devices().is_some() {
+            indexes.push(Index::TailnetUsers(devices::tailnet_of(object)));
+        }
+    } else if let Some(group) = object.exposer().and_then(|exposer| (exposer.group)(object))
+        && !group.is_empty()
+        && object.may_be_ours(settings)
+    {
+        indexes.push(Index::GroupMembers(group.into()));
+    }
+    indexes
+}
+
+fn of_built_in_kind(object: &Object) -> Option<Index> {
+    if object.kind == Kind::ENDPOINT_SLICE {
+        let service = object.meta.label(labels::SLICE_SERVICE)?;
+        return Some(Index::Slices(Name::new(&object.meta.namespace, service)));
+    }
+    if object.kind == Kind::DISRUPTION_BUDGET && object.owner().is_none() {
+        return Some(Index::ForeignBudgets);
+    }
+    let event = object.body::<Event>()?;
+    Some(Index::Events(event.involved_object.uid.clone()?))
+}
+
+/// For an object of the proxies' namespace that is, or has, one of our records.
+fn of_records(object: &Object) -> Vec<Index> {
+    let mut indexes = Vec::new();
+    if let Some(deviations) = Deviations::read(object) {
+        indexes.extend(deviations.indexes());
+    }
+    let registration = Registration::read(object);
+    if let Some(registration) = &registration {
+        indexes.extend(registration.indexes());
+    }
+
+    // A retained name does not keep its Tailnet from being deleted.
+    let tailnet = match registration {
+        Some(registration) if !registration.retain => Some(registration.entry.tailnet.clone()),
+        _ => ParentRecord::of(&object.meta).map(|record| record.tailnet),
+    };
+    if let Some(tailnet) = tailnet
+        && tailnet != TailnetName::OWN
+    {
+        indexes.push(Index::TailnetRecords(tailnet));
+    }
+    indexes
+}
+
+/// For the Secret with the state of a replica, or of a retained device.
+fn of_state_secret(object: &Object) -> Vec<Index> {
+    let mut indexes = Vec::new();
+    let Some(secret) = object.body::<Secret>() else { return indexes };
+    // One with no replica's name is somebody's copy.
+    let of_replica = if ordinal(&object.meta.name).is_some() { ParentRecord::of(&object.meta) } else { None };
+
+    let tailnet = match (RetainedDevice::of(&object.meta), &of_replica) {
+        (Some(retained), _) => {
+            indexes.push(Index::Retained(retained.namespace, retained.hostname));
+            retained.tailnet
+        }
+        (None, Some(record)) => record.tailnet.clone(),
+        (None, None) => return indexes,
+    };
+    if let Some(device) = secret.state().device() {
+        indexes.push(Index::Device(tailnet.clone(), device.clone()));
+    }
+    if let Some(endpoints) = &secret.state().endpoints {
+        indexes.push(Index::DeviceName(tailnet, endpoints.hostname().into()));
+    } else if let Some(record) = of_replica {
+        // A replica that is between two devices is about to have the name that it asks for.
+        indexes.push(Index::DeviceName(tailnet, record.hostname));
+    }
     indexes
 }
 
@@ -81,10 +148,17 @@ fn owner_of(kind: Kind, meta: &Meta, kinds: Kinds) -> Option<Subject> {
     if let Some(component) = kinds.components.iter().find(|component| (component.is_child)(meta)) {
         return Some(component.task.on(""));
     }
-    kinds.descriptors().find_map(|descriptor| (descriptor.parent_of)(kind, meta)).or_else(|| {
-        let owner = meta.controller()?;
-        let mut ours = kinds.descriptors().filter(|it| !it.kind.is_namespaced).map(|it| it.kind);
-        let kind = ours.find(|kind| kind.name == &*owner.kind && kind.api_version == &*owner.api_version)?;
-        Some(Subject::Parent(kind, Name::global(&owner.name)))
-    })
+    if let Some(parent) = kinds.descriptors().find_map(|descriptor| (descriptor.parent_of)(kind, meta)) {
+        return Some(parent);
+    }
+
+    // With no labels of ours, it may still have one of our cluster-scoped resources as its controller.
+    let controller = meta.controller()?;
+    for descriptor in kinds.descriptors() {
+        let kind = descriptor.kind;
+        if !kind.is_namespaced && kind.name == &*controller.kind && kind.api_version == &*controller.api_version {
+            return Some(Subject::Parent(kind, Name::global(&controller.name)));
+        }
+    }
+    None
 }

@@ -31,6 +31,7 @@ const INHERITED: &str = "tailkeeper-inherited-proxies";
 /// On the webhook's CA, while it waits to be replaced.
 const EXPOSED: &str = "tailkeeper.dev/exposed";
 
+/// The index of a Role that must be narrowed, or of a workload that runs as the shared account.
 pub fn index(object: &Object) -> Option<Index> {
     if object.kind == Kind::ROLE {
         let is_shared = object.meta.name == SHARED_ACCOUNT;
@@ -97,7 +98,9 @@ pub fn grant_to_inherited(view: &View) -> Result<Vec<Step>, Problem> {
                 let replicas = set.spec.replicas.min(count(tailkeeper_rules::MAX_REPLICAS));
                 states.extend((0..replicas).map(|ordinal| replica_name(&user.meta.name, ordinal)));
             }
-            None => states.extend([user.meta.name.to_string()]),
+            None => {
+                states.insert(user.meta.name.to_string());
+            }
         }
     }
     if states.is_empty() {
@@ -109,9 +112,11 @@ pub fn grant_to_inherited(view: &View) -> Result<Vec<Step>, Problem> {
     apply(view, &TASK.on(""), grant.map(Child::adoptable))
 }
 
+/// The Role's rules without its rights to Secrets, except those that a group has by name.
 fn narrowed(view: &View, role: &Object) -> Vec<PolicyRule> {
     let is_shared = role.meta.name == SHARED_ACCOUNT;
-    let (mut rules, mut named) = (Vec::new(), Vec::new());
+    let mut rules = Vec::new();
+    let mut named = Vec::new();
     for mut rule in role.field::<Vec<PolicyRule>>(&["rules"]) {
         let names = rule.resource_names.clone().unwrap_or_default();
         if !Role::is_about_secrets(&rule) {
@@ -149,5 +154,8 @@ pub fn replace_ca(view: &View) -> Option<Step> {
     if may_be_readable && !is_marked {
         return Some(Step::Annotate(secret.clone(), json!({ EXPOSED: "true" })));
     }
-    (is_marked && !may_be_readable).then(|| Step::Delete(secret.clone()))
+    if is_marked && !may_be_readable {
+        return Some(Step::Delete(secret.clone()));
+    }
+    None
 }

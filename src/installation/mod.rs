@@ -25,14 +25,19 @@ fn plan(view: &View, _: &str) -> Option<Plan> {
     let own_namespace = view.settings.has_own_namespace().then_some(&view.settings.own_namespace);
     let data = json!({ KEY: owner_id(view).as_str(), OWN_NAMESPACE: own_namespace });
     let store = meta.child(Kind::CONFIG_MAP, STORE).with(json!({ "data": data }));
+    let seal_key =
+        meta.child(own_namespace::kind(view.settings, Kind::SECRET), seal::SECRET).files(seal::missing_key(view));
+
     let mut plan = Plan::default();
-    for child in [
-        meta.child(own_namespace::kind(view.settings, Kind::SECRET), seal::SECRET).files(seal::missing_key(view)),
-        store,
-    ] {
-        plan.absorb(apply(view, &TASK.on(""), [child.adoptable()]).map_or_else(Plan::from, Plan::of));
+    for child in [seal_key, store] {
+        match apply(view, &TASK.on(""), [child.adoptable()]) {
+            Ok(steps) => plan.add(steps),
+            Err(problem) => plan.absorb(problem.into()),
+        }
     }
-    leftover_keys(view).into_iter().for_each(|step| plan.add([step]));
+    for deletion in leftover_keys(view) {
+        plan.add([deletion]);
+    }
     Some(plan)
 }
 
@@ -41,7 +46,14 @@ fn leftover_keys(view: &View) -> Vec<Step> {
     if !view.settings.has_own_namespace() {
         return Vec::new();
     }
-    let names = [seal::SECRET, &tailkeeper_certs::Settings::new(&view.settings.own_namespace).secret];
-    let keys = names.into_iter().filter_map(|name| view.object(Kind::SECRET, &view.local_name(name)));
-    keys.filter(|key| !key.meta.is_deleting()).cloned().map(Step::Delete).collect()
+    let webhook_ca = tailkeeper_certs::Settings::new(&view.settings.own_namespace).secret;
+    let mut deletions = Vec::new();
+    for name in [seal::SECRET, &webhook_ca] {
+        if let Some(secret) = view.object(Kind::SECRET, &view.local_name(name))
+            && !secret.meta.is_deleting()
+        {
+            deletions.push(Step::Delete(secret.clone()));
+        }
+    }
+    deletions
 }

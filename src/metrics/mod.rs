@@ -2,7 +2,9 @@
 
 mod objects;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -37,6 +39,7 @@ pub struct Metrics {
     tailscale_calls: Family<Labels<2>, Counter>,
     queue_depth: Family<FixedLabels<1>, Gauge>,
     watch_age: Family<FixedLabels<1>, Gauge>,
+    watch_timeouts: Family<FixedLabels<1>, Counter>,
     watch_forbidden: Family<FixedLabels<1>, Gauge>,
     cached_objects: Family<FixedLabels<1>, Gauge>,
     cached_facts: Gauge,
@@ -113,7 +116,8 @@ impl Default for Metrics {
             tailscale_calls: all.add("tailscale_api_requests", "Requests to the Tailscale API"),
             queue_depth: all.add("queue_depth", "Passes that are running or due"),
             watch_age: all.add("watch_age_seconds", "Time since the API server last sent anything on a watch"),
-            watch_forbidden: all.add("watch_forbidden", "1 for each installed kind that RBAC does not let us list"),
+            watch_timeouts: all.add("watch_timeouts", "Watches that fell silent, and were replaced by a list"),
+            watch_forbidden: all.add("watch_forbidden", "1 for each kind that RBAC does not let us list"),
             cached_objects: all.add("cache_objects", "Objects in the cache"),
             cached_facts: all.add("cache_facts", "Cached results of probes and Tailscale API calls"),
             certificate_expiry: all
@@ -147,6 +151,14 @@ impl Metrics {
         self.watch_age.clear();
         for (kind, age) in watches.ages() {
             self.watch_age.get_or_create(&[("kind", kind.label())]).set(age.as_secs().cast_signed());
+        }
+        // Several watches may be of one kind.
+        let mut timeouts: HashMap<&'static str, u64> = HashMap::new();
+        for (kind, count) in watches.silences() {
+            *timeouts.entry(kind.label()).or_default() += count;
+        }
+        for (kind, count) in timeouts {
+            self.watch_timeouts.get_or_create(&[("kind", kind)]).inner().fetch_max(count, Ordering::Relaxed);
         }
         cache.read(|view| {
             self.sample_cache(view);

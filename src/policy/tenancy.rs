@@ -1,13 +1,13 @@
-//! What is served for a tenant, and cutting off what its policies revoke.
+//! What is served for a tenant, and what its policies say of that.
 //!
 //! A refused or suspended object keeps what it has, whatever its spec says now. So both are judged.
 
 use tailkeeper_api::TenantPolicy;
-use tailkeeper_engine::{Kind, Name, Object};
+use tailkeeper_engine::{Kind, Missing, Name, Object};
 use tailkeeper_rules::RuleId;
 use tailkeeper_rules::tenancy::{Grants, Usage, Violation};
 
-use crate::base::{Problem, Settings, problem};
+use crate::base::{Mode, Problem, Settings, problem};
 use crate::cache::{Body, Index, ObjectExt, View};
 use crate::records::parent::ParentRecord;
 use crate::records::registration::Registration;
@@ -19,26 +19,33 @@ pub fn usage(settings: &Settings, object: &Object) -> Option<Usage> {
 
 /// A tailnet may refuse new tags, and then the former ones stay in use.
 pub fn keep_tags(usage: &mut Option<Usage>, former: Option<&Usage>) {
-    if let Some((usage, former)) = usage.as_mut().zip(former) {
-        let dropped = Vec::from_iter(former.tags.iter().filter(|tag| !usage.tags.contains(tag)).cloned());
-        usage.tags.extend(dropped);
-    }
+    let (Some(usage), Some(former)) = (usage, former) else { return };
+    let dropped = Vec::from_iter(former.tags.iter().filter(|tag| !usage.tags.contains(tag)).cloned());
+    usage.tags.extend(dropped);
 }
 
 /// What it asked for when each of its proxies, routes and names was last applied.
 pub fn served(view: &View, object: &Object) -> Vec<Usage> {
-    let children = view.members(&Index::Children(object.subject())).iter();
-    let names = Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone()));
-    children
-        .filter_map(|child| ParentRecord::of(&child.meta)?.usage)
-        .chain(names.filter_map(|it| it.usage.clone()))
-        .collect()
+    let mut usages = Vec::new();
+    for child in view.members(&Index::Children(object.subject())) {
+        usages.extend(ParentRecord::of(&child.meta).and_then(|record| record.usage));
+    }
+    for registration in Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone())) {
+        usages.extend(registration.usage.clone());
+    }
+    usages
 }
 
 /// `None` for an object that no policy confines.
 pub fn grants<'a>(view: &'a View, object: &'a Object) -> Option<Grants<'a>> {
-    let applies = object.kind.is_namespaced && !view.settings.disabled.contains(&RuleId::TenantNotGranted);
-    applies.then(|| Grants::of(&object.meta.namespace, view.settings, view))?
+    if !is_subject_to_policies(view, object) {
+        return None;
+    }
+    Grants::of(&object.meta.namespace, view.settings, view)
+}
+
+fn is_subject_to_policies(view: &View, object: &Object) -> bool {
+    object.kind.is_namespaced && !view.settings.disabled.contains(&RuleId::TenantNotGranted)
 }
 
 fn of_spec(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
@@ -46,7 +53,10 @@ fn of_spec(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
 }
 
 fn of_spec_or_served(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
-    of_spec(view, grants, object).or_else(|| served(view, object).iter().flat_map(|it| grants.violations(it)).next())
+    if let Some(violation) = of_spec(view, grants, object) {
+        return Some(violation);
+    }
+    served(view, object).iter().flat_map(|usage| grants.violations(usage)).next()
 }
 
 /// Whether it asks only for what is granted.
@@ -68,10 +78,35 @@ pub fn revocation(view: &View, object: &Object) -> Option<Problem> {
 
 /// Fails until we know which policies select the object's namespace. What is served once stays served.
 pub fn check_known(view: &View, object: &Object) -> Result<(), Problem> {
+    if !object.kind.is_namespaced {
+        return Ok(());
+    }
+    check_listable(view, object, TenantPolicy::KIND)?;
+    if view.objects(TenantPolicy::KIND).next().is_none() {
+        return Ok(());
+    }
+
+    check_listable(view, object, Kind::NAMESPACE)?;
     let namespace = &object.meta.namespace;
-    let is_needed = object.kind.is_namespaced && view.objects(TenantPolicy::KIND).next().is_some();
-    if is_needed && view.aspect(Kind::NAMESPACE, &Name::global(namespace), |_| ()).is_none() {
+    if view.aspect(Kind::NAMESPACE, &Name::global(namespace), |_| ()).is_none() {
         return Err(problem!(Progressing, "waiting for Namespace {namespace}, whose labels TenantPolicies select by"));
+    }
+    Ok(())
+}
+
+/// Policies that we may not list do not count as none.
+fn check_listable(view: &View, object: &Object, kind: Kind) -> Result<(), Problem> {
+    // A command runs with its user's rights, which say nothing of the operator's.
+    if view.settings.mode == Mode::ReadOnly || !is_subject_to_policies(view, object) {
+        return Ok(());
+    }
+    if view.why_missing(kind) == Some(Missing::Forbidden) {
+        return Err(problem!(
+            PoliciesUnreadable,
+            "the operator may not list {}, so it cannot tell what this namespace is granted, and changes nothing that \
+             could open more; apply the ClusterRole of this release's chart or install.yaml",
+            kind.resource()
+        ));
     }
     Ok(())
 }

@@ -7,4 +7,6 @@ mod permits;
 mod planner;
 
 pub use executor::Executor;
+#[cfg(test)]
+pub use permits::PERMITS_PER_BACKEND;
 pub use planner::{Planned, plan};

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tailkeeper_engine::{Meta, Name, Object};
 
+use crate::base::printable;
 use crate::cache::ConfigMap;
 
 /// Tenants can write annotations, so only so many unreadable records are remembered as logged.
@@ -42,7 +43,7 @@ fn parse<T: DeserializeOwned>(holder: &Meta, key: &str, json: &str) -> Option<T>
         // Only the position: the parser's own text quotes the value.
         tracing::warn!(
             "ignoring {key} of {}, which cannot be read at line {}, column {}; restore it from a backup, or remove it",
-            Name::new(&holder.namespace, &holder.name),
+            printable(&Name::new(&holder.namespace, &holder.name).to_string()),
             error.line(),
             error.column()
         );
@@ -59,4 +60,31 @@ fn is_first_sighting(holder: &Meta, key: &str) -> bool {
         logged.clear();
     }
     logged.insert(HASHER.hash_one((&holder.uid, key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Count(u32);
+
+    impl Record for Count {
+        const KEY: &str = "count";
+    }
+
+    #[test]
+    fn an_unreadable_record_counts_as_absent_and_is_logged_once() {
+        for (uid, text, expected, is_logged) in
+            [("a", Some("7"), Some(Count(7)), false), ("b", None, None, false), ("c", Some("{"), None, true)]
+        {
+            let annotations = text.map_or(json!({}), |text| json!({ "count": text }));
+            let holder: Meta =
+                serde_json::from_str(&json!({ "uid": uid, "annotations": annotations }).to_string()).unwrap();
+            assert_eq!(Count::in_annotation(&holder), expected);
+            assert_eq!(is_first_sighting(&holder, Count::KEY), !is_logged, "{text:?}");
+        }
+    }
 }

@@ -21,6 +21,7 @@ mod newer_fields;
 mod observation;
 mod paths;
 mod peer_relay;
+mod permits;
 mod poll;
 mod rbac;
 mod recorder;

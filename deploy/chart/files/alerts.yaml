@@ -23,6 +23,24 @@ groups:
         annotations:
           summary: The webhook certificate of {{ $labels.pod }} expires within three days.
           description: Renewal is overdue. Read that Pod's log, or check the issuer of a mounted certificate.
+      - alert: TailkeeperWatchStale
+        # A watch that falls silent is replaced by a list, which resets its age.
+        expr: |
+          max by (kind) (tailkeeper_watch_age_seconds) > 120
+          or max by (kind) (increase(tailkeeper_watch_timeouts_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch on {{ $labels.kind }} keeps failing or falling silent.
+          description: Admission and reconciling go by stale objects. Read the log, and check any proxy in front of the API server.
+      - alert: TailkeeperWatchForbidden
+        # The webhook-only profile may run without the right to read Secrets.
+        expr: max by (kind) (tailkeeper_watch_forbidden{kind!~"Secret|OwnSecret"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: tailkeeper may not list {{ $labels.kind }}.
+          description: Apply the ClusterRole of this release. Without TenantPolicies, the webhook enforces none and nothing new is served.
   - name: tailkeeper-operator
     rules:
       - alert: TailkeeperNoLeader
@@ -39,6 +57,13 @@ groups:
         annotations:
           summary: Reconciling {{ $labels.kind }} keeps failing.
           description: Run `tailkeeper status` for the object and the cause.
+      - alert: TailkeeperStatusWriteErrors
+        expr: sum by (kind) (increase(tailkeeper_status_writes_total{result="error"}[10m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Writing the status of {{ $labels.kind }} keeps failing.
+          description: That status is stale, and may say Ready. The leader's log names the object; check RBAC and admission policies.
       - alert: TailkeeperReconcileSlow
         expr: histogram_quantile(0.9, sum by (kind, le) (rate(tailkeeper_reconcile_duration_seconds_bucket[10m]))) > 5
         for: 20m

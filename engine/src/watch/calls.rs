@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::{Stream, TryStreamExt};
 use http::Method;
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
 use super::reflector::{Reflector, SILENCE_LIMIT, WATCH_SPAN, has_run_full_span};
+use super::target::Need;
 use crate::cache::{Listed, Object};
 use crate::cluster::ApiError;
 use crate::kind::escaped;
@@ -50,6 +52,14 @@ impl Reflector {
             if result.as_ref().is_err_and(ApiError::is_not_found) {
                 result = self.list_at(api_version).await;
             }
+        }
+        // RBAC is asked first, so a kind that is not even installed may be forbidden too. Anyone may ask which are.
+        if self.watch.need == Need::IfInstalled
+            && result.as_ref().is_err_and(ApiError::is_forbidden)
+            && let Err(error) = self.cluster.call(Method::GET, &self.watch.kind.discovery_path(), None).await
+            && error.is_not_found()
+        {
+            return Err(error);
         }
         result
     }
@@ -147,6 +157,7 @@ impl Reflector {
                     "the watch has been silent for {seconds} s; listing again. If this repeats, check any proxy in \
                      front of the API server"
                 );
+                self.silences.fetch_add(1, Ordering::Relaxed);
                 self.require_list();
                 return Ok(());
             };

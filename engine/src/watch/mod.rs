@@ -11,6 +11,7 @@ mod target;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -95,6 +96,11 @@ impl Watches {
     /// Silence, a reconnection and an early end do not count.
     pub fn ages(&self) -> impl Iterator<Item = (Kind, Duration)> {
         self.reflectors.iter().filter_map(|reflector| Some((reflector.watch.kind, reflector.age()?)))
+    }
+
+    /// How often each watch has fallen silent. It then lists again, so its age alone would not show that for long.
+    pub fn silences(&self) -> impl Iterator<Item = (Kind, u64)> {
+        self.reflectors.iter().map(|reflector| (reflector.watch.kind, reflector.silences.load(Ordering::Relaxed)))
     }
 
     /// A kind whose watch no longer even tries. One that keeps failing is not stalled: a restart would not help it.

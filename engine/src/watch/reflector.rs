@@ -1,6 +1,7 @@
 //! The loop that keeps one kind current: when to list, when to watch, and what to do after a failure.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -46,6 +47,8 @@ pub(super) struct Reflector {
     last_progress: Mutex<Option<Instant>>,
     /// When a call last began or had an answer; `None` while the kind waits for its CRD.
     last_activity: Mutex<Option<Instant>>,
+    /// How often the watch has fallen silent.
+    pub silences: AtomicU64,
     /// How many of the requested relists have been done.
     pub relists_done: watch::Sender<u64>,
 }
@@ -69,6 +72,7 @@ impl Reflector {
             resume_from: Mutex::new(None),
             last_progress: Mutex::new(None),
             last_activity: Mutex::new(None),
+            silences: AtomicU64::new(0),
             relists_done: Default::default(),
         }
     }

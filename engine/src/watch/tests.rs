@@ -87,6 +87,7 @@ async fn a_silent_watch_is_no_progress_and_is_logged_and_relisted() {
     reflector.read_events(stream::pending(), Instant::now()).await.unwrap();
 
     assert_eq!(Vec::from_iter(watches.ages()), [(Kind::ROLE, SILENCE_LIMIT)]);
+    assert_eq!(Vec::from_iter(watches.silences()), [(Kind::ROLE, 1)]);
     assert_eq!(warnings.count(), 1);
     assert_eq!(reflector.resume_from(), None);
 }
@@ -136,13 +137,16 @@ async fn an_outage_keeps_being_logged_and_is_no_stall_but_a_watch_that_stops_try
 async fn a_forbidden_kind_is_told_from_one_that_is_not_installed() {
     let cluster = cluster_answering(|request| match request {
         _ if request.contains("/roles?") || request.contains("%3Dservicemonitors") => 403,
-        _ if request.contains("/nodes?") => 404,
+        _ if request.contains("/poddisruptionbudgets?") => 403,
+        _ if request.contains("/nodes?") || request.contains("/apis/policy/v1 ") => 404,
         _ => 200,
     });
     let watches = vec![
         watch(Kind::POD, Need::IfInstalled),
         watch(Kind::ROLE, Need::IfInstalled),
         watch(Kind::NODE, Need::IfInstalled),
+        // It is forbidden, but its API is not served either.
+        watch(Kind::DISRUPTION_BUDGET, Need::IfInstalled),
         // We may not read the CRD of the first. That of the second does not exist.
         watch(Kind::SERVICE_MONITOR, Need::WithCrd),
         Watch::crd(Kind::SERVICE_MONITOR, Need::IfInstalled),

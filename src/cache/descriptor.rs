@@ -36,7 +36,7 @@ pub enum Crd {
     BuiltIn,
     /// The commands need it. The operator goes on without, and looks for it now and then.
     Required,
-    /// The same, but an older official operator lacks it, and the commands run beside one.
+    /// An older official operator lacks it, so the commands and the operator both go on without.
     Recent,
     /// Ours alone. An installation that was written for an earlier release has neither the CRD nor the right to read it.
     Own,
@@ -52,7 +52,7 @@ impl Crd {
 
 /// Which objects of a kind are ours.
 pub struct Ownership {
-    /// Whether it can be, going by the object alone. Only these get passes, besides those that bear our traces.
+    /// Whether it can be, going by the object alone. Only these get passes, besides those that we have managed before.
     pub may_be_ours: fn(&Object, &Settings) -> bool,
     /// Whether such an object is, going by others too, such as its class. A change to those wakes its passes.
     pub is_ours: fn(&View, &Object) -> bool,

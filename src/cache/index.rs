@@ -28,7 +28,7 @@ pub enum Index {
     RegisteredBy(String),
     /// The Secrets with the state of a device, retained ones included.
     Device(TailnetName, DeviceId),
-    /// The same, by the first label of its name.
+    /// The Secrets with the state of a device, by the first label of the device's name.
     DeviceName(TailnetName, String),
     /// The Secrets of retained devices, by namespace and hostname.
     Retained(String, String),

@@ -1,4 +1,6 @@
 //! One folder for each kind of object that users write: its descriptor, its plan and its status.
+//!
+//! `api_proxy` has no object behind it, and `egress` is shared by Services and ProxyGroups.
 
 pub mod api_proxy;
 mod connector;
@@ -15,10 +17,11 @@ pub mod service;
 mod tailnet;
 mod tenant_policy;
 
-use crate::controller::{Controller, Kinds};
 pub use ingress::would_stop;
 pub use proxy_group::rollout;
 pub use recorder::has_volatile_recordings;
+
+use crate::controller::{Controller, Kinds};
 
 /// Every kind, in the order that `tailkeeper status` shows them. Watches, passes and commands all go by this list.
 pub const ALL: Kinds = Kinds { controllers: CONTROLLERS, components: &[api_proxy::COMPONENT] };

@@ -27,7 +27,8 @@ type Series = (Vec<(&'static str, String)>, i64);
 impl Objects {
     /// `None` for an object that is gone, or not ours.
     pub fn set(&self, kind: Kind, name: &Name, summary: Option<&Summary>) {
-        let (mut entries, key) = (self.0.lock(), (kind, name.clone()));
+        let mut entries = self.0.lock();
+        let key = (kind, name.clone());
         let Some(summary) = summary else {
             entries.remove(&key);
             return;
@@ -37,7 +38,7 @@ impl Objects {
         entries.insert(key, Entry { cause, count: summary.count, certificate_expiry });
     }
 
-    /// Only the leader speaks for objects.
+    /// Only the leader reports on objects, so a replica that stops leading forgets them.
     pub fn clear(&self) {
         self.0.lock().clear();
     }

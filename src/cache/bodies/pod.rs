@@ -140,12 +140,17 @@ impl Pod {
     ///
     /// It has no probe and keeps its old device's keys, so meanwhile it looks just like one that works.
     pub fn probation(&self, now: Timestamp) -> Option<Duration> {
-        self.main().and_then(|container| {
-            let last = container.last_state.terminated.as_ref().filter(|last| last.exit_code == 1)?;
-            let has_timed_out = FAILED_BOOT.contains(&last.finished_at?.duration_since(last.started_at?).as_secs());
-            let age = now.duration_since(container.state.running.as_ref()?.started_at?).as_secs();
-            (has_timed_out && age < FAILED_BOOT.end).then(|| Duration::from_secs(FAILED_BOOT.end.abs_diff(age)))
-        })
+        let container = self.main()?;
+        let last_run = container.last_state.terminated.as_ref()?;
+        let lasted = last_run.finished_at?.duration_since(last_run.started_at?).as_secs();
+        if last_run.exit_code != 1 || !FAILED_BOOT.contains(&lasted) {
+            return None;
+        }
+        let age = now.duration_since(container.state.running.as_ref()?.started_at?).as_secs();
+        if age >= FAILED_BOOT.end {
+            return None;
+        }
+        Some(Duration::from_secs(FAILED_BOOT.end.abs_diff(age)))
     }
 
     /// A kubelet says why a Pod is not ready. The node controller, speaking for a lost Node, does not.

@@ -11,7 +11,6 @@ mod template;
 pub use template::authenticator_image;
 
 use serde_json::{Map, Value, json};
-
 use tailkeeper_engine::{Cached, Check, Child, ChildMeta, Kind, Meta, Object};
 use tailkeeper_tailscale::proxy::{ApiServerConfig, CapVersion, Config, TailscaledConfig, config_secret_name};
 
@@ -49,11 +48,14 @@ fn is_child(meta: &Meta) -> bool {
 }
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
-    let planned = Access::unchecked(view, &TailnetName::OWN).and_then(|access| match &view.settings.api_proxy {
-        Some(settings) => provide(view, settings, access),
-        None => Ok(remove(view, &access)),
-    });
-    Some(planned.unwrap_or_else(Plan::from))
+    let access = match Access::unchecked(view, &TailnetName::OWN) {
+        Ok(access) => access,
+        Err(problem) => return Some(problem.into()),
+    };
+    match &view.settings.api_proxy {
+        Some(settings) => Some(provide(view, settings, access).unwrap_or_else(Plan::from)),
+        None => Some(remove(view, &access)),
+    }
 }
 
 /// What it needs of the cluster.
@@ -85,14 +87,15 @@ fn resolve<'a>(view: &View<'a>) -> Result<Prerequisites<'a>, Problem> {
 }
 
 fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<Plan, Problem> {
-    let (Prerequisites { account, class, operator }, subject) = (resolve(view)?, TASK.on(""));
-    let kept = ChildMeta::labelled(labels::children_of(PARENT_TYPE, NAME));
-    let (mut plan, tags) = tags::of_authenticator(view, settings, &access);
-    let Some(tags) = tags else { return Ok(plan) };
+    let Prerequisites { account, class, operator } = resolve(view)?;
+    let subject = TASK.on("");
+    let meta = ChildMeta::labelled(labels::children_of(PARENT_TYPE, NAME));
+    let mut plan = Plan::default();
+    let Some(tags) = tags::of_authenticator(view, settings, &access, &mut plan) else { return Ok(plan) };
 
     let mut required = apply(view, &subject, [front_state(view)])?;
     let replicas =
-        [(authenticator(view, settings, &kept), tags), (front(view, settings, &kept), settings.tags.clone())];
+        [(authenticator(view, settings, &meta), tags), (front(view, settings, &meta), settings.tags.clone())];
     for (replica, tags) in replicas {
         let desired = DesiredReplicas { access: access.clone(), tags, replicas: vec![replica] };
         plan.absorb(desired.keep_keys(view, &subject, POD, &mut required)?);
@@ -101,14 +104,20 @@ fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<P
     // These go with the release. The Secrets stay, so that the next installation has the same devices.
     let owner = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "name": NAME, "uid": account.meta.uid });
     let owned = |child: Child| child.with(json!({ "metadata": { "ownerReferences": [owner] } }));
-    let (workload, inputs) = template::workload(view, settings, (class.as_ref(), operator), &kept);
+    let (workload, inputs) = template::workload(view, settings, class.as_ref(), operator, &meta);
     // In order, a Pod that cannot start would never be replaced.
-    let mut workload = workload.stateful_set(&kept).initially(json!({ "spec": { "podManagementPolicy": "Parallel" } }));
+    let mut workload = workload.stateful_set(&meta).initially(json!({ "spec": { "podManagementPolicy": "Parallel" } }));
     let live = live_child(view, &subject, &workload)?;
     let event = inherit::choose_template(&mut workload, live.map(AsRef::as_ref), &inputs);
-    required.extend(apply(view, &subject, permissions(view, &kept).into_iter().chain([workload]).map(owned))?);
-    required.extend(live.zip(event).map(|(live, event)| Step::Warn(live.clone(), event)));
-    plan.add(abandoned_pods(view, &subject).filter(|_| required.is_empty()));
+    let [role, binding] = permissions(view, &meta);
+    required.extend(apply(view, &subject, [role, binding, workload].map(owned))?);
+    if let (Some(live), Some(event)) = (live, event) {
+        required.push(Step::Warn(live.clone(), event));
+    }
+
+    if required.is_empty() {
+        plan.add(abandoned_pods(view, &subject));
+    }
     plan.add(required);
     Ok(plan)
 }
@@ -130,7 +139,10 @@ fn front_state(view: &View) -> Child {
 fn outdated_front(view: &View) -> Option<Problem> {
     const SENDS_ADDRESS: u32 = 131;
     let version = view.local::<Secret>(&view.settings.operator_secret)?.state().capability_version?;
-    (version < SENDS_ADDRESS).then(|| Feature::SendingProxyProtocol.refusal("older"))
+    if version >= SENDS_ADDRESS {
+        return None;
+    }
+    Some(Feature::SendingProxyProtocol.refusal("older"))
 }
 
 fn front(view: &View, settings: &ApiProxySettings, meta: &ChildMeta) -> DesiredReplica {
@@ -188,16 +200,23 @@ fn permissions(view: &View, meta: &ChildMeta) -> [Child; 2] {
 fn remove(view: &View, access: &Access) -> Plan {
     let children = view.members(&Index::Children(TASK.on("")));
     if let Some(workload) = children.iter().find(|child| child.kind.is_workload()) {
-        return Plan::of((!workload.meta.is_deleting()).then(|| Step::Delete(workload.clone())));
+        if workload.meta.is_deleting() {
+            return Plan::default();
+        }
+        return Plan::of([Step::Delete(workload.clone())]);
     }
     if children.is_empty() || view.local::<Pod>(POD).is_some() {
         return Plan::default();
     }
     let confirmation = Confirmation::of(Check::absent(Kind::POD, view.local_name(POD)));
-    let device =
-        device_in(view, AUTHENTICATOR_STATE).map(|it| replica::delete_device(access, it, confirmation.clone()));
-    let deletions = children.iter().filter(|child| !child.meta.is_deleting()).cloned().map(Step::Delete);
-    Plan::of(confirmation.steps().chain(device).chain(deletions))
+    let mut steps = Vec::from_iter(confirmation.steps());
+    if let Some(device) = device_in(view, AUTHENTICATOR_STATE) {
+        steps.push(replica::delete_device(access, device, confirmation));
+    }
+    for child in children.iter().filter(|child| !child.meta.is_deleting()) {
+        steps.push(Step::Delete(child.clone()));
+    }
+    Plan::of(steps)
 }
 
 fn device_in(view: &View, state_secret: &str) -> Option<ClaimedDevice> {

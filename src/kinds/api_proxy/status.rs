@@ -1,7 +1,7 @@
 //! How the API server proxy is doing. No object has a status for it, so only `tailkeeper status` and the metrics tell.
 
-use tailkeeper_engine::Kind;
-use tailkeeper_tailscale::proxy::NO_HTTPS;
+use tailkeeper_engine::{Cached, Kind};
+use tailkeeper_tailscale::proxy::{NO_HTTPS, State};
 
 use super::{AUTHENTICATOR_STATE, NAME, POD, TASK, outdated_front};
 use crate::base::{Mode, Problem, problem};
@@ -19,7 +19,7 @@ pub fn summary(view: &View) -> Option<Summary> {
     let state = view.local::<Secret>(&view.settings.operator_secret);
     let endpoints = state.as_ref().and_then(|secret| secret.state().endpoints.as_ref());
     Some(Summary {
-        addresses: Vec::from_iter(endpoints.map(|it| format!("https://{}", it.fqdn))),
+        addresses: endpoints.iter().map(|endpoints| format!("https://{}", endpoints.fqdn)).collect(),
         problem: LastPass::problem_of(view, &TASK.on("")).or_else(|| outdated_front(view)).or_else(|| problem(view)),
         ..Summary::default()
     })
@@ -34,21 +34,27 @@ fn problem(view: &View) -> Option<Problem> {
              statefulset {NAME}`"
         ));
     };
-    let of_device = |(container, secret): (&str, &str)| {
-        let secret = view.local::<Secret>(secret);
-        let state = secret.as_ref().map(|it| it.state()).filter(|it| it.is_from(&pod.meta().uid) && it.is_sound());
-        match state.filter(|state| state.endpoints.is_some()) {
-            None => Some(problem!(
-                WaitingForLogin,
-                "{POD} has not logged in; if this stays, see `kubectl -n {namespace} logs {POD} -c {container}`"
-            )),
-            Some(state) if state.https_endpoint.as_deref() == Some(NO_HTTPS) => Some(problem!(
-                HTTPSNotEnabled,
-                "the tailnet issues no certificates; enable HTTPS on the admin console's DNS page"
-            )),
-            Some(_) => None,
-        }
+    pod_problem(view, &pod)
+        .or_else(|| login_problem(view, &pod, "tailscale", &view.settings.operator_secret))
+        .or_else(|| login_problem(view, &pod, "authenticator", AUTHENTICATOR_STATE))
+}
+
+/// What the state Secret of one of the Pod's two devices says is wrong.
+fn login_problem(view: &View, pod: &Cached<Pod>, container: &str, state_secret: &str) -> Option<Problem> {
+    let secret = view.local::<Secret>(state_secret);
+    let is_logged_in = |state: &&State| state.is_from(&pod.meta().uid) && state.is_sound() && state.endpoints.is_some();
+    let Some(state) = secret.as_ref().map(|secret| secret.state()).filter(is_logged_in) else {
+        let namespace = &view.settings.namespace;
+        return Some(problem!(
+            WaitingForLogin,
+            "{POD} has not logged in; if this stays, see `kubectl -n {namespace} logs {POD} -c {container}`"
+        ));
     };
-    let devices = [("tailscale", &*view.settings.operator_secret), ("authenticator", AUTHENTICATOR_STATE)];
-    pod_problem(view, &pod).or_else(|| devices.into_iter().find_map(of_device))
+    if state.https_endpoint.as_deref() == Some(NO_HTTPS) {
+        return Some(problem!(
+            HTTPSNotEnabled,
+            "the tailnet issues no certificates; enable HTTPS on the admin console's DNS page"
+        ));
+    }
+    None
 }

@@ -15,9 +15,17 @@ use crate::tailnet::{Access, tags};
 const INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(PartialEq)]
+struct Devices {
+    front: ClaimedDevice,
+    /// `None` until it has logged in.
+    authenticator: Option<ClaimedDevice>,
+}
+
+/// The last time that the tags were made equal.
+#[derive(PartialEq)]
 struct Matched {
-    devices: (ClaimedDevice, Option<ClaimedDevice>),
-    /// `None` if the tailnet has no such device, or it has no tags.
+    devices: Devices,
+    /// The front's. `None` if the tailnet has no such device, or it has no tags.
     tags: Option<Vec<String>>,
     at: Instant,
 }
@@ -26,51 +34,73 @@ impl Fact for Matched {
     type Key = ();
 }
 
-/// What keeps the tags equal, and those for a new key. They are `None` while the first key must wait for them.
-pub fn of_authenticator(view: &View, settings: &ApiProxySettings, access: &Access) -> (Plan, Option<Vec<String>>) {
-    let Some(front) = device_in(view, &view.settings.operator_secret) else {
-        return (Plan::default(), Some(settings.tags.clone()));
-    };
-    let devices = (front, device_in(view, AUTHENTICATOR_STATE));
+/// The tags for a new key of the authenticator. `None` while its first key must wait until the front's are known.
+///
+/// `plan` gets what keeps the two devices' tags equal.
+pub fn of_authenticator(
+    view: &View,
+    settings: &ApiProxySettings,
+    access: &Access,
+    plan: &mut Plan,
+) -> Option<Vec<String>> {
+    let Some(front) = device_in(view, &view.settings.operator_secret) else { return Some(settings.tags.clone()) };
+    let devices = Devices { front, authenticator: device_in(view, AUTHENTICATOR_STATE) };
     let matched = view.fact::<Matched>(&());
     let tags = match &matched {
         Some(matched) => Some(matched.tags.clone().unwrap_or_else(|| settings.tags.clone())),
-        None => devices.1.is_some().then(|| settings.tags.clone()),
+        None if devices.authenticator.is_some() => Some(settings.tags.clone()),
+        None => None,
     };
-    let mut plan = Plan::default();
-    if let Some(tags) = tags.as_ref().filter(|tags| devices.1.is_none() && !tags::same(tags, &settings.tags)) {
-        let message = format_args!(
-            "the operator's device has the tags [{}], which the API server proxy's second device needs too; unless the \
-             operator's credentials may assign them, kubectl over the tailnet stops",
-            tags.join(", ")
-        );
-        let state = view.object(Kind::SECRET, &view.local_name(&view.settings.operator_secret));
-        plan.add(state.map(|state| Step::Warn(state.clone(), warning("TagsDiffer", message))));
+    if let Some(tags) = &tags
+        && devices.authenticator.is_none()
+        && !tags::same(tags, &settings.tags)
+    {
+        plan.add(warn_of_other_tags(view, tags));
     }
-    let current = matched.filter(|matched| matched.devices == devices);
-    match current.and_then(|matched| INTERVAL.checked_sub(matched.at.elapsed())) {
-        Some(rest) => plan.recheck_within(rest),
-        None => plan.add([match_tags(access, devices)]),
+
+    if let Some(matched) = matched
+        && matched.devices == devices
+        && let Some(rest) = INTERVAL.checked_sub(matched.at.elapsed())
+    {
+        plan.recheck_within(rest);
+    } else {
+        plan.add([match_tags(access, devices)]);
     }
-    (plan, tags)
+    tags
 }
 
-fn match_tags(access: &Access, devices: (ClaimedDevice, Option<ClaimedDevice>)) -> Step {
+fn warn_of_other_tags(view: &View, tags: &[String]) -> Option<Step> {
+    let state = view.object(Kind::SECRET, &view.local_name(&view.settings.operator_secret))?;
+    let message = format_args!(
+        "the operator's device has the tags [{}], which the API server proxy's second device needs too; unless the \
+         operator's credentials may assign them, kubectl over the tailnet stops",
+        tags.join(", ")
+    );
+    Some(Step::Warn(state.clone(), warning("TagsDiffer", message)))
+}
+
+fn match_tags(access: &Access, devices: Devices) -> Step {
     // With no authenticator there is nothing to change, so `plan` may run it.
-    let impact = if devices.1.is_some() { Impact::ReadInClusterOnly } else { Impact::Read };
-    tailnet_effect(access, impact, format!("read the tags of device {}", devices.0.id), async move |pass, access| {
-        let wanted = match devices.0.prove(&pass, &access).await? {
-            Proof::Proved(front) if !front.tags.is_empty() => Some(front.tags),
-            _ => None,
-        };
-        if let (Some(wanted), Some(authenticator)) = (&wanted, &devices.1)
-            && let Proof::Proved(found) = authenticator.prove(&pass, &access).await?
-            && !tags::same(&found.tags, wanted)
-        {
-            pass.tailnet(&access)?.set_device_tags(&authenticator.id, wanted).await?;
-            tracing::info!("tagged device {} with {}", authenticator.id, printable(&wanted.join(", ")));
-        }
-        pass.set_fact(&(), Matched { devices, tags: wanted, at: Instant::now() });
-        Ok(())
-    })
+    let impact = if devices.authenticator.is_some() { Impact::ReadInClusterOnly } else { Impact::Read };
+    tailnet_effect(
+        access,
+        impact,
+        format!("read the tags of device {}", devices.front.id),
+        async move |pass, access| {
+            let wanted = match devices.front.prove(&pass, &access).await? {
+                Proof::Proved(front) if !front.tags.is_empty() => Some(front.tags),
+                _ => None,
+            };
+            if let Some(wanted) = &wanted
+                && let Some(authenticator) = &devices.authenticator
+                && let Proof::Proved(found) = authenticator.prove(&pass, &access).await?
+                && !tags::same(&found.tags, wanted)
+            {
+                pass.tailnet(&access)?.set_device_tags(&authenticator.id, wanted).await?;
+                tracing::info!("tagged device {} with {}", authenticator.id, printable(&wanted.join(", ")));
+            }
+            pass.set_fact(&(), Matched { devices, tags: wanted, at: Instant::now() });
+            Ok(())
+        },
+    )
 }

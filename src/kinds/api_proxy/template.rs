@@ -49,7 +49,8 @@ pub fn operator_pod(view: &View) -> Option<PodSpec> {
 pub fn workload(
     view: &View,
     proxy: &ApiProxySettings,
-    (class, operator): (Option<&Cached<ProxyClass>>, PodSpec),
+    class: Option<&Cached<ProxyClass>>,
+    operator: PodSpec,
     meta: &ChildMeta,
 ) -> (Workload, Inputs) {
     let settings = view.settings;
@@ -87,10 +88,18 @@ pub fn workload(
     // The authenticator has the health port.
     let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Command };
     workload.harden(view, class.map(|it| &**it), hardening);
+
+    // Where the class says nothing, the Pod runs where the operator may.
     let pod = workload.pod();
-    pod.node_selector = pod.node_selector.take().filter(|it| !it.is_empty()).or(operator.node_selector);
-    pod.tolerations = pod.tolerations.take().filter(|it| !it.is_empty()).or(operator.tolerations);
-    pod.priority_class_name = pod.priority_class_name.take().or(operator.priority_class_name);
+    if pod.node_selector.as_ref().is_none_or(|selector| selector.is_empty()) {
+        pod.node_selector = operator.node_selector;
+    }
+    if pod.tolerations.as_ref().is_none_or(Vec::is_empty) {
+        pod.tolerations = operator.tolerations;
+    }
+    if pod.priority_class_name.is_none() {
+        pod.priority_class_name = operator.priority_class_name;
+    }
     (workload, inputs)
 }
 

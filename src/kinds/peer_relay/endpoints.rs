@@ -39,10 +39,10 @@ impl Published {
         let entries = service.map(|service| stored::addresses(service)).unwrap_or_default();
         let ips: Vec<IpAddr> = entries.iter().filter_map(|entry| entry.ip.as_ref()?.parse().ok()).collect();
         let hostnames: Vec<_> = entries.into_iter().filter_map(|entry| entry.hostname).collect();
-        match ips.is_empty() && !hostnames.is_empty() {
-            true => Self::Hostnames(Query { hostnames, takes_ipv6: takes_ipv6(relay) }),
-            false => Self::Ips(ips),
+        if ips.is_empty() && !hostnames.is_empty() {
+            return Self::Hostnames(Query { hostnames, takes_ipv6: takes_ipv6(relay) });
         }
+        Self::Ips(ips)
     }
 }
 
@@ -82,9 +82,13 @@ pub fn endpoints(view: &View, relay: &PeerRelay, replica: &str) -> Vec<SocketAdd
         },
     };
     // An address has one port, and the spec's comes last.
-    let all = ips.into_iter().map(|ip| SocketAddr::new(ip, relay.port())).chain(relay.static_endpoints());
     let mut by_address = BTreeMap::new();
-    by_address.extend(all.map(|endpoint| (endpoint.ip().to_string(), endpoint)));
+    for ip in ips {
+        by_address.insert(ip.to_string(), SocketAddr::new(ip, relay.port()));
+    }
+    for endpoint in relay.static_endpoints() {
+        by_address.insert(endpoint.ip().to_string(), endpoint);
+    }
     by_address.into_values().collect()
 }
 
@@ -98,7 +102,8 @@ fn configured(view: &View, replica: &str) -> Vec<IpAddr> {
 
 /// Looks up the hostnames that are new or due.
 pub fn plan(view: &View, relay: &PeerRelay, replicas: impl Iterator<Item = String>) -> Plan {
-    let (mut plan, mut due) = (Plan::default(), Vec::new());
+    let mut plan = Plan::default();
+    let mut due = Vec::new();
     for replica in replicas {
         let Published::Hostnames(query) = Published::of(view, relay, &replica) else { continue };
         match Resolution::of(view, &replica, &query).and_then(|resolution| resolution.due_in()) {
@@ -106,7 +111,9 @@ pub fn plan(view: &View, relay: &PeerRelay, replicas: impl Iterator<Item = Strin
             None => due.push((replica, query)),
         }
     }
-    plan.add((!due.is_empty()).then(|| look_up(due)));
+    if !due.is_empty() {
+        plan.add([look_up(due)]);
+    }
     plan
 }
 
@@ -126,11 +133,13 @@ fn look_up(due: Vec<(String, Query)>) -> Step {
 
 async fn first_that_resolves(query: &Query) -> Vec<IpAddr> {
     for hostname in &query.hostnames {
-        let found = tokio::time::timeout(LOOKUP_LIMIT, tokio::net::lookup_host((hostname.as_str(), 0))).await;
-        let found = found.into_iter().flatten().flatten().map(|address| address.ip());
-        let ips: Vec<IpAddr> = found.filter(|ip| ip.is_ipv4() || query.takes_ipv6).collect();
-        if !ips.is_empty() {
-            return ips;
+        let lookup = tokio::net::lookup_host((hostname.as_str(), 0));
+        if let Ok(Ok(addresses)) = tokio::time::timeout(LOOKUP_LIMIT, lookup).await {
+            let ips = addresses.map(|address| address.ip());
+            let usable: Vec<IpAddr> = ips.filter(|ip| ip.is_ipv4() || query.takes_ipv6).collect();
+            if !usable.is_empty() {
+                return usable;
+            }
         }
         tracing::debug!(hostname, "a load balancer's hostname has no usable address");
     }
@@ -144,7 +153,6 @@ mod tests {
 
     use super::*;
     use crate::base::{Settings, labels};
-
     use crate::ingest;
 
     const REPLICA: &str = "peerrelay-r-0";

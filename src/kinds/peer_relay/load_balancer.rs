@@ -3,28 +3,27 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use tailkeeper_api::{IpFamily, IpFamilyPolicy, PeerRelay, PeerRelayService, Protocol};
-use tailkeeper_engine::{Child, Kind, Labels};
+use tailkeeper_engine::{Cached, Child, Kind, Labels};
 
-use super::plan::{Relay, workload_name};
 use crate::base::labels::{self, POD_NAME};
-use crate::base::replica_name;
 use crate::cache::View;
 use crate::workload::pod;
 
 const PREFIX: &str = "service.beta.kubernetes.io/";
 
-pub fn service(view: &View, relay: &Relay, ordinal: u32) -> Child {
-    let name = replica_name(&workload_name(&relay.resource), ordinal);
-    let metadata = ObjectMeta { annotations: Some(annotations(&relay.resource, ordinal)), ..Default::default() };
-    let port = relay.resource.port();
+/// Makes `blank`, which is named after the replica, its load balancer.
+pub fn service(view: &View, relay: &Cached<PeerRelay>, ordinal: u32, blank: Child) -> Child {
+    let name = blank.name.clone();
+    let metadata = ObjectMeta { annotations: Some(annotations(relay, ordinal)), ..Default::default() };
+    let port = relay.port();
     let ports = vec![pod::service_port("peerrelay", Protocol::Udp, port, Some(port.into()))];
     let spec = pod::service(Some("LoadBalancer"), Some(labels::from([(POD_NAME, &name)])), ports);
-    let mut service = relay.replica_child(Kind::SERVICE, &name, ordinal).metadata(metadata).spec(spec);
-    if let Some(settings) = &relay.resource.spec.service {
+    let mut service = blank.metadata(metadata).spec(spec);
+    if let Some(settings) = &relay.spec.service {
         service = service.spec(families(view, settings, &name));
     }
     // A load balancer costs money, so it goes even if someone strips the parent's finalizer.
-    service.initially(json!({ "metadata": { "ownerReferences": [relay.resource.object.as_owner()] } }))
+    service.initially(json!({ "metadata": { "ownerReferences": [relay.object.as_owner()] } }))
 }
 
 /// Only what the spec sets: the API server fills in the rest.
@@ -59,22 +58,27 @@ pub fn takes_ipv6(relay: &PeerRelay) -> bool {
     is_dual_stack_on_aws(relay) || relay.spec.service.as_ref().is_some_and(has_family)
 }
 
+/// Our defaults, then the user's, then those that a relay cannot work without. A later one wins.
 fn annotations(relay: &PeerRelay, ordinal: u32) -> Labels {
-    let cloud = |(name, value): (&str, &str)| (format!("{PREFIX}{name}"), value.to_owned());
-    let defaults = [
-        Some(("aws-load-balancer-attributes", "load_balancing.cross_zone.enabled=true")),
-        Some((PeerRelay::ADDRESS_TYPE, "ipv4")),
-        // AWS refuses a UDP listener on a dual-stack load balancer without it.
-        is_dual_stack_on_aws(relay).then_some(("aws-load-balancer-enable-prefix-for-ipv6-source-nat", "on")),
-    ];
-    let users = relay.spec.service.iter().flat_map(|service| service.annotations.clone());
-    let elastic_ip = relay.spec.aws.as_ref().and_then(|aws| aws.elastic_ips.get(ordinal as usize));
-    let pinned = elastic_ip.into_iter().flat_map(|address| {
-        [
-            ("aws-load-balancer-eip-allocations", address.allocation_id.as_str()),
-            ("aws-load-balancer-subnets", address.subnet_id.as_str()),
-        ]
-    });
-    let forced = PeerRelay::FORCED_ANNOTATIONS.iter().copied().map(cloud).chain(pinned.map(cloud));
-    defaults.into_iter().flatten().map(cloud).chain(users).chain(forced).collect()
+    let mut annotations = Labels::new();
+    let set = |annotations: &mut Labels, name: &str, value: &str| {
+        annotations.insert(format!("{PREFIX}{name}"), value.to_owned());
+    };
+    set(&mut annotations, "aws-load-balancer-attributes", "load_balancing.cross_zone.enabled=true");
+    set(&mut annotations, PeerRelay::ADDRESS_TYPE, "ipv4");
+    // AWS refuses a UDP listener on a dual-stack load balancer without it.
+    if is_dual_stack_on_aws(relay) {
+        set(&mut annotations, "aws-load-balancer-enable-prefix-for-ipv6-source-nat", "on");
+    }
+    if let Some(service) = &relay.spec.service {
+        annotations.extend(service.annotations.clone());
+    }
+    for (name, value) in PeerRelay::FORCED_ANNOTATIONS {
+        set(&mut annotations, name, value);
+    }
+    if let Some(elastic_ip) = relay.spec.aws.as_ref().and_then(|aws| aws.elastic_ips.get(ordinal as usize)) {
+        set(&mut annotations, "aws-load-balancer-eip-allocations", &elastic_ip.allocation_id);
+        set(&mut annotations, "aws-load-balancer-subnets", &elastic_ip.subnet_id);
+    }
+    annotations
 }

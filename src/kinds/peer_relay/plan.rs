@@ -27,7 +27,7 @@ const CONFIG_VERSION: CapVersion = CapVersion(141);
 
 /// A PeerRelay together with all that it depends on.
 pub struct Relay {
-    pub resource: Cached<PeerRelay>,
+    resource: Cached<PeerRelay>,
     access: Access,
     class: Option<Cached<ProxyClass>>,
     child_meta: ChildMeta,
@@ -48,12 +48,16 @@ impl Relay {
         0..count(self.resource.replicas())
     }
 
-    pub fn replica_child(&self, kind: Kind, name: &str, ordinal: u32) -> Child {
+    fn replica_name(&self, ordinal: u32) -> String {
+        replica_name(&workload_name(&self.resource), ordinal)
+    }
+
+    fn replica_child(&self, kind: Kind, name: &str, ordinal: u32) -> Child {
         self.child_meta.child(kind, name).label(REPLICA_LABEL, ordinal.to_string())
     }
 
     fn replica(&self, view: &View, ordinal: u32) -> DesiredReplica {
-        let name = replica_name(&workload_name(&self.resource), ordinal);
+        let name = self.replica_name(ordinal);
         let config = TailscaledConfig {
             server_url: self.access.login_url.clone(),
             hostname: format!("{}-{ordinal}", self.resource.hostname_prefix()),
@@ -73,7 +77,7 @@ impl Relay {
 
     fn workload(&self, view: &View) -> Workload {
         let configs = self.ordinals().map(|ordinal| {
-            let replica = replica_name(&workload_name(&self.resource), ordinal);
+            let replica = self.replica_name(ordinal);
             pod::config_volume(ordinal, &replica, config_secret_name(&replica))
         });
         let (volumes, mounts) = configs.unzip();
@@ -119,15 +123,16 @@ impl Parent for PeerRelay {
 
     fn desired_state(view: &View, resource: &Cached<Self>) -> Result<DesiredState, Problem> {
         let relay = Relay::resolve(view, resource)?;
-        let services = relay.ordinals().map(|ordinal| load_balancer::service(view, &relay, ordinal));
+        let mut children = Vec::new();
+        for ordinal in relay.ordinals() {
+            let blank = relay.replica_child(Kind::SERVICE, &relay.replica_name(ordinal), ordinal);
+            children.push(load_balancer::service(view, resource, ordinal, blank));
+        }
         let workload = relay.workload(view);
-        let account = workload::account::children(view, &resource.object, &relay.child_meta, &workload);
-        let children = services.chain(account).chain([workload.stateful_set(&relay.child_meta)]).collect();
-        let extra = endpoints::plan(
-            view,
-            resource,
-            relay.ordinals().map(|ordinal| replica_name(&workload_name(resource), ordinal)),
-        );
+        children.extend(workload::account::children(view, &resource.object, &relay.child_meta, &workload));
+        children.push(workload.stateful_set(&relay.child_meta));
+
+        let extra = endpoints::plan(view, resource, relay.ordinals().map(|ordinal| relay.replica_name(ordinal)));
         let template_inputs =
             Inputs::of_proxy(view.settings, relay.class.as_ref()).with("replicas", relay.ordinals().end);
         let desired = DesiredReplicas {

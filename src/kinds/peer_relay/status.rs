@@ -19,14 +19,18 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let mut report = Report::default();
     let unaddressed = list_endpoints(view, relay, &replicas, &mut report);
 
-    let provisioning = Provisioning::of(view, &relay.object, Relay::resolve(view, relay).map(drop), (READY, FAILED));
+    let resolved = Relay::resolve(view, relay).map(|_| ());
+    let provisioning = Provisioning::of(view, &relay.object, resolved, (READY, FAILED));
     let blocked = |problem: &Problem| Condition::new(READY, false, reason(view, relay, problem), problem);
-    let ready = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref()));
-    report.conditions.extend(ready.map(|ready| ready.observing(&relay.object)));
-    let problems = report
-        .add_replicas(view, &relay.object, &replicas)
-        .into_iter()
-        .chain(unaddressed.filter(|_| !relay.meta().is_deleting()));
+    if let Some(ready) = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref())) {
+        report.conditions.push(ready.observing(&relay.object));
+    }
+
+    let mut problems = Vec::new();
+    problems.extend(report.add_replicas(view, &relay.object, &replicas));
+    if !relay.meta().is_deleting() {
+        problems.extend(unaddressed);
+    }
     let problem = Problem::most_important(problems);
     report.set_verdict(view, &relay.object, provisioning.problem(|| problem));
     report
@@ -34,10 +38,13 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
 
 /// Lists the endpoints of the wanted replicas, and returns what the first one without any waits for.
 fn list_endpoints(view: &View, relay: &PeerRelay, replicas: &Replicas, report: &mut Report) -> Option<Problem> {
-    let (mut listed, mut unaddressed) = (Vec::new(), None);
+    let mut listed = Vec::new();
+    let mut unaddressed = None;
     for replica in replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted) {
         let endpoints = endpoints(view, relay, &replica.name);
-        unaddressed = unaddressed.or(endpoints.is_empty().then_some(&replica.name));
+        if endpoints.is_empty() && unaddressed.is_none() {
+            unaddressed = Some(&replica.name);
+        }
         report.summary.addresses.extend(endpoints.iter().map(ToString::to_string));
         listed.extend(endpoints.iter().map(|endpoint| PeerRelayEndpoint {
             replica: replica.ordinal.cast_signed(),
@@ -46,7 +53,8 @@ fn list_endpoints(view: &View, relay: &PeerRelay, replicas: &Replicas, report: &
         }));
     }
     report.edit(&relay.status, |status| status.endpoints = listed);
-    let (service, namespace) = (unaddressed?, &view.settings.namespace);
+    let service = unaddressed?;
+    let namespace = &view.settings.namespace;
     Some(problem!(
         LoadBalancerPending,
         "the load balancer of Service {service} has no address, or a hostname that does not resolve; if this stays, see \

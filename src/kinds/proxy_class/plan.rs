@@ -1,5 +1,7 @@
 //! A ProxyClass has no children. Its plan only finds out what judging it takes.
 
+use std::ops::RangeInclusive;
+
 use serde_json::json;
 use tailkeeper_api::ProxyClass;
 use tailkeeper_engine::{Cached, Kind, Name};
@@ -13,13 +15,11 @@ use crate::policy::proxy_class::{NodePortRange, has_usual_ports};
 
 impl Parent for ProxyClass {
     fn desired_state(view: &View, class: &Cached<Self>) -> Result<DesiredState, Problem> {
-        let needs_range = !has_usual_ports(class) && view.fact::<NodePortRange>(&()).is_none();
-        let ask = || effect(Impact::ReadInClusterOnly, "ask for the cluster's node port range", ask_for_range);
-        Ok(DesiredState {
-            finalizers: vec![FINALIZER],
-            extra: Plan::of(needs_range.then(ask)),
-            ..DesiredState::default()
-        })
+        let mut extra = Plan::default();
+        if !has_usual_ports(class) && view.fact::<NodePortRange>(&()).is_none() {
+            extra.add([effect(Impact::ReadInClusterOnly, "ask for the cluster's node port range", ask_for_range)]);
+        }
+        Ok(DesiredState { finalizers: vec![FINALIZER], extra, ..DesiredState::default() })
     }
 }
 
@@ -31,15 +31,20 @@ async fn ask_for_range(pass: Pass) -> Result<(), StepError> {
         "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": 777_777 }] },
     });
     let path = Kind::SERVICE.collection(&name.namespace);
-    let refusal = match pass.writer.cluster.call(http::Method::POST, &path, Some(&service)).await {
+    let range = match pass.writer.cluster.call(http::Method::POST, &path, Some(&service)).await {
         Err(error) if error.is_transient() => return Err(StepError::of_call("try out", Kind::SERVICE, &name, error)),
-        reply => reply.err(),
+        Err(refusal) => refusal.causes().iter().find_map(|cause| range_in(&cause.message)),
+        Ok(_) => None,
     };
-    let range = refusal.iter().flat_map(|refusal| refusal.causes()).find_map(|cause| {
-        let range = cause.message.split_once("range of valid ports is")?.1.trim_start();
-        let mut numbers = range.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-        Some(numbers.next()?.ok()?..=numbers.next()?.ok()?)
-    });
     NodePortRange(range).record(&pass.cache);
     Ok(())
+}
+
+/// From a message such as `The range of valid ports is 30000-32767`.
+fn range_in(message: &str) -> Option<RangeInclusive<i64>> {
+    let (_, range) = message.split_once("range of valid ports is")?;
+    let mut numbers = range.trim_start().split(|character: char| !character.is_ascii_digit());
+    let first = numbers.next()?.parse().ok()?;
+    let last = numbers.next()?.parse().ok()?;
+    Some(first..=last)
 }

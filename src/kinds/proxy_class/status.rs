@@ -15,12 +15,18 @@ pub fn report(view: &View, class: &Cached<ProxyClass>) -> Report {
     let ready = match proxy_class::check(view, class) {
         Ok(()) => Condition::met(CLASS_READY, "ProxyClassValid"),
         Err(problem) if problem.cause == Cause::Progressing => return report,
-        Err(problem) => Condition::new(CLASS_READY, false, "ProxyClassInvalid", report.summary.problem.insert(problem)),
+        Err(problem) => {
+            let invalid = Condition::new(CLASS_READY, false, "ProxyClassInvalid", &problem);
+            report.events.push(invalid.as_event());
+            report.summary.problem = Some(problem);
+            invalid
+        }
     };
-    report.events.extend((ready.is_false()).then(|| ready.as_event()));
-    let overrides =
-        findings(view, &class.object).into_iter().filter(|finding| finding.rule == RuleId::ProxyClassEnvOverride);
-    report.events.extend(overrides.map(|finding| warning("CustomTSEnvVar", finding)));
+    for finding in findings(view, &class.object) {
+        if finding.rule == RuleId::ProxyClassEnvOverride {
+            report.events.push(warning("CustomTSEnvVar", finding));
+        }
+    }
     report.conditions.push(ready.observing(&class.object));
     report
 }

@@ -32,19 +32,24 @@ pub const TASK: Task = Task {
 };
 
 fn plan(view: &View, _: &str) -> Option<Plan> {
+    if view.settings.disabled.contains(&RuleId::ProxyGroupNotAllowed) {
+        return Some(Plan::default());
+    }
     let find = effect(Impact::Read, "look for generated admission policies", async |pass| {
-        pass.set_fact(&(), leftovers(&list(&pass, POLICY).await?, &list(&pass, BINDING).await?));
+        let policies = list(&pass, POLICY).await?;
+        let bindings = list(&pass, BINDING).await?;
+        pass.set_fact(&(), leftovers(&policies, &bindings));
         Ok(())
     });
-    Some(match view.fact::<Leftovers>(&()) {
-        _ if view.settings.disabled.contains(&RuleId::ProxyGroupNotAllowed) => Plan::default(),
-        None => Plan::of([find]),
-        Some(leftovers) if leftovers.0.is_empty() => Plan::default(),
-        Some(leftovers) => {
-            let confirm = effect(Impact::ReadInClusterOnly, "check that the webhook enforces", confirm_enforcement);
-            Plan::of([confirm].into_iter().chain(leftovers.0.iter().cloned().map(delete)).chain([find]))
-        }
-    })
+    let Some(leftovers) = view.fact::<Leftovers>(&()) else { return Some(Plan::of([find])) };
+    if leftovers.0.is_empty() {
+        return Some(Plan::default());
+    }
+
+    let mut steps = vec![effect(Impact::ReadInClusterOnly, "check that the webhook enforces", confirm_enforcement)];
+    steps.extend(leftovers.0.iter().cloned().map(delete));
+    steps.push(find);
+    Some(Plan::of(steps))
 }
 
 fn delete((kind, name): (Kind, Name)) -> Step {
@@ -81,27 +86,47 @@ async fn confirm_enforcement(pass: Pass) -> Result<(), StepError> {
 
 /// They carry no label or owner, so both name and shape must match.
 fn leftovers(policies: &[Value], bindings: &[Value]) -> Leftovers {
-    fn name(object: &Value) -> &str {
-        object["metadata"]["name"].as_str().unwrap_or_default()
+    let mut leftovers = Vec::new();
+    for binding in bindings {
+        if is_generated_binding(binding, policies) {
+            leftovers.push((BINDING, Name::global(name_of(binding))));
+        }
     }
-    fn namespace(object: &Value) -> Option<&str> {
-        let is_unmarked = ["labels", "ownerReferences"].iter().all(|mark| object["metadata"][mark].is_null());
-        name(object).strip_prefix("ts-ingress-").or(name(object).strip_prefix("ts-egress-")).filter(|_| is_unmarked)
+    for policy in policies {
+        if is_generated_policy(policy) {
+            leftovers.push((POLICY, Name::global(name_of(policy))));
+        }
     }
-    let is_generated = |policy: &&Value| {
-        let is_ours =
-            |rule: &Value| rule["expression"].as_str().is_some_and(|expression| expression.contains(PROXY_GROUP));
-        namespace(policy).is_some()
-            && policy["spec"]["validations"].as_array().is_some_and(|rules| rules.iter().all(is_ours))
-    };
-    let is_generated_binding = |binding: &&Value| {
-        let selected =
-            &binding["spec"]["matchResources"]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"];
-        namespace(binding).is_some_and(|namespace| selected == namespace)
-            && binding["spec"]["policyName"] == name(binding)
-            && policies.iter().find(|policy| name(policy) == name(binding)).is_none_or(|policy| is_generated(&policy))
-    };
-    let bindings = bindings.iter().filter(is_generated_binding).map(|binding| (BINDING, Name::global(name(binding))));
-    let policies = policies.iter().filter(is_generated).map(|policy| (POLICY, Name::global(name(policy))));
-    Leftovers(bindings.chain(policies).collect())
+    Leftovers(leftovers)
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+/// The namespace that a policy or binding was generated for, going by its name.
+fn generated_for(object: &Value) -> Option<&str> {
+    let metadata = &object["metadata"];
+    if !metadata["labels"].is_null() || !metadata["ownerReferences"].is_null() {
+        return None;
+    }
+    let name = name_of(object);
+    name.strip_prefix("ts-ingress-").or(name.strip_prefix("ts-egress-"))
+}
+
+fn is_generated_policy(policy: &Value) -> bool {
+    let Some(rules) = policy["spec"]["validations"].as_array() else { return false };
+    let is_about_groups = |rule: &Value| rule["expression"].as_str().is_some_and(|cel| cel.contains(PROXY_GROUP));
+    generated_for(policy).is_some() && rules.iter().all(is_about_groups)
+}
+
+fn is_generated_binding(binding: &Value, policies: &[Value]) -> bool {
+    let Some(namespace) = generated_for(binding) else { return false };
+    let spec = &binding["spec"];
+    let selected = &spec["matchResources"]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"];
+    if selected != namespace || spec["policyName"] != name_of(binding) {
+        return false;
+    }
+    // Its policy may be gone already.
+    policies.iter().find(|policy| name_of(policy) == name_of(binding)).is_none_or(is_generated_policy)
 }

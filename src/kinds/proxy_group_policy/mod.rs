@@ -16,8 +16,10 @@ const DESCRIPTOR: Descriptor = Descriptor {
     resource: as_resource::<ProxyGroupPolicy>,
     ownership: Ownership::ALL,
     parent_of: |_, _| None,
-    index: |it, _| {
-        it.add_to((it.kind == ProxyGroupPolicy::KIND).then(|| Index::Policies(it.meta.namespace.to_string())))
+    index: |object, _| {
+        if object.kind == ProxyGroupPolicy::KIND {
+            object.add_to([Index::Policies(object.meta.namespace.to_string())]);
+        }
     },
     finalizers: &[FINALIZER],
     status: StatusOwner::Operator,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use tailkeeper_engine::Fact;
-use tailkeeper_tailscale::api::{Device, DeviceId};
+use tailkeeper_tailscale::api::{Client, Device, DeviceId};
 
 use crate::apply::{Impact, Plan, Step, tailnet_effect};
 use crate::base::TailnetName;
@@ -31,25 +31,30 @@ impl Fact for DeviceLookup {
 
 impl DeviceLookup {
     fn due_in(&self) -> Option<Duration> {
-        if self.device.is_some() { RECHECK_FOUND } else { RECHECK_MISSED }.checked_sub(self.at.elapsed())
+        let interval = if self.device.is_some() { RECHECK_FOUND } else { RECHECK_MISSED };
+        interval.checked_sub(self.at.elapsed())
     }
 }
 
+/// Looks up the devices that are new or due.
 pub fn plan(view: &View, desired: &DesiredReplicas) -> Plan {
-    let (mut plan, mut devices) = (Plan::default(), Vec::new());
+    let mut plan = Plan::default();
+    let mut devices = Vec::new();
     for secret in desired.replicas.iter().filter_map(|replica| view.local::<Secret>(&replica.name)) {
         let state = secret.state();
-        let is_wanted = state.endpoints.is_none() && state.rejected_key.is_none();
-        let Some(device) = state.device().filter(|_| is_wanted) else { continue };
-        match view
-            .fact::<DeviceLookup>(&(desired.access.name.clone(), device.clone()))
-            .and_then(|lookup| lookup.due_in())
-        {
+        if state.endpoints.is_some() || state.rejected_key.is_some() {
+            continue;
+        }
+        let Some(device) = state.device() else { continue };
+        let last_lookup = view.fact::<DeviceLookup>(&(desired.access.name.clone(), device.clone()));
+        match last_lookup.and_then(|lookup| lookup.due_in()) {
             Some(delay) => plan.recheck_within(delay),
             None => devices.push(device.clone()),
         }
     }
-    plan.add((!devices.is_empty()).then(|| look_up(&desired.access, devices)));
+    if !devices.is_empty() {
+        plan.add([look_up(&desired.access, devices)]);
+    }
     plan
 }
 
@@ -57,13 +62,22 @@ pub fn plan(view: &View, desired: &DesiredReplicas) -> Plan {
 fn look_up(access: &Access, devices: Vec<DeviceId>) -> Step {
     let ids = Vec::from_iter(devices.iter().map(DeviceId::as_str)).join(", ");
     tailnet_effect(access, Impact::Read, format!("look up the addresses of {ids}"), async move |pass, access| {
-        let (pass, client, tailnet) = (&pass, &pass.tailnet(&access)?, &access.name);
-        let lookups = devices.into_iter().map(|id| async move {
-            let reply = tokio::time::timeout(LOOKUP_LIMIT, client.get_device(&id)).await.unwrap_or(Ok(None));
-            let device = reply.inspect_err(|error| tracing::debug!(%id, %error, "cannot look up a device"));
-            pass.set_fact(&(tailnet.clone(), id), DeviceLookup { device: device.ok().flatten(), at: Instant::now() });
+        let client = pass.tailnet(&access)?;
+        let lookups = devices.iter().map(|id| async {
+            let device = get_device(&client, id).await;
+            pass.set_fact(&(access.name.clone(), id.clone()), DeviceLookup { device, at: Instant::now() });
         });
         join_all(lookups).await;
         Ok(())
     })
+}
+
+async fn get_device(client: &Client, id: &DeviceId) -> Option<Device> {
+    match tokio::time::timeout(LOOKUP_LIMIT, client.get_device(id)).await.ok()? {
+        Ok(device) => device,
+        Err(error) => {
+            tracing::debug!(%id, %error, "cannot look up a device");
+            None
+        }
+    }
 }

@@ -13,11 +13,18 @@ const NAMED: &str = "tailkeeper.dev/named-image";
 
 /// Gives the workload its image. Returns that if the spec or a setting names it.
 pub fn choose(view: &View, workload: &mut Workload) -> Option<String> {
-    let live = view.local::<StatefulSet>(&workload.name).filter(|live| live.meta().annotation(NAMED).is_none());
+    let live = view.local::<StatefulSet>(&workload.name);
     let in_spec = workload.main()?.image.clone();
-    workload.annotations.extend(in_spec.is_some().then(|| (NAMED.into(), "true".into())));
+    if in_spec.is_some() {
+        workload.annotations.insert(NAMED.into(), "true".into());
+    }
+
     let named = in_spec.or(view.settings.recorder_image.clone());
-    let running = || live.map(|live| inherit::settled_image(&live.object));
-    workload.main()?.image = Some(named.clone().or_else(running).unwrap_or_else(|| FALLBACK.into()));
+    let image = match (&named, live) {
+        (Some(named), _) => named.clone(),
+        (None, Some(live)) if live.meta().annotation(NAMED).is_none() => inherit::settled_image(&live.object),
+        (None, _) => FALLBACK.into(),
+    };
+    workload.main()?.image = Some(image);
     named
 }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod image;
+mod key_secret;
 mod plan;
 mod status;
 mod storage;
@@ -34,7 +35,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
         signs_state: false,
         holds_data: has_volatile_recordings,
         egress_target: |_, _| None,
-        replica_with_key_in: plan::replica_with_key_in,
+        replica_with_key_in: key_secret::replica_with_key_in,
     }),
     exposer: None,
 };

@@ -5,10 +5,11 @@ use tailkeeper_api::Recorder;
 use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta, Name};
 use tailkeeper_tailscale::proxy::Config;
 
+use super::key_secret::key_secret_name;
 use super::storage::Storage;
 use super::{addresses, image, template};
 use crate::base::labels::{self, FINALIZER};
-use crate::base::{Problem, Subject, count, ordinal, replica_name};
+use crate::base::{Problem, Subject, count, replica_name};
 use crate::cache::{Body, ObjectExt, View};
 use crate::converge::unknown_children::Endings;
 use crate::converge::{DesiredState, Parent};
@@ -24,8 +25,11 @@ const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
 /// Its children have labels of their own, and none of those that other children have.
 pub fn parent_of(child: &Meta) -> Option<Subject> {
-    let is_ours = !labels::is_managed(child) && LABELS.iter().all(|(key, value)| child.label(key) == Some(value));
-    Some(Subject::Parent(Recorder::KIND, Name::global(child.label(INSTANCE_LABEL).filter(|_| is_ours)?)))
+    let has_our_labels = LABELS.iter().all(|(key, value)| child.label(key) == Some(value));
+    if labels::is_managed(child) || !has_our_labels {
+        return None;
+    }
+    Some(Subject::Parent(Recorder::KIND, Name::global(child.label(INSTANCE_LABEL)?)))
 }
 
 /// Fails with the first thing that keeps the Recorder from being provisioned.
@@ -55,7 +59,9 @@ impl Parent for Recorder {
         let storage = Storage::of(view, recorder);
         let mut workload = template::workload(view, recorder, &child_meta, &access.login_url, storage);
         let named = image::choose(view, &mut workload);
-        children.extend(storage.map(|storage| storage.add_to(workload.stateful_set(&child_meta))));
+        if let Some(storage) = storage {
+            children.push(storage.add_to(workload.stateful_set(&child_meta)));
+        }
         let template_inputs = Inputs::default()
             .with("spec", recorder.object.json()["spec"].take())
             .with_image(view.settings.recorder_image.as_deref().unwrap_or_default())
@@ -71,25 +77,19 @@ impl Parent for Recorder {
 }
 
 fn permissions(view: &View, recorder: &Cached<Recorder>, child_meta: &ChildMeta) -> Vec<Child> {
-    let (name, account) = (recorder.name(), recorder.service_account_name());
+    let name = recorder.name();
+    let account = recorder.service_account_name();
     let ordinals = workload::account::active_ordinals(view, &recorder.object.subject(), count(recorder.replicas()));
-    let secrets: Vec<_> =
-        ordinals.into_iter().flat_map(|i| [replica_name(name, i), key_secret_name(name, i)]).collect();
-    let secrets = rbac::secrets_rule(&secrets, &["get", "patch", "update"]);
-    let rules = secrets.into_iter().chain([rbac::rule("events", &["get", "create", "patch"])]);
-    let grant = rbac::grant(view, child_meta, name, account, rules.collect());
+    let mut secrets = Vec::new();
+    for ordinal in ordinals {
+        secrets.extend([replica_name(name, ordinal), key_secret_name(name, ordinal)]);
+    }
+    let mut rules = Vec::new();
+    rules.extend(rbac::secrets_rule(&secrets, &["get", "patch", "update"]));
+    rules.push(rbac::rule("events", &["get", "create", "patch"]));
+    let [role, binding] = rbac::grant(view, child_meta, name, account, rules);
 
     let annotations = recorder.pod().and_then(|pod| Some(pod.service_account.as_ref()?.annotations.clone()));
     let metadata = ObjectMeta { annotations, ..Default::default() };
-    [child_meta.child(Kind::SERVICE_ACCOUNT, account).metadata(metadata)].into_iter().chain(grant).collect()
-}
-
-pub fn key_secret_name(recorder: &str, ordinal: u32) -> String {
-    format!("{recorder}-auth-{ordinal}")
-}
-
-/// The replica whose auth key is in the Secret of this name.
-pub fn replica_with_key_in(recorder: &str, secret: &str) -> Option<String> {
-    let ordinal = ordinal(secret).filter(|ordinal| key_secret_name(recorder, *ordinal) == secret)?;
-    Some(replica_name(recorder, ordinal))
+    vec![child_meta.child(Kind::SERVICE_ACCOUNT, account).metadata(metadata), role, binding]
 }

@@ -43,7 +43,7 @@ impl Storage {
             return Some(Self::Volatile);
         }
         let leaves_s3 = recordings_destination(&template).is_some_and(|destination| destination.starts_with("s3://"));
-        (!leaves_s3).then_some(Self::Scratch)
+        if leaves_s3 { None } else { Some(Self::Scratch) }
     }
 
     pub fn add_to(self, stateful_set: Child) -> Child {
@@ -56,22 +56,25 @@ impl Storage {
     }
 
     pub fn warning(self, view: &View, recorder: &Cached<Recorder>) -> Option<Step> {
+        if self != Self::Volatile {
+            return None;
+        }
         let workload = view.local_name(recorder.name());
         let message = format_args!(
             "the recordings are in an emptyDir, and go with the Pod, so no change to that is applied; copy them out \
              and delete StatefulSet {workload}, which comes back with a volume claim"
         );
-        (self == Self::Volatile).then(|| Step::Warn(recorder.object.clone(), warning("RecordingsNotKept", message)))
+        Some(Step::Warn(recorder.object.clone(), warning("RecordingsNotKept", message)))
     }
 }
 
 /// The folder or S3 URL that a Recorder's Pod or template stores in.
-pub fn recordings_destination(pod: &serde_json::Value) -> Option<&str> {
+fn recordings_destination(pod: &Value) -> Option<&str> {
     pod::main_variable(pod, "TSRECORDER_DST")?["value"].as_str()
 }
 
 /// Whether this is a Recorder's Pod or template, with recordings that would go with the Pod.
-pub fn has_volatile_recordings(pod: &serde_json::Value) -> bool {
+pub fn has_volatile_recordings(pod: &Value) -> bool {
     let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
     recordings_destination(pod).is_some_and(|destination| destination.starts_with('/'))
         && volumes.any(|volume| volume["name"] == RECORDINGS_VOLUME && volume["emptyDir"].is_object())

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_api::Recorder;
 use tailkeeper_engine::{Cached, ChildMeta, Labels};
 
-use super::plan::key_secret_name;
+use super::key_secret::key_secret_name;
 use super::storage::{RECORDINGS_VOLUME, Storage};
 use crate::base::{count, replica_name};
 use crate::cache::{StatefulSet, View};
@@ -64,7 +64,9 @@ pub fn workload(
     };
     // A selector cannot change, so Pods keep the labels that it was created with.
     let selected = view.local::<StatefulSet>(name).and_then(|live| live.spec.selector.match_labels.clone());
-    let labels: Labels = [pod.labels, child_meta.labels.clone()].into_iter().chain(selected).flatten().collect();
+    let mut labels: Labels = pod.labels;
+    labels.extend(child_meta.labels.clone());
+    labels.extend(selected.unwrap_or_default());
     let metadata = ObjectMeta {
         // These two have no effect on Pods, but a template without them is a new revision.
         name: Some(name.into()),
@@ -118,6 +120,8 @@ fn env(recorder: &Recorder, container: &tailkeeper_api::Container, login_url: &s
         ]),
         None => env.push(var("TSRECORDER_DST", "/data/recordings")),
     }
-    env.extend(recorder.ui_enabled().then(|| var("TSRECORDER_UI", "true")));
+    if recorder.ui_enabled() {
+        env.push(var("TSRECORDER_UI", "true"));
+    }
     env
 }

@@ -29,17 +29,22 @@ impl Fact for LastCheck {
     type Key = TailnetName;
 }
 
-/// The resources that still have to clean up on this Tailnet.
-pub fn dependants<'a>(view: &View<'a>, tailnet: &Object) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+/// A resource that still has to clean up on this Tailnet.
+pub fn first_dependant<'a>(view: &View<'a>, tailnet: &Object) -> Option<&'a Arc<Object>> {
     let name = TailnetName::new(&tailnet.meta.name);
-    // The index takes an Ingress or a Service at its word.
-    let is_true = |user: &Object| {
-        !user.kind.is_namespaced
-            || NameRecord::verified(view, user).is_some_and(|record| record.all().any(|held| held.tailnet == name))
-    };
-    let users = view.members(&Index::TailnetUsers(name.clone())).iter();
-    let users = users.filter(|user| user.has_our_finalizer());
-    Vec::from_iter(users.filter(|user| is_true(user))).into_iter()
+    for user in view.members(&Index::TailnetUsers(name.clone())) {
+        if !user.has_our_finalizer() {
+            continue;
+        }
+        if !user.kind.is_namespaced {
+            return Some(user);
+        }
+        // The index takes an Ingress or a Service at its word.
+        if NameRecord::verified(view, user).is_some_and(|record| record.all().any(|held| held.tailnet == name)) {
+            return Some(user);
+        }
+    }
+    None
 }
 
 impl Parent for Tailnet {
@@ -51,8 +56,8 @@ impl Parent for Tailnet {
         if !tailnet.meta().is_deleting() {
             return Plan::default();
         }
-        match dependants(view, &tailnet.object).next() {
-            // They go by its check for as long as they keep it from going.
+        match first_dependant(view, &tailnet.object) {
+            // Its dependants need the credentials to clean up, so those are still checked.
             Some(_) => probe(view, tailnet).unwrap_or_default(),
             None => Plan::of(stray::last_sweep(view, &tailnet.object)),
         }
@@ -61,7 +66,7 @@ impl Parent for Tailnet {
     fn still_needs(view: &View, tailnet: &Object, _finalizer: &str) -> bool {
         let mut records = view.members(&Index::TailnetRecords(TailnetName::new(&tailnet.meta.name))).iter();
         records.any(|record| !record.may_be_restored())
-            || dependants(view, tailnet).next().is_some()
+            || first_dependant(view, tailnet).is_some()
             || stray::last_sweep(view, tailnet).is_some()
     }
 }
@@ -70,16 +75,8 @@ impl Parent for Tailnet {
 fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
     admit(view, &tailnet.object)?;
     let access = Access::through(view, tailnet)?;
-    if let Some((check, last)) = CredentialCheck::of(view, &access).zip(view.fact::<LastCheck>(&access.name)) {
-        let is_doubted = matches!(faults::of(view, &access.name, Item::Credentials), Some(Fault::Refused(_)));
-        let interval = match (&check.refusal, view.settings.tailnet_poll) {
-            (Some(_), _) => RECHECK_REFUSED,
-            (None, Some(poll)) if is_doubted => poll.min(RECHECK_REFUSED),
-            (None, _) => RECHECK_VALID,
-        };
-        if let Some(rest) = interval.checked_sub(last.0.elapsed()) {
-            return Ok(Plan::after(rest));
-        }
+    if let Some(delay) = next_probe_in(view, &access) {
+        return Ok(Plan::after(delay));
     }
     let description = format!("check the credentials of {}", access.name);
     Ok(Plan::of([tailnet_effect(&access, Impact::Read, description, async move |pass, access| {
@@ -91,4 +88,17 @@ fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
         pass.set_fact(&access.name.clone(), CredentialCheck { access, refusal });
         Ok(())
     })]))
+}
+
+/// `None` if a probe is due now.
+fn next_probe_in(view: &View, access: &Access) -> Option<Duration> {
+    let last = view.fact::<LastCheck>(&access.name);
+    let check = CredentialCheck::of(view, access)?;
+    let is_refused_at_polls = matches!(faults::of(view, &access.name, Item::Credentials), Some(Fault::Refused(_)));
+    let interval = match view.settings.tailnet_poll {
+        _ if check.refusal.is_some() => RECHECK_REFUSED,
+        Some(poll) if is_refused_at_polls => poll.min(RECHECK_REFUSED),
+        _ => RECHECK_VALID,
+    };
+    interval.checked_sub(last?.0.elapsed())
 }

@@ -3,7 +3,7 @@
 use tailkeeper_api::Tailnet;
 use tailkeeper_engine::Cached;
 
-use super::plan::dependants;
+use super::plan::first_dependant;
 use crate::base::{Cause, Condition, Problem, Source, TailnetName, problem, warning};
 use crate::cache::{LastPass, View};
 use crate::policy::admit;
@@ -21,12 +21,14 @@ pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
     let mut report = Report::default();
     let ready = ready(view, tailnet).or_else(|| stored::current(&tailnet.object, TAILNET_READY));
     let mut problem = match &ready {
-        Some(ready) => (!ready.is_true()).then(|| Problem::new(cause(&ready.reason), &ready.message)),
+        Some(ready) if ready.is_true() => None,
+        Some(ready) => Some(Problem::new(cause(&ready.reason), &ready.message)),
         None => Some(problem!(Progressing, "trying the credentials")),
     };
     report.conditions.extend(ready.map(|ready| ready.observing(&tailnet.object)));
 
-    match tailnet.meta().is_deleting().then(|| dependants(view, &tailnet.object).next()).flatten() {
+    let dependant = if tailnet.meta().is_deleting() { first_dependant(view, &tailnet.object) } else { None };
+    match dependant {
         Some(holder) => {
             let message = format!("{holder:?} needs this Tailnet to delete its devices; delete it first");
             let in_use = Condition::new(IN_USE, true, "DeletionBlocked", &message);
@@ -60,12 +62,16 @@ fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
         (_, Err(problem)) => return Some(Condition::new(TAILNET_READY, false, BAD_SPEC, problem)),
     };
     if let Some(check) = CredentialCheck::of(view, &access) {
-        let refused = |refusal| Condition::new(TAILNET_READY, false, REFUSED, refusal);
-        return Some(check.refusal.as_ref().map_or_else(|| Condition::met(TAILNET_READY, "TailnetValid"), refused));
+        return Some(match &check.refusal {
+            Some(refusal) => Condition::new(TAILNET_READY, false, REFUSED, refusal),
+            None => Condition::met(TAILNET_READY, "TailnetValid"),
+        });
     }
     // A network fault says nothing of the credentials, so it halts nothing and takes no earlier verdict away.
     let last_pass = LastPass::of(view, &tailnet.object)?;
     let fault = last_pass.problem.as_ref().filter(|problem| problem.cause.source() != Source::Cache)?;
-    let was_valid = stored::current(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true());
-    (!was_valid).then(|| Condition::unknown(TAILNET_READY, "TailnetUnreachable", fault))
+    if stored::current(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true()) {
+        return None;
+    }
+    Some(Condition::unknown(TAILNET_READY, "TailnetUnreachable", fault))
 }

@@ -34,14 +34,16 @@ pub const CONTROLLER: Controller = Controller {
     report: |view, object| Some(status::report(view, &Cached::of(object)?)),
 };
 
-/// A suspended object may be served although it no longer asks for anything.
+/// It sees objects of every kind: the policies, and the objects that they judge.
 fn index(object: &mut Object, settings: &Settings) {
-    let is_tenant = object.resource().is_some_and(|it| it.tenant_metadata().is_some())
-        && (lifecycle::is_suspended(object) || object.may_be_ours(settings));
-    let first_label = |it: &TenantPolicy| {
-        it.spec.namespace_selector.match_labels.first_key_value().map(|(key, value)| (key.into(), value.into()))
-    };
-    object.add_to(object.body().map(|policy| Index::TenantPolicies(first_label(&policy))));
-    object.add_to(is_tenant.then(|| Index::Tenants(object.meta.namespace.to_string())));
+    if let Some(policy) = object.body::<TenantPolicy>() {
+        let first_label = policy.spec.namespace_selector.match_labels.first_key_value();
+        object.add_to([Index::TenantPolicies(first_label.map(|(key, value)| (key.into(), value.into())))]);
+    }
+    // A suspended object may be served although it no longer asks for anything.
+    let is_judged = object.resource().is_some_and(|resource| resource.tenant_metadata().is_some());
+    if is_judged && (lifecycle::is_suspended(object) || object.may_be_ours(settings)) {
+        object.add_to([Index::Tenants(object.meta.namespace.to_string())]);
+    }
     object.add_to(tally::indexes(object, settings));
 }

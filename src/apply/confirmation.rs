@@ -5,11 +5,13 @@ use tailkeeper_api::annotations::{DELETION_POLICY, PREFIX, SUSPEND};
 use tailkeeper_engine::{Check, Object};
 use tailkeeper_tailscale::api::DeletionPermit;
 
-use super::effect::{Pass, Step, StepError};
+use super::effect::Step;
+use super::error::StepError;
+use super::pass::Pass;
 use crate::cache::SpecVersion;
 use crate::tailnet::Access;
 
-/// At least one check. It is the only way to the [`DeletionPermit`] that a deletion needs.
+/// One or more checks against the API server. It is the only way to the [`DeletionPermit`] that a deletion needs.
 #[derive(Clone)]
 pub struct Confirmation(Vec<Check>);
 
@@ -18,15 +20,18 @@ impl Confirmation {
         Self(vec![check])
     }
 
+    /// Adds more checks, all of which must hold too.
     pub fn and(mut self, checks: impl IntoIterator<Item = Check>) -> Self {
         self.0.extend(checks);
         self
     }
 
+    /// The checks as steps of a plan, to put ahead of the steps that they guard.
     pub fn steps(&self) -> impl Iterator<Item = Step> + use<> {
         self.0.clone().into_iter().map(Step::Confirm)
     }
 
+    /// Runs the checks now. It fails if one does not hold, or if we are no longer the leader.
     pub async fn ask(&self, pass: &Pass) -> Result<(), StepError> {
         for step in self.steps() {
             pass.writer.take(step).await?;
@@ -34,19 +39,25 @@ impl Confirmation {
         Ok(pass.writer.check_leadership()?)
     }
 
-    /// All waiting for the Tailscale API comes before the checks.
+    /// Gets a permit for one deletion on the tailnet, if the checks hold.
+    ///
+    /// The permit comes first: getting it may mean waiting for the Tailscale API, and the checks must be fresh.
     pub async fn permit(&self, pass: &Pass, access: &Access) -> Result<DeletionPermit, StepError> {
         #[expect(clippy::disallowed_methods, reason = "the one place")]
         let permit = pass.tailnet(access)?.deletion_permit().await?;
-        self.ask(pass).await.map(|()| permit)
+        self.ask(pass).await?;
+        Ok(permit)
     }
 }
 
-/// The parent still has the spec and the users' annotations that a plan went by, and is still being deleted, or not.
+/// Checks that a parent's spec, its user's annotations and whether it is being deleted are as the plan saw them.
 pub fn unedited(parent: &Object) -> Check {
-    Check::same(parent, |object @ Object { meta, .. }| {
-        let is_users = |key: &str| key.starts_with(PREFIX) || [DELETION_POLICY, SUSPEND].contains(&key);
-        let annotations = Vec::from_iter(meta.annotations.iter().filter(|(key, _)| is_users(key)));
-        (SpecVersion::of(object), meta.is_deleting(), json!(annotations))
+    Check::same(parent, |object| {
+        let annotations: Vec<_> = object.meta.annotations.iter().filter(|(key, _)| is_user_annotation(key)).collect();
+        (SpecVersion::of(object), object.meta.is_deleting(), json!(annotations))
     })
+}
+
+fn is_user_annotation(key: &str) -> bool {
+    key.starts_with(PREFIX) || key == DELETION_POLICY || key == SUSPEND
 }

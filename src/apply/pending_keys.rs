@@ -9,7 +9,7 @@ use tailkeeper_tailscale::api::{AuthKey, KeyId};
 
 use crate::base::{Subject, TailnetName};
 
-/// A parent earns one reissue in this time, and can save up one per replica.
+/// A parent may have one auth key reissued in this time, after a burst of one per replica.
 pub const REISSUE_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The keys that are on their way into a Secret.
@@ -17,9 +17,10 @@ pub const REISSUE_INTERVAL: Duration = Duration::from_secs(30);
 pub struct PendingKeys {
     /// By the key's description.
     pub pending: Mutex<HashMap<String, Pending>>,
-    pub reissues: Mutex<Allowances>,
+    pub reissues: Mutex<ReissueLimits>,
 }
 
+/// An auth key that has been requested for a subject, and is not yet in its Secret.
 pub struct Pending {
     pub subject: Subject,
     pub tailnet: TailnetName,
@@ -29,23 +30,29 @@ pub struct Pending {
 }
 
 impl PendingKeys {
-    /// Whether the key may yet be stored.
+    /// Whether the key with this description and ID may yet be stored.
     pub fn awaits(&self, description: &str, id: &KeyId) -> bool {
-        let pending = self.pending.lock();
-        pending.get(description).is_some_and(|pending| pending.minted.as_ref().is_none_or(|(held, _)| held == id))
+        let keys = self.pending.lock();
+        let Some(pending) = keys.get(description) else { return false };
+        match &pending.minted {
+            Some((minted_id, _)) => minted_id == id,
+            // The request that is under way may have made this very key.
+            None => true,
+        }
     }
 }
 
 /// The rate limit on reissues, for each parent that has used some of it.
 #[derive(Default)]
-pub struct Allowances(HashMap<Subject, RateLimiter>);
+pub struct ReissueLimits(HashMap<Subject, RateLimiter>);
 
-impl Allowances {
+impl ReissueLimits {
     /// How long the parent must wait for its next reissue.
     pub fn wait(&self, subject: &Subject, burst: usize) -> Duration {
         self.0.get(subject).map_or(Duration::ZERO, |limiter| limiter.wait_time(burst))
     }
 
+    /// Counts one reissue against the parent's limit.
     pub fn spend(&mut self, subject: &Subject) {
         self.0.retain(|_, limiter| !limiter.is_full());
         self.0.entry(subject.clone()).or_insert_with(|| RateLimiter::new(REISSUE_INTERVAL)).take();
@@ -58,13 +65,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn reissues_come_in_a_burst_and_then_one_per_interval() {
-        let (mut allowances, subject) = (Allowances::default(), Subject::Task("a parent", "".into()));
+        let mut limits = ReissueLimits::default();
+        let subject = Subject::Task("a parent", "".into());
         for _ in 0..2 {
-            assert_eq!(allowances.wait(&subject, 2), Duration::ZERO);
-            allowances.spend(&subject);
+            assert_eq!(limits.wait(&subject, 2), Duration::ZERO);
+            limits.spend(&subject);
         }
-        assert_eq!(allowances.wait(&subject, 2), REISSUE_INTERVAL);
+        assert_eq!(limits.wait(&subject, 2), REISSUE_INTERVAL);
         tokio::time::advance(REISSUE_INTERVAL).await;
-        assert_eq!(allowances.wait(&subject, 2), Duration::ZERO);
+        assert_eq!(limits.wait(&subject, 2), Duration::ZERO);
     }
 }

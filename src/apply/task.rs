@@ -15,10 +15,18 @@ pub struct Task {
     pub instances: Instances,
     /// Whether it leaves suspended objects and their children alone. Only a task that closes things does not.
     pub skips_suspended: bool,
-    /// `None` once there is nothing by this name to work on.
+    /// Plans the instance of this name. `None` once there is nothing by this name to work on.
     pub plan: fn(&View, &str) -> Option<Plan>,
 }
 
+impl Task {
+    /// The subject that stands for the task's instance of this name.
+    pub fn on(&self, name: &str) -> Subject {
+        Subject::Task(self.title, name.into())
+    }
+}
+
+/// Which instances of a task exist. Each is reconciled by itself.
 pub enum Instances {
     /// There is always one, with an empty name.
     One,
@@ -34,11 +42,5 @@ impl Instances {
 }
 
 fn name_if_of_kind<T: Body>(object: &Object) -> Vec<&str> {
-    Vec::from_iter((object.kind == T::KIND).then_some(&*object.meta.name))
-}
-
-impl Task {
-    pub fn on(&self, name: &str) -> Subject {
-        Subject::Task(self.title, name.into())
-    }
+    if object.kind == T::KIND { vec![&object.meta.name] } else { Vec::new() }
 }

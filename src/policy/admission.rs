@@ -9,8 +9,8 @@ use crate::cache::{ObjectExt, View};
 
 /// What the rules say of an object as it stands.
 pub fn findings(view: &View, object: &Object) -> Vec<Finding> {
-    let validate = |resource| tailkeeper_rules::validate(&resource, None, view.settings, view);
-    object.resource().map(validate).unwrap_or_default()
+    let Some(resource) = object.resource() else { return Vec::new() };
+    tailkeeper_rules::validate(&resource, None, view.settings, view)
 }
 
 /// Fails with the words that admission would have used, if there are any findings.
@@ -21,6 +21,8 @@ pub fn refuse<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Result<(),
 
 /// Fails if admission would deny the object, and no part of it can be served.
 pub fn admit(view: &View, object: &Object) -> Result<(), Problem> {
-    refuse(findings(view, object).iter().filter(|finding| finding.is_denial() && !finding.rule.refuses_only_a_part()))?;
+    let findings = findings(view, object);
+    let denials = findings.iter().filter(|finding| finding.is_denial() && !finding.rule.refuses_only_a_part());
+    refuse(denials)?;
     tenancy::check_known(view, object)
 }

@@ -6,19 +6,19 @@ use tailkeeper_api::annotations::SUSPEND;
 use tailkeeper_engine::Object;
 
 use super::lifecycle::is_suspended;
-use super::restore::{self, Awaited};
-use super::selection;
+use super::{restore, selection};
 use crate::base::{Problem, problem};
 use crate::cache::View;
 
-/// Why nothing is written for an object now, but what closes.
+/// Why an object is not reconciled for now. Only writes that close off access are still made.
 pub struct Hold {
     pub problem: Problem,
-    /// When it ends by itself.
+    /// The time that is left, if the hold ends by itself.
     pub rest: Option<Duration>,
 }
 
 impl Hold {
+    /// The hold on this object, if there is one.
     pub fn on(view: &View, object: &Object) -> Option<Self> {
         if is_suspended(object) {
             let problem =
@@ -28,7 +28,7 @@ impl Hold {
         if let Some(problem) = selection::lost(view, object) {
             return Some(Self { problem, rest: None });
         }
-        let Awaited { problem, rest } = restore::awaited(view, object)?;
-        Some(Self { problem, rest: Some(rest) })
+        let wait = restore::wait_for(view, object)?;
+        Some(Self { problem: wait.problem, rest: Some(wait.remaining) })
     }
 }

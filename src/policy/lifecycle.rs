@@ -9,7 +9,9 @@ use crate::cache::{ObjectExt, View};
 use crate::records::parent::ParentRecord;
 use crate::records::selection::Selection;
 
-/// A misspelt policy must not cost an identity, so all but `Delete` retains.
+/// Whether the object's identity is kept when it is deleted.
+///
+/// A misspelt policy must not cost an identity, so any value but `Delete` retains.
 pub fn retains(object: &Object) -> bool {
     object.meta.annotation(DELETION_POLICY).is_some_and(|policy| policy != "Delete")
 }

@@ -48,11 +48,13 @@ impl Lookup for View<'_> {
     }
 
     fn secret(&self, name: &str) -> Fact<SecretFacts> {
-        known(self, Kind::SECRET, self.local(name).map(facts_of))
+        let facts = self.local(name).map(secret_facts);
+        fact_if_known(self, Kind::SECRET, facts)
     }
 
     fn credentials(&self, name: &str) -> Fact<SecretFacts> {
-        known(self, own_namespace::kind(self.settings, Kind::SECRET), self.own_secret(name).map(facts_of))
+        let facts = self.own_secret(name).map(secret_facts);
+        fact_if_known(self, own_namespace::kind(self.settings, Kind::SECRET), facts)
     }
 
     fn own_namespace(&self) -> Option<&str> {
@@ -60,13 +62,9 @@ impl Lookup for View<'_> {
     }
 
     fn service_account(&self, name: &str) -> Fact<AccountFacts> {
-        let facts = self.object(Kind::SERVICE_ACCOUNT, &self.local_name(name)).map(|account| {
-            let owners = account.meta.owner_references.iter();
-            AccountFacts {
-                owners: owners.map(|o| Owner { kind: o.kind.to_string(), name: o.name.to_string() }).collect(),
-            }
-        });
-        known(self, Kind::SERVICE_ACCOUNT, facts)
+        let account = self.object(Kind::SERVICE_ACCOUNT, &self.local_name(name));
+        let facts = account.map(|account| account_facts(account));
+        fact_if_known(self, Kind::SERVICE_ACCOUNT, facts)
     }
 
     fn has_service_monitors(&self) -> bool {
@@ -78,25 +76,28 @@ impl Lookup for View<'_> {
     }
 
     fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
-        if self.objects(TenantPolicy::KIND).next().is_none() {
+        let has_any_policy = self.objects(TenantPolicy::KIND).next().is_some();
+        if !has_any_policy {
             return Vec::new();
         }
-        let found = self.object(Kind::NAMESPACE, &Name::global(namespace));
-        let labels = found.into_iter().flat_map(|it| it.meta.labels.iter());
-        let labels = labels
-            .filter(|(key, _)| *key != NamespaceSelector::NAME_LABEL)
-            .chain([(NamespaceSelector::NAME_LABEL, namespace)]);
-        let indexes =
-            labels.map(|(key, value)| Some((key.into(), value.into()))).chain([None]).map(Index::TenantPolicies);
-        let policies = indexes.flat_map(|index| self.members(&index)).filter_map(|policy| policy.body());
-        policies.filter(|it: &Arc<TenantPolicy>| self.is_selected(namespace, &it.spec.namespace_selector)).collect()
+
+        let mut policies = Vec::new();
+        for index in tenant_policy_indexes(self, namespace) {
+            for candidate in self.members(&index) {
+                let Some(policy) = candidate.body::<TenantPolicy>() else { continue };
+                if self.is_selected(namespace, &policy.spec.namespace_selector) {
+                    policies.push(policy);
+                }
+            }
+        }
+        policies
     }
 
     fn tenants(&self, namespace: &str) -> Vec<Tenant> {
-        // Beside the official operator there are no records of ours.
-        let served = |it: &Object| installation::is_reconciled(self).then(|| tenancy::served(self, it));
-        let tenant = |it: &Arc<Object>| Some(Tenant { resource: it.resource()?, served: served(it) });
-        self.batched(|| self.members(&Index::Tenants(namespace.into())).iter().filter_map(tenant).collect())
+        self.batched(|| {
+            let objects = self.members(&Index::Tenants(namespace.into()));
+            objects.iter().filter_map(|object| as_tenant(self, object)).collect()
+        })
     }
 
     fn tally(&self, of: &Resource, limited: Limited) -> Option<Tally> {
@@ -127,7 +128,8 @@ impl Lookup for View<'_> {
 
     fn is_selected(&self, namespace: &str, selector: &NamespaceSelector) -> bool {
         let found = self.object(Kind::NAMESPACE, &Name::global(namespace));
-        selector.selects(namespace, found.map(|it| |key: &str| it.meta.label(key)))
+        let label_lookup = found.map(|object| |key: &str| object.meta.label(key));
+        selector.selects(namespace, label_lookup)
     }
 
     fn find_claimant(&self, claim: &Claim, test: &dyn Fn(&Resource) -> bool) -> Option<Resource> {
@@ -135,18 +137,50 @@ impl Lookup for View<'_> {
     }
 
     fn dependants(&self, of: &Dependency) -> usize {
-        self.members(&Index::Dependants(of.clone()))
-            .iter()
-            .filter(|it| !it.meta.is_deleting() && it.is_ours(self))
-            .count()
+        let dependants = self.members(&Index::Dependants(of.clone()));
+        dependants.iter().filter(|object| !object.meta.is_deleting() && object.is_ours(self)).count()
     }
 }
 
-fn facts_of(secret: Cached<Secret>) -> SecretFacts {
+/// The indexes that hold every TenantPolicy that may select this namespace.
+///
+/// A policy is indexed by the first label that its selector asks for, or by `None` if it asks for none.
+fn tenant_policy_indexes(view: &View, namespace: &str) -> Vec<Index> {
+    let by_label = |key: &str, value: &str| Index::TenantPolicies(Some((key.into(), value.into())));
+
+    let mut indexes = Vec::new();
+    if let Some(object) = view.object(Kind::NAMESPACE, &Name::global(namespace)) {
+        for (key, value) in object.meta.labels.iter() {
+            if key != NamespaceSelector::NAME_LABEL {
+                indexes.push(by_label(key, value));
+            }
+        }
+    }
+    // The name label is known even while the Namespace is not in the cache.
+    indexes.push(by_label(NamespaceSelector::NAME_LABEL, namespace));
+    indexes.push(Index::TenantPolicies(None));
+    indexes
+}
+
+fn as_tenant(view: &View, object: &Arc<Object>) -> Option<Tenant> {
+    let resource = object.resource()?;
+    // Beside the official operator there are no records of ours, so what is served is not known.
+    let served = if installation::is_reconciled(view) { Some(tenancy::served(view, object)) } else { None };
+    Some(Tenant { resource, served })
+}
+
+fn secret_facts(secret: Cached<Secret>) -> SecretFacts {
     let keys = secret.data.keys().filter(|key| secret.data.get(key).is_some_and(|value| !value.is_empty()));
     SecretFacts { non_empty_keys: keys.map(str::to_owned).collect() }
 }
 
-fn known<T>(view: &View, kind: Kind, found: Option<T>) -> Fact<T> {
+fn account_facts(account: &Object) -> AccountFacts {
+    let references = account.meta.owner_references.iter();
+    let owners = references.map(|owner| Owner { kind: owner.kind.to_string(), name: owner.name.to_string() });
+    AccountFacts { owners: owners.collect() }
+}
+
+/// What a lookup found. If the cache does not know this kind, finding nothing proves nothing.
+fn fact_if_known<T>(view: &View, kind: Kind, found: Option<T>) -> Fact<T> {
     if view.knows(kind) { found.into() } else { Fact::Unknown }
 }

@@ -7,60 +7,78 @@ use tailkeeper_engine::{Cached, Fact};
 use tailkeeper_rules::{Finding, RuleId};
 
 use super::admission::{admit, findings, refuse};
-use crate::base::{Cause, Condition, Mode, Problem, Subject, problem};
+use crate::base::{Cause, Mode, Problem, Subject, problem};
 use crate::cache::{Cache, View};
 use crate::records::stored;
 
+/// The type of a ProxyClass's readiness condition.
 pub const CLASS_READY: &str = "ProxyClassReady";
 
-/// The class of this name, if one is named. It is judged here and now, so no user waits for its status.
+/// The class of this name, if one is named. It is checked here and now, so that no user waits for its status.
 pub fn resolve(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyClass>>, Problem> {
     let Some(name) = name else { return Ok(None) };
-    let class = view
-        .spec::<ProxyClass>(name)
-        .ok_or_else(|| problem!(ProxyClassMissing, "ProxyClass {name:?} does not exist; create it, or name another"))?;
+    let Some(class) = view.spec::<ProxyClass>(name) else {
+        return Err(problem!(ProxyClassMissing, "ProxyClass {name:?} does not exist; create it, or name another"));
+    };
     match check(view, &class) {
+        Ok(()) => Ok(Some(class)),
         Err(problem) if problem.cause == Cause::Invalid => {
             Err(problem!(ProxyClassInvalid, "ProxyClass {name:?} is not valid: {problem}"))
         }
-        result => result.map(|()| Some(class)),
+        Err(problem) => Err(problem),
     }
 }
 
-/// Fails as [`Cause::Progressing`] while the verdict is not known.
+/// Fails if the class cannot be used, and as [`Cause::Progressing`] while that is not yet known.
 pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
-    let blocks = |finding: &&Finding| match finding.rule {
-        RuleId::ProxyClassMonitorCrdMissing => true,
-        RuleId::ProxyClassPortClash => yields_ports(view, class),
-        _ => finding.is_denial(),
-    };
-    refuse(findings(view, &class.object).iter().filter(blocks))?;
+    let findings = findings(view, &class.object);
+    refuse(findings.iter().filter(|finding| makes_unusable(view, class, finding)))?;
+
     if has_usual_ports(class) {
         return Ok(());
     }
-    let allowed = match (view.fact::<NodePortRange>(&()), view.settings.mode) {
-        (Some(range), _) => range.0.clone(),
-        (None, Mode::Reconciling) => {
-            return Err(problem!(Progressing, "asking the API server for its node port range"));
-        }
-        (None, Mode::StatusOnly) => None,
-        // The rules find no fault, so one that the operator reports is about the range.
-        (None, Mode::ReadOnly) => {
-            let reported = stored::current(&class.object, CLASS_READY).filter(Condition::is_false);
-            return reported.map_or(Ok(()), |ready| Err(Problem::new(Cause::Invalid, ready.message)));
-        }
+    check_node_port_range(view, class)
+}
+
+fn makes_unusable(view: &View, class: &Cached<ProxyClass>, finding: &Finding) -> bool {
+    match finding.rule {
+        RuleId::ProxyClassMonitorCrdMissing => true,
+        RuleId::ProxyClassPortClash => clashes_with_older_class(view, class),
+        _ => finding.is_denial(),
+    }
+}
+
+/// Fails if a port of the class is outside the cluster's node port range.
+fn check_node_port_range(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
+    let Some(range) = view.fact::<NodePortRange>(&()) else {
+        return match view.settings.mode {
+            Mode::Reconciling => Err(problem!(Progressing, "asking the API server for its node port range")),
+            Mode::StatusOnly => Ok(()),
+            // The rules found no fault, so one that the operator reports is about the range.
+            Mode::ReadOnly => check_reported_status(class),
+        };
     };
-    let Some(allowed) = allowed else { return Ok(()) };
-    let Some(index) =
-        ports(class).iter().position(|range| !allowed.contains(&range.port) || !allowed.contains(&range.last()))
-    else {
-        return Ok(());
-    };
-    let (first, last) = allowed.into_inner();
-    Err(problem!(
-        Invalid,
-        "spec.staticEndpoints.nodePort.ports[{index}]: this cluster's node ports are {first}-{last}; stay within them"
-    ))
+    let Some(allowed) = &range.0 else { return Ok(()) };
+
+    for (index, ports) in ports(class).iter().enumerate() {
+        if !allowed.contains(&ports.port) || !allowed.contains(&ports.last()) {
+            return Err(problem!(
+                Invalid,
+                "spec.staticEndpoints.nodePort.ports[{index}]: this cluster's node ports are {}-{}; stay within them",
+                allowed.start(),
+                allowed.end()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Fails if the class's status says that it is not ready.
+fn check_reported_status(class: &Cached<ProxyClass>) -> Result<(), Problem> {
+    match stored::current(&class.object, CLASS_READY) {
+        Some(ready) if ready.is_false() => Err(Problem::new(Cause::Invalid, ready.message)),
+        _ => Ok(()),
+    }
 }
 
 fn ports(class: &ProxyClass) -> &[PortRange] {
@@ -73,16 +91,19 @@ pub fn has_usual_ports(class: &ProxyClass) -> bool {
 }
 
 /// Whether an older, usable class has one of this class's ports.
-fn yields_ports(view: &View, class: &Cached<ProxyClass>) -> bool {
-    let overlaps = |a: &PortRange, b: &PortRange| a.port <= b.last() && b.port <= a.last();
+fn clashes_with_older_class(view: &View, class: &Cached<ProxyClass>) -> bool {
     view.all::<ProxyClass>().any(|other| {
-        other.meta().seniority() < class.meta().seniority()
-            && ports(&other).iter().any(|theirs| ports(class).iter().any(|ours| overlaps(ours, theirs)))
-            && admit(view, &other.object).is_ok()
+        let is_older = other.meta().seniority() < class.meta().seniority();
+        is_older && share_a_port(class, &other) && admit(view, &other.object).is_ok()
     })
 }
 
-/// `None` if the API server would not say.
+fn share_a_port(one: &ProxyClass, other: &ProxyClass) -> bool {
+    let overlap = |a: &PortRange, b: &PortRange| a.port <= b.last() && b.port <= a.last();
+    ports(one).iter().any(|ours| ports(other).iter().any(|theirs| overlap(ours, theirs)))
+}
+
+/// The cluster's node port range. `None` if the API server would not say.
 #[derive(PartialEq)]
 pub struct NodePortRange(pub Option<RangeInclusive<i64>>);
 
@@ -91,7 +112,7 @@ impl Fact for NodePortRange {
 }
 
 impl NodePortRange {
-    /// It is a fact about the cluster, and outlives the class that asked for it.
+    /// Stores the range as a fact of the installation, so that it outlives the class that asked for it.
     pub fn record(self, cache: &Cache) {
         cache.engine.set_fact(&Subject::Task(Subject::INSTALLATION, "".into()), &(), Some(self));
     }

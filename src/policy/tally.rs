@@ -19,41 +19,66 @@ use crate::records::registration::Registration;
 
 /// What one of our records says is served for a tenant.
 struct Served {
+    /// The tenant object's namespace.
     namespace: CompactString,
+    /// The tenant object's UID.
     uid: String,
     usage: Usage,
 }
 
 impl Served {
-    fn by(record: &Object, settings: &Settings) -> Option<Self> {
-        let of_child = || {
-            let Subject::Parent(_, parent) = record.owner()? else { return None };
-            let ParentRecord { uid, usage, .. } = ParentRecord::of(&record.meta)?;
-            Some(Self { namespace: parent.namespace.clone(), uid, usage: usage? })
-        };
-        let of_name = || {
-            let registration = Registration::read(record).filter(|_| record.meta.namespace == settings.namespace)?;
-            let (holder, usage) = (&registration.holder, registration.usage.clone()?);
-            Some(Self { namespace: holder.namespace.as_str().into(), uid: holder.uid.clone()?, usage })
-        };
-        of_child().or_else(of_name)
+    /// What this object records as served, if it is a tenant's child or a name's registration.
+    fn recorded_in(object: &Object, settings: &Settings) -> Option<Self> {
+        Self::in_child(object).or_else(|| Self::in_registration(object, settings))
+    }
+
+    fn in_child(child: &Object) -> Option<Self> {
+        let Subject::Parent(_, parent) = child.owner()? else { return None };
+        let record = ParentRecord::of(&child.meta)?;
+        Some(Self { namespace: parent.namespace.clone(), uid: record.uid, usage: record.usage? })
+    }
+
+    fn in_registration(config_map: &Object, settings: &Settings) -> Option<Self> {
+        let registration = Registration::read(config_map)?;
+        // A tenant could forge a registration in any other namespace.
+        if config_map.meta.namespace != settings.namespace {
+            return None;
+        }
+        Some(Self {
+            namespace: registration.holder.namespace.as_str().into(),
+            uid: registration.holder.uid.clone()?,
+            usage: registration.usage.clone()?,
+        })
     }
 }
 
+/// What the object's spec asks for, if it is one that TenantPolicies confine.
 fn asked_by(object: &Object, settings: &Settings) -> Option<Usage> {
-    object.indexes().any(|index| matches!(index, Index::Tenants(_))).then(|| tenancy::usage(settings, object))?
+    let is_tenant = object.indexes().any(|index| matches!(index, Index::Tenants(_)));
+    if !is_tenant {
+        return None;
+    }
+    tenancy::usage(settings, object)
 }
 
+/// An [`Index::Charges`] for each limit that the object counts against, by what it asks for or records as served.
 pub fn indexes(object: &Object, settings: &Settings) -> Vec<Index> {
-    let asked = asked_by(object, settings).map(|usage| (object.meta.namespace.clone(), usage));
-    let charges = asked.into_iter().chain(Served::by(object, settings).map(|it| (it.namespace, it.usage)));
-    let indexes = charges.flat_map(|(namespace, usage)| {
-        let limits = Limited::ALL.iter().filter(move |limited| limited.amount(&usage) > 0);
-        limits.map(move |limited| Index::Charges(namespace.clone(), *limited))
-    });
-    indexes.collect()
+    let mut indexes = Vec::new();
+    if let Some(asked) = asked_by(object, settings) {
+        indexes.extend(charges(&object.meta.namespace, &asked));
+    }
+    if let Some(served) = Served::recorded_in(object, settings) {
+        indexes.extend(charges(&served.namespace, &served.usage));
+    }
+    indexes
 }
 
+fn charges(namespace: &CompactString, usage: &Usage) -> impl Iterator<Item = Index> {
+    let used = Limited::ALL.iter().filter(|limited| limited.amount(usage) > 0);
+    used.map(|limited| Index::Charges(namespace.clone(), *limited))
+}
+
+/// How much of one limit is taken.
 #[derive(Clone, Copy, Default)]
 struct Share {
     served: usize,
@@ -61,30 +86,43 @@ struct Share {
     asked: usize,
 }
 
+/// What each tenant object of a namespace takes of one limit, and the sum.
 struct Shares {
     by_name: HashMap<(tailkeeper_rules::Kind, CompactString), Share>,
+    /// It includes what is still served for objects that are gone.
     total: Share,
 }
 
 impl Shares {
+    /// Sums the members of an [`Index::Charges`], which are tenant objects and our records of what is served for them.
     fn of(members: &[Arc<Object>], limited: Limited, settings: &Settings) -> Self {
-        let (mut by_uid, mut by_name) = (HashMap::<String, Share>::new(), HashMap::new());
-        for Served { uid, usage, .. } in members.iter().filter_map(|it| Served::by(it, settings)) {
-            let share = by_uid.entry(uid).or_default();
-            share.served = share.served.max(limited.amount(&usage));
+        // Several records can each give the whole usage of one object, so the largest counts, not their sum.
+        let mut by_uid: HashMap<String, Share> = HashMap::new();
+        for member in members {
+            let Some(served) = Served::recorded_in(member, settings) else { continue };
+            let share = by_uid.entry(served.uid).or_default();
+            share.served = share.served.max(limited.amount(&served.usage));
             share.asked = share.served;
         }
-        for tenant in members {
-            let Some((usage, resource)) = asked_by(tenant, settings).zip(tenant.resource()) else { continue };
-            let share = by_uid.entry(tenant.meta.uid.clone()).or_default();
-            share.asked = share.asked.max(limited.amount(&usage));
-            by_name.insert((resource.kind(), tenant.meta.name.clone()), *share);
+
+        let mut by_name = HashMap::new();
+        for member in members {
+            let Some(asked) = asked_by(member, settings) else { continue };
+            let Some(resource) = member.resource() else { continue };
+            let share = by_uid.entry(member.meta.uid.clone()).or_default();
+            share.asked = share.asked.max(limited.amount(&asked));
+            by_name.insert((resource.kind(), member.meta.name.clone()), *share);
         }
-        let sum = |part: fn(&Share) -> usize| by_uid.values().map(part).sum();
-        Self { by_name, total: Share { served: sum(|it| it.served), asked: sum(|it| it.asked) } }
+
+        let total = Share {
+            served: by_uid.values().map(|share| share.served).sum(),
+            asked: by_uid.values().map(|share| share.asked).sum(),
+        };
+        Self { by_name, total }
     }
 }
 
+/// How much of a limit is taken by this resource, and by the others in its namespace.
 pub fn of(view: &View, resource: &Resource, limited: Limited) -> Tally {
     let index = Index::Charges(resource.namespace().into(), limited);
     let shares = view.summary(&index, |members| Shares::of(members, limited, view.settings));

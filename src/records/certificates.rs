@@ -16,7 +16,7 @@ use crate::cache::View;
 pub const TYPE: &str = "certificates";
 pub const KEY: &str = "certificates.json";
 
-/// Both maps go by the first label of a name.
+/// The certificates that a group's replicas may be serving. Both maps are keyed by the first label of the DNS name.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HeldCertificates {
@@ -26,6 +26,7 @@ pub struct HeldCertificates {
     pub former: BTreeMap<String, Vec<FormerCertificate>>,
 }
 
+/// A certificate that has been replaced in its Secret.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FormerCertificate {
@@ -33,6 +34,10 @@ pub struct FormerCertificate {
     pub validity: Validity,
     /// When the newest Pod that may hold it was created.
     pub newest_pod: Timestamp,
+}
+
+impl Record for HeldCertificates {
+    const KEY: &str = KEY;
 }
 
 impl HeldCertificates {
@@ -43,14 +48,20 @@ impl HeldCertificates {
     /// The first to expire of the certificates that the group's replicas may serve a name with.
     pub fn earliest(view: &View, group: &str, name: &ServiceName) -> Option<Validity> {
         let name = name.as_str().to_owned();
-        view.aspect(Kind::CONFIG_MAP, &view.local_name(&Self::config_map_name(group)), move |config_map| {
-            let record = Self::in_file(config_map)?;
-            let former = record.former.get(&name).into_iter().flatten().map(|former| former.validity);
-            former.chain(record.stored.get(&name).copied()).min_by_key(|validity| validity.end)
+        let config_map_name = view.local_name(&Self::config_map_name(group));
+        view.aspect(Kind::CONFIG_MAP, &config_map_name, move |config_map| {
+            Self::in_file(config_map)?.first_to_expire(&name)
         })?
     }
-}
 
-impl Record for HeldCertificates {
-    const KEY: &str = KEY;
+    fn first_to_expire(&self, name: &str) -> Option<Validity> {
+        let mut held = Vec::new();
+        if let Some(former) = self.former.get(name) {
+            held.extend(former.iter().map(|certificate| certificate.validity));
+        }
+        if let Some(stored) = self.stored.get(name) {
+            held.push(*stored);
+        }
+        held.into_iter().min_by_key(|validity| validity.end)
+    }
 }

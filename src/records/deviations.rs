@@ -1,135 +1,174 @@
-//! The record of where a child differs from what we want, and is left so. It is a ConfigMap that goes with the child.
+//! The record of the fields in which a child differs from its desired state, and which we do not correct.
+//!
+//! A field is *admitted* if admission changed it as we wrote it, and *contested* if another controller keeps reverting
+//! it. The record is a ConfigMap that is garbage collected with the child.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailkeeper_engine::{Child, Kind, Object, sha256_hex};
 
+use super::merge_patch;
 use super::record::Record;
 use crate::base::{Problem, Subject, labels, problem};
 use crate::cache::{Index, View};
 
 const KEY: &str = "deviations.json";
 const TYPE: &str = "deviations";
-/// The start of our own annotations' pointers.
-const OWN_ANNOTATION: &str = "/metadata/annotations/tailkeeper.dev~1";
+/// How the JSON pointers of our own annotations start.
+const OWN_ANNOTATION_PREFIX: &str = "/metadata/annotations/tailkeeper.dev~1";
 
+/// The fields of one child that we leave to others.
+///
 /// Fields are JSON pointers, and a list is one field. Values are digests, as they may be secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Deviations {
+    /// The child's kind and name, with a space between them.
     child: String,
-    /// What we wanted of each field, and what admission made of it.
+    /// For each field that admission changed: the value that we wanted, then the one that admission made of it.
     admitted: BTreeMap<String, [String; 2]>,
-    /// What we want of each field that another manager keeps changing.
+    /// For each field that another manager keeps reverting: the value that we want.
     contested: BTreeMap<String, String>,
+    /// Who reverts the contested fields, as a message names them.
     manager: String,
-    /// The subject whose status tells of that.
+    /// The subject whose status reports the contested fields.
     subject: String,
 }
 
-fn digest(object: &Value, field: &str) -> String {
-    let mut value = object.pointer(field).cloned().unwrap_or_default();
-    value.sort_all_objects();
-    sha256_hex(value.to_string())[..16].into()
-}
-
-/// Keeps the fields of a merge patch that pass. Returns whether any is left.
-fn retain(patch: &mut Value, at: &str, keep: &mut impl FnMut(&str) -> bool) -> bool {
-    let Some(fields) = patch.as_object_mut().filter(|fields| !fields.is_empty()) else { return keep(at) };
-    fields.retain(|key, value| retain(value, &format!("{at}/{}", key.replace('~', "~0").replace('/', "~1")), keep));
-    !fields.is_empty()
-}
-
-fn fields(mut patch: Value) -> Vec<String> {
-    let mut fields = Vec::new();
-    retain(&mut patch, "", &mut |field| {
-        fields.push(field.to_owned());
-        true
-    });
-    fields
+impl Record for Deviations {
+    const KEY: &str = KEY;
 }
 
 impl Deviations {
+    /// An empty record for this child.
     pub fn new(child: &Object) -> Self {
-        Self { child: format!("{} {}", child.kind, child.meta.name), ..Self::default() }
+        Self { child: kind_and_name(child), ..Self::default() }
     }
 
+    /// The record in this ConfigMap, if it is labelled as one.
     pub fn read(config_map: &Object) -> Option<Self> {
-        config_map.meta.label(labels::RECORD).filter(|it| *it == TYPE)?;
+        if config_map.meta.label(labels::RECORD) != Some(TYPE) {
+            return None;
+        }
         Self::in_file(config_map).as_deref().cloned()
     }
 
-    pub fn indexes(self) -> impl Iterator<Item = Index> {
-        let contested = (!self.contested.is_empty()).then_some(Index::Contested(self.subject));
-        contested.into_iter().chain([Index::Deviations(self.child)])
-    }
-
+    /// The stored record of this child.
     pub fn of(view: &View, child: &Object) -> Option<Self> {
-        Self::read(view.members(&Index::Deviations(Self::new(child).child)).first()?)
+        let config_map = view.members(&Index::Deviations(kind_and_name(child))).first()?;
+        Self::read(config_map)
     }
 
-    fn name(&self) -> String {
-        labels::record_name(TYPE, self.child.rsplit(' ').next().unwrap_or_default(), self.child.clone())
+    /// The indexes that the record's ConfigMap belongs in.
+    pub fn indexes(self) -> impl Iterator<Item = Index> {
+        let mut indexes = Vec::new();
+        if !self.contested.is_empty() {
+            indexes.push(Index::Contested(self.subject));
+        }
+        indexes.push(Index::Deviations(self.child));
+        indexes.into_iter()
+    }
+
+    fn config_map_name(&self) -> String {
+        let child_name = self.child.rsplit(' ').next().unwrap_or_default();
+        labels::record_name(TYPE, child_name, self.child.clone())
     }
 
     /// The ConfigMap that holds this record of `child`.
     pub fn config_map(&self, view: &View, child: &Object) -> Child {
         let Object { kind, meta, .. } = child;
-        let owner = json!({ "apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid });
         // The garbage collector takes an owner in another namespace for one that is gone.
-        let owners = ["", &view.settings.namespace].contains(&&*meta.namespace).then_some([owner]);
+        let can_be_owner = meta.namespace.is_empty() || meta.namespace == view.settings.namespace;
+        let owners = if can_be_owner {
+            json!([{ "apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid }])
+        } else {
+            Value::Null
+        };
         let fields = json!({ "metadata": { "ownerReferences": owners }, "data": { KEY: json!(self).to_string() } });
-        labels::record(TYPE).child(Kind::CONFIG_MAP, self.name()).with(fields)
+        labels::record(TYPE).child(Kind::CONFIG_MAP, self.config_map_name()).with(fields)
     }
 
-    pub fn admit(&mut self, difference: Value, wanted: &Value, found: &Value) {
-        let admitted = fields(difference).into_iter().filter(|field| !self.contested.contains_key(field));
-        self.admitted = admitted.map(|field| (field.clone(), [wanted, found].map(|it| digest(it, &field)))).collect();
-    }
-
-    /// A request in an annotation of ours is taken off however often it is made.
-    pub fn contest(&mut self, patch: Value, wanted: &Value, manager: String, subject: &Subject) {
-        let is_request = |field: &str| field.starts_with(OWN_ANNOTATION) && wanted.pointer(field) == Some(&Value::Null);
-        for field in fields(patch).into_iter().filter(|field| !is_request(field)) {
-            self.contested.insert(field.clone(), digest(wanted, &field));
-            (self.manager, self.subject) = (manager.clone(), subject.to_string());
+    /// Replaces the admitted fields with those of `difference`: the patch from what was `stored` to what we `wanted`.
+    pub fn set_admitted(&mut self, difference: &Value, wanted: &Value, stored: &Value) {
+        self.admitted.clear();
+        for field in merge_patch::fields(difference) {
+            if !self.contested.contains_key(&field) {
+                let digests = [digest(wanted, &field), digest(stored, &field)];
+                self.admitted.insert(field, digests);
+            }
         }
     }
 
-    /// Takes out of a patch what is left to others, and forgets the contests that are over. `None` if nothing remains.
-    pub fn subtract(&mut self, patch: Option<(Value, &Value)>, found: &Object) -> Option<Value> {
-        let before = std::mem::take(&mut self.contested);
-        let ((mut patch, wanted), found) = (patch?, found.json());
-        let mut is_ours = |field: &str| {
-            let now = [wanted, &found].map(|it| digest(it, field));
-            let is_contested = before.get(field) == Some(&now[0]);
-            self.contested.extend(is_contested.then(|| (field.to_owned(), now[0].clone())));
-            !is_contested && self.admitted.get(field) != Some(&now)
-        };
-        retain(&mut patch, "", &mut is_ours).then_some(patch)
+    /// Marks the fields of a patch that `manager` keeps reverting as contested, for `subject`'s status to report.
+    pub fn add_contests(&mut self, patch: &Value, wanted: &Value, manager: &str, subject: &Subject) {
+        for field in merge_patch::fields(patch) {
+            // Users make requests by setting annotations of ours. We remove those however often they are set.
+            let is_request = field.starts_with(OWN_ANNOTATION_PREFIX) && wanted.pointer(&field) == Some(&Value::Null);
+            if is_request {
+                continue;
+            }
+            let wanted_digest = digest(wanted, &field);
+            self.contested.insert(field, wanted_digest);
+            self.manager = manager.to_owned();
+            self.subject = subject.to_string();
+        }
     }
 
+    /// Forgets the contests that are over: the field needs no patch any longer, or we now want another value for it.
+    pub fn retain_ongoing_contests(&mut self, patch: &Value, wanted: &Value) {
+        let differing = BTreeSet::from_iter(merge_patch::fields(patch));
+        self.contested.retain(|field, wanted_then| differing.contains(field) && *wanted_then == digest(wanted, field));
+    }
+
+    pub fn clear_contests(&mut self) {
+        self.contested.clear();
+    }
+
+    /// The patch from `live` to `wanted` without the contested and the admitted fields. `None` if nothing remains.
+    pub fn strip_from(&self, patch: Value, wanted: &Value, live: &Value) -> Option<Value> {
+        merge_patch::filter(patch, |field| {
+            !self.contested.contains_key(field) && !self.is_as_admitted(field, wanted, live)
+        })
+    }
+
+    /// Whether we still want the value that admission changed, and the field still has what admission made of it.
+    fn is_as_admitted(&self, field: &str, wanted: &Value, live: &Value) -> bool {
+        let Some([wanted_then, admitted]) = self.admitted.get(field) else { return false };
+        *wanted_then == digest(wanted, field) && *admitted == digest(live, field)
+    }
+
+    /// The problem to report, if any field is contested.
     pub fn problem(&self) -> Option<Problem> {
-        let dotted =
-            |field: &String| field.trim_start_matches('/').replace('/', ".").replace("~1", "/").replace("~0", "~");
-        let fields = Some(Vec::from_iter(self.contested.keys().map(dotted))).filter(|fields| !fields.is_empty())?;
+        if self.contested.is_empty() {
+            return None;
+        }
+        let Self { manager, child, .. } = self;
+        let fields: Vec<String> = self.contested.keys().map(|field| merge_patch::dotted_path(field)).collect();
+        let fields = fields.join(", ");
+        let config_map = self.config_map_name();
         Some(problem!(
             Contested,
-            "{} keeps changing {} of {}, which is left as it is; have it stop, or ask for the same, and delete ConfigMap {}",
-            self.manager,
-            fields.join(", "),
-            self.child,
-            self.name()
+            "{manager} keeps changing {fields} of {child}, so those fields are no longer corrected; exclude this \
+             object from that controller, or make both set the same values, then delete ConfigMap {config_map}"
         ))
     }
 
+    /// The problem to report for a subject, if one of its children has contested fields.
     pub fn problem_of(view: &View, subject: &Subject) -> Option<Problem> {
-        Self::read(view.members(&Index::Contested(subject.to_string())).first()?)?.problem()
+        let config_map = view.members(&Index::Contested(subject.to_string())).first()?;
+        Self::read(config_map)?.problem()
     }
 }
 
-impl Record for Deviations {
-    const KEY: &str = KEY;
+fn kind_and_name(child: &Object) -> String {
+    format!("{} {}", child.kind, child.meta.name)
+}
+
+/// A short digest of the object's value at this JSON pointer. An absent value counts as null.
+fn digest(object: &Value, field: &str) -> String {
+    let mut value = object.pointer(field).cloned().unwrap_or_default();
+    value.sort_all_objects();
+    sha256_hex(value.to_string())[..16].into()
 }

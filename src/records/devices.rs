@@ -17,6 +17,7 @@ use crate::cache::{Index, ObjectExt, Secret, View};
 
 pub const ANNOTATION: &str = tailkeeper_api::annotations::DEVICES;
 
+/// A parent's devices, and the tailnet that they are on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceRecord {
     /// The parent's UID. A copy of the parent, in this cluster or another, must not delete the original's devices.
@@ -28,6 +29,7 @@ pub struct DeviceRecord {
     pub devices: BTreeMap<String, DeviceEntry>,
 }
 
+/// The device of one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceEntry {
     pub id: DeviceId,
@@ -44,19 +46,32 @@ pub struct DeviceEntry {
     pub awaits_name: Option<String>,
 }
 
+impl Record for DeviceRecord {
+    const KEY: &str = ANNOTATION;
+}
+
 impl DeviceRecord {
     pub fn new(parent: &Object, tailnet: TailnetName) -> Self {
         Self { uid: parent.meta.uid.clone(), tailnet, devices: BTreeMap::new() }
     }
 
+    /// The parent's record, if we wrote it. Just after the seal's key was lost, a part of an unverified one counts too.
     pub fn of(view: &View, parent: &Object) -> Option<Self> {
-        Self::verified(view, parent).or_else(|| {
-            let mut record =
-                Self::unverified(parent).filter(|it| it.uid == parent.meta.uid && seal::may_be_lost(view, parent))?;
-            // Anyone on the tailnet can learn a public key, so it counts only under the seal.
-            record.devices.values_mut().for_each(|entry| entry.machine_key = None);
-            Some(Self { tailnet: TailnetName::OWN, ..record })
-        })
+        if let Some(record) = Self::verified(view, parent) {
+            return Some(record);
+        }
+
+        let mut record = Self::unverified(parent)?;
+        if record.uid != parent.meta.uid || !seal::may_be_lost(view, parent) {
+            return None;
+        }
+        // A tenant may have forged it, so it must not lead to another tailnet.
+        record.tailnet = TailnetName::OWN;
+        // Anyone on the tailnet can learn a public key, so it counts only under the seal.
+        for entry in record.devices.values_mut() {
+            entry.machine_key = None;
+        }
+        Some(record)
     }
 
     /// What the state Secrets say, if the record is lost and the spec no longer names the tailnet that they are on.
@@ -64,20 +79,23 @@ impl DeviceRecord {
         if parent.kind.is_namespaced || Self::verified(view, parent).is_some() {
             return None;
         }
+
         let mut record = Self::new(parent, parent.declared_tailnet());
         for secret in view.members_of_kind::<Secret>(&Index::Children(parent.subject())) {
-            if let (Some(id), Some(of)) = (secret.state().device().cloned(), ParentRecord::of(secret.meta())) {
-                let machine_key = machine_key(&secret.data);
-                let entry = DeviceEntry { id, tags: of.tags, inherited: true, machine_key, awaits_name: None };
-                record.tailnet = of.tailnet;
-                record.devices.insert(secret.name().into(), entry);
-            }
+            let Some(id) = secret.state().device().cloned() else { continue };
+            let Some(ParentRecord { tailnet, tags, .. }) = ParentRecord::of(secret.meta()) else { continue };
+            let machine_key = machine_key(&secret.data);
+            let entry = DeviceEntry { id, tags, inherited: true, machine_key, awaits_name: None };
+            record.tailnet = tailnet;
+            record.devices.insert(secret.name().into(), entry);
         }
-        (record.tailnet != parent.declared_tailnet()).then_some(record)
+
+        if record.tailnet == parent.declared_tailnet() { None } else { Some(record) }
     }
 
+    /// The record, if we wrote it for this very object.
     pub fn verified(view: &View, parent: &Object) -> Option<Self> {
-        seal::verify(view, parent, ANNOTATION).filter(|record: &Self| record.uid == parent.meta.uid)
+        seal::verify::<Self>(view, parent).filter(|record| record.uid == parent.meta.uid)
     }
 
     /// What the annotation says, whoever wrote it and for whichever object.
@@ -85,6 +103,7 @@ impl DeviceRecord {
         Self::in_annotation(&parent.meta)
     }
 
+    /// The UID of the object that the record was written for.
     pub fn uid(&self) -> &str {
         &self.uid
     }
@@ -112,8 +131,4 @@ pub fn on_other_tailnet(parent: &Object, actual: &TailnetName) -> Option<Problem
         Invalid,
         "spec.tailnet: the devices stay on {actual}; to move them to {declared}, scale to 0 and back"
     ))
-}
-
-impl Record for DeviceRecord {
-    const KEY: &str = ANNOTATION;
 }

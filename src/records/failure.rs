@@ -7,13 +7,20 @@ use crate::base::{Cause, Problem, Source};
 
 pub const ANNOTATION: &str = "tailkeeper.dev/failure";
 
+/// The failure that the object's annotation holds, as `<reason>: <message>`.
 pub fn stored(object: &Object) -> Option<Problem> {
-    let (cause, message) = object.meta.annotation(ANNOTATION)?.split_once(": ")?;
-    let cause = Cause::from_reason(cause).filter(|cause| cause.source() == Source::Call)?;
+    let (reason, message) = object.meta.annotation(ANNOTATION)?.split_once(": ")?;
+    let cause = Cause::from_reason(reason)?;
+    if cause.source() != Source::Call {
+        return None;
+    }
     Some(Problem::new(cause, message))
 }
 
-/// The annotation's value, if only a pass can show this problem.
+/// The annotation's value for this problem. Only a failed call is stored, as the cache shows all other problems.
 pub fn text(problem: &Problem) -> Option<String> {
-    (problem.cause.source() == Source::Call).then(|| format!("{}: {problem}", problem.cause))
+    if problem.cause.source() != Source::Call {
+        return None;
+    }
+    Some(format!("{}: {problem}", problem.cause))
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tailkeeper_api::Target;
 use tailkeeper_engine::{Child, Kind, Object};
 use tailkeeper_tailscale::api::DeviceId;
@@ -29,27 +29,30 @@ pub enum Item {
     Target(String),
 }
 
-pub fn target_key((Target::Ip(text) | Target::Fqdn(text)): Target) -> String {
+/// The text of an [`Item::Target`], which is the same however the name is spelt.
+pub fn target_key(target: Target) -> String {
+    let (Target::Ip(text) | Target::Fqdn(text)) = target;
     text.trim_end_matches('.').to_ascii_lowercase()
 }
 
+/// What is wrong with an [`Item`].
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fault {
-    /// With what Tailscale said.
+    /// Tailscale refused the credentials, with this message.
     Refused(String),
     /// The credentials list the devices of another domain.
     WrongTailnet,
-    /// A device of ours, with the UID of the Pod that it had. A later Pod has had its restart.
+    /// A device of ours has left the tailnet. With the UID of its Pod then, so that a later Pod is not restarted.
     Gone(Option<String>),
     /// A target that nothing on the tailnet has.
     Missing,
-    /// For a device of ours, with the UID of the Pod that should have been connected.
+    /// The device is not connected. For one of ours, with the UID of the Pod that should have been connected.
     Offline(Option<String>),
     Expired,
     NotApproved,
     LockedOut,
-    /// The first few of them.
+    /// With the first few routes that await approval.
     RoutesNotApproved(Vec<String>),
     ExitNodeNotApproved,
 }
@@ -62,37 +65,30 @@ struct Entry {
     fault: Fault,
 }
 
-pub fn name(tailnet: &TailnetName) -> String {
-    labels::shortened(&tailnet.resource().map_or("tailkeeper-faults".into(), |it| format!("tailkeeper-faults-{it}")))
-}
-
-pub fn stored(view: &View, tailnet: &TailnetName) -> Faults {
-    let config_map = view.object(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)));
-    let stored = config_map.and_then(|config_map| StoredFaults::in_file(config_map));
-    stored.map(|stored| stored.0.clone()).unwrap_or_default()
-}
-
-/// What is wrong with one item. Only a change to that wakes the pass, or the coming and going of the record.
-pub fn of(view: &View, tailnet: &TailnetName, item: Item) -> Option<Fault> {
-    let fault = move |map: &Object| StoredFaults::in_file(map)?.0.get(&item).cloned();
-    view.aspect(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)), fault)?
-}
-
-pub fn has_any_device(view: &View, tailnet: &TailnetName) -> bool {
-    let has_any = |map: &Object| {
-        StoredFaults::in_file(map).is_some_and(|stored| stored.0.keys().any(|item| matches!(item, Item::Device(_))))
-    };
-    view.aspect(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)), has_any) == Some(true)
-}
-
-/// The faults as they are stored: a list, since a JSON key cannot hold an item.
+/// The faults as they are stored: a list of [`Entry`], since a JSON key cannot hold an item.
 #[derive(Deserialize)]
-#[serde(from = "Vec<Entry>")]
+#[serde(from = "Vec<Value>")]
 struct StoredFaults(Faults);
 
-impl From<Vec<Entry>> for StoredFaults {
-    fn from(entries: Vec<Entry>) -> Self {
-        Self(entries.into_iter().map(|Entry { item, fault }| (item, fault)).collect())
+impl From<Vec<Value>> for StoredFaults {
+    /// Parses each entry by itself, so that one from a newer release does not hide the others.
+    fn from(entries: Vec<Value>) -> Self {
+        let mut faults = Faults::new();
+        let mut skipped = 0_usize;
+        for entry in entries {
+            if let Ok(Entry { item, fault }) = serde_json::from_value(entry) {
+                faults.insert(item, fault);
+            } else {
+                skipped += 1;
+            }
+        }
+        if skipped > 0 {
+            tracing::warn!(
+                skipped,
+                "ignoring entries of {KEY} that cannot be read; a newer release may have written them"
+            );
+        }
+        Self(faults)
     }
 }
 
@@ -100,9 +96,66 @@ impl Record for StoredFaults {
     const KEY: &str = KEY;
 }
 
+/// The name of the ConfigMap that holds a tailnet's faults.
+pub fn name(tailnet: &TailnetName) -> String {
+    match tailnet.resource() {
+        Some(resource) => labels::shortened(&format!("tailkeeper-faults-{resource}")),
+        None => "tailkeeper-faults".to_owned(),
+    }
+}
+
+/// All the faults that are recorded for a tailnet.
+pub fn stored(view: &View, tailnet: &TailnetName) -> Faults {
+    let config_map = view.object(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)));
+    match config_map.and_then(|config_map| StoredFaults::in_file(config_map)) {
+        Some(stored) => stored.0.clone(),
+        None => Faults::new(),
+    }
+}
+
+/// What is wrong with one item. The pass is woken only if that changes, or if the ConfigMap is created or deleted.
+pub fn of(view: &View, tailnet: &TailnetName, item: Item) -> Option<Fault> {
+    let fault_of_item = move |config_map: &Object| {
+        let stored = StoredFaults::in_file(config_map)?;
+        stored.0.get(&item).cloned()
+    };
+    view.aspect(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)), fault_of_item).flatten()
+}
+
+/// Whether any device has a fault.
+pub fn has_any_device(view: &View, tailnet: &TailnetName) -> bool {
+    let lists_a_device = |config_map: &Object| {
+        let Some(stored) = StoredFaults::in_file(config_map) else { return false };
+        stored.0.keys().any(|item| matches!(item, Item::Device(_)))
+    };
+    view.aspect(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)), lists_a_device).unwrap_or(false)
+}
+
 /// The ConfigMap that holds these faults.
 pub fn config_map(tailnet: &TailnetName, faults: Faults) -> Child {
-    let entries = Vec::from_iter(faults.into_iter().take(MOST_ENTRIES).map(|(item, fault)| Entry { item, fault }));
+    let entries: Vec<Entry> =
+        faults.into_iter().take(MOST_ENTRIES).map(|(item, fault)| Entry { item, fault }).collect();
     let data = json!({ "data": { KEY: json!(entries).to_string() } });
     labels::managed().child(Kind::CONFIG_MAP, name(tailnet)).with(data)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_with_an_unknown_variant_is_skipped_and_the_others_are_kept() {
+        let json = r#"[
+            { "item": "credentials", "fault": { "refused": "no" } },
+            { "item": { "target": "a.example" }, "fault": "aNewerFault" },
+            { "item": { "target": "b.example" }, "fault": { "aNewerFault": [1] } },
+            { "item": { "aNewerItem": "c" }, "fault": "missing" },
+            { "item": { "target": "d.example" }, "fault": "missing" }
+        ]"#;
+        let StoredFaults(faults) = serde_json::from_str(json).unwrap();
+
+        let known =
+            [(Item::Credentials, Fault::Refused("no".into())), (Item::Target("d.example".into()), Fault::Missing)];
+        assert_eq!(faults, Faults::from(known));
+    }
 }

@@ -6,6 +6,7 @@ use tailkeeper_engine::Object;
 
 use crate::base::{Cause, Problem, READY};
 
+/// `Ready`, or the reason why the object is not.
 pub const HEALTH: &str = "tailkeeper.dev/health";
 const MESSAGE: &str = "tailkeeper.dev/health-message";
 pub const ADDRESS: &str = "tailkeeper.dev/address";
@@ -17,6 +18,7 @@ pub fn is_ready(object: &Object) -> bool {
     object.meta.annotation(HEALTH) == Some(READY)
 }
 
+/// The problem that the health annotations report, if any.
 pub fn problem(object: &Object) -> Option<Problem> {
     let cause = Cause::from_reason(object.meta.annotation(HEALTH)?)?;
     Some(Problem::new(cause, object.meta.annotation(MESSAGE).unwrap_or_default()))

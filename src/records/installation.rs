@@ -9,14 +9,16 @@ use super::registration::Registration;
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::{ConfigMap, Index, ObjectExt, Secret, View};
 
+/// The ID's key in the installation's ConfigMap.
 pub const KEY: &str = "id";
 /// On the official operator's state Secret while our proxy uses that, so that a new device there is no new owner.
 pub const OWNER_ANNOTATION: &str = "tailkeeper.dev/owner-id";
 
+/// The ID that this installation lists itself under as an owner of a Tailscale Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnerId {
     id: String,
-    /// All that this installation may be listed under, that one included.
+    /// Every ID that this installation may be listed under, the present one included.
     pub known: BTreeSet<String>,
 }
 
@@ -30,33 +32,57 @@ impl OwnerId {
     }
 }
 
-/// The stored ID. At first that is the official operator's if its state is here, so that its Tailscale Services stay ours.
+/// This installation's ID: the stored one, else the official operator's, else one derived from the cluster.
+///
+/// Taking the official operator's ID keeps its Tailscale Services ours.
 pub fn owner_id(view: &View) -> OwnerId {
-    let node = |secret: &Object| match secret.meta.annotation(OWNER_ANNOTATION) {
-        Some(id) => Some(id.to_owned()),
-        None => Some(secret.body::<Secret>()?.state().device()?.to_string()),
-    };
-    let official = view.aspect(Kind::SECRET, &view.local_name(&view.settings.operator_secret), node).flatten();
-    let stored = view.local::<ConfigMap>(STORE).and_then(|it| it.data.get(KEY).filter(|id| !id.is_empty()).cloned());
-    let derived = derived(view);
-    let mut owner = OwnerId::new(stored.as_ref().or(official.as_ref()).unwrap_or(&derived));
-    owner.known.extend(official.into_iter().chain([derived]));
+    let official = official_operator_id(view);
+    let stored = stored_id(view);
+    let derived = derived_id(view);
+
+    let id = stored.as_ref().or(official.as_ref()).unwrap_or(&derived);
+    let mut owner = OwnerId::new(id);
+    if let Some(official) = official {
+        owner.known.insert(official);
+    }
+    owner.known.insert(derived);
     owner
 }
 
-/// The same, with the IDs that a name has been claimed under, as in the cluster that a backup is from.
+/// The [`owner_id`], knowing also the IDs that this name was claimed under, as in the cluster that a backup is from.
 pub fn owner_of(view: &View, name: &ServiceName, tailnet: &TailnetName) -> OwnerId {
     let mut owner = owner_id(view);
-    owner.known.extend(Registration::of(view, name, tailnet).iter().flat_map(|it| it.owner_ids.iter().cloned()));
+    if let Some(registration) = Registration::of(view, name, tailnet) {
+        owner.known.extend(registration.owner_ids.iter().cloned());
+    }
     owner
 }
 
-/// The same each time in one cluster and namespace, so that losing the ConfigMap loses nothing.
-fn derived(view: &View) -> String {
-    let uid = |kind, name: Name| view.aspect(kind, &name, |object| object.meta.uid.clone());
-    let account = || uid(Kind::SERVICE_ACCOUNT, view.local_name(&view.settings.service_account));
-    let cluster = uid(Kind::SERVICE, Name::new("default", "kubernetes")).or_else(account);
-    format!("tk{}", &sha256_hex(format!("{}/{}", cluster.unwrap_or_default(), view.settings.namespace))[..16])
+/// The ID of the official operator, if its state Secret is here. It goes by the ID of its own device.
+fn official_operator_id(view: &View) -> Option<String> {
+    let id_in_secret = |secret: &Object| {
+        if let Some(id) = secret.meta.annotation(OWNER_ANNOTATION) {
+            return Some(id.to_owned());
+        }
+        let secret = secret.body::<Secret>()?;
+        Some(secret.state().device()?.to_string())
+    };
+    view.aspect(Kind::SECRET, &view.local_name(&view.settings.operator_secret), id_in_secret).flatten()
+}
+
+fn stored_id(view: &View) -> Option<String> {
+    let config_map = view.local::<ConfigMap>(STORE)?;
+    config_map.data.get(KEY).filter(|id| !id.is_empty()).cloned()
+}
+
+/// An ID that is always the same in one cluster and namespace, so that losing the ConfigMap loses nothing.
+fn derived_id(view: &View) -> String {
+    let uid_of = |kind, name: Name| view.aspect(kind, &name, |object| object.meta.uid.clone());
+    let cluster_uid = uid_of(Kind::SERVICE, Name::new("default", "kubernetes"))
+        .or_else(|| uid_of(Kind::SERVICE_ACCOUNT, view.local_name(&view.settings.service_account)))
+        .unwrap_or_default();
+    let digest = sha256_hex(format!("{cluster_uid}/{}", view.settings.namespace));
+    format!("tk{}", &digest[..16])
 }
 
 /// Whether the proxies' namespace, as set, has any sign of tailkeeper or of the official operator.

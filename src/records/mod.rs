@@ -1,4 +1,6 @@
-//! What we keep in users' objects and beside them. docs/contributing/architecture.md gives the formats, which must stay readable.
+//! What we keep in users' objects and beside them.
+//!
+//! docs/contributing/architecture.md gives the formats, which must stay readable.
 
 pub mod certificates;
 pub mod deviations;
@@ -7,6 +9,7 @@ pub mod failure;
 pub mod faults;
 pub mod health;
 pub mod installation;
+mod merge_patch;
 pub mod names;
 pub mod parent;
 mod record;

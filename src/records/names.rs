@@ -13,6 +13,7 @@ use crate::cache::{ObjectExt, View};
 
 pub const ANNOTATION: &str = tailkeeper_api::annotations::TAILSCALE_SERVICES;
 
+/// One Tailscale Service that an object holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NameEntry {
     pub name: ServiceName,
@@ -26,26 +27,33 @@ impl NameEntry {
         (self.tailnet.clone(), self.name.clone())
     }
 
+    /// Whether the entry is for this name on this tailnet, whichever group serves it.
     pub fn is(&self, name: &ServiceName, tailnet: &TailnetName) -> bool {
         self.name == *name && self.tailnet == *tailnet
     }
 }
 
+/// The names that an object holds. During a rename it has more than one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NameRecord {
     /// The holder's UID: a copy of it holds nothing.
     uid: String,
+    /// The name that is in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub current: Option<NameEntry>,
-    /// The one that takes the place of `current` once the tailnet has granted it.
+    /// The name that takes the place of `current` once the tailnet has granted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<NameEntry>,
-    /// Those that are yet to be released.
+    /// The names that are yet to be released.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former: Vec<NameEntry>,
     /// The tags that the holder asked for when its name was taken over. Until it asks for others, none are applied.
     #[serde(default, rename = "inheritedTags", skip_serializing_if = "Option::is_none")]
     pub inherited_tags: Option<Vec<String>>,
+}
+
+impl Record for NameRecord {
+    const KEY: &str = ANNOTATION;
 }
 
 impl NameRecord {
@@ -55,34 +63,40 @@ impl NameRecord {
 
     /// The record, if we wrote it.
     pub fn verified(view: &View, holder: &Object) -> Option<Self> {
-        seal::verify(view, holder, ANNOTATION).filter(|record: &Self| record.belong_to(holder))
+        seal::verify::<Self>(view, holder).filter(|record| record.belongs_to(holder))
     }
 
     /// What the annotation says, whoever wrote it. It is good for finding candidates, and for nothing else.
     pub fn unverified(holder: &Object) -> Option<Self> {
-        Self::as_written(holder).filter(|record| record.belong_to(holder))
+        Self::as_written(holder).filter(|record| record.belongs_to(holder))
     }
 
-    /// The same, for whichever object it was written.
+    /// What the annotation says, whoever wrote it and for whichever object, as in a copy or a restored backup.
     pub fn as_written(holder: &Object) -> Option<Self> {
         Self::in_annotation(&holder.meta)
     }
 
+    /// The UID of the object that the record was written for.
     pub fn uid(&self) -> &str {
         &self.uid
     }
 
-    fn belong_to(&self, holder: &Object) -> bool {
+    fn belongs_to(&self, holder: &Object) -> bool {
         self.uid == holder.meta.uid && holder.exposer().is_some()
     }
 
+    /// Every entry: the current one, the next one, then the former ones.
     pub fn all(&self) -> impl Iterator<Item = &NameEntry> {
-        self.current.iter().chain(&self.next).chain(&self.former)
+        self.current_and_next().chain(&self.former)
     }
 
     /// The entry for a name that is in use, or about to be.
     pub fn active(&self, name: &ServiceName, tailnet: &TailnetName) -> Option<&NameEntry> {
-        self.current.iter().chain(&self.next).find(|held| held.is(name, tailnet))
+        self.current_and_next().find(|entry| entry.is(name, tailnet))
+    }
+
+    fn current_and_next(&self) -> impl Iterator<Item = &NameEntry> {
+        [&self.current, &self.next].into_iter().flatten()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,12 +105,23 @@ impl NameRecord {
 
     /// Enters the name that the holder asks for. Another that it has stays current until [`Self::promote`].
     pub fn enter(&mut self, entry: NameEntry) {
-        let is_same_name = self.current.as_ref().is_some_and(|current| current.is(&entry.name, &entry.tailnet));
-        self.inherited_tags.take_if(|_| !is_same_name);
-        let is_next = self.next.as_ref().is_some_and(|next| next.is(&entry.name, &entry.tailnet));
-        self.former.extend(self.next.take());
+        let was_current = self.current.as_ref().is_some_and(|current| current.is(&entry.name, &entry.tailnet));
+        let was_next = self.next.as_ref().is_some_and(|next| next.is(&entry.name, &entry.tailnet));
+        if !was_current {
+            self.inherited_tags = None;
+        }
+
+        // The tailnet may already have granted the name of a rename that was under way, so that must be released.
+        if let Some(superseded) = self.next.take() {
+            self.former.push(superseded);
+        }
         self.erase(&entry.name, &entry.tailnet);
-        *(if is_next || self.current.is_some() { &mut self.next } else { &mut self.current }) = Some(entry);
+
+        if was_next || self.current.is_some() {
+            self.next = Some(entry);
+        } else {
+            self.current = Some(entry);
+        }
     }
 
     /// Enters a name that the holder has, and no longer asks for.
@@ -109,11 +134,13 @@ impl NameRecord {
 
     /// Makes the next name the current one.
     pub fn promote(&mut self) {
-        if let Some(next) = self.next.take() {
-            self.former.extend(self.current.replace(next));
+        let Some(next) = self.next.take() else { return };
+        if let Some(replaced) = self.current.replace(next) {
+            self.former.push(replaced);
         }
     }
 
+    /// Removes a name from the record, be it current, next or former.
     pub fn erase(&mut self, name: &ServiceName, tailnet: &TailnetName) {
         self.current.take_if(|current| current.is(name, tailnet));
         self.next.take_if(|next| next.is(name, tailnet));
@@ -122,20 +149,20 @@ impl NameRecord {
 
     /// The merge patch that stores the record, and sets or removes the finalizer along with it.
     pub fn patch(&self, view: &View, holder: &Object, is_finalized: bool) -> Result<Value, Problem> {
-        let ours = holder.exposer().map_or("", |exposer| exposer.finalizer);
-        let may_have_it = holder.meta.has_finalizer(ours) || !holder.meta.is_deleting();
-        let finalizers = holder.meta.finalizers_with(ours, is_finalized && may_have_it);
-        let text = (!self.is_empty()).then(|| seal::sign(view, holder, ANNOTATION, self)).transpose()?;
+        let finalizer = holder.exposer().map_or("", |exposer| exposer.finalizer);
+        // The API server refuses a new finalizer on an object that is being deleted.
+        let may_have_finalizer = holder.meta.has_finalizer(finalizer) || !holder.meta.is_deleting();
+        let finalizers = holder.meta.finalizers_with(finalizer, is_finalized && may_have_finalizer);
+
+        // A null removes the annotation.
+        let text = if self.is_empty() { None } else { Some(seal::sign(view, holder, ANNOTATION, self)?) };
         Ok(json!({ "metadata": { "finalizers": finalizers, "annotations": { ANNOTATION: text } } }))
     }
 }
 
+/// Whether the object has the finalizer that stays until its names are released.
 pub fn is_finalized(object: &Object) -> bool {
     object.exposer().is_some_and(|exposer| object.meta.has_finalizer(exposer.finalizer))
-}
-
-impl Record for NameRecord {
-    const KEY: &str = ANNOTATION;
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use crate::base::TailnetName;
 
 pub const ANNOTATION: &str = "tailkeeper.dev/parent";
 
+/// What a child remembers of its parent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ParentRecord {
@@ -19,9 +20,10 @@ pub struct ParentRecord {
     /// The name that the replica's device asks for, in lower case.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub hostname: String,
-    /// Those that were last asked for. They tell an edit from a take-over, should the edit drop the parent's own record.
+    /// The tags last asked for. They tell an edit from a take-over, should the edit drop the parent's own record.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    /// Whether the parent's deletion policy keeps its identity.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
     /// What the parent asked for when this child was last applied.
@@ -32,16 +34,17 @@ pub struct ParentRecord {
     pub selection: Option<Selection>,
 }
 
+impl Record for ParentRecord {
+    const KEY: &str = ANNOTATION;
+}
+
 impl ParentRecord {
     pub fn of(child: &Meta) -> Option<Self> {
         Self::in_annotation(child)
     }
 
+    /// Adds the record to the child's annotations.
     pub fn put_on(&self, child: &mut Child) {
         child.body["metadata"]["annotations"][ANNOTATION] = json!(self).to_string().into();
     }
-}
-
-impl Record for ParentRecord {
-    const KEY: &str = ANNOTATION;
 }

@@ -19,6 +19,7 @@ use crate::cache::{Index, View};
 pub const TYPE: &str = "name";
 pub const KEY: &str = "name.json";
 
+/// Which object holds one Tailscale Service. Each registration is a ConfigMap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Registration {
@@ -28,8 +29,10 @@ pub struct Registration {
     /// The IDs that the Tailscale Service may list for this installation.
     #[serde(rename = "ownerIDs")]
     pub owner_ids: BTreeSet<String>,
+    /// Whether the name is kept when its holder is deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// The tags that the holder asked for when its name was taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited_tags: Option<Vec<String>>,
     /// What the holder asked for when the name was last applied.
@@ -40,6 +43,7 @@ pub struct Registration {
     pub selection: Option<Selection>,
 }
 
+/// The object that holds a name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Holder {
     pub kind: String,
@@ -51,9 +55,13 @@ pub struct Holder {
 }
 
 impl From<&Object> for Holder {
-    fn from(Object { kind, meta, .. }: &Object) -> Self {
-        let (namespace, name) = (meta.namespace.to_string(), meta.name.to_string());
-        Self { kind: kind.name.into(), namespace, name, uid: Some(meta.uid.clone()) }
+    fn from(object: &Object) -> Self {
+        Self {
+            kind: object.kind.name.into(),
+            namespace: object.meta.namespace.to_string(),
+            name: object.meta.name.to_string(),
+            uid: Some(object.meta.uid.clone()),
+        }
     }
 }
 
@@ -65,53 +73,63 @@ pub struct Registered<'a> {
     pub config_map: &'a Arc<Object>,
 }
 
+impl Record for Registration {
+    const KEY: &str = KEY;
+}
+
 impl Registration {
+    /// The registration in this ConfigMap, if it is labelled as one.
     pub fn read(config_map: &Object) -> Option<Arc<Self>> {
-        config_map.meta.label(labels::RECORD).filter(|it| *it == TYPE)?;
+        if config_map.meta.label(labels::RECORD) != Some(TYPE) {
+            return None;
+        }
         Self::in_file(config_map)
     }
 
+    /// The indexes that the registration's ConfigMap belongs in.
     pub fn indexes(&self) -> impl Iterator<Item = Index> {
-        self.holder
-            .uid
-            .clone()
-            .map(Index::RegisteredBy)
-            .into_iter()
-            .chain([Index::Registrations(self.entry.name.clone())])
+        let mut indexes = Vec::new();
+        if let Some(uid) = &self.holder.uid {
+            indexes.push(Index::RegisteredBy(uid.clone()));
+        }
+        indexes.push(Index::Registrations(self.entry.name.clone()));
+        indexes.into_iter()
     }
 
+    /// The registrations in an index.
     pub fn among<'a>(view: &View<'a>, index: &Index) -> impl Iterator<Item = Registered<'a>> + use<'a> {
-        view.members(index)
-            .iter()
-            .filter_map(|config_map| Some(Registered { record: Self::read(config_map)?, config_map }))
+        view.members(index).iter().filter_map(|config_map| {
+            let record = Self::read(config_map)?;
+            Some(Registered { record, config_map })
+        })
     }
 
+    /// The registration of this name on this tailnet.
     pub fn of<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Registered<'a>> {
-        Self::among(view, &Index::Registrations(name.clone())).find(|it| it.entry.tailnet == *tailnet)
+        Self::among(view, &Index::Registrations(name.clone())).find(|registered| registered.entry.tailnet == *tailnet)
     }
 
     pub fn config_map_name(name: &ServiceName, tailnet: &TailnetName) -> String {
         labels::record_name(TYPE, name.as_str(), json!([name, tailnet]).to_string())
     }
 
-    /// Where its holder is, or would be.
+    /// The kind and name of the holder, whether or not it exists. `None` if we do not know that kind.
     pub fn place(&self, view: &View) -> Option<(Kind, Name)> {
         let kind = view.kinds.iter().copied().find(|kind| kind.name == self.holder.kind)?;
         Some((kind, Name::new(&self.holder.namespace, &self.holder.name)))
     }
 
+    /// The holder, if it still exists. A new object of the same name does not count.
     pub fn live_holder<'a>(&self, view: &View<'a>) -> Option<&'a Arc<Object>> {
         let (kind, name) = self.place(view)?;
         view.object(kind, &name).filter(|object| self.holder.uid.as_ref() == Some(&object.meta.uid))
     }
 
-    /// Nobody has registered the name, or changed its registration, since we looked.
+    /// Checks that nobody has registered the name, or changed its registration, since the cache saw it.
     pub fn unchanged(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Check {
-        let absent = || Check::absent(Kind::CONFIG_MAP, view.local_name(&Self::config_map_name(name, tailnet)));
-        Self::of(view, name, tailnet).map_or_else(absent, |it| Check::unchanged(it.config_map))
+        match Self::of(view, name, tailnet) {
+            Some(registered) => Check::unchanged(registered.config_map),
+            None => Check::absent(Kind::CONFIG_MAP, view.local_name(&Self::config_map_name(name, tailnet))),
+        }
     }
-}
-
-impl Record for Registration {
-    const KEY: &str = KEY;
 }

@@ -10,7 +10,7 @@ use crate::base::TailnetName;
 pub const TYPE: &str = "retained";
 const ANNOTATION: &str = "tailkeeper.dev/retained";
 
-/// Whose it was.
+/// The parent and the replica that a retained device belonged to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RetainedDevice {
@@ -27,16 +27,17 @@ pub struct RetainedDevice {
     pub taken_by: Option<String>,
 }
 
+impl Record for RetainedDevice {
+    const KEY: &str = ANNOTATION;
+}
+
 impl RetainedDevice {
     pub fn of(secret: &Meta) -> Option<Self> {
         Self::in_annotation(secret)
     }
 
+    /// The merge patch that puts the record on the Secret.
     pub fn patch(&self) -> Value {
         json!({ "metadata": { "annotations": { ANNOTATION: json!(self).to_string() } } })
     }
-}
-
-impl Record for RetainedDevice {
-    const KEY: &str = ANNOTATION;
 }

@@ -8,70 +8,110 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use ring::hmac;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tailkeeper_engine::{Kind, Object};
 
+use super::record::Record;
 use crate::base::{Problem, problem};
 use crate::cache::{View, own_namespace};
 
+/// The Secret, in the operator's own namespace, that holds the HMAC key.
 pub const SECRET: &str = "tailkeeper-seal";
-const KEY: &str = "key";
-const FIELD: &str = "seal";
-/// Long enough for every object to get a pass.
-const GRACE: Duration = Duration::from_secs(600);
+/// The key's file in that Secret.
+const KEY_FILE: &str = "key";
+/// The member of a record that holds the HMAC of its other members.
+const SEAL_FIELD: &str = "seal";
+/// Long enough for every object to be reconciled, and so sealed again, after a new key is made.
+const RESEAL_PERIOD: Duration = Duration::from_secs(600);
 
-/// The record in this annotation, unless it is absent, unreadable or not ours.
-pub fn verify<T: DeserializeOwned>(view: &View, object: &Object, annotation: &str) -> Option<T> {
-    let mut record: Map<String, Value> = serde_json::from_str(object.meta.annotation(annotation)?).ok()?;
-    if needs_seal(object) {
-        let seal = BASE64_STANDARD.decode(record.remove(FIELD)?.as_str()?).ok()?;
-        hmac::verify(&key(view)?, message(object, annotation, &record).as_bytes(), &seal).ok()?;
+/// The object's record of this type, unless it is absent, unreadable or not written by us.
+pub fn verify<T: Record>(view: &View, object: &Object) -> Option<T> {
+    let record = parse_sealed(view, object);
+    if record.is_none() {
+        log_if_unreadable::<T>(object);
     }
-    serde_json::from_value(record.into()).ok()
+    record
+}
+
+/// Builds the record from the very members that the seal covers, so that nothing unsealed can get into it.
+fn parse_sealed<T: Record>(view: &View, object: &Object) -> Option<T> {
+    let json = object.meta.annotation(T::KEY)?;
+    let mut members: Map<String, Value> = serde_json::from_str(json).ok()?;
+    if needs_seal(object) {
+        let encoded_seal = members.remove(SEAL_FIELD)?;
+        let seal = BASE64_STANDARD.decode(encoded_seal.as_str()?).ok()?;
+        let key = key(view)?;
+        let message = signed_message(object, T::KEY, &members);
+        if hmac::verify(&key, message.as_bytes(), &seal).is_err() {
+            return None;
+        }
+    }
+    serde_json::from_value(Value::Object(members)).ok()
+}
+
+/// Reads the annotation through [`Record`], which logs an unreadable one once. What it returns is unverified.
+fn log_if_unreadable<T: Record>(object: &Object) {
+    let _unverified = T::in_annotation(&object.meta);
 }
 
 /// The annotation's value for this record. It fails only in the moment before the key has been made.
 pub fn sign(view: &View, object: &Object, annotation: &str, record: &impl Serialize) -> Result<String, Problem> {
-    let mut record = json!(record).as_object().cloned().unwrap_or_default();
+    let mut members = json!(record).as_object().cloned().unwrap_or_default();
     if needs_seal(object) {
         let key = key(view).ok_or_else(|| problem!(Progressing, "waiting for Secret {SECRET}"))?;
-        let seal = hmac::sign(&key, message(object, annotation, &record).as_bytes());
-        record.insert(FIELD.into(), BASE64_STANDARD.encode(seal).into());
+        let seal = hmac::sign(&key, signed_message(object, annotation, &members).as_bytes());
+        members.insert(SEAL_FIELD.into(), BASE64_STANDARD.encode(seal).into());
     }
-    Ok(Value::from(record).to_string())
+    Ok(Value::Object(members).to_string())
 }
 
-/// Whoever may edit a cluster-scoped resource of ours already commands every tailnet.
+/// Whoever may edit a cluster-scoped resource of ours already controls every tailnet, so those need no seal.
 fn needs_seal(object: &Object) -> bool {
     !object.meta.namespace.is_empty()
 }
 
-fn message(object: &Object, annotation: &str, record: &Map<String, Value>) -> String {
-    json!([object.meta.uid, annotation, record]).to_string()
+/// What the seal covers. The UID and the annotation's key keep a record from being copied elsewhere.
+fn signed_message(object: &Object, annotation: &str, members: &Map<String, Value>) -> String {
+    json!([object.meta.uid, annotation, members]).to_string()
 }
 
 fn key(view: &View) -> Option<hmac::Key> {
     let secret = view.own_secret(SECRET)?;
-    Some(hmac::Key::new(hmac::HMAC_SHA256, secret.data.get(KEY).filter(|key| !key.is_empty())?))
+    let bytes = secret.data.get(KEY_FILE).filter(|bytes| !bytes.is_empty())?;
+    Some(hmac::Key::new(hmac::HMAC_SHA256, bytes))
 }
 
-/// When the key was made, if there is one.
-pub fn key_made(view: &View) -> Option<Option<Timestamp>> {
-    view.aspect(own_namespace::kind(view.settings, Kind::SECRET), &view.own_name(SECRET), |secret| {
-        secret.meta.creation_timestamp
-    })
+/// When the Secret with the seal's key was created.
+pub enum KeyCreation {
+    /// There is no such Secret yet.
+    Pending,
+    At(Timestamp),
+    /// The Secret has no creation timestamp.
+    Undated,
+}
+
+/// When the key's Secret was created. Changes to its content do not wake the pass.
+pub fn key_creation(view: &View) -> KeyCreation {
+    let kind = own_namespace::kind(view.settings, Kind::SECRET);
+    let Some(timestamp) = view.aspect(kind, &view.own_name(SECRET), |secret| secret.meta.creation_timestamp) else {
+        return KeyCreation::Pending;
+    };
+    timestamp.map_or(KeyCreation::Undated, KeyCreation::At)
 }
 
 /// Whether a record of this object may have been sealed with a key that has just been lost.
 pub fn may_be_lost(view: &View, object: &Object) -> bool {
-    let is_recent =
-        |made: Timestamp| Timestamp::now().duration_since(made).unsigned_abs() < view.settings.restore_wait + GRACE;
-    key_made(view).flatten().is_some_and(|made| Some(made) > object.meta.creation_timestamp && is_recent(made))
+    let KeyCreation::At(key_created) = key_creation(view) else { return false };
+    let is_object_older = object.meta.creation_timestamp.is_none_or(|created| created < key_created);
+    let key_age = Timestamp::now().duration_since(key_created).unsigned_abs();
+    is_object_older && key_age < view.settings.restore_wait + RESEAL_PERIOD
 }
 
-/// The file that the Secret needs, if it has no key.
+/// The name and the random content of the file that the Secret needs, if it has no key.
 pub fn missing_key(view: &View) -> Option<(&'static str, [u8; 32])> {
-    let fresh = || ring::rand::generate(&ring::rand::SystemRandom::new()).ok();
-    Some((KEY, key(view).is_none().then(fresh)??.expose()))
+    if key(view).is_some() {
+        return None;
+    }
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new()).ok()?;
+    Some((KEY_FILE, random.expose()))
 }

@@ -8,7 +8,9 @@ use tailkeeper_engine::Object;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Selection {
+    /// An Ingress names this class.
     IngressClass(String),
+    /// A load balancer Service names no class, and the operator is set to serve those.
     DefaultLoadBalancer,
     /// Its own annotations or load balancer class, whatever the settings.
     Itself,
@@ -21,9 +23,14 @@ impl Selection {
             return ingress.spec.ingress_class_name.clone().map(Self::IngressClass);
         }
         let service = object.body::<Service>()?;
-        if service.mode(false) != ServiceMode::NotOurs {
+        let is_ours_in_any_case = service.mode(false) != ServiceMode::NotOurs;
+        if is_ours_in_any_case {
             return Some(Self::Itself);
         }
-        service.is_load_balancer(true).then_some(Self::DefaultLoadBalancer)
+        let is_ours_as_default_load_balancer = service.is_load_balancer(true);
+        if is_ours_as_default_load_balancer {
+            return Some(Self::DefaultLoadBalancer);
+        }
+        None
     }
 }

@@ -1,4 +1,4 @@
-//! What an object's status says. Right after a restart, and in a command, that is our only news of earlier passes.
+//! What an object's status says. Right after a restart, and in a command, that is all we know of earlier passes.
 //!
 //! Decisions go by a condition's type, status and reason. Its message is only ever passed on.
 
@@ -21,24 +21,29 @@ pub fn conditions(object: &Object) -> Vec<Condition> {
     object.status::<Status>().conditions
 }
 
+/// The condition of this type, whichever generation it observed.
 pub fn condition(object: &Object, name: &str) -> Option<Condition> {
     conditions(object).into_iter().find(|condition| condition.name == name)
 }
 
-/// The condition, unless it speaks of an earlier spec.
+/// The condition of this type, unless it is stale: observed at another generation than the object's.
 pub fn current(object: &Object, name: &str) -> Option<Condition> {
-    condition(object, name).filter(|it| it.observed_generation.is_none_or(|seen| seen == object.meta.generation))
+    let condition = condition(object, name)?;
+    let is_stale = condition.observed_generation.is_some_and(|observed| observed != object.meta.generation);
+    if is_stale { None } else { Some(condition) }
 }
 
-/// What stood between the object and working: its `Ready` reason or, where it has no such condition, a failed pass.
+/// Why the object was not ready: its `Ready` reason or, if its kind has no such condition, its last failed pass.
 pub fn problem(object: &Object) -> Option<Problem> {
-    let ready = || {
-        current(object, READY).and_then(|ready| Some(Problem::new(Cause::from_reason(&ready.reason)?, ready.message)))
-    };
-    if object.has_ready_condition() { ready() } else { failure::stored(object) }
+    if !object.has_ready_condition() {
+        return failure::stored(object);
+    }
+    let ready = current(object, READY)?;
+    let cause = Cause::from_reason(&ready.reason)?;
+    Some(Problem::new(cause, ready.message))
 }
 
-/// What the status gives as the object's problem, of whatever cause.
+/// The object's stored [`problem`] or, failing that, the one in its health annotations.
 pub fn verdict(object: &Object) -> Option<Problem> {
     problem(object).or_else(|| health::problem(object))
 }
@@ -52,11 +57,15 @@ pub fn addresses(object: &Object) -> Vec<LoadBalancerIngress> {
 ///
 /// Our last finalizer stays until such an address is withdrawn, or we would lose sight of the object.
 pub fn has_our_address(object: &Object) -> bool {
-    let is_ours = |entry: &Value| {
-        entry["manager"].as_str().is_some_and(managers::is_our_manager)
-            && entry["fieldsV1"]["f:status"]["f:loadBalancer"]["f:ingress"].is_object()
-    };
-    object.has_our_finalizer()
-        && !addresses(object).is_empty()
-        && object.field::<Vec<Value>>(&["metadata", "managedFields"]).iter().any(is_ours)
+    if !object.has_our_finalizer() || addresses(object).is_empty() {
+        return false;
+    }
+    let managed_fields: Vec<Value> = object.field(&["metadata", "managedFields"]);
+    managed_fields.iter().any(is_our_address_write)
+}
+
+/// Whether this entry of `managedFields` is ours, and covers `status.loadBalancer.ingress`.
+fn is_our_address_write(entry: &Value) -> bool {
+    entry["manager"].as_str().is_some_and(managers::is_our_manager)
+        && entry["fieldsV1"]["f:status"]["f:loadBalancer"]["f:ingress"].is_object()
 }

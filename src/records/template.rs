@@ -14,14 +14,15 @@ use crate::cache::{Index, ObjectExt, View};
 
 pub const ANNOTATION: &str = "tailkeeper.dev/template";
 
+/// What a StatefulSet or Deployment records of its Pod template, to tell later what has changed.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateRecord {
     /// A digest of each thing that users can set and that feeds the template.
     pub inputs: BTreeMap<String, String>,
-    /// A digest of the template that those gave.
+    /// A digest of the template that was generated from the inputs.
     pub generated: String,
-    /// The image of its first container.
+    /// The image of that template's first container.
     pub image: String,
     /// Whether a user had chosen that image.
     pub is_image_named: bool,
@@ -39,6 +40,10 @@ pub struct Inherited {
     /// The fields that a refresh would change.
     pub differences: Vec<String>,
     pub template: Value,
+}
+
+impl Record for TemplateRecord {
+    const KEY: &str = ANNOTATION;
 }
 
 impl TemplateRecord {
@@ -60,10 +65,7 @@ impl Inherited {
     }
 
     fn in_workload(workload: &Arc<Object>) -> Option<(&Arc<Object>, Self)> {
-        Some((workload, TemplateRecord::of(workload)?.inherited?))
+        let inherited = TemplateRecord::of(workload)?.inherited?;
+        Some((workload, inherited))
     }
-}
-
-impl Record for TemplateRecord {
-    const KEY: &str = ANNOTATION;
 }

@@ -1,17 +1,12 @@
-//! Which tailnet an object is on, and how to reach it.
+//! The URL and the credentials with which to call a tailnet's API.
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
-use jiff::{SignedDuration, Timestamp};
+use std::fmt::Display;
 
 use tailkeeper_api::Tailnet;
-use tailkeeper_engine::{Cached, Name, Object};
+use tailkeeper_engine::Cached;
 
-use super::credentials;
-use crate::base::{Cause, Problem, TailnetName};
-use crate::cache::{Body, View};
+use crate::base::{Problem, TailnetName, problem};
+use crate::cache::View;
 
 /// All it takes to call a tailnet's API. It comes from the cache alone, so it is there right after a restart.
 #[derive(Clone, PartialEq, Eq)]
@@ -21,80 +16,68 @@ pub struct Access {
     pub(super) login: Login,
 }
 
+/// How to authenticate to a tailnet.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Login {
+    /// With the credentials that the operator was started with.
     Own,
-    OAuth { client_id: String, client_secret: String },
-    Federated { client_id: String, audience: String },
+    OAuth {
+        client_id: String,
+        client_secret: String,
+    },
+    Federated {
+        client_id: String,
+        audience: String,
+    },
 }
 
 impl Access {
-    /// Access to a tailnet that is not known to be broken.
-    pub fn to(view: &View, name: &TailnetName) -> Result<Self, Problem> {
-        let access = Self::unchecked(view, name)?;
-        let tailnet = name.resource().and_then(|name| view.spec::<Tailnet>(name));
-        let refusal = tailnet.and_then(|tailnet| credentials::refusal(view, &tailnet, &access));
-        refusal.map_or(Ok(access), |why| Err(unavailable(format_args!("{name} is not ready: {why}"))))
-    }
-
-    /// Access whatever the Tailnet's status says: cleanup is worth a try in any case.
+    /// Access to a tailnet even if its credentials are known to be refused, since a cleanup is worth a try in any case.
+    ///
+    /// Everything else uses [`Access::to`].
     pub fn unchecked(view: &View, name: &TailnetName) -> Result<Self, Problem> {
         let Some(resource) = name.resource() else {
             return Ok(Self { name: name.clone(), login_url: view.settings.login_url.clone(), login: Login::Own });
         };
-        let missing = || unavailable(format_args!("spec.tailnet: {name} does not exist; create it"));
-        let tailnet = view.spec::<Tailnet>(resource).ok_or_else(missing)?;
-        Self::through(view, &tailnet).map_err(|problem| unavailable(format_args!("{name} is not ready: {problem}")))
+        let Some(tailnet) = view.spec::<Tailnet>(resource) else {
+            return Err(problem!(TailnetUnavailable, "spec.tailnet: {name} does not exist; create it"));
+        };
+        Self::through(view, &tailnet).map_err(|problem| not_ready(name, problem))
     }
 
+    /// Access with the credentials in the Secret that this Tailnet names.
     pub fn through(view: &View, tailnet: &Cached<Tailnet>) -> Result<Self, Problem> {
-        let (secret_name, namespace) = (&tailnet.spec.credentials.secret_name, &view.settings.own_namespace);
-        let fault =
-            |what| unavailable(format_args!("spec.credentials.secretName: Secret {namespace}/{secret_name} {what}"));
-        let secret = view.own_secret(secret_name).ok_or_else(|| fault("does not exist; create it"))?;
-        let value = |key| secret.data.text(key).map(str::to_owned);
-        let client_id = value("client_id").ok_or_else(|| fault("has no client_id; add it"))?;
-        let login = match (value("audience"), value("client_secret")) {
-            (Some(audience), _) => Login::Federated { client_id, audience },
-            (None, Some(client_secret)) => Login::OAuth { client_id, client_secret },
-            (None, None) => return Err(fault("has neither client_secret nor audience; add one of them")),
-        };
+        let login = Login::from_secret(view, &tailnet.spec.credentials.secret_name)?;
         let login_url = tailnet.login_url().trim_end_matches('/').to_owned();
         Ok(Self { name: TailnetName::new(tailnet.name()), login_url, login })
     }
 }
 
-/// How to go about taking something off a tailnet.
-pub enum Cleanup {
-    Proceed(Access),
-    /// The credentials are missing, and worth waiting for. Look again within [`Self::RECHECK`].
-    Wait(Problem),
-    /// It stays on the tailnet.
-    Abandon(Problem),
-}
+impl Login {
+    /// Reads a Secret of the operator's own namespace. An `audience` takes precedence over a `client_secret`.
+    fn from_secret(view: &View, secret_name: &str) -> Result<Self, Problem> {
+        let namespace = &view.settings.own_namespace;
+        let unusable = |why: &str| {
+            problem!(TailnetUnavailable, "spec.credentials.secretName: Secret {namespace}/{secret_name} {why}")
+        };
 
-impl Cleanup {
-    pub const RECHECK: Duration = Duration::from_secs(60);
-    /// How long a deletion waits for a Tailnet's missing credentials.
-    const GRACE: SignedDuration = SignedDuration::from_hours(1);
-
-    /// `waiting` are the objects that the cleanup holds up.
-    pub fn on<'a>(view: &View, tailnet: &TailnetName, waiting: impl IntoIterator<Item = &'a Arc<Object>>) -> Self {
-        // A parent that went without its finalizer has no time of its own.
-        let resource = tailnet.resource().and_then(|name| view.object(Tailnet::KIND, &Name::global(name)));
-        let deletions = waiting.into_iter().filter_map(|object| object.meta.deletion_timestamp);
-        let mut deletions = deletions.chain(resource.and_then(|resource| resource.meta.deletion_timestamp));
-        let has_waited = deletions.any(|since| Timestamp::now().duration_since(since) >= Self::GRACE);
-        match Access::unchecked(view, tailnet) {
-            Ok(access) => Self::Proceed(access),
-            Err(problem) if (view.has_tailnet(tailnet) || view.is_missing(Tailnet::KIND)) && !has_waited => {
-                Self::Wait(problem)
-            }
-            Err(problem) => Self::Abandon(problem),
+        let Some(secret) = view.own_secret(secret_name) else {
+            return Err(unusable("does not exist; create it"));
+        };
+        let Some(client_id) = secret.data.text("client_id") else {
+            return Err(unusable("has no client_id; add it"));
+        };
+        if let Some(audience) = secret.data.text("audience") {
+            return Ok(Self::Federated { client_id: client_id.to_owned(), audience: audience.to_owned() });
         }
+        if let Some(client_secret) = secret.data.text("client_secret") {
+            return Ok(Self::OAuth { client_id: client_id.to_owned(), client_secret: client_secret.to_owned() });
+        }
+        Err(unusable("has neither client_secret nor audience; add one of them"))
     }
 }
 
-fn unavailable(message: fmt::Arguments) -> Problem {
-    Problem::new(Cause::TailnetUnavailable, message)
+/// The problem of an object whose Tailnet exists, but cannot be used.
+pub(super) fn not_ready(tailnet: &TailnetName, why: impl Display) -> Problem {
+    problem!(TailnetUnavailable, "{tailnet} is not ready: {why}")
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{ApiError, Cluster};
-use tailkeeper_engine::{Kind, Name};
+use tailkeeper_engine::{ApiError, Cluster, Kind, Name};
 use tailkeeper_tailscale::api::{Client, Credentials, NoToken};
 
 use super::access::{Access, Login};
@@ -16,8 +15,9 @@ use crate::cache::View;
 
 /// One API client per tailnet, rebuilt when its credentials change.
 pub struct Clients {
-    /// Only `plan` and `orphans` run without.
+    /// The client of the operator's own tailnet. Only the commands `plan` and `orphans` run without one.
     own: Option<Client>,
+    /// The client of each Tailnet, with the credentials that it was built from.
     named: Mutex<HashMap<TailnetName, (Access, Client)>>,
     cluster: Cluster,
     /// The operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
@@ -30,9 +30,13 @@ pub type CallObserver = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
 
 impl Clients {
     pub fn new(own: Option<Client>, cluster: Cluster, settings: &Settings, observer: CallObserver) -> Arc<Self> {
-        let (own, account) =
-            (own.map(|own| observed(own, &observer)), Name::new(&settings.own_namespace, &settings.service_account));
-        Arc::new(Self { own, named: Mutex::default(), cluster, account, observer })
+        Arc::new(Self {
+            own: own.map(|client| observed(client, &observer)),
+            named: Mutex::default(),
+            cluster,
+            account: Name::new(&settings.own_namespace, &settings.service_account),
+            observer,
+        })
     }
 
     /// Drops the credentials of Tailnets that are gone.
@@ -40,26 +44,35 @@ impl Clients {
         self.named.lock().retain(|name, _| view.has_tailnet(name));
     }
 
+    /// The client that calls a tailnet with these credentials.
     pub fn get(&self, access: &Access) -> Result<Client, Problem> {
         let mut named = self.named.lock();
-        if let Some((_, client)) = named.get(&access.name).filter(|(known, _)| known == access) {
+        if let Some((built_from, client)) = named.get(&access.name)
+            && built_from == access
+        {
             return Ok(client.clone());
         }
+
         let credentials = match access.login.clone() {
-            Login::Own => {
-                let missing = || problem!(CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE");
-                return self.own.clone().ok_or_else(missing);
-            }
+            Login::Own => return self.own_client(),
             Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },
-            Login::Federated { client_id, audience } => {
-                let (cluster, account) = (self.cluster.clone(), self.account.clone());
-                let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();
-                Credentials::JwtSource { client_id, source: Box::new(source) }
-            }
+            Login::Federated { client_id, audience } => self.federated_credentials(client_id, audience),
         };
         let client = observed(Client::new(&access.login_url, credentials)?, &self.observer);
         named.insert(access.name.clone(), (access.clone(), client.clone()));
         Ok(client)
+    }
+
+    fn own_client(&self) -> Result<Client, Problem> {
+        self.own.clone().ok_or_else(|| problem!(CredentialsRefused, "set CLIENT_ID_FILE and CLIENT_SECRET_FILE"))
+    }
+
+    /// Credentials that log in with a fresh token of the operator's ServiceAccount.
+    fn federated_credentials(&self, client_id: String, audience: String) -> Credentials {
+        let cluster = self.cluster.clone();
+        let account = self.account.clone();
+        let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();
+        Credentials::JwtSource { client_id, source: Box::new(source) }
     }
 }
 
@@ -68,6 +81,7 @@ fn observed(client: Client, observer: &CallObserver) -> Client {
     client.with_observer(move |call| observer(call.call, call.status))
 }
 
+/// Asks the API server for a token of the ServiceAccount, by a TokenRequest.
 async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Result<String, NoToken> {
     let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&account));
     let request = json!({ "spec": { "audiences": [audience] } });
@@ -75,8 +89,11 @@ async fn identity_token(cluster: Cluster, account: Name, audience: String) -> Re
         why: format!("cannot get a token for ServiceAccount {account}: {error}"),
         is_transient: error.is_transient(),
     };
+
     let reply = cluster.call(http::Method::POST, &path, Some(&request)).await.map_err(failed)?;
     let reply: Value = serde_json::from_str(&reply).unwrap_or_default();
-    let token = reply["status"]["token"].as_str().map(str::to_owned);
-    token.ok_or_else(|| failed(ApiError::Garbled("it holds no token".into())))
+    match reply["status"]["token"].as_str() {
+        Some(token) => Ok(token.to_owned()),
+        None => Err(failed(ApiError::Garbled("it holds no token".into()))),
+    }
 }

@@ -1,10 +1,11 @@
 //! The tailnets that objects are on, and how to call their APIs.
 
 mod access;
+mod cleanup;
 mod clients;
 pub mod credentials;
 pub mod tags;
 
-pub use access::{Access, Cleanup};
-pub use clients::CallObserver;
-pub use clients::Clients;
+pub use access::Access;
+pub use cleanup::Cleanup;
+pub use clients::{CallObserver, Clients};

@@ -26,7 +26,7 @@ pub struct CredentialArgs {
 }
 
 impl CredentialArgs {
-    /// `None` if no credentials are given at all.
+    /// The API client of the operator's own tailnet, or `None` if no credentials are given at all.
     pub fn client(self, login_url: &str) -> anyhow::Result<Option<Client>> {
         let credentials = match (self.client_id, self.client_id_file, self.client_secret_file) {
             (Some(client_id), ..) => Credentials::JwtFile { client_id, jwt_file: self.identity_token_file },
@@ -37,6 +37,7 @@ impl CredentialArgs {
             _ => bail!(NO_CREDENTIALS),
         };
         credentials.check()?;
-        Client::new(login_url, credentials).map(Some).context("OPERATOR_LOGIN_SERVER")
+        let client = Client::new(login_url, credentials).context("OPERATOR_LOGIN_SERVER")?;
+        Ok(Some(client))
     }
 }

@@ -19,6 +19,7 @@ pub struct Args {
 pub async fn run(Args { listen, to }: Args) -> anyhow::Result<()> {
     logging::start(Level::Info, Format::Text);
     let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
-    service::on_signal()?.run_until_cancelled(header_filter::serve(listener, to)).await;
+    let shutdown = service::shutdown_on_signal()?;
+    shutdown.run_until_cancelled(header_filter::serve(listener, to)).await;
     Ok(())
 }

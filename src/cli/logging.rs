@@ -19,10 +19,16 @@ pub enum Format {
     Json,
 }
 
+/// Installs the process's logger.
 pub fn start(level: Level, format: Format) {
+    let level = match level {
+        Level::Info => LevelFilter::INFO,
+        Level::Debug => LevelFilter::DEBUG,
+    };
     // Libraries stay quiet even at debug level: they log request bodies, and we report their errors ourselves.
-    let ours = if level == Level::Debug { LevelFilter::DEBUG } else { LevelFilter::INFO };
-    let logger = tracing_subscriber::registry().with(Targets::new().with_target("tailkeeper", ours));
+    let only_ours = Targets::new().with_target("tailkeeper", level);
+    let logger = tracing_subscriber::registry().with(only_ours);
+
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     match format {

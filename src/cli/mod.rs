@@ -1,6 +1,7 @@
 //! The command line.
 
 mod connection;
+mod context;
 mod credentials;
 mod filter_headers;
 mod logging;
@@ -14,12 +15,21 @@ mod settings;
 mod status;
 mod target;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
+use tokio::runtime::Runtime;
 
 /// Each thread keeps a heap of its own, so one per core would make memory grow with the size of the Node.
 const MAX_THREADS: usize = 4;
+
+const EXIT_FAILED: u8 = 1;
+/// `plan` found changes, or `status --exit-code` found something that is not Ready.
+const EXIT_HAS_FINDINGS: u8 = 1;
+/// The command failed before it could tell whether there are findings.
+const EXIT_CANNOT_CHECK: u8 = 2;
 
 /// A Tailscale operator for Kubernetes. Not affiliated with Tailscale Inc.
 #[derive(Parser)]
@@ -45,59 +55,87 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Parses the process's arguments, and runs the command that they name.
 pub fn main() -> ExitCode {
-    let matches = Command::command().mut_subcommands(|command| command.mut_args(ignore_empty_variable)).get_matches();
-    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build() {
+    let command = parse_arguments();
+    let runtime = match start_runtime() {
         Ok(runtime) => runtime,
-        Err(error) => return fail(&anyhow::Error::new(error).context("cannot start threads"), 2),
+        Err(error) => return fail(&error, EXIT_CANNOT_CHECK),
     };
-    let code = runtime.block_on(async {
-        match command {
-            // On a worker, the queues hand out their passes without waking another thread for each.
-            Command::Run(args) => finish(tokio::spawn(run::run(*args)).await.unwrap_or_else(|crash| Err(crash.into()))),
-            // As for `plan`, 1 is then a finding and 2 a failure to look.
-            Command::Status(args) if args.exit_code => {
-                status::run(*args).await.map_or_else(|error| fail(&error, 2), |has_fault| u8::from(has_fault).into())
-            }
-            Command::Status(args) => finish(status::run(*args).await.map(drop)),
-            Command::Plan(args) => {
-                plan::run(*args).await.map_or_else(|error| fail(&error, 2), |changes| u8::from(changes).into())
-            }
-            Command::Refresh(args) => finish(refresh::run(*args).await),
-            Command::Orphans(args) => finish(orphans::run(*args).await),
-            Command::Release(args) => finish(release::run(*args).await),
-            Command::FilterHeaders(args) => finish(filter_headers::run(args).await),
-            Command::Completions { shell } => finish(completions(shell)),
-            Command::Check(args) => tailkeeper_check::run(*args).await,
-        }
-    });
+    let code = runtime.block_on(execute(command));
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     code
 }
 
+fn parse_arguments() -> Command {
+    let parser = Command::command().mut_subcommands(|command| command.mut_args(ignore_empty_variable));
+    Command::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 /// Charts render an unset value as an empty variable.
 fn ignore_empty_variable(arg: Arg) -> Arg {
-    let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    if is_empty { arg.env(None) } else { arg }
+    let value = arg.get_env().and_then(std::env::var_os);
+    if value.is_some_and(|value| value.is_empty()) { arg.env(None) } else { arg }
 }
 
-fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+fn start_runtime() -> anyhow::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.min(MAX_THREADS))
+        .enable_all()
+        .build()
+        .context("cannot start threads")
+}
+
+async fn execute(command: Command) -> ExitCode {
+    match command {
+        Command::Run(args) => exit_code(run_on_worker_thread(*args).await),
+        Command::Status(args) if args.exit_code => exit_code_of_check(status::run(*args).await),
+        Command::Status(args) => exit_code(status::run(*args).await),
+        Command::Plan(args) => exit_code_of_check(plan::run(*args).await),
+        Command::Refresh(args) => exit_code(refresh::run(*args).await),
+        Command::Orphans(args) => exit_code(orphans::run(*args).await),
+        Command::Release(args) => exit_code(release::run(*args).await),
+        Command::FilterHeaders(args) => exit_code(filter_headers::run(args).await),
+        Command::Completions { shell } => exit_code(print_completions(shell)),
+        Command::Check(args) => tailkeeper_check::run(*args).await,
+    }
+}
+
+/// On a worker thread, the queues hand out their passes without waking another thread for each.
+async fn run_on_worker_thread(args: run::Args) -> anyhow::Result<()> {
+    tokio::spawn(run::run(args)).await?
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "tailkeeper", &mut script);
-    Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+    io::stdout().write_all(&script)?;
+    Ok(())
 }
 
-fn finish(result: anyhow::Result<()>) -> ExitCode {
-    let is_closed_pipe = |error: &anyhow::Error| {
-        error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-    };
+/// The exit code of a command that either succeeds or fails.
+fn exit_code<T>(result: anyhow::Result<T>) -> ExitCode {
     match result {
-        Err(error) if !is_closed_pipe(&error) => fail(&error, 1),
-        _ => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has seen all that it wants.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => fail(&error, EXIT_FAILED),
     }
+}
+
+/// The exit code of a command that, like `diff`, tells findings from failure.
+fn exit_code_of_check(has_findings: anyhow::Result<bool>) -> ExitCode {
+    match has_findings {
+        Ok(false) => ExitCode::SUCCESS,
+        Ok(true) => ExitCode::from(EXIT_HAS_FINDINGS),
+        Err(error) => fail(&error, EXIT_CANNOT_CHECK),
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn fail(error: &anyhow::Error, code: u8) -> ExitCode {

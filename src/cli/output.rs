@@ -1,4 +1,4 @@
-//! A command's findings, as text or as JSON.
+//! Prints a command's findings, as text or as JSON, and its progress.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -17,4 +17,9 @@ impl Output {
         };
         std::io::stdout().write_all(text.as_bytes())
     }
+}
+
+/// Prints a line and ignores errors: a reader that leaves early, such as `head`, must not stop the work halfway.
+pub fn print_progress(line: &str) {
+    _ = writeln!(std::io::stdout(), "{line}");
 }

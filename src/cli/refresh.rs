@@ -1,18 +1,22 @@
 //! `tailkeeper refresh`: asks the operator to replace inherited Pod templates with its own.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
-use tailkeeper_engine::Writer;
+use tailkeeper_engine::Object;
 
 use super::connection::{ConnectionArgs, require_operator};
+use super::context::writer_without_lease;
+use super::output::print_progress;
 use super::settings::SettingsArgs;
 use super::target::Target;
 use crate::apply::Step;
-use crate::base::{Mode, printable, problem};
-use crate::cache::ObjectExt;
+use crate::base::{Mode, Subject, printable, problem};
+use crate::cache::{Cache, ObjectExt, View};
 use crate::ingest::Coverage;
+use crate::kinds::has_volatile_recordings;
 use crate::records::template::{Inherited, TemplateRecord};
 use crate::workload::image::may_downgrade;
 use crate::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
@@ -37,48 +41,82 @@ pub struct Args {
     settings: SettingsArgs,
 }
 
+/// A StatefulSet or Deployment whose Pod template is inherited.
+struct InheritedWorkload {
+    owner: Subject,
+    workload: Arc<Object>,
+    inherited: Inherited,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let connection = args.connection.connect().await?;
-    let cache = connection.cache(args.settings.into_settings(Mode::ReadOnly)).await;
+    let cache = connection.new_cache(args.settings.into_settings(Mode::ReadOnly)).await;
     connection.load(&cache, Coverage::Survey).await?;
     require_operator(&cache)?;
-    let target = args.target.as_ref();
-    if let Some(target) = target.filter(|target| target.names_one())
-        && !cache.read(|view| view.parents().any(|parent| target.matches(&parent.subject())))
-    {
-        bail!("there is no {target} on the tailnet; run `tailkeeper status` to see what there is");
-    }
-    let chosen = cache.read(|view| {
-        let all =
-            Inherited::all(view).into_iter().filter_map(|(it, kept)| Some((it.owner()?.clone(), it.clone(), kept)));
-        Vec::from_iter(all.filter(|(owner, ..)| target.is_none_or(|target| target.matches(owner))))
-    });
 
-    let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
+    let target = args.target.as_ref();
+    if let Some(target) = target {
+        require_named_object(&cache, target)?;
+    }
+    let selected = cache.read(|view| select_workloads(view, target));
+    if selected.is_empty() {
+        writeln!(std::io::stdout(), "Nothing is inherited.")?;
+        return Ok(());
+    }
+
+    let writer = writer_without_lease(connection.cluster, &cache);
     let request = json!({ REFRESH: if args.allow_downgrade { ALLOW_DOWNGRADE } else { "true" } });
-    for (owner, workload, inherited) in &chosen {
-        if crate::kinds::has_volatile_recordings(&inherited.template) && !target.is_some_and(Target::names_one) {
+    let is_named = target.is_some_and(Target::has_name);
+    let verb = if args.dry_run { "would refresh" } else { "refreshing" };
+    for InheritedWorkload { owner, workload, inherited } in &selected {
+        if has_volatile_recordings(&inherited.template) && !is_named {
             let line = format!("skipping {owner}: its recordings would go with its Pod; copy them out, then name it");
-            _ = writeln!(out, "{}", printable(&line));
+            print_progress(&printable(&line));
             continue;
         }
         if !args.dry_run {
-            let asked = writer.take(Step::Annotate(workload.clone(), request.clone())).await;
-            asked.map_err(|error| problem!(WriteFailed, "{error}; run this again"))?;
+            let annotate = Step::Annotate(workload.clone(), request.clone());
+            writer.take(annotate).await.map_err(|error| problem!(WriteFailed, "{error}; run this again"))?;
         }
-        let verb = if args.dry_run { "would refresh" } else { "refreshing" };
-        let mut lines = vec![format!("{verb} {owner}: {}", inherited.differences.join(", "))];
-        let (from, to) = (main_image(&inherited.template), TemplateRecord::of(workload).map(|record| record.image));
-        if let Some(to) = to.filter(|to| !args.allow_downgrade && may_downgrade(from, to)) {
-            lines.push(format!(
-                "  it keeps the image {from}, as {to} may be older; --allow-downgrade replaces that too"
-            ));
+        print_progress(&printable(&format!("{verb} {owner}: {}", inherited.differences.join(", "))));
+        if !args.allow_downgrade {
+            warn_if_image_is_kept(workload, inherited);
         }
-        // A reader that leaves early, such as `head`, must not stop the work halfway.
-        lines.iter().for_each(|line| _ = writeln!(out, "{}", printable(line)));
-    }
-    if chosen.is_empty() {
-        writeln!(out, "Nothing is inherited.")?;
     }
     Ok(())
+}
+
+/// Fails if the target names an object that does not exist.
+fn require_named_object(cache: &Cache, target: &Target) -> anyhow::Result<()> {
+    if !target.has_name() {
+        return Ok(());
+    }
+    let exists = cache.read(|view| view.parents().any(|parent| target.matches(&parent.subject())));
+    if !exists {
+        bail!("there is no {target} on the tailnet; run `tailkeeper status` to see what there is");
+    }
+    Ok(())
+}
+
+fn select_workloads(view: &View, target: Option<&Target>) -> Vec<InheritedWorkload> {
+    let mut selected = Vec::new();
+    for (workload, inherited) in Inherited::all(view) {
+        let Some(owner) = workload.owner() else { continue };
+        if target.is_none_or(|target| target.matches(owner)) {
+            selected.push(InheritedWorkload { owner: owner.clone(), workload: workload.clone(), inherited });
+        }
+    }
+    selected
+}
+
+/// A refresh keeps the inherited image if ours may be older.
+fn warn_if_image_is_kept(workload: &Object, inherited: &Inherited) {
+    let Some(record) = TemplateRecord::of(workload) else { return };
+    let current = main_image(&inherited.template);
+    let ours = record.image;
+    if may_downgrade(current, &ours) {
+        let line =
+            format!("  it keeps the image {current}, as {ours} may be older; --allow-downgrade replaces that too");
+        print_progress(&printable(&line));
+    }
 }

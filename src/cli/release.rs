@@ -5,19 +5,23 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::bail;
-use serde_json::json;
-use tailkeeper_engine::{Cluster, WriteError, Writer, lease};
-use tailkeeper_engine::{Object, Part};
+use serde_json::{Value, json};
+use tailkeeper_engine::{Cluster, Object, Part, WriteError, Writer, lease};
 
 use super::connection::ConnectionArgs;
+use super::context::writer_without_lease;
+use super::output::print_progress;
 use super::settings::SettingsArgs;
 use crate::apply::Step;
 use crate::base::{Cause, Mode, Problem, Settings, printable, problem};
-use crate::cache::{Cache, ObjectExt};
+use crate::cache::{Cache, ObjectExt, View};
 use crate::ingest::Coverage;
 use crate::kinds::{self, rollout};
 use crate::records::registration::Registration;
 use crate::records::{DeviceRecord, failure, health, parent};
+
+/// How often a patch is tried, if it conflicts with other writes.
+const MAX_ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,101 +36,141 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let connection = args.connection.connect().await?;
-    let cache = connection.cache(args.settings.into_settings(Mode::ReadOnly)).await;
+    let cache = connection.new_cache(args.settings.into_settings(Mode::ReadOnly)).await;
     connection.load(&cache, Coverage::Finalizers).await?;
     if !args.dry_run {
-        refuse_while_running(&connection.cluster, &cache.settings).await?;
+        require_operator_stopped(&connection.cluster, &cache.settings).await?;
     }
-    let watched = Coverage::Finalizers.watches(&cache.settings, kinds::ALL);
-    let mut held: Vec<Arc<Object>> = cache.read(|view| {
-        let objects = watched.iter().flat_map(|watch| view.objects(watch.kind));
-        let is_held = |it: &Object| {
-            it.meta.finalizers.iter().any(|it| is_ours(it))
-                || rollout::is_paused(it)
-                || it.meta.annotation(health::HEALTH).is_some()
-        };
-        objects.filter(|object| is_held(object)).cloned().collect()
-    });
-    held.sort_by_key(|object| (object.kind.is_namespaced, object.devices().is_none()));
-    let (writer, mut out) = (Writer::new(connection.cluster, cache.engine.clone(), || true), std::io::stdout());
-    let (verb, mut failures) = (if args.dry_run { "would release" } else { "released" }, 0);
-    for object in &held {
-        if !args.dry_run
-            && let Err(error) = release(&cache, &writer, object).await
-        {
-            eprintln!("error: {}", printable(&error.to_string()));
-            failures += 1;
-            continue;
+
+    let objects = cache.read(objects_to_release);
+    if args.dry_run {
+        for object in &objects {
+            print_progress(&format!("would release {}", describe(&cache, object)));
         }
-        let devices =
-            cache.read(|view| DeviceRecord::of(view, object)).map(|record| record.devices).unwrap_or_default();
-        let devices: Vec<String> = devices.values().map(|device| device.id.to_string()).collect();
-        let note = if devices.is_empty() {
-            String::new()
-        } else {
-            format!("; its devices stay on the tailnet: {}", devices.join(", "))
-        };
-        // A reader that leaves early, such as `head`, must not stop the work halfway.
-        writeln!(out, "{verb} {object:?}{}", printable(&note)).ok();
+    } else {
+        let writer = writer_without_lease(connection.cluster, &cache);
+        release_all(&cache, &writer, &objects).await?;
     }
-    if !args.dry_run {
-        forget_parents(&cache, &writer).await?;
-    }
-    if failures > 0 {
-        bail!("{failures} of {} objects are not released; run this again once the errors above are fixed", held.len());
-    }
-    if held.is_empty() {
-        writeln!(out, "No object has a finalizer of the operator.")?;
+
+    if objects.is_empty() {
+        writeln!(std::io::stdout(), "No object has a finalizer of the operator.")?;
     }
     Ok(())
 }
 
-/// Takes away the records by which a later operator would finish the deletion of a released object.
-async fn forget_parents(cache: &Cache, writer: &Writer) -> anyhow::Result<()> {
-    let forget = |object: &Arc<Object>| match Registration::read(object) {
-        Some(registration) => registration.holder.uid.is_some().then(|| Step::Delete(object.clone())),
-        None => object
-            .owner()
-            .and(object.meta.annotation(parent::ANNOTATION))
-            .map(|_| Step::Annotate(object.clone(), json!({ parent::ANNOTATION: null }))),
-    };
-    for step in cache.read(|view| Vec::from_iter(view.everything().filter_map(forget))) {
+async fn require_operator_stopped(cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {
+    if let Some(holder) = lease::live_holder(cluster.client(), &settings.namespace).await? {
+        let namespace = &settings.own_namespace;
+        bail!(
+            "tailkeeper is running as {holder:?} and would put the finalizers back. Stop it first: \
+             kubectl -n {namespace} scale deployment tailkeeper --replicas=0"
+        );
+    }
+    Ok(())
+}
+
+fn objects_to_release(view: &View) -> Vec<Arc<Object>> {
+    let mut objects = Vec::new();
+    for watch in Coverage::Finalizers.watches(view.settings, kinds::ALL) {
+        objects.extend(view.objects(watch.kind).filter(|object| needs_release(object)).cloned());
+    }
+    // Cluster-scoped objects come first, and within each scope the kinds that have devices.
+    objects.sort_by_key(|object| (object.kind.is_namespaced, object.devices().is_none()));
+    objects
+}
+
+fn needs_release(object: &Object) -> bool {
+    object.meta.finalizers.iter().any(|finalizer| is_our_finalizer(finalizer))
+        || rollout::is_paused(object)
+        || object.meta.annotation(health::HEALTH).is_some()
+}
+
+fn is_our_finalizer(finalizer: &str) -> bool {
+    kinds::ALL.descriptors().any(|descriptor| descriptor.finalizers.contains(&finalizer))
+}
+
+/// Names the object, and the devices that it leaves on the tailnet.
+fn describe(cache: &Cache, object: &Object) -> String {
+    let record = cache.read(|view| DeviceRecord::of(view, object));
+    let devices = record.map(|record| record.devices).unwrap_or_default();
+    if devices.is_empty() {
+        return format!("{object:?}");
+    }
+    let ids: Vec<String> = devices.values().map(|device| device.id.to_string()).collect();
+    format!("{object:?}; its devices stay on the tailnet: {}", printable(&ids.join(", ")))
+}
+
+/// An object that cannot be released does not stop the others.
+async fn release_all(cache: &Cache, writer: &Writer, objects: &[Arc<Object>]) -> anyhow::Result<()> {
+    let mut failures = 0;
+    for object in objects {
+        match release(cache, writer, object).await {
+            Ok(()) => print_progress(&format!("released {}", describe(cache, object))),
+            Err(error) => {
+                eprintln!("error: {}", printable(&error.to_string()));
+                failures += 1;
+            }
+        }
+    }
+    remove_parent_records(cache, writer).await?;
+
+    if failures > 0 {
+        let total = objects.len();
+        bail!("{failures} of {total} objects are not released; run this again once the errors above are fixed");
+    }
+    Ok(())
+}
+
+async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Result<()> {
+    for _ in 0..MAX_ATTEMPTS {
+        let Some(current) = cache.read(|view| view.object(object.kind, &object.name()).cloned()) else {
+            return Ok(());
+        };
+        let patch = cache.read(|view| release_patch(view, &current));
+        match writer.patch(&current, Part::Main, patch).await {
+            Ok(_) => return Ok(()),
+            Err(WriteError::Stale) => continue,
+            Err(error) => return Err(Problem::new(Cause::WriteFailed, error).into()),
+        }
+    }
+    bail!("{object:?} keeps changing")
+}
+
+/// Resumes a paused rollout. From any other object, removes our finalizers and health annotations.
+fn release_patch(view: &View, object: &Object) -> Value {
+    if let Some(resume) = rollout::resume(view, object) {
+        return resume;
+    }
+    let other_finalizers: Vec<_> =
+        object.meta.finalizers.iter().filter(|finalizer| !is_our_finalizer(finalizer)).collect();
+
+    // With the operator gone, these would go stale.
+    let mut removed_annotations = BTreeMap::from(health::ANNOTATIONS.map(|key| (key, Value::Null)));
+    removed_annotations.insert(failure::ANNOTATION, Value::Null);
+
+    json!({ "metadata": { "finalizers": other_finalizers, "annotations": removed_annotations } })
+}
+
+/// Removes the records by which a later operator would finish the deletion of a released object.
+async fn remove_parent_records(cache: &Cache, writer: &Writer) -> anyhow::Result<()> {
+    let steps: Vec<Step> = cache.read(|view| view.everything().filter_map(parent_record_removal).collect());
+    for step in steps {
         writer.take(step).await.map_err(|error| problem!(WriteFailed, "{error}; run this again"))?;
     }
     Ok(())
 }
 
-fn is_ours(finalizer: &str) -> bool {
-    kinds::ALL.descriptors().any(|kind| kind.finalizers.contains(&finalizer))
-}
-
-async fn refuse_while_running(cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {
-    let namespace = &settings.own_namespace;
-    match lease::live_holder(cluster.client(), &settings.namespace).await? {
-        Some(holder) => bail!(
-            "tailkeeper is running as {holder:?} and would put the finalizers back. Stop it first: \
-             kubectl -n {namespace} scale deployment tailkeeper --replicas=0"
-        ),
-        None => Ok(()),
-    }
-}
-
-async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Result<()> {
-    for _ in 0..5 {
-        let Some(current) = cache.read(|view| view.object(object.kind, &object.name()).cloned()) else {
-            return Ok(());
-        };
-        let kept: Vec<_> = current.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
-        let resume = cache.read(|view| rollout::resume(view, &current));
-        // Nothing would keep its health true.
-        let annotations =
-            BTreeMap::from_iter(health::ANNOTATIONS.into_iter().chain([failure::ANNOTATION]).map(|key| (key, ())));
-        let patch = resume.unwrap_or_else(|| json!({ "metadata": { "finalizers": kept, "annotations": annotations } }));
-        match writer.patch(&current, Part::Main, patch).await {
-            Ok(_) => return Ok(()),
-            Err(WriteError::Stale) => {}
-            Err(error) => return Err(Problem::new(Cause::WriteFailed, error).into()),
+/// The step that removes the object's record of its parent, if it has one.
+fn parent_record_removal(object: &Arc<Object>) -> Option<Step> {
+    if let Some(registration) = Registration::read(object) {
+        let is_retained_without_holder = registration.holder.uid.is_none();
+        if is_retained_without_holder {
+            return None;
         }
+        return Some(Step::Delete(object.clone()));
     }
-    bail!("{object:?} keeps changing")
+    if object.owner().is_some() && object.meta.annotation(parent::ANNOTATION).is_some() {
+        return Some(Step::Annotate(object.clone(), json!({ parent::ANNOTATION: null })));
+    }
+    None
 }

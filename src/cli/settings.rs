@@ -25,10 +25,10 @@ enum ApiProxyMode {
 #[command(next_help_heading = "Operator settings")]
 pub struct SettingsArgs {
     /// The namespace of the proxies, and as a rule of the operator [default: the Pod's, else tailscale]
-    #[arg(long, short, env = "OPERATOR_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    #[arg(long, short, env = "OPERATOR_NAMESPACE", value_name = "NS", value_parser = parse_namespace)]
     namespace: Option<String>,
     /// Where the operator runs and keeps its keys and credentials [default: --namespace]
-    #[arg(long, env = "TAILKEEPER_OWN_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    #[arg(long, env = "TAILKEEPER_OWN_NAMESPACE", value_name = "NS", value_parser = parse_namespace)]
     own_namespace: Option<String>,
     /// The operator's ServiceAccount, whose tokens log in to Tailnets that use workload identity
     #[arg(long, env = "OPERATOR_SERVICE_ACCOUNT_NAME", value_name = "NAME", default_value = "tailkeeper")]
@@ -126,29 +126,15 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
+    /// Fills in the defaults that depend on other flags, or on the Pod that this runs in.
     pub fn into_settings(self, mode: Mode) -> Settings {
-        let in_pod = || Some(std::fs::read_to_string(NAMESPACE_FILE).ok()?.trim().to_owned());
-        let namespace = self.namespace.or_else(in_pod).unwrap_or_else(|| "tailscale".into());
-        let own_namespace = match self.own_namespace {
-            Some(named) => named,
-            None if self.hardened => in_pod().unwrap_or_else(|| format!("{namespace:.54}-operator")),
-            None => namespace.clone(),
-        };
-        let detected = || cluster_domain(&std::fs::read_to_string("/etc/resolv.conf").ok()?, &namespace);
-        let api_proxy_mode = match self.api_server_proxy {
-            ApiProxyMode::True => Some(KubeApiServerMode::Auth),
-            ApiProxyMode::Noauth => Some(KubeApiServerMode::NoAuth),
-            ApiProxyMode::False => (self.auth_proxy == Some(true)).then_some(KubeApiServerMode::Auth),
-        };
+        let namespace = self.proxy_namespace();
         Settings {
-            api_proxy: api_proxy_mode.map(|mode| ApiProxySettings {
-                mode,
-                hostname: self.hostname,
-                tags: self.initial_tags.clone(),
-            }),
+            api_proxy: self.api_proxy(),
+            own_namespace: self.operator_namespace(&namespace),
+            tailnet_poll: self.tailnet_poll_interval(),
             proxy_image_is_default: self.proxy_image_is_default,
-            cluster_domain: self.cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into()),
-            own_namespace,
+            cluster_domain: self.cluster_domain.unwrap_or_else(|| detect_cluster_domain(&namespace)),
             egress_network_policies: self.egress_network_policies,
             rules: tailkeeper_rules::Settings {
                 namespace,
@@ -169,7 +155,6 @@ impl SettingsArgs {
             shared_acme_account: self.shared_acme_account_key,
             disruption_budgets: self.disruption_budgets,
             egress_warm_up: self.egress_warm_up,
-            tailnet_poll: Some(Duration::from_secs(self.tailnet_poll_seconds.into())).filter(|it| !it.is_zero()),
             restore_wait: Duration::from_secs(self.restore_wait_seconds.into()),
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
@@ -177,20 +162,71 @@ impl SettingsArgs {
             mode,
         }
     }
+
+    fn proxy_namespace(&self) -> String {
+        self.namespace.clone().or_else(pod_namespace).unwrap_or_else(|| "tailscale".into())
+    }
+
+    fn operator_namespace(&self, proxy_namespace: &str) -> String {
+        if let Some(named) = &self.own_namespace {
+            return named.clone();
+        }
+        if !self.hardened {
+            return proxy_namespace.to_owned();
+        }
+        // Cut so that, with the suffix, it fits the 63 characters of a namespace's name.
+        pod_namespace().unwrap_or_else(|| format!("{proxy_namespace:.54}-operator"))
+    }
+
+    fn api_proxy(&self) -> Option<ApiProxySettings> {
+        let mode = match self.api_server_proxy {
+            ApiProxyMode::True => KubeApiServerMode::Auth,
+            ApiProxyMode::Noauth => KubeApiServerMode::NoAuth,
+            ApiProxyMode::False if self.auth_proxy == Some(true) => KubeApiServerMode::Auth,
+            ApiProxyMode::False => return None,
+        };
+        Some(ApiProxySettings { mode, hostname: self.hostname.clone(), tags: self.initial_tags.clone() })
+    }
+
+    fn tailnet_poll_interval(&self) -> Option<Duration> {
+        match self.tailnet_poll_seconds {
+            0 => None,
+            seconds => Some(Duration::from_secs(seconds.into())),
+        }
+    }
 }
 
-pub fn namespace(text: &str) -> Result<String, &'static str> {
+/// Checks the value of a flag that names a namespace.
+pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     let is_valid = text.parse::<tailkeeper_api::Hostname>().is_ok() && text == text.to_lowercase();
-    is_valid.then(|| text.into()).ok_or("a namespace is up to 63 lower-case letters, digits and inner dashes")
+    if !is_valid {
+        return Err("a namespace is up to 63 lower-case letters, digits and inner dashes");
+    }
+    Ok(text.into())
+}
+
+/// The namespace of the Pod that this runs in, if it runs in one.
+fn pod_namespace() -> Option<String> {
+    let contents = std::fs::read_to_string(NAMESPACE_FILE).ok()?;
+    Some(contents.trim().to_owned())
+}
+
+fn detect_cluster_domain(namespace: &str) -> String {
+    let resolv_conf = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+    cluster_domain(&resolv_conf, namespace).unwrap_or_else(|| "cluster.local".into())
 }
 
 /// A Pod's search path begins `<namespace>.svc.<domain> svc.<domain> <domain>`.
 fn cluster_domain(resolv_conf: &str, namespace: &str) -> Option<String> {
-    let search = resolv_conf.lines().filter_map(|line| line.strip_prefix("search")).next_back()?;
-    let mut entries = search.split_whitespace().map(|entry| entry.trim_end_matches('.'));
-    let (own, services, domain) = (entries.next()?, entries.next()?, entries.next()?);
-    (own.starts_with(&format!("{namespace}.svc")) && services.strip_prefix("svc.") == Some(domain))
-        .then(|| domain.into())
+    let last_search_line = resolv_conf.lines().rev().find_map(|line| line.strip_prefix("search"))?;
+    let mut entries = last_search_line.split_whitespace().map(|entry| entry.trim_end_matches('.'));
+    let namespace_domain = entries.next()?;
+    let service_domain = entries.next()?;
+    let domain = entries.next()?;
+
+    let is_pod_search_path = namespace_domain.starts_with(&format!("{namespace}.svc"))
+        && service_domain.strip_prefix("svc.") == Some(domain);
+    if is_pod_search_path { Some(domain.into()) } else { None }
 }
 
 #[cfg(test)]

@@ -9,14 +9,29 @@ use crate::base::Subject;
 use crate::cache::Listing;
 use crate::kinds;
 
-/// The kinds that are shown, in order, with their short names.
-pub fn listed() -> impl Iterator<Item = (Kind, &'static str)> {
+/// A kind that the commands show, and accept as a target.
+pub struct ListedKind {
+    pub kind: Kind,
+    short_name: &'static str,
+}
+
+impl ListedKind {
+    fn is_called(&self, word: &str) -> bool {
+        [self.kind.name, self.kind.plural, self.short_name].iter().any(|name| name.eq_ignore_ascii_case(word))
+    }
+}
+
+/// The kinds that the commands show, in the order in which they are shown.
+pub fn listed_kinds() -> impl Iterator<Item = ListedKind> {
     kinds::ALL.descriptors().filter_map(|descriptor| match descriptor.listing {
-        Listing::Always(short) | Listing::WhenFaulty(short) => Some((descriptor.kind, short)),
+        Listing::Always(short_name) | Listing::WhenFaulty(short_name) => {
+            Some(ListedKind { kind: descriptor.kind, short_name })
+        }
         Listing::Never => None,
     })
 }
 
+/// A kind or one object, written as `KIND`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 #[derive(Clone)]
 pub struct Target {
     kind: Kind,
@@ -25,7 +40,8 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn names_one(&self) -> bool {
+    /// Whether it names an object, rather than a whole kind.
+    pub fn has_name(&self) -> bool {
         self.name.is_some()
     }
 
@@ -41,18 +57,25 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut parts = text.splitn(3, '/');
-        // kubectl prints kinds with their group, as in `proxygroup.tailscale.com/ingress`.
-        let word = parts.next().and_then(|kind| kind.split('.').next()).unwrap_or_default();
-        let is_meant = |(kind, short): &(Kind, &str)| {
-            [kind.name, kind.plural, short].iter().any(|name| name.eq_ignore_ascii_case(word))
+        let Some((kind, object)) = text.split_once('/') else {
+            return Ok(Self { kind: parse_kind(text)?, namespace: None, name: None });
         };
-        let known =
-            || format!("the kind must be one of {}", Vec::from_iter(listed().map(|(kind, _)| kind.0.name)).join(", "));
-        let (kind, _) = listed().find(is_meant).ok_or_else(known)?;
-        let mut rest: Vec<String> = parts.map(str::to_owned).collect();
-        Ok(Self { kind, name: rest.pop(), namespace: rest.pop() })
+        let kind = parse_kind(kind)?;
+        match object.split_once('/') {
+            Some((namespace, name)) => Ok(Self { kind, namespace: Some(namespace.into()), name: Some(name.into()) }),
+            None => Ok(Self { kind, namespace: None, name: Some(object.into()) }),
+        }
     }
+}
+
+fn parse_kind(text: &str) -> Result<Kind, String> {
+    // kubectl prints kinds with their group, as in `proxygroup.tailscale.com/ingress`.
+    let word = text.split('.').next().unwrap_or_default();
+    if let Some(listed) = listed_kinds().find(|listed| listed.is_called(word)) {
+        return Ok(listed.kind);
+    }
+    let known: Vec<&str> = listed_kinds().map(|listed| listed.kind.name).collect();
+    Err(format!("the kind must be one of {}", known.join(", ")))
 }
 
 impl fmt::Display for Target {

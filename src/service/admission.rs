@@ -13,6 +13,7 @@ use super::Service;
 use crate::cache::Cache;
 use crate::metrics::Metrics;
 
+/// The admission webhook, which every replica serves.
 pub struct Webhook {
     pub listener: TcpListener,
     pub certificates: Certificates,
@@ -22,27 +23,33 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    /// Serves until shutdown, and then for the drain period. The certificates are renewed for as long as it serves.
     pub async fn run(self, service: &Service) -> anyhow::Result<()> {
         let host = CacheHost { cache: service.cache.clone(), metrics: service.health.metrics.clone() };
         let admission =
             Admission { settings: service.cache.settings.rules.clone(), mode: self.mode, host: Arc::new(host) };
-        let (closing, closed) = (CancellationToken::new(), CancellationToken::new());
-        let close = async {
+        let stop_accepting = CancellationToken::new();
+        let server_stopped = CancellationToken::new();
+
+        let drain_on_shutdown = async {
             service.shutdown.cancelled().await;
             tokio::time::sleep(self.drain).await;
-            closing.cancel();
+            stop_accepting.cancel();
             Ok(())
         };
         let serve = async {
-            tailkeeper_webhook::serve(self.listener, self.certificates.resolver(), admission, closing.clone()).await;
-            closed.cancel();
+            let resolver = self.certificates.resolver();
+            tailkeeper_webhook::serve(self.listener, resolver, admission, stop_accepting.clone()).await;
+            server_stopped.cancel();
             Ok(())
         };
-        tokio::try_join!(close, serve, self.certificates.run(closed.clone()))?;
+        let renew_certificates = self.certificates.run(server_stopped.clone());
+        tokio::try_join!(drain_on_shutdown, serve, renew_certificates)?;
         Ok(())
     }
 }
 
+/// Gives the webhook the cache to look things up in, and the metrics to report to.
 struct CacheHost {
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
@@ -55,15 +62,13 @@ impl Host for CacheHost {
 
     fn observe(&self, review: &Observation) {
         // An object that passes through both endpoints counts once.
-        if review.endpoint == Endpoint::Validate || review.kind.is_none() {
-            self.metrics.review(
-                review.kind.map_or("other", |kind| kind.as_str()),
-                review.outcome.as_str(),
-                review.latency,
-            );
-            review.findings.iter().for_each(|finding| {
-                self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str(), review.latency)
-            });
+        if review.endpoint != Endpoint::Validate && review.kind.is_some() {
+            return;
+        }
+        let kind = review.kind.map_or("other", |kind| kind.as_str());
+        self.metrics.review(kind, review.outcome.as_str(), review.latency);
+        for finding in review.findings {
+            self.metrics.finding(finding.rule.as_str(), finding.verdict.as_str(), review.latency);
         }
     }
 }

@@ -12,62 +12,84 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 
-/// How version 2 of the PROXY protocol starts. Two bytes of flags and two of length follow.
-const SIGNATURE: &[u8; 12] = b"\r\n\r\n\0\r\nQUIT\n";
+/// How version 2 of the PROXY protocol starts.
+const PROXY_SIGNATURE: &[u8; 12] = b"\r\n\r\n\0\r\nQUIT\n";
 
+/// Forwards each connection to the authenticator. It never returns.
 pub async fn serve(mut listener: TcpListener, authenticator: SocketAddr) {
     loop {
-        // This one waits out an error, such as a lack of file descriptors.
+        // Unlike tokio's, axum's `accept` waits out an error, such as a lack of file descriptors.
         let (caller, _) = axum::serve::Listener::accept(&mut listener).await;
         tokio::spawn(async move {
-            if let Err(error) = pass_on(caller, authenticator).await {
+            if let Err(error) = forward_connection(caller, authenticator).await {
                 tracing::info!("a connection ended early: {error:#}");
             }
         });
     }
 }
 
-async fn pass_on(mut caller: TcpStream, authenticator: SocketAddr) -> anyhow::Result<()> {
-    let mut preface = vec![0; SIGNATURE.len() + 4];
-    caller.read_exact(&mut preface).await?;
-    ensure!(preface.starts_with(SIGNATURE), "it did not start with the caller's address");
-    let length = u16::from_be_bytes([preface[14], preface[15]]);
-    (&mut caller).take(length.into()).read_to_end(&mut preface).await?;
+async fn forward_connection(mut caller: TcpStream, authenticator: SocketAddr) -> anyhow::Result<()> {
+    let proxy_header = read_proxy_header(&mut caller).await?;
 
-    let mut onward = TcpStream::connect(authenticator).await.context("cannot reach the authenticator")?;
-    caller.set_nodelay(true).and(onward.set_nodelay(true))?;
-    onward.write_all(&preface).await?;
-    let (sender, connection) = handshake(TokioIo::new(onward)).await?;
+    let mut upstream = TcpStream::connect(authenticator).await.context("cannot reach the authenticator")?;
+    caller.set_nodelay(true)?;
+    upstream.set_nodelay(true)?;
+    upstream.write_all(&proxy_header).await?;
+    let (sender, connection) = handshake(TokioIo::new(upstream)).await?;
     tokio::spawn(connection.with_upgrades());
+
     let sender = Arc::new(Mutex::new(sender));
-    let service = service_fn(move |request| forward(request, sender.clone()));
-    let served = Builder::new().serve_connection(TokioIo::new(caller), service).with_upgrades().await;
-    // That is how a caller ends a watch.
-    Ok(served.or_else(|error| if error.is_incomplete_message() { Ok(()) } else { Err(error) })?)
+    let service = service_fn(move |request| forward_request(request, sender.clone()));
+    match Builder::new().serve_connection(TokioIo::new(caller), service).with_upgrades().await {
+        Ok(()) => Ok(()),
+        // A caller ends a watch by hanging up in the middle of the response.
+        Err(error) if error.is_incomplete_message() => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
-async fn forward(
+/// Reads the PROXY protocol's header, which has the caller's address, and not a byte more.
+async fn read_proxy_header(caller: &mut TcpStream) -> anyhow::Result<Vec<u8>> {
+    // The signature, two bytes of flags, and two bytes for the length of the rest.
+    let mut fixed_part = [0; PROXY_SIGNATURE.len() + 4];
+    caller.read_exact(&mut fixed_part).await?;
+    ensure!(fixed_part.starts_with(PROXY_SIGNATURE), "it did not start with the caller's address");
+    let [.., length_high, length_low] = fixed_part;
+    let length = u16::from_be_bytes([length_high, length_low]);
+
+    let mut header = fixed_part.to_vec();
+    caller.take(length.into()).read_to_end(&mut header).await?;
+    Ok(header)
+}
+
+async fn forward_request(
     mut request: Request<Incoming>,
     sender: Arc<Mutex<SendRequest<Incoming>>>,
 ) -> hyper::Result<Response<Incoming>> {
     request.headers_mut().remove("x-forwarded-for");
-    let caller = hyper::upgrade::on(&mut request);
+    let caller_upgrade = hyper::upgrade::on(&mut request);
+
     let mut sender = sender.lock().await;
     sender.ready().await?;
     let mut response = sender.send_request(request).await?;
+
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        let onward = hyper::upgrade::on(&mut response);
-        tokio::spawn(async move {
-            let (caller, onward) = tokio::try_join!(caller, onward).ok()?;
-            tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(onward)).await.ok()
-        });
+        let upstream_upgrade = hyper::upgrade::on(&mut response);
+        tokio::spawn(tunnel(caller_upgrade, upstream_upgrade));
     }
     Ok(response)
+}
+
+/// Copies bytes both ways after an upgrade, as for `kubectl exec`. On an error, both connections just close.
+async fn tunnel(caller: OnUpgrade, upstream: OnUpgrade) {
+    let Ok((caller, upstream)) = tokio::try_join!(caller, upstream) else { return };
+    _ = tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(upstream)).await;
 }
 
 #[cfg(test)]
@@ -85,7 +107,8 @@ mod tests {
     #[tokio::test]
     async fn the_address_streams_and_upgrades_pass_and_the_header_does_not() {
         let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (filter, authenticator) = (bind().await, bind().await);
+        let filter = bind().await;
+        let authenticator = bind().await;
         let address = filter.local_addr().unwrap();
         tokio::spawn(serve(filter, authenticator.local_addr().unwrap()));
 

@@ -15,14 +15,18 @@ use crate::base::printable;
 use crate::cache::Cache;
 use crate::metrics::Metrics;
 
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The state of the health server, which starts before the cache is filled.
 #[derive(Default)]
 pub struct Health {
     pub metrics: Arc<Metrics>,
-    pub parts: OnceLock<Parts>,
+    /// Empty until the cache is filled.
+    pub running: OnceLock<Running>,
 }
 
 /// What there is to check once the cache is filled.
-pub struct Parts {
+pub struct Running {
     pub cache: Arc<Cache>,
     pub watches: Arc<Watches>,
     pub certificates: Option<Certificates>,
@@ -43,40 +47,47 @@ impl Health {
 }
 
 async fn live(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    match health.parts.get().and_then(|parts| parts.watches.stalled()) {
+    match health.running.get().and_then(|running| running.watches.stalled()) {
         Some(kind) => (StatusCode::SERVICE_UNAVAILABLE, format!("the watch on {} is stuck\n", kind.plural)),
         None => (StatusCode::OK, "ok\n".into()),
     }
 }
 
 async fn ready(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    let obstacle = match health.parts.get() {
-        None => "the cache is not filled yet\n",
-        Some(parts) if parts.shutdown.is_cancelled() => "shutting down\n",
-        Some(Parts { certificates: Some(certificates), .. }) if !certificates.is_ready() => {
-            "the webhook has no certificate that the API server trusts\n"
-        }
-        Some(_) => return (StatusCode::OK, "ok\n"),
+    let Some(running) = health.running.get() else {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the cache is not filled yet\n");
     };
-    (StatusCode::SERVICE_UNAVAILABLE, obstacle)
+    if running.shutdown.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n");
+    }
+    if running.certificates.as_ref().is_some_and(|certificates| !certificates.is_ready()) {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the webhook has no certificate that the API server trusts\n");
+    }
+    (StatusCode::OK, "ok\n")
 }
 
 async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    if let Some(Parts { cache, watches, certificates, .. }) = health.parts.get() {
+    if let Some(Running { cache, watches, certificates, .. }) = health.running.get() {
         health.metrics.sample(cache, watches);
         if let Some(expiry) = certificates.as_ref().and_then(Certificates::expires) {
             health.metrics.certificate_expiry.set(expiry.as_second());
         }
     }
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], health.metrics.render())
+    ([(header::CONTENT_TYPE, OPENMETRICS)], health.metrics.render())
 }
 
+/// Lists the passes that each queue has to do, one a line.
 async fn queues(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    let backlogs = health.parts.get().map(|parts| parts.cache.engine.backlogs()).unwrap_or_default();
+    let backlogs = health.running.get().map(|running| running.cache.engine.backlogs()).unwrap_or_default();
     if backlogs.is_empty() {
         return (StatusCode::SERVICE_UNAVAILABLE, "this replica neither reconciles nor writes status\n".into());
     }
-    let passes = backlogs.iter().flat_map(|backlog| backlog.passes.iter().map(|pass| (backlog.queue, pass)));
-    let lines = passes.map(|(queue, (subject, trigger))| printable(&format!("{queue}: {subject} ({trigger})")) + "\n");
-    (StatusCode::OK, lines.collect::<String>())
+    let mut text = String::new();
+    for backlog in &backlogs {
+        for (subject, trigger) in &backlog.passes {
+            text += &printable(&format!("{}: {subject} ({trigger})", backlog.queue));
+            text.push('\n');
+        }
+    }
+    (StatusCode::OK, text)
 }

@@ -1,16 +1,16 @@
-//! Finds what no object accounts for. These types are the JSON output.
+//! Finds what no object accounts for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::sync::Arc;
 
-use serde::Serialize;
 use tailkeeper_api::Tailnet;
 use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_tailscale::api::{DeviceId, ListedDevice, Service};
 use tailkeeper_tailscale::proxy::machine_key;
 
+use super::orphan::{Orphan, Orphans, Resource, State};
 use crate::apply::Context;
-use crate::base::{Problem, ServiceName, Subject, TailnetName, labels, printable};
+use crate::base::{Problem, ServiceName, Subject, TailnetName, labels};
 use crate::cache::{Body, Index, ObjectExt, Secret, View};
 use crate::records::DeviceRecord;
 use crate::records::parent::ParentRecord;
@@ -19,55 +19,7 @@ use crate::records::retained::RetainedDevice;
 use crate::tailnet::Access;
 use crate::tailscale_service::{registry, release};
 
-#[derive(Default, Serialize)]
-pub struct Orphans {
-    pub items: Vec<Orphan>,
-    /// What could not be looked up.
-    notes: Vec<String>,
-}
-
-#[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Orphan {
-    #[serde(flatten)]
-    pub what: What,
-    pub name: String,
-    pub state: State,
-    pub tailnet: TailnetName,
-    /// The object that had it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    owner: Option<String>,
-    pub devices: Vec<DeviceId>,
-    /// Its objects in the proxies' namespace.
-    objects: Vec<String>,
-}
-
-#[derive(PartialEq, Serialize)]
-#[serde(tag = "type")]
-pub enum What {
-    Device {
-        #[serde(skip)]
-        secret: Option<Name>,
-    },
-    TailscaleService {
-        #[serde(skip)]
-        name: ServiceName,
-    },
-    /// The children of a parent that does not exist.
-    Proxy {
-        #[serde(skip)]
-        parent: (Kind, Name),
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum State {
-    Retained,
-    LeftBehind,
-    /// It may be someone else's.
-    Unproven,
-}
-
+/// What the Tailscale API lists for one tailnet.
 #[derive(Default)]
 struct Listing {
     devices: Vec<ListedDevice>,
@@ -76,183 +28,266 @@ struct Listing {
 
 type Listings = BTreeMap<TailnetName, Listing>;
 
-impl Orphans {
-    pub async fn find(context: &Context) -> Self {
-        let (mut found, mut listings) = (Self::default(), Listings::new());
-        let named = context
-            .cache
-            .read(|view| Vec::from_iter(view.objects(Tailnet::KIND).map(|it| TailnetName::new(&it.meta.name))));
-        for tailnet in [TailnetName::OWN].into_iter().chain(named) {
-            let listing = listings.entry(tailnet.clone()).or_default();
-            let listed = async {
-                let client = context.clients.get(&context.cache.read(|view| Access::unchecked(view, &tailnet))?)?;
-                listing.devices = client.list_devices().await?;
-                listing.services = client.list_services().await?;
-                Ok::<_, Problem>(())
-            };
-            found.notes.extend(listed.await.err().map(|problem| format!("cannot look on {tailnet}: {problem}")));
+/// Lists every tailnet, and compares it with the cluster. A tailnet that cannot be listed gets a note.
+pub async fn find_orphans(context: &Context) -> Orphans {
+    let mut orphans = Orphans::default();
+    let mut listings = Listings::new();
+    for tailnet in context.cache.read(all_tailnets) {
+        let listing = listings.entry(tailnet.clone()).or_default();
+        if let Err(problem) = fill_listing(context, &tailnet, listing).await {
+            orphans.notes.push(format!("cannot look on {tailnet}: {problem}"));
         }
-        context.cache.read(|view| {
-            found.items.extend(retained_devices(view).chain(proxies(view, &listings)));
-            found.items.extend(names(view, &listings).into_iter().chain(strangers(view, &listings)));
-        });
-        found
     }
+
+    context.cache.read(|view| {
+        orphans.items.extend(retained_devices(view));
+        orphans.items.extend(orphaned_proxies(view, &listings));
+        orphans.items.extend(orphaned_services(view, &listings));
+        orphans.items.extend(unknown_devices(view, &listings));
+    });
+    orphans
 }
 
-fn title(kind: &str, namespace: &str, name: &str) -> Option<String> {
-    Some(format!("{kind} {}", Name::new(namespace, name)))
+fn all_tailnets(view: &View) -> Vec<TailnetName> {
+    let mut tailnets = vec![TailnetName::OWN];
+    tailnets.extend(view.objects(Tailnet::KIND).map(|tailnet| TailnetName::new(&tailnet.meta.name)));
+    tailnets
 }
 
-fn describe(object: &Object) -> String {
-    format!("{} {}", object.kind, object.meta.name)
+/// If only the Tailscale Services cannot be listed, `listing` still gets the devices.
+async fn fill_listing(context: &Context, tailnet: &TailnetName, listing: &mut Listing) -> Result<(), Problem> {
+    let access = context.cache.read(|view| Access::unchecked(view, tailnet))?;
+    let client = context.clients.get(&access)?;
+    listing.devices = client.list_devices().await?;
+    listing.services = client.list_services().await?;
+    Ok(())
 }
 
-fn retained_devices(view: &View) -> impl Iterator<Item = Orphan> {
-    view.all::<Secret>().filter_map(|secret| {
-        let record = RetainedDevice::of(secret.meta())?;
-        Some(Orphan {
-            what: What::Device { secret: Some(secret.object.name()) },
+/// The devices whose state Secrets were kept when their owners were deleted.
+fn retained_devices(view: &View) -> Vec<Orphan> {
+    let mut orphans = Vec::new();
+    for secret in view.all::<Secret>() {
+        let Some(record) = RetainedDevice::of(secret.meta()) else { continue };
+        let devices = match secret.state().device() {
+            Some(id) => vec![id.clone()],
+            None => Vec::new(),
+        };
+        orphans.push(Orphan {
+            resource: Resource::Device { secret: Some(secret.object.name()) },
             state: State::Retained,
-            owner: title(&record.kind, &record.namespace, &record.name),
-            devices: Vec::from_iter(secret.state().device().cloned()),
-            objects: vec![describe(&secret.object)],
+            owner: Some(describe_owner(&record.kind, &record.namespace, &record.name)),
+            devices,
+            objects: vec![describe_object(&secret.object)],
             name: record.hostname,
             tailnet: record.tailnet,
-        })
+        });
+    }
+    orphans
+}
+
+/// One orphan for each parent that is gone while its children remain.
+fn orphaned_proxies(view: &View, listings: &Listings) -> Vec<Orphan> {
+    let mut absent_parents = BTreeSet::new();
+    for child in view.everything() {
+        if let Some(Subject::Parent(kind, name)) = child.owner()
+            && view.object(*kind, name).is_none()
+            && !view.is_missing(*kind)
+        {
+            absent_parents.insert((*kind, name));
+        }
+    }
+    absent_parents.into_iter().filter_map(|(kind, name)| orphaned_proxy(view, listings, kind, name)).collect()
+}
+
+fn orphaned_proxy(view: &View, listings: &Listings, kind: Kind, name: &Name) -> Option<Orphan> {
+    let children = view.members(&Index::Children(Subject::Parent(kind, name.clone())));
+    if children.is_empty() {
+        return None;
+    }
+    let secrets: Vec<Arc<Secret>> = children.iter().filter_map(|child| child.body()).collect();
+    let devices: Vec<DeviceId> = secrets.iter().filter_map(|secret| secret.state().device().cloned()).collect();
+    let records: Vec<ParentRecord> = children.iter().filter_map(|child| ParentRecord::of(&child.meta)).collect();
+
+    let tailnet = match records.first() {
+        Some(record) => Some(record.tailnet.clone()),
+        None => tailnet_by_machine_key(listings, &secrets),
+    };
+    let state = if tailnet.is_none() && !devices.is_empty() {
+        State::Unproven
+    } else if records.iter().any(|record| record.retain) {
+        State::Retained
+    } else {
+        State::LeftBehind
+    };
+    Some(Orphan {
+        resource: Resource::Proxy { parent_kind: kind, parent_name: name.clone() },
+        name: format!("{}/{name}", kind.name.to_ascii_lowercase()),
+        state,
+        tailnet: tailnet.unwrap_or_default(),
+        owner: Some(describe_owner(kind.name, &name.namespace, &name.name)),
+        objects: children.iter().map(|child| describe_object(child)).collect(),
+        devices,
     })
 }
 
-fn proxies(view: &View, listings: &Listings) -> Vec<Orphan> {
-    let parents = view.everything().filter_map(|child| match child.owner()? {
-        Subject::Parent(kind, name) if view.object(*kind, name).is_none() && !view.is_missing(*kind) => {
-            Some((*kind, name))
-        }
-        _ => None,
-    });
-    let proxy = |(kind, name): (Kind, &Name)| {
-        let children = view.members(&Index::Children(Subject::Parent(kind, name.clone())));
-        let states = Vec::from_iter(children.iter().filter_map(|child| child.body::<Secret>()));
-        // Headscale servers give out the same IDs, so without a record only the machine key tells where a device is.
-        let has_device = |listing: &Listing| {
-            let mut keys = states.iter().filter_map(|state| machine_key(&state.data));
-            keys.any(|key| listing.devices.iter().any(|device| device.machine_key == key.as_str()))
-        };
-        let recorded = children.iter().find_map(|child| ParentRecord::of(&child.meta)).map(|record| record.tailnet);
-        let tailnet = recorded.or_else(|| listings.iter().find(|(_, it)| has_device(it)).map(|(name, _)| name.clone()));
-        let devices = Vec::from_iter(states.iter().filter_map(|state| state.state().device().cloned()));
-        let state = if tailnet.is_none() && !devices.is_empty() {
-            State::Unproven
-        } else if children.iter().any(|child| ParentRecord::of(&child.meta).is_some_and(|record| record.retain)) {
-            State::Retained
-        } else {
-            State::LeftBehind
-        };
-        (!children.is_empty()).then(|| Orphan {
-            what: What::Proxy { parent: (kind, name.clone()) },
-            name: format!("{}/{name}", kind.name.to_ascii_lowercase()),
-            state,
-            tailnet: tailnet.unwrap_or_default(),
-            owner: title(kind.name, &name.namespace, &name.name),
-            objects: children.iter().map(|child| describe(child)).collect(),
-            devices,
-        })
-    };
-    BTreeSet::from_iter(parents).into_iter().filter_map(proxy).collect()
-}
-
-/// The certificate objects of a name, unless another tailnet's Service of that name may need them.
-pub fn certificates<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> &'a [std::sync::Arc<Object>] {
-    let is_elsewhere =
-        Registration::among(view, &Index::Registrations(name.clone())).any(|it| it.entry.tailnet != *tailnet);
-    if is_elsewhere || registry::holders(view, name).next().is_some() {
-        &[]
-    } else {
-        view.members(&Index::Children(name.subject()))
-    }
-}
-
-fn names(view: &View, listings: &Listings) -> Vec<Orphan> {
-    let mut keys = BTreeSet::from_iter(
-        view.objects(Kind::CONFIG_MAP).filter_map(|it| Registration::read(it)).map(|it| it.entry.key()),
-    );
+/// The tailnet that has the device of one of these state Secrets. A device ID would not tell, since Headscale servers
+/// all give out the same ones.
+fn tailnet_by_machine_key(listings: &Listings, secrets: &[Arc<Secret>]) -> Option<TailnetName> {
+    let keys: Vec<_> = secrets.iter().filter_map(|secret| machine_key(&secret.data)).collect();
     for (tailnet, listing) in listings {
-        let ours = listing.services.iter().filter(|service| release::is_ours(view, service, tailnet));
-        keys.extend(ours.filter_map(|service| Some((tailnet.clone(), ServiceName::parse(&service.name)?))));
-    }
-    let certified = view.everything().filter(|it| it.meta.label(labels::DOMAIN).is_some() && it.owner().is_some());
-    for name in certified.filter_map(|it| Some(ServiceName::new(it.meta.name.split_once('.')?.0))) {
-        let is_known = keys.iter().any(|(_, known)| *known == name);
-        keys.extend((!is_known).then_some((TailnetName::OWN, name)));
-    }
-    let orphan = |(tailnet, name): (TailnetName, ServiceName)| {
-        let registration = Registration::of(view, &name, &tailnet);
-        let reserved = registry::reserved_for(view, &name, &tailnet);
-        let mut asking = registry::claimants(view, &name).into_iter().chain(registry::holders(view, &name));
-        if asking.any(|it| reserved.as_ref().is_none_or(|namespace| *namespace == it.meta.namespace)) {
-            return None;
+        for key in &keys {
+            if listing.devices.iter().any(|device| device.machine_key == key.as_str()) {
+                return Some(tailnet.clone());
+            }
         }
-        let objects = certificates(view, &name, &tailnet).iter().chain(registration.as_ref().map(|it| it.config_map));
-        Some(Orphan {
-            name: name.to_string(),
-            state: if registration.as_ref().is_some_and(|it| it.retain) { State::Retained } else { State::LeftBehind },
-            owner: registration.as_ref().and_then(|it| title(&it.holder.kind, &it.holder.namespace, &it.holder.name)),
-            objects: objects.map(|object| describe(object)).collect(),
-            devices: Vec::new(),
-            what: What::TailscaleService { name },
-            tailnet,
-        })
-    };
-    keys.into_iter().filter_map(orphan).collect()
+    }
+    None
 }
 
-/// A device bears no sign of who made it. These are offline, have a tag that we use, and are known nowhere in the cluster.
-fn strangers(view: &View, listings: &Listings) -> Vec<Orphan> {
-    let recorded = view
-        .parents()
-        .filter_map(|it| DeviceRecord::of(view, it))
-        .flat_map(|it| it.devices.into_values())
-        .map(|it| it.id);
-    let known = BTreeSet::from_iter(view.all::<Secret>().filter_map(|it| it.state().device().cloned()).chain(recorded));
-    let asked = view.parents().filter(|it| it.is_ours(view)).flat_map(|it| it.requested_tags(view.settings));
-    let tags = BTreeSet::from_iter(asked.chain(view.settings.default_tags.clone()));
-    let devices =
-        listings.iter().flat_map(|(tailnet, listing)| listing.devices.iter().map(move |device| (tailnet, device)));
-    let idle = devices
-        .filter(|(_, it)| it.connected_to_control == Some(false) && it.tags.iter().any(|tag| tags.contains(tag)));
-    let stranger = |(tailnet, device): (&TailnetName, &ListedDevice)| {
-        Some(Orphan {
-            devices: vec![device.id().filter(|id| !known.contains(id))?],
-            what: What::Device { secret: None },
-            name: device.label().into(),
-            state: State::Unproven,
-            tailnet: tailnet.clone(),
-            owner: None,
-            objects: Vec::new(),
-        })
-    };
-    idle.filter_map(stranger).collect()
+/// The Tailscale Services of ours that no object asks for or holds.
+fn orphaned_services(view: &View, listings: &Listings) -> Vec<Orphan> {
+    our_services(view, listings)
+        .into_iter()
+        .filter(|(tailnet, name)| !is_in_use(view, name, tailnet))
+        .map(|(tailnet, name)| orphaned_service(view, name, tailnet))
+        .collect()
 }
 
-impl fmt::Display for Orphans {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Orphan { name, state, tailnet, owner, devices, objects, .. } in &self.items {
-            let mut parts = vec![name.clone(), format!("{state:?}")];
-            parts.extend(owner.as_ref().map(|owner| format!("from {owner}")));
-            parts.extend(tailnet.resource().map(|_| format!("on {tailnet}")));
-            writeln!(f, "{}", printable(&parts.join("  ")))?;
-            let details = devices.iter().map(|id| format!("device {id}")).chain(objects.iter().cloned());
-            details.into_iter().try_for_each(|detail| writeln!(f, "  {}", printable(&detail)))?;
+/// Every Tailscale Service that is registered in the cluster, is marked as ours on a tailnet, or has a certificate.
+fn our_services(view: &View, listings: &Listings) -> BTreeSet<(TailnetName, ServiceName)> {
+    let mut services = BTreeSet::new();
+    for config_map in view.objects(Kind::CONFIG_MAP) {
+        if let Some(registration) = Registration::read(config_map) {
+            services.insert(registration.entry.key());
         }
-        if self.items.is_empty() {
-            writeln!(f, "Nothing is retained or left behind.")?;
-        }
-        if self.items.iter().any(|it| it.state == State::Unproven) {
-            writeln!(
-                f,
-                "\nWhat is Unproven may be another cluster's, and is never deleted from here. Use the admin console."
-            )?;
-        }
-        self.notes.iter().try_for_each(|note| writeln!(f, "note: {}", printable(note)))
     }
+    for (tailnet, listing) in listings {
+        for service in &listing.services {
+            if release::is_ours(view, service, tailnet)
+                && let Some(name) = ServiceName::parse(&service.name)
+            {
+                services.insert((tailnet.clone(), name));
+            }
+        }
+    }
+    // A certificate does not say which tailnet it is for, so one that is not accounted for yet counts as on our own.
+    for name in view.everything().filter_map(|object| service_of_certificate(object)) {
+        let is_known = services.iter().any(|(_, known)| *known == name);
+        if !is_known {
+            services.insert((TailnetName::OWN, name));
+        }
+    }
+    services
+}
+
+/// A certificate's objects are named after its domain, whose first label is the Tailscale Service's name.
+fn service_of_certificate(object: &Object) -> Option<ServiceName> {
+    if object.meta.label(labels::DOMAIN).is_none() || object.owner().is_none() {
+        return None;
+    }
+    let (first_label, _) = object.meta.name.split_once('.')?;
+    Some(ServiceName::new(first_label))
+}
+
+/// Whether an object asks for the name or holds it. If it is reserved for a namespace, only objects there count.
+fn is_in_use(view: &View, name: &ServiceName, tailnet: &TailnetName) -> bool {
+    let reserved_namespace = registry::reserved_for(view, name, tailnet);
+    let mut users = registry::claimants(view, name);
+    users.extend(registry::holders(view, name));
+    match reserved_namespace {
+        Some(namespace) => users.iter().any(|user| namespace == user.meta.namespace),
+        None => !users.is_empty(),
+    }
+}
+
+fn orphaned_service(view: &View, name: ServiceName, tailnet: TailnetName) -> Orphan {
+    let registration = Registration::of(view, &name, &tailnet);
+    let is_retained = registration.as_ref().is_some_and(|registration| registration.retain);
+    let holder = registration.as_ref().map(|registration| &registration.holder);
+    Orphan {
+        name: name.to_string(),
+        state: if is_retained { State::Retained } else { State::LeftBehind },
+        owner: holder.map(|holder| describe_owner(&holder.kind, &holder.namespace, &holder.name)),
+        objects: objects_of_service(view, &name, &tailnet).iter().map(|object| describe_object(object)).collect(),
+        devices: Vec::new(),
+        resource: Resource::TailscaleService { name },
+        tailnet,
+    }
+}
+
+/// The objects that are deleted with a Tailscale Service: those of its certificate, and then its registration.
+///
+/// The certificate stays if another tailnet's Service of that name may need it.
+pub fn objects_of_service(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Vec<Arc<Object>> {
+    let is_on_other_tailnet = Registration::among(view, &Index::Registrations(name.clone()))
+        .any(|registration| registration.entry.tailnet != *tailnet);
+    let is_certificate_needed = is_on_other_tailnet || registry::holders(view, name).next().is_some();
+
+    let mut objects = Vec::new();
+    if !is_certificate_needed {
+        objects.extend_from_slice(view.members(&Index::Children(name.subject())));
+    }
+    if let Some(registration) = Registration::of(view, name, tailnet) {
+        objects.push(registration.config_map.clone());
+    }
+    objects
+}
+
+/// The devices that are offline, have a tag that we use, and are known nowhere in the cluster.
+///
+/// A device bears no sign of who made it, so these are never proved to be ours.
+fn unknown_devices(view: &View, listings: &Listings) -> Vec<Orphan> {
+    let known_ids = known_device_ids(view);
+    let our_tags = tags_in_use(view);
+
+    let mut orphans = Vec::new();
+    for (tailnet, listing) in listings {
+        for device in &listing.devices {
+            let Some(id) = device.id() else { continue };
+            let is_offline = device.connected_to_control == Some(false);
+            let has_our_tag = device.tags.iter().any(|tag| our_tags.contains(tag));
+            if !is_offline || !has_our_tag || known_ids.contains(&id) {
+                continue;
+            }
+            orphans.push(Orphan {
+                resource: Resource::Device { secret: None },
+                name: device.label().into(),
+                state: State::Unproven,
+                tailnet: tailnet.clone(),
+                owner: None,
+                devices: vec![id],
+                objects: Vec::new(),
+            });
+        }
+    }
+    orphans
+}
+
+/// The devices that a state Secret or a parent's record names.
+fn known_device_ids(view: &View) -> BTreeSet<DeviceId> {
+    let mut ids: BTreeSet<DeviceId> =
+        view.all::<Secret>().filter_map(|secret| secret.state().device().cloned()).collect();
+    for parent in view.parents() {
+        if let Some(record) = DeviceRecord::of(view, parent) {
+            ids.extend(record.devices.into_values().map(|device| device.id));
+        }
+    }
+    ids
+}
+
+/// The default tags, and those that any object of ours asks for.
+fn tags_in_use(view: &View) -> BTreeSet<String> {
+    let mut tags: BTreeSet<String> = view.settings.default_tags.iter().cloned().collect();
+    for parent in view.parents().filter(|parent| parent.is_ours(view)) {
+        tags.extend(parent.requested_tags(view.settings));
+    }
+    tags
+}
+
+fn describe_owner(kind: &str, namespace: &str, name: &str) -> String {
+    format!("{kind} {}", Name::new(namespace, name))
+}
+
+fn describe_object(object: &Object) -> String {
+    format!("{} {}", object.kind, object.meta.name)
 }

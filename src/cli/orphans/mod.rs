@@ -1,24 +1,24 @@
 //! `tailkeeper orphans`: what is retained or was left behind, and its removal.
 
 mod find;
+mod orphan;
 mod remove;
 
-use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use tailkeeper_engine::Writer;
 
 use super::connection::{ConnectionArgs, require_operator};
+use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
-use super::output::Output;
+use super::output::{Output, print_progress};
 use super::settings::SettingsArgs;
 use crate::apply::Context;
 use crate::base::{Mode, printable};
 use crate::ingest::Coverage;
-use crate::reconciler::Executor;
-use crate::tailnet::Clients;
-use find::{Orphan, Orphans, State};
+use find::find_orphans;
+use orphan::{Orphan, State};
+use remove::remove_orphan;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,56 +44,85 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let settings = args.settings.into_settings(Mode::ReadOnly);
-    let own = args.credentials.client(&settings.login_url)?;
+    let own_tailnet = args.credentials.client(&settings.login_url)?;
     let connection = args.connection.connect().await?;
-    let cache = connection.cache(settings).await;
+    let cache = connection.new_cache(settings).await;
     let watches = connection.load(&cache, Coverage::Survey).await?;
     require_operator(&cache)?;
     tokio::spawn(watches.clone().run());
-    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, std::sync::Arc::new(|_, _| {}));
-    let writer = Writer::new(connection.cluster, cache.engine.clone(), || true);
-    let context = Executor::new(&cache, crate::kinds::ALL, &writer, clients, Default::default()).context.clone();
+    let writer = writer_without_lease(connection.cluster.clone(), &cache);
+    let context = reconciler_context(&connection.cluster, &cache, &writer, own_tailnet);
 
-    let mut found = Orphans::find(&context).await;
-    if let Some(unknown) = args.names.iter().find(|name| found.items.iter().all(|it| it.name != **name)) {
-        bail!("no orphan is called {unknown:?}; run `tailkeeper orphans` to see what there is");
+    let mut orphans = find_orphans(&context).await;
+    if !args.names.is_empty() {
+        keep_only_named(&mut orphans.items, &args.names)?;
     }
-    found.items.retain(|it| args.names.is_empty() || args.names.contains(&it.name));
-    args.output.print(&found)?;
-
-    found.items.retain(|it| it.state != State::Unproven);
-    // Somebody asked for these to be kept.
-    if args.delete && args.names.is_empty() {
-        for retained in found.items.extract_if(.., |it| it.state == State::Retained) {
-            eprintln!("{} is retained; to delete it, give its name", printable(&retained.name));
-        }
-    }
-    if !args.delete || found.items.is_empty() {
+    args.output.print(&orphans)?;
+    if !args.delete {
         return Ok(());
     }
-    ensure!(args.yes || agrees(found.items.len()).await?, "nothing was deleted; answer yes, or pass --yes");
+
+    let deletable = select_deletable(orphans.items, &args.names);
+    if deletable.is_empty() {
+        return Ok(());
+    }
+    if !args.yes && !ask_to_delete(deletable.len()).await? {
+        bail!("nothing was deleted; answer yes, or pass --yes");
+    }
     // The answer may have taken long.
     watches.relist().await;
-    let mut current = Orphans::find(&context).await.items;
-    current.retain(|orphan| found.items.contains(orphan));
-    delete(&context, &current, found.items.len()).await
+    delete_if_unchanged(&context, &deletable).await
 }
 
-async fn agrees(count: usize) -> anyhow::Result<bool> {
-    eprint!("\nDelete {count} of these for good, with their addresses and certificates? [y/N] ");
-    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;
-    Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str())))
+/// Fails if one of the names is not an orphan's.
+fn keep_only_named(orphans: &mut Vec<Orphan>, names: &[String]) -> anyhow::Result<()> {
+    for name in names {
+        if !orphans.iter().any(|orphan| orphan.name == *name) {
+            bail!("no orphan is called {name:?}; run `tailkeeper orphans` to see what there is");
+        }
+    }
+    orphans.retain(|orphan| names.contains(&orphan.name));
+    Ok(())
 }
 
-async fn delete(context: &Arc<Context>, orphans: &[Orphan], asked: usize) -> anyhow::Result<()> {
-    let mut left = asked;
+fn select_deletable(orphans: Vec<Orphan>, names: &[String]) -> Vec<Orphan> {
+    let mut deletable = Vec::new();
     for orphan in orphans {
-        match remove::remove(context, orphan).await {
-            // A reader that leaves early, such as `head`, must not stop the work halfway.
-            Ok(()) => (left, _) = (left - 1, writeln!(std::io::stdout(), "deleted {}", printable(&orphan.name))),
+        match orphan.state {
+            State::Unproven => {}
+            // Somebody asked for it to be kept.
+            State::Retained if !names.contains(&orphan.name) => {
+                eprintln!("{} is retained; to delete it, give its name", printable(&orphan.name));
+            }
+            State::Retained | State::LeftBehind => deletable.push(orphan),
+        }
+    }
+    deletable
+}
+
+/// Returns whether the user answers yes.
+async fn ask_to_delete(count: usize) -> anyhow::Result<bool> {
+    eprint!("\nDelete {count} of these for good, with their addresses and certificates? [y/N] ");
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?;
+    let Some(line) = line else { return Ok(false) };
+    let answer = line?.trim().to_ascii_lowercase();
+    Ok(answer == "y" || answer == "yes")
+}
+
+/// Looks for orphans again, and deletes those that are still exactly as the user approved them.
+async fn delete_if_unchanged(context: &Arc<Context>, approved: &[Orphan]) -> anyhow::Result<()> {
+    let current = find_orphans(context).await.items;
+    let total = approved.len();
+    let mut remaining = total;
+    for orphan in current.iter().filter(|orphan| approved.contains(orphan)) {
+        match remove_orphan(context, orphan).await {
+            Ok(()) => {
+                remaining -= 1;
+                print_progress(&format!("deleted {}", printable(&orphan.name)));
+            }
             Err(problem) => eprintln!("error: {}", printable(&format!("{}: {problem}", orphan.name))),
         }
     }
-    ensure!(left == 0, "{left} of {asked} are not deleted, as they failed or have changed; run this again");
+    ensure!(remaining == 0, "{remaining} of {total} are not deleted, as they failed or have changed; run this again");
     Ok(())
 }

@@ -5,71 +5,121 @@ use std::time::Duration;
 
 use tailkeeper_engine::{Check, Kind, Name};
 
-use super::find::{Orphan, What, certificates};
-use crate::apply::{Confirmation, Context, Pass, Step, StepError};
-use crate::base::{Problem, Subject, TailnetName, problem};
-use crate::cache::{Index, View};
+use super::find::objects_of_service;
+use super::orphan::{Orphan, Resource};
+use crate::apply::{Confirmation, Context, Pass, Plan, Step, StepError};
+use crate::base::{Problem, ServiceName, Subject, TailnetName, problem};
+use crate::cache::{Index, Secret, View};
 use crate::converge::leftovers;
+use crate::kinds;
 use crate::records::parent::ParentRecord;
-use crate::records::registration::Registration;
 use crate::replica::{self, ClaimedDevice};
 use crate::tailnet::Access;
 use crate::tailscale_service::release;
 
-/// How long a proxy's Pods may take to stop.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// How long a proxy's removal may take, most of which is the wait for its Pods to stop.
+const PROXY_REMOVAL_TIMEOUT: Duration = Duration::from_secs(180);
 
-pub async fn remove(context: &Arc<Context>, orphan: &Orphan) -> Result<(), Problem> {
+/// Deletes an orphan from its tailnet and from the cluster.
+pub async fn remove_orphan(context: &Arc<Context>, orphan: &Orphan) -> Result<(), Problem> {
     let pass = Pass { context: context.clone(), subject: Subject::Task("the orphan ", orphan.name.as_str().into()) };
     let access = context.cache.read(|view| Access::unchecked(view, &orphan.tailnet))?;
-    let steps = match &orphan.what {
-        What::Proxy { parent } => {
-            let removal = tokio::time::timeout(PATIENCE, remove_proxy(&pass, parent, &orphan.tailnet)).await;
-            return removal.unwrap_or_else(|_| Err(problem!(Terminating, "its Pods have yet to stop")));
+    match &orphan.resource {
+        Resource::Device { secret: None } => Ok(()),
+        Resource::Device { secret: Some(secret) } => {
+            let steps = context.cache.read(|view| device_removal(view, &access, orphan, secret));
+            take_steps(&pass, steps).await
         }
-        What::Device { secret } => context.cache.read(|view| {
-            let secret = view.object(Kind::SECRET, secret.as_ref()?)?;
-            let device = ClaimedDevice::in_state(&*secret.body()?);
-            let is_deletable = |device: &ClaimedDevice| {
-                orphan.devices.contains(&device.id)
-                    && replica::may_delete(view, &orphan.tailnet, device, &secret.meta.name)
-            };
-            let confirmation = Confirmation::of(Check::unchanged(secret));
-            let deletion =
-                device.filter(is_deletable).map(|device| replica::delete_device(&access, device, confirmation));
-            Some(deletion.into_iter().chain([Step::Delete(secret.clone())]).collect())
-        }),
-        What::TailscaleService { name } => context.cache.read(|view| {
-            let registration = Registration::of(view, name, &orphan.tailnet).map(|it| it.config_map);
-            let objects = certificates(view, name, &orphan.tailnet).iter().chain(registration).cloned();
-            Some([release::step(view, access, name, Vec::new())].into_iter().chain(objects.map(Step::Delete)).collect())
-        }),
-    };
-    pass.take_all(Vec::from_iter(steps)).await.map_err(|error| match error {
-        StepError::Stale => problem!(Progressing, "it has changed meanwhile"),
-        StepError::Failed { problem, .. } => problem,
-    })
-}
-
-async fn remove_proxy(pass: &Pass, (kind, name): &(Kind, Name), tailnet: &TailnetName) -> Result<(), Problem> {
-    let (subject, record) =
-        (Subject::Parent(*kind, name.clone()), ParentRecord { tailnet: tailnet.clone(), ..Default::default() });
-    // `Some(None)` once nothing is left to do or to wait for.
-    let next = |view: &View| {
-        if view.object(*kind, name).is_some() {
-            return Some(Some(problem!(Progressing, "{subject} exists again").into()));
+        Resource::TailscaleService { name } => {
+            let steps = context.cache.read(|view| service_removal(view, access, name, &orphan.tailnet));
+            take_steps(&pass, steps).await
         }
-        let plan = leftovers::remove(view, crate::kinds::ALL.controller(*kind)?.descriptor, name, &record)
-            .filter(|it| !it.sequences.is_empty() || it.problem.is_some());
-        let is_stopping = view.members(&Index::Children(subject.clone())).iter().any(|child| child.meta.is_deleting())
-            || !view.members(&Index::Pods(subject.clone())).is_empty();
-        (plan.is_some() || !is_stopping).then_some(plan)
-    };
-    while let Some(plan) = pass.cache.until(next).await {
-        plan.problem.map_or(Ok(()), Err)?;
-        if let Err(StepError::Failed { problem, .. }) = pass.take_all(plan.sequences).await {
-            return Err(problem);
+        Resource::Proxy { parent_kind, parent_name } => {
+            let removal = remove_proxy(&pass, *parent_kind, parent_name, &orphan.tailnet);
+            match tokio::time::timeout(PROXY_REMOVAL_TIMEOUT, removal).await {
+                Ok(result) => result,
+                Err(_elapsed) => Err(problem!(Terminating, "its Pods have yet to stop")),
+            }
         }
     }
-    Ok(())
+}
+
+async fn take_steps(pass: &Pass, steps: Vec<Step>) -> Result<(), Problem> {
+    match pass.take_all(vec![steps]).await {
+        Ok(()) => Ok(()),
+        Err(StepError::Stale) => Err(problem!(Progressing, "it has changed meanwhile")),
+        Err(StepError::Failed { problem, .. }) => Err(problem),
+    }
+}
+
+/// Deletes a retained device, if it is still the one that was listed and may be deleted, and then its state Secret.
+fn device_removal(view: &View, access: &Access, orphan: &Orphan, secret_name: &Name) -> Vec<Step> {
+    let Some(secret) = view.object(Kind::SECRET, secret_name) else { return Vec::new() };
+    let Some(contents) = secret.body::<Secret>() else { return Vec::new() };
+
+    let mut steps = Vec::new();
+    if let Some(device) = ClaimedDevice::in_state(&contents)
+        && orphan.devices.contains(&device.id)
+        && replica::may_delete(view, &orphan.tailnet, &device, &secret.meta.name)
+    {
+        let confirmation = Confirmation::of(Check::unchanged(secret));
+        steps.push(replica::delete_device(access, device, confirmation));
+    }
+    steps.push(Step::Delete(secret.clone()));
+    steps
+}
+
+/// Releases a Tailscale Service on its tailnet, and then deletes its objects.
+fn service_removal(view: &View, access: Access, name: &ServiceName, tailnet: &TailnetName) -> Vec<Step> {
+    let mut steps = vec![release::step(view, access, name, Vec::new())];
+    steps.extend(objects_of_service(view, name, tailnet).into_iter().map(Step::Delete));
+    steps
+}
+
+/// What comes next in the removal of a proxy.
+enum ProxyRemoval {
+    Continue(Vec<Vec<Step>>),
+    Blocked(Problem),
+    Done,
+}
+
+/// Removes the children and devices of an absent parent. That takes several plans, since the Pods must stop first.
+async fn remove_proxy(pass: &Pass, kind: Kind, name: &Name, tailnet: &TailnetName) -> Result<(), Problem> {
+    let record = ParentRecord { tailnet: tailnet.clone(), ..Default::default() };
+    loop {
+        let sequences = match pass.cache.until(|view| plan_proxy_removal(view, kind, name, &record)).await {
+            ProxyRemoval::Continue(sequences) => sequences,
+            ProxyRemoval::Blocked(problem) => return Err(problem),
+            ProxyRemoval::Done => return Ok(()),
+        };
+        match pass.take_all(sequences).await {
+            // After a conflict, the next round plans again.
+            Ok(()) | Err(StepError::Stale) => {}
+            Err(StepError::Failed { problem, .. }) => return Err(problem),
+        }
+    }
+}
+
+/// Returns `None` while there is nothing to do but wait for the cluster to change.
+fn plan_proxy_removal(view: &View, kind: Kind, name: &Name, record: &ParentRecord) -> Option<ProxyRemoval> {
+    let parent = Subject::Parent(kind, name.clone());
+    if view.object(kind, name).is_some() {
+        return Some(ProxyRemoval::Blocked(problem!(Progressing, "{parent} exists again")));
+    }
+    let descriptor = kinds::ALL.controller(kind)?.descriptor;
+    let Plan { sequences, problem, .. } = leftovers::remove(view, descriptor, name, record).unwrap_or_default();
+    let is_terminating = has_terminating_children_or_pods(view, &parent);
+
+    if let Some(problem) = problem {
+        return Some(ProxyRemoval::Blocked(problem));
+    }
+    if !sequences.is_empty() {
+        return Some(ProxyRemoval::Continue(sequences));
+    }
+    if is_terminating { None } else { Some(ProxyRemoval::Done) }
+}
+
+fn has_terminating_children_or_pods(view: &View, parent: &Subject) -> bool {
+    let children = view.members(&Index::Children(parent.clone()));
+    children.iter().any(|child| child.meta.is_deleting()) || !view.members(&Index::Pods(parent.clone())).is_empty()
 }

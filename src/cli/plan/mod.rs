@@ -1,22 +1,21 @@
 //! `tailkeeper plan`: what running here would change. It only reads.
 
-mod forecast;
-mod rehearsal;
+mod dry_run;
+mod official_settings;
+mod render;
+mod report;
 mod unknown_fields;
 
-use tailkeeper_engine::Writer;
-
 use super::connection::ConnectionArgs;
+use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
 use super::output::Output;
 use super::settings::SettingsArgs;
 use crate::base::Mode;
 use crate::ingest::Coverage;
 use crate::policy::proxy_class::NodePortRange;
-use crate::reconciler::Executor;
-use crate::tailnet::Clients;
-use forecast::Forecast;
-use rehearsal::Rehearsal;
+use dry_run::DryRun;
+use report::PlanReport;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,20 +33,21 @@ pub struct Args {
 /// Returns whether anything would change.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
     let settings = args.settings.into_settings(Mode::Reconciling);
-    let own = args.credentials.client(&settings.login_url)?;
+    let own_tailnet = args.credentials.client(&settings.login_url)?;
     let connection = args.connection.connect().await?;
-    let cache = connection.cache(settings).await;
+    let cache = connection.new_cache(settings).await;
     connection.load(&cache, Coverage::Survey).await?;
-    // Asking for the range takes an attempt at a write.
+    // The NodePort range stays unknown: the API server only tells it in answer to an attempted write.
     NodePortRange(None).record(&cache);
-    let mut forecast = cache.read(Forecast::of_cluster);
+    let mut report = cache.read(PlanReport::of_cluster);
 
-    let clients = Clients::new(own, connection.cluster.clone(), &cache.settings, std::sync::Arc::new(|_, _| {}));
-    let writer = Writer::new(connection.cluster.in_memory(cache.engine.clone()), cache.engine.clone(), || true);
-    let rehearsal =
-        Rehearsal::run(&Executor::new(&cache, crate::kinds::ALL, &writer, clients, Default::default()).context).await;
-    cache.read(|view| forecast.add(view, rehearsal));
+    // Writes go to the cache, and never to the API server.
+    let in_memory = connection.cluster.clone().in_memory(cache.engine.clone());
+    let writer = writer_without_lease(in_memory, &cache);
+    let context = reconciler_context(&connection.cluster, &cache, &writer, own_tailnet);
+    let dry_run = DryRun::run(&context).await;
+    cache.read(|view| report.add_dry_run(view, dry_run));
 
-    args.output.print(&forecast)?;
-    Ok(forecast.has_changes())
+    args.output.print(&report)?;
+    Ok(report.has_changes())
 }

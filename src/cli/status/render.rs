@@ -8,93 +8,165 @@ use crate::base::printable;
 
 const DIM: Style = Style::new().dimmed();
 
-struct Row {
-    branch: String,
-    label: String,
-    style: Style,
-    state: String,
-    detail: String,
-    /// The lines that lead down past what is said below the row.
-    stem: String,
-    /// What is wrong.
-    remark: Option<String>,
-    notes: Vec<String>,
-}
-
+/// Draws the nodes as a tree, with their states in one column.
 pub fn tree(nodes: &[Node]) -> String {
     if nodes.is_empty() {
         return "Nothing is on the tailnet yet.\n".into();
     }
     let mut rows = Vec::new();
-    nodes.iter().for_each(|node| add_node(&mut rows, node, "", ""));
-    let width = |row: &Row| row.branch.chars().count() + row.label.chars().count();
-    let label_width = rows.iter().map(width).max().unwrap_or(0);
-    let state_width = rows.iter().map(|row| row.state.len()).max().unwrap_or(0);
-    let mut text = String::new();
-    for row in &rows {
-        let Row { branch, label, style, state, detail, stem, remark, notes } = row;
-        let bold = if branch.is_empty() { Style::new().bold() } else { Style::new() };
-        let (gap, fill) = (" ".repeat(label_width - width(row)), " ".repeat(state_width - state.len()));
-        text += format!("{branch}{bold}{label}{bold:#}{gap}  {style}{state}{style:#}{fill}  {}", printable(detail))
-            .trim_end();
-        text.push('\n');
-        if let Some(message) = remark {
-            text.extend(message.lines().map(|line| format!("{stem}  {style}{}{style:#}\n", printable(line))));
-        }
-        text.extend(notes.iter().map(|note| format!("{stem}  {DIM}{}{DIM:#}\n", printable(note))));
+    for node in nodes {
+        add_rows(&mut rows, node, &Indent::default());
     }
-    text
+
+    let widths = ColumnWidths {
+        label: rows.iter().map(Row::label_width).max().unwrap_or(0),
+        state: rows.iter().map(|row| row.state.len()).max().unwrap_or(0),
+    };
+    rows.iter().map(|row| row.draw(&widths)).collect()
 }
 
-fn add_node(rows: &mut Vec<Row>, node: &Node, branch: &str, stem: &str) {
-    let count = node.ready_replicas.zip(node.desired_replicas).map(|(ready, desired)| format!("{ready}/{desired}"));
-    let mut detail =
-        Vec::from_iter(count.into_iter().chain(node.variant.map(String::from)).chain(node.addresses.clone()));
-    detail.extend((!node.tags.is_empty()).then(|| node.tags.join(",")));
-    detail.extend(node.public.then(|| "PUBLIC through Funnel".into()));
-    let mut left = node.replicas.len() + node.serves.len();
+/// The lines of the tree to the left of an entry. Both parts are empty at the top level.
+#[derive(Clone, Default)]
+struct Indent {
+    /// Before the entry's own line, such as `│  ├─ `.
+    first_line: String,
+    /// Before each line below it, such as `│  │  `.
+    continuation: String,
+}
+
+impl Indent {
+    /// The indent of the child at `index`, among `count` children.
+    fn of_child(&self, index: usize, count: usize) -> Self {
+        let is_last = index + 1 == count;
+        let (branch, below) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        let parent = &self.continuation;
+        Self { first_line: format!("{parent}{branch}"), continuation: format!("{parent}{below}") }
+    }
+}
+
+/// Adds the row of a node, then those of its replicas, then those of all that it serves.
+fn add_rows(rows: &mut Vec<Row>, node: &Node, indent: &Indent) {
+    let child_count = node.replicas.len() + node.serves.len();
+    let mut own_indent = indent.clone();
+    // The line to its children runs down past its message and notes.
+    own_indent.continuation.push(if child_count > 0 { '│' } else { ' ' });
+    rows.push(node_row(node, own_indent));
+
+    for (index, replica) in node.replicas.iter().enumerate() {
+        rows.push(replica_row(replica, indent.of_child(index, child_count)));
+    }
+    for (index, served) in node.serves.iter().enumerate() {
+        add_rows(rows, served, &indent.of_child(node.replicas.len() + index, child_count));
+    }
+}
+
+fn node_row(node: &Node, indent: Indent) -> Row {
     let label = format!("{} {}", node.kind, Name::new(&node.namespace, &node.name));
-    let mut head = row(branch, &format!("{stem}{}", if left > 0 { "│" } else { " " }), label, &node.health, detail);
-    // A replica's problem is told once, beside the replica.
-    head.remark.take_if(|_| node.replicas.iter().any(|replica| replica.health == node.health));
-    let refresh = |fields: &Vec<String>| format!("inherited Pod template; a refresh changes {}", fields.join(", "));
-    head.notes.extend(node.inherited.as_ref().map(refresh));
-    if !node.refresh_closes.is_empty() {
-        head.notes.push(format!("until `tailkeeper refresh`, {}", node.refresh_closes.join(", and ")));
-    }
-    rows.push(head);
+    let mut row = Row::new(indent, &label, &node.health, node_details(node));
 
-    let mut next_limb = || {
-        left -= 1;
-        let (branch, below) = if left == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        (format!("{stem}{branch}"), format!("{stem}{below}"))
-    };
-    for Replica { name, health, device, ips } in &node.replicas {
-        let (branch, below) = next_limb();
-        let detail = device.iter().cloned().chain(ips.iter().map(ToString::to_string)).collect();
-        rows.push(row(&branch, &below, name.clone(), health, detail));
+    // A replica's problem is shown once, beside the replica.
+    if node.replicas.iter().any(|replica| replica.health == node.health) {
+        row.message = None;
     }
-    for served in &node.serves {
-        let (branch, below) = next_limb();
-        add_node(rows, served, &branch, &below);
+    if let Some(fields) = &node.inherited {
+        row.notes.push(format!("inherited Pod template; a refresh changes {}", fields.join(", ")));
     }
+    if !node.refresh_closes.is_empty() {
+        row.notes.push(format!("until `tailkeeper refresh`, {}", node.refresh_closes.join(", and ")));
+    }
+    row
 }
 
-fn row(branch: &str, stem: &str, label: String, health: &Health, detail: Vec<String>) -> Row {
-    let colour = match health.reason {
-        None => AnsiColor::Green,
-        Some(cause) if cause.is_routine() => AnsiColor::Yellow,
-        Some(_) => AnsiColor::Red,
-    };
-    Row {
-        branch: branch.into(),
-        label: printable(&label),
-        style: colour.on_default(),
-        state: health.reason.map_or("Ready".into(), |cause| cause.to_string()),
-        detail: detail.join("  "),
-        stem: stem.into(),
-        remark: (!health.ready).then(|| health.message.clone()),
-        notes: Vec::new(),
+fn node_details(node: &Node) -> Vec<String> {
+    let mut details = Vec::new();
+    if let (Some(ready), Some(desired)) = (node.ready_replicas, node.desired_replicas) {
+        details.push(format!("{ready}/{desired}"));
+    }
+    if let Some(variant) = node.variant {
+        details.push(variant.into());
+    }
+    details.extend_from_slice(&node.addresses);
+    if !node.tags.is_empty() {
+        details.push(node.tags.join(","));
+    }
+    if node.public {
+        details.push("PUBLIC through Funnel".into());
+    }
+    details
+}
+
+fn replica_row(replica: &Replica, indent: Indent) -> Row {
+    let mut details = Vec::new();
+    if let Some(device) = &replica.device {
+        details.push(device.clone());
+    }
+    details.extend(replica.ips.iter().map(ToString::to_string));
+    Row::new(indent, &replica.name, &replica.health, details)
+}
+
+struct ColumnWidths {
+    label: usize,
+    state: usize,
+}
+
+/// A line with a label, a state and details, and the lines of text below it.
+struct Row {
+    indent: Indent,
+    label: String,
+    state: String,
+    /// The colour of the state and the message.
+    style: Style,
+    details: String,
+    /// What is wrong.
+    message: Option<String>,
+    notes: Vec<String>,
+}
+
+impl Row {
+    fn new(indent: Indent, label: &str, health: &Health, details: Vec<String>) -> Self {
+        let colour = match health.reason {
+            None => AnsiColor::Green,
+            Some(cause) if cause.is_routine() => AnsiColor::Yellow,
+            Some(_) => AnsiColor::Red,
+        };
+        Self {
+            indent,
+            label: printable(label),
+            state: health.reason.map_or("Ready".into(), |cause| cause.to_string()),
+            style: colour.on_default(),
+            details: printable(&details.join("  ")),
+            message: if health.ready { None } else { Some(health.message.clone()) },
+            notes: Vec::new(),
+        }
+    }
+
+    /// The width of the label, with its indent.
+    fn label_width(&self) -> usize {
+        self.indent.first_line.chars().count() + self.label.chars().count()
+    }
+
+    /// In a format string, `{style}` switches a style on and `{style:#}` switches it off.
+    fn draw(&self, widths: &ColumnWidths) -> String {
+        let Self { indent: Indent { first_line, continuation }, label, state, style, details, .. } = self;
+        let is_top_level = first_line.is_empty();
+        let emphasis = if is_top_level { Style::new().bold() } else { Style::new() };
+        let label_padding = " ".repeat(widths.label - self.label_width());
+        let state_padding = " ".repeat(widths.state - state.len());
+
+        let label_column = format!("{first_line}{emphasis}{label}{emphasis:#}{label_padding}");
+        let state_column = format!("{style}{state}{style:#}{state_padding}");
+        let mut text = format!("{label_column}  {state_column}  {details}").trim_end().to_owned();
+        text.push('\n');
+
+        if let Some(message) = &self.message {
+            for line in message.lines() {
+                text += &format!("{continuation}  {style}{}{style:#}\n", printable(line));
+            }
+        }
+        for note in &self.notes {
+            text += &format!("{continuation}  {DIM}{}{DIM:#}\n", printable(note));
+        }
+        text
     }
 }
 

@@ -64,7 +64,7 @@ pub enum Cause {
     CrashLoop,
     NodeLost,
     HostnameTaken,
-    /// Another manager keeps undoing our writes.
+    /// Another manager keeps reverting our writes.
     Contested,
     Suspended,
     /// A setting of the operator no longer selects it.

@@ -2,24 +2,37 @@
 
 mod acme;
 mod api_server;
+mod held_certificates;
 mod plan;
 mod renewal;
+mod replica;
+mod resolved;
 pub mod rollout;
+mod serving;
 mod status;
 mod template;
 
-use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, Object};
+use std::sync::Arc;
 
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::{Cached, Kind, Meta, Object};
+
+use crate::apply::Step;
 use crate::base::labels::FINALIZER;
-use crate::base::{Listener, Subject};
-use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
+use crate::base::{Listener, Problem, Subject};
+use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, View, as_resource};
 use crate::controller::Controller;
 use crate::converge;
+use crate::status::Report;
 use crate::tailscale_service::group_config::GroupConfig;
 
 const API_SERVER_FINALIZER: &str = "tailscale.com/kube-apiserver-finalizer";
 const ACME_FINALIZER: &str = "tailscale.com/acme-account-protection";
+
+/// The parent's type in the labels of a group's children.
+const PARENT_TYPE: &str = "proxygroup";
+/// The proxy's type in the labels of a group's metrics.
+const METRICS_TYPE: &str = "proxygroup";
 
 const DESCRIPTOR: Descriptor = Descriptor {
     kind: ProxyGroup::KIND,
@@ -27,20 +40,18 @@ const DESCRIPTOR: Descriptor = Descriptor {
     decode: ProxyGroup::decode,
     resource: as_resource::<ProxyGroup>,
     ownership: Ownership::ALL,
-    parent_of: |_, meta| Subject::labelled(meta, ProxyGroup::KIND, "proxygroup", Some("proxygroup")),
-    index: renewal::index,
+    parent_of,
+    index: renewal::index_certificate_secret,
     finalizers: &[FINALIZER, API_SERVER_FINALIZER, ACME_FINALIZER],
     status: StatusOwner::Operator,
     listing: Listing::Always("pg"),
-    devices: Some(Devices {
-        tailnet: |object| object.body::<ProxyGroup>()?.spec.tailnet.clone(),
-        ..Devices::proxies(tags)
-    }),
+    devices: Some(Devices { tailnet, ..Devices::proxies(tags) }),
+    // A kube-apiserver group serves a Tailscale Service of its own.
     exposer: Some(Exposer {
         finalizer: API_SERVER_FINALIZER,
-        group: |group| Some(&group.meta.name),
+        group: own_name,
         tags,
-        listeners: |_, _, _| Ok(vec![Listener::ApiServer]),
+        listeners: api_server_listeners,
         listeners_while_held: |_, _, _, _| None,
         has_routes: false,
         replacement_problem: |_, _| None,
@@ -50,11 +61,40 @@ const DESCRIPTOR: Descriptor = Descriptor {
 pub const CONTROLLER: Controller = Controller {
     descriptor: &DESCRIPTOR,
     plan: converge::plan::<ProxyGroup>,
-    close: |view, object| Vec::from_iter(Cached::of(object).and_then(|it| GroupConfig::close(view, &it))),
+    close,
     tasks: &[rollout::TASK, renewal::TASK],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    report,
 };
+
+fn parent_of(_child_kind: Kind, child: &Meta) -> Option<Subject> {
+    Subject::labelled(child, ProxyGroup::KIND, PARENT_TYPE, Some(METRICS_TYPE))
+}
+
+fn tailnet(group: &Object) -> Option<String> {
+    group.body::<ProxyGroup>()?.spec.tailnet.clone()
+}
 
 fn tags(group: &Object) -> Option<Vec<String>> {
     Some(group.body::<ProxyGroup>()?.spec.tags.clone())
+}
+
+fn own_name(group: &Object) -> Option<&str> {
+    Some(&group.meta.name)
+}
+
+fn api_server_listeners(_: &View, _group: &Object, _tailnet_domain: Option<&str>) -> Result<Vec<Listener>, Problem> {
+    Ok(vec![Listener::ApiServer])
+}
+
+fn close(view: &View, object: &Arc<Object>) -> Vec<Step> {
+    let Some(group) = Cached::of(object) else { return Vec::new() };
+    match GroupConfig::close(view, &group) {
+        Some(edit) => vec![edit],
+        None => Vec::new(),
+    }
+}
+
+fn report(view: &View, object: &Arc<Object>) -> Option<Report> {
+    let group = Cached::of(object)?;
+    Some(status::report(view, &group))
 }

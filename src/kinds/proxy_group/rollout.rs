@@ -4,18 +4,16 @@
 //! `minReadySeconds` is no part of the Pod template, so raising it for the time of a rollout restarts nothing.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Cached, Kind, Object};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
+use super::serving::Serving;
 use crate::apply::{Instances, Plan, Step, Task};
 use crate::base::labels::OWN_MIN_READY;
-use crate::cache::{ConfigMap, ObjectExt, Pod, Secret, StatefulSet, View};
-use crate::group::shared_config_name;
+use crate::cache::{ObjectExt, Secret, StatefulSet, View};
 use crate::status::{Replica, Replicas};
 
 pub const TASK: Task = Task {
@@ -26,13 +24,25 @@ pub const TASK: Task = Task {
     plan,
 };
 
-/// How many seconds a new Pod must have run before the next old one stops.
+/// How long a new Pod must have run before the next old one stops.
 #[derive(Clone, Copy)]
 enum Pause {
-    /// It gives the tailnet time to learn of a new Pod, and us time to notice one.
-    Brief = 5,
-    /// It cannot be on throughout, as a StatefulSet creates no Pod until those before it have run for this long.
-    UntilServing = 30 * 86_400,
+    /// The rollout is not held up.
+    Off,
+    /// Gives the tailnet time to learn of a new Pod, and us time to notice one.
+    Brief,
+    /// Cannot be on throughout, as a StatefulSet creates no Pod until those before it have run for this long.
+    UntilServing,
+}
+
+impl Pause {
+    fn seconds(self) -> u32 {
+        match self {
+            Self::Off => 0,
+            Self::Brief => 5,
+            Self::UntilServing => 30 * 86_400,
+        }
+    }
 }
 
 fn plan(view: &View, name: &str) -> Option<Plan> {
@@ -41,78 +51,138 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     if workload.object.owner() != Some(&group.object.subject()) {
         return Some(Plan::default());
     }
+
     let replicas = Replicas::observe(view, &group.object, name, workload.spec.replicas);
-    let patch = patch(&workload, pause(view, &group, &replicas, is_paused(&workload.object)));
-    let mut plan = Plan::of(patch.map(|patch| Step::edit(&workload.object, patch)));
-    replicas.all.iter().filter_map(Replica::probation).for_each(|rest| plan.recheck_within(rest));
+    let pause = needed_pause(view, &group, &workload, &replicas);
+    let mut plan = Plan::default();
+    if let Some(patch) = pause_patch(&workload, pause) {
+        plan.add([Step::edit(&workload.object, patch)]);
+    }
+    for remaining in replicas.all.iter().filter_map(Replica::probation) {
+        plan.recheck_within(remaining);
+    }
     Some(plan)
 }
 
+/// Whether the object is a StatefulSet whose `minReadySeconds` we have raised.
 pub fn is_paused(object: &Object) -> bool {
     object.kind == Kind::STATEFUL_SET && object.meta.annotation(OWN_MIN_READY).is_some()
 }
 
 /// The patch that ends a StatefulSet's pause, if it has one.
 pub fn resume(view: &View, object: &Object) -> Option<Value> {
-    patch(&view.local(&object.meta.name).filter(|_| is_paused(object))?, None)
-}
-
-fn patch(workload: &Cached<StatefulSet>, pause: Option<Pause>) -> Option<Value> {
-    let (current, kept) = (workload.spec.min_ready_seconds, workload.meta().annotation(OWN_MIN_READY));
-    let own = kept.map_or(current, |seconds| seconds.parse().unwrap_or(0));
-    let pause = pause.map(|pause| pause as u32).filter(|seconds| *seconds > own);
-    let seconds = pause.unwrap_or(own);
-    let patch = json!({
-        "metadata": { "annotations": { OWN_MIN_READY: pause.map(|_| own.to_string()) } },
-        "spec": { "minReadySeconds": seconds },
-    });
-    (seconds != current || kept.is_some() != pause.is_some()).then_some(patch)
-}
-
-/// `None` unless an old Pod serves something, or the last new one has yet to.
-fn pause(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas, is_paused: bool) -> Option<Pause> {
-    let wanted = replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted);
-    let is_present = |pod: &Cached<Pod>| !pod.meta().is_deleting() && !pod.has_ended();
-    let (present, absent): (Vec<_>, Vec<_>) = wanted.clone().partition(|it| it.pod.as_ref().is_some_and(is_present));
-    let (old, new): (Vec<_>, Vec<_>) = present.into_iter().partition(|replica| replicas.is_outdated(replica));
-    if (old.is_empty() && !is_paused) || replicas.wanted < 2 {
+    let workload = view.local::<StatefulSet>(&object.meta.name)?;
+    if !is_paused(object) {
         return None;
     }
-    let forwards = forwards(view, group);
-    let served = |replica: &&Replica| served(view, replica, forwards.as_ref());
-    // An added replica's own config lists an exposed Service only once it has the rules for it.
-    let configs = wanted.filter_map(|replica| view.local::<Secret>(&config_secret_name(&replica.name)));
-    let due: BTreeSet<String> = configs
-        .filter_map(|it| Config::stored_field::<Vec<String>>(&it.data, "/AdvertiseServices"))
-        .flatten()
-        .collect();
-    let lags_behind = |others: &[&Replica]| {
-        let at_stake = &due & &others.iter().flat_map(served).collect();
-        new.iter().any(|replica| !at_stake.is_subset(&served(replica)))
-    };
-    if old.iter().flat_map(served).next().is_none() {
-        // The next rollout may follow at once.
-        return (is_paused && (!absent.is_empty() || lags_behind(&new))).then_some(Pause::Brief);
-    }
-    Some(if absent.is_empty() && lags_behind(&old) { Pause::UntilServing } else { Pause::Brief })
+    pause_patch(&workload, Pause::Off)
 }
 
-pub(super) fn forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Forwards> {
-    ingress::read(&view.local::<ConfigMap>(&shared_config_name(group)?)?.binary_data, FORWARD_FILE)
-}
-
-/// The names that a replica advertises and can answer for. An API server group has no `forwards`.
+/// The patch that gives the StatefulSet this pause, unless it has it already.
 ///
-/// An ingress proxy advertises from its start, and the state of its former Pod says that it is logged in. Only its rules
-/// and its HTTPS endpoint are cleared at each start, and come back after the login. An API server proxy advertises then.
-pub(super) fn served(view: &View, replica: &Replica, forwards: Option<&Forwards>) -> BTreeSet<String> {
-    let Some(state) = replica.trusted_state().filter(|_| replica.is_logged_in()) else { return BTreeSet::new() };
-    let pod_ips: Vec<IpAddr> = replica.pod.iter().flat_map(|pod| pod.ips()).collect();
-    let installed = view.local::<Secret>(&replica.name).map(|it| Installed::by(&it.data, &pod_ips)).unwrap_or_default();
-    let answers = |name: &&String| match forwards {
-        Some(forwards) if forwards.contains_key(*name) => installed.contains_key(*name),
-        Some(_) => state.https_endpoint.is_some(),
-        None => true,
+/// While `minReadySeconds` is raised, an annotation saves the StatefulSet's own value.
+fn pause_patch(workload: &Cached<StatefulSet>, pause: Pause) -> Option<Value> {
+    let current_seconds = workload.spec.min_ready_seconds;
+    let saved = workload.meta().annotation(OWN_MIN_READY);
+    let own_seconds = match saved {
+        Some(seconds) => seconds.parse().unwrap_or(0),
+        None => current_seconds,
     };
-    state.profile.iter().flat_map(|profile| &profile.advertised_services).filter(answers).cloned().collect()
+
+    let wanted_seconds = pause.seconds().max(own_seconds);
+    let to_save = if wanted_seconds > own_seconds { Some(own_seconds.to_string()) } else { None };
+    if wanted_seconds == current_seconds && saved.is_some() == to_save.is_some() {
+        return None;
+    }
+    Some(json!({
+        "metadata": { "annotations": { OWN_MIN_READY: to_save } },
+        "spec": { "minReadySeconds": wanted_seconds },
+    }))
+}
+
+/// There is a pause only while an old Pod serves something, or the last new one has yet to.
+fn needed_pause(view: &View, group: &Cached<ProxyGroup>, workload: &Cached<StatefulSet>, replicas: &Replicas) -> Pause {
+    let is_paused = is_paused(&workload.object);
+    let pods = Pods::of(replicas);
+    let is_rolling_out = !pods.old.is_empty() || is_paused;
+    if !is_rolling_out || replicas.wanted < 2 {
+        return Pause::Off;
+    }
+
+    let serving = Serving::of(view, group);
+    let configured = configured_services(view, replicas);
+    let old_pods_serve = pods.old.iter().any(|replica| !serving.served_by(view, replica).is_empty());
+    if old_pods_serve {
+        if pods.is_any_missing || serve_as_much(view, &serving, &configured, &pods.new, &pods.old) {
+            return Pause::Brief;
+        }
+        return Pause::UntilServing;
+    }
+
+    // The next rollout may follow at once, so a pause stays on until the last new Pod has caught up with the others.
+    if is_paused && (pods.is_any_missing || !serve_as_much(view, &serving, &configured, &pods.new, &pods.new)) {
+        return Pause::Brief;
+    }
+    Pause::Off
+}
+
+/// The wanted replicas, by how far the rollout has come with their Pods.
+#[derive(Default)]
+struct Pods<'a> {
+    /// Those whose Pod is from an earlier template.
+    old: Vec<&'a Replica>,
+    new: Vec<&'a Replica>,
+    /// Whether one has no Pod, or a Pod that is stopping or has ended.
+    is_any_missing: bool,
+}
+
+impl<'a> Pods<'a> {
+    fn of(replicas: &'a Replicas) -> Self {
+        let mut pods = Self::default();
+        for replica in wanted(replicas) {
+            let is_present = replica.pod.as_ref().is_some_and(|pod| !pod.meta().is_deleting() && !pod.has_ended());
+            if !is_present {
+                pods.is_any_missing = true;
+            } else if replicas.is_outdated(replica) {
+                pods.old.push(replica);
+            } else {
+                pods.new.push(replica);
+            }
+        }
+        pods
+    }
+}
+
+/// The replicas that are not being scaled away.
+fn wanted(replicas: &Replicas) -> impl Iterator<Item = &Replica> {
+    replicas.all.iter().filter(|replica| replica.ordinal < replicas.wanted)
+}
+
+/// The Tailscale Services that any replica's config tells it to advertise.
+///
+/// One config is not enough: that of an added replica lists an exposed Service only once it has the rules for it.
+fn configured_services(view: &View, replicas: &Replicas) -> BTreeSet<String> {
+    let mut services = BTreeSet::new();
+    for replica in wanted(replicas) {
+        let Some(config) = view.local::<Secret>(&config_secret_name(&replica.name)) else { continue };
+        let advertised = Config::stored_field::<Vec<String>>(&config.data, "/AdvertiseServices");
+        services.extend(advertised.unwrap_or_default());
+    }
+    services
+}
+
+/// Whether each of the `new` replicas serves every `configured` Tailscale Service that any of the `others` does.
+fn serve_as_much(
+    view: &View,
+    serving: &Serving,
+    configured: &BTreeSet<String>,
+    new: &[&Replica],
+    others: &[&Replica],
+) -> bool {
+    let mut required = BTreeSet::new();
+    for other in others {
+        required.extend(serving.served_by(view, other));
+    }
+    required.retain(|service| configured.contains(service));
+    new.iter().all(|replica| required.is_subset(&serving.served_by(view, replica)))
 }

@@ -7,11 +7,11 @@ use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::api_server::{self, ApiServer};
-use super::plan::Group;
+use super::resolved::Group;
 use crate::base::{Cause, Condition, Problem, count};
 use crate::cache::View;
 use crate::kinds::egress::gate;
-use crate::status::{Provisioning, Replica, ReplicaCount, Replicas, Report};
+use crate::status::{Provisioning, ReplicaCount, Replicas, Report};
 use crate::workload::static_endpoints;
 
 const AVAILABLE: &str = "ProxyGroupAvailable";
@@ -20,52 +20,68 @@ const CREATING: &str = "ProxyGroupCreating";
 const FAILED: &str = "ProxyGroupCreationFailed";
 
 pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
-    let replicas = Replicas::observe(view, &group.object, group.name(), count(group.replicas()));
-    let replicas = Replicas { gate_failure: gate::failure, ..replicas };
-    let devices = devices(view, &replicas);
-    let tally = ReplicaCount { desired: replicas.wanted, ready: devices.len() as u32 };
-    let mut report = Report::default();
-    report.edit(&group.status, |status| status.devices = devices);
-    report.conditions.push(available(tally));
+    let object = &group.object;
+    let mut replicas = Replicas::observe(view, object, group.name(), count(group.replicas()));
+    replicas.gate_failure = gate::failure;
 
-    let is_api_server = group.spec.type_ == ProxyGroupType::KubeApiServer;
-    let api_server = is_api_server.then(|| api_server::report(view, group, &mut report));
-    let resolved = Group::resolve(view, group).map(drop);
-    let provisioning = Provisioning::of(view, &group.object, resolved, (READY, FAILED));
-    if let Some(ready) = provisioning.condition(blocked, progress(tally, &replicas, api_server.as_ref())) {
-        report.events.extend((ready.reason == FAILED).then(|| ready.as_event()));
-        report.conditions.push(ready.observing(&group.object));
+    let mut report = Report::default();
+    let devices = devices(view, &replicas);
+    let pods = ReplicaCount { desired: replicas.wanted, ready: devices.len() as u32 };
+    report.edit(&group.status, |status| status.devices = devices);
+    report.conditions.push(available_condition(pods));
+
+    let api_server = match group.spec.type_ {
+        ProxyGroupType::KubeApiServer => Some(api_server::report(view, group, &mut report)),
+        ProxyGroupType::Egress | ProxyGroupType::Ingress => None,
+    };
+
+    let provisioning = Provisioning::of(view, object, Group::check(view, group), (READY, FAILED));
+    let progress = progress_condition(pods, &replicas, api_server.as_ref());
+    if let Some(ready) = provisioning.condition(blocked_condition, progress) {
+        if ready.reason == FAILED {
+            report.events.push(ready.as_event());
+        }
+        report.conditions.push(ready.observing(object));
     }
-    let replica_problem = report.add_replicas(view, &group.object, &replicas);
-    let problems = replica_problem.into_iter().chain(api_server.and_then(|api_server| api_server.problem));
-    report.set_verdict(view, &group.object, provisioning.problem(|| Problem::most_important(problems)));
+
+    let replica_problem = report.add_replicas(view, object, &replicas);
+    let api_server_problem = api_server.and_then(|api_server| api_server.problem);
+    let most_important = Problem::most_important([replica_problem, api_server_problem].into_iter().flatten());
+    report.set_verdict(view, object, provisioning.problem(|| most_important));
     report
 }
 
+/// The devices of the replicas that are on the tailnet.
 fn devices(view: &View, replicas: &Replicas) -> Vec<ProxyGroupDevice> {
-    // The API server keys the list by hostname, and would refuse a status that repeats one.
+    let mut devices = Vec::new();
     let mut hostnames = HashSet::new();
-    let distinct = replicas.online().filter(|(_, endpoints)| hostnames.insert(endpoints.hostname()));
-    let advertised =
-        |replica: &Replica| static_endpoints::advertised(view, &config_secret_name(&replica.name)).into_iter();
-    let devices = distinct.map(|(replica, endpoints)| ProxyGroupDevice {
-        hostname: endpoints.hostname().into(),
-        tailnet_ips: endpoints.ips.iter().map(ToString::to_string).collect(),
-        static_endpoints: advertised(replica).map(|endpoint| endpoint.to_string()).collect(),
-    });
-    devices.collect()
+    for (replica, endpoints) in replicas.online() {
+        // The API server keys the list by hostname, and would refuse a status that repeats one.
+        if !hostnames.insert(endpoints.hostname()) {
+            continue;
+        }
+        let advertised = static_endpoints::advertised(view, &config_secret_name(&replica.name));
+        devices.push(ProxyGroupDevice {
+            hostname: endpoints.hostname().into(),
+            tailnet_ips: endpoints.ips.iter().map(ToString::to_string).collect(),
+            static_endpoints: advertised.iter().map(ToString::to_string).collect(),
+        });
+    }
+    devices
 }
 
-fn running(ReplicaCount { desired, ready }: ReplicaCount) -> String {
-    format!("{ready}/{desired} ProxyGroup pods running")
+fn running_message(pods: ReplicaCount) -> String {
+    format!("{}/{} ProxyGroup pods running", pods.ready, pods.desired)
 }
 
-fn available(tally: ReplicaCount) -> Condition {
-    let reason = if tally.ready > 0 && tally.ready == tally.desired { AVAILABLE } else { CREATING };
-    Condition::new(AVAILABLE, tally.ready > 0, reason, running(tally))
+fn available_condition(pods: ReplicaCount) -> Condition {
+    let is_available = pods.ready > 0;
+    let reason = if is_available && pods.ready == pods.desired { AVAILABLE } else { CREATING };
+    Condition::new(AVAILABLE, is_available, reason, running_message(pods))
 }
 
-fn blocked(problem: &Problem) -> Condition {
+/// The readiness of a group that cannot be provisioned.
+fn blocked_condition(problem: &Problem) -> Condition {
     let reason = match problem.cause {
         Cause::TailnetUnavailable => "ProxyGroupTailnetUnavailable",
         Cause::ProxyClassMissing | Cause::ProxyClassInvalid => CREATING,
@@ -75,21 +91,30 @@ fn blocked(problem: &Problem) -> Condition {
     Condition::new(READY, false, reason, problem)
 }
 
-fn progress(tally: ReplicaCount, replicas: &Replicas, api_server: Option<&ApiServer>) -> Condition {
-    let waiting = |message: String| Condition::new(READY, false, CREATING, message);
-    match replicas.corruption() {
-        _ if api_server.is_some_and(|api_server| api_server.is_refused) => {
-            Condition::new(READY, false, "ProxyGroupInvalid", "its hostname is refused; see KubeAPIServerProxyValid")
-        }
-        Some(corruption) if tally.ready < tally.desired => waiting(format!("{}; {corruption}", running(tally))),
-        _ if tally.ready < tally.desired => waiting(running(tally)),
-        _ if tally.ready > tally.desired => {
-            waiting(format!("waiting for {} surplus Pods to stop", tally.ready - tally.desired))
-        }
-        _ if replicas.is_rolling() => waiting("waiting for Pods to be replaced".into()),
-        _ if api_server.is_some_and(|api_server| !api_server.is_advertised) => {
-            waiting("waiting for a replica to advertise the Tailscale Service".into())
-        }
-        _ => Condition::met(READY, READY),
+/// The readiness of a group whose provisioning nothing blocks.
+fn progress_condition(pods: ReplicaCount, replicas: &Replicas, api_server: Option<&ApiServer>) -> Condition {
+    if api_server.is_some_and(|api_server| api_server.is_refused) {
+        let message = "its hostname is refused; see KubeAPIServerProxyValid";
+        return Condition::new(READY, false, "ProxyGroupInvalid", message);
     }
+    if pods.ready < pods.desired {
+        return match replicas.corruption() {
+            Some(corruption) => creating(&format!("{}; {corruption}", running_message(pods))),
+            None => creating(&running_message(pods)),
+        };
+    }
+    if pods.ready > pods.desired {
+        return creating(&format!("waiting for {} surplus Pods to stop", pods.ready - pods.desired));
+    }
+    if replicas.is_rolling() {
+        return creating("waiting for Pods to be replaced");
+    }
+    if api_server.is_some_and(|api_server| !api_server.is_advertised) {
+        return creating("waiting for a replica to advertise the Tailscale Service");
+    }
+    Condition::met(READY, READY)
+}
+
+fn creating(message: &str) -> Condition {
+    Condition::new(READY, false, CREATING, message)
 }

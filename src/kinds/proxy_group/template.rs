@@ -1,8 +1,10 @@
 //! The Pod templates of the three types of group.
+//!
+//! Any change to a template restarts the Pods, even one to the order of a list.
 
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, Container, EnvVar, HTTPGetAction, Lifecycle, LifecycleHandler, PodReadinessGate, PodSpec,
-    PodTemplateSpec, Volume,
+    PodTemplateSpec, Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -10,7 +12,7 @@ use tailkeeper_api::ProxyGroupType;
 use tailkeeper_tailscale::proxy::{LOCAL_PORT, config_secret_name};
 
 use super::acme;
-use super::plan::Group;
+use super::resolved::Group;
 use crate::base::{Settings, replica_name};
 use crate::cache::View;
 use crate::group::shared_config_name;
@@ -18,29 +20,58 @@ use crate::kinds::egress::gate::GATE;
 use crate::workload::pod::{self, Own, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, image, static_endpoints};
 
+/// The settings that the template follows. An inherited template is replaced only once one of these changes.
 pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
-    let inputs = match group.resource.spec.type_ {
-        ProxyGroupType::KubeApiServer => Inputs::default()
-            .with_class(group.class.as_ref())
-            .with_image(&settings.k8s_proxy_image)
-            .with_named_image(image::of_class(group.class()).or(Some(&settings.k8s_proxy_image))),
-        _ => Inputs::of_proxy(settings, group.class.as_ref()),
+    let inputs = match group.type_() {
+        ProxyGroupType::KubeApiServer => {
+            let image = image::of_class(group.class()).unwrap_or(&settings.k8s_proxy_image);
+            Inputs::default()
+                .with_class(group.class.as_ref())
+                .with_image(&settings.k8s_proxy_image)
+                .with_named_image(Some(image))
+        }
+        ProxyGroupType::Egress | ProxyGroupType::Ingress => Inputs::of_proxy(settings, group.class.as_ref()),
     };
+    let acme_tailnet = if acme::is_requested(settings, &group.resource) { Some(&group.access.name) } else { None };
     inputs
         .with("firewall", &settings.firewall_mode)
         .with("replicas", group.replicas())
-        .with("type", (group.resource.spec.type_.as_str(), group.resource.is_auth_mode()))
+        .with("type", (group.type_().as_str(), group.resource.is_auth_mode()))
         .with("port", group.static_endpoints.as_ref().map(|endpoints| endpoints.target_port))
-        .with("acme", acme::is_asked(settings, &group.resource).then_some(&group.access.name))
+        .with("acme", acme_tailnet)
 }
 
+/// The group's StatefulSet, with its ProxyClass and its hardening applied.
 pub fn workload(view: &View, group: &Group) -> Workload {
-    let (settings, group_type) = (view.settings, group.resource.spec.type_);
+    let mut workload = Workload {
+        name: group.name().into(),
+        replicas: group.replicas(),
+        selector: group.child_meta.labels.clone(),
+        template: pod_template(view.settings, group),
+        ..Default::default()
+    };
+    if let Some(class) = group.class() {
+        let features = ClassFeatures { telemetry: true, certificates: group.type_() != ProxyGroupType::Egress };
+        workload.apply_class(class, features);
+    }
+
+    let hardening = match group.type_() {
+        ProxyGroupType::KubeApiServer => Hardening { is_unprivileged: true, health: HealthCheck::FixedPort },
+        ProxyGroupType::Egress | ProxyGroupType::Ingress => {
+            Hardening { is_unprivileged: false, health: HealthCheck::Port }
+        }
+    };
+    workload.harden(view, group.class(), hardening);
+    workload
+}
+
+fn pod_template(settings: &Settings, group: &Group) -> PodTemplateSpec {
     let mut pod = match shared_config_name(&group.resource) {
         Some(shared_config) => forwarding_pod(settings, group, shared_config),
         None => api_server_pod(settings, group),
     };
     pod.service_account_name = Some(group.account().into());
+
     let metadata = ObjectMeta {
         // These three have no effect on Pods, but a template without them is a new revision.
         name: Some(group.name().into()),
@@ -49,53 +80,25 @@ pub fn workload(view: &View, group: &Group) -> Workload {
         labels: Some(group.child_meta.labels.clone()),
         ..Default::default()
     };
-    let mut workload = Workload {
-        name: group.name().into(),
-        replicas: group.replicas(),
-        selector: group.child_meta.labels.clone(),
-        template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) },
-        ..Default::default()
-    };
-    if let Some(class) = group.class() {
-        workload
-            .apply_class(class, ClassFeatures { telemetry: true, certificates: group_type != ProxyGroupType::Egress });
-    }
-    let is_unprivileged = group_type == ProxyGroupType::KubeApiServer;
-    let health = if is_unprivileged { HealthCheck::FixedPort } else { HealthCheck::Port };
-    workload.harden(view, group.class(), Hardening { is_unprivileged, health });
-    workload
+    PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) }
 }
 
-/// Whether Pods wait for egress traffic to reach them, and to leave them. Both need the health port where it is.
+/// Whether Pods wait for egress traffic to reach them, and to leave them. Both need the default health port.
 fn drains(group: &Group) -> bool {
     let container = group.class().and_then(|class| class.tailscale_container());
-    let moves_port =
+    let moves_health_port =
         container.is_some_and(|main| main.container.env.iter().any(|var| var.name == "TS_LOCAL_ADDR_PORT"));
-    group.resource.spec.type_ == ProxyGroupType::Egress && !moves_port
+    group.type_() == ProxyGroupType::Egress && !moves_health_port
 }
 
-fn listen_port(group: &Group) -> Option<EnvVar> {
-    group.static_endpoints.as_ref().map(|endpoints| static_endpoints::listen_on(endpoints.target_port))
-}
-
+/// The Pod of an egress or an ingress group.
 fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> PodSpec {
-    let name = group.name();
-    let configs = (0..group.replicas())
-        .map(|i| pod::config_volume(i, &replica_name(name, i), config_secret_name(&replica_name(name, i))));
-    let config_map = Some(ConfigMapVolumeSource { name: shared_config.clone(), ..Default::default() });
-    let shared = pod::mounted(Volume { name: shared_config, config_map, ..Default::default() }, "/etc/proxies");
-    let (volumes, mounts) = configs.chain([shared]).unzip();
-    let drain = HTTPGetAction {
-        path: Some("/internal-egress-services-preshutdown".into()),
-        port: IntOrString::Int(LOCAL_PORT.into()),
-        ..Default::default()
-    };
-    let pre_stop = Some(LifecycleHandler { http_get: Some(drain), ..Default::default() });
+    let (volumes, mounts) = config_volumes(group, shared_config).into_iter().unzip();
     let main = Container {
         security_context: pod::privileged(),
         env: Some(forwarding_env(settings, group)),
         volume_mounts: Some(mounts),
-        lifecycle: drains(group).then(|| Lifecycle { pre_stop, ..Default::default() }),
+        lifecycle: drains(group).then(drain_before_stop),
         ..pod::proxy_container(settings)
     };
     PodSpec {
@@ -107,6 +110,31 @@ fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> 
     }
 }
 
+/// The config Secret of every replica, as all Pods have one template, and then the shared ConfigMap.
+fn config_volumes(group: &Group, shared_config: String) -> Vec<(Volume, VolumeMount)> {
+    let mut volumes = Vec::new();
+    for ordinal in 0..group.replicas() {
+        let replica = replica_name(group.name(), ordinal);
+        volumes.push(pod::config_volume(ordinal, &replica, config_secret_name(&replica)));
+    }
+
+    let source = ConfigMapVolumeSource { name: shared_config.clone(), ..Default::default() };
+    let shared = Volume { name: shared_config, config_map: Some(source), ..Default::default() };
+    volumes.push(pod::mounted(shared, "/etc/proxies"));
+    volumes
+}
+
+/// The hook that keeps an egress proxy running until cluster traffic has left it.
+fn drain_before_stop() -> Lifecycle {
+    let request = HTTPGetAction {
+        path: Some("/internal-egress-services-preshutdown".into()),
+        port: IntOrString::Int(LOCAL_PORT.into()),
+        ..Default::default()
+    };
+    let handler = LifecycleHandler { http_get: Some(request), ..Default::default() };
+    Lifecycle { pre_stop: Some(handler), ..Default::default() }
+}
+
 fn forwarding_env(settings: &Settings, group: &Group) -> Vec<EnvVar> {
     let mut env = vec![var("TS_USERSPACE", "false")];
     env.extend([Own::Ip, Own::Name, Own::Uid, Own::Ips].map(Own::var));
@@ -116,26 +144,40 @@ fn forwarding_env(settings: &Settings, group: &Group) -> Vec<EnvVar> {
         var("TS_STATE", "kube:$(POD_NAME)"),
         var("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)"),
     ]);
-    env.extend(listen_port(group));
-    env.extend(pod::firewall_mode(settings));
-    if group.resource.spec.type_ == ProxyGroupType::Egress {
-        env.extend([
-            var("TS_EGRESS_SERVICES_CONFIG_PATH", "/etc/proxies/egress-services"),
-            var("TS_EGRESS_PROXIES_CONFIG_PATH", "/etc/proxies"),
-            var("TS_INTERNAL_APP", "k8s-operator-proxygroup-egress"),
-            var("TS_ENABLE_HEALTH_CHECK", "true"),
-        ]);
-        return env;
+    if let Some(endpoints) = &group.static_endpoints {
+        env.push(static_endpoints::listen_on(endpoints.target_port));
     }
-    env.extend([
+    if let Some(firewall_mode) = pod::firewall_mode(settings) {
+        env.push(firewall_mode);
+    }
+
+    if group.type_() == ProxyGroupType::Egress {
+        env.extend(egress_env());
+    } else {
+        env.extend(ingress_env(group));
+    }
+    env
+}
+
+fn egress_env() -> Vec<EnvVar> {
+    vec![
+        var("TS_EGRESS_SERVICES_CONFIG_PATH", "/etc/proxies/egress-services"),
+        var("TS_EGRESS_PROXIES_CONFIG_PATH", "/etc/proxies"),
+        var("TS_INTERNAL_APP", "k8s-operator-proxygroup-egress"),
+        var("TS_ENABLE_HEALTH_CHECK", "true"),
+    ]
+}
+
+fn ingress_env(group: &Group) -> Vec<EnvVar> {
+    let mut env = vec![
         var("TS_INTERNAL_APP", "k8s-operator-proxygroup-ingress"),
         var("TS_INGRESS_PROXIES_CONFIG_PATH", "/etc/proxies/ingress-config.json"),
         var("TS_SERVE_CONFIG", "/etc/proxies/serve-config.json"),
         var("TS_EXPERIMENTAL_CERT_SHARE", "true"),
-    ]);
-    if group.shares_acme_account {
-        env.push(var(acme::VARIABLE, acme::SECRET));
-        env.push(var("TS_ACME_ACCOUNT_FIELD", acme::field(&group.access.name)));
+    ];
+    if group.shares_acme_account() {
+        env.push(var(acme::SECRET_VARIABLE, acme::SECRET));
+        env.push(var("TS_ACME_ACCOUNT_FIELD", acme::account_field(&group.access.name)));
     } else {
         env.push(var("TS_DEBUG_ACME_FORCE_RENEWAL", "true"));
     }
@@ -146,7 +188,10 @@ fn api_server_pod(settings: &Settings, group: &Group) -> PodSpec {
     let mut env = Vec::from([Own::Name, Own::Uid, Own::Ip, Own::Ips].map(Own::var));
     env.push(var("TS_K8S_PROXY_CONFIG", format!("kube:{}/$(POD_NAME)-config", settings.namespace)));
     env.push(var("TS_DEBUG_ACME_FORCE_RENEWAL", "true"));
-    env.extend(listen_port(group));
+    if let Some(endpoints) = &group.static_endpoints {
+        env.push(static_endpoints::listen_on(endpoints.target_port));
+    }
+
     let main = Container {
         name: "tailscale".into(),
         image: Some(settings.k8s_proxy_image.clone()),

@@ -1,0 +1,68 @@
+//! Which Tailscale Services each replica of a group serves right now.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_engine::Cached;
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
+
+use crate::cache::{ConfigMap, Secret, View};
+use crate::group::shared_config_name;
+use crate::status::Replica;
+
+/// Tells what the replicas of one group serve.
+pub struct Serving {
+    /// The Tailscale Services that firewall rules forward. `None` for a kube-apiserver group.
+    forwards: Option<Forwards>,
+}
+
+impl Serving {
+    pub fn of(view: &View, group: &Cached<ProxyGroup>) -> Self {
+        Self { forwards: stored_forwards(view, group) }
+    }
+
+    /// The Tailscale Services that a replica advertises and can answer for.
+    ///
+    /// An ingress proxy advertises from its start, and the state of its former Pod says that it is logged in. Only its
+    /// firewall rules and its HTTPS endpoint are cleared at each start, and come back after the login.
+    pub fn served_by(&self, view: &View, replica: &Replica) -> BTreeSet<String> {
+        if !replica.is_logged_in() {
+            return BTreeSet::new();
+        }
+        let Some(state) = replica.trusted_state() else { return BTreeSet::new() };
+        let installed = installed_rules(view, replica);
+        let Some(profile) = &state.profile else { return BTreeSet::new() };
+
+        let mut served = BTreeSet::new();
+        for service in &profile.advertised_services {
+            let can_answer = match &self.forwards {
+                Some(forwards) if forwards.contains_key(service) => installed.contains_key(service),
+                Some(_) => state.https_endpoint.is_some(),
+                // An API server proxy advertises only after its login.
+                None => true,
+            };
+            if can_answer {
+                served.insert(service.clone());
+            }
+        }
+        served
+    }
+}
+
+fn stored_forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Forwards> {
+    let config_map = view.local::<ConfigMap>(&shared_config_name(group)?)?;
+    ingress::read(&config_map.binary_data, FORWARD_FILE)
+}
+
+/// The forwards for which the replica's current Pod has installed firewall rules.
+fn installed_rules(view: &View, replica: &Replica) -> Forwards {
+    let pod_ips: Vec<IpAddr> = match &replica.pod {
+        Some(pod) => pod.ips().collect(),
+        None => Vec::new(),
+    };
+    match view.local::<Secret>(&replica.name) {
+        Some(state_secret) => Installed::by(&state_secret.data, &pod_ips),
+        None => Forwards::default(),
+    }
+}

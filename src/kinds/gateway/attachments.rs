@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tailkeeper_api::gateway::Route;
+use tailkeeper_api::gateway::{Gateway, Route};
 use tailkeeper_engine::{Name, Object};
-use tailkeeper_rules::gateway::{self, Closeness, Listeners, Parent, Reason, Refusal};
+use tailkeeper_rules::gateway::{self, Closeness, Listener, Listeners, Parent, Reason, Refusal};
 use tailkeeper_rules::{Resource, RuleId};
 
-use super::route::RouteIndex;
+use super::route_index::RouteIndex;
 use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
 
@@ -20,86 +20,124 @@ pub struct AnyRoute {
 }
 
 impl AnyRoute {
+    /// `None` for an object that is no route, or cannot be read.
     pub fn of(object: &Arc<Object>) -> Option<Self> {
-        Some(Self { object: object.clone(), resource: object.resource().filter(|it| it.route().is_some())? })
+        let resource = object.resource().filter(|resource| resource.route().is_some())?;
+        Some(Self { object: object.clone(), resource })
     }
 
-    pub fn route(&self) -> &Route {
+    pub fn body(&self) -> &Route {
         self.resource.route().expect("checked when it was made")
     }
 
-    /// The listeners that take it through this parent, as far as TenantPolicies let them.
+    /// The listeners that take the route through this parent, as far as TenantPolicies let them.
     pub fn attach<'a>(
         &self,
         view: &View,
         parent: &Parent,
         listeners: &'a Listeners,
-    ) -> Result<Vec<&'a gateway::Listener<'a>>, Refusal> {
-        let taking = listeners.attach(self.route(), parent, view)?;
-        // As for any object, a narrowed policy leaves what is served, unless it revokes.
-        let is_served = self.route().was_accepted_by(parent.reference);
-        let refuse = |reason, problem, fix| Err(Refusal { reason, field: parent.field(), problem, fix });
+    ) -> Result<Vec<&'a Listener<'a>>, Refusal> {
+        let attached = listeners.attach(self.body(), parent, view)?;
+        self.check_tenancy(view, parent)?;
+        Ok(attached)
+    }
+
+    /// Fails unless TenantPolicies let the route attach to this parent.
+    fn check_tenancy(&self, view: &View, parent: &Parent) -> Result<(), Refusal> {
+        let is_served = self.body().was_accepted_by(parent.reference);
         if !is_served && let Err(waiting) = tenancy::check_known(view, &self.object) {
-            return refuse(Reason::Pending, waiting.to_string(), "wait".into());
+            return Err(Refusal {
+                reason: Reason::Pending,
+                field: parent.field(),
+                problem: waiting.to_string(),
+                fix: "wait".into(),
+            });
         }
-        let grants = tenancy::grants(view, &self.object).filter(|grants| !is_served || grants.revokes());
-        match grants.and_then(|grants| grants.of_attachment(&parent.gateway)) {
-            Some(it) => refuse(
-                Reason::NotAllowedByListeners,
-                it.problem,
-                format!("{} [{}]", it.permitted, RuleId::TenantNotGranted),
-            ),
-            None => Ok(taking),
+
+        let Some(grants) = tenancy::grants(view, &self.object) else { return Ok(()) };
+        // As for any object, a narrowed policy leaves what is served, unless it revokes.
+        if is_served && !grants.revokes() {
+            return Ok(());
         }
+        let Some(violation) = grants.of_attachment(&parent.gateway) else { return Ok(()) };
+        Err(Refusal {
+            reason: Reason::NotAllowedByListeners,
+            field: parent.field(),
+            problem: violation.problem,
+            fix: format!("{} [{}]", violation.permitted, RuleId::TenantNotGranted),
+        })
     }
 
-    /// The refusals of each of its rules.
-    pub fn refusals(&self) -> impl Iterator<Item = Vec<Refusal>> {
-        let route = self.route();
-        route.rules().iter().enumerate().map(move |(index, rule)| gateway::rule_refusals(route, index, rule))
-    }
-}
-
-pub struct Attachment {
-    pub route: AnyRoute,
-    pub closeness: Closeness,
-    /// Whether it is in its Gateway's namespace.
-    pub is_beside_gateway: bool,
-}
-
-/// By the index of the listener.
-pub struct Attachments(BTreeMap<usize, Vec<Attachment>>);
-
-impl Attachments {
-    pub fn all(view: &View, listeners: &Listeners) -> Self {
-        Self::among(view, listeners, view.members(&RouteIndex::Parent(name_of(listeners))))
-    }
-
-    pub fn among<'a>(view: &View, listeners: &Listeners, routes: impl IntoIterator<Item = &'a Arc<Object>>) -> Self {
-        let (mut attachments, gateway) = (BTreeMap::<usize, Vec<Attachment>>::new(), &listeners.gateway.metadata);
-        // Another controller's finalizer may hold a route for long.
-        for route in routes.into_iter().filter(|route| !route.meta.is_deleting()).filter_map(AnyRoute::of) {
-            let mut parents = gateway::parents(route.route(), view);
-            parents.retain(|it| route.route().gateway_of(it.reference) == Some((&gateway.namespace, &gateway.name)));
-            let taking = parents.iter().flat_map(|parent| route.attach(view, parent, listeners)).flatten();
-            for (index, listener) in BTreeMap::from_iter(taking.map(|listener| (listener.index, listener))) {
-                let closeness = listeners.closeness(listener, route.route());
-                let is_beside_gateway = route.object.meta.namespace == gateway.namespace;
-                attachments.entry(index).or_default().push(Attachment {
-                    route: route.clone(),
-                    closeness,
-                    is_beside_gateway,
-                });
+    /// The listeners of this Gateway that take the route through any of its parents, each once and in their order.
+    fn attached_listeners<'a>(&self, view: &View, listeners: &'a Listeners) -> Vec<&'a Listener<'a>> {
+        let gateway = &listeners.gateway.metadata;
+        let mut by_index = BTreeMap::new();
+        for parent in gateway::parents(self.body(), view) {
+            let is_this_gateway = self.body().gateway_of(parent.reference) == Some((&gateway.namespace, &gateway.name));
+            if is_this_gateway && let Ok(attached) = self.attach(view, &parent, listeners) {
+                by_index.extend(attached.into_iter().map(|listener| (listener.index, listener)));
             }
         }
-        Self(attachments)
+        by_index.into_values().collect()
     }
 
-    pub fn on(&self, listener: &gateway::Listener) -> &[Attachment] {
-        self.0.get(&listener.index).map_or(&[], Vec::as_slice)
+    /// For each rule of the route, why it is not served. The list is empty for one that is.
+    pub fn refusals_by_rule(&self) -> impl Iterator<Item = Vec<Refusal>> {
+        let route = self.body();
+        route.rules().iter().enumerate().map(move |(index, rule)| gateway::rule_refusals(route, index, rule))
+    }
+
+    pub fn serves_any_rule(&self) -> bool {
+        self.refusals_by_rule().any(|refusals| refusals.is_empty())
     }
 }
 
-pub fn name_of(listeners: &Listeners) -> Name {
-    Name::new(&listeners.gateway.metadata.namespace, &listeners.gateway.metadata.name)
+/// A route on one listener.
+pub struct Attachment {
+    pub route: AnyRoute,
+    /// How closely the route's hostnames, on this listener, name the Gateway.
+    pub closeness: Closeness,
+    pub is_in_gateway_namespace: bool,
+}
+
+/// The routes on each listener of a Gateway.
+pub struct Attachments {
+    by_listener_index: BTreeMap<usize, Vec<Attachment>>,
+}
+
+impl Attachments {
+    /// Attaches every route that names the Gateway.
+    pub fn all(view: &View, listeners: &Listeners) -> Self {
+        let routes = view.members(&RouteIndex::Parent(name_of(listeners.gateway)));
+        Self::among(view, listeners, routes)
+    }
+
+    /// Attaches only these routes.
+    pub fn among<'a>(view: &View, listeners: &Listeners, routes: impl IntoIterator<Item = &'a Arc<Object>>) -> Self {
+        let mut by_listener_index: BTreeMap<usize, Vec<Attachment>> = BTreeMap::new();
+        for object in routes {
+            // Another controller's finalizer may hold a route for long.
+            if object.meta.is_deleting() {
+                continue;
+            }
+            let Some(route) = AnyRoute::of(object) else { continue };
+            for listener in route.attached_listeners(view, listeners) {
+                let attachment = Attachment {
+                    route: route.clone(),
+                    closeness: listeners.closeness(listener, route.body()),
+                    is_in_gateway_namespace: object.meta.namespace == listeners.gateway.metadata.namespace,
+                };
+                by_listener_index.entry(listener.index).or_default().push(attachment);
+            }
+        }
+        Self { by_listener_index }
+    }
+
+    pub fn on(&self, listener: &Listener) -> &[Attachment] {
+        self.by_listener_index.get(&listener.index).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub fn name_of(gateway: &Gateway) -> Name {
+    Name::new(&gateway.metadata.namespace, &gateway.metadata.name)
 }

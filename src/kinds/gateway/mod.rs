@@ -2,27 +2,32 @@
 
 mod attachments;
 mod class;
+mod conditions;
+mod listener_status;
 mod plan;
+mod policies;
 mod route;
+mod route_index;
+mod route_rules;
 mod route_status;
 mod status;
+mod superseded;
 mod table;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use tailkeeper_api::gateway::{BackendTlsPolicy, Gateway, ReferenceGrant};
-use tailkeeper_engine::{Cached, Name, Object};
+use tailkeeper_api::gateway::Gateway;
+use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::Lookup;
-use tailkeeper_rules::gateway::Refusal;
 
-use crate::base::Condition;
-use crate::cache::{
-    Body, Crd, Descriptor, Exposer, Index, Listing, ObjectExt, Ownership, StatusOwner, View, as_resource,
-};
+use crate::base::{Problem, Settings};
+use crate::cache::{Body, Crd, Descriptor, Exposer, Listing, ObjectExt, Ownership, StatusOwner, View, as_resource};
 use crate::controller::Controller;
 use crate::converge::{self, Parent};
+use crate::status::Report;
 use crate::tailscale_service;
 pub use class::CLASS;
+pub use policies::{BACKEND_TLS_POLICY, REFERENCE_GRANT};
 pub use route::{GRPC_ROUTE, HTTP_ROUTE, TCP_ROUTE, TLS_ROUTE, UDP_ROUTE};
 
 const GATEWAY_FINALIZER: &str = "tailkeeper.dev/gateway-finalizer";
@@ -32,7 +37,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     crd: Crd::Optional,
     decode: Gateway::decode,
     resource: as_resource::<Gateway>,
-    ownership: Ownership { may_be_ours: |object, _| object.decoded.is_ok(), is_ours },
+    ownership: Ownership { may_be_ours, is_ours },
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[GATEWAY_FINALIZER],
@@ -46,12 +51,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
         listeners: plan::listeners,
         listeners_while_held: plan::listeners_while_held,
         has_routes: true,
-        replacement_problem: |view, object| {
-            if !object.is_ours(view) {
-                return None;
-            }
-            Gateway::desired_state(view, &Cached::of(object)?).err()
-        },
+        replacement_problem,
     }),
 };
 
@@ -60,46 +60,32 @@ pub const CONTROLLER: Controller = Controller {
     plan: converge::plan::<Gateway>,
     close: |_, _| Vec::new(),
     tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    report,
 };
 
-pub const REFERENCE_GRANT: Descriptor = Descriptor {
-    kind: ReferenceGrant::KIND,
-    crd: Crd::Optional,
-    decode: ReferenceGrant::decode,
-    resource: |_| None,
-    ownership: Ownership { may_be_ours: |_, _| false, is_ours: |_, _| false },
-    parent_of: |_, _| None,
-    index: |object, _| {
-        object.add_to((object.kind == ReferenceGrant::KIND).then(|| Index::Grants(object.meta.namespace.to_string())))
-    },
-    finalizers: &[],
-    status: StatusOwner::Others,
-    listing: Listing::Never,
-    devices: None,
-    exposer: None,
-};
-
-pub const BACKEND_TLS_POLICY: Descriptor = Descriptor {
-    kind: BackendTlsPolicy::KIND,
-    decode: BackendTlsPolicy::decode,
-    index: |object, _| {
-        let Some(policy) = object.body::<BackendTlsPolicy>() else { return };
-        let services = BTreeSet::from_iter(policy.services().map(|name| Name::new(&object.meta.namespace, name)));
-        object.add_to(services.into_iter().map(Index::TlsPolicies));
-    },
-    ..REFERENCE_GRANT
-};
-
-/// The finalizer stands in for a record that was lost along with the class.
-fn is_ours(view: &View, object: &Object) -> bool {
-    object.body::<Gateway>().is_some_and(|gateway| {
-        tailkeeper_rules::gateway::is_ours(&gateway, view)
-            || (object.has_our_finalizer() && view.gateway_class(&gateway.spec.gateway_class_name).is_none())
-    })
+/// Only its class tells whose a Gateway is, so any that can be read may be ours.
+fn may_be_ours(object: &Object, _: &Settings) -> bool {
+    object.decoded.is_ok()
 }
 
-/// A condition that holds unless there is a refusal.
-fn condition(name: &str, refusal: Option<&Refusal>) -> Condition {
-    refusal.map_or(Condition::met(name, name), |refusal| Condition::new(name, false, refusal.reason, refusal))
+fn is_ours(view: &View, object: &Object) -> bool {
+    let Some(gateway) = object.body::<Gateway>() else { return false };
+    if tailkeeper_rules::gateway::is_ours(&gateway, view) {
+        return true;
+    }
+    // The finalizer stands in for a record that was lost along with the class.
+    object.has_our_finalizer() && view.gateway_class(&gateway.spec.gateway_class_name).is_none()
+}
+
+fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+    if !object.is_ours(view) {
+        return None;
+    }
+    let gateway = Cached::of(object)?;
+    Gateway::desired_state(view, &gateway).err()
+}
+
+fn report(view: &View, object: &Arc<Object>) -> Option<Report> {
+    let gateway = Cached::of(object)?;
+    Some(status::report(view, &gateway))
 }

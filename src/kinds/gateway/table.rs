@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 
 use tailkeeper_api::Matching;
 use tailkeeper_api::gateway::{Match, PathMatch, Redirect, Rule};
-use tailkeeper_rules::gateway::{Backend, Closeness, backends, is_exact, is_guard, literal_prefix, mount};
+use tailkeeper_rules::gateway::{self, Backend, Closeness};
 use tailkeeper_tailscale::proxy::mounts::prefixes;
 
 use super::attachments::{AnyRoute, Attachment};
 use crate::cache::View;
 
+/// The rule that wins each path of one listener.
 pub struct Table<'a> {
     pub entries: BTreeMap<Matching, Entry<'a>>,
 }
@@ -23,19 +24,20 @@ pub struct Entry<'a> {
     rank: Rank,
 }
 
+/// What happens to the requests for a path.
 pub enum Target<'a> {
     Backend(Backend),
     Redirect(&'a Redirect),
     Fail,
-    /// It fails requests that the rule is there to keep from a backend.
+    /// Fails the requests that the rule is there to keep from a backend. Unlike `Fail`, it is never shadowed.
     Guard,
 }
 
-/// Of two rules for one path the higher wins, and of two equal ones the older route's first.
+/// The precedence of two rules for one path. The fields are compared in order, and the higher rank wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    /// False for a refused rule that guards nothing. Any other for its path does better than to fail.
-    counts: bool,
+    /// False for a refused rule that guards nothing. Any other rule for its path does better than to fail.
+    is_served_or_guard: bool,
     closeness: Closeness,
     is_exact: bool,
     has_method: bool,
@@ -43,90 +45,175 @@ struct Rank {
     query_params: usize,
 }
 
-impl Rank {
-    fn new(counts: bool, closeness: Closeness, it: &Match) -> Self {
-        let (is_exact, has_method) = (it.path.type_() == PathMatch::EXACT, it.method.is_some());
-        Self { counts, closeness, is_exact, has_method, headers: it.headers.len(), query_params: it.query_params.len() }
-    }
-}
-
 impl<'a> Table<'a> {
+    /// The table of a listener that has these routes.
     pub fn of(view: &View, attachments: &'a [Attachment]) -> Self {
-        let (mut table, mut patterns) = (Self { entries: BTreeMap::new() }, Vec::new());
-        let mut attachments = Vec::from_iter(attachments);
-        attachments.sort_by_key(|it| it.route.object.meta.seniority());
-        for attachment @ Attachment { route, closeness, .. } in attachments {
-            for ((index, rule), refusals) in route.route().rules().iter().enumerate().zip(route.refusals()) {
-                let is_refused = !refusals.is_empty();
-                for it in rule.matches() {
-                    if is_guard(rule) && !it.path.is_literal() {
-                        patterns.push((attachment, index, rule));
-                        continue;
-                    }
-                    let path = matching(&it.path).or_else(|| literal_prefix(&it.path).map(Matching::Prefix));
-                    let Some(path) = path else { continue };
-                    let rank = Rank::new(!is_refused || is_guard(rule), *closeness, it);
-                    if table.entries.get(&path).is_none_or(|earlier| rank > earlier.rank) {
-                        let target = target(view, route, index, rule, is_refused);
-                        table.entries.insert(path, Entry { route, target, rank });
-                    }
+        let mut table = Self { entries: BTreeMap::new() };
+        let mut pattern_guards = Vec::new();
+        for rule in rules_oldest_first(attachments) {
+            for matcher in rule.spec.matches() {
+                if rule.is_guard() && !matcher.path.is_literal() {
+                    pattern_guards.push(rule);
+                } else {
+                    table.insert_if_higher(view, rule, matcher);
                 }
             }
         }
+
         table.drop_shadowed();
-        patterns.into_iter().for_each(|(attachment, index, rule)| table.close(view, attachment, index, rule));
+        for guard in pattern_guards {
+            table.close_guarded_paths(view, guard);
+        }
         table
     }
 
     /// The entry that gets the requests for a path.
     pub fn get(&self, path: &Matching) -> Option<&Entry<'a>> {
-        self.entries.get(path).or_else(|| self.wider(path).next())
+        self.entries.get(path).or_else(|| self.wider_entries(path).next())
     }
 
     /// The other entries that match a path, the nearest first.
-    fn wider(&self, path: &Matching) -> impl Iterator<Item = &Entry<'a>> {
-        let wider = prefixes(path.mount()).map(|prefix| Matching::Prefix(prefix.into()));
-        wider.filter(move |it| it != path).filter_map(|it| self.entries.get(&it))
+    fn wider_entries(&self, path: &Matching) -> impl Iterator<Item = &Entry<'a>> {
+        let prefixes = prefixes(path.mount()).map(|prefix| Matching::Prefix(prefix.into()));
+        prefixes.filter(move |prefix| prefix != path).filter_map(|prefix| self.entries.get(&prefix))
     }
 
-    /// A closer hostname takes precedence over a longer path, and any rule for the same path over one that does not count.
+    /// Gives the match's path to the rule, unless an earlier rule has it with at least the same rank.
+    fn insert_if_higher(&mut self, view: &View, rule: AttachedRule<'a>, matcher: &Match) {
+        let Some(path) = claimed_path(&matcher.path) else { return };
+        let rank = rule.rank(matcher);
+        if self.entries.get(&path).is_some_and(|earlier| earlier.rank >= rank) {
+            return;
+        }
+        self.entries.insert(path, Entry { route: rule.route(), target: rule.target(view), rank });
+    }
+
+    /// Drops the entries that a proxy would pick for their longer path, although another rule takes precedence.
     fn drop_shadowed(&mut self) {
-        let is_shadowed = |(path, entry): &(&Matching, &Entry)| {
-            let as_prefix = self.entries.get(&Matching::Prefix(path.mount().into()));
-            let is_outranked = !entry.rank.counts && as_prefix.is_some_and(|it| it.rank.counts);
-            let has_closer = self.wider(path).any(|it| it.rank.counts && it.rank.closeness > entry.rank.closeness);
-            !matches!(entry.target, Target::Guard) && (is_outranked || has_closer)
-        };
-        for path in Vec::from_iter(self.entries.iter().filter(is_shadowed).map(|(path, _)| path.clone())) {
+        let mut shadowed = Vec::new();
+        for (path, entry) in &self.entries {
+            if self.is_shadowed(path, entry) {
+                shadowed.push(path.clone());
+            }
+        }
+        for path in shadowed {
             self.entries.remove(&path);
         }
     }
 
-    /// Nobody can tell which paths a pattern guards, so it closes all that its author has a say in.
-    fn close(&mut self, view: &View, attachment: &'a Attachment, index: usize, rule: &Rule) {
-        let (route, namespace) = (&attachment.route, &attachment.route.object.meta.namespace);
-        let guarded = Vec::from_iter(backends(route.route(), index, rule, view).flatten().map(|it| it.service));
+    fn is_shadowed(&self, path: &Matching, entry: &Entry) -> bool {
+        if matches!(entry.target, Target::Guard) {
+            return false;
+        }
+
+        // A refused rule for an exact path gives way to a rule that has the same path as a prefix.
+        let same_prefix = self.entries.get(&Matching::Prefix(path.mount().into()));
+        if !entry.rank.is_served_or_guard && same_prefix.is_some_and(|other| other.rank.is_served_or_guard) {
+            return true;
+        }
+
+        // A closer hostname takes precedence over a longer path.
+        self.wider_entries(path)
+            .any(|wider| wider.rank.is_served_or_guard && wider.rank.closeness > entry.rank.closeness)
+    }
+
+    /// Nobody can tell which paths a pattern guards, so it closes every path that its author is entitled to close.
+    ///
+    /// From the Gateway's namespace, that is each path with a backend. From another namespace, it is the paths of that
+    /// namespace's routes and Services, and those that lead to a backend of the guard itself.
+    fn close_guarded_paths(&mut self, view: &View, guard: AttachedRule<'a>) {
+        let namespace = &guard.route().object.meta.namespace;
+        let guarded_services: Vec<_> = guard.resolved_backends(view).map(|backend| backend.service).collect();
         for entry in self.entries.values_mut() {
             let Target::Backend(Backend { service, .. }) = &entry.target else { continue };
-            let is_own = service.metadata.namespace == namespace || entry.route.object.meta.namespace == namespace;
-            if attachment.is_beside_gateway || is_own || guarded.contains(service) {
-                (entry.route, entry.target) = (route, Target::Guard);
+            let may_close = guard.attachment.is_in_gateway_namespace
+                || service.metadata.namespace == namespace
+                || entry.route.object.meta.namespace == namespace
+                || guarded_services.contains(service);
+            if may_close {
+                entry.route = guard.route();
+                entry.target = Target::Guard;
             }
         }
     }
 }
 
-/// `None` for a pattern.
-pub fn matching(path: &PathMatch) -> Option<Matching> {
-    let mount = mount(path)?;
-    Some(if is_exact(path) { Matching::Exact(mount) } else { Matching::Prefix(mount) })
+/// One rule of a route that is attached to the listener.
+#[derive(Clone, Copy)]
+struct AttachedRule<'a> {
+    attachment: &'a Attachment,
+    /// The rule's place in its route.
+    index: usize,
+    spec: &'a Rule,
+    is_refused: bool,
 }
 
-fn target<'a>(view: &View, route: &AnyRoute, index: usize, rule: &'a Rule, is_refused: bool) -> Target<'a> {
-    match rule.filters.first().and_then(|filter| filter.redirect()) {
-        Some(redirect) if !is_refused => Target::Redirect(redirect),
-        _ if is_guard(rule) => Target::Guard,
-        _ if is_refused => Target::Fail,
-        _ => backends(route.route(), index, rule, view).flatten().next().map_or(Target::Fail, Target::Backend),
+/// The rules in the order that breaks a tie in rank: the older route wins, and within a route the first rule.
+fn rules_oldest_first(attachments: &[Attachment]) -> Vec<AttachedRule<'_>> {
+    let mut attachments: Vec<&Attachment> = attachments.iter().collect();
+    attachments.sort_by_key(|attachment| attachment.route.object.meta.seniority());
+
+    let mut rules = Vec::new();
+    for attachment in attachments {
+        let route = attachment.route.body();
+        for (index, spec) in route.rules().iter().enumerate() {
+            let is_refused = !gateway::rule_refusals(route, index, spec).is_empty();
+            rules.push(AttachedRule { attachment, index, spec, is_refused });
+        }
     }
+    rules
+}
+
+impl<'a> AttachedRule<'a> {
+    fn route(self) -> &'a AnyRoute {
+        &self.attachment.route
+    }
+
+    /// Whether the rule may be there to keep requests from a backend.
+    fn is_guard(self) -> bool {
+        gateway::is_guard(self.spec)
+    }
+
+    fn rank(self, matcher: &Match) -> Rank {
+        Rank {
+            is_served_or_guard: !self.is_refused || self.is_guard(),
+            closeness: self.attachment.closeness,
+            is_exact: matcher.path.type_() == PathMatch::EXACT,
+            has_method: matcher.method.is_some(),
+            headers: matcher.headers.len(),
+            query_params: matcher.query_params.len(),
+        }
+    }
+
+    fn target(self, view: &View) -> Target<'a> {
+        let redirect = self.spec.filters.first().and_then(|filter| filter.redirect());
+        if let Some(redirect) = redirect
+            && !self.is_refused
+        {
+            return Target::Redirect(redirect);
+        }
+        if self.is_guard() {
+            return Target::Guard;
+        }
+        if self.is_refused {
+            return Target::Fail;
+        }
+        let backend = self.resolved_backends(view).next();
+        backend.map_or(Target::Fail, Target::Backend)
+    }
+
+    fn resolved_backends(self, view: &'a View) -> impl Iterator<Item = Backend> + 'a {
+        gateway::backends(self.route().body(), self.index, self.spec, view).filter_map(Result::ok)
+    }
+}
+
+/// The path as a key of the table. `None` for a pattern.
+pub fn literal_path(path: &PathMatch) -> Option<Matching> {
+    let mount = gateway::mount(path)?;
+    Some(if gateway::is_exact(path) { Matching::Exact(mount) } else { Matching::Prefix(mount) })
+}
+
+/// The key that a match competes for: its path, or for a pattern the prefix that its requests would have.
+fn claimed_path(path: &PathMatch) -> Option<Matching> {
+    literal_path(path).or_else(|| gateway::literal_prefix(path).map(Matching::Prefix))
 }

@@ -3,19 +3,23 @@
 mod plan;
 mod routes;
 mod serve_config;
+mod standalone_status;
 mod status;
 
-pub use serve_config::would_stop;
+use std::sync::Arc;
 
 use tailkeeper_api::{Ingress, IngressMode};
-use tailkeeper_engine::{Cached, Object};
+use tailkeeper_engine::{Cached, Kind, Meta, Object};
 
+use crate::apply::Step;
 use crate::base::labels::FINALIZER;
-use crate::base::{Settings, Subject};
-use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
+use crate::base::{Listener, Problem, ServiceName, Settings, Subject};
+use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, View, as_resource};
 use crate::controller::Controller;
 use crate::converge::{self, Parent};
+use crate::status::Report;
 use crate::tailscale_service;
+pub use serve_config::would_stop;
 
 const GROUP_INGRESS_FINALIZER: &str = "tailscale.com/ingress-pg-finalizer";
 
@@ -25,7 +29,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     decode: Ingress::decode,
     resource: as_resource::<Ingress>,
     ownership: Ownership { may_be_ours, is_ours: |_, _| true },
-    parent_of: |_, meta| Subject::labelled(meta, Ingress::KIND, plan::PARENT_TYPE, Some(plan::METRICS_TYPE)),
+    parent_of,
     index: |_, _| {},
     finalizers: &[FINALIZER, GROUP_INGRESS_FINALIZER],
     status: StatusOwner::Shared,
@@ -35,21 +39,40 @@ const DESCRIPTOR: Descriptor = Descriptor {
         finalizer: GROUP_INGRESS_FINALIZER,
         group: tailscale_service::annotated_group,
         tags: tailscale_service::annotated_tags,
-        listeners: routes::on_group,
-        listeners_while_held: |_, object, name, domain| Some(routes::while_held(&*object.body()?, &name.under(domain))),
+        listeners: routes::listeners_on_group,
+        listeners_while_held,
         has_routes: false,
-        replacement_problem: |view, object| Ingress::desired_state(view, &Cached::of(object)?).err(),
+        replacement_problem,
     }),
 };
 
-pub const CONTROLLER: Controller = Controller {
-    descriptor: &DESCRIPTOR,
-    plan: converge::plan::<Ingress>,
-    close: |view, object| Cached::of(object).map(|it| serve_config::close(view, &it)).unwrap_or_default(),
-    tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
-};
+pub const CONTROLLER: Controller =
+    Controller { descriptor: &DESCRIPTOR, plan: converge::plan::<Ingress>, close, tasks: &[], report };
 
 fn may_be_ours(object: &Object, settings: &Settings) -> bool {
     object.body::<Ingress>().is_some_and(|ingress| ingress.mode(&settings.ingress_class) != IngressMode::NotOurs)
+}
+
+fn parent_of(_child_kind: Kind, child: &Meta) -> Option<Subject> {
+    Subject::labelled(child, Ingress::KIND, plan::PARENT_TYPE, Some(plan::METRICS_TYPE))
+}
+
+fn listeners_while_held(_: &View, object: &Object, name: &ServiceName, tailnet_domain: &str) -> Option<Vec<Listener>> {
+    let ingress = object.body::<Ingress>()?;
+    Some(routes::listeners_while_held(&ingress, &name.under(tailnet_domain)))
+}
+
+fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+    let ingress = Cached::of(object)?;
+    Ingress::desired_state(view, &ingress).err()
+}
+
+fn close(view: &View, object: &Arc<Object>) -> Vec<Step> {
+    let Some(ingress) = Cached::of(object) else { return Vec::new() };
+    serve_config::close(view, &ingress)
+}
+
+fn report(view: &View, object: &Arc<Object>) -> Option<Report> {
+    let ingress = Cached::of(object)?;
+    Some(status::report(view, &ingress))
 }

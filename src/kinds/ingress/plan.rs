@@ -13,16 +13,16 @@ use crate::records::stored::has_our_address;
 use crate::standalone::{ProxyRole, StandaloneProxy, Traffic, identity};
 use crate::tailscale_service;
 
-/// In the labels of its children.
+/// The parent's type in the labels of an Ingress's children.
 pub const PARENT_TYPE: &str = "ingress";
-/// In the labels of their metrics.
+/// The proxy's type in the labels of an Ingress's metrics.
 pub const METRICS_TYPE: &str = "ingress_resource";
 
 impl Parent for Ingress {
     fn desired_state(view: &View, ingress: &Cached<Self>) -> Result<DesiredState, Problem> {
         match ingress.mode(&view.settings.ingress_class) {
             IngressMode::NotOurs => Ok(DesiredState::default()),
-            IngressMode::Standalone => standalone(view, ingress),
+            IngressMode::Standalone => standalone_state(view, ingress),
             IngressMode::Group { .. } => tailscale_service::desired_state(view, &ingress.object),
         }
     }
@@ -38,32 +38,40 @@ impl Parent for Ingress {
     }
 
     fn still_needs(view: &View, ingress: &Object, finalizer: &str) -> bool {
-        let is_dropped = !ingress.meta.is_deleting() && !ingress.is_ours(view);
-        tailscale_service::guards(view, ingress, finalizer) || (is_dropped && has_our_address(ingress))
+        // An Ingress that has gone to another class keeps the finalizer until our address is out of its status.
+        let has_left_class = !ingress.meta.is_deleting() && !ingress.is_ours(view);
+        tailscale_service::guards(view, ingress, finalizer) || (has_left_class && has_our_address(ingress))
     }
 }
 
-/// The proxy and its serve config.
-pub fn resolve(view: &View, ingress: &Cached<Ingress>) -> Result<(StandaloneProxy, Vec<u8>), Problem> {
-    let role = ProxyRole {
-        parent_type: PARENT_TYPE,
-        metrics_type: Some(METRICS_TYPE),
-        app: "k8s-operator-ingress-resource",
-        traffic: Traffic::Serves { forwards_cluster_traffic: ingress.forwards_cluster_traffic() },
-    };
-    let proxy = StandaloneProxy::annotated(view, &ingress.object, &ingress.metadata, role)?;
-    Ok((proxy, serve_config::file(view, ingress)?))
+/// Fails with the first thing that keeps a standalone Ingress's proxy from being provisioned.
+pub fn check_standalone(view: &View, ingress: &Cached<Ingress>) -> Result<(), Problem> {
+    resolve_proxy(view, ingress)?;
+    serve_config::file(view, ingress)?;
+    Ok(())
 }
 
-fn standalone(view: &View, ingress: &Cached<Ingress>) -> Result<DesiredState, Problem> {
+fn standalone_state(view: &View, ingress: &Cached<Ingress>) -> Result<DesiredState, Problem> {
     // A proxy that exists stays without backends, as a new one would cost its address and a certificate.
     if let Err(problem) = routes::review(view, ingress, None)
         && identity::existing_name(view, &ingress.object).is_none()
     {
         return Err(problem);
     }
-    let (proxy, file) = resolve(view, ingress)?;
+    let proxy = resolve_proxy(view, ingress)?;
+    let serve_file = serve_config::file(view, ingress)?;
+
     let mut replica = proxy.replica(0, proxy.config(ingress.hostname()));
-    replica.key_secret = replica.key_secret.files([(STANDALONE_SERVE_FILE, file)]);
+    replica.key_secret = replica.key_secret.files([(STANDALONE_SERVE_FILE, serve_file)]);
     Ok(proxy.desired_state(view, vec![replica]))
+}
+
+fn resolve_proxy(view: &View, ingress: &Cached<Ingress>) -> Result<StandaloneProxy, Problem> {
+    let role = ProxyRole {
+        parent_type: PARENT_TYPE,
+        metrics_type: Some(METRICS_TYPE),
+        app: "k8s-operator-ingress-resource",
+        traffic: Traffic::Serves { forwards_cluster_traffic: ingress.forwards_cluster_traffic() },
+    };
+    StandaloneProxy::annotated(view, &ingress.object, &ingress.metadata, role)
 }

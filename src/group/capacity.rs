@@ -2,54 +2,70 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tailkeeper_engine::{Kind, Object};
 
 use crate::base::{Problem, problem};
 use crate::cache::View;
+use crate::records::Record;
 
+/// The size limit of a group's config.
+///
 /// A ConfigMap holds 1 MiB. So does a proxy's state Secret, which has much the same JSON beside the proxy's keys.
 pub const MOST_KIB: usize = 960;
 /// A namespace may hold up to this many times what it leaves free.
 const SHARE: usize = 9;
-/// On the config: the entries that could not grow.
-const ANNOTATION: &str = "tailkeeper.dev/no-room";
-/// Annotations have a limit too.
+/// How many refused entries are listed, since annotations have a size limit too.
 const MOST_LISTED: usize = 1000;
 
 /// Whether a namespace may hold `own`, when that brings the config to `total`.
 pub fn is_fair(own: usize, total: usize, capacity: usize) -> bool {
-    capacity.checked_sub(total).is_some_and(|free| own <= SHARE * free)
+    let Some(free) = capacity.checked_sub(total) else { return false };
+    own <= SHARE * free
 }
 
-/// The keys of the entries that were refused.
-#[derive(Clone, Default, PartialEq)]
+/// The keys of the entries that had no room to grow. It is stored in an annotation of the group's ConfigMap.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(transparent)]
 pub struct Refused(BTreeSet<String>);
 
+impl Record for Refused {
+    const KEY: &str = "tailkeeper.dev/no-room";
+}
+
 impl Refused {
+    /// What the group's ConfigMap lists.
     pub fn of(config: &Object) -> Self {
-        Self(config.meta.annotation(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+        Self::in_annotation(&config.meta).unwrap_or_default()
     }
 
+    /// Lists an entry, unless the list is full.
     pub fn add(&mut self, key: &str) {
-        self.0.extend((self.0.len() < MOST_LISTED).then(|| key.to_owned()));
+        if self.0.len() < MOST_LISTED {
+            self.0.insert(key.to_owned());
+        }
     }
 
+    /// The merge patch that stores the list, or removes the annotation if the list is empty.
     pub fn patch(&self) -> Value {
-        json!({ "metadata": { "annotations": { ANNOTATION: (!self.0.is_empty()).then(|| json!(self.0).to_string()) } } })
+        let annotation = if self.0.is_empty() { None } else { Some(json!(self.0).to_string()) };
+        json!({ "metadata": { "annotations": { Self::KEY: annotation } } })
     }
 }
 
+/// The problem of a member whose entry, under `key`, the group's ConfigMap lists as refused.
 pub fn problem(view: &View, group: &str, config_map: &str, key: String) -> Option<Problem> {
-    let is_refused =
-        view.aspect(Kind::CONFIG_MAP, &view.local_name(config_map), move |it| Refused::of(it).0.contains(&key))?;
-    is_refused.then(|| {
-        problem!(
-            GroupFull,
-            "ProxyGroup {group} has no more room for this namespace, so what the object adds is not served; remove paths \
-             or ports, or use another ProxyGroup"
-        )
-    })
+    let lists_key = move |config: &Object| Refused::of(config).0.contains(&key);
+    let is_refused = view.aspect(Kind::CONFIG_MAP, &view.local_name(config_map), lists_key)?;
+    if !is_refused {
+        return None;
+    }
+    Some(problem!(
+        GroupFull,
+        "ProxyGroup {group} has no more room for this namespace, so what the object adds is not served; remove paths \
+         or ports, or use another ProxyGroup"
+    ))
 }
 
 #[cfg(test)]
@@ -60,8 +76,8 @@ mod tests {
     fn one_namespace_leaves_a_tenth_of_what_it_finds() {
         let cases =
             [(900, 900, true), (901, 901, false), (90, 990, true), (91, 991, false), (1, 999, true), (0, 1001, false)];
-        cases
-            .into_iter()
-            .for_each(|(own, total, expected)| assert_eq!(is_fair(own, total, 1000), expected, "{own} of {total}"));
+        for (own, total, expected) in cases {
+            assert_eq!(is_fair(own, total, 1000), expected, "{own} of {total}");
+        }
     }
 }

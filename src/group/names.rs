@@ -2,6 +2,7 @@
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::Cached;
+use tailkeeper_rules::MAX_REPLICAS;
 
 use crate::base::{count, replica_name};
 
@@ -13,11 +14,16 @@ pub fn account(group: &Cached<ProxyGroup>) -> &str {
     if group.is_auth_mode() { AUTH_PROXY_ACCOUNT } else { group.name() }
 }
 
+/// The name of the ConfigMap that the group's replicas share. A kube-apiserver group has none.
 pub fn shared_config_name(group: &Cached<ProxyGroup>) -> Option<String> {
-    (group.spec.type_ != ProxyGroupType::KubeApiServer).then(|| format!("{}-{}-config", group.name(), group.spec.type_))
+    if group.spec.type_ == ProxyGroupType::KubeApiServer {
+        return None;
+    }
+    Some(format!("{}-{}-config", group.name(), group.spec.type_))
 }
 
 /// The replicas that a group asks for, within the limit of the rules.
 pub fn replica_names(group: &Cached<ProxyGroup>) -> impl Iterator<Item = String> {
-    (0..count(group.replicas().min(tailkeeper_rules::MAX_REPLICAS))).map(|ordinal| replica_name(group.name(), ordinal))
+    let replicas = count(group.replicas().min(MAX_REPLICAS));
+    (0..replicas).map(|ordinal| replica_name(group.name(), ordinal))
 }

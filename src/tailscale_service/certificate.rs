@@ -1,5 +1,7 @@
 //! The Secret in which a group's replicas share one certificate, and their right to it.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tailkeeper_engine::{Child, ChildMeta, Kind, Object};
@@ -18,10 +20,12 @@ use crate::records::certificates::HeldCertificates;
 use crate::status::certificate::{Renewal, ServedCertificate};
 use crate::workload::rbac;
 
-const KEYS: [&str; 2] = ["tls.crt", "tls.key"];
+const CERT_FILE: &str = "tls.crt";
+const KEY_FILE: &str = "tls.key";
 /// Every new name waits for its certificate, so the wait becomes an Event only after this long.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
+/// How far the certificate of a Tailscale Service has come.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Certificate {
     /// The group has nowhere to store one yet, so it must not order one.
@@ -33,16 +37,18 @@ pub enum Certificate {
 impl Certificate {
     pub fn of(view: &View, exposure: &Exposure) -> Self {
         let group = exposure.entry.group.clone();
-        let found = view.aspect(Kind::SECRET, &view.local_name(&exposure.domain()), move |secret| {
-            let is_filled =
-                |body: &Secret| KEYS.iter().all(|key| body.data.get(key).is_some_and(|pem| !pem.is_empty()));
-            match secret.body::<Secret>() {
-                _ if secret.meta.label(PROXY_GROUP) != Some(&group) => Self::Unprepared,
-                Some(body) if is_filled(&body) => Self::Issued,
-                _ => Self::Pending,
-            }
-        });
-        found.unwrap_or(Self::Unprepared)
+        let secret_name = view.local_name(&exposure.domain());
+        view.aspect(Kind::SECRET, &secret_name, move |secret| Self::in_secret(secret, &group))
+            .unwrap_or(Self::Unprepared)
+    }
+
+    fn in_secret(secret: &Object, group: &str) -> Self {
+        if secret.meta.label(PROXY_GROUP) != Some(group) {
+            return Self::Unprepared;
+        }
+        let Some(secret) = secret.body::<Secret>() else { return Self::Pending };
+        let has = |key| secret.data.get(key).is_some_and(|pem| !pem.is_empty());
+        if has(CERT_FILE) && has(KEY_FILE) { Self::Issued } else { Self::Pending }
     }
 
     /// Why there is no certificate, if there is none.
@@ -50,11 +56,9 @@ impl Certificate {
         if self == Self::Issued || !exposure.needs_certificate() {
             return None;
         }
+        // The first replica orders the certificates.
         let issuer = replica_name(&exposure.entry.group, 0);
-        let lacks_https = |state: &Object| {
-            state.body::<Secret>().is_some_and(|body| body.state().https_endpoint.as_deref() == Some(NO_HTTPS))
-        };
-        if view.aspect(Kind::SECRET, &view.local_name(&issuer), lacks_https) == Some(true) {
+        if view.aspect(Kind::SECRET, &view.local_name(&issuer), reports_no_https) == Some(true) {
             let message = "the tailnet issues no certificates; turn on HTTPS on the DNS page of the admin console";
             return Some(Problem::new(Cause::HTTPSNotEnabled, message));
         }
@@ -68,14 +72,21 @@ impl Certificate {
     }
 }
 
+/// Whether a proxy's state Secret says that its tailnet has HTTPS turned off.
+fn reports_no_https(state: &Object) -> bool {
+    state.body::<Secret>().is_some_and(|secret| secret.state().https_endpoint.as_deref() == Some(NO_HTTPS))
+}
+
 /// The stored certificate, if it can be read, and any earlier one that a replica may still hold.
 pub fn served(view: &View, exposure: &Exposure) -> Vec<ServedCertificate> {
     if !exposure.needs_certificate() {
         return Vec::new();
     }
-    let (domain, NameEntry { name, group, .. }) = (exposure.domain(), &exposure.entry);
+    let domain = exposure.domain();
     let stored = view.aspect(Kind::SECRET, &view.local_name(&domain), |secret| secret.body::<Secret>()?.certificate());
-    let Some(Some(stored)) = stored else { return Vec::new() };
+    let Some(stored) = stored.flatten() else { return Vec::new() };
+
+    let NameEntry { name, group, .. } = &exposure.entry;
     let renewal = Renewal::Unasked(replica_name(group, 0));
     let mut served = vec![ServedCertificate { domain: domain.clone(), validity: stored, renewal }];
     if let Some(held) = HeldCertificates::earliest(view, group, name)
@@ -86,32 +97,52 @@ pub fn served(view: &View, exposure: &Exposure) -> Vec<ServedCertificate> {
     served
 }
 
-/// The Secret comes last, so that it stands for all three.
+/// The certificate's Role, RoleBinding and Secret. The Secret comes last, so that its existence implies the others'.
 pub fn children(view: &View, exposure: &Exposure) -> Vec<Child> {
-    let (holder, domain) = (&exposure.holder, exposure.domain());
-    let marks = [(MANAGED, "true"), (PROXY_GROUP, &exposure.entry.group), (DOMAIN, &labels::shortened(&domain))];
-    let child_meta = ChildMeta::labelled(labels::from(marks));
-    let rule = rbac::secrets_rule(std::slice::from_ref(&domain), &["get", "list", "patch", "update"]);
-    let secret =
-        child_meta.child(Kind::SECRET, &domain).label(SECRET_TYPE, "certs").label(PARENT_NAME, &*holder.meta.name);
-    let secret = secret.label(PARENT_TYPE, holder.kind.name.to_ascii_lowercase());
-    let secret =
-        if holder.kind.is_namespaced { secret.label(PARENT_NAMESPACE, &*holder.meta.namespace) } else { secret };
-    let secret = secret.initially(json!({ "type": "kubernetes.io/tls", "data": { KEYS[0]: "", KEYS[1]: "" } }));
-    let [role, binding] = rbac::grant(view, &child_meta, &domain, account(&exposure.group), Vec::from_iter(rule));
-    vec![role, binding, secret]
+    let domain = exposure.domain();
+    let child_meta = ChildMeta::labelled(labels::from([
+        (MANAGED, "true"),
+        (PROXY_GROUP, &exposure.entry.group),
+        (DOMAIN, &labels::shortened(&domain)),
+    ]));
+
+    let mut rules = Vec::new();
+    if let Some(rule) = rbac::secrets_rule(std::slice::from_ref(&domain), &["get", "list", "patch", "update"]) {
+        rules.push(rule);
+    }
+    let [role, binding] = rbac::grant(view, &child_meta, &domain, account(&exposure.group), rules);
+    vec![role, binding, empty_secret(&child_meta, &domain, &exposure.holder)]
 }
 
-/// Tells an object that has no condition to show it that its certificate is slow to come.
-pub fn reminder(view: &View, exposure: &Exposure) -> Plan {
+/// The Secret that the group's replicas store the certificate in.
+fn empty_secret(child_meta: &ChildMeta, domain: &str, holder: &Object) -> Child {
+    let mut secret = child_meta
+        .child(Kind::SECRET, domain)
+        .label(SECRET_TYPE, "certs")
+        .label(PARENT_NAME, &*holder.meta.name)
+        .label(PARENT_TYPE, holder.kind.name.to_ascii_lowercase());
+    if holder.kind.is_namespaced {
+        secret = secret.label(PARENT_NAMESPACE, &*holder.meta.namespace);
+    }
+    secret.initially(json!({ "type": "kubernetes.io/tls", "data": { CERT_FILE: "", KEY_FILE: "" } }))
+}
+
+/// An Event that the certificate is overdue, or a requeue for when it will be, if the holder has no condition to show it.
+pub fn warn_if_overdue(view: &View, exposure: &Exposure) -> Plan {
     let holder = &exposure.holder;
-    let created =
-        view.aspect(Kind::SECRET, &view.local_name(&exposure.domain()), |secret| secret.meta.creation_timestamp);
-    let problem = Certificate::of(view, exposure).problem(view, exposure);
-    let problem = problem.filter(|problem| problem.cause == Cause::CertificatePending && !holder.has_ready_condition());
-    let Some((problem, created)) = problem.zip(created.flatten()) else { return Plan::default() };
-    match (PATIENCE - Timestamp::now().duration_since(created)).try_into() {
-        Ok(rest) => Plan::after(rest),
+    let secret_name = view.local_name(&exposure.domain());
+    let created = view.aspect(Kind::SECRET, &secret_name, |secret| secret.meta.creation_timestamp);
+
+    let Some(problem) = Certificate::of(view, exposure).problem(view, exposure) else { return Plan::default() };
+    if problem.cause != Cause::CertificatePending || holder.has_ready_condition() {
+        return Plan::default();
+    }
+    let Some(created) = created.flatten() else { return Plan::default() };
+
+    let time_left = OVERDUE_AFTER - Timestamp::now().duration_since(created);
+    // Only a negative time does not convert.
+    match Duration::try_from(time_left) {
+        Ok(time_left) => Plan::after(time_left),
         Err(_) => Plan::of([Step::Warn(holder.clone(), warning(problem.cause, problem))]),
     }
 }

@@ -4,26 +4,26 @@
 //! work, each woken by what the one before wrote:
 //!
 //! 1. The object's own pass enters the name in its [`NameRecord`], if the [`registry`] grants it.
-//! 2. The [`name`]'s pass registers it, claims it on the tailnet and makes its certificate objects. Only then does a new name take the
-//!    place of the one before. Later the pass undoes both, and erases the entry last.
-//! 3. The group's pass writes the [`GroupConfig`] of all its names at once.
+//! 2. The [`name`]'s pass registers it, claims it on the tailnet and makes its certificate objects. Only then does a
+//!    new name take the place of the one before. Later the pass undoes both, and erases the entry last.
+//! 3. The group's pass writes the [`group_config::GroupConfig`] of all its names at once.
 
 pub mod backends;
 pub mod certificate;
 pub mod claim;
-mod fit;
+mod entries;
 pub mod group_config;
-
 pub mod name;
 mod owners;
 pub mod registry;
 pub mod release;
 pub mod site;
 pub mod state;
+mod stored_config;
 
 use std::sync::Arc;
 
-use tailkeeper_api::ProxyGroup;
+use tailkeeper_api::{ProxyGroup, annotations};
 use tailkeeper_engine::{Cached, Object};
 
 use crate::apply::{Plan, Step};
@@ -55,49 +55,71 @@ impl Exposure {
     }
 }
 
+/// The ProxyGroup that the object's annotation names.
 pub fn annotated_group(object: &Object) -> Option<&str> {
-    object.meta.annotation(tailkeeper_api::annotations::PROXY_GROUP)
+    object.meta.annotation(annotations::PROXY_GROUP)
 }
 
+/// The tags that the object's annotation asks for.
 pub fn annotated_tags(object: &Object) -> Option<Vec<String>> {
-    Some(object.resource()?.tenant_metadata()?.tags()?.into_iter().map(Into::into).collect())
+    let resource = object.resource()?;
+    let tags = resource.tenant_metadata()?.tags()?;
+    Some(tags.into_iter().map(Into::into).collect())
 }
 
-/// All that an object on a group wants for itself.
+/// The desired state of an object on a group: its name's record and its finalizer. It has no children.
 pub fn desired_state(view: &View, member: &Arc<Object>) -> Result<DesiredState, Problem> {
-    let extra = Plan::of(record_name(view, member)?);
-    let finalizers = member.exposer().map(|exposer| exposer.finalizer).filter(|_| names::is_finalized(member));
-    Ok(DesiredState { finalizers: Vec::from_iter(finalizers), extra, ..DesiredState::default() })
+    let extra = match record_name(view, member)? {
+        Some(write) => Plan::of([write]),
+        None => Plan::default(),
+    };
+
+    // The finalizer is added along with the record, so here it is only kept.
+    let mut finalizers = Vec::new();
+    if let Some(exposer) = member.exposer()
+        && names::is_finalized(member)
+    {
+        finalizers.push(exposer.finalizer);
+    }
+    Ok(DesiredState { finalizers, extra, ..DesiredState::default() })
 }
 
-/// For a member that still has a proxy of its own: finds out whether the name can be had, before that proxy goes.
+/// For a member that still has a proxy of its own: finds out whether the name can be claimed, before that proxy goes.
 pub fn look_ahead(view: &View, member: &Arc<Object>) -> Plan {
     if !has_own_proxy(member) || member.meta.is_deleting() || member.requested_name(view).is_none() {
         return Plan::default();
     }
-    let exposure = registry::grant(view, member).ok().filter(|exposure| precheck(view, member, exposure).is_err());
-    exposure.map(|exposure| claim::look_ahead(view, &exposure).unwrap_or_else(Plan::from)).unwrap_or_default()
+    let Ok(exposure) = registry::grant(view, member) else { return Plan::default() };
+    if check_may_record(view, member, &exposure).is_ok() {
+        return Plan::default();
+    }
+    claim::plan_precheck(view, &exposure).unwrap_or_else(Plan::from)
 }
 
 /// The one write that records the object's name and adds its finalizer, if that is still to do.
 pub fn record_name(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Problem> {
     let exposure = registry::grant(view, object)?;
-    precheck(view, object, &exposure)?;
+    check_may_record(view, object, &exposure)?;
+
     let mut record = registry::name_record(view, object);
     record.enter(exposure.entry);
-    record.inherited_tags.take_if(|_| !registry::keeps_tags(view, object));
+    if record.inherited_tags.is_some() && !registry::keeps_tags(view, object) {
+        record.inherited_tags = None;
+    }
+
     if names::is_finalized(object) && NameRecord::verified(view, object).as_ref() == Some(&record) {
         return Ok(None);
     }
     Ok(Some(Step::edit(object, record.patch(view, object, true)?)))
 }
 
-fn precheck(view: &View, object: &Object, exposure: &Exposure) -> Result<(), Problem> {
+/// Fails while an object would give up its standalone proxy for a name that may not be claimable.
+fn check_may_record(view: &View, object: &Object, exposure: &Exposure) -> Result<(), Problem> {
     let NameEntry { name, tailnet, .. } = &exposure.entry;
     if !has_own_proxy(object) || registry::name_record(view, object).active(name, tailnet).is_some() {
         return Ok(());
     }
-    claim::precheck(view, exposure)
+    claim::check_claimable(view, exposure)
 }
 
 /// Whether an Ingress or a Service has a standalone proxy, or what is left of one.
@@ -113,8 +135,10 @@ pub fn has_name(view: &View, object: &Object) -> bool {
 /// Fails while a device of the object would find its name taken by the object's own Tailscale Service.
 pub fn check_released(view: &View, object: &Object) -> Result<(), Problem> {
     let record = registry::name_record(view, object);
-    let held = record.all().find(|held| held.tailnet == TailnetName::OWN);
-    held.map_or(Ok(()), |held| Err(problem!(Progressing, "releasing {}", held.name)))
+    if let Some(held) = record.all().find(|held| held.tailnet == TailnetName::OWN) {
+        return Err(problem!(Progressing, "releasing {}", held.name));
+    }
+    Ok(())
 }
 
 /// Whether the finalizer guards a name that has yet to be released.

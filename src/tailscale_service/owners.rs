@@ -8,6 +8,7 @@ use crate::records::installation::OwnerId;
 
 const ANNOTATION: &str = "tailscale.com/owner-references";
 
+/// The operators that own a Tailscale Service, in the order in which they joined.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Owners {
     #[serde(rename = "ownerRefs", default)]
@@ -20,8 +21,16 @@ struct Owner {
     operator: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource: Option<Exclusive>,
+    /// Members that another operator wrote, which are written back as they are.
     #[serde(flatten)]
     unknown: Map<String, Value>,
+}
+
+impl Owner {
+    /// Whether this is the installation, under its present ID or an earlier one.
+    fn is(&self, id: &OwnerId) -> bool {
+        id.known.contains(&self.operator)
+    }
 }
 
 /// The ProxyGroup that shares its Tailscale Service with nobody.
@@ -33,6 +42,7 @@ pub struct Exclusive {
     pub uid: String,
 }
 
+/// Why a Tailscale Service cannot be ours. Each message goes on from "it".
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("exists, and no operator made it")]
@@ -46,44 +56,56 @@ pub enum Refusal {
 }
 
 impl Owners {
+    /// The owners in the Tailscale Service's annotation. Fails unless there is at least one.
     pub fn of(service: &Service) -> Result<Self, Refusal> {
         let text = service.annotations.get(ANNOTATION).filter(|text| !text.is_empty()).ok_or(Refusal::Unowned)?;
         let owners: Self = serde_json::from_str(text).map_err(|_| Refusal::Unreadable)?;
         if owners.refs.is_empty() { Err(Refusal::Unowned) } else { Ok(owners) }
     }
 
+    /// Sets the Tailscale Service's annotation to these owners.
     pub fn store(&self, service: &mut Service) {
         service.annotations.insert(ANNOTATION.into(), serde_json::to_string(self).unwrap_or_default());
     }
 
+    /// Where the installation is in the list, if it is an owner.
     pub fn position(&self, id: &OwnerId) -> Option<usize> {
-        self.refs.iter().position(|owner| id.known.contains(&owner.operator))
+        self.refs.iter().position(|owner| owner.is(id))
     }
 
     pub fn is_empty(&self) -> bool {
         self.refs.is_empty()
     }
 
+    /// These owners and the installation. Fails if it, or another owner, does not share.
+    ///
     /// Within this cluster the registry has decided, so an entry of ours is taken over whichever object made it.
-    pub fn with(mut self, id: &OwnerId, resource: Option<Exclusive>) -> Result<Self, Refusal> {
-        let mut others = self.refs.iter().filter(|owner| !id.known.contains(&owner.operator));
-        if resource.is_some() && others.clone().next().is_some() {
+    pub fn with(mut self, id: &OwnerId, exclusive: Option<Exclusive>) -> Result<Self, Refusal> {
+        let others: Vec<&Owner> = self.refs.iter().filter(|owner| !owner.is(id)).collect();
+        if exclusive.is_some() && !others.is_empty() {
             return Err(Refusal::Shared);
         }
-        if others.any(|owner| owner.resource.is_some()) {
+        if others.iter().any(|owner| owner.resource.is_some()) {
             return Err(Refusal::Exclusive);
         }
-        match self.position(id) {
-            Some(ours) => self.refs[ours].resource = resource,
-            None => self.refs.push(Owner { operator: id.as_str().into(), resource, unknown: Map::new() }),
+
+        match self.refs.iter_mut().find(|owner| owner.is(id)) {
+            Some(ours) => ours.resource = exclusive,
+            None => self.refs.push(Owner { operator: id.as_str().into(), resource: exclusive, unknown: Map::new() }),
         }
         Ok(self)
     }
 
+    /// These owners less the installation, under any of its IDs.
     pub fn without(mut self, id: &OwnerId) -> Self {
-        self.refs.retain(|owner| !id.known.contains(&owner.operator));
+        self.refs.retain(|owner| !owner.is(id));
         self
     }
+}
+
+/// Whether the Tailscale Service lists the installation among its owners.
+pub fn is_owned_by(service: &Service, id: &OwnerId) -> bool {
+    Owners::of(service).is_ok_and(|owners| owners.position(id).is_some())
 }
 
 #[cfg(test)]
@@ -113,7 +135,8 @@ mod tests {
 
     #[test]
     fn our_own_entry_passes_from_one_object_to_the_next() {
-        let (shared, exclusive) = (refs(r#"{"operatorID":"us"}"#), refs(&format!(r#"{{"operatorID":"us",{GROUP}}}"#)));
+        let shared = refs(r#"{"operatorID":"us"}"#);
+        let exclusive = refs(&format!(r#"{{"operatorID":"us",{GROUP}}}"#));
         assert_eq!(claim(&shared, true).as_ref(), Ok(&exclusive));
         assert_eq!(claim(&exclusive.replace(r#""u""#, r#""restored""#), true).as_ref(), Ok(&exclusive));
         assert_eq!(claim(&exclusive, false), Ok(shared));

@@ -6,18 +6,19 @@ use tailkeeper_engine::{Check, Fact};
 use tailkeeper_tailscale::api::Service;
 
 use super::claim::{ClaimResult, ClaimStage, Key};
-use super::owners::Owners;
-use crate::apply::{Confirmation, Impact, Step, StepError, tailnet_effect};
+use super::owners::{self, Owners};
+use crate::apply::{Confirmation, Impact, Pass, Step, StepError, tailnet_effect};
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
-use crate::records::installation::owner_of;
+use crate::records::installation::{OwnerId, owner_of};
 use crate::records::registration::Registration;
 use crate::tailnet::Access;
 
 /// Long enough for a group to drop a name from its config.
-const MEMORY: Duration = Duration::from_secs(600);
+const REMEMBER_RELEASE_FOR: Duration = Duration::from_secs(600);
 
-/// A group drops a name some time after its record has gone. This tells that from a name that had no record.
+/// The fact that a name has just been released. A group drops a name some time after its record has gone, and must
+/// not take it for an orphan then.
 #[derive(PartialEq)]
 struct Released;
 
@@ -25,64 +26,114 @@ impl Fact for Released {
     type Key = Key;
 }
 
+/// Whether this process has released the name in the last few minutes.
 pub fn was_released(view: &View, name: &ServiceName, tailnet: &TailnetName) -> bool {
     view.fact::<Released>(&(tailnet.clone(), name.clone())).is_some()
 }
 
 /// Whether the Tailscale Service lists this installation among its owners.
 pub fn is_ours(view: &View, service: &Service, tailnet: &TailnetName) -> bool {
-    let owner = ServiceName::parse(&service.name).map(|name| owner_of(view, &name, tailnet));
-    owner.zip(Owners::of(service).ok()).is_some_and(|(owner, owners)| owners.position(&owner).is_some())
+    let Some(name) = ServiceName::parse(&service.name) else { return false };
+    owners::is_owned_by(service, &owner_of(view, &name, tailnet))
 }
 
-/// A registered holder that we take for gone has not come back, as itself or as an object that asks for the name.
-fn still_gone(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<Check> {
-    let registration = Registration::of(view, name, tailnet).filter(|it| it.live_holder(view).is_none())?;
-    let ((kind, place), uid, name) = (registration.place(view)?, registration.holder.uid.clone(), name.clone());
-    let seen = view.object(kind, &place).map(|it| it.meta.resource_version.clone());
-    Some(Check::new(kind, place, move |found| {
-        found.is_none_or(|it| {
-            let is_another = uid.as_ref() != Some(&it.meta.uid) && it.claimed_name().as_ref() != Some(&name);
-            is_another || seen.as_ref() == Some(&it.meta.resource_version)
-        })
+/// The step that takes this cluster off the name's owners, and deletes a Tailscale Service that is left with none.
+///
+/// The API server must first confirm `checks`, and that the name's registration and its holder are as we saw them.
+pub fn step(view: &View, access: Access, name: &ServiceName, checks: Vec<Check>) -> Step {
+    let tailnet = &access.name;
+    let mut confirmation = Confirmation::of(Registration::unchanged(view, name, tailnet)).and(checks);
+    if let Some(check) = holder_is_still_gone(view, name, tailnet) {
+        confirmation = confirmation.and([check]);
+    }
+
+    let key = (tailnet.clone(), name.clone());
+    let release = Release { name: name.to_string(), owner: owner_of(view, name, tailnet), confirmation };
+    tailnet_effect(&access, Impact::Write, format!("release Tailscale Service {name}"), async move |pass, access| {
+        mark_released(&pass, key);
+        release.run(&pass, &access).await
+    })
+}
+
+/// For a registered holder that we take for gone: the check that it has not come back, as itself or as an object that
+/// asks for the name.
+fn holder_is_still_gone(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<Check> {
+    let registration = Registration::of(view, name, tailnet)?;
+    if registration.live_holder(view).is_some() {
+        return None;
+    }
+    let (kind, holder_name) = registration.place(view)?;
+    let holder_uid = registration.holder.uid.clone();
+    let name = name.clone();
+    let seen_version = view.object(kind, &holder_name).map(|object| object.meta.resource_version.clone());
+
+    Some(Check::new(kind, holder_name, move |found| {
+        let Some(found) = found else { return true };
+        let is_holder = holder_uid.as_ref() == Some(&found.meta.uid);
+        let asks_for_name = found.claimed_name().as_ref() == Some(&name);
+        // The plan has taken this very version into account.
+        let is_as_seen = seen_version.as_ref() == Some(&found.meta.resource_version);
+        is_as_seen || (!is_holder && !asks_for_name)
     }))
 }
 
-/// Takes this cluster off the name's owners, and deletes a Tailscale Service that is left with none.
-pub fn step(view: &View, access: Access, name: &ServiceName, checks: Vec<Check>) -> Step {
-    let confirmation = Confirmation::of(Registration::unchanged(view, name, &access.name));
-    let confirmation = confirmation.and(checks).and(still_gone(view, name, &access.name));
-    let (key, owner, name) =
-        ((access.name.clone(), name.clone()), owner_of(view, name, &access.name), name.to_string());
-    tailnet_effect(&access, Impact::Write, format!("release Tailscale Service {name}"), async move |pass, access| {
-        pass.remove_fact::<ClaimResult>(&key);
-        pass.remove_fact::<ClaimStage>(&key);
-        // It must outlive the name's subject, so a timer ends it.
-        let cache = pass.cache.clone();
-        cache.engine.set_fact(&key, &key, Some(Released));
-        tokio::spawn(async move {
-            tokio::time::sleep(MEMORY).await;
-            cache.engine.forget(&key);
-        });
+/// Forgets the name's claim, and remembers for a while that it was released.
+fn mark_released(pass: &Pass, key: Key) {
+    pass.remove_fact::<ClaimResult>(&key);
+    pass.remove_fact::<ClaimStage>(&key);
 
-        let ours = async || {
-            let found = pass.tailnet(&access)?.get_service(&name).await?;
-            let owned = found.and_then(|found| Some((Owners::of(&found).ok()?, found)));
-            Ok::<_, StepError>(owned.filter(|(owners, _)| owners.position(&owner).is_some()))
+    // The fact must outlive the name's subject, so a timer ends it.
+    let cache = pass.cache.clone();
+    cache.engine.set_fact(&key, &key, Some(Released));
+    tokio::spawn(async move {
+        tokio::time::sleep(REMEMBER_RELEASE_FOR).await;
+        cache.engine.forget(&key);
+    });
+}
+
+/// The calls that release one Tailscale Service.
+struct Release {
+    /// With `svc:`.
+    name: String,
+    owner: OwnerId,
+    confirmation: Confirmation,
+}
+
+/// A Tailscale Service that lists this installation among its owners.
+struct OwnedService {
+    service: Service,
+    owners: Owners,
+}
+
+impl Release {
+    async fn run(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
+        let Some(OwnedService { mut service, owners }) = self.read_if_ours(pass, access).await? else {
+            // There is nothing to release, but the steps that follow delete things too.
+            return self.confirmation.ask(pass).await;
         };
-        let Some((owners, mut service)) = ours().await? else { return confirmation.ask(&pass).await };
-        let others = owners.without(&owner);
-        if others.is_empty() {
-            confirmation.permit(&pass, &access).await?.delete_service(&name).await?;
+
+        let other_owners = owners.without(&self.owner);
+        if other_owners.is_empty() {
+            let permit = self.confirmation.permit(pass, access).await?;
+            permit.delete_service(&self.name).await?;
         } else {
-            others.store(&mut service);
-            confirmation.ask(&pass).await?;
-            pass.tailnet(&access)?.put_service(&service).await?;
-            if ours().await?.is_some() {
+            other_owners.store(&mut service);
+            self.confirmation.ask(pass).await?;
+            pass.tailnet(access)?.put_service(&service).await?;
+            // Another cluster's write may have put us back.
+            if self.read_if_ours(pass, access).await?.is_some() {
                 return Err(StepError::Stale);
             }
         }
-        tracing::info!(tailnet = %access.name, "done: release Tailscale Service {name}");
+        tracing::info!(tailnet = %access.name, "done: release Tailscale Service {}", self.name);
         Ok(())
-    })
+    }
+
+    async fn read_if_ours(&self, pass: &Pass, access: &Access) -> Result<Option<OwnedService>, StepError> {
+        let Some(service) = pass.tailnet(access)?.get_service(&self.name).await? else { return Ok(None) };
+        match Owners::of(&service) {
+            Ok(owners) if owners.position(&self.owner).is_some() => Ok(Some(OwnedService { service, owners })),
+            _ => Ok(None),
+        }
+    }
 }

@@ -11,33 +11,6 @@ use crate::base::{Listener, Problem};
 use crate::cache::View;
 use crate::workload::image::{self, Feature};
 
-/// What the proxies of this StatefulSet are too old to serve.
-pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
-    let mut features = listeners.iter().filter_map(feature);
-    features.find_map(|feature| feature.check(&image::running(view, workload)?).err())
-}
-
-/// No route is ever left out, since a wider one would get its requests.
-fn handlers(view: &View, protocol: WebProtocol, routes: &[Route]) -> Handlers {
-    let (mut prefixes, mut exact, mut impossible) = (Handlers::new(), Handlers::new(), Vec::new());
-    for route in routes {
-        let handler =
-            if protocol == WebProtocol::Redirect { Handler::redirect_to_https() } else { handler(view, route) };
-        match route.path.clone() {
-            Matching::Prefix(mount) => _ = prefixes.insert(mount, handler),
-            Matching::Exact(mount) => _ = exact.insert(mount, handler),
-            Matching::Impossible(mount, _) => impossible.push((mount, handler)),
-        }
-    }
-    for (mount, handler) in impossible {
-        // As with `/*` beside `/`, the requests may reach the right backend all the same.
-        if mounts::serving(&prefixes, &mount).is_none_or(|(_, wider)| wider.at(&mount) != handler) {
-            prefixes.insert(mount, Handler::FAIL);
-        }
-    }
-    mounts::with_exact_paths(prefixes, exact)
-}
-
 /// The serve config of the web and TCP listeners.
 pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
     let mut site = Site::default();
@@ -46,13 +19,8 @@ pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
             Listener::Web(protocol, port, routes) => {
                 site.listen(host, *port, listener.needs_certificate(), handlers(view, *protocol, routes));
             }
-            Listener::Tcp(port, route) => {
-                site.forward(
-                    *port,
-                    route.as_ref().map(|it| it.backend),
-                    route.as_ref().and_then(|it| it.proxy_protocol),
-                );
-            }
+            Listener::Tcp(port, Some(route)) => site.forward(*port, Some(route.backend), route.proxy_protocol),
+            Listener::Tcp(port, None) => site.forward(*port, None, None),
             Listener::AllPorts(_) | Listener::ApiServer => {}
         }
     }
@@ -62,32 +30,36 @@ pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
     site
 }
 
-/// For `tailkeeper plan`: which requests that `open` gives to a backend would no longer reach it.
-pub fn diversions(object: &Object, open: &Site, wanted: &Site) -> Vec<String> {
-    let mut losses = Vec::new();
-    for (mount, handler) in open.diverted(wanted) {
-        let requests = match mount.strip_suffix('/').filter(|path| !path.is_empty()) {
-            Some(path) => format!("below {path:?}"),
-            None => format!("for {mount:?}"),
+/// The handlers of one web port. No route is ever left out, since a wider one would get its requests.
+fn handlers(view: &View, protocol: WebProtocol, routes: &[Route]) -> Handlers {
+    let mut prefixes = Handlers::new();
+    let mut exact = Handlers::new();
+    let mut impossible = Vec::new();
+    for route in routes {
+        let handler = match protocol {
+            WebProtocol::Redirect => Handler::redirect_to_https(),
+            WebProtocol::Http | WebProtocol::Https => handler(view, route),
         };
-        let fate = if *handler == Handler::FAIL { "get 500" } else { "no longer reach the backend that has them now" };
-        losses.push(format!(
-            "{object:?}: requests {requests} would {fate}; check its paths, their types and their backends"
-        ));
+        match route.path.clone() {
+            Matching::Prefix(mount) => {
+                prefixes.insert(mount, handler);
+            }
+            Matching::Exact(mount) => {
+                exact.insert(mount, handler);
+            }
+            Matching::Impossible(mount, _) => impossible.push((mount, handler)),
+        }
     }
-    losses
-}
 
-fn feature(listener: &Listener) -> Option<Feature> {
-    match listener {
-        Listener::Web(WebProtocol::Redirect, ..) => Some(Feature::Redirect),
-        Listener::Tcp(_, route) => route.as_ref()?.proxy_protocol.map(|_| Feature::RouteProxyProtocol),
-        _ => listener
-            .routes()
-            .iter()
-            .any(|it| matches!(it.action, Action::Redirect(_)))
-            .then_some(Feature::RouteRedirect),
+    // A path that a proxy cannot match fails, unless a wider one leads to the same backend, as `/` may for `/*`.
+    for (mount, handler) in impossible {
+        let reaches_its_backend =
+            mounts::serving(&prefixes, &mount).is_some_and(|(_, wider)| wider.at(&mount) == handler);
+        if !reaches_its_backend {
+            prefixes.insert(mount, Handler::FAIL);
+        }
     }
+    mounts::with_exact_paths(prefixes, exact)
 }
 
 fn handler(view: &View, route: &Route) -> Handler {
@@ -102,4 +74,43 @@ fn handler(view: &View, route: &Route) -> Handler {
         Action::Redirect(handler) => handler.clone(),
         Action::Fail => Handler::FAIL,
     }
+}
+
+/// The first thing in the listeners that the proxies of this StatefulSet are too old to serve.
+pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
+    for feature in listeners.iter().filter_map(required_feature) {
+        let image = image::running(view, workload)?;
+        if let Err(problem) = feature.check(&image) {
+            return Some(problem);
+        }
+    }
+    None
+}
+
+/// What the listener needs that not every release of the proxy has.
+fn required_feature(listener: &Listener) -> Option<Feature> {
+    let is_redirect = |route: &Route| matches!(route.action, Action::Redirect(_));
+    match listener {
+        Listener::Web(WebProtocol::Redirect, ..) => Some(Feature::Redirect),
+        Listener::Web(..) if listener.routes().iter().any(is_redirect) => Some(Feature::RouteRedirect),
+        Listener::Tcp(_, Some(route)) if route.proxy_protocol.is_some() => Some(Feature::RouteProxyProtocol),
+        _ => None,
+    }
+}
+
+/// For `tailkeeper plan`: which requests that `open` gives to a backend would no longer reach it.
+pub fn diversions(object: &Object, open: &Site, wanted: &Site) -> Vec<String> {
+    let mut messages = Vec::new();
+    for (mount, handler) in open.diverted(wanted) {
+        let requests = match mount.strip_suffix('/') {
+            Some(path) if !path.is_empty() => format!("below {path:?}"),
+            _ => format!("for {mount:?}"),
+        };
+        let outcome =
+            if *handler == Handler::FAIL { "get 500" } else { "no longer reach the backend that has them now" };
+        messages.push(format!(
+            "{object:?}: requests {requests} would {outcome}; check its paths, their types and their backends"
+        ));
+    }
+    messages
 }

@@ -1,0 +1,254 @@
+//! Works out a group's next config from the stored one and the owners of its names.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use tailkeeper_api::{ProxyGroup, Service};
+use tailkeeper_engine::Cached;
+use tailkeeper_tailscale::proxy::ingress::{FORWARD_FILE, Forward, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::serve::{Added, Changed, Site};
+
+use super::GroupConfig;
+use super::advertising::{self, Advertisement, Advertisers};
+use super::fit::fit;
+use crate::base::{Listener, ServiceName};
+use crate::cache::{Index, ObjectExt, Pod, Secret, View};
+use crate::group::health::tailnet_domain;
+use crate::group::replica_names;
+use crate::policy::tenancy;
+use crate::records::devices;
+use crate::records::registration::Registration;
+use crate::tailscale_service::backends::has_ready_backend;
+use crate::tailscale_service::certificate::Certificate;
+use crate::tailscale_service::claim::ClaimResult;
+use crate::tailscale_service::registry::{self, NameOwner};
+use crate::tailscale_service::stored_config::StoredConfig;
+use crate::tailscale_service::{Exposure, site};
+
+/// The config that the group should have in place of `stored`.
+pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> GroupConfig {
+    let owners = owners_on_group(view, group, stored);
+
+    let mut builder = Builder { view, group, stored, config: GroupConfig::default(), applied_sites: None };
+    let mut advertisements = Vec::new();
+    for owner in &owners {
+        let name = owner.entry.name.to_string();
+        let by = match Treatment::of(view, owner, stored) {
+            Treatment::Drop => continue,
+            Treatment::KeepStored => builder.keep_stored(owner),
+            Treatment::Update { exposure, addresses } => builder.update(&name, owner, exposure, &addresses),
+        };
+        advertisements.push(Advertisement { name, by });
+    }
+    let mut config = builder.config;
+
+    // A name may find no room at all, and must then not start to be advertised.
+    config.refused = fit(&mut config.entries, &stored.entries, &owners);
+    advertisements.retain(|Advertisement { name, by }| matches!(by, Advertisers::Unchanged) || config.has(name));
+    for (replica, advertised_now) in replica_names(group).zip(&stored.advertised) {
+        config.advertised.push(advertising::names_for(view, &replica, advertised_now, &advertisements));
+    }
+
+    config.changed_files = stored.corrupt_files.clone();
+    if config.entries.sites != stored.entries.sites {
+        config.changed_files.insert(SERVE_FILE);
+    }
+    if config.entries.forwards != stored.entries.forwards {
+        config.changed_files.insert(FORWARD_FILE);
+    }
+    config
+}
+
+/// The owners that are on this group, of the names that it has now or is asked for, in order of name.
+fn owners_on_group(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> Vec<NameOwner> {
+    let mut names: BTreeSet<ServiceName> =
+        stored.names().into_iter().filter_map(|name| ServiceName::parse(name)).collect();
+    let members = view.members(&Index::GroupMembers(group.name().into()));
+    names.extend(members.iter().filter_map(|member| member.requested_name(view)));
+    // A kube-apiserver group asks for a name of its own.
+    if let Some(own_name) = group.object.requested_name(view) {
+        names.insert(own_name);
+    }
+
+    let tailnet = devices::tailnet_of(&group.object);
+    let owners = names.iter().filter_map(|name| registry::owner(view, name, &tailnet));
+    owners.filter(|owner| owner.entry.group == group.name()).collect()
+}
+
+/// What the next config does with a name that has an owner.
+enum Treatment<'a> {
+    /// The tailnet has refused the name, or a tenant policy has revoked it.
+    Drop,
+    /// The owner is refused or suspended, or the name has yet to be claimed. Nothing new is opened.
+    KeepStored,
+    /// The name is claimed, has these addresses, and is served as its owner asks.
+    Update { exposure: &'a Exposure, addresses: Vec<IpAddr> },
+}
+
+impl<'a> Treatment<'a> {
+    fn of(view: &View, owner: &'a NameOwner, stored: &StoredConfig) -> Self {
+        let result = ClaimResult::of(view, &owner.entry);
+        let claimed_addresses = match result.as_ref().map(|result| &result.verdict) {
+            Some(Err(_)) => return Self::Drop,
+            Some(Ok(addresses)) => Some(addresses),
+            None => None,
+        };
+        if is_revoked(view, owner) {
+            return Self::Drop;
+        }
+        let Some(exposure) = &owner.exposure else { return Self::KeepStored };
+        if let Some(addresses) = claimed_addresses {
+            return Self::Update { exposure, addresses: addresses.clone() };
+        }
+
+        // Until the tailnet has answered after a restart, being in the config is proof of the claim.
+        let name = owner.entry.name.to_string();
+        if !stored.has(&name) {
+            return Self::KeepStored;
+        }
+        let addresses = stored.entries.forwards.get(&name).map(Forward::service_ips).unwrap_or_default();
+        Self::Update { exposure, addresses }
+    }
+}
+
+/// Whether a tenant policy takes the name out of the config. That waits until the name is registered, since the config
+/// may be the only proof that its holder has it.
+fn is_revoked(view: &View, owner: &NameOwner) -> bool {
+    let NameOwner { holder, entry, .. } = owner;
+    tenancy::revocation(view, holder).is_some() && Registration::of(view, &entry.name, &entry.tailnet).is_some()
+}
+
+/// Adds names to a config, one by one. Each method that adds a name returns the replicas that are to advertise it.
+struct Builder<'a> {
+    view: &'a View<'a>,
+    group: &'a Cached<ProxyGroup>,
+    stored: &'a StoredConfig,
+    config: GroupConfig,
+    /// Read only once a site changes, so that the replicas' state does not wake the group otherwise.
+    applied_sites: Option<Vec<Sites>>,
+}
+
+impl Builder<'_> {
+    /// Adds a claimed name as its owner asks for it.
+    fn update(&mut self, name: &str, owner: &NameOwner, exposure: &Exposure, addresses: &[IpAddr]) -> Advertisers {
+        let advertisers = match &exposure.listeners[..] {
+            [Listener::AllPorts(service)] => self.forward(name, service, addresses),
+            _ => self.serve(name, owner, exposure),
+        };
+        self.hold_back_changed_ports(name);
+        advertisers
+    }
+
+    /// Forwards the name's addresses to the Service's cluster IPs.
+    fn forward(&mut self, name: &str, service: &Service, addresses: &[IpAddr]) -> Advertisers {
+        let forward = Forward::new(addresses, &cluster_ips(service));
+        if forward == Forward::default() {
+            return Advertisers::None;
+        }
+        self.config.entries.forwards.insert(name.into(), forward.clone());
+        if has_ready_backend(self.view, &service.metadata.namespace, &service.metadata.name) {
+            Advertisers::OnceInstalled(forward)
+        } else {
+            Advertisers::None
+        }
+    }
+
+    /// Serves the exposure's listeners, once the group has somewhere to store any certificate that they need.
+    fn serve(&mut self, name: &str, owner: &NameOwner, exposure: &Exposure) -> Advertisers {
+        let certificate = Certificate::of(self.view, exposure);
+        if certificate == Certificate::Unprepared && exposure.needs_certificate() {
+            return self.keep_stored(owner);
+        }
+
+        if let [Listener::ApiServer] = &exposure.listeners[..] {
+            self.config.api_server_name = Some(name.into());
+        } else {
+            let site = site::build(self.view, &exposure.domain(), &exposure.listeners);
+            self.config.entries.sites.services.insert(name.into(), site);
+        }
+
+        let can_answer = |listener: &Listener| certificate == Certificate::Issued || !listener.needs_certificate();
+        if exposure.listeners.iter().any(can_answer) { Advertisers::All } else { Advertisers::None }
+    }
+
+    /// Leaves out each port of the name's site that is changing its protocol, until no replica has the old one open.
+    /// A proxy exits if a port changes its protocol in a single step.
+    fn hold_back_changed_ports(&mut self, name: &str) {
+        let Some(site) = self.config.entries.sites.services.get_mut(name) else { return };
+        let stored_site = self.stored.entries.sites.services.get(name);
+        if stored_site == Some(site) {
+            return;
+        }
+
+        let applied = self.applied_sites.get_or_insert_with(|| applied_sites(self.view, self.group));
+        for applied_site in applied.iter().filter_map(|sites| sites.services.get(name)) {
+            site.hold_back_changed_ports(applied_site);
+        }
+        if let Some(stored_site) = stored_site {
+            site.hold_back_changed_ports(stored_site);
+        }
+    }
+
+    /// Copies the name's stored entry, less what its holder no longer has open.
+    fn keep_stored(&mut self, owner: &NameOwner) -> Advertisers {
+        let name = owner.entry.name.to_string();
+        if self.stored.api_server_name.as_ref() == Some(&name) {
+            self.config.api_server_name = Some(name.clone());
+        }
+        let Some(exposer) = owner.holder.exposer() else { return Advertisers::Unchanged };
+
+        let stored_site = self.stored.entries.sites.services.get(&name);
+        let domain = self.tailnet_domain(stored_site);
+        let listeners = (exposer.listeners_while_held)(self.view, &owner.holder, &owner.entry.name, &domain);
+
+        if let Some(open) = stored_site {
+            let host = owner.entry.name.under(&domain);
+            let wanted = listeners.as_ref().map(|listeners| site::build(self.view, &host, listeners));
+            let site = match wanted {
+                // Its routes are objects of their own, so the ports that are open go on following them.
+                Some(wanted) if exposer.has_routes => wanted.within_ports(open),
+                Some(wanted) => open.closed_to(&wanted, Changed::Fails, Added::Fails),
+                None => open.clone(),
+            };
+            self.config.entries.sites.services.insert(name.clone(), site);
+        }
+
+        if let Some(mut forward) = self.stored.entries.forwards.get(&name).cloned() {
+            if let Some([Listener::AllPorts(service)]) = listeners.as_deref() {
+                forward.keep_only(&cluster_ips(service));
+            }
+            if forward == Forward::default() {
+                return Advertisers::None;
+            }
+            self.config.entries.forwards.insert(name, forward);
+        }
+        Advertisers::Unchanged
+    }
+
+    /// The tailnet's domain, or an empty string. Until a replica has logged in again, only the stored site knows it.
+    fn tailnet_domain(&self, stored_site: Option<&Site>) -> String {
+        match stored_site.and_then(Site::domain) {
+            Some(domain) => domain.to_owned(),
+            None => tailnet_domain(self.view, self.group).unwrap_or_default(),
+        }
+    }
+}
+
+fn cluster_ips(service: &Service) -> Vec<IpAddr> {
+    service.spec.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect()
+}
+
+/// The serve configs that the running replicas have. One that starts begins with none.
+fn applied_sites(view: &View, group: &Cached<ProxyGroup>) -> Vec<Sites> {
+    let mut applied = Vec::new();
+    for replica in replica_names(group) {
+        let is_running = view.local::<Pod>(&replica).is_some_and(|pod| !pod.is_down());
+        if is_running
+            && let Some(state) = view.local::<Secret>(&replica)
+            && let Some(sites) = Sites::applied(&state.data)
+        {
+            applied.push(sites);
+        }
+    }
+    applied
+}

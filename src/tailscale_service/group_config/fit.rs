@@ -1,0 +1,154 @@
+//! Keeps an ingress group's config within its ConfigMap. A change that closes something always goes through.
+
+use std::collections::HashMap;
+
+use tailkeeper_engine::Object;
+use tailkeeper_tailscale::proxy::serve::{Added, Changed};
+
+use crate::cache::ObjectExt;
+use crate::group::capacity::{self, MOST_KIB, Refused};
+use crate::tailscale_service::entries::{Entries, Entry};
+use crate::tailscale_service::registry::NameOwner;
+
+const CAPACITY: usize = MOST_KIB * 1024;
+/// A namespace may go this many bytes over its share, to fail paths that it has no room to serve.
+const CLOSING_ALLOWANCE: usize = 8 * 1024;
+
+/// Takes back the growth in `entries` that has no room, and returns the names that it was taken from.
+///
+/// Every entry that has grown since `stored` is first cut to its minimum. Then each gets as much back as fits, the
+/// oldest holder's first.
+pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner]) -> Refused {
+    let mut refused = Refused::default();
+    if entries == stored || fits_in_one_share(entries) {
+        return refused;
+    }
+
+    let mut growing = cut_to_minimum(entries, stored, owners);
+    growing.sort_by_key(|entry| entry.holder.meta.seniority());
+    let mut usage = Usage::of(entries, owners);
+
+    for Growing { name, holder, stored, wanted } in growing {
+        let namespace = &holder.meta.namespace;
+        let minimum_size = entries.get(&name).size(&name);
+        let room = usage.room_for(namespace, minimum_size);
+
+        let wanted = Measured::new(&name, wanted);
+        let granted = if room.fits(wanted.size, 0) {
+            Some(wanted)
+        } else {
+            refused.add(&name);
+            best_fallback(&name, &stored, &wanted.entry, &room)
+        };
+        if let Some(granted) = granted {
+            usage.add(namespace, granted.size.saturating_sub(minimum_size));
+            entries.set(&name, granted.entry);
+        }
+    }
+    refused
+}
+
+/// Whether the config is so small that even a single namespace could have all of it.
+fn fits_in_one_share(entries: &Entries) -> bool {
+    let size = entries.size();
+    capacity::is_fair(size, size, CAPACITY)
+}
+
+/// A name whose wanted entry is larger than its stored one.
+struct Growing<'a> {
+    name: String,
+    holder: &'a Object,
+    stored: Entry,
+    wanted: Entry,
+}
+
+/// Replaces each entry that grows by the stored one, less what its holder closes. Returns the entries that it replaced.
+fn cut_to_minimum<'a>(entries: &mut Entries, stored: &Entries, owners: &'a [NameOwner]) -> Vec<Growing<'a>> {
+    let mut growing = Vec::new();
+    for NameOwner { holder, entry, .. } in owners {
+        let name = entry.name.to_string();
+        let wanted = entries.get(&name);
+        let stored = stored.get(&name);
+        if wanted.size(&name) <= stored.size(&name) {
+            continue;
+        }
+        let has_routes = holder.exposer().is_some_and(|exposer| exposer.has_routes);
+        let added = if has_routes { Added::FailsWiderPathIfGuard } else { Added::FailsWiderPath };
+        entries.set(&name, stored.closed_to(&wanted, Changed::Fails, added));
+        growing.push(Growing { name, holder, stored, wanted });
+    }
+    growing
+}
+
+/// The most that a name can have if its wanted entry does not fit. `None` leaves it at its minimum.
+///
+/// The size of its stored entry stays its own, however little is free.
+fn best_fallback(name: &str, stored: &Entry, wanted: &Entry, room: &Room) -> Option<Measured> {
+    let stored_size = stored.size(name);
+
+    let with_changed_paths = Measured::new(name, stored.closed_to(wanted, Changed::Follows, Added::Fails));
+    if with_changed_paths.size <= stored_size {
+        return Some(with_changed_paths);
+    }
+
+    let with_failing_paths = Measured::new(name, stored.closed_to(wanted, Changed::Fails, Added::Fails));
+    if with_failing_paths.size <= stored_size || room.fits(with_failing_paths.size, CLOSING_ALLOWANCE) {
+        return Some(with_failing_paths);
+    }
+    None
+}
+
+/// An entry and its size. To measure an entry is to serialize it, so each is measured once.
+struct Measured {
+    size: usize,
+    entry: Entry,
+}
+
+impl Measured {
+    fn new(name: &str, entry: Entry) -> Self {
+        Self { size: entry.size(name), entry }
+    }
+}
+
+/// The bytes of the config that are in use.
+struct Usage<'a> {
+    total: usize,
+    by_namespace: HashMap<&'a str, usize>,
+}
+
+impl<'a> Usage<'a> {
+    fn of(entries: &Entries, owners: &'a [NameOwner]) -> Self {
+        let mut by_namespace: HashMap<&str, usize> = HashMap::new();
+        for NameOwner { holder, entry, .. } in owners {
+            let name = entry.name.to_string();
+            *by_namespace.entry(&holder.meta.namespace).or_default() += entries.get(&name).size(&name);
+        }
+        Self { total: entries.size(), by_namespace }
+    }
+
+    fn add(&mut self, namespace: &'a str, bytes: usize) {
+        *self.by_namespace.entry(namespace).or_default() += bytes;
+        self.total += bytes;
+    }
+
+    fn room_for(&self, namespace: &str, entry_size: usize) -> Room {
+        let namespace_size = self.by_namespace.get(namespace).copied().unwrap_or_default();
+        Room { entry_size, namespace_size, total_size: self.total }
+    }
+}
+
+/// What decides how far one entry may grow: its size now, that of its namespace's entries, and that of the config.
+struct Room {
+    entry_size: usize,
+    namespace_size: usize,
+    total_size: usize,
+}
+
+impl Room {
+    /// Whether the entry may grow to `size`, if its namespace may go `allowance` bytes over its share.
+    fn fits(&self, size: usize, allowance: usize) -> bool {
+        let growth = size.saturating_sub(self.entry_size);
+        let namespace_size = (self.namespace_size + growth).saturating_sub(allowance);
+        capacity::is_fair(namespace_size, self.total_size + growth, CAPACITY)
+    }
+}

@@ -1,0 +1,54 @@
+//! Which object has each name. One registry covers all kinds, tailnet by tailnet.
+
+mod precedence;
+mod records;
+mod request;
+
+use std::sync::Arc;
+
+use tailkeeper_engine::Object;
+use tailkeeper_rules::RuleId;
+
+pub use self::precedence::holder;
+pub use self::records::{claimants, holders, keeps_tags, name_record, reserved_for, retained_by};
+use self::request::{requested_exposure, usable_exposure};
+use super::Exposure;
+use crate::base::{Problem, ServiceName, TailnetName, problem};
+use crate::cache::View;
+use crate::policy::{findings, refuse};
+use crate::records::NameEntry;
+
+/// The object that has a name, and what it wants served under it.
+pub struct NameOwner {
+    pub holder: Arc<Object>,
+    pub entry: NameEntry,
+    /// `None` while the holder is refused or suspended. It then keeps what it has and gets nothing new.
+    pub exposure: Option<Exposure>,
+}
+
+/// The name's [`holder`], with its exposure if that is for this very name and group.
+pub fn owner(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<NameOwner> {
+    let (holder, entry) = holder(view, name, tailnet)?;
+    let exposure = usable_exposure(view, holder).filter(|exposure| exposure.entry == entry);
+    Some(NameOwner { holder: holder.clone(), entry, exposure })
+}
+
+/// The object's exposure, if no other object has a better claim to the name.
+pub fn grant(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
+    let exposure = requested_exposure(view, object)?;
+    let NameEntry { name, tailnet, .. } = &exposure.entry;
+    if reserved_for(view, name, tailnet).is_some_and(|namespace| namespace != object.meta.namespace) {
+        return Err(problem!(Invalid, "{name} is kept for another namespace; choose another hostname"));
+    }
+    if is_held_by_another(view, object, &exposure.entry) {
+        // The rule's message is the better one, if it has found the duplicate too.
+        refuse(findings(view, object).iter().filter(|finding| finding.rule == RuleId::HaHostnameDuplicate))?;
+        return Err(problem!(Invalid, "another object has {name}; choose another hostname"));
+    }
+    Ok(exposure)
+}
+
+/// Whether the entry's name belongs to an object other than this one.
+pub fn is_held_by_another(view: &View, object: &Object, entry: &NameEntry) -> bool {
+    holder(view, &entry.name, &entry.tailnet).is_some_and(|(holder, _)| holder.meta.uid != object.meta.uid)
+}

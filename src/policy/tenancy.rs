@@ -103,8 +103,8 @@ fn check_listable(view: &View, object: &Object, kind: Kind) -> Result<(), Proble
     if view.why_missing(kind) == Some(Missing::Forbidden) {
         return Err(problem!(
             PoliciesUnreadable,
-            "the operator may not list {}, so it cannot tell what this namespace is granted, and changes nothing that \
-             could open more; apply the ClusterRole of this release's chart or install.yaml",
+            "the operator may not list {}, so it cannot tell what this namespace is granted, and serves no new \
+             object; apply the ClusterRole of this release's chart or install.yaml",
             kind.resource()
         ));
     }

@@ -136,7 +136,9 @@ pub fn close(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
             if closed != open {
                 steps.push(write_config(&secret, &closed));
             }
-        } else if let Some(step) = close_funnel(view, ingress) {
+        } else if secret.data.get(STANDALONE_SERVE_FILE).is_some()
+            && let Some(step) = close_funnel(view, ingress)
+        {
             // A newer official operator may have written a config that we cannot read. Funnel can still be closed.
             steps.push(step);
         }

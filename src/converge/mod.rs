@@ -1,8 +1,12 @@
 //! Turns what a parent wants into steps: finalizers, children, replicas and pruning, the same for every kind.
 
+mod desired;
+mod finalizers;
 pub mod leftovers;
 mod parent;
+mod prune;
 pub mod unknown_children;
 
-pub use parent::cut_off;
-pub use parent::{DesiredState, Parent, plan};
+pub use desired::{DesiredState, Parent};
+pub use parent::plan;
+pub use prune::cut_off;

@@ -1,149 +1,153 @@
 //! The plan for one parent, made from its desired state.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tailkeeper_engine::{Cached, Child, Kind, Object};
+use tailkeeper_engine::{Cached, Child, Object, WarningEvent};
 
-use super::unknown_children;
+use super::desired::{DesiredState, Parent};
+use super::finalizers;
+use super::prune::{UnwantedChildren, cut_off};
 use crate::apply::{Plan, Step, apply, confirmation, live_child};
 use crate::base::{Cause, Problem};
-use crate::cache::{Body, Index, ObjectExt, View};
+use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
 use crate::records::{DeviceRecord, devices};
-use crate::replica::{DesiredReplicas, ReplicaPlan, retain};
-use crate::workload::{self, Inputs, inherit};
+use crate::replica::{ReplicaPlan, retain};
+use crate::workload::{self, inherit};
 
-/// All that a parent wants. What it has beyond this is removed, so the default removes everything.
-#[derive(Default)]
-pub struct DesiredState {
-    pub finalizers: Vec<&'static str>,
-    /// Written in order. The replicas' Secrets go in just ahead of the first workload.
-    pub children: Vec<Child>,
-    /// What feeds the Pod template of the workload among them.
-    pub template_inputs: Inputs,
-    pub replicas: Option<DesiredReplicas>,
-    /// Further steps, which run once the finalizers are in place.
-    pub extra: Plan,
-}
-
-/// A kind of user's object that has children.
-pub trait Parent: Body {
-    /// How the names of its children end, beyond those that every kind has. Others are not ours to prune.
-    const CHILD_ENDINGS: unknown_children::Endings = &[];
-
-    /// What an object of ours wants, unless it is being deleted. On a problem, its children are left as they are.
-    fn desired_state(view: &View, parent: &Cached<Self>) -> Result<DesiredState, Problem>;
-
-    /// Edits that come first and that no problem holds up, such as closing what is no longer meant to be open.
-    fn urgent_edits(_view: &View, _parent: &Cached<Self>, _is_blocked: bool) -> Plan {
-        Plan::default()
-    }
-
-    /// Whether a finalizer that is no longer wanted must stay, because something other than a child is left.
-    fn still_needs(_view: &View, _parent: &Object, _finalizer: &str) -> bool {
-        false
-    }
-}
-
+/// The plan for one parent of kind `T`: its urgent edits, and then the steps towards its desired state.
 pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
-    // A desired state would be for the wrong tailnet.
-    if let Some(record) = DeviceRecord::rebuilt(view, parent).filter(|_| !parent.meta.is_deleting()) {
-        return Plan::of([Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: json!(record).to_string() }))]);
+    // Until a lost device record is stored again, a desired state would be for the wrong tailnet.
+    if let Some(record) = DeviceRecord::rebuilt(view, parent)
+        && !parent.meta.is_deleting()
+    {
+        return Plan::of([write_device_record(parent, json!(record).to_string().into())]);
     }
-    let desired_state = match (Cached::<T>::of(parent), &parent.decoded) {
-        _ if parent.meta.is_deleting() => Ok(DesiredState::default()),
-        (_, Err(error)) => Err(Problem::new(Cause::Invalid, error)),
-        (Some(typed), _) if parent.is_ours(view) => T::desired_state(view, &typed),
-        _ => Ok(DesiredState::default()),
+
+    let converged = desired_state::<T>(view, parent).and_then(|desired| converge::<T>(view, parent, desired));
+    let is_blocked = converged.is_err();
+    let mut plan = match Cached::<T>::of(parent) {
+        Some(typed) => T::urgent_edits(view, &typed, is_blocked),
+        None => Plan::default(),
     };
-    let planned = desired_state.and_then(|desired_state| converge::<T>(view, parent, desired_state));
-    let mut plan = Cached::of(parent).map(|typed| T::urgent_edits(view, &typed, planned.is_err())).unwrap_or_default();
-    plan.add(planned.is_err().then(|| cut_off(view, parent)).into_iter().flatten());
-    plan.absorb(planned.unwrap_or_else(Plan::from));
+    match converged {
+        Ok(steps) => plan.absorb(steps),
+        Err(problem) => {
+            plan.add(cut_off(view, parent));
+            plan.absorb(Plan::from(problem));
+        }
+    }
     plan
 }
 
-fn converge<T: Parent>(view: &View, parent: &Arc<Object>, desired_state: DesiredState) -> Result<Plan, Problem> {
-    let DesiredState { finalizers, mut children, template_inputs, replicas: mut desired, extra } = desired_state;
-    if let Some(desired) = &mut desired {
-        desired.mark_states(view, parent);
-        if retain::must_start_over(view, parent, desired) {
-            return converge::<T>(view, parent, DesiredState { finalizers, ..DesiredState::default() });
+/// What the parent wants. One that is being deleted, or is not ours, wants nothing.
+fn desired_state<T: Parent>(view: &View, parent: &Arc<Object>) -> Result<DesiredState, Problem> {
+    if parent.meta.is_deleting() {
+        return Ok(DesiredState::default());
+    }
+    if let Err(error) = &parent.decoded {
+        return Err(Problem::new(Cause::Invalid, error));
+    }
+    match Cached::<T>::of(parent) {
+        Some(typed) if parent.is_ours(view) => T::desired_state(view, &typed),
+        _ => Ok(DesiredState::default()),
+    }
+}
+
+/// The steps towards the desired state. A parent with replicas may first have to take back a retained device.
+fn converge<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredState) -> Result<Plan, Problem> {
+    if let Some(replicas) = &mut desired.replicas {
+        replicas.mark_states(view, parent);
+        if retain::must_start_over(view, parent, replicas) {
+            let no_children = DesiredState { finalizers: desired.finalizers, ..DesiredState::default() };
+            return write_and_prune::<T>(view, parent, no_children);
         }
-        if let Some(plan) = retain::take_back(view, parent, desired) {
+        if let Some(plan) = retain::take_back(view, parent, replicas) {
             return Ok(plan);
         }
-    }
-    // Its spec fits, but its device may still have a tag that does not.
-    if desired.is_some() && tenancy::revocation(view, parent).is_some() {
-        children.retain(|child| !child.kind.is_workload());
-    }
-    let subject = parent.subject();
-    let mut image_event = None;
-    if let Some(workload) = children.iter_mut().find(|child| child.kind.is_workload()) {
-        let live = live_child(view, &subject, workload)?;
-        image_event = inherit::choose_template(workload, live.map(AsRef::as_ref), &template_inputs);
-    }
-    let workload = children.iter().find(|child| child.kind.is_workload()).map(|child| child.name.as_str());
-    let replica_secrets = desired.iter().flat_map(DesiredReplicas::secrets);
-    let wanted: HashSet<(Kind, &str)> =
-        children.iter().chain(replica_secrets).map(|c| (c.kind, c.name.as_str())).collect();
-    let owned = view.members(&Index::Children(subject.clone())).iter();
-    let unwanted = owned.filter(|child| !wanted.contains(&(child.kind, child.meta.name.as_str())));
-    let is_left = |child: &Object| {
-        !parent.meta.is_deleting()
-            && parent.is_ours(view)
-            && unknown_children::is_unknown(parent, workload, T::CHILD_ENDINGS, child)
-    };
-    let (unknown, surplus): (Vec<_>, Vec<_>) = unwanted.partition(|child| is_left(child));
-
-    let mut replicas = ReplicaPlan::new(view, parent, desired.as_ref())?;
-    let leaving = replicas.retire(desired.as_ref(), &surplus, &confirmation::unedited(parent));
-    let record_update = replicas.tracker.finish()?;
-    let from_workload =
-        children.split_off(children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len()));
-    let mut required = apply(view, &subject, children)?;
-    required.extend(replicas.required.into_iter().chain(apply(view, &subject, from_workload)?));
-    required.extend(image_event.map(|event| Step::Warn(parent.clone(), event)));
-
-    let held = &parent.meta.finalizers;
-    let missing: Vec<&str> = finalizers.iter().copied().filter(|wanted| !parent.meta.has_finalizer(wanted)).collect();
-    if !missing.is_empty() {
-        let all: Vec<&str> = held.iter().map(String::as_str).chain(missing).collect();
-        let mut patch = json!({ "metadata": { "finalizers": all } });
-        if let Some(record) = record_update {
-            patch["metadata"]["annotations"][devices::ANNOTATION] = record;
+        // The spec fits its TenantPolicies, but a device still has a tag that does not. Its Pod waits for the retag.
+        if tenancy::revocation(view, parent).is_some() {
+            desired.children.retain(|child| !child.kind.is_workload());
         }
-        return Ok(Plan::of([Step::edit(parent, patch)].into_iter().chain(required)));
+    }
+    write_and_prune::<T>(view, parent, desired)
+}
+
+/// Adds finalizers, writes the wanted children, prunes the others, and removes finalizers once nothing is left.
+fn write_and_prune<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredState) -> Result<Plan, Problem> {
+    let image_warning = choose_pod_template(view, parent, &mut desired)?;
+    let unwanted = UnwantedChildren::of::<T>(view, parent, &desired);
+
+    let mut replicas = ReplicaPlan::new(view, parent, desired.replicas.as_ref())?;
+    let retirement = replicas.retire(desired.replicas.as_ref(), &unwanted.surplus, &confirmation::unedited(parent));
+    let device_record = replicas.tracker.finish()?;
+
+    let mut writes = write_children(view, parent, desired.children, replicas.required)?;
+    if let Some(warning) = image_warning {
+        writes.push(Step::Warn(parent.clone(), warning));
+    }
+    let are_children_in_place = writes.is_empty();
+
+    // The finalizers go ahead of the writes that they guard. All else waits for the next pass.
+    if let Some(add_finalizers) = finalizers::add_missing(parent, &desired.finalizers, device_record.as_ref()) {
+        writes.insert(0, add_finalizers);
+        return Ok(Plan::of(writes));
+    }
+    if let Some(record) = device_record {
+        writes.insert(0, write_device_record(parent, record));
     }
 
-    let annotate = |record: Value| Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: record }));
-    let is_settled = required.is_empty();
-    let mut plan = Plan::of(record_update.map(annotate).into_iter().chain(required));
+    let mut plan = Plan::of(writes);
     plan.absorb(replicas.best_effort);
-    plan.absorb(extra);
-    plan.add(unknown.into_iter().map(|child| Step::Warn(parent.clone(), unknown_children::warning_of(child))));
-    plan.add(workload::abandoned_pods(view, &subject).filter(|_| is_settled));
+    plan.absorb(desired.extra);
+    plan.add(unwanted.warn_of_unknown(parent));
 
+    // The Pods are read in any case, so that a change to one wakes this parent.
+    let delete_abandoned_pods: Vec<Step> = workload::abandoned_pods(view, &parent.subject()).collect();
     // What is replaced goes only once its replacement is there.
-    let prunable = surplus.iter().filter(|child| is_settled && !child.meta.is_deleting() && !leaving.holds(child));
-    prunable.for_each(|child| plan.add([Step::Delete((*child).clone())]));
+    if are_children_in_place {
+        plan.add(delete_abandoned_pods);
+        plan.absorb(unwanted.prune(&retirement));
+    }
 
-    let is_clean = leaving.is_empty && surplus.iter().all(|child| leaving.ignores(parent, child));
-    let ours = parent.descriptor().map_or(&[][..], |descriptor| descriptor.finalizers);
-    let is_released = |it: &str| ours.contains(&it) && !finalizers.contains(&it) && !T::still_needs(view, parent, it);
-    let kept: Vec<&String> = held.iter().filter(|finalizer| !is_released(finalizer)).collect();
-    if is_clean && kept.len() < held.len() {
-        plan.add([Step::edit(parent, json!({ "metadata": { "finalizers": kept } }))]);
+    if let Some(remove_finalizers) = finalizers::remove_unneeded::<T>(view, parent, &desired.finalizers)
+        && retirement.is_complete
+        && unwanted.are_all_pruned(parent)
+    {
+        plan.add([remove_finalizers]);
     }
     Ok(plan)
 }
 
-/// Takes away a blocked object's Pods and its route. Its Secrets are its identity, and stay.
-pub fn cut_off(view: &View, object: &Object) -> Vec<Step> {
-    let children = tenancy::revocation(view, object).map(|_| view.members(&Index::Children(object.subject())));
-    let serving = children.into_iter().flatten().filter(|it| it.kind != Kind::SECRET && !it.meta.is_deleting());
-    serving.cloned().map(Step::Delete).collect()
+/// Gives the desired workload either its generated Pod template or the one that is running. It may warn of the image.
+fn choose_pod_template(
+    view: &View,
+    parent: &Object,
+    desired: &mut DesiredState,
+) -> Result<Option<WarningEvent>, Problem> {
+    let Some(workload) = desired.children.iter_mut().find(|child| child.kind.is_workload()) else { return Ok(None) };
+    let live = live_child(view, &parent.subject(), workload)?;
+    Ok(inherit::choose_template(workload, live.map(AsRef::as_ref), &desired.template_inputs))
+}
+
+/// The writes of the children, in order, with the steps for the replicas' Secrets just ahead of the first workload.
+fn write_children(
+    view: &View,
+    parent: &Object,
+    mut children: Vec<Child>,
+    replica_steps: Vec<Step>,
+) -> Result<Vec<Step>, Problem> {
+    let subject = parent.subject();
+    let first_workload = children.iter().position(|child| child.kind.is_workload()).unwrap_or(children.len());
+    let workload_and_later = children.split_off(first_workload);
+
+    let mut steps = apply(view, &subject, children)?;
+    steps.extend(replica_steps);
+    steps.extend(apply(view, &subject, workload_and_later)?);
+    Ok(steps)
+}
+
+fn write_device_record(parent: &Arc<Object>, annotation: Value) -> Step {
+    Step::Annotate(parent.clone(), json!({ devices::ANNOTATION: annotation }))
 }

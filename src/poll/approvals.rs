@@ -3,57 +3,112 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use tailkeeper_tailscale::api::{Client, DeviceId};
+use tailkeeper_tailscale::api::{Client, DeviceId, ServiceHost};
 
 use super::watched::OurService;
 use crate::base::ServiceName;
 use crate::records::faults::{Fault, Item};
 
-/// For names that are new, have new hosts or are not approved. Of all others, each poll asks for one.
+/// The most calls in one poll for urgent names: those that are new, have new hosts or are not approved.
 const URGENT_CALLS: usize = 25;
-/// How often a name stays urgent without an answer, as while the tailnet has yet to hear of its hosts.
-const ATTEMPTS: u8 = 3;
+/// The most calls in one poll for all other names.
+const ROUTINE_CALLS: usize = 1;
+/// For how many calls a name stays urgent without an answer, as while the tailnet has yet to hear of its hosts.
+const URGENT_ATTEMPTS: u8 = 3;
 
-/// When each name was last asked for.
+/// The last check of each Tailscale Service's approval, which decides the names that the next poll checks.
 #[derive(Clone, Default)]
-pub struct Approvals(BTreeMap<ServiceName, Asked>);
+pub struct Approvals {
+    last_checks: BTreeMap<ServiceName, LastCheck>,
+}
 
 #[derive(Clone)]
-struct Asked {
+struct LastCheck {
     at: Instant,
+    /// The devices that advertised the name then.
     hosts: BTreeSet<DeviceId>,
-    attempts_left: u8,
+    urgent_attempts_left: u8,
+}
+
+/// What the tailnet says of our devices as hosts of one Tailscale Service.
+#[derive(Clone, Copy)]
+enum Approval {
+    /// At least one of them is approved.
+    Approved,
+    NotApproved,
+    /// The call failed, or its reply tells of none of them.
+    Unknown,
 }
 
 impl Approvals {
+    /// Checks the names that are due. Returns the fault, or `None` for no fault, of each that the tailnet told of.
     pub async fn read(
         &mut self,
         client: &Client,
         services: &BTreeMap<ServiceName, OurService>,
     ) -> Vec<(Item, Option<Fault>)> {
-        self.0.retain(|name, asked| services.get(name).is_some_and(|service| service.hosts == asked.hosts));
-        let mut advertised = Vec::from_iter(services.iter().filter(|(_, service)| !service.hosts.is_empty()));
-        advertised.sort_by_key(|(name, _)| self.0.get(name).map(|asked| asked.at));
-        let attempts_left = |this: &Self, name| this.0.get(name).map_or(ATTEMPTS, |asked| asked.attempts_left);
-        let (urgent, others): (Vec<_>, Vec<_>) =
-            advertised.into_iter().partition(|(name, it)| it.is_unapproved || attempts_left(self, *name) > 0);
+        // A name whose hosts have changed counts as new.
+        self.last_checks.retain(|name, last| services.get(name).is_some_and(|service| service.hosts == last.hosts));
 
         let mut found = Vec::new();
-        for (name, service) in urgent.into_iter().take(URGENT_CALLS).chain(others.into_iter().take(1)) {
-            let hosts = client.list_service_hosts(&name.to_string()).await;
-            let ours = hosts.iter().flatten().filter(|host| host.id().is_some_and(|id| service.hosts.contains(&id)));
-            let is_approved = ours.filter_map(|host| host.is_approved()).max();
-            let attempts_left = match is_approved {
-                Some(true) => 0,
-                Some(false) => ATTEMPTS,
-                None => attempts_left(self, name).saturating_sub(1),
+        for (name, service) in self.due(services) {
+            let reply = client.list_service_hosts(&name.to_string()).await;
+            let approval = match &reply {
+                Ok(hosts) => Approval::of(service, hosts),
+                Err(_) => Approval::Unknown,
             };
-            self.0.insert(name.clone(), Asked { at: Instant::now(), hosts: service.hosts.clone(), attempts_left });
-            found.extend(is_approved.map(|is| (Item::Service(name.clone()), (!is).then_some(Fault::NotApproved))));
-            if hosts.is_err_and(|error| error.is_transient()) {
+            self.record_check(name, service, approval);
+            match approval {
+                Approval::Approved => found.push((Item::Service(name.clone()), None)),
+                Approval::NotApproved => found.push((Item::Service(name.clone()), Some(Fault::NotApproved))),
+                Approval::Unknown => {}
+            }
+            if reply.is_err_and(|error| error.is_transient()) {
                 break;
             }
         }
         found
+    }
+
+    /// The advertised names to check in this poll: the urgent ones first, and of each sort the longest unchecked.
+    fn due<'a>(&self, services: &'a BTreeMap<ServiceName, OurService>) -> Vec<(&'a ServiceName, &'a OurService)> {
+        let mut advertised: Vec<_> = services.iter().filter(|(_, service)| !service.hosts.is_empty()).collect();
+        advertised.sort_by_key(|(name, _)| self.last_checks.get(name).map(|last| last.at));
+
+        let (urgent, routine): (Vec<_>, Vec<_>) = advertised
+            .into_iter()
+            .partition(|(name, service)| service.is_unapproved || self.urgent_attempts_left(name) > 0);
+        urgent.into_iter().take(URGENT_CALLS).chain(routine.into_iter().take(ROUTINE_CALLS)).collect()
+    }
+
+    fn urgent_attempts_left(&self, name: &ServiceName) -> u8 {
+        self.last_checks.get(name).map_or(URGENT_ATTEMPTS, |last| last.urgent_attempts_left)
+    }
+
+    fn record_check(&mut self, name: &ServiceName, service: &OurService, approval: Approval) {
+        let urgent_attempts_left = match approval {
+            Approval::Approved => 0,
+            Approval::NotApproved => URGENT_ATTEMPTS,
+            Approval::Unknown => self.urgent_attempts_left(name).saturating_sub(1),
+        };
+        let check = LastCheck { at: Instant::now(), hosts: service.hosts.clone(), urgent_attempts_left };
+        self.last_checks.insert(name.clone(), check);
+    }
+}
+
+impl Approval {
+    fn of(service: &OurService, listed_hosts: &[ServiceHost]) -> Self {
+        let mut approval = Self::Unknown;
+        for host in listed_hosts {
+            if !host.id().is_some_and(|id| service.hosts.contains(&id)) {
+                continue;
+            }
+            match host.is_approved() {
+                Some(true) => return Self::Approved,
+                Some(false) => approval = Self::NotApproved,
+                None => {}
+            }
+        }
+        approval
     }
 }

@@ -1,4 +1,4 @@
-//! Has a name's claim read its Tailscale Service again, when the list has that otherwise than the claim left it.
+//! Has a name's claim read its Tailscale Service again, when the list shows that someone changed or deleted it.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -9,12 +9,23 @@ use crate::apply::Pass;
 use crate::base::{ServiceName, TailnetName};
 use crate::tailscale_service::claim::{ClaimStage, fingerprint};
 
-/// The fingerprints, as settled and as listed, that last disagreed for each name.
+/// The Tailscale Services that the last poll listed otherwise than their claims had left them.
 #[derive(Clone, Default)]
-pub struct Disagreements(HashMap<ServiceName, (u64, Option<u64>)>);
+pub struct Disagreements(HashMap<ServiceName, Fingerprints>);
+
+/// Two fingerprints of one Tailscale Service.
+#[derive(Clone, PartialEq)]
+struct Fingerprints {
+    /// As its claim left it.
+    settled: u64,
+    /// As the list has it. `None` if the list does not.
+    listed: Option<u64>,
+}
 
 impl Disagreements {
-    /// With no list, or one that goes on disagreeing in the same way, a name is read only every few minutes.
+    /// Compares the settled claim of each name with the listed `services`, and restarts those that newly disagree.
+    ///
+    /// With no list, or one that goes on disagreeing in the same way, a claim is restarted only every few minutes.
     pub fn compare<'a>(
         &mut self,
         pass: &Pass,
@@ -22,20 +33,37 @@ impl Disagreements {
         names: impl Iterator<Item = &'a ServiceName>,
         services: Option<&[Service]>,
     ) {
-        let entry = |service: &Service| Some((ServiceName::parse(&service.name)?, fingerprint(service)));
-        let listed: Option<HashMap<_, _>> = services.map(|services| services.iter().filter_map(entry).collect());
+        let listed = services.map(fingerprints_by_name);
         let earlier = std::mem::take(&mut self.0);
-        for key in names.map(|name| (tailnet.clone(), name.clone())) {
-            let stage = pass.cache.read(|view| view.fact::<ClaimStage>(&key));
-            let Some(&ClaimStage::Settled { fingerprint, next_look, .. }) = stage.as_deref() else { continue };
-            let pair = listed.as_ref().map(|listed| (fingerprint, listed.get(&key.1).copied()));
-            if pair == Some((fingerprint, Some(fingerprint))) {
-                continue;
+        for name in names {
+            let fact_key = (tailnet.clone(), name.clone());
+            let stage = pass.cache.read(|view| view.fact::<ClaimStage>(&fact_key));
+            let Some(&ClaimStage::Settled { fingerprint: settled, next_look, .. }) = stage.as_deref() else { continue };
+
+            let mut is_new_disagreement = false;
+            if let Some(listed) = &listed {
+                let fingerprints = Fingerprints { settled, listed: listed.get(name).copied() };
+                if fingerprints.listed == Some(settled) {
+                    continue;
+                }
+                is_new_disagreement = earlier.get(name) != Some(&fingerprints);
+                self.0.insert(name.clone(), fingerprints);
             }
-            if next_look <= Instant::now() || (pair.is_some() && pair.as_ref() != earlier.get(&key.1)) {
-                pass.remove_fact::<ClaimStage>(&key);
+
+            // Without its stage, the claim starts over by reading the Tailscale Service.
+            if is_new_disagreement || next_look <= Instant::now() {
+                pass.remove_fact::<ClaimStage>(&fact_key);
             }
-            self.0.extend(pair.map(|pair| (key.1, pair)));
         }
     }
+}
+
+fn fingerprints_by_name(services: &[Service]) -> HashMap<ServiceName, u64> {
+    let mut fingerprints = HashMap::new();
+    for service in services {
+        if let Some(name) = ServiceName::parse(&service.name) {
+            fingerprints.insert(name, fingerprint(service));
+        }
+    }
+    fingerprints
 }

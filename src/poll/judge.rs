@@ -17,8 +17,21 @@ const TAILNET_RANGES: [IpNet; 2] = [
 ];
 /// Every proxy answers on these itself, as for MagicDNS.
 const LOCAL_ADDRESSES: [&str; 2] = ["100.100.100.100", "fd7a:115c:a1e0::53"];
+/// How many unapproved routes a fault names at most.
 const ROUTES_NAMED: usize = 5;
 
+/// What the list of devices says of an egress target.
+#[derive(Debug, PartialEq)]
+pub enum TargetStatus {
+    /// A device has the name or address, or routes to it. With that device's fault, if it has one.
+    Found(Option<Fault>),
+    /// No device has it. It may still be a Tailscale Service.
+    NotListed,
+    /// The list cannot tell.
+    Unknown,
+}
+
+/// A tailnet's list of devices, indexed for lookups.
 pub struct Devices<'a> {
     all: &'a [ListedDevice],
     by_id: HashMap<DeviceId, &'a ListedDevice>,
@@ -31,89 +44,152 @@ pub struct Devices<'a> {
 
 impl<'a> Devices<'a> {
     pub fn new(all: &'a [ListedDevice], now: Timestamp) -> Self {
-        let routes = all.iter().flat_map(|device| device.routes(true).map(move |route| (route, device)));
-        Self {
-            by_id: all.iter().filter_map(|device| Some((device.id()?, device))).collect(),
-            by_address: all.iter().flat_map(|device| device.addresses().map(move |ip| (ip, device))).collect(),
-            by_name: all.iter().map(|it| (it.name.trim_end_matches('.').to_ascii_lowercase(), it)).collect(),
-            routes: routes.filter(|(route, _)| route.prefix_len() > 0).collect(),
+        let mut devices = Self {
             all,
+            by_id: HashMap::new(),
+            by_address: HashMap::new(),
+            by_name: HashMap::with_capacity(all.len()),
+            routes: Vec::new(),
             now,
+        };
+        for device in all {
+            if let Some(id) = device.id() {
+                devices.by_id.insert(id, device);
+            }
+            for address in device.addresses() {
+                devices.by_address.insert(address, device);
+            }
+            devices.by_name.insert(device.name.trim_end_matches('.').to_ascii_lowercase(), device);
+            let approved_routes = device.routes(true);
+            for route in approved_routes.filter(|route| !is_default_route(route)) {
+                devices.routes.push((route, device));
+            }
         }
+        devices
     }
 
     pub fn has(&self, id: &DeviceId) -> bool {
         self.by_id.contains_key(id)
     }
 
-    /// Whether their names show that they are in another domain.
+    /// Whether the devices' names show that they are in another MagicDNS domain. Shared-in devices do not count.
     pub fn are_outside(&self, domain: &str) -> bool {
-        let own = self.by_name.iter().filter(|(_, device)| !device.is_external);
-        let mut domains = own.filter_map(|(name, _)| Some(name.split_once('.')?.1)).peekable();
-        domains.peek().is_some() && domains.all(|theirs| !theirs.eq_ignore_ascii_case(domain))
+        let mut has_other_domain = false;
+        for (name, device) in &self.by_name {
+            if device.is_external {
+                continue;
+            }
+            let Some((_hostname, its_domain)) = name.split_once('.') else { continue };
+            if its_domain.eq_ignore_ascii_case(domain) {
+                return false;
+            }
+            has_other_domain = true;
+        }
+        has_other_domain
     }
 
     /// Why no traffic reaches the device.
     fn fault(&self, device: &ListedDevice) -> Option<Fault> {
-        let faults = [
-            (device.is_expired(self.now), Fault::Expired),
-            (device.authorized == Some(false), Fault::NotApproved),
-            (device.is_locked_out(), Fault::LockedOut),
-            (device.connected_to_control == Some(false), Fault::Offline(None)),
-        ];
-        faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
+        if device.is_expired(self.now) {
+            Some(Fault::Expired)
+        } else if device.authorized == Some(false) {
+            Some(Fault::NotApproved)
+        } else if device.is_locked_out() {
+            Some(Fault::LockedOut)
+        } else if device.connected_to_control == Some(false) {
+            Some(Fault::Offline(None))
+        } else {
+            None
+        }
     }
 
+    /// What is wrong with the device of one of our replicas, if anything.
     pub fn fault_of_ours(&self, id: &DeviceId, ours: &OurDevice) -> Option<Fault> {
         let Some(device) = self.by_id.get(id) else { return Some(Fault::Gone(ours.pod.clone())) };
         match self.fault(device) {
-            // A Pod that is down explains itself.
-            Some(Fault::Offline(_)) if ours.is_up => return Some(Fault::Offline(ours.pod.clone())),
-            Some(Fault::Offline(_)) | None => {}
-            fault => return fault,
+            Some(Fault::Offline(_)) if ours.is_up => Some(Fault::Offline(ours.pod.clone())),
+            // That the device of a Pod that is down is offline is no fault of the tailnet's.
+            Some(Fault::Offline(_)) | None => fault_of_routes(device),
+            Some(fault) => Some(fault),
         }
-        let (defaults, mut subnets): (Vec<_>, Vec<_>) = device.routes(false).partition(|it| it.prefix_len() == 0);
-        if subnets.is_empty() {
-            return (!defaults.is_empty()).then_some(Fault::ExitNodeNotApproved);
-        }
-        subnets.sort();
-        Some(Fault::RoutesNotApproved(subnets.iter().take(ROUTES_NAMED).map(IpNet::to_string).collect()))
     }
 
-    /// `None` if the list cannot tell. A target that is missing here may still be a Tailscale Service.
-    pub fn fault_of_target(&self, target: &str) -> Option<Option<Fault>> {
-        let label = target.split('.').next()?;
-        let Ok(ip) = target.parse::<IpAddr>() else {
-            return match self.by_name.get(target).or(self.by_name.get(label)) {
-                Some(device) => Some(self.fault(device)),
-                // The proxy works out such a name of a 4via6 route by itself.
-                None if label.contains("-via-") => None,
-                None => self.all.iter().all(|it| !it.name.is_empty()).then_some(Some(Fault::Missing)),
-            };
-        };
+    /// Looks for an egress target, which is an IP address or a MagicDNS name.
+    pub fn status_of_target(&self, target: &str) -> TargetStatus {
+        match target.parse::<IpAddr>() {
+            Ok(ip) => self.status_of_address(target, ip),
+            Err(_) => self.status_of_name(target),
+        }
+    }
+
+    fn status_of_name(&self, name: &str) -> TargetStatus {
+        let hostname = name.split('.').next().unwrap_or(name);
+        if let Some(device) = self.by_name.get(name).or(self.by_name.get(hostname)) {
+            return TargetStatus::Found(self.fault(device));
+        }
+        // The proxy works out the name of a 4via6 route by itself.
+        let is_4via6 = hostname.contains("-via-");
+        if is_4via6 || self.all.iter().any(|device| device.name.is_empty()) {
+            return TargetStatus::Unknown;
+        }
+        TargetStatus::NotListed
+    }
+
+    /// `text` is the address `ip` as the user wrote it.
+    fn status_of_address(&self, text: &str, ip: IpAddr) -> TargetStatus {
         if let Some(device) = self.by_address.get(&ip) {
-            return Some(self.fault(device));
+            return TargetStatus::Found(self.fault(device));
         }
+
+        // One router without a fault is enough. Otherwise the first one's fault stands for all.
         let routers = self.routes.iter().filter(|(route, _)| route.contains(&ip));
-        if let Some(best) = routers.map(|(_, router)| self.fault(router)).min_by_key(Option::is_some) {
-            return Some(best);
+        let router_faults = routers.map(|(_, router)| self.fault(router));
+        if let Some(fault) = router_faults.min_by_key(Option::is_some) {
+            return TargetStatus::Found(fault);
         }
-        let can_tell = match TAILNET_RANGES.iter().any(|range| range.contains(&ip)) {
-            true => !LOCAL_ADDRESSES.contains(&target) && (self.all.is_empty() || !self.by_address.is_empty()),
-            false => self.all.iter().any(ListedDevice::lists_routes),
+
+        // Not every control server lists addresses or routes.
+        let can_tell = if TAILNET_RANGES.iter().any(|range| range.contains(&ip)) {
+            let lists_addresses = self.all.is_empty() || !self.by_address.is_empty();
+            lists_addresses && !LOCAL_ADDRESSES.contains(&text)
+        } else {
+            self.all.iter().any(ListedDevice::lists_routes)
         };
-        can_tell.then_some(Some(Fault::Missing))
+        if can_tell { TargetStatus::NotListed } else { TargetStatus::Unknown }
     }
 }
 
+/// The fault of a device that advertises routes which are not approved. Subnet routes come before being an exit node.
+fn fault_of_routes(device: &ListedDevice) -> Option<Fault> {
+    let unapproved_routes = device.routes(false);
+    let (default_routes, mut subnets): (Vec<_>, Vec<_>) = unapproved_routes.partition(is_default_route);
+    if !subnets.is_empty() {
+        subnets.sort();
+        return Some(Fault::RoutesNotApproved(subnets.iter().take(ROUTES_NAMED).map(IpNet::to_string).collect()));
+    }
+    if !default_routes.is_empty() {
+        return Some(Fault::ExitNodeNotApproved);
+    }
+    None
+}
+
+/// An exit node advertises `0.0.0.0/0` and `::/0`.
+fn is_default_route(route: &IpNet) -> bool {
+    route.prefix_len() == 0
+}
+
+/// Whether an egress target is the address or the MagicDNS name of one of the `services`.
+///
 /// `domain` is the tailnet's, if it is known.
 pub fn is_service(target: &str, domain: Option<&str>, services: &[Service]) -> bool {
-    let ip = target.parse::<IpAddr>().ok();
-    let name = target.split_once('.').filter(|(_, rest)| domain.is_none_or(|domain| domain.eq_ignore_ascii_case(rest)));
-    services.iter().any(|service| match ip {
-        Some(ip) => service.addrs.iter().any(|address| address.parse() == Ok(ip)),
-        None => name.is_some_and(|(label, _)| service.name.strip_prefix("svc:") == Some(label)),
-    })
+    if let Ok(ip) = target.parse::<IpAddr>() {
+        return services.iter().flat_map(|service| &service.addrs).any(|address| address.parse() == Ok(ip));
+    }
+    let Some((hostname, its_domain)) = target.split_once('.') else { return false };
+    if domain.is_some_and(|domain| !domain.eq_ignore_ascii_case(its_domain)) {
+        return false;
+    }
+    services.iter().any(|service| service.name.strip_prefix("svc:") == Some(hostname))
 }
 
 #[cfg(test)]
@@ -130,7 +206,8 @@ mod tests {
 
     #[test]
     fn a_device_of_ours_has_the_first_fault_that_its_fields_prove() {
-        let (past, pod) = ("2020-01-01T00:00:00Z", Some("uid".to_owned()));
+        let past = "2020-01-01T00:00:00Z";
+        let pod = Some("uid".to_owned());
         let routes = |routes: &[&str]| Some(Fault::RoutesNotApproved(routes.iter().map(|it| it.to_string()).collect()));
         for (fields, expected) in [
             (json!({}), None),
@@ -150,7 +227,8 @@ mod tests {
         ] {
             let mut device = json!({ "nodeId": "n1" });
             device.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-            let (all, ours) = (listed(json!([device])), OurDevice { pod: pod.clone(), has_pod: true, is_up: true });
+            let all = listed(json!([device]));
+            let ours = OurDevice { pod: pod.clone(), has_pod: true, is_up: true };
             assert_eq!(
                 Devices::new(&all, NOW).fault_of_ours(&DeviceId::parse("n1").unwrap(), &ours),
                 expected,
@@ -177,7 +255,9 @@ mod tests {
             router("down", false, &["10.1.0.0/16", "10.2.0.0/16"]),
             router("up", true, &["10.1.0.0/16", "0.0.0.0/0", "fd7a:115c:a1e0:b1a:0:7:a01:0/112"]),
         ]));
-        let (sound, missing, offline) = (Some(None), Some(Some(Fault::Missing)), Some(Some(Fault::Offline(None))));
+        let sound = TargetStatus::Found(None);
+        let offline = TargetStatus::Found(Some(Fault::Offline(None)));
+        let missing = TargetStatus::NotListed;
         for (target, expected) in [
             ("db.tail1.ts.net", &sound),
             ("db.tail2.ts.net", &missing),
@@ -189,10 +269,10 @@ mod tests {
             ("10.2.0.1", &offline),
             ("10.3.0.1", &missing),
             ("fd7a:115c:a1e0:b1a:0:7:a01:1", &sound),
-            ("10-1-0-1-via-7.tail1.ts.net", &None),
-            ("100.100.100.100", &None),
+            ("10-1-0-1-via-7.tail1.ts.net", &TargetStatus::Unknown),
+            ("100.100.100.100", &TargetStatus::Unknown),
         ] {
-            assert_eq!(&Devices::new(&all, NOW).fault_of_target(target), expected, "{target}");
+            assert_eq!(&Devices::new(&all, NOW).status_of_target(target), expected, "{target}");
         }
     }
 
@@ -200,7 +280,7 @@ mod tests {
     fn a_list_without_the_fields_to_tell_finds_no_target_missing() {
         let all = listed(json!([{ "nodeId": "n1" }]));
         for target in ["db.tail1.ts.net", "100.64.0.1", "10.1.0.1"] {
-            assert_eq!(Devices::new(&all, NOW).fault_of_target(target), None, "{target}");
+            assert_eq!(Devices::new(&all, NOW).status_of_target(target), TargetStatus::Unknown, "{target}");
         }
     }
 

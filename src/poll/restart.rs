@@ -3,55 +3,113 @@
 //! The list is not trusted with more than that. Each device gets one restart, and its proxy then finds out for itself.
 
 use jiff::{SignedDuration, Timestamp};
+use tailkeeper_engine::Cached;
+use tailkeeper_tailscale::api::DeviceId;
 
-use super::{Polled, watched};
+use super::polled::Polled;
+use super::watched::{self, WatchedReplica};
 use crate::apply::Step;
 use crate::base::{TailnetName, warning};
-use crate::cache::View;
+use crate::cache::{Pod, View};
 use crate::policy::lifecycle;
 use crate::records::faults::{Fault, Faults, Item};
 
-/// How long the next restart waits for a Pod that has yet to ask for its key.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+/// How long the next restart waits for a restarted Pod to ask for its key.
+const RESTART_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
-/// At most one restart per poll: until the next, the record has the last one's device.
-pub fn next(view: &View, tailnet: &TailnetName, polled: &Polled, stored: &Faults) -> Option<[Step; 2]> {
-    let gone = stored.iter().filter_map(|(item, fault)| match (item, fault) {
-        (Item::Device(id), Fault::Gone(pod)) => Some((id, pod, polled.reading(item))),
-        _ => None,
-    });
-    let gone = Some(Vec::from_iter(gone)).filter(|gone| !gone.is_empty() && polled.has_listed)?;
-    let (replicas, mut due) = (watched::replicas(view, tailnet), None);
-    for (id, first_pod, reading) in gone {
-        // One that has just asked for its key is no longer among them.
-        let (parent, replica, _) = replicas.iter().find(|(.., device)| device == id)?;
-        let would_lose_data = replica.pod.as_ref().is_some_and(|it| view.holds_data(&it.object));
-        if lifecycle::is_frozen(view, parent) || would_lose_data {
-            continue;
-        }
-        // A program that writes no endpoints asks for no key either, and so cannot test the list.
-        if !polled.has_our_devices && replica.state().is_some_and(|state| state.endpoints.is_none()) {
-            continue;
-        }
-        let is_first = replica.pod_uid() == first_pod.as_ref();
-        match replica.pod.as_ref().map(|pod| (pod, pod.meta())) {
-            Some((pod, meta)) if is_first && !meta.is_deleting() => {
-                let is_confirmed =
-                    reading.is_some_and(|it| it.is_confirmed && matches!(it.fault, Some(Fault::Gone(_))));
-                due = due.or((is_confirmed && replica.is_logged_in()).then_some((*parent, pod)));
-            }
-            // With none of our devices listed, the list may be another tailnet's. Only a request for a key disproves that.
-            _ if !polled.has_our_devices => return None,
-            Some((_, meta)) if is_recent(meta.deletion_timestamp.or(meta.creation_timestamp)) => return None,
-            None if polled.with_pods.contains(id) => return None,
-            _ => {}
-        }
-    }
-    let (parent, pod) = due?;
-    let event = warning("ProxyRestarted", format_args!("restarted Pod {}, whose device is gone", pod.name()));
-    Some([Step::Delete(pod.object.clone()), Step::Warn(parent.clone(), event)])
+/// A device that the record of faults has as gone.
+struct GoneDevice<'a> {
+    id: &'a DeviceId,
+    /// The UID of the Pod that it had when it was found to be gone. With any other Pod, it has had its restart.
+    original_pod: Option<&'a String>,
 }
 
-fn is_recent(time: Option<Timestamp>) -> bool {
-    time.is_some_and(|time| Timestamp::now().duration_since(time) < PATIENCE)
+/// What one gone device means for the next restart.
+enum Decision<'a> {
+    /// Its Pod is due for a restart.
+    Restart(&'a Cached<Pod>),
+    /// It gets no restart now, and holds up no other.
+    Skip,
+    /// No Pod on this tailnet may be restarted now.
+    HoldAll,
+}
+
+/// The steps that restart the next Pod whose device is gone, or none.
+///
+/// Restarts come one at a time and at most one per poll: until the next poll, the record still has the device of
+/// the last restart.
+pub fn next(view: &View, tailnet: &TailnetName, polled: &Polled, stored: &Faults) -> Vec<Step> {
+    let gone_devices = gone_devices(stored);
+    if gone_devices.is_empty() || !polled.has_listed {
+        return Vec::new();
+    }
+
+    let replicas = watched::replicas(view, tailnet);
+    let mut due = Vec::new();
+    for gone in &gone_devices {
+        let Some(owner) = replicas.iter().find(|replica| replica.device == *gone.id) else {
+            // A replica that has just asked for its key is no longer among them, and its restart was this poll's.
+            return Vec::new();
+        };
+        match decide(view, polled, gone, owner) {
+            Decision::Restart(pod) => due.push((owner.parent, pod)),
+            Decision::Skip => {}
+            Decision::HoldAll => return Vec::new(),
+        }
+    }
+
+    let Some(&(parent, pod)) = due.first() else { return Vec::new() };
+    let event = warning("ProxyRestarted", format_args!("restarted Pod {}, whose device is gone", pod.name()));
+    vec![Step::Delete(pod.object.clone()), Step::Warn(parent.clone(), event)]
+}
+
+fn gone_devices(stored: &Faults) -> Vec<GoneDevice<'_>> {
+    let mut gone = Vec::new();
+    for (item, fault) in stored {
+        if let Item::Device(id) = item
+            && let Fault::Gone(pod) = fault
+        {
+            gone.push(GoneDevice { id, original_pod: pod.as_ref() });
+        }
+    }
+    gone
+}
+
+fn decide<'a>(view: &View, polled: &Polled, gone: &GoneDevice, owner: &'a WatchedReplica) -> Decision<'a> {
+    let replica = &owner.replica;
+    let would_lose_data = replica.pod.as_ref().is_some_and(|pod| view.holds_data(&pod.object));
+    if lifecycle::is_frozen(view, owner.parent) || would_lose_data {
+        return Decision::Skip;
+    }
+
+    // With none of our devices listed, the list may be another tailnet's. Only a request for a key disproves that,
+    // and a program that writes no endpoints never makes one.
+    let may_be_wrong_tailnet = !polled.has_our_devices;
+    if may_be_wrong_tailnet && replica.state().is_some_and(|state| state.endpoints.is_none()) {
+        return Decision::Skip;
+    }
+
+    if let Some(pod) = &replica.pod
+        && replica.pod_uid() == gone.original_pod
+        && !pod.meta().is_deleting()
+    {
+        let is_due = is_confirmed_gone(polled, gone.id) && replica.is_logged_in();
+        return if is_due { Decision::Restart(pod) } else { Decision::Skip };
+    }
+
+    // The device has had its restart, and its proxy has not asked for a key yet.
+    if may_be_wrong_tailnet || is_restart_under_way(polled, owner) { Decision::HoldAll } else { Decision::Skip }
+}
+
+/// Whether the last two readings both found the device gone.
+fn is_confirmed_gone(polled: &Polled, device: &DeviceId) -> bool {
+    let Some(reading) = polled.reading(&Item::Device(device.clone())) else { return false };
+    reading.is_confirmed && matches!(reading.fault, Some(Fault::Gone(_)))
+}
+
+/// Whether the replica's Pod began to terminate or was created a short while ago, or has gone since the last poll.
+fn is_restart_under_way(polled: &Polled, owner: &WatchedReplica) -> bool {
+    let Some(pod) = &owner.replica.pod else { return polled.devices_with_pods.contains(&owner.device) };
+    let last_change = pod.meta().deletion_timestamp.or(pod.meta().creation_timestamp);
+    last_change.is_some_and(|time| Timestamp::now().duration_since(time) < RESTART_TIMEOUT)
 }

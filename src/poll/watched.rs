@@ -8,16 +8,21 @@ use tailkeeper_tailscale::api::DeviceId;
 
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::{Index, ObjectExt, Secret, View};
-use crate::records::faults::{self, Fault, Item};
-use crate::records::{NameEntry, devices};
+use crate::records::devices;
+use crate::records::faults::{self, Fault, Faults, Item};
 use crate::status::Replica;
 use crate::tailscale_service::registry;
 
+/// The length of the longest DNS name.
+const LONGEST_TARGET: usize = 253;
+
+/// All that a poll of one tailnet judges.
 #[derive(Default)]
 pub struct Watched {
     pub devices: BTreeMap<DeviceId, OurDevice>,
-    /// The MagicDNS suffix of those devices.
+    /// The MagicDNS suffix of our devices.
     pub domain: Option<String>,
+    /// The names and addresses that egress Services lead to.
     pub targets: BTreeSet<String>,
     pub services: BTreeMap<ServiceName, OurService>,
 }
@@ -31,67 +36,122 @@ pub struct OurDevice {
     pub is_up: bool,
 }
 
+/// A Tailscale Service that an object in this cluster holds.
 #[derive(Default)]
 pub struct OurService {
     /// The devices that advertise it.
     pub hosts: BTreeSet<DeviceId>,
+    /// Whether the record of faults has it as not approved.
     pub is_unapproved: bool,
 }
 
-/// Each replica on the tailnet that has a device and does not ask for another, with its parent.
-pub fn replicas<'a>(view: &View<'a>, tailnet: &TailnetName) -> Vec<(&'a Arc<Object>, Replica, DeviceId)> {
-    let parents = view.parents().filter(|it| it.devices().is_some() && !it.meta.is_deleting());
-    let of_parent = |parent: &'a Arc<Object>| {
-        view.members_of_kind::<Secret>(&Index::Children(parent.subject())).filter_map(move |secret| {
-            let replica = Replica::observe(view, parent, secret.name().into())?;
-            let device = replica.device()?.clone();
-            Some((parent, replica, device))
-        })
-    };
-    parents.filter(|parent| devices::tailnet_of(parent) == *tailnet).flat_map(of_parent).collect()
+/// A replica that has a device, and does not ask for another.
+pub struct WatchedReplica<'a> {
+    pub parent: &'a Arc<Object>,
+    pub replica: Replica,
+    pub device: DeviceId,
+}
+
+/// The replicas that have a device on the tailnet, but for those whose parents are being deleted.
+pub fn replicas<'a>(view: &View<'a>, tailnet: &TailnetName) -> Vec<WatchedReplica<'a>> {
+    let mut replicas = Vec::new();
+    for parent in view.parents() {
+        if parent.devices().is_none() || parent.meta.is_deleting() || devices::tailnet_of(parent) != *tailnet {
+            continue;
+        }
+        for secret in view.members_of_kind::<Secret>(&Index::Children(parent.subject())) {
+            let Some(replica) = Replica::observe(view, parent, secret.name().into()) else { continue };
+            let Some(device) = replica.device().cloned() else { continue };
+            replicas.push(WatchedReplica { parent, replica, device });
+        }
+    }
+    replicas
 }
 
 impl Watched {
     pub fn on(view: &View, tailnet: &TailnetName) -> Self {
-        let (mut watched, stored) = (Self::default(), faults::stored(view, tailnet));
+        let stored = faults::stored(view, tailnet);
+        let mut watched = Self::default();
+
         for parent in view.parents().filter(|parent| !parent.meta.is_deleting()) {
-            watched.targets.extend(target(view, parent, tailnet));
-            let held = parent.held_names().next().and_then(|_| registry::name_record(view, parent).current);
-            if let Some(NameEntry { name, .. }) = held.filter(|held| held.tailnet == *tailnet) {
+            if let Some(target) = egress_target(view, parent, tailnet) {
+                watched.targets.insert(target);
+            }
+            if let Some(name) = held_service(view, parent, tailnet) {
                 let is_unapproved = stored.contains_key(&Item::Service(name.clone()));
-                watched.services.insert(name, OurService { is_unapproved, ..OurService::default() });
+                watched.services.insert(name, OurService { hosts: BTreeSet::new(), is_unapproved });
             }
         }
-        for (_, replica, id) in replicas(view, tailnet) {
-            let profiles = replica.trusted_state().into_iter().flat_map(|state| &state.profile);
-            for name in profiles.flat_map(|it| &it.advertised_services).filter_map(|it| ServiceName::parse(it)) {
-                watched.services.entry(name).and_modify(|service| _ = service.hosts.insert(id.clone()));
+
+        for WatchedReplica { replica, device, .. } in replicas(view, tailnet) {
+            watched.add_as_host(&replica, &device);
+            if watched.domain.is_none() {
+                watched.domain = magic_dns_suffix(&replica);
             }
-            let fqdn = replica.state().and_then(|state| state.endpoints.as_ref()).map(|it| it.fqdn.as_str());
-            watched.domain = watched.domain.or(fqdn.and_then(|fqdn| Some(fqdn.split_once('.')?.1.into())));
-            let pod = match stored.get(&Item::Device(id.clone())) {
-                Some(Fault::Gone(pod)) => pod.clone(),
-                _ => replica.pod_uid().cloned(),
-            };
-            watched
-                .devices
-                .insert(id, OurDevice { pod, has_pod: replica.pod.is_some(), is_up: replica.is_logged_in() });
+            let ours = OurDevice::of(&replica, &device, &stored);
+            watched.devices.insert(device, ours);
         }
         watched
     }
 
+    /// Adds the replica's device to the hosts of each of our Tailscale Services that it advertises.
+    fn add_as_host(&mut self, replica: &Replica, device: &DeviceId) {
+        let Some(profile) = replica.trusted_state().and_then(|state| state.profile.as_ref()) else { return };
+        for advertised in &profile.advertised_services {
+            if let Some(name) = ServiceName::parse(advertised)
+                && let Some(service) = self.services.get_mut(&name)
+            {
+                service.hosts.insert(device.clone());
+            }
+        }
+    }
+
+    /// Everything that can have a fault.
     pub fn items(&self) -> impl Iterator<Item = Item> {
         let devices = self.devices.keys().cloned().map(Item::Device);
         let services = self.services.keys().cloned().map(Item::Service);
-        devices.chain(services).chain(self.targets.iter().cloned().map(Item::Target)).chain([Item::Credentials])
+        let targets = self.targets.iter().cloned().map(Item::Target);
+        devices.chain(services).chain(targets).chain([Item::Credentials])
+    }
+
+    pub fn devices_with_pods(&self) -> BTreeSet<DeviceId> {
+        self.devices.iter().filter(|(_, device)| device.has_pod).map(|(id, _)| id.clone()).collect()
     }
 }
 
+impl OurDevice {
+    fn of(replica: &Replica, id: &DeviceId, stored: &Faults) -> Self {
+        let pod = match stored.get(&Item::Device(id.clone())) {
+            Some(Fault::Gone(original_pod)) => original_pod.clone(),
+            _ => replica.pod_uid().cloned(),
+        };
+        Self { pod, has_pod: replica.pod.is_some(), is_up: replica.is_logged_in() }
+    }
+}
+
+fn magic_dns_suffix(replica: &Replica) -> Option<String> {
+    let endpoints = replica.state()?.endpoints.as_ref()?;
+    let (_hostname, suffix) = endpoints.fqdn.split_once('.')?;
+    Some(suffix.to_owned())
+}
+
+/// The Tailscale Service that the parent holds, if that is on this tailnet.
+fn held_service(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<ServiceName> {
+    let holds_a_name = parent.held_names().next().is_some();
+    if !holds_a_name {
+        return None;
+    }
+    let held = registry::name_record(view, parent).current?;
+    if held.tailnet == *tailnet { Some(held.name) } else { None }
+}
+
 /// Where an egress Service leads, if that is on this tailnet.
-fn target(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<String> {
-    let (on, target) = (parent.devices()?.egress_target)(view, parent)?;
-    // Any team can write this, and the record of faults has a size that all share.
-    let is_plain =
-        target.len() <= 253 && target.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:-".contains(&byte));
-    if on == *tailnet && is_plain { Some(target) } else { None }
+fn egress_target(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<String> {
+    let (its_tailnet, target) = (parent.devices()?.egress_target)(view, parent)?;
+    if its_tailnet == *tailnet && is_name_or_address(&target) { Some(target) } else { None }
+}
+
+/// Any team can write a target, and the record of faults has a size limit that all share.
+fn is_name_or_address(target: &str) -> bool {
+    target.len() <= LONGEST_TARGET && target.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:-".contains(&byte))
 }

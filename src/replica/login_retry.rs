@@ -3,11 +3,12 @@
 //! A proxy also asks when it cannot reach the control server, and wipes its state when it gets the key. It leaves the
 //! request behind if it is restarted and logs in after all.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use tailkeeper_engine::{Fact, Kind};
+use tailkeeper_engine::{Fact, Kind, Object};
 use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::REISSUE_KEY;
 
@@ -16,65 +17,130 @@ use crate::base::TailnetName;
 use crate::cache::{Secret, View};
 use crate::tailnet::Access;
 
-/// The time between two looks. The tailnet learns within it that a proxy has hung up.
-const LOOK: Duration = Duration::from_secs(10);
-/// How long a Pod is left before the next one gets to try.
-const POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
+/// The time between two checks of a device. The tailnet learns within it that a proxy has disconnected.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// A check that is older no longer counts as the first of two in a row.
+const CHECK_MAX_AGE: Duration = CHECK_INTERVAL.saturating_mul(6);
+/// How long a Pod may try to log in before it is restarted.
+const MIN_POD_AGE: SignedDuration = SignedDuration::from_secs(30);
 
-#[derive(PartialEq)]
-pub enum Sighting {
-    /// The tailnet has no such device, or it has expired.
-    Lost,
-    Valid {
-        at: Instant,
-        is_online: bool,
-    },
+/// What the tailnet says of a device.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DeviceStatus {
+    GoneOrExpired,
+    Offline,
+    Online,
 }
 
-impl Fact for Sighting {
+/// The result of the last [`check_device`].
+#[derive(PartialEq)]
+enum LastCheck {
+    GoneOrExpired,
+    Valid { at: Instant, is_online: bool },
+}
+
+impl Fact for LastCheck {
     type Key = (TailnetName, DeviceId);
 }
 
-/// Asks the tailnet, and notes the answer.
-pub async fn look(pass: &Pass, access: &Access, device: &DeviceId) -> Result<Option<bool>, StepError> {
+/// Asks the tailnet about the device, and records the answer for the next pass.
+pub async fn check_device(pass: &Pass, access: &Access, device: &DeviceId) -> Result<DeviceStatus, StepError> {
+    let fact_key = (access.name.clone(), device.clone());
     let found = pass.tailnet(access)?.get_listed_device(device).await?;
-    let is_online = found.filter(|it| !it.is_expired(Timestamp::now())).map(|it| it.is_online());
-    let sighting = is_online.map_or(Sighting::Lost, |is_online| Sighting::Valid { at: Instant::now(), is_online });
-    pass.set_fact(&(access.name.clone(), device.clone()), sighting);
-    Ok(is_online)
+    let Some(valid) = found.filter(|found| !found.is_expired(Timestamp::now())) else {
+        pass.set_fact(&fact_key, LastCheck::GoneOrExpired);
+        return Ok(DeviceStatus::GoneOrExpired);
+    };
+
+    let is_online = valid.is_online();
+    pass.set_fact(&fact_key, LastCheck::Valid { at: Instant::now(), is_online });
+    Ok(if is_online { DeviceStatus::Online } else { DeviceStatus::Offline })
 }
 
 /// What to do in place of answering a request for a key. `None` if it is to be answered.
 pub fn plan(view: &View, access: &Access, state_secret: &str, pod: &str) -> Option<Plan> {
     let secret = view.local::<Secret>(state_secret).filter(|secret| secret.state().rejected_key.is_some())?;
     let device = secret.state().profile.as_ref()?.node_id.clone();
-    let was_online = match view.fact(&(access.name.clone(), device.clone())).as_deref() {
-        Some(Sighting::Lost) => return None,
-        Some(Sighting::Valid { at, .. }) if at.elapsed() < LOOK => {
-            return Some(Plan::after(LOOK.saturating_sub(at.elapsed())));
-        }
-        Some(Sighting::Valid { at, is_online }) => *is_online && at.elapsed() < 6 * LOOK,
+
+    let last_check = view.fact::<LastCheck>(&(access.name.clone(), device.clone()));
+    let was_online = match last_check.as_deref() {
         None => false,
-    };
-    let pod = view.object(Kind::POD, &view.local_name(pod)).filter(|pod| !pod.meta.is_deleting()).cloned();
-    let created = pod.as_ref().and_then(|pod| pod.meta.creation_timestamp);
-    let is_young = created.is_some_and(|created| Timestamp::now().duration_since(created) < POD_LIFE);
-    let holds_data = pod.as_ref().is_some_and(|pod| view.holds_data(pod));
-    let description = format!("have {state_secret} try its login again, unless device {device} is gone");
-    Some(Plan::of([tailnet_effect(access, Impact::Write, description, async move |pass, access| {
-        // The proxy puts it back at each try, which is no fight over a field of ours.
-        let edit = Step::edit(&secret.object, json!({ "data": { REISSUE_KEY: null } }));
-        let withdraw = async { pass.writer.take(edit).await.map(drop).map_err(StepError::from) };
-        match (look(&pass, &access, &device).await?, pod) {
-            (Some(true), _) if was_online => withdraw.await,
-            (Some(false), None) => withdraw.await,
-            // It waits for its key with no further try.
-            (Some(false), Some(pod)) if !is_young && !holds_data => {
-                tracing::warn!("{} could not log in although its device exists, and gets a restart", pod.meta.name);
-                withdraw.await?;
-                pass.take(Step::Delete(pod)).await
+        Some(LastCheck::GoneOrExpired) => return None,
+        Some(LastCheck::Valid { at, is_online }) => {
+            let age = at.elapsed();
+            if age < CHECK_INTERVAL {
+                return Some(Plan::after(CHECK_INTERVAL.saturating_sub(age)));
             }
-            _ => Ok(()),
+            *is_online && age < CHECK_MAX_AGE
         }
-    })]))
+    };
+
+    let description = format!("retry the login of {state_secret}, unless device {device} is gone");
+    let retry = LoginRetry { state_secret: secret.object.clone(), device, was_online, pod: PodState::of(view, pod) };
+    let step =
+        tailnet_effect(access, Impact::Write, description, async move |pass, access| retry.run(&pass, &access).await);
+    Some(Plan::of([step]))
+}
+
+/// Whether the proxy's Pod can be restarted for another try.
+enum PodState {
+    /// There is none, or it is terminating.
+    Absent,
+    /// It has only just started, or holds data that a restart would lose.
+    MustStay,
+    Restartable(Arc<Object>),
+}
+
+impl PodState {
+    fn of(view: &View, name: &str) -> Self {
+        let live = view.object(Kind::POD, &view.local_name(name));
+        let Some(pod) = live.filter(|pod| !pod.meta.is_deleting()) else { return Self::Absent };
+
+        let created = pod.meta.creation_timestamp;
+        let is_young = created.is_some_and(|created| Timestamp::now().duration_since(created) < MIN_POD_AGE);
+        let holds_data = view.holds_data(pod);
+        if is_young || holds_data { Self::MustStay } else { Self::Restartable(pod.clone()) }
+    }
+}
+
+/// Checks a device, and has its proxy log in again if the device is still valid.
+struct LoginRetry {
+    state_secret: Arc<Object>,
+    device: DeviceId,
+    /// Whether the check before this one found the device online.
+    was_online: bool,
+    pod: PodState,
+}
+
+impl LoginRetry {
+    async fn run(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
+        match check_device(pass, access, &self.device).await? {
+            // The next pass answers the request.
+            DeviceStatus::GoneOrExpired => Ok(()),
+            // Online twice in a row: the proxy has logged in after all, and left its request behind.
+            DeviceStatus::Online if self.was_online => self.withdraw_request(pass).await,
+            DeviceStatus::Online => Ok(()),
+            DeviceStatus::Offline => self.retry_offline(pass).await,
+        }
+    }
+
+    /// A proxy that has asked for a key waits for it with no further try, so only a new Pod logs in again.
+    async fn retry_offline(&self, pass: &Pass) -> Result<(), StepError> {
+        match &self.pod {
+            PodState::Absent => self.withdraw_request(pass).await,
+            PodState::MustStay => Ok(()),
+            PodState::Restartable(pod) => {
+                tracing::warn!("{} could not log in although its device exists, and gets a restart", pod.meta.name);
+                self.withdraw_request(pass).await?;
+                pass.take(Step::Delete(pod.clone())).await
+            }
+        }
+    }
+
+    async fn withdraw_request(&self, pass: &Pass) -> Result<(), StepError> {
+        let edit = Step::edit(&self.state_secret, json!({ "data": { REISSUE_KEY: null } }));
+        // Not `pass.take`: the proxy puts the request back at each try, which is no conflict with another writer.
+        pass.writer.take(edit).await?;
+        Ok(())
+    }
 }

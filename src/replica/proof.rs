@@ -1,4 +1,5 @@
-//! A proxy writes its own state, so it can name any device there. Only the private machine key shows that one is its own.
+//! A proxy writes its own state, so it can name any device there. Only the private machine key shows that a device is
+//! its own.
 
 use tailkeeper_engine::{Fact, Object};
 use tailkeeper_tailscale::api::{DeviceId, ListedDevice, MachineKey};
@@ -17,8 +18,11 @@ pub struct ClaimedDevice {
     pub machine_keys: Vec<MachineKey>,
 }
 
+/// The tailnet's answer to whether a claimed device is the replica's own.
 pub enum Proof {
+    /// The device has one of the replica's machine keys.
     Proved(Box<ListedDevice>),
+    /// The device has another machine key, and must be left alone.
     Disproved,
     /// The tailnet has no such device.
     Gone,
@@ -33,8 +37,14 @@ impl Fact for Disproved {
 }
 
 impl ClaimedDevice {
+    /// The claim that a state Secret makes, if it names a device.
     pub fn in_state(state: &Secret) -> Option<Self> {
-        Some(Self { id: state.state().device()?.clone(), machine_keys: Vec::from_iter(machine_key(&state.data)) })
+        let id = state.state().device()?.clone();
+        let machine_keys = match machine_key(&state.data) {
+            Some(key) => vec![key],
+            None => Vec::new(),
+        };
+        Some(Self { id, machine_keys })
     }
 
     /// Whether another state is a copy of the one that this claim is from, and does not merely name the same device.
@@ -43,16 +53,23 @@ impl ClaimedDevice {
         key.is_some_and(|key| self.machine_keys.contains(&key))
     }
 
+    /// Whether an earlier [`prove`](Self::prove) found that the device is someone else's.
     pub fn is_disproved(&self, view: &View, tailnet: &TailnetName) -> bool {
         view.fact::<Disproved>(&(tailnet.clone(), self.clone())).is_some()
     }
 
-    /// Asks the tailnet. It comes right before each change to a device.
+    /// Asks the tailnet whether the device has one of these machine keys. Call it right before each change to a device.
     pub async fn prove(&self, pass: &Pass, access: &Access) -> Result<Proof, StepError> {
         let Some(found) = pass.tailnet(access)?.get_listed_device(&self.id).await? else { return Ok(Proof::Gone) };
         if self.machine_keys.iter().any(|key| key.as_str() == found.machine_key) {
             return Ok(Proof::Proved(found.into()));
         }
+        self.warn_unproven(pass).await?;
+        pass.set_fact(&(access.name.clone(), self.clone()), Disproved);
+        Ok(Proof::Disproved)
+    }
+
+    async fn warn_unproven(&self, pass: &Pass) -> Result<(), StepError> {
         let message = format!(
             "device {} is left as it is, since no machine key proves it this proxy's; if it is, change or delete it in \
              the admin console",
@@ -64,7 +81,6 @@ impl ClaimedDevice {
         {
             pass.take(Step::Warn(parent, warning("DeviceUnproven", message))).await?;
         }
-        pass.set_fact(&(access.name.clone(), self.clone()), Disproved);
-        Ok(Proof::Disproved)
+        Ok(())
     }
 }

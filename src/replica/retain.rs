@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use tailkeeper_engine::{Cached, Kind, Object};
+use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::{Config, REISSUE_KEY};
 
-use super::devices::secrets_naming;
-use super::{ClaimedDevice, DesiredReplica, DesiredReplicas, hostname};
+use super::desired::{DesiredReplica, DesiredReplicas};
+use super::proof::ClaimedDevice;
+use super::{devices, hostname};
 use crate::apply::{Plan, Step};
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{TailnetName, labels, ordinal, problem};
@@ -15,15 +17,21 @@ use crate::policy::lifecycle;
 use crate::records::parent::ParentRecord;
 use crate::records::retained::{self, RetainedDevice};
 
-/// What it served, Funnel included, is no part of its identity.
-fn identity(state: &Secret) -> impl Iterator<Item = (&str, &[u8])> {
-    let is_kept =
-        |key: &&str| !key.starts_with("_serve") && ![STANDALONE_SERVE_FILE, REISSUE_KEY, "pod_uid"].contains(key);
-    state.data.keys().filter(is_kept).filter_map(|key| Some((key, state.data.get(key)?)))
+/// The files of a state Secret that make up the device's identity.
+fn identity_files(state: &Secret) -> impl Iterator<Item = (&str, &[u8])> {
+    let keys = state.data.keys().filter(|key| is_part_of_identity(key));
+    keys.filter_map(|key| Some((key, state.data.get(key)?)))
+}
+
+/// What a device served, Funnel included, must not pass to its next parent. Nor must what belongs to its last Pod.
+fn is_part_of_identity(key: &str) -> bool {
+    !key.starts_with("_serve") && ![STANDALONE_SERVE_FILE, REISSUE_KEY, "pod_uid"].contains(&key)
 }
 
 /// Copies a stopped replica's state to a Secret that is no child. `secrets` are all that the replica has.
-pub fn keep(
+///
+/// `None` if the state names no device, or has been copied already.
+pub fn copy_state(
     view: &View,
     parent: &Object,
     tailnet: &TailnetName,
@@ -31,87 +39,133 @@ pub fn keep(
     secrets: &[&Arc<Object>],
 ) -> Option<Step> {
     let device = state.state().device()?;
-    // Another namespace's proxy may have named the device falsely.
-    let is_copy =
-        |it: &Arc<Object>| RetainedDevice::of(&it.meta).is_some_and(|it| it.namespace == parent.meta.namespace);
-    if secrets_naming(view, tailnet, device, state.name()).any(is_copy) {
+    let naming_device = devices::secrets_naming(view, tailnet, device);
+    if naming_device.iter().any(|other| other.meta.name != state.name() && is_retained_for(other, parent)) {
         return None;
     }
-    let (recorded, tags) = ParentRecord::of(state.meta()).map(|record| (record.hostname, record.tags)).unzip();
-    let configured =
-        || secrets.iter().find_map(|it| Config::stored_field::<String>(&it.body::<Secret>()?.data, "/Hostname"));
+
+    let (hostname, tags) = match ParentRecord::of(state.meta()) {
+        Some(record) => (record.hostname, record.tags),
+        None => (configured_hostname(secrets).unwrap_or_else(|| state.name().into()), Vec::new()),
+    };
     let record = RetainedDevice {
         kind: parent.kind.name.into(),
         namespace: parent.meta.namespace.to_string(),
         name: parent.meta.name.to_string(),
         ordinal: ordinal(state.name()).unwrap_or(0),
-        hostname: recorded.or_else(configured).unwrap_or_else(|| state.name().into()).to_ascii_lowercase(),
+        hostname: hostname.to_ascii_lowercase(),
         tailnet: tailnet.clone(),
-        tags: tags.unwrap_or_default(),
+        tags,
         taken_by: None,
     };
+
     let name =
         labels::record_name(retained::TYPE, &record.hostname, format!("{tailnet} {device} {}", record.namespace));
-    let copy = labels::record(retained::TYPE).child(Kind::SECRET, &name).with(record.patch()).files(identity(state));
-    Some(Step::Create(view.local_name(&name), copy))
+    let copy = labels::record(retained::TYPE).child(Kind::SECRET, &name);
+    Some(Step::Create(view.local_name(&name), copy.with(record.patch()).files(identity_files(state))))
 }
 
-/// The retained devices that this replica may have, the best first.
-fn on_offer(
-    view: &View,
-    parent: &Object,
-    desired: &DesiredReplicas,
-    replica: &DesiredReplica,
-) -> Vec<(Cached<Secret>, RetainedDevice)> {
-    let is_free = |uid: &String| *uid == parent.meta.uid || view.parents().all(|other| other.meta.uid != *uid);
-    let fits = |record: &RetainedDevice| {
-        record.tailnet == desired.access.name
+/// Whether the Secret is a retained state of the parent's namespace. Another namespace's proxy may have named the
+/// device falsely.
+fn is_retained_for(secret: &Object, parent: &Object) -> bool {
+    RetainedDevice::of(&secret.meta).is_some_and(|record| record.namespace == parent.meta.namespace)
+}
+
+/// The hostname in the tailscaled config that one of these Secrets holds.
+fn configured_hostname(secrets: &[&Arc<Object>]) -> Option<String> {
+    secrets.iter().find_map(|secret| Config::stored_field(&secret.body::<Secret>()?.data, "/Hostname"))
+}
+
+/// A retained device that a replica may take.
+struct Candidate {
+    secret: Cached<Secret>,
+    record: RetainedDevice,
+}
+
+impl Candidate {
+    /// Whether the device has exactly this name on the tailnet, with no number added.
+    fn has_name(&self, hostname: &str) -> bool {
+        self.secret.state().endpoints.as_ref().is_some_and(|endpoints| endpoints.hostname() == hostname)
+    }
+}
+
+/// The retained devices that this replica may take, the best first.
+fn candidates(view: &View, parent: &Object, desired: &DesiredReplicas, replica: &DesiredReplica) -> Vec<Candidate> {
+    let index = Index::Retained(parent.meta.namespace.to_string(), replica.hostname());
+    let mut found = Vec::new();
+    for secret in view.members_of_kind::<Secret>(&index) {
+        let Some(record) = RetainedDevice::of(secret.meta()) else { continue };
+        let fits = record.tailnet == desired.access.name
             && Some(record.ordinal) == ordinal(&replica.name)
-            && (parent.kind.is_namespaced || record.kind == parent.kind.name)
-            && record.taken_by.as_ref().is_none_or(is_free)
-    };
-    let secrets =
-        view.members_of_kind::<Secret>(&Index::Retained(parent.meta.namespace.to_string(), replica.hostname()));
-    let mut found =
-        Vec::from_iter(secrets.filter_map(|it| Some((it.clone(), RetainedDevice::of(it.meta()).filter(fits)?))));
-    found.sort_by_key(|(secret, record)| (record.taken_by.is_none(), !has_name(secret, &record.hostname)));
+            && (parent.kind.is_namespaced || record.kind == parent.kind.name);
+        if fits && !is_taken_by_another(view, parent, &record) {
+            found.push(Candidate { secret, record });
+        }
+    }
+
+    // `false` sorts first: a device that someone has begun to take, and then one that has its name without a number.
+    found.sort_by_key(|candidate| {
+        (candidate.record.taken_by.is_none(), !candidate.has_name(&candidate.record.hostname))
+    });
     found
 }
 
-fn has_name(state: &Secret, hostname: &str) -> bool {
-    state.state().endpoints.as_ref().is_some_and(|endpoints| endpoints.hostname() == hostname)
+/// Whether another parent has begun to take the device, and still exists.
+fn is_taken_by_another(view: &View, parent: &Object, record: &RetainedDevice) -> bool {
+    let Some(uid) = &record.taken_by else { return false };
+    *uid != parent.meta.uid && view.parents().any(|other| other.meta.uid == *uid)
 }
 
-/// What must come before anything else is made for the parent, while a device is on its way back.
+/// The next steps in giving a retained device to one of the parent's replicas. Nothing else may be made for the parent
+/// until this is `None`.
 pub fn take_back(view: &View, parent: &Object, desired: &DesiredReplicas) -> Option<Plan> {
     desired.replicas.iter().find_map(|replica| {
-        let (secret, mut record) = on_offer(view, parent, desired, replica).into_iter().next()?;
-        let (device, deletion) = (secret.state().device()?, Step::Delete(secret.object.clone()));
-        if let Some(state) = view.local::<Secret>(&replica.name) {
-            return (state.state().device() == Some(device) && !secret.meta().is_deleting())
-                .then(|| Plan::of([deletion]));
-        }
-        // Until its former parent has let go, that would retain it a second time.
-        let claim = ClaimedDevice::in_state(&secret)?;
-        if secrets_naming(view, &record.tailnet, device, secret.name()).any(|other| claim.shares_key_with(other)) {
-            return Some(problem!(Progressing, "waiting for the deletion that retains {}", record.hostname).into());
-        }
-        // Of two that ask at once, only one can write this.
-        if record.taken_by.replace(parent.meta.uid.clone()).as_ref() != Some(&parent.meta.uid) {
-            return Some(Plan::of([Step::edit(&secret.object, record.patch())]));
-        }
-        let mut state = replica.state_secret.as_ref().unwrap_or(&replica.key_secret).clone().files(identity(&secret));
-        let RetainedDevice { tailnet, hostname, tags, .. } = record;
-        ParentRecord { tailnet, hostname, tags, ..lifecycle::parent_record(view, parent) }.put_on(&mut state);
-        Some(Plan::of([Step::Create(view.local_name(&replica.name), state), deletion]))
+        let best = candidates(view, parent, desired, replica).into_iter().next()?;
+        give_to_replica(view, parent, replica, best)
     })
+}
+
+fn give_to_replica(view: &View, parent: &Object, replica: &DesiredReplica, candidate: Candidate) -> Option<Plan> {
+    let Candidate { secret: retained, mut record } = candidate;
+    let device = retained.state().device()?;
+    if let Some(state_secret) = view.local::<Secret>(&replica.name) {
+        return delete_if_restored(&retained, device, &state_secret);
+    }
+
+    // While its former parent still has the state, that parent would retain the device a second time.
+    let claim = ClaimedDevice::in_state(&retained)?;
+    if devices::has_other_copy(view, &record.tailnet, &claim, retained.name()) {
+        return Some(problem!(Progressing, "waiting for the deletion that retains {}", record.hostname).into());
+    }
+
+    // Of two parents that ask at once, only one can write this.
+    if record.taken_by.as_ref() != Some(&parent.meta.uid) {
+        record.taken_by = Some(parent.meta.uid.clone());
+        return Some(Plan::of([Step::edit(&retained.object, record.patch())]));
+    }
+
+    let empty_state = replica.state_secret.as_ref().unwrap_or(&replica.key_secret);
+    let mut state_secret = empty_state.clone().files(identity_files(&retained));
+    let RetainedDevice { tailnet, hostname, tags, .. } = record;
+    ParentRecord { tailnet, hostname, tags, ..lifecycle::parent_record(view, parent) }.put_on(&mut state_secret);
+    let restore = Step::Create(view.local_name(&replica.name), state_secret);
+    Some(Plan::of([restore, Step::Delete(retained.object.clone())]))
+}
+
+/// Deletes the retained copy of a device, if an earlier pass restored it to `state_secret` and got no further.
+fn delete_if_restored(retained: &Cached<Secret>, device: &DeviceId, state_secret: &Secret) -> Option<Plan> {
+    if state_secret.state().device() != Some(device) || retained.meta().is_deleting() {
+        return None;
+    }
+    Some(Plan::of([Step::Delete(retained.object.clone())]))
 }
 
 /// Whether a lone replica became `name-1` beside a device that has since been retained. It then starts over with that.
 pub fn must_start_over(view: &View, parent: &Object, desired: &DesiredReplicas) -> bool {
     let [replica] = &desired.replicas[..] else { return false };
     let wanted = replica.hostname();
-    let is_numbered = |state: Cached<Secret>| hostname::number(state.state(), &wanted).is_some();
-    on_offer(view, parent, desired, replica).iter().any(|(secret, _)| has_name(secret, &wanted))
-        && view.local::<Secret>(&replica.name).is_some_and(is_numbered)
+    if !candidates(view, parent, desired, replica).iter().any(|candidate| candidate.has_name(&wanted)) {
+        return false;
+    }
+    view.local::<Secret>(&replica.name).is_some_and(|secret| hostname::number(secret.state(), &wanted).is_some())
 }

@@ -1,4 +1,5 @@
-//! Takes away a replica that is no longer wanted: first its Pod stops, then its device goes or is retained, then its Secrets.
+//! Removes a replica that is no longer wanted: first its Pod stops, then its device is deleted or retained, and last
+//! its Secrets are deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,145 +7,258 @@ use std::sync::Arc;
 use tailkeeper_engine::{Cached, Check, Kind, Object};
 use tailkeeper_tailscale::api::DeviceId;
 
+use super::desired::DesiredReplicas;
 use super::key::KeyRecord;
-use super::{ClaimedDevice, DesiredReplicas, ReplicaPlan, devices, retain};
+use super::plan::ReplicaPlan;
+use super::proof::ClaimedDevice;
+use super::tracker::DeviceTracker;
+use super::{devices, retain, stray};
 use crate::apply::{Confirmation, Plan, Step};
 use crate::base::{Problem, ordinal, warning};
 use crate::cache::{Index, ObjectExt, Secret, StatefulSet, View};
 use crate::policy::lifecycle;
 use crate::tailnet::{Access, Cleanup};
 
-/// The surplus children that must not simply be deleted.
-pub struct Leaving {
-    /// The replicas whose Pods have yet to stop.
+/// How far the removal of a parent's unwanted replicas has come.
+pub struct Retirement {
+    /// The unwanted replicas whose Pods have yet to stop.
     running: Vec<String>,
-    /// Whether the last Pods are on their way out, and need all that they had until they are gone.
-    is_winding_down: bool,
-    /// Whether every unwanted replica is gone.
-    pub is_empty: bool,
+    /// Whether the parent's last Pods are terminating. They need all that they had until they are gone.
+    is_shutting_down: bool,
+    /// Whether no unwanted replica has a Pod or a recorded device any longer.
+    pub is_complete: bool,
 }
 
-impl Leaving {
-    pub fn holds(&self, child: &Object) -> bool {
-        let serves = |replica: &String| {
-            child.meta.name.strip_prefix(replica.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-        };
-        child.kind == Kind::SECRET
-            || (!child.kind.is_workload() && (self.is_winding_down || self.running.iter().any(serves)))
-    }
-
-    /// A Secret with our labels and no replica's name is someone's copy, not ours to delete.
-    pub fn ignores(&self, parent: &Object, child: &Object) -> bool {
-        child.kind == Kind::SECRET && replica_of(parent, child).is_none()
+impl Retirement {
+    /// Whether this surplus child must not be pruned now.
+    pub fn protects(&self, child: &Object) -> bool {
+        // Only `ReplicaPlan::retire` deletes a Secret, after its device.
+        if child.kind == Kind::SECRET {
+            return true;
+        }
+        // Deleting the workload is what stops the Pods.
+        if child.kind.is_workload() {
+            return false;
+        }
+        self.is_shutting_down || self.running.iter().any(|replica| is_named_after(child, replica))
     }
 }
 
+fn is_named_after(child: &Object, replica: &str) -> bool {
+    child.meta.name.strip_prefix(replica).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+}
+
+/// Whether the child is a Secret with our labels and no replica's name. That is someone's copy, and not ours to delete.
+pub fn is_copied_secret(parent: &Object, child: &Object) -> bool {
+    child.kind == Kind::SECRET && replica_of(parent, child).is_none()
+}
+
+/// The replica that a Secret belongs to, going by its name.
 fn replica_of(parent: &Object, secret: &Object) -> Option<String> {
     let name = &secret.meta.name;
-    let by_kind = (parent.devices()?.replica_with_key_in)(&parent.meta.name, name);
-    let by_name = || Some(name.strip_suffix("-config").unwrap_or(name).to_owned()).filter(|it| ordinal(it).is_some());
-    by_kind.or_else(by_name)
+    if let Some(replica) = (parent.devices()?.replica_with_key_in)(&parent.meta.name, name) {
+        return Some(replica);
+    }
+    let replica = name.strip_suffix("-config").unwrap_or(name);
+    if ordinal(replica).is_some() { Some(replica.to_owned()) } else { None }
+}
+
+/// A replica that is no longer wanted, and of which a Pod, a recorded device or a Secret is left.
+struct UnwantedReplica<'a> {
+    name: String,
+    /// In order of name, so the state Secret is first.
+    secrets: Vec<&'a Arc<Object>>,
 }
 
 impl ReplicaPlan<'_> {
-    /// `surplus` are the parent's children that it no longer wants. `unedited` confirms that.
-    pub fn retire(&mut self, desired: Option<&DesiredReplicas>, surplus: &[&Arc<Object>], unedited: &Check) -> Leaving {
-        let (Self { best_effort: plan, tracker, .. }, mut running) = (self, Vec::new());
-        let (view, parent) = (tracker.view, tracker.parent);
-        let wanted: BTreeSet<&str> =
-            desired.iter().flat_map(|desired| &desired.replicas).map(|r| r.name.as_str()).collect();
-        let pods = view.members(&Index::Pods(parent.subject())).iter().map(|pod| pod.meta.name.to_string());
-        let mut unwanted: BTreeMap<String, Vec<&Arc<Object>>> =
-            pods.chain(tracker.record.devices.keys().cloned()).map(|name| (name, Vec::new())).collect();
-        for secret in surplus.iter().filter(|child| child.kind == Kind::SECRET) {
-            replica_of(parent, secret)
-                .into_iter()
-                .for_each(|replica| unwanted.entry(replica).or_default().push(secret));
-        }
-        unwanted.retain(|replica, _| !wanted.contains(replica.as_str()));
+    /// Plans the removal of each unwanted replica whose Pod has stopped.
+    ///
+    /// `surplus` are the children that the parent no longer wants. `unedited` confirms that it still does not.
+    pub fn retire(
+        &mut self,
+        desired: Option<&DesiredReplicas>,
+        surplus: &[&Arc<Object>],
+        unedited: &Check,
+    ) -> Retirement {
+        let wanted: BTreeSet<&str> = match desired {
+            Some(desired) => desired.replicas.iter().map(|replica| replica.name.as_str()).collect(),
+            None => BTreeSet::new(),
+        };
+        let devices_in_use: BTreeSet<DeviceId> =
+            wanted.iter().filter_map(|replica| self.tracker.device(replica).cloned()).collect();
 
-        let in_use: BTreeSet<DeviceId> = wanted.iter().filter_map(|replica| tracker.device(replica).cloned()).collect();
-        for (replica, secrets) in unwanted {
-            if !has_stopped(view, &replica) {
-                running.push(replica);
-                continue;
+        let mut running = Vec::new();
+        for replica in unwanted_replicas(&self.tracker, &wanted, surplus) {
+            if has_stopped(self.tracker.view, &replica.name) {
+                self.remove_stopped(&replica, &devices_in_use, unedited);
+            } else {
+                running.push(replica.name);
             }
-            let tailnet = &tracker.record.tailnet;
-            let states =
-                secrets.iter().filter_map(|it| Cached::<Secret>::of(it)).filter(|it| it.state().device().is_some());
-            let (kept, states): (Vec<_>, Vec<_>) =
-                states.partition(|_| parent.meta.is_deleting() && lifecycle::retains(parent));
-            let device = |state: &Cached<Secret>| state.state().device().cloned();
-            let mut ids =
-                BTreeSet::from_iter(states.iter().filter_map(device).chain(tracker.device(&replica).cloned()));
-            ids.retain(|id| {
-                let is_kept = kept.iter().any(|state| state.state().device() == Some(id));
-                !(is_kept || in_use.contains(id) || tracker.is_deleted(id))
-            });
-            let mut devices = Vec::from_iter(ids.iter().map(|id| tracker.claim(&replica, id)));
-            devices.retain(|device| devices::may_delete(view, tailnet, device, &replica));
-            let confirmation =
-                Confirmation::of(unedited.clone()).and([Check::absent(Kind::POD, view.local_name(&replica))]);
-            let mut steps =
-                Vec::from_iter(kept.iter().filter_map(|state| retain::keep(view, parent, tailnet, state, &secrets)));
-            let is_done = match Cleanup::on(view, tailnet, [parent]) {
-                Cleanup::Proceed(access) => {
-                    steps.extend(release(&access, &devices, &secrets, &confirmation));
-                    devices.is_empty()
-                }
-                Cleanup::Wait(problem) if !devices.is_empty() => {
-                    plan.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
-                    continue;
-                }
-                Cleanup::Wait(why) | Cleanup::Abandon(why) => {
-                    steps.extend(devices.iter().map(|it| left_behind(parent, &it.id, &why)));
-                    true
-                }
-            };
-            if is_done {
-                tracker.record.devices.remove(&replica);
-            }
-            // A device's deletion makes the checks itself. The state Secret goes last.
-            let checks = (is_done && !steps.is_empty()).then(|| confirmation.steps()).into_iter().flatten();
-            let deletions = secrets.iter().rev().filter(|secret| !secret.meta.is_deleting());
-            plan.add(checks.chain(steps).chain(deletions.map(|secret| Step::Delete((*secret).clone()))));
         }
 
-        let has_workload = surplus.iter().any(|child| child.kind.is_workload());
-        let is_winding_down = desired.is_none() && (has_workload || !running.is_empty());
-        let is_empty = running.is_empty() && tracker.record.devices.keys().all(|it| wanted.contains(it.as_str()));
-        Leaving { is_winding_down, is_empty, running }
+        let has_surplus_workload = surplus.iter().any(|child| child.kind.is_workload());
+        let has_unwanted_device = self.tracker.record.devices.keys().any(|replica| !wanted.contains(replica.as_str()));
+        Retirement {
+            is_shutting_down: desired.is_none() && (has_surplus_workload || !running.is_empty()),
+            is_complete: running.is_empty() && !has_unwanted_device,
+            running,
+        }
     }
+
+    /// Plans one sequence: retain or delete the replica's devices, and then delete its Secrets.
+    fn remove_stopped(&mut self, replica: &UnwantedReplica, devices_in_use: &BTreeSet<DeviceId>, unedited: &Check) {
+        let view = self.tracker.view;
+        let parent = self.tracker.parent;
+        let no_pod = Check::absent(Kind::POD, view.local_name(&replica.name));
+        let confirmation = Confirmation::of(unedited.clone()).and([no_pod]);
+
+        let to_delete = replica.devices_to_delete(&self.tracker, devices_in_use);
+        let mut steps = replica.retain_devices(&self.tracker);
+        let is_deleting_devices = match Cleanup::on(view, &self.tracker.record.tailnet, [parent]) {
+            Cleanup::Proceed(access) => {
+                steps.extend(replica.clean_up_tailnet(&access, &to_delete, &confirmation));
+                !to_delete.is_empty()
+            }
+            Cleanup::Wait(problem) if !to_delete.is_empty() => {
+                self.best_effort.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
+                return;
+            }
+            Cleanup::Wait(why) | Cleanup::Abandon(why) => {
+                steps.extend(to_delete.iter().map(|device| left_behind_warning(parent, &device.id, &why)));
+                false
+            }
+        };
+
+        // The deletion of a device asks for the confirmation itself, and a later pass takes it out of the record.
+        let mut sequence = Vec::new();
+        if !is_deleting_devices {
+            self.tracker.record.devices.remove(&replica.name);
+            if !steps.is_empty() {
+                sequence.extend(confirmation.steps());
+            }
+        }
+        sequence.extend(steps);
+        sequence.extend(replica.delete_secrets());
+        self.best_effort.add(sequence);
+    }
+}
+
+/// Every replica that has a Pod, a recorded device or a surplus Secret, and is not `wanted`. In order of name.
+fn unwanted_replicas<'a>(
+    tracker: &DeviceTracker,
+    wanted: &BTreeSet<&str>,
+    surplus: &[&'a Arc<Object>],
+) -> Vec<UnwantedReplica<'a>> {
+    let mut secrets_by_replica: BTreeMap<String, Vec<&Arc<Object>>> = BTreeMap::new();
+    for pod in tracker.view.members(&Index::Pods(tracker.parent.subject())) {
+        secrets_by_replica.insert(pod.meta.name.to_string(), Vec::new());
+    }
+    for replica in tracker.record.devices.keys() {
+        secrets_by_replica.insert(replica.clone(), Vec::new());
+    }
+    for &child in surplus {
+        if child.kind == Kind::SECRET
+            && let Some(replica) = replica_of(tracker.parent, child)
+        {
+            secrets_by_replica.entry(replica).or_default().push(child);
+        }
+    }
+
+    secrets_by_replica.retain(|replica, _| !wanted.contains(replica.as_str()));
+    secrets_by_replica.into_iter().map(|(name, secrets)| UnwantedReplica { name, secrets }).collect()
 }
 
 /// Whether the replica has no Pod, and is not about to get one.
 fn has_stopped(view: &View, replica: &str) -> bool {
-    let workload = replica.rsplit_once('-').and_then(|(name, _)| view.local::<StatefulSet>(name));
-    let may_return = workload.is_some_and(|workload| {
-        let meta = workload.meta();
-        let is_wanted = ordinal(replica).is_some_and(|ordinal| ordinal < workload.spec.replicas);
-        is_wanted || meta.is_deleting() || workload.status.observed_generation < meta.generation
-    });
-    !may_return && view.object(Kind::POD, &view.local_name(replica)).is_none()
+    !may_get_new_pod(view, replica) && view.object(Kind::POD, &view.local_name(replica)).is_none()
 }
 
-/// What gives a stopped replica's devices and unspent keys back.
-fn release(
-    access: &Access,
-    devices: &[ClaimedDevice],
-    secrets: &[&Arc<Object>],
-    confirmation: &Confirmation,
-) -> Vec<Step> {
-    let keys = Vec::from_iter(secrets.iter().filter_map(|secret| KeyRecord::of(&secret.meta)));
-    let mut steps =
-        Vec::from_iter(devices.iter().map(|device| devices::delete(access, device.clone(), confirmation.clone())));
-    steps.extend(keys.iter().map(|record| devices::revoke_key(access, &record.id)));
-    let states = secrets.iter().filter_map(|secret| secret.body::<Secret>()).filter(|_| !keys.is_empty());
-    steps.extend(states.filter_map(|state| devices::delete_unrecorded(access, &state, confirmation.clone())));
-    steps
+/// Whether the replica's StatefulSet may yet create its Pod.
+fn may_get_new_pod(view: &View, replica: &str) -> bool {
+    let Some((workload_name, _)) = replica.rsplit_once('-') else { return false };
+    let Some(workload) = view.local::<StatefulSet>(workload_name) else { return false };
+
+    let is_within_scale = ordinal(replica).is_some_and(|ordinal| ordinal < workload.spec.replicas);
+    let is_controller_behind = workload.status.observed_generation < workload.meta().generation;
+    is_within_scale || workload.meta().is_deleting() || is_controller_behind
 }
 
-fn left_behind(parent: &Arc<Object>, device: &DeviceId, why: &Problem) -> Step {
+/// Only the deletion of the parent retains devices. A scale-down deletes them, whatever the deletion policy.
+fn retains_devices(parent: &Object) -> bool {
+    parent.meta.is_deleting() && lifecycle::retains(parent)
+}
+
+impl UnwantedReplica<'_> {
+    fn decoded_secrets(&self) -> impl Iterator<Item = Cached<Secret>> {
+        self.secrets.iter().filter_map(|secret| Cached::<Secret>::of(secret))
+    }
+
+    /// The devices that the replica's Secrets or the record name, less those that must stay or are deleted already.
+    fn devices_to_delete(&self, tracker: &DeviceTracker, in_use: &BTreeSet<DeviceId>) -> Vec<ClaimedDevice> {
+        let in_secrets: BTreeSet<DeviceId> =
+            self.decoded_secrets().filter_map(|secret| secret.state().device().cloned()).collect();
+        let mut candidates = in_secrets.clone();
+        if let Some(recorded) = tracker.device(&self.name) {
+            candidates.insert(recorded.clone());
+        }
+
+        let mut to_delete = Vec::new();
+        for id in &candidates {
+            // A device whose state is lost cannot be retained.
+            let is_retained = retains_devices(tracker.parent) && in_secrets.contains(id);
+            if is_retained || in_use.contains(id) || tracker.is_deleted(id) {
+                continue;
+            }
+            let device = tracker.claim(&self.name, id);
+            if devices::may_delete(tracker.view, &tracker.record.tailnet, &device, &self.name) {
+                to_delete.push(device);
+            }
+        }
+        to_delete
+    }
+
+    /// The steps that copy each device's state to a Secret that outlasts the parent, if the parent retains devices.
+    fn retain_devices(&self, tracker: &DeviceTracker) -> Vec<Step> {
+        let DeviceTracker { view, parent, record } = tracker;
+        if !retains_devices(parent) {
+            return Vec::new();
+        }
+        self.decoded_secrets()
+            .filter_map(|secret| retain::copy_state(view, parent, &record.tailnet, &secret, &self.secrets))
+            .collect()
+    }
+
+    /// The steps that delete these devices, and revoke the auth keys that the replica's Secrets still hold.
+    fn clean_up_tailnet(&self, access: &Access, to_delete: &[ClaimedDevice], confirmation: &Confirmation) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for device in to_delete {
+            steps.push(devices::delete(access, device.clone(), confirmation.clone()));
+        }
+
+        let keys: Vec<KeyRecord> = self.secrets.iter().filter_map(|secret| KeyRecord::of(&secret.meta)).collect();
+        if keys.is_empty() {
+            return steps;
+        }
+        for key in &keys {
+            steps.push(stray::revoke_key(access, &key.id));
+        }
+        // The proxy may have spent a key on a login that it then failed to store.
+        for secret in self.decoded_secrets() {
+            if let Some(delete) = devices::delete_unrecorded(access, &secret, confirmation.clone()) {
+                steps.push(delete);
+            }
+        }
+        steps
+    }
+
+    /// The steps that delete the replica's Secrets. The state Secret goes last.
+    fn delete_secrets(&self) -> Vec<Step> {
+        let remaining = self.secrets.iter().rev().filter(|secret| !secret.meta.is_deleting());
+        remaining.map(|&secret| Step::Delete(secret.clone())).collect()
+    }
+}
+
+fn left_behind_warning(parent: &Arc<Object>, device: &DeviceId, why: &Problem) -> Step {
     let message = format_args!("device {device} is left on its tailnet; delete it in the admin console. {why}");
     Step::Warn(parent.clone(), warning("DeviceLeftBehind", message))
 }

@@ -3,14 +3,17 @@
 mod plan;
 mod status;
 
+use std::sync::Arc;
+
 use tailkeeper_api::Connector;
-use tailkeeper_engine::Cached;
+use tailkeeper_engine::{Cached, Kind, Meta, Object};
 
 use crate::base::Subject;
 use crate::base::labels::FINALIZER;
-use crate::cache::{Body, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, as_resource, custom_kind};
+use crate::cache::{Body, Crd, Descriptor, Devices, Listing, Ownership, StatusOwner, View, as_resource, custom_kind};
 use crate::controller::Controller;
 use crate::converge;
+use crate::status::Report;
 
 custom_kind!(Connector, "Connector", "connectors", is_namespaced: false);
 
@@ -20,15 +23,12 @@ const DESCRIPTOR: Descriptor = Descriptor {
     decode: Connector::decode,
     resource: as_resource::<Connector>,
     ownership: Ownership::ALL,
-    parent_of: |_, meta| Subject::labelled(meta, Connector::KIND, plan::PARENT_TYPE, Some(plan::PARENT_TYPE)),
+    parent_of,
     index: |_, _| {},
     finalizers: &[FINALIZER],
     status: StatusOwner::Operator,
     listing: Listing::Always("cn"),
-    devices: Some(Devices {
-        tailnet: |object| object.body::<Connector>()?.spec.tailnet.clone(),
-        ..Devices::proxies(|object| Some(object.body::<Connector>()?.spec.tags.clone()))
-    }),
+    devices: Some(Devices { tailnet, ..Devices::proxies(tags) }),
     exposer: None,
 };
 
@@ -37,5 +37,24 @@ pub const CONTROLLER: Controller = Controller {
     plan: converge::plan::<Connector>,
     close: |_, _| Vec::new(),
     tasks: &[],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    report,
 };
+
+fn parent_of(_: Kind, meta: &Meta) -> Option<Subject> {
+    Subject::labelled(meta, Connector::KIND, plan::PARENT_TYPE, Some(plan::PARENT_TYPE))
+}
+
+fn tailnet(object: &Object) -> Option<String> {
+    let connector = object.body::<Connector>()?;
+    connector.spec.tailnet.clone()
+}
+
+fn tags(object: &Object) -> Option<Vec<String>> {
+    let connector = object.body::<Connector>()?;
+    Some(connector.spec.tags.clone())
+}
+
+fn report(view: &View, object: &Arc<Object>) -> Option<Report> {
+    let connector = Cached::of(object)?;
+    Some(status::report(view, &connector))
+}

@@ -1,4 +1,4 @@
-//! What a Connector wants.
+//! The desired state of a Connector.
 
 use std::collections::BTreeSet;
 
@@ -14,28 +14,7 @@ use crate::policy::{findings, refuse};
 use crate::standalone::{ProxyRole, StandaloneProxy, Traffic};
 use crate::workload::static_endpoints::{Proxies, StaticEndpoints};
 
-/// Fails with the first thing that keeps the Connector from being provisioned.
-pub fn resolve(
-    view: &View,
-    connector: &Cached<Connector>,
-) -> Result<(StandaloneProxy, Option<StaticEndpoints>), Problem> {
-    let (parent, class) = (&connector.object, connector.proxy_class());
-    let mut proxy = StandaloneProxy::resolve(view, parent, ROLE, class, &connector.spec.tags)?;
-    let Some(node_ports) = proxy.class.as_ref().and_then(|class| class.node_ports()) else { return Ok((proxy, None)) };
-    let proxies =
-        Proxies { parent, workload: &proxy.name, replicas: count(connector.replicas()), config_secret: str::to_owned };
-    proxy.listen_port = Some(proxies.target_port(view));
-    // Until its template has the port, nothing would answer at an endpoint, and the lack of one holds nothing up.
-    if !proxies.can_listen(view) {
-        return Ok((proxy, None));
-    }
-    // Admission only warns of this, since the class may yet change.
-    refuse(findings(view, parent).iter().filter(|finding| finding.rule == RuleId::ConnectorClassMismatch))?;
-    let endpoints = StaticEndpoints::choose(view, &proxies, node_ports)?;
-    Ok((proxy, Some(endpoints)))
-}
-
-/// In the labels of its children, and of their metrics.
+/// The parent type in the labels of a Connector's children, and of their metrics.
 pub const PARENT_TYPE: &str = "connector";
 
 const ROLE: ProxyRole = ProxyRole {
@@ -47,39 +26,101 @@ const ROLE: ProxyRole = ProxyRole {
 
 impl Parent for Connector {
     fn desired_state(view: &View, connector: &Cached<Self>) -> Result<DesiredState, Problem> {
-        let (proxy, endpoints) = resolve(view, connector)?;
+        let resolved = Resolved::of(view, connector)?;
         let routes = routes(connector);
-        let replicas = (0..connector.replicas()).map(|ordinal| {
-            let stored = view.local::<Secret>(&replica_name(&proxy.name, count(ordinal)));
-            let config = TailscaledConfig {
-                advertise_routes: advertised(&routes, stored.as_ref().map(|secret| &secret.data)),
-                app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),
-                static_endpoints: endpoints.as_ref().map(|chosen| chosen.of(count(ordinal))).unwrap_or_default(),
-                ..proxy.config(connector.device_hostname(ordinal))
-            };
-            proxy.replica(count(ordinal), config)
-        });
-        let replicas = replicas.collect();
-        let services = Vec::from_iter(endpoints.iter().flat_map(|chosen| chosen.services(&proxy.child_meta)));
-        let mut desired_state = proxy.desired_state(view, replicas);
-        // A node port is ours before a config names it.
-        desired_state.children.splice(..0, services);
+
+        let mut replicas = Vec::new();
+        for ordinal in 0..connector.replicas() {
+            let config = resolved.replica_config(view, connector, &routes, ordinal);
+            replicas.push(resolved.proxy.replica(count(ordinal), config));
+        }
+        let node_port_services = match &resolved.static_endpoints {
+            Some(endpoints) => endpoints.services(&resolved.proxy.child_meta).collect(),
+            None => Vec::new(),
+        };
+
+        let mut desired_state = resolved.proxy.desired_state(view, replicas);
+        // The Services go first, so that a node port is ours before a config names it.
+        desired_state.children.splice(..0, node_port_services);
         Ok(desired_state)
     }
 }
 
+/// Fails with the first thing that keeps the Connector from being provisioned.
+pub fn check(view: &View, connector: &Cached<Connector>) -> Result<(), Problem> {
+    Resolved::of(view, connector)?;
+    Ok(())
+}
+
+/// A Connector's proxy, with what its ProxyClass adds.
+struct Resolved {
+    proxy: StandaloneProxy,
+    static_endpoints: Option<StaticEndpoints>,
+}
+
+impl Resolved {
+    fn of(view: &View, connector: &Cached<Connector>) -> Result<Self, Problem> {
+        let parent = &connector.object;
+        let mut proxy = StandaloneProxy::resolve(view, parent, ROLE, connector.proxy_class(), &connector.spec.tags)?;
+        let Some(node_ports) = proxy.class.as_ref().and_then(|class| class.node_ports()) else {
+            return Ok(Self { proxy, static_endpoints: None });
+        };
+
+        let replicas = count(connector.replicas());
+        let proxies = Proxies { parent, workload: &proxy.name, replicas, config_secret: str::to_owned };
+        proxy.listen_port = Some(proxies.target_port(view));
+        // Until its template has the port, nothing would answer at an endpoint, and the lack of one holds nothing up.
+        if !proxies.can_listen(view) {
+            return Ok(Self { proxy, static_endpoints: None });
+        }
+
+        // Admission only warns of this, since the class may yet change.
+        refuse(findings(view, parent).iter().filter(|finding| finding.rule == RuleId::ConnectorClassMismatch))?;
+        let endpoints = StaticEndpoints::choose(view, &proxies, node_ports)?;
+        Ok(Self { proxy, static_endpoints: Some(endpoints) })
+    }
+
+    fn replica_config(&self, view: &View, connector: &Connector, routes: &[String], ordinal: i32) -> TailscaledConfig {
+        let stored = view.local::<Secret>(&replica_name(&self.proxy.name, count(ordinal)));
+        let static_endpoints = match &self.static_endpoints {
+            Some(endpoints) => endpoints.of(count(ordinal)),
+            None => Vec::new(),
+        };
+        TailscaledConfig {
+            advertise_routes: advertised(routes, stored.as_ref().map(|secret| &secret.data)),
+            app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),
+            static_endpoints,
+            ..self.proxy.config(connector.device_hostname(ordinal))
+        }
+    }
+}
+
+/// Every route that the Connector advertises: in canonical form, sorted, and each once.
 fn routes(connector: &Connector) -> Vec<String> {
-    let subnets = connector.spec.subnet_router.iter().flat_map(|router| &router.advertise_routes);
-    let written = subnets.chain(connector.spec.app_connector.iter().flat_map(|app| &app.routes));
-    let defaults = Route::DEFAULTS.into_iter().filter(|_| connector.is_exit_node());
-    let routes: BTreeSet<Route> = written.filter_map(|route| route.parse().ok()).chain(defaults).collect();
+    let mut in_spec = Vec::new();
+    if let Some(router) = &connector.spec.subnet_router {
+        in_spec.extend(&router.advertise_routes);
+    }
+    if let Some(app_connector) = &connector.spec.app_connector {
+        in_spec.extend(&app_connector.routes);
+    }
+
+    let mut routes: BTreeSet<Route> = in_spec.iter().filter_map(|route| route.parse().ok()).collect();
+    if connector.is_exit_node() {
+        routes.extend(Route::DEFAULTS);
+    }
     routes.iter().map(Route::to_string).collect()
 }
 
+/// The value of a config's `AdvertiseRoutes`, given the config Secret as it is stored.
+///
 /// A proxy keeps its routes when the field goes, so a config that ever had the field keeps it, if only as `[]`.
 fn advertised(routes: &[String], stored: Option<&Data>) -> Option<Vec<String>> {
-    let had_routes = || stored.and_then(|data| Config::stored_field::<Vec<String>>(data, "/AdvertiseRoutes")).is_some();
-    (!routes.is_empty() || had_routes()).then(|| routes.to_vec())
+    if !routes.is_empty() {
+        return Some(routes.to_vec());
+    }
+    let had_field = Config::stored_field::<Vec<String>>(stored?, "/AdvertiseRoutes").is_some();
+    if had_field { Some(Vec::new()) } else { None }
 }
 
 #[cfg(test)]

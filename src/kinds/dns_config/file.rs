@@ -18,8 +18,10 @@ impl DnsName {
     }
 }
 
+/// The addresses of one IP family, by name.
 type Table = BTreeMap<String, Vec<String>>;
 
+/// The A and AAAA records that the nameserver serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Records {
     ip4: Table,
@@ -27,23 +29,48 @@ pub struct Records {
     ip6: Table,
 }
 
-impl Records {
-    /// The entries that can be read, and whether the nameserver accepts the text. It exits on one that it does not.
-    pub fn read(text: &str) -> (Self, bool) {
-        let file: Value = serde_json::from_str(text).unwrap_or_default();
-        let mut is_sound = text.is_empty() || file["version"] == VERSION;
-        let [ip4, ip6] = ["ip4", "ip6"].map(|family| {
-            is_sound &= file[family].is_null() || file[family].is_object();
-            let entries = file[family].as_object().into_iter().flatten();
-            let readable = entries.filter_map(|(name, addresses)| {
-                let addresses = Option::<Vec<String>>::deserialize(addresses).inspect_err(|_| is_sound = false);
-                Some((name.clone(), addresses.ok()?.unwrap_or_default()))
-            });
-            readable.collect()
-        });
-        (Self { ip4, ip6 }, is_sound)
-    }
+/// What was found in a records file.
+#[derive(Debug, PartialEq)]
+pub struct ParsedFile {
+    /// The entries that can be read.
+    pub records: Records,
+    /// Whether the nameserver accepts the file. It exits on one that it does not.
+    pub is_valid: bool,
+}
 
+impl ParsedFile {
+    pub fn of(text: &str) -> Self {
+        let json: Value = serde_json::from_str(text).unwrap_or_default();
+        let mut is_valid = text.is_empty() || json["version"] == VERSION;
+
+        let mut records = Records::default();
+        for (field, table) in [("ip4", &mut records.ip4), ("ip6", &mut records.ip6)] {
+            let is_fully_read = match &json[field] {
+                Value::Null => true,
+                Value::Object(entries) => {
+                    *table = readable_entries(entries);
+                    table.len() == entries.len()
+                }
+                _ => false,
+            };
+            is_valid = is_valid && is_fully_read;
+        }
+        Self { records, is_valid }
+    }
+}
+
+/// The entries that are a list of strings, or `null`, which counts as an empty list.
+fn readable_entries(entries: &serde_json::Map<String, Value>) -> Table {
+    let mut table = Table::new();
+    for (name, addresses) in entries {
+        if let Ok(addresses) = Option::<Vec<String>>::deserialize(addresses) {
+            table.insert(name.clone(), addresses.unwrap_or_default());
+        }
+    }
+    table
+}
+
+impl Records {
     pub fn names(&self) -> HashSet<DnsName> {
         self.ip4.keys().chain(self.ip6.keys()).map(|name| DnsName::new(name)).collect()
     }
@@ -54,17 +81,20 @@ impl Records {
         }
     }
 
-    /// The nameserver compares case, and clients ask in lower case.
+    /// Sets the name's record in each family that it has an address in.
     pub fn insert(&mut self, name: &str, addresses: &[IpAddr]) {
-        for (table, is_ipv4) in [(&mut self.ip4, true), (&mut self.ip6, false)] {
-            let family = addresses.iter().filter(|address| address.is_ipv4() == is_ipv4);
-            let sorted: BTreeSet<String> = family.map(ToString::to_string).collect();
-            if !sorted.is_empty() {
-                table.insert(name.to_ascii_lowercase(), sorted.into_iter().collect());
+        let (ipv4, ipv6): (Vec<IpAddr>, Vec<IpAddr>) = addresses.iter().partition(|address| address.is_ipv4());
+        for (table, addresses) in [(&mut self.ip4, ipv4), (&mut self.ip6, ipv6)] {
+            if addresses.is_empty() {
+                continue;
             }
+            let sorted: BTreeSet<String> = addresses.iter().map(ToString::to_string).collect();
+            // The nameserver compares case, and clients ask in lower case.
+            table.insert(name.to_ascii_lowercase(), sorted.into_iter().collect());
         }
     }
 
+    /// The file's JSON.
     pub fn text(&self) -> String {
         #[derive(Serialize)]
         struct File<'a> {
@@ -89,14 +119,14 @@ mod tests {
             records.text(),
             r#"{"version":"v1alpha1","ip4":{"db.ts.net":["10.0.0.10","10.0.0.9"]},"ip6":{"db.ts.net":["fd00::7"]}}"#
         );
-        assert_eq!(Records::read(&records.text()), (records.clone(), true));
+        assert_eq!(ParsedFile::of(&records.text()), ParsedFile { records: records.clone(), is_valid: true });
         records.remove(&[DnsName::new("Db.ts.net.")].into());
         assert_eq!(records, Records::default());
     }
 
     #[test]
     fn what_would_stop_the_nameserver_is_noticed_and_the_rest_is_kept() {
-        for (text, names, is_sound) in [
+        for (text, names, is_valid) in [
             ("", 0, true),
             (r#"{"version":"v1alpha1","ip4":null,"ip6":{"a":null}}"#, 1, true),
             (" ", 0, false),
@@ -106,8 +136,8 @@ mod tests {
             (r#"{"version":"v1alpha1","ip4":{"a":["10.0.0.1"],"b":"10.0.0.2"}}"#, 1, false),
             (r#"{"version":"v1alpha1","ip4":{"a":["10.0.0.1"]},"ip6":[]}"#, 1, false),
         ] {
-            let (records, verdict) = Records::read(text);
-            assert_eq!((records.names().len(), verdict), (names, is_sound), "{text}");
+            let parsed = ParsedFile::of(text);
+            assert_eq!((parsed.records.names().len(), parsed.is_valid), (names, is_valid), "{text}");
         }
     }
 }

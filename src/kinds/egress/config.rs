@@ -1,13 +1,13 @@
-//! The one writer of a group's entries. The entries are also the record of match ports, so no two Services get the same.
+//! The one writer of a group's entries. The entries also record the match ports, so no two Services get the same.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use tailkeeper_api::{ProxyGroup, Service};
-use tailkeeper_engine::Kind;
+use tailkeeper_engine::{Kind, Object};
 use tailkeeper_tailscale::proxy::egress::{Config, KEY};
 use tailkeeper_tailscale::proxy::to_json;
 
-use super::entries::entries;
+use super::entries::wanted_config;
 use super::member::Member;
 use super::{CONFIG_SUFFIX, EgressIndex, config_name};
 use crate::apply::{Instances, Plan, Step, Task};
@@ -19,34 +19,60 @@ use crate::policy::lifecycle;
 pub const TASK: Task = Task {
     title: "the egress config of ProxyGroup ",
     category: "Egress",
-    instances: Instances::Named(|map| {
-        let is_groups = map.kind == Kind::CONFIG_MAP && map.parent(ProxyGroup::KIND).is_some();
-        Vec::from_iter(map.meta.name.strip_suffix(CONFIG_SUFFIX).filter(|_| is_groups))
-    }),
+    instances: Instances::Named(group_name),
     skips_suspended: true,
-    plan,
+    plan: |view, group| view.batched(|| plan(view, group)),
 };
 
-fn plan(view: &View, group: &str) -> Option<Plan> {
-    view.batched(|| {
-        let map = view.local::<ConfigMap>(&config_name(group))?;
-        map.object.parent(ProxyGroup::KIND).filter(|owner| owner.name == group)?;
-        let fronts = view.members(&EgressIndex::Fronts(group.into()));
-        let services = view.members_of_kind::<Service>(&Index::GroupMembers(group.into()));
-        let members = services.filter(|it| !it.meta().is_deleting()).filter_map(|service| Member::of(view, &service));
-        let mut members =
-            Vec::from_iter(members.filter(|it| !lifecycle::is_suspended(&it.service.object) && it.admit(view).is_ok()));
-        members.sort_by(|a, b| a.service.meta().seniority().cmp(&b.service.meta().seniority()));
+/// The name of the group, if the object is a group's egress ConfigMap.
+fn group_name(object: &Object) -> Vec<&str> {
+    if object.kind != Kind::CONFIG_MAP || object.parent(ProxyGroup::KIND).is_none() {
+        return Vec::new();
+    }
+    match object.meta.name.strip_suffix(CONFIG_SUFFIX) {
+        Some(group) => vec![group],
+        None => Vec::new(),
+    }
+}
 
-        let (wanted, refused) = entries(view.settings, map.egress().unwrap_or(&Config::default()), &members, fronts);
-        let is_unused = wanted.0.is_empty() && fronts.is_empty() && map.binary_data.get(KEY).is_none();
-        if (is_unused || map.egress() == Some(&wanted)) && Refused::of(&map.object) == refused {
-            return Some(Plan::default());
+fn plan(view: &View, group: &str) -> Option<Plan> {
+    let config_map = view.local::<ConfigMap>(&config_name(group))?;
+    let owner = config_map.object.parent(ProxyGroup::KIND)?;
+    if owner.name != group {
+        return None;
+    }
+
+    let fronts = view.members(&EgressIndex::Fronts(group.into()));
+    let members = admitted_members(view, group);
+    let stored = config_map.egress();
+    let (wanted, refused) = wanted_config(view.settings, stored.unwrap_or(&Config::default()), &members, fronts);
+
+    // A group that no Service has used yet needs no file.
+    let is_unused = wanted.0.is_empty() && fronts.is_empty() && config_map.binary_data.get(KEY).is_none();
+    let is_up_to_date = is_unused || stored == Some(&wanted);
+    if is_up_to_date && Refused::of(&config_map.object) == refused {
+        return Some(Plan::default());
+    }
+
+    let mut patch = refused.patch();
+    patch["binaryData"] = json!({ KEY: BASE64_STANDARD.encode(to_json(&wanted)) });
+    let mut plan = Plan::of([Step::edit(&config_map.object, patch)]);
+    plan.min_interval = Some(rewrite_interval(wanted.0.len()));
+    Some(plan)
+}
+
+/// The group's Services whose entries follow their specs, oldest first.
+fn admitted_members(view: &View, group: &str) -> Vec<Member> {
+    let mut members = Vec::new();
+    for service in view.members_of_kind::<Service>(&Index::GroupMembers(group.into())) {
+        if service.meta().is_deleting() {
+            continue;
         }
-        let mut plan = Plan { min_interval: Some(rewrite_interval(wanted.0.len())), ..Plan::default() };
-        let mut patch = refused.patch();
-        patch["binaryData"] = json!({ KEY: BASE64_STANDARD.encode(to_json(&wanted)) });
-        plan.add([Step::edit(&map.object, patch)]);
-        Some(plan)
-    })
+        let Some(member) = Member::of(view, &service) else { continue };
+        if !lifecycle::is_suspended(&service.object) && member.admit(view).is_ok() {
+            members.push(member);
+        }
+    }
+    members.sort_by(|a, b| a.service.meta().seniority().cmp(&b.service.meta().seniority()));
+    members
 }

@@ -1,6 +1,6 @@
 //! Which entries a group's config should have, and their match ports.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tailkeeper_api::{Protocol, Service};
@@ -9,139 +9,223 @@ use tailkeeper_tailscale::proxy::egress::{Config, Entry, PortMap, Size};
 
 use super::member::Member;
 use super::ports::Pool;
-use super::{room, route};
+use super::{capacity, route};
 use crate::base::Settings;
 use crate::cache::ObjectExt;
 use crate::group::capacity::Refused;
 
-/// `members` are in order of seniority. An entry in use may be replaced, but is never taken out.
-pub fn entries(settings: &Settings, stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> (Config, Refused) {
-    let mut config = in_use(stored, members, fronts);
-    let (mut drafts, refused) = fitting(settings, &config, members, fronts);
+/// The config that a group should have, and the entries that could not grow within their namespace's share of it.
+///
+/// `members` are oldest first. An entry in use may be replaced, but is never taken out.
+pub fn wanted_config(
+    settings: &Settings,
+    stored: &Config,
+    members: &[Member],
+    fronts: &[Arc<Object>],
+) -> (Config, Refused) {
+    let mut config = entries_in_use(stored, members, fronts);
+    let (mut drafts, refused) = drafts_that_fit(settings, &config, members, fronts);
+    let mut pool = port_pool(&config, stored, fronts);
 
-    // Until an entry is replaced, none of its ports goes to another.
-    let match_ports = |config: &Config| Vec::from_iter(config.0.values().flat_map(|entry| entry.match_ports()));
-    let fronts = Vec::from_iter(fronts.iter().filter_map(|front| front.body::<Service>()));
-    let front_ports = fronts.iter().flat_map(|front| route::port_maps(front)).map(|map| map.match_port);
-    let mut pool = Pool::new(match_ports(&config), match_ports(stored).into_iter().chain(front_ports));
-
-    // Of two that have one port, it stays with an entry that we cannot change, else with the older Service.
-    let drafted: HashSet<&String> = drafts.iter().map(|draft| &draft.key).collect();
-    for member in members.iter().filter(|member| !drafted.contains(&member.service.egress_key())) {
-        config.0.get_mut(&member.service.egress_key()).into_iter().for_each(|entry| narrow(entry, member));
+    // Of two that have the same port, it stays with an entry that we cannot change, else with the older Service.
+    keep_undrafted_entries(&mut config, members, &drafts, &mut pool);
+    // The entry and the front each restore the other's match ports. Where they differ, the entry wins.
+    for draft in &mut drafts {
+        draft.keep_ports_of_entry(&mut pool);
     }
-    for map in config.0.iter().filter(|(key, _)| !drafted.contains(key)).flat_map(|(_, entry)| &entry.ports) {
-        pool.keep(map.protocol, map.match_port);
+    for draft in &mut drafts {
+        draft.keep_ports_of_front(&mut pool);
     }
-    // The entry and the front each restore the other's match ports.
-    drafts.iter_mut().for_each(|draft| draft.keep_ports_of_entry(&mut pool));
-    drafts.iter_mut().for_each(|draft| draft.keep_ports_of_front(&mut pool));
 
     for draft in drafts {
-        let Some(ports) = draft.port_maps(&mut pool) else { continue };
-        let wanted = draft.member.entry_with(settings, ports);
-        let entry = match draft.stored {
-            Some(stored) => stored.revised(wanted),
-            None => Arc::new(wanted),
-        };
-        config.0.insert(draft.key, entry);
+        if let Some(entry) = draft.finish(settings, &mut pool) {
+            config.0.insert(draft.key, entry);
+        }
     }
     (config, refused)
 }
 
 /// An entry lasts as long as its front, so a Service that is refused or moving away keeps its route.
-fn in_use(stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> Config {
-    let names: HashSet<&str> = fronts.iter().map(|front| front.meta.name.as_str()).collect();
-    let parents = fronts.iter().filter_map(|front| front.parent(Kind::SERVICE));
-    let with_front: HashSet<String> = parents.map(|it| Service::egress_key_of(&it.namespace, &it.name)).collect();
-    let keys: HashSet<String> = members.iter().map(|member| member.service.egress_key()).collect();
-    let mut kept = stored.0.clone();
-    kept.retain(|key, entry| {
-        keys.contains(key)
-            || if entry.front().is_empty() { with_front.contains(key) } else { names.contains(entry.front()) }
-    });
-    Config(kept)
+fn entries_in_use(stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> Config {
+    let member_keys: HashSet<String> = members.iter().map(|member| member.service.egress_key()).collect();
+    let front_names: HashSet<&str> = fronts.iter().map(|front| front.meta.name.as_str()).collect();
+    let keys_with_front: HashSet<String> = fronts
+        .iter()
+        .filter_map(|front| front.parent(Kind::SERVICE))
+        .map(|parent| Service::egress_key_of(&parent.namespace, &parent.name))
+        .collect();
+
+    let mut in_use = BTreeMap::new();
+    for (key, entry) in &stored.0 {
+        let has_front = match entry.front() {
+            // Entries of older releases do not name their front.
+            "" => keys_with_front.contains(key),
+            front => front_names.contains(front),
+        };
+        if has_front || member_keys.contains(key) {
+            in_use.insert(key.clone(), entry.clone());
+        }
+    }
+    Config(in_use)
 }
 
-/// An entry that cannot grow still loses the ports that its Service no longer has.
-fn narrow(entry: &mut Arc<Entry>, member: &Member) {
-    let asked = HashSet::<_>::from_iter(member.service.spec.ports.iter().map(|port| (port.protocol, port.port)));
-    let ports = entry.ports.iter().filter(|map| asked.contains(&(map.protocol, map.target_port))).copied().collect();
-    *entry = entry.revised(Entry::new(entry.health_check_endpoint.clone(), entry.tailnet_target.clone(), ports));
+/// Until an entry is replaced, none of its ports goes to another. Those of removed entries and of fronts go last.
+fn port_pool(in_use: &Config, stored: &Config, fronts: &[Arc<Object>]) -> Pool {
+    let mut recently_used = match_ports(stored);
+    for front in fronts.iter().filter_map(|front| front.body::<Service>()) {
+        recently_used.extend(route::port_maps(&front).map(|map| map.match_port));
+    }
+    Pool::new(match_ports(in_use), recently_used)
 }
 
-/// The members that there is room for.
-fn fitting<'a>(
+fn match_ports(config: &Config) -> Vec<i32> {
+    config.0.values().flat_map(|entry| entry.match_ports()).collect()
+}
+
+/// The entries that no draft replaces keep their match ports, except for the ports that their Service no longer has.
+fn keep_undrafted_entries(config: &mut Config, members: &[Member], drafts: &[Draft], pool: &mut Pool) {
+    let drafted: HashSet<&String> = drafts.iter().map(|draft| &draft.key).collect();
+
+    for member in members {
+        let key = member.service.egress_key();
+        if !drafted.contains(&key)
+            && let Some(entry) = config.0.get_mut(&key)
+        {
+            *entry = without_removed_ports(entry, &member.service);
+        }
+    }
+
+    for (key, entry) in &config.0 {
+        if drafted.contains(key) {
+            continue;
+        }
+        for map in &entry.ports {
+            pool.keep(map.protocol, map.match_port);
+        }
+    }
+}
+
+fn without_removed_ports(entry: &Arc<Entry>, service: &Service) -> Arc<Entry> {
+    let in_spec: HashSet<(Protocol, i32)> = service.spec.ports.iter().map(|port| (port.protocol, port.port)).collect();
+    let mut ports = entry.ports.clone();
+    ports.retain(|map| in_spec.contains(&(map.protocol, map.target_port)));
+    entry.revised(Entry::new(entry.health_check_endpoint.clone(), entry.tailnet_target.clone(), ports))
+}
+
+/// A draft for each member that the config has capacity for, and the keys of those over their namespace's share.
+fn drafts_that_fit<'a>(
     settings: &Settings,
     config: &Config,
     members: &'a [Member],
-    fronts: &'a [Arc<Object>],
+    fronts: &[Arc<Object>],
 ) -> (Vec<Draft<'a>>, Refused) {
-    let held = |key: &String| config.0.get(key).map(|entry| entry.size(key)).unwrap_or_default();
-    // What an entry gives up counts once it is stored, as it may keep fields that we do not know.
-    let grow = |size: &mut Size, from: Size, to: Size| {
-        size.ports += to.ports.saturating_sub(from.ports);
-        size.bytes += to.bytes.saturating_sub(from.bytes);
-    };
-    let (mut used, mut by_namespace, mut refused) = (config.size(), HashMap::<&str, Size>::new(), Refused::default());
-    // Also of Services that are suspended or refused, and so are no members.
-    let parents = fronts.iter().filter_map(|front| front.parent(Kind::SERVICE)).map(|it| (&*it.namespace, &*it.name));
-    let services = parents.chain(members.iter().map(|it| (&*it.service.meta().namespace, it.service.name())));
-    let namespaces = services.map(|(namespace, name)| (Service::egress_key_of(namespace, name), namespace));
-    for (key, namespace) in HashMap::<_, _>::from_iter(namespaces) {
-        grow(by_namespace.entry(namespace).or_default(), Size::default(), held(&key));
-    }
-    let fits = |member: &'a Member| {
-        let (key, own) =
-            (member.service.egress_key(), by_namespace.entry(&member.service.meta().namespace).or_default());
-        let (held, wanted) = (held(&key), member.wanted_size(settings));
-        room::resize(used, held, wanted).ok()?;
-        if !room::is_within_share(used, *own, held, wanted) {
-            refused.add(&key);
-            return None;
+    let mut group_usage = config.size();
+    let mut namespace_usages = usage_by_namespace(config, members, fronts);
+    let mut drafts = Vec::new();
+    let mut refused = Refused::default();
+
+    for member in members {
+        let key = member.service.egress_key();
+        let held = capacity::held_by(config, &key);
+        let wanted = member.wanted_size(settings);
+        // A Service's status works out by itself that the whole group is full, so that is not recorded.
+        if capacity::resize(group_usage, held, wanted).is_err() {
+            continue;
         }
-        grow(&mut used, held, wanted);
-        grow(own, held, wanted);
+
+        let namespace_usage = namespace_usages.entry(&member.service.meta().namespace).or_default();
+        if !capacity::is_within_share(group_usage, *namespace_usage, held, wanted) {
+            refused.add(&key);
+            continue;
+        }
+
+        // What an entry gives up counts only once it is stored, as it may keep fields that we do not know.
+        let growth = capacity::growth(held, wanted);
+        group_usage = capacity::sum(group_usage, growth);
+        *namespace_usage = capacity::sum(*namespace_usage, growth);
+
         let stored = config.0.get(&key).cloned();
-        Some(Draft { member, key, stored, match_ports: vec![None; member.service.spec.ports.len()] })
-    };
-    (members.iter().filter_map(fits).collect(), refused)
+        drafts.push(Draft { member, key, stored, kept_ports: vec![None; member.service.spec.ports.len()] });
+    }
+    (drafts, refused)
 }
 
-/// A member's entry in the making.
+/// How much of the config each namespace's entries take up.
+fn usage_by_namespace<'a>(config: &Config, members: &'a [Member], fronts: &'a [Arc<Object>]) -> HashMap<&'a str, Size> {
+    let mut namespace_by_key = HashMap::<String, &str>::new();
+    // A Service that is suspended or refused is no member, but has a front.
+    for parent in fronts.iter().filter_map(|front| front.parent(Kind::SERVICE)) {
+        namespace_by_key.insert(Service::egress_key_of(&parent.namespace, &parent.name), &parent.namespace);
+    }
+    for member in members {
+        let meta = member.service.meta();
+        namespace_by_key.insert(Service::egress_key_of(&meta.namespace, &meta.name), &meta.namespace);
+    }
+
+    let mut usages = HashMap::new();
+    for (key, namespace) in namespace_by_key {
+        let usage = usages.entry(namespace).or_default();
+        *usage = capacity::sum(*usage, capacity::held_by(config, &key));
+    }
+    usages
+}
+
+/// A member's entry, while its match ports are being chosen.
 struct Draft<'a> {
     member: &'a Member,
     key: String,
+    /// The entry that it replaces.
     stored: Option<Arc<Entry>>,
-    /// In the order of the Service's ports.
-    match_ports: Vec<Option<i32>>,
+    /// For each of the Service's ports, in order, the match port that it had before and keeps.
+    kept_ports: Vec<Option<i32>>,
 }
 
 impl Draft<'_> {
     fn keep_ports_of_entry(&mut self, pool: &mut Pool) {
-        self.keep(&self.stored.as_ref().map(|entry| entry.by_target()).unwrap_or_default(), pool);
+        let Some(entry) = &self.stored else { return };
+        self.keep_ports(&entry.by_target(), pool);
     }
 
     fn keep_ports_of_front(&mut self, pool: &mut Pool) {
-        let front = self.member.front.iter().filter(|front| self.member.is_on_group(front));
-        let maps = front.flat_map(|front| route::port_maps(front));
-        self.keep(&maps.map(|map| ((map.protocol, map.target_port), map.match_port)).collect(), pool);
+        let Some(front) = self.member.front_on_group() else { return };
+        let earlier = route::port_maps(front).map(|map| ((map.protocol, map.target_port), map.match_port)).collect();
+        self.keep_ports(&earlier, pool);
     }
 
-    fn keep(&mut self, earlier: &HashMap<(Protocol, i32), i32>, pool: &mut Pool) {
-        for (port, chosen) in self.member.service.spec.ports.iter().zip(&mut self.match_ports) {
-            let earlier = earlier.get(&(port.protocol, port.port)).copied();
-            *chosen = chosen.or_else(|| earlier.filter(|earlier| pool.keep(port.protocol, *earlier)));
+    /// `earlier` has match ports by protocol and port on the tailnet.
+    fn keep_ports(&mut self, earlier: &HashMap<(Protocol, i32), i32>, pool: &mut Pool) {
+        for (port, kept) in self.member.service.spec.ports.iter().zip(&mut self.kept_ports) {
+            let Some(&match_port) = earlier.get(&(port.protocol, port.port)) else { continue };
+            if kept.is_none() && pool.keep(port.protocol, match_port) {
+                *kept = Some(match_port);
+            }
         }
     }
 
-    /// `None` if there are too few ports, even with those that the entry gives up.
+    /// Allocates the match ports that are still missing. `None` if there are too few.
+    fn finish(&self, settings: &Settings, pool: &mut Pool) -> Option<Arc<Entry>> {
+        let wanted = self.member.entry_with(settings, self.port_maps(pool)?);
+        match &self.stored {
+            Some(stored) => Some(stored.revised(wanted)),
+            None => Some(Arc::new(wanted)),
+        }
+    }
+
+    /// Each port gets the match port that it kept, else a free one, else one that the stored entry gives up.
     fn port_maps(&self, pool: &mut Pool) -> Option<BTreeSet<PortMap>> {
-        let mut own = self.stored.iter().flat_map(|entry| &entry.ports).map(|map| map.match_port);
-        let maps = self.member.service.spec.ports.iter().zip(&self.match_ports).map(|(port, kept)| {
-            let match_port = kept.or_else(|| pool.take()).or_else(|| own.find(|own| pool.keep(port.protocol, *own)))?;
-            Some(PortMap { protocol: port.protocol, match_port, target_port: port.port })
-        });
-        maps.collect()
+        let former_ports: Vec<i32> = match &self.stored {
+            Some(entry) => entry.ports.iter().map(|map| map.match_port).collect(),
+            None => Vec::new(),
+        };
+        let mut former_ports = former_ports.into_iter();
+
+        let mut maps = BTreeSet::new();
+        for (port, kept) in self.member.service.spec.ports.iter().zip(&self.kept_ports) {
+            let match_port = kept
+                .or_else(|| pool.allocate())
+                .or_else(|| former_ports.find(|former| pool.keep(port.protocol, *former)))?;
+            maps.insert(PortMap { protocol: port.protocol, match_port, target_port: port.port });
+        }
+        Some(maps)
     }
 }

@@ -7,10 +7,9 @@ use tailkeeper_engine::{Cached, Labels, Object};
 
 use crate::apply::Step;
 use crate::cache::View;
+use crate::records::Record;
 
-const RECORD: &str = "tailkeeper.dev/original-spec";
-
-/// The fields that a redirect overwrites. Without an external name, the Service had a cluster IP.
+/// The fields of the spec that a redirect overwrites. Without an external name, the Service had a cluster IP.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Original {
@@ -20,60 +19,88 @@ struct Original {
     selector: Option<Labels>,
 }
 
+impl Record for Original {
+    const KEY: &str = "tailkeeper.dev/original-spec";
+}
+
+impl Original {
+    /// What the Service's spec has now.
+    fn of(service: &Cached<Service>) -> Self {
+        let mut original: Self = service.object.field(&["spec"]);
+        if service.spec.type_ != ServiceType::ExternalName {
+            original.external_name = None;
+        }
+        original
+    }
+
+    /// The patch for the Service's spec that puts these fields back.
+    fn into_spec_patch(self, service: &Service) -> Value {
+        let mut spec = match self.external_name {
+            Some(name) => json!({ "externalName": name }),
+            // The API server refuses a cluster IP without ports.
+            None if service.spec.ports.is_empty() => return json!({}),
+            // Never a node port or load balancer: the settings that restricted those are gone.
+            None => json!({ "type": "ClusterIP", "externalName": null }),
+        };
+        if !service.spec.has_selector
+            && let Some(selector) = self.selector
+        {
+            spec["selector"] = json!(selector);
+        }
+        spec
+    }
+}
+
 fn dns_name(view: &View, child: &str) -> String {
     format!("{child}.{}.svc.{}", view.settings.namespace, view.settings.cluster_domain)
 }
 
-/// Whether the Service is an alias of this Service in the proxies' namespace.
+/// Whether the Service is an alias of `child`, a Service in the proxies' namespace.
 pub fn leads_to(view: &View, service: &Service, child: &str) -> bool {
     service.spec.type_ == ServiceType::ExternalName && service.spec.external_name == dns_name(view, child)
 }
 
+/// Whether the Service has the annotation that a redirect leaves, readable or not.
 pub fn has_record(service: &Object) -> bool {
-    service.meta.annotation(RECORD).is_some()
+    service.meta.annotation(Original::KEY).is_some()
 }
 
-/// The edit that makes the Service an alias of `child`, and records what its owner had written.
+/// The edit that makes the Service an alias of `child`. `None` if it is one already.
 pub fn redirect(view: &View, service: &Cached<Service>, child: &str) -> Option<Step> {
-    redirect_patch(view, service, child).map(|patch| Step::edit(&service.object, patch))
+    let patch = redirect_patch(view, service, child)?;
+    Some(Step::edit(&service.object, patch))
 }
 
+/// The patch that makes the Service an alias of `child`, and records what the user had written.
 pub fn redirect_patch(view: &View, service: &Cached<Service>, child: &str) -> Option<Value> {
     if leads_to(view, service, child) {
         return None;
     }
-    let mut patch =
-        json!({ "spec": { "type": "ExternalName", "externalName": dns_name(view, child), "selector": null } });
+
+    let spec = json!({ "type": "ExternalName", "externalName": dns_name(view, child), "selector": null });
+    let mut patch = json!({ "spec": spec });
+    // A spec that leads to another proxy of ours is not what the user wrote.
     if !service.leads_to_proxy(&view.settings.namespace) {
-        let mut original: Original = service.object.field(&["spec"]);
-        original.external_name.take_if(|_| service.spec.type_ != ServiceType::ExternalName);
-        patch["metadata"]["annotations"][RECORD] = json!(json!(original).to_string());
+        let record = json!(Original::of(service)).to_string();
+        patch["metadata"]["annotations"][Original::KEY] = json!(record);
     }
     Some(patch)
 }
 
-/// The edit that undoes a redirect, once the Service has no target. What its owner has written since stays.
+/// The edit that undoes a redirect, once the Service has no target. What the user has written since stays.
 pub fn restore(view: &View, service: &Cached<Service>) -> Option<Step> {
-    use ServiceMode::{Egress, GroupEgress, Unserved};
-    let record = service.meta().annotation(RECORD).filter(|_| !service.meta().is_deleting())?;
-    if matches!(service.mode(view.settings.default_load_balancer), Egress(_) | GroupEgress { .. } | Unserved) {
+    if !has_record(&service.object) || service.meta().is_deleting() {
         return None;
     }
-    let original = serde_json::from_str(record).ok().filter(|_| service.leads_to_proxy(&view.settings.namespace));
-    let spec = original.map_or(json!({}), |original| restored_spec(original, service));
-    Some(Step::edit(&service.object, json!({ "metadata": { "annotations": { RECORD: null } }, "spec": spec })))
-}
-
-fn restored_spec(Original { external_name, selector }: Original, service: &Service) -> Value {
-    let mut spec = match external_name {
-        Some(name) => json!({ "externalName": name }),
-        // The API server refuses a cluster IP without ports.
-        None if service.spec.ports.is_empty() => return json!({}),
-        // Never a node port or load balancer: the settings that restricted those are gone.
-        None => json!({ "type": "ClusterIP", "externalName": null }),
-    };
-    if let Some(selector) = selector.filter(|_| !service.spec.has_selector) {
-        spec["selector"] = json!(selector);
+    let mode = service.mode(view.settings.default_load_balancer);
+    if matches!(mode, ServiceMode::Egress(_) | ServiceMode::GroupEgress { .. } | ServiceMode::Unserved) {
+        return None;
     }
-    spec
+
+    let spec = match Original::in_annotation(service.meta()) {
+        Some(original) if service.leads_to_proxy(&view.settings.namespace) => original.into_spec_patch(service),
+        _ => json!({}),
+    };
+    let patch = json!({ "metadata": { "annotations": { Original::KEY: null } }, "spec": spec });
+    Some(Step::edit(&service.object, patch))
 }

@@ -10,39 +10,59 @@ use tailkeeper_tailscale::proxy::LOCAL_PORT;
 use super::{EgressIndex, route};
 use crate::cache::{Index, ObjectExt, View};
 
-/// A group's Pods forward each Service at its own match ports.
+/// Ports on a Pod.
+type Ports = BTreeSet<(Protocol, i32)>;
+
+/// The policy for an egress group's Pods, which opens each Service's match ports to that Service's namespace.
 pub fn of_group(view: &View, group: &Cached<ProxyGroup>, meta: &ChildMeta) -> Option<Child> {
-    let is_egress = group.spec.type_ == ProxyGroupType::Egress;
-    let settings = Some(view.settings).filter(|settings| settings.egress_network_policies && is_egress)?;
-    let mut ports = BTreeMap::<String, BTreeSet<_>>::new();
-    for front in view.batched(|| view.members_of_kind::<Service>(&EgressIndex::Fronts(group.name().into()))) {
-        let Some(parent) = front.object.parent(Kind::SERVICE) else { continue };
-        let forwarded = route::port_maps(&front).map(|map| (map.protocol, map.match_port));
-        ports.entry(parent.namespace.to_string()).or_default().extend(forwarded);
+    if !view.settings.egress_network_policies || group.spec.type_ != ProxyGroupType::Egress {
+        return None;
     }
-    // A rule that lists no port would open all of them.
-    let routes = ports
-        .iter()
-        .filter(|(_, ports)| !ports.is_empty())
-        .map(|(namespace, ports)| json!({ "from": [in_namespace(namespace)], "ports": listed(ports) }));
-    let mut operator = in_namespace(&settings.own_namespace);
+
+    let mut operator = in_namespace(&view.settings.own_namespace);
     operator["podSelector"] = json!({ "matchLabels": { "app.kubernetes.io/name": "tailkeeper" } });
-    // The group's own Services lead to its static endpoints.
-    let services = view.members_of_kind::<Service>(&Index::Children(group.object.subject()));
-    let direct = BTreeSet::from_iter(services.flat_map(|it| Vec::from_iter(route::port_maps(&it))));
-    let direct = direct.iter().filter(|map| map.protocol == Protocol::Udp).map(|map| (map.protocol, map.match_port));
-    let open = listed(&direct.chain([(Protocol::Tcp, LOCAL_PORT.into())]).collect());
-    let rules = [json!({ "ports": open }), json!({ "from": [operator] })].into_iter().chain(routes);
-    Some(policy(meta, group.name(), rules.collect()))
+    let mut rules = vec![json!({ "ports": port_list(&public_ports(view, group)) }), json!({ "from": [operator] })];
+
+    for (namespace, ports) in match_ports_by_namespace(view, group.name()) {
+        // A rule that lists no port would open all of them.
+        if !ports.is_empty() {
+            rules.push(json!({ "from": [in_namespace(&namespace)], "ports": port_list(&ports) }));
+        }
+    }
+    Some(policy(meta, group.name(), rules))
 }
 
-/// A standalone proxy forwards every port.
+/// The policy for a standalone egress proxy, which opens every port to the Service's namespace.
 pub fn of_proxy(view: &View, service: &Object, meta: &ChildMeta, name: &str) -> Option<Child> {
+    if !view.settings.egress_network_policies {
+        return None;
+    }
     let rule = json!({ "from": [in_namespace(&service.meta.namespace)] });
-    view.settings.egress_network_policies.then(|| policy(meta, name, vec![rule]))
+    Some(policy(meta, name, vec![rule]))
 }
 
-fn listed(ports: &BTreeSet<(Protocol, i32)>) -> Value {
+/// The ports that anyone may reach: that of the health check, and those of the static endpoints.
+fn public_ports(view: &View, group: &Cached<ProxyGroup>) -> Ports {
+    let mut ports = Ports::from([(Protocol::Tcp, LOCAL_PORT.into())]);
+    // The group's own Services lead to its static endpoints.
+    for service in view.members_of_kind::<Service>(&Index::Children(group.object.subject())) {
+        let udp = route::port_maps(&service).filter(|map| map.protocol == Protocol::Udp);
+        ports.extend(udp.map(|map| (map.protocol, map.match_port)));
+    }
+    ports
+}
+
+fn match_ports_by_namespace(view: &View, group: &str) -> BTreeMap<String, Ports> {
+    let mut by_namespace = BTreeMap::<String, Ports>::new();
+    for front in view.batched(|| view.members_of_kind::<Service>(&EgressIndex::Fronts(group.into()))) {
+        let Some(parent) = front.object.parent(Kind::SERVICE) else { continue };
+        let ports = by_namespace.entry(parent.namespace.to_string()).or_default();
+        ports.extend(route::port_maps(&front).map(|map| (map.protocol, map.match_port)));
+    }
+    by_namespace
+}
+
+fn port_list(ports: &Ports) -> Value {
     ports.iter().map(|(protocol, port)| json!({ "protocol": protocol, "port": port })).collect()
 }
 

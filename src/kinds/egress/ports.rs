@@ -6,41 +6,57 @@ use std::ops::RangeInclusive;
 use tailkeeper_api::{Protocol, ServicePort};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
 
-/// Handed out lowest first: older official operators know only the first thousand.
+/// The match ports that we allocate, lowest first: older official operators know only the first thousand.
 pub const RANGE: RangeInclusive<i32> = 10_000..=29_999;
 
 /// The front's port for the health check: the proxy's own, or the next that the user has left free.
 pub fn health_port(ports: &[ServicePort]) -> i32 {
-    (i32::from(LOCAL_PORT)..).find(|free| ports.iter().all(|port| port.port != *free)).unwrap_or_default()
+    let mut candidate = i32::from(LOCAL_PORT);
+    while ports.iter().any(|port| port.port == candidate) {
+        candidate += 1;
+    }
+    candidate
 }
 
-/// The match ports of one group.
+/// Allocates the match ports of one group.
 pub struct Pool {
+    /// The ports that stay with the Service that had them.
     kept: HashSet<(Protocol, i32)>,
-    /// Never handed out.
+    /// Never allocated.
     reserved: HashSet<i32>,
-    /// Ports to which traffic may still flow. They are handed out last.
-    warm: HashSet<i32>,
-    /// What is left to look at, first for the other ports and then for the warm ones.
-    rounds: [RangeInclusive<i32>; 2],
+    /// Ports to which traffic may still flow. They are allocated last.
+    recently_used: HashSet<i32>,
+    /// What is left of the first scan of the range, which skips recently used ports.
+    first_scan: RangeInclusive<i32>,
+    /// What is left of the second scan, which takes those too.
+    second_scan: RangeInclusive<i32>,
 }
 
 impl Pool {
-    pub fn new(reserved: impl IntoIterator<Item = i32>, warm: impl IntoIterator<Item = i32>) -> Self {
-        let (reserved, warm) = (reserved.into_iter().collect(), warm.into_iter().collect());
-        Self { kept: HashSet::new(), reserved, warm, rounds: [RANGE, RANGE] }
+    pub fn new(reserved: impl IntoIterator<Item = i32>, recently_used: impl IntoIterator<Item = i32>) -> Self {
+        Self {
+            kept: HashSet::new(),
+            reserved: reserved.into_iter().collect(),
+            recently_used: recently_used.into_iter().collect(),
+            first_scan: RANGE,
+            second_scan: RANGE,
+        }
     }
 
-    /// Takes this very port, in the range or not, unless it is no port or has been kept already.
+    /// Claims this very port, in the range or not. False if it is no valid port, or has been kept already.
     pub fn keep(&mut self, protocol: Protocol, port: i32) -> bool {
         self.reserved.insert(port);
-        (1..=u16::MAX.into()).contains(&port) && self.kept.insert((protocol, port))
+        let is_valid = (1..=i32::from(u16::MAX)).contains(&port);
+        is_valid && self.kept.insert((protocol, port))
     }
 
-    pub fn take(&mut self) -> Option<i32> {
-        let [first, second] = &mut self.rounds;
-        let cold = first.find(|port| !self.reserved.contains(port) && !self.warm.contains(port));
-        let port = cold.or_else(|| second.find(|port| !self.reserved.contains(port)))?;
+    /// The next free port, or `None` if the range is used up.
+    pub fn allocate(&mut self) -> Option<i32> {
+        let unused = self.first_scan.find(|port| !self.reserved.contains(port) && !self.recently_used.contains(port));
+        let port = match unused {
+            Some(port) => port,
+            None => self.second_scan.find(|port| !self.reserved.contains(port))?,
+        };
         self.reserved.insert(port);
         Some(port)
     }
@@ -55,18 +71,18 @@ mod tests {
         let mut pool = Pool::new([], []);
         let kept = [10_000, 10_000, 4000, 65_535, 0, 65_536].map(|port| pool.keep(Protocol::Tcp, port));
         assert_eq!(kept, [true, false, true, true, false, false]);
-        assert_eq!((pool.keep(Protocol::Udp, 10_000), pool.take()), (true, Some(10_001)));
+        assert_eq!((pool.keep(Protocol::Udp, 10_000), pool.allocate()), (true, Some(10_001)));
     }
 
     #[test]
-    fn the_lowest_goes_first_warm_ports_last_and_reserved_ones_never() {
+    fn the_lowest_goes_first_recently_used_ports_last_and_reserved_ones_never() {
         let mut pool = Pool::new([10_001], [10_000, 10_001]);
-        let ports: Vec<i32> = std::iter::from_fn(|| pool.take()).collect();
+        let ports: Vec<i32> = std::iter::from_fn(|| pool.allocate()).collect();
         assert_eq!(ports, Vec::from_iter((10_002..=29_999).chain([10_000])));
     }
 
     #[test]
-    fn the_health_check_steps_aside() {
+    fn the_health_port_avoids_the_users_ports() {
         let ports = [9003, 9002].map(|port| ServicePort { port, ..ServicePort::default() });
         assert_eq!((health_port(&ports[..1]), health_port(&ports)), (9002, 9004));
     }

@@ -1,4 +1,4 @@
-//! Asks `/healthz` through each front until the Pod in question answers. Rounds run beside the passes, not in them.
+//! Asks `/healthz` through each front until the Pod in question answers. Rounds run in the background, not in a pass.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -7,121 +7,160 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use tailkeeper_engine::Fact;
+use tailkeeper_engine::{Backoff, Fact};
 
 use super::route::AddressType;
-use crate::apply::{Impact, Step, effect};
+use crate::apply::{Impact, Pass, Step, effect};
 use crate::base::{Problem, problem};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const CONCURRENT_PROBES: usize = 32;
-/// The pause after a round that left something unproven. It doubles for each in a row that proved nothing.
-const PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The delay after a round in which a probe failed. It doubles for each round in a row in which none passed.
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
+/// A failure is reported after so many rounds in a row in which no probe passed.
+const FAILURE_THRESHOLD: u32 = 3;
 
-/// What is known of one Pod, by its name.
+/// What the probes of one Pod have found so far.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Probed {
+pub struct ProbeState {
     pub pod_uid: String,
     /// The UIDs of the fronts through which it has answered.
     pub passed: HashSet<String>,
-    pub is_underway: bool,
-    /// Set once rounds have stopped getting anywhere.
+    /// Whether a round is running, or backing off.
+    pub is_running: bool,
+    /// Set once rounds have stopped making progress.
     pub failure: Option<String>,
     /// Whether every probe of the last round passed.
-    pub had_no_miss: bool,
-    idle_rounds: u32,
+    pub last_round_passed: bool,
+    rounds_without_progress: u32,
 }
 
-impl Fact for Probed {
+impl Fact for ProbeState {
+    /// The Pod's name.
     type Key = String;
 }
 
+/// Where one front answers health checks.
+#[derive(Clone)]
+pub struct HealthCheck {
+    pub front_uid: String,
+    pub url: String,
+}
+
+/// One probe of a Pod through each front that it has yet to answer through.
 pub struct Round {
     pub pod: String,
     pub pod_uid: String,
     pub ip: IpAddr,
-    /// A front picks any of its Pods, so one miss means little.
+    /// How many requests a probe may send. A front picks any of its Pods, so one miss means little.
     pub attempts: u32,
-    /// Each front's UID and URL.
-    pub checks: Vec<(String, String)>,
-    pub before: Arc<Probed>,
+    pub checks: Vec<HealthCheck>,
+    /// What earlier rounds found.
+    pub before: Arc<ProbeState>,
 }
 
 impl Round {
+    /// The step that starts the round. Its result arrives as the Pod's [`ProbeState`].
     pub fn step(self) -> Step {
-        let (pod, services) = (&self.pod, self.checks.len());
-        let description = format!("probe Pod {pod} through {services} egress Services, to open its readiness gate");
+        let description =
+            format!("probe Pod {} through {} egress Services, to open its readiness gate", self.pod, self.checks.len());
         effect(Impact::Write, description, async move |pass| {
             let client = client(pass.cache.settings.probe_proxy.as_ref())?;
-            pass.set_fact(
-                &self.pod,
-                Probed { pod_uid: self.pod_uid.clone(), is_underway: true, ..Probed::clone(&self.before) },
-            );
-            tokio::spawn(async move {
-                let probed = self.probe(client).await;
-                // The Pod may have been replaced since.
-                if pass.cache.read(|view| view.fact::<Probed>(&self.pod)).is_some_and(|now| now.pod_uid == self.pod_uid)
-                {
-                    pass.set_fact(&self.pod, probed);
-                }
-            });
+            let before = ProbeState::clone(&self.before);
+            pass.set_fact(&self.pod, ProbeState { pod_uid: self.pod_uid.clone(), is_running: true, ..before });
+            tokio::spawn(self.run(pass, client));
             Ok(())
         })
     }
 
-    async fn probe(&self, client: reqwest::Client) -> Probed {
-        let probes = self.checks.clone().into_iter().map(|(front, url)| {
-            let client = client.clone();
-            async move { self.reach(&client, &url).await.map(|()| front) }
-        });
-        let results: Vec<Result<String, String>> =
-            futures::stream::iter(probes).buffered(CONCURRENT_PROBES).collect().await;
-        let mut passed = self.before.passed.clone();
-        passed.extend(results.iter().flatten().cloned());
-        let idle_rounds = if passed.len() > self.before.passed.len() { 0 } else { self.before.idle_rounds + 1 };
-        let failure = results.into_iter().find_map(Result::err);
-        if failure.is_some() {
-            tokio::time::sleep((PAUSE * (1 << idle_rounds.min(5))).min(LONGEST_PAUSE)).await;
+    async fn run(self, pass: Pass, client: reqwest::Client) {
+        let state = self.probe_all(&client).await;
+        if !state.last_round_passed {
+            // Storing the state wakes the pass that starts the next round, so the backoff comes first.
+            tokio::time::sleep(BACKOFF.delay(state.rounds_without_progress)).await;
         }
-        let had_no_miss = failure.is_none();
-        let failure = failure.filter(|_| idle_rounds >= 3);
-        Probed { pod_uid: self.pod_uid.clone(), passed, is_underway: false, failure, had_no_miss, idle_rounds }
+
+        // The Pod may have been replaced since.
+        let current = pass.cache.read(|view| view.fact::<ProbeState>(&self.pod));
+        if current.is_some_and(|current| current.pod_uid == self.pod_uid) {
+            pass.set_fact(&self.pod, state);
+        }
     }
 
-    async fn reach(&self, client: &reqwest::Client, url: &str) -> Result<(), String> {
-        let mut last = String::new();
-        for _ in 0..self.attempts {
-            match client.get(url).header(http::header::CONNECTION, "close").send().await {
-                Ok(reply) if is_from(self.ip, reply.status(), reply.headers()) => return Ok(()),
-                Ok(reply) if reply.status() == StatusCode::OK => last = "another Pod answers".into(),
-                Ok(reply) => last = format!("the answer is {}", reply.status()),
-                Err(error) if error.is_timeout() => last = "there is no answer in time".into(),
-                Err(_) => last = "the connection fails".into(),
+    async fn probe_all(&self, client: &reqwest::Client) -> ProbeState {
+        let probes = futures::stream::iter(self.checks.clone()).map(|check| self.probe(client, check));
+        let results: Vec<_> = probes.buffered(CONCURRENT_PROBES).collect().await;
+
+        let mut passed = self.before.passed.clone();
+        let mut failures = Vec::new();
+        for result in results {
+            match result {
+                Ok(check) => {
+                    passed.insert(check.front_uid);
+                }
+                Err(failure) => failures.push(failure),
             }
         }
-        Err(format!("Pod {} cannot be reached at {url}: {last}; let the operator connect to port 9002 of it", self.pod))
+
+        let has_progressed = passed.len() > self.before.passed.len();
+        let rounds_without_progress = if has_progressed { 0 } else { self.before.rounds_without_progress + 1 };
+        let is_stalled = rounds_without_progress >= FAILURE_THRESHOLD;
+        ProbeState {
+            pod_uid: self.pod_uid.clone(),
+            passed,
+            is_running: false,
+            failure: if is_stalled { failures.first().cloned() } else { None },
+            last_round_passed: failures.is_empty(),
+            rounds_without_progress,
+        }
+    }
+
+    /// Gives the check back once the Pod has answered it, or else the message for the group's status.
+    async fn probe(&self, client: &reqwest::Client, check: HealthCheck) -> Result<HealthCheck, String> {
+        let url = &check.url;
+        let mut why = String::new();
+        for _ in 0..self.attempts {
+            let reply = client.get(url).header(http::header::CONNECTION, "close").send().await;
+            why = match reply {
+                Ok(reply) if is_healthy_reply_from(self.ip, reply.status(), reply.headers()) => return Ok(check),
+                Ok(reply) if reply.status() == StatusCode::OK => "another Pod answers".into(),
+                Ok(reply) => format!("the answer is {}", reply.status()),
+                Err(error) if error.is_timeout() => "there is no answer in time".into(),
+                Err(_) => "the connection fails".into(),
+            };
+        }
+        Err(format!("Pod {} cannot be reached at {url}: {why}; let the operator connect to port 9002 of it", self.pod))
     }
 }
 
-/// Proxies before 1.80 do not name their Pod. Nor does one that is off the tailnet, but that one answers 503.
-fn is_from(ip: IpAddr, status: StatusCode, headers: &HeaderMap) -> bool {
-    let named = headers.get(format!("Pod-{}", AddressType::of(&ip).name())).filter(|named| !named.is_empty());
-    status == StatusCode::OK && named.is_none_or(|named| named.to_str().is_ok_and(|named| named.parse() == Ok(ip)))
+fn is_healthy_reply_from(pod_ip: IpAddr, status: StatusCode, headers: &HeaderMap) -> bool {
+    if status != StatusCode::OK {
+        return false;
+    }
+    let header_name = format!("Pod-{}", AddressType::of(&pod_ip).name());
+    let Some(sender) = headers.get(header_name).filter(|value| !value.is_empty()) else {
+        // Proxies before 1.80 do not name their Pod. Nor does one that is off the tailnet, but that one answers 503.
+        return true;
+    };
+    sender.to_str().is_ok_and(|sender| sender.parse() == Ok(pod_ip))
 }
 
+/// An HTTP client for probes. It reuses no connection, so each request may reach another Pod.
 pub fn client(proxy: Option<&url::Url>) -> Result<reqwest::Client, Problem> {
-    let builder = reqwest::Client::builder()
+    build_client(proxy).map_err(|error| problem!(ProbeFailed, "cannot set up health probes: {}", error.without_url()))
+}
+
+fn build_client(proxy: Option<&url::Url>) -> reqwest::Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])
         .redirect(reqwest::redirect::Policy::none())
         .pool_max_idle_per_host(0)
         .timeout(TIMEOUT);
-    let client = match proxy {
-        Some(proxy) => reqwest::Proxy::http(proxy.clone()).and_then(|proxy| builder.proxy(proxy).build()),
-        None => builder.build(),
-    };
-    client.map_err(|error| problem!(ProbeFailed, "cannot set up health probes: {}", error.without_url()))
+    if let Some(proxy) = proxy {
+        builder = builder.proxy(reqwest::Proxy::http(proxy.clone())?);
+    }
+    builder.build()
 }
 
 #[cfg(test)]
@@ -139,9 +178,16 @@ mod tests {
             ("10.1.0.4", 200, None, true),
             ("10.1.0.4", 503, None, false),
         ] {
-            let headers = header.map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()));
-            let (status, headers) = (StatusCode::from_u16(status).unwrap(), HeaderMap::from_iter(headers));
-            assert_eq!(is_from(ip.parse().unwrap(), status, &headers), passes, "{ip} {status} {header:?}");
+            let mut headers = HeaderMap::new();
+            if let Some((name, value)) = header {
+                headers.insert(name, value.parse().unwrap());
+            }
+            let status = StatusCode::from_u16(status).unwrap();
+            assert_eq!(
+                is_healthy_reply_from(ip.parse().unwrap(), status, &headers),
+                passes,
+                "{ip} {status} {header:?}"
+            );
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::{self, Endpoint, EndpointConditions, EndpointPort};
 use tailkeeper_api::{Service, ServicePort};
-use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta, Object};
 
 use super::route::{self, AddressType, EgressPod, EgressRoute};
 use super::warm_up::WarmUp;
@@ -17,114 +17,173 @@ use crate::base::Subject;
 use crate::base::labels::{SLICE_MANAGER, SLICE_SERVICE};
 use crate::cache::{EndpointSlice, Index, View};
 
-/// How long a new front's slices wait for every replica to confirm, so that one write makes them whole.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a new front's slices wait for every replica to confirm, so that one write makes them complete.
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 pub const TASK: Task = Task {
     title: "the EndpointSlices of Service ",
     category: "Egress",
-    instances: Instances::Named(|child| match child.indexes().next() {
-        Some(EgressIndex::Fronts(_)) => vec![&child.meta.name],
-        Some(EgressIndex::Slices(_)) => Vec::from_iter(child.meta.label(SLICE_SERVICE)),
-        None => Vec::new(),
-    }),
+    instances: Instances::Named(front_name),
     skips_suspended: true,
     plan,
 };
 
-/// The task that keeps this object, if it is a slice of a front.
-pub fn owning(kind: Kind, meta: &Meta) -> Option<Subject> {
-    group_of(meta).filter(|_| kind == Kind::ENDPOINT_SLICE).and(meta.label(SLICE_SERVICE)).map(|front| TASK.on(front))
+/// The name of the front that the object is, or is a slice of.
+fn front_name(child: &Object) -> Vec<&str> {
+    match child.indexes().next() {
+        Some(EgressIndex::Fronts(_)) => vec![&child.meta.name],
+        Some(EgressIndex::Slices(_)) => match child.meta.label(SLICE_SERVICE) {
+            Some(front) => vec![front],
+            None => Vec::new(),
+        },
+        None => Vec::new(),
+    }
+}
+
+/// The task that owns this object, if it is a slice of a front.
+pub fn owning_task(kind: Kind, meta: &Meta) -> Option<Subject> {
+    if kind != Kind::ENDPOINT_SLICE || group_of(meta).is_none() {
+        return None;
+    }
+    let front = meta.label(SLICE_SERVICE)?;
+    Some(TASK.on(front))
 }
 
 fn plan(view: &View, front: &str) -> Option<Plan> {
     let subject = TASK.on(front);
     let existing = view.members(&Index::Children(subject.clone()));
     let route = view.local::<Service>(front).and_then(|front| EgressRoute::of(view, &front));
-    let mut plan = Plan::default();
-    let mut wanted = Vec::new();
-    match &route {
-        None if existing.is_empty() => return None,
-        None => {}
-        Some(route) => match patience(route).filter(|_| existing.is_empty()) {
-            Some(delay) => plan.recheck_within(delay),
-            None => wanted.extend(route::families(&route.front).map(|family| slice(view, route, family))),
-        },
+
+    if existing.is_empty() {
+        // With neither slices nor a front, this task is done.
+        let route = route.as_ref()?;
+        if let Some(delay) = remaining_grace_period(route) {
+            return Some(Plan::after(delay));
+        }
     }
-    let surplus = existing.iter().filter(|slice| wanted.iter().all(|child| child.name != slice.meta.name));
-    surplus.filter(|slice| !slice.meta.is_deleting()).for_each(|slice| plan.add([Step::Delete(slice.clone())]));
+    let wanted: Vec<Child> = match &route {
+        Some(route) => route::families(&route.front).map(|family| wanted_slice(view, route, family)).collect(),
+        None => Vec::new(),
+    };
+
+    // Each slice has a sequence of its own, so that a failure with one does not hold up the others.
+    let mut plan = Plan::default();
+    for slice in existing {
+        let is_wanted = wanted.iter().any(|child| child.name == slice.meta.name);
+        if !is_wanted && !slice.meta.is_deleting() {
+            plan.add([Step::Delete(slice.clone())]);
+        }
+    }
     for child in wanted {
-        plan.absorb(apply(view, &subject, [child]).map_or_else(Plan::from, Plan::of));
+        match apply(view, &subject, [child]) {
+            Ok(steps) => plan.add(steps),
+            Err(problem) => plan.absorb(Plan::from(problem)),
+        }
     }
     Some(plan)
 }
 
-fn patience(route: &EgressRoute) -> Option<Duration> {
-    let is_whole = |entry| !route.replicas.is_empty() && route.replicas.iter().all(|replica| replica.confirms(entry));
+/// How much longer to wait for replicas before a front's first slices are written. `None` to write them now.
+fn remaining_grace_period(route: &EgressRoute) -> Option<Duration> {
+    let all_confirm = !route.replicas.is_empty() && route.replicas.iter().all(|replica| route.is_confirmed_by(replica));
+    if all_confirm {
+        return None;
+    }
+    let created = route.front.meta().creation_timestamp?;
     // Our clock may be behind the API server's as well as ahead of it.
-    let age = Timestamp::now().duration_since(route.front.meta().creation_timestamp?).unsigned_abs();
-    GRACE.checked_sub(age).filter(|_| !route.entry().is_some_and(is_whole))
+    let age = Timestamp::now().duration_since(created).unsigned_abs();
+    GRACE_PERIOD.checked_sub(age)
 }
 
-fn slice(view: &View, route: &EgressRoute, family: AddressType) -> Child {
+fn wanted_slice(view: &View, route: &EgressRoute, family: AddressType) -> Child {
     let name = family.slice_name(route.front.name());
     let live = view.local::<EndpointSlice>(&name);
-    let (ports, mut replicas) = served(view, route, family, live.as_ref());
-    // The official operator lists Pods in any order, and that is no reason to write.
-    let place = |replica: &&EgressPod| {
-        let address = replica.address(family)?.to_string();
-        live.as_ref()?.endpoints.iter().position(|endpoint| endpoint.addresses.contains(&address))
-    };
-    replicas.sort_by_key(|replica| place(replica).unwrap_or(usize::MAX));
-    let endpoint = |replica: &EgressPod| Endpoint {
-        addresses: Vec::from_iter(replica.address(family).map(|ip| ip.to_string())),
-        hostname: Some(replica.uid.clone()),
-        conditions: Some(EndpointConditions { ready: Some(true), serving: Some(true), terminating: Some(false) }),
-        ..Default::default()
-    };
-    let port = |port: &ServicePort| {
-        let (name, protocol) = (Some(port.name.to_string()), Some(port.protocol.as_str().into()));
-        Some(EndpointPort { name, protocol, port: Some(route::port_map(port)?.match_port), app_protocol: None })
-    };
-    ChildMeta::labelled(front::child_labels(&route.parent.namespace, &route.parent.name, &route.group))
+    let Contents { ports, mut replicas } = contents(view, route, family, live.as_ref());
+    if let Some(live) = &live {
+        // The official operator lists Pods in any order, and that is no reason to write.
+        replicas.sort_by_key(|replica| position_in(live, replica, family).unwrap_or(usize::MAX));
+    }
+
+    let labels = front::child_labels(&route.parent.namespace, &route.parent.name, &route.group);
+    ChildMeta::labelled(labels)
         .child(Kind::ENDPOINT_SLICE, name)
         .label(SLICE_SERVICE, route.front.name())
         .label(SLICE_MANAGER, "tailscale.com")
         .adoptable()
         .with(v1::EndpointSlice {
             address_type: family.name().into(),
-            ports: Some(ports.into_iter().filter_map(port).collect()),
-            endpoints: replicas.into_iter().map(endpoint).collect(),
+            ports: Some(ports.into_iter().filter_map(endpoint_port).collect()),
+            endpoints: replicas.into_iter().map(|replica| endpoint(replica, family)).collect(),
             ..Default::default()
         })
 }
 
-/// The ports to publish, and the replicas that forward them all.
-///
-/// Until a replica confirms an edit, those that are listed stay, on the
-/// ports that they have rules for.
-fn served<'a>(
+fn position_in(slice: &EndpointSlice, replica: &EgressPod, family: AddressType) -> Option<usize> {
+    let address = replica.address(family)?.to_string();
+    slice.endpoints.iter().position(|endpoint| endpoint.addresses.contains(&address))
+}
+
+fn endpoint(replica: &EgressPod, family: AddressType) -> Endpoint {
+    let addresses = match replica.address(family) {
+        Some(ip) => vec![ip.to_string()],
+        None => Vec::new(),
+    };
+    Endpoint {
+        addresses,
+        hostname: Some(replica.uid.clone()),
+        conditions: Some(EndpointConditions { ready: Some(true), serving: Some(true), terminating: Some(false) }),
+        ..Default::default()
+    }
+}
+
+fn endpoint_port(port: &ServicePort) -> Option<EndpointPort> {
+    let map = route::port_map(port)?;
+    Some(EndpointPort {
+        name: Some(port.name.to_string()),
+        protocol: Some(port.protocol.as_str().into()),
+        port: Some(map.match_port),
+        app_protocol: None,
+    })
+}
+
+/// What a slice lists: ports of the front, and the replicas that forward them all.
+struct Contents<'a> {
+    ports: Vec<&'a ServicePort>,
+    replicas: Vec<&'a EgressPod>,
+}
+
+fn contents<'a>(
     view: &View,
     route: &'a EgressRoute,
     family: AddressType,
     live: Option<&Cached<EndpointSlice>>,
-) -> (Vec<&'a ServicePort>, Vec<&'a EgressPod>) {
-    let all = &route.front.spec.ports;
-    let is_rivals = route.stored.as_ref().is_some_and(|entry| !["", route.front.name()].contains(&entry.front()));
-    let reachable = || route.replicas.iter().filter(move |replica| !is_rivals && replica.address(family).is_some());
-    let confirmed = reachable().filter(|replica| route.entry().is_some_and(|entry| replica.confirms(entry)));
-    let confirmed: Vec<&EgressPod> =
-        confirmed.filter(|it| !route.passes_over(it) && WarmUp::awaited(view, route, it).is_none()).collect();
-    let listed: Vec<&EgressPod> =
-        reachable().filter(|replica| live.is_some_and(|live| replica.is_in(family, live))).collect();
-    if !confirmed.is_empty() || listed.is_empty() {
-        return (all.iter().collect(), confirmed);
+) -> Contents<'a> {
+    let mut ports: Vec<&ServicePort> = route.front.spec.ports.iter().collect();
+    if route.is_key_taken() {
+        return Contents { ports, replicas: Vec::new() };
     }
-    let has_rule = |replica: &&EgressPod, port: &ServicePort| {
-        replica.rules.as_ref().zip(route::port_map(port)).is_some_and(|(rules, map)| rules.ports.contains(&map))
-    };
-    let is_served = |port: &&ServicePort| {
-        port.name == Service::HEALTH_PORT_NAME || listed.iter().all(|replica| has_rule(replica, port))
-    };
-    (all.iter().filter(is_served).collect(), listed)
+
+    let mut ready = Vec::new();
+    let mut already_listed = Vec::new();
+    for replica in route.replicas.iter().filter(|replica| replica.address(family).is_some()) {
+        if is_ready_for_traffic(view, route, replica) {
+            ready.push(replica);
+        }
+        if live.is_some_and(|live| replica.is_in(family, live)) {
+            already_listed.push(replica);
+        }
+    }
+    if !ready.is_empty() || already_listed.is_empty() {
+        return Contents { ports, replicas: ready };
+    }
+
+    // Until a replica confirms an edit, those that are listed stay, on the ports that they all have rules for.
+    ports.retain(|port| {
+        port.name == Service::HEALTH_PORT_NAME || already_listed.iter().all(|replica| replica.has_rule_for(port))
+    });
+    Contents { ports, replicas: already_listed }
+}
+
+fn is_ready_for_traffic(view: &View, route: &EgressRoute, replica: &EgressPod) -> bool {
+    route.is_confirmed_by(replica) && !route.excludes(replica) && WarmUp::pending(view, route, replica).is_none()
 }

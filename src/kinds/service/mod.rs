@@ -4,19 +4,24 @@ mod plan;
 mod role;
 mod status;
 
-use tailkeeper_api::{ProxyGroup, Service, ServiceMode};
-use tailkeeper_engine::{Cached, Object};
+use std::sync::Arc;
 
-use super::egress;
+use tailkeeper_api::{ProxyGroup, Service, ServiceMode};
+use tailkeeper_engine::{Cached, Kind, Meta, Object};
+
+use super::egress::{self, EgressIndex};
+use crate::apply::Step;
 use crate::base::labels::FINALIZER;
-use crate::base::{Listener, Settings, Subject, TailnetName};
+use crate::base::{Listener, Problem, ServiceName, Settings, Subject, TailnetName};
 use crate::cache::{
     Body, Crd, Descriptor, Devices, Exposer, Index, Listing, Ownership, StatusOwner, View, as_resource,
 };
 use crate::controller::Controller;
 use crate::records::{devices, faults};
+use crate::status::Report;
 use crate::{converge, tailscale_service};
 
+/// The finalizer of a Service that has a Tailscale Service on an ingress ProxyGroup.
 pub const GROUP_SERVICE_FINALIZER: &str = "tailscale.com/service-pg-finalizer";
 
 const DESCRIPTOR: Descriptor = Descriptor {
@@ -25,10 +30,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     decode: Service::decode,
     resource: as_resource::<Service>,
     ownership: Ownership { may_be_ours, is_ours: |_, _| true },
-    parent_of: |kind, meta| {
-        egress::slices::owning(kind, meta)
-            .or_else(|| Subject::labelled(meta, Service::KIND, role::PARENT_TYPE, Some(role::METRICS_TYPE)))
-    },
+    parent_of,
     index,
     finalizers: &[FINALIZER, GROUP_SERVICE_FINALIZER],
     status: StatusOwner::Shared,
@@ -38,27 +40,39 @@ const DESCRIPTOR: Descriptor = Descriptor {
         finalizer: GROUP_SERVICE_FINALIZER,
         group: tailscale_service::annotated_group,
         tags: tailscale_service::annotated_tags,
-        listeners: |_, object, _| Ok(Vec::from_iter(object.body().map(Listener::AllPorts))),
-        listeners_while_held: |_, object, _, _| Some(vec![Listener::AllPorts(object.body()?)]),
+        listeners,
+        listeners_while_held,
         has_routes: false,
-        replacement_problem: |view, object| plan::replacement(view, object)?.err(),
+        replacement_problem: plan::replacement_problem,
     }),
 };
 
 pub const CONTROLLER: Controller = Controller {
     descriptor: &DESCRIPTOR,
     plan: converge::plan::<Service>,
-    close: |view, object| Vec::from_iter(plan::stop_stale_proxy(view, object)),
+    close,
     tasks: &[egress::config::TASK, egress::slices::TASK, egress::gate::TASK, egress::lookup::TASK],
-    report: |view, object| Some(status::report(view, &Cached::of(object)?)),
+    report,
 };
 
 fn may_be_ours(object: &Object, settings: &Settings) -> bool {
-    object.body::<Service>().is_some_and(|service| service.mode(settings.default_load_balancer) != ServiceMode::NotOurs)
+    let Some(service) = object.body::<Service>() else { return false };
+    service.mode(settings.default_load_balancer) != ServiceMode::NotOurs
+}
+
+/// An egress EndpointSlice has the labels of a Service's child, but belongs to a task.
+fn parent_of(kind: Kind, meta: &Meta) -> Option<Subject> {
+    if let Some(task) = egress::slices::owning_task(kind, meta) {
+        return Some(task);
+    }
+    Subject::labelled(meta, Service::KIND, role::PARENT_TYPE, Some(role::METRICS_TYPE))
 }
 
 fn index(object: &mut Object, _: &Settings) {
-    object.add_to(egress::EgressIndex::of(object));
+    if let Some(index) = EgressIndex::of(object) {
+        object.add_to([index]);
+    }
+
     let Some(service) = object.body::<Service>() else { return };
     let node_ports = service.spec.ports.iter().map(|port| port.node_port).chain([service.spec.health_check_node_port]);
     object.add_to(node_ports.filter(|port| *port != 0).map(Index::NodePort));
@@ -73,4 +87,29 @@ fn egress_target(view: &View, object: &Object) -> Option<(TailnetName, String)> 
         }
         _ => None,
     }
+}
+
+/// A Service on an ingress group has one listener, for all of its ports.
+fn listeners(_: &View, object: &Object, _domain: Option<&str>) -> Result<Vec<Listener>, Problem> {
+    match object.body::<Service>() {
+        Some(service) => Ok(vec![Listener::AllPorts(service)]),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn listeners_while_held(_: &View, object: &Object, _: &ServiceName, _domain: &str) -> Option<Vec<Listener>> {
+    let service = object.body::<Service>()?;
+    Some(vec![Listener::AllPorts(service)])
+}
+
+fn close(view: &View, service: &Arc<Object>) -> Vec<Step> {
+    match plan::stop_stale_proxy(view, service) {
+        Some(step) => vec![step],
+        None => Vec::new(),
+    }
+}
+
+fn report(view: &View, object: &Arc<Object>) -> Option<Report> {
+    let service = Cached::of(object)?;
+    Some(status::report(view, &service))
 }

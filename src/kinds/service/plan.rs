@@ -11,7 +11,7 @@ use crate::base::labels::FINALIZER;
 use crate::base::{Cause, Problem, problem};
 use crate::cache::{Index, ObjectExt, View};
 use crate::converge::{DesiredState, Parent};
-use crate::kinds::egress::{self, external_name};
+use crate::kinds::egress::{self, external_name, network_policy};
 use crate::policy::{admit, selection};
 use crate::records::stored::has_our_address;
 use crate::standalone::{StandaloneProxy, identity};
@@ -22,8 +22,12 @@ impl Parent for Service {
     fn desired_state(view: &View, service: &Cached<Self>) -> Result<DesiredState, Problem> {
         match service.mode(view.settings.default_load_balancer) {
             ServiceMode::NotOurs => Ok(DesiredState::default()),
-            ServiceMode::Unserved => admit(view, &service.object).map(|()| DesiredState::default()),
-            ServiceMode::ExposeIp | ServiceMode::ExposeName | ServiceMode::Egress(_) => standalone(view, service),
+            ServiceMode::Unserved => {
+                admit(view, &service.object)?;
+                Ok(DesiredState::default())
+            }
+            ServiceMode::ExposeIp | ServiceMode::ExposeName => standalone_ingress(view, service),
+            ServiceMode::Egress(_) => standalone_egress(view, service),
             ServiceMode::GroupIngress { .. } => tailscale_service::desired_state(view, &service.object),
             ServiceMode::GroupEgress { .. } => egress::front::desired_state(view, service),
         }
@@ -39,36 +43,56 @@ impl Parent for Service {
     }
 
     fn still_needs(view: &View, service: &Object, finalizer: &str) -> bool {
-        let is_redirected = || !service.is_ours(view) && external_name::has_record(service);
-        tailscale_service::guards(view, service, finalizer)
-            || (finalizer == FINALIZER && egress::front::has_leftovers(view, service))
-            || (!service.meta.is_deleting() && (is_redirected() || has_stale_address(view, service)))
+        if tailscale_service::guards(view, service, finalizer) {
+            return true;
+        }
+        if finalizer == FINALIZER && egress::front::has_leftovers(view, service) {
+            return true;
+        }
+        if service.meta.is_deleting() {
+            return false;
+        }
+
+        // A Service that stays must first get its own spec and status back.
+        let is_still_redirected = !service.is_ours(view) && external_name::has_record(service);
+        is_still_redirected || has_stale_address(view, service)
     }
 }
 
-/// Stops a proxy that forwards to a cluster IP which its Service has given up, as another Service may get that address.
-pub fn stop_stale_proxy(view: &View, service: &Object) -> Option<Step> {
-    let children = view.members(&Index::Children(service.subject()));
-    let workload = children.iter().find(|child| child.kind == Kind::STATEFUL_SET && !child.meta.is_deleting())?;
-    let template = workload.field(&["spec", "template"]);
-    let target = pod::main_variable(&template, "TS_DEST_IP")?["value"].as_str()?;
-    (service.body::<Service>()?.spec.cluster_ip != target).then(|| Step::Delete(workload.clone()))
+fn standalone_ingress(view: &View, service: &Cached<Service>) -> Result<DesiredState, Problem> {
+    let proxy = resolve(view, service)?;
+    Ok(one_replica(view, service, proxy))
 }
 
-/// Whether it has an address of ours, and no longer asks for one.
-pub fn has_stale_address(view: &View, service: &Object) -> bool {
-    service.body::<Service>().is_some_and(|body| !body.is_load_balancer(view.settings.default_load_balancer))
-        && has_our_address(service)
-        && selection::lost(view, service).is_none()
+fn standalone_egress(view: &View, service: &Cached<Service>) -> Result<DesiredState, Problem> {
+    let proxy = resolve(view, service)?;
+    let name = proxy.name.clone();
+    let policy = network_policy::of_proxy(view, &service.object, &proxy.child_meta, &name);
+
+    let mut desired_state = one_replica(view, service, proxy);
+    if let Some(policy) = policy {
+        // First, so that the proxy never runs without it.
+        desired_state.children.insert(0, policy);
+    }
+    // Clients keep what they have until there is a proxy to send them to.
+    if view.object(Kind::STATEFUL_SET, &view.local_name(&name)).is_some() {
+        desired_state.extra.add(external_name::redirect(view, service, &name));
+    }
+    Ok(desired_state)
 }
 
-pub fn replacement(view: &View, service: &Arc<Object>) -> Option<Result<DesiredState, Problem>> {
-    // Without a cluster IP, the rule that it has would lead to whoever gets that address next.
-    let service = Cached::<Service>::of(service).filter(|service| service.spec.type_ != ServiceType::ExternalName)?;
-    service.is_exposed(view.settings.default_load_balancer).then(|| Service::desired_state(view, &service))
+fn one_replica(view: &View, service: &Cached<Service>, proxy: StandaloneProxy) -> DesiredState {
+    let replica = proxy.replica(0, proxy.config(service.hostname()));
+    proxy.desired_state(view, vec![replica])
 }
 
-pub fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Problem> {
+/// Fails with the first thing that keeps the Service from getting a proxy of its own.
+pub fn check_standalone(view: &View, service: &Cached<Service>) -> Result<(), Problem> {
+    resolve(view, service)?;
+    Ok(())
+}
+
+fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Problem> {
     let role = match service.mode(view.settings.default_load_balancer) {
         ServiceMode::Egress(Target::Ip(ip)) => role::egress_to_ip(ip),
         ServiceMode::Egress(Target::Fqdn(name)) => role::egress_to_name(name),
@@ -78,7 +102,7 @@ pub fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy
     StandaloneProxy::annotated(view, &service.object, &service.metadata, role)
 }
 
-/// A former egress Service still names its own proxy, which would then forward to itself.
+/// The `externalName` to expose. A former egress Service still names its own proxy, which would forward to itself.
 fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Problem> {
     if external_name::has_record(&service.object) {
         return Err(problem!(Progressing, "restoring spec.externalName"));
@@ -90,16 +114,36 @@ fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Proble
     Ok(service.spec.external_name.clone())
 }
 
-fn standalone(view: &View, service: &Cached<Service>) -> Result<DesiredState, Problem> {
-    let proxy = resolve(view, service)?;
-    let is_egress = matches!(service.mode(view.settings.default_load_balancer), ServiceMode::Egress(_));
-    // Clients keep what they have until there is a proxy to send them to.
-    let is_due = is_egress && view.object(Kind::STATEFUL_SET, &view.local_name(&proxy.name)).is_some();
-    let redirect = is_due.then(|| external_name::redirect(view, service, &proxy.name)).flatten();
-    let replica = proxy.replica(0, proxy.config(service.hostname()));
-    let policy = egress::network_policy::of_proxy(view, &service.object, &proxy.child_meta, &proxy.name);
-    let mut desired_state = proxy.desired_state(view, vec![replica]);
-    desired_state.children.splice(..0, policy.filter(|_| is_egress));
-    desired_state.extra.add(redirect);
-    Ok(desired_state)
+/// Stops a proxy that forwards to a cluster IP which its Service has given up, as another Service may get that address.
+pub fn stop_stale_proxy(view: &View, service: &Object) -> Option<Step> {
+    let children = view.members(&Index::Children(service.subject()));
+    let workload = children.iter().find(|child| child.kind == Kind::STATEFUL_SET && !child.meta.is_deleting())?;
+    let template = workload.field(&["spec", "template"]);
+    let destination = pod::main_variable(&template, "TS_DEST_IP")?["value"].as_str()?;
+
+    if service.body::<Service>()?.spec.cluster_ip == destination {
+        return None;
+    }
+    Some(Step::Delete(workload.clone()))
+}
+
+/// Whether the Service's status has a load balancer address of ours, which it no longer asks for.
+pub fn has_stale_address(view: &View, service: &Object) -> bool {
+    let Some(body) = service.body::<Service>() else { return false };
+    !body.is_load_balancer(view.settings.default_load_balancer)
+        && has_our_address(service)
+        && selection::lost(view, service).is_none()
+}
+
+/// For a Service that has left its ingress group and still asks to be exposed: why it cannot be.
+pub fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+    let service = Cached::<Service>::of(object)?;
+    // Without a cluster IP, the group's rule for it would lead to whoever gets that address next, so it must not wait.
+    if service.spec.type_ == ServiceType::ExternalName {
+        return None;
+    }
+    if !service.is_exposed(view.settings.default_load_balancer) {
+        return None;
+    }
+    Service::desired_state(view, &service).err()
 }

@@ -2,11 +2,12 @@
 
 use crate::standalone::{ForwardTarget, ProxyRole, Traffic};
 
-/// In the labels of its children.
+/// The parent type in the labels of a Service's children.
 pub const PARENT_TYPE: &str = "svc";
-/// In the labels of their metrics.
+/// The proxy type in the labels of an ingress proxy's metrics.
 pub const METRICS_TYPE: &str = "ingress_service";
 
+/// A proxy that forwards from the tailnet to a cluster IP.
 pub fn expose_ip(cluster_ip: String) -> ProxyRole {
     expose(ForwardTarget {
         variable: "TS_DEST_IP",
@@ -15,6 +16,7 @@ pub fn expose_ip(cluster_ip: String) -> ProxyRole {
     })
 }
 
+/// A proxy that forwards from the tailnet to an `externalName`.
 pub fn expose_name(dns_name: String) -> ProxyRole {
     expose(ForwardTarget {
         variable: "TS_EXPERIMENTAL_DEST_DNS_NAME",
@@ -23,6 +25,7 @@ pub fn expose_name(dns_name: String) -> ProxyRole {
     })
 }
 
+/// A proxy that forwards from the cluster to an address on the tailnet.
 pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
     egress(ForwardTarget {
         variable: "TS_TAILNET_TARGET_IP",
@@ -31,6 +34,7 @@ pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
     })
 }
 
+/// A proxy that forwards from the cluster to a MagicDNS name.
 pub fn egress_to_name(fqdn: &str) -> ProxyRole {
     egress(ForwardTarget {
         variable: "TS_TAILNET_TARGET_FQDN",

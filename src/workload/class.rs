@@ -1,4 +1,4 @@
-//! Lays a ProxyClass over a workload.
+//! Applies a ProxyClass to a workload.
 
 use k8s_openapi::api::core::v1::{Container, EnvVar};
 use tailkeeper_api::{ProxyClass, ProxyPod};
@@ -8,6 +8,7 @@ use tailkeeper_tailscale::proxy::LOCAL_PORT;
 use super::Workload;
 use super::pod::{tcp_port, var};
 
+/// The variable that opens a proxy's debug port.
 pub const DEBUG_VARIABLE: &str = "TS_DEBUG_ADDR_PORT";
 const DEBUG_PORT: u16 = 9001;
 const STAGING_DIRECTORY: &str = "https://acme-staging-v02.api.letsencrypt.org/directory";
@@ -24,6 +25,7 @@ pub struct ClassFeatures {
 }
 
 impl Workload {
+    /// Applies the settings of a class on top of the generated ones.
     pub fn apply_class(&mut self, class: &ProxyClass, features: ClassFeatures) {
         if let Some(main) = self.main() {
             add_features(main, class, features);
@@ -38,8 +40,8 @@ impl Workload {
 
     fn apply_pod_settings(&mut self, class: &ProxyPod) {
         let metadata = self.template.metadata.get_or_insert_default();
-        underlay(&mut metadata.labels, &class.labels);
-        underlay(&mut metadata.annotations, &class.annotations);
+        add_class_entries(&mut metadata.labels, &class.labels);
+        add_class_entries(&mut metadata.annotations, &class.annotations);
 
         let pod = self.pod();
         pod.security_context.clone_from(&class.security_context);
@@ -53,9 +55,16 @@ impl Workload {
         pod.dns_policy = class.dns_policy.map(|policy| policy.as_str().into());
         pod.dns_config.clone_from(&class.dns_config);
 
-        let init = pod.init_containers.iter_mut().flatten().next().zip(class.tailscale_init_container.as_ref());
-        let main = pod.containers.first_mut().zip(class.tailscale_container.as_ref());
-        init.into_iter().chain(main).for_each(|(container, class)| override_container(container, &class.container));
+        if let Some(settings) = &class.tailscale_init_container
+            && let Some(init) = pod.init_containers.as_mut().and_then(|containers| containers.first_mut())
+        {
+            override_container(init, &settings.container);
+        }
+        if let Some(settings) = &class.tailscale_container
+            && let Some(main) = pod.containers.first_mut()
+        {
+            override_container(main, &settings.container);
+        }
     }
 }
 
@@ -76,29 +85,46 @@ fn add_features(main: &mut Container, class: &ProxyClass, features: ClassFeature
     }
 }
 
-/// Adds the class's entries under the generated ones.
-fn underlay(generated: &mut Option<Labels>, class: &Labels) {
-    if !class.is_empty() {
-        let protected = generated.take().into_iter().flatten().filter(|(key, _)| key != UNPROTECTED_ANNOTATION);
-        *generated = Some(class.clone().into_iter().chain(protected).collect());
+/// Adds a class's labels or annotations to the generated ones. Where both have a key, the generated value wins.
+fn add_class_entries(generated: &mut Option<Labels>, class: &Labels) {
+    if class.is_empty() {
+        return;
     }
+    let mut merged = class.clone();
+    for (key, value) in generated.take().unwrap_or_default() {
+        if key != UNPROTECTED_ANNOTATION {
+            merged.insert(key, value);
+        }
+    }
+    *generated = Some(merged);
 }
 
+/// Replaces each setting of the container that the class gives a value, and appends the class's variables.
 fn override_container(container: &mut Container, class: &tailkeeper_api::Container) {
-    fn replace<T: Clone>(field: &mut Option<T>, value: Option<&T>) {
-        *field = value.cloned().or(field.take());
+    if let Some(context) = &class.security_context {
+        container.security_context = Some(context.clone());
     }
-    replace(&mut container.security_context, class.security_context.as_ref());
-    replace(&mut container.image, class.image.as_ref().filter(|image| !image.is_empty()));
-    replace(&mut container.image_pull_policy, class.image_pull_policy.map(|policy| policy.as_str().into()).as_ref());
+    if let Some(image) = &class.image
+        && !image.is_empty()
+    {
+        container.image = Some(image.clone());
+    }
+    if let Some(policy) = class.image_pull_policy {
+        container.image_pull_policy = Some(policy.as_str().into());
+    }
     if let Some(wanted) = &class.resources {
         let resources = container.resources.get_or_insert_default();
-        replace(&mut resources.requests, wanted.requests.as_ref().filter(|requests| !requests.is_empty()));
-        replace(&mut resources.limits, wanted.limits.as_ref().filter(|limits| !limits.is_empty()));
+        if wanted.requests.as_ref().is_some_and(|requests| !requests.is_empty()) {
+            resources.requests.clone_from(&wanted.requests);
+        }
+        if wanted.limits.as_ref().is_some_and(|limits| !limits.is_empty()) {
+            resources.limits.clone_from(&wanted.limits);
+        }
     }
     container.env.get_or_insert_default().extend(class_env(class));
 }
 
+/// The variables that a class sets for a container.
 pub fn class_env(container: &tailkeeper_api::Container) -> impl Iterator<Item = EnvVar> {
     container.env.iter().map(|entry| EnvVar { name: entry.name.clone(), value: entry.value.clone(), value_from: None })
 }

@@ -9,7 +9,7 @@ use tailkeeper_engine::{Kind, Object};
 use crate::base::{Problem, Settings, problem};
 use crate::cache::{StatefulSet, View};
 
-/// In order of age.
+/// The release that a tag stands for. Older ones compare as less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Version {
     Release { minor: u32, patch: u32 },
@@ -18,23 +18,32 @@ enum Version {
 }
 
 impl Version {
-    /// `None` for a bare digest, or a tag that is not of Tailscale's forms.
+    /// The release in an image. `None` for a bare digest, or a tag that is not of Tailscale's forms.
     fn of(image: &str) -> Option<Self> {
+        let has_digest = image.contains('@');
+        match tag(image).unwrap_or("latest") {
+            // A digest overrides a moving tag, which then says nothing of the release.
+            "latest" | "stable" | "unstable" if has_digest => None,
+            "latest" | "stable" => Some(Self::Stable),
+            "unstable" => Some(Self::Unstable),
+            tag => Self::of_numbered_tag(tag),
+        }
+    }
+
+    /// Parses a tag such as `v1.102`, `v1.102.3-corp` or `unstable-v1.105.10`.
+    fn of_numbered_tag(tag: &str) -> Option<Self> {
         // No release that runs on Kubernetes has a minor version of one digit, so such a tag is someone's own count.
         static RELEASE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^(?:unstable-)?v1\.(\d{2,})(?:\.(\d+))?(?:$|[-_])").expect("a fixed pattern")
         });
-        let (name, is_pinned) = image.split_once('@').map_or((image, false), |(name, _)| (name, true));
-        match name.rsplit('/').next()?.split_once(':').map_or("latest", |(_, tag)| tag) {
-            "latest" | "stable" => (!is_pinned).then_some(Self::Stable),
-            "unstable" => (!is_pinned).then_some(Self::Unstable),
-            tag => {
-                let parts = RELEASE.captures(tag)?;
-                // Without a patch number, a tag follows the newest patch.
-                let patch = parts.get(2).map_or(Ok(u32::MAX), |patch| patch.as_str().parse()).ok()?;
-                Some(Self::Release { minor: parts[1].parse().ok()?, patch })
-            }
-        }
+        let parts = RELEASE.captures(tag)?;
+        let minor = parts[1].parse().ok()?;
+        let patch = match parts.get(2) {
+            Some(patch) => patch.as_str().parse().ok()?,
+            // Without a patch number, a tag follows the newest patch.
+            None => u32::MAX,
+        };
+        Some(Self::Release { minor, patch })
     }
 }
 
@@ -47,24 +56,46 @@ pub fn may_downgrade(from: &str, to: &str) -> bool {
     }
 }
 
+/// Whether the tags prove that going from one image to the other leads to an older release.
 pub fn is_downgrade(from: &str, to: &str) -> bool {
-    Version::of(from).zip(Version::of(to)).is_some_and(|(from, to)| to < from)
+    match (Version::of(from), Version::of(to)) {
+        (Some(from), Some(to)) => to < from,
+        _ => false,
+    }
 }
 
 /// An image's name without its tag and digest.
 pub fn repository(image: &str) -> &str {
-    let name = image.split('@').next().unwrap_or(image);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+    let name = without_digest(image);
+    match name.rsplit_once(':') {
+        // A colon before a slash starts a registry's port.
+        Some((repository, tag)) if !tag.contains('/') => repository,
+        _ => name,
+    }
+}
+
+fn tag(image: &str) -> Option<&str> {
+    let last_segment = without_digest(image).rsplit('/').next()?;
+    let (_, tag) = last_segment.split_once(':')?;
+    Some(tag)
+}
+
+fn without_digest(image: &str) -> &str {
+    image.split_once('@').map_or(image, |(name, _digest)| name)
 }
 
 /// The image that a class gives a proxy's container.
 pub fn of_class(class: Option<&ProxyClass>) -> Option<&str> {
-    class?.tailscale_container()?.container.image.as_deref().filter(|image| !image.is_empty())
+    let container = &class?.tailscale_container()?.container;
+    container.image.as_deref().filter(|image| !image.is_empty())
 }
 
-/// The image of a proxy, unless that is only the chart's default.
+/// The image that a user has chosen for a proxy, in its class or in the chart. `None` if it is the chart's default.
 pub fn named<'a>(settings: &'a Settings, class: Option<&'a ProxyClass>) -> Option<&'a str> {
-    of_class(class).or((!settings.proxy_image_is_default).then_some(&settings.proxy_image))
+    if let Some(image) = of_class(class) {
+        return Some(image);
+    }
+    if settings.proxy_image_is_default { None } else { Some(&settings.proxy_image) }
 }
 
 /// What we may ask of a proxy that not every release can do.
@@ -85,7 +116,7 @@ pub enum Feature {
 
 impl Feature {
     /// What a user would call it, and the first minor version that has it.
-    fn origin(self) -> (&'static str, u32) {
+    fn name_and_first_minor(self) -> (&'static str, u32) {
         match self {
             Self::HealthPort => ("a health port", 78),
             Self::EgressGroup => ("an egress ProxyGroup", 80),
@@ -101,14 +132,19 @@ impl Feature {
         }
     }
 
-    /// An image whose release is not known passes.
+    /// Fails if the image is known to be too old for the feature. An image whose release is not known passes.
     pub fn check(self, image: &str) -> Result<(), Problem> {
-        let first = Version::Release { minor: self.origin().1, patch: 0 };
-        if Version::of(image).is_some_and(|version| version < first) { Err(self.refusal(image)) } else { Ok(()) }
+        let (_, minor) = self.name_and_first_minor();
+        let first_release = Version::Release { minor, patch: 0 };
+        if Version::of(image).is_some_and(|version| version < first_release) {
+            return Err(self.refusal(image));
+        }
+        Ok(())
     }
 
+    /// The problem of an image that is too old for the feature.
     pub fn refusal(self, image: &str) -> Problem {
-        let (feature, minor) = self.origin();
+        let (feature, minor) = self.name_and_first_minor();
         problem!(
             ProxyImageTooOld,
             "{feature} needs Tailscale v1.{minor} or later, and the image is {image}; name a newer one in the chart's \

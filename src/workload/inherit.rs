@@ -1,30 +1,50 @@
 //! Keeps a running Pod template as it was found, whichever release made it, until its user wants another.
-
-use std::collections::{BTreeMap, BTreeSet};
+//!
+//! A template that runs in place of the one that we generate is *inherited*. Each workload carries a [`TemplateRecord`]
+//! with digests of the user's [`Inputs`] and of the generated template. If the template changes along with an input,
+//! the user has asked for a rollout. If it changes alone, a new release of ours is the cause, and nothing restarts.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tailkeeper_engine::changed_fields;
 use tailkeeper_engine::{Child, Object, WarningEvent, sha256_hex};
 
 use super::inputs::{IMAGE, Inputs};
+pub use super::pod::main_image;
+use super::running::RunningWorkload;
 use super::{DEBUG_VARIABLE, image, pod, rbac};
-use crate::base::{FIELDS, warning};
+use crate::base::warning;
 use crate::cache::{Deployment, StatefulSet};
 use crate::records::template::{ANNOTATION, Inherited, TemplateRecord};
 
-/// The annotation of a workload that asks for the generated template. It is taken off once that is done.
+/// The annotation of a workload that asks for the generated template. It is removed once that is done.
 pub const REFRESH: &str = "tailkeeper.dev/refresh";
-/// Its value if the image may become an older one.
+/// The value of [`REFRESH`] that also lets the image become an older one.
 pub const ALLOW_DOWNGRADE: &str = "allow-downgrade";
-/// The variables that say where a standalone proxy sends its traffic.
-const TARGETS: [&str; 4] =
-    ["TS_DEST_IP", "TS_EXPERIMENTAL_DEST_DNS_NAME", "TS_TAILNET_TARGET_IP", "TS_TAILNET_TARGET_FQDN"];
-const MAIN_IMAGE: &str = "/spec/containers/0/image";
-const INIT_IMAGE: &str = "/spec/initContainers/0/image";
 
-/// Gives `child` the template that is to run in place of the generated one, and the record of it. The Event is about
-/// an image that is kept, or replaced by an older one.
+/// What becomes of a running template.
+#[derive(Clone, Copy, PartialEq)]
+enum Decision {
+    /// The generated template is as recorded, so whatever was chosen then still runs.
+    Unchanged,
+    /// The running template stays, and is compared afresh with the generated one.
+    Keep,
+    /// The generated template is rolled out, but with the running image if that may be newer.
+    Replace,
+    /// The generated template is rolled out with its image, even an older one.
+    ReplaceWithImage,
+}
+
+/// A decision, carried out.
+#[derive(Default)]
+struct Outcome {
+    /// The template that runs in place of the generated one, if any.
+    inherited: Option<Inherited>,
+    event: Option<WarningEvent>,
+}
+
+/// Puts into `child`, a workload with its generated template, the template that is to run and the record of it.
+///
+/// `live` is the workload in the cluster. Returns an Event if its image is kept, or is replaced by an older one.
 pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs) -> Option<WarningEvent> {
     let generated = child.body["spec"]["template"].take();
     let mut record = TemplateRecord {
@@ -32,178 +52,170 @@ pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs
         generated: sha256_hex(generated.to_string())[..16].into(),
         image: main_image(&generated).into(),
         is_image_named: inputs.named_image.is_some(),
-        official_write: live.and_then(official_write),
+        official_write: live.and_then(last_official_write),
         inherited: None,
     };
-    let mut event = None;
+
+    let mut outcome = Outcome::default();
     if let Some(live) = live {
         let earlier = valid_record(live);
-        let running = || Running::new(live, earlier.as_ref().and_then(|it| it.inherited.as_ref()));
-        // A kind's own annotation on a workload without a record is an earlier release's note, and no request.
-        let by_kind = inputs.refresh_annotation.filter(|_| earlier.is_some()).and_then(|it| live.meta.annotation(it));
-        let verdict = match (live.meta.annotation(REFRESH).or(by_kind), &earlier) {
-            (Some(ALLOW_DOWNGRADE), _) => Verdict::ReplaceWithImage,
-            (Some(_), Some(earlier)) => judge(earlier, &record, inputs).max(Verdict::Replace),
-            (None, Some(earlier)) if inputs.is_pinned => judge(earlier, &record, inputs).min(Verdict::Keep),
-            (None, Some(earlier)) => judge(earlier, &record, inputs),
-            (None, None) if running().fits(&child.body["spec"]["replicas"], &generated) => Verdict::Keep,
-            (_, None) => Verdict::Replace,
+        let decision = match &earlier {
+            Some(earlier) => decide_with_record(live, earlier, &record, inputs),
+            None => decide_on_takeover(live, &generated, &child.body["spec"]["replicas"]),
         };
-        (record.inherited, event) = match verdict {
-            Verdict::Unchanged => (earlier.and_then(|earlier| earlier.inherited), None),
-            Verdict::Keep => (running().keep(&generated), None),
-            Verdict::Replace => running().replace(&generated, false),
-            Verdict::ReplaceWithImage => running().replace(&generated, true),
-        };
+        let inherited_so_far = earlier.and_then(|earlier| earlier.inherited);
+        outcome = carry_out(decision, live, inherited_so_far, &generated);
     }
-    child.body["spec"]["template"] = record.inherited.as_ref().map_or(generated, |it| it.template.clone());
+    record.inherited = outcome.inherited;
+
+    child.body["spec"]["template"] = match &record.inherited {
+        Some(inherited) => inherited.template.clone(),
+        None => generated,
+    };
+    annotate(child, &record, inputs);
+    outcome.event
+}
+
+/// Stores the record, and removes any request for a refresh, which has now been served.
+fn annotate(child: &mut Child, record: &TemplateRecord, inputs: &Inputs) {
     let annotations = &mut child.body["metadata"]["annotations"];
     annotations[ANNOTATION] = json!(record).to_string().into();
-    [REFRESH].into_iter().chain(inputs.refresh_annotation).for_each(|request| annotations[request] = Value::Null);
-    event
+    annotations[REFRESH] = Value::Null;
+    if let Some(key) = inputs.refresh_annotation {
+        annotations[key] = Value::Null;
+    }
 }
 
-/// What becomes of a running template, from the least change to the most.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    Unchanged,
-    /// It stays, and is compared with a generated one that is new.
-    Keep,
-    /// It goes, but for an image that may be newer.
-    Replace,
-    ReplaceWithImage,
+/// Decides for a workload without a valid record: one that the official operator or an earlier release last wrote.
+fn decide_on_takeover(live: &Object, generated: &Value, wanted_replicas: &Value) -> Decision {
+    // The kind's own refresh annotation is no request here: earlier releases left it as a note.
+    match live.meta.annotation(REFRESH) {
+        Some(ALLOW_DOWNGRADE) => Decision::ReplaceWithImage,
+        Some(_) => Decision::Replace,
+        None if RunningWorkload::new(live, None).can_serve(generated, wanted_replicas) => Decision::Keep,
+        None => Decision::Replace,
+    }
 }
 
-fn judge(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &Inputs) -> Verdict {
-    let (changed, running) = (inputs.changed_since(&earlier.inputs), image_in(earlier));
+/// Decides for a workload that has a record: by what has changed, unless a refresh or a pin overrules that.
+fn decide_with_record(live: &Object, earlier: &TemplateRecord, now: &TemplateRecord, inputs: &Inputs) -> Decision {
+    let by_changes = decide_by_changes(earlier, now, inputs);
+    match refresh_request(live, inputs) {
+        Some(ALLOW_DOWNGRADE) => Decision::ReplaceWithImage,
+        Some(_) if by_changes == Decision::ReplaceWithImage => Decision::ReplaceWithImage,
+        Some(_) => Decision::Replace,
+        None if inputs.is_pinned && by_changes != Decision::Unchanged => Decision::Keep,
+        None => by_changes,
+    }
+}
+
+/// The value of the annotation that asks for a refresh: ours, or else the kind's own.
+fn refresh_request<'a>(live: &'a Object, inputs: &Inputs) -> Option<&'a str> {
+    if let Some(request) = live.meta.annotation(REFRESH) {
+        return Some(request);
+    }
+    live.meta.annotation(inputs.refresh_annotation?)
+}
+
+/// Compares the record of the last write with that of this one. Only a change by the user causes a rollout.
+fn decide_by_changes(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &Inputs) -> Decision {
+    let changed_inputs = inputs.changed_since(&earlier.inputs);
     // With no inputs listed, nothing can show that a change was not the user's.
-    let is_users = !changed.is_empty() || inputs.digests.is_empty();
-    let is_image_asked = match (earlier.is_image_named, now.is_image_named) {
-        (true, true) => earlier.image != now.image,
-        (false, true) => true,
-        // An image goes with its name, so that a bad one can be taken back.
-        (true, false) => earlier.image == running,
-        (false, false) => false,
-    };
-    match earlier.generated == now.generated {
-        _ if is_users && is_image_asked && running != now.image => Verdict::ReplaceWithImage,
-        true => Verdict::Unchanged,
-        // To pin the image that runs asks for nothing new.
-        false if !is_users || (changed == [IMAGE] && running == now.image && earlier.inherited.is_some()) => {
-            Verdict::Keep
-        }
-        false => Verdict::Replace,
+    let is_changed_by_user = !changed_inputs.is_empty() || inputs.digests.is_empty();
+    let already_runs_image = running_image(earlier) == now.image;
+
+    if is_changed_by_user && is_image_requested(earlier, now) && !already_runs_image {
+        return Decision::ReplaceWithImage;
     }
+    if earlier.generated == now.generated {
+        return Decision::Unchanged;
+    }
+    if !is_changed_by_user {
+        return Decision::Keep;
+    }
+    // To name the image that an inherited template already runs asks for nothing new.
+    if changed_inputs == [IMAGE] && already_runs_image && earlier.inherited.is_some() {
+        return Decision::Keep;
+    }
+    Decision::Replace
 }
 
-fn valid_record(live: &Object) -> Option<TemplateRecord> {
-    TemplateRecord::of(live).filter(|record| record.official_write >= official_write(live))
+/// Whether the user has asked for the generated image, by naming it or by no longer naming the running one.
+fn is_image_requested(earlier: &TemplateRecord, now: &TemplateRecord) -> bool {
+    if now.is_image_named {
+        return !earlier.is_image_named || earlier.image != now.image;
+    }
+    // An image goes when its name is removed, so that a bad one can be taken back.
+    earlier.is_image_named && earlier.image == running_image(earlier)
 }
 
-fn image_in(record: &TemplateRecord) -> &str {
-    record.inherited.as_ref().map_or(&record.image, |inherited| main_image(&inherited.template))
-}
-
-/// The image that a workload runs, whatever has been written there by hand.
-pub fn settled_image(live: &Object) -> String {
-    valid_record(live).map_or_else(|| main_image(&live.field(&["spec", "template"])).into(), |it| image_in(&it).into())
-}
-
-fn official_write(live: &Object) -> Option<Timestamp> {
-    let of_deployment = || live.body::<Deployment>()?.metadata.official_write;
-    live.body::<StatefulSet>().map_or_else(of_deployment, |it| it.metadata.official_write)
-}
-
-/// A workload as stored, with any edit of its inherited template undone.
-struct Running(Value);
-
-impl Running {
-    fn new(live: &Object, inherited: Option<&Inherited>) -> Self {
-        let mut workload = live.json();
-        if let Some(inherited) = inherited {
-            workload["spec"]["template"] = inherited.template.clone();
-        }
-        Self(workload)
+fn carry_out(decision: Decision, live: &Object, inherited: Option<Inherited>, generated: &Value) -> Outcome {
+    if decision == Decision::Unchanged {
+        return Outcome { inherited, event: None };
+    }
+    let running = RunningWorkload::new(live, inherited.as_ref());
+    if decision == Decision::Keep {
+        return Outcome { inherited: running.inherit_template(generated), event: None };
     }
 
-    fn template(&self) -> &Value {
-        &self.0["spec"]["template"]
-    }
-
-    /// Whether it can serve its parent, which may have been edited while no operator ran.
-    fn fits(&self, replicas: &Value, generated: &Value) -> bool {
-        let found = targets(self.template());
-        (found.is_empty() || found == targets(generated))
-            && (self.0["spec"]["replicas"] == *replicas || secrets(self.template()) == secrets(generated))
-    }
-
-    /// `None` if it is the generated template.
-    fn keep(&self, generated: &Value) -> Option<Inherited> {
-        let patch = FIELDS.patch(&json!({ "spec": { "template": generated } }), &self.0)?;
-        let patch = patch["spec"].get("template")?;
-        let mut template = self.template().clone();
-        // What others add, as `kubectl rollout restart` does, stays theirs to change.
-        for map in ["labels", "annotations"] {
-            let is_ours = |key: &str| [generated, patch].iter().any(|it| it["metadata"][map].get(key).is_some());
-            let entries = template.pointer_mut(&format!("/metadata/{map}")).and_then(Value::as_object_mut);
-            entries.into_iter().for_each(|entries| entries.retain(|key, _| is_ours(key)));
-        }
-        Some(Inherited { template, differences: changed_fields(patch, self.template()) })
-    }
-
-    /// What is kept although the template is replaced: an image that may be newer than the generated one.
-    fn replace(&self, generated: &Value, is_image_asked: bool) -> (Option<Inherited>, Option<WarningEvent>) {
-        let (from, to) = (main_image(self.template()), main_image(generated));
-        if is_image_asked || !image::may_downgrade(from, to) {
-            let message = format_args!("the image goes from {from} to the older {to}, as asked");
-            return (None, image::is_downgrade(from, to).then(|| warning("ImageDowngraded", message)));
-        }
-        let mut template = generated.clone();
-        for (place, found) in [(MAIN_IMAGE, Some(&json!(from))), (INIT_IMAGE, self.template().pointer(INIT_IMAGE))] {
-            let wanted = template.pointer_mut(place).filter(|wanted| *wanted == to);
-            if let Some((wanted, found)) = wanted.zip(found) {
-                wanted.clone_from(found);
-            }
-        }
-        let message = format_args!(
+    let from = running.image();
+    let to = main_image(generated);
+    if decision == Decision::Replace && image::may_downgrade(from, to) {
+        let message = format!(
             "the new Pods keep the image {from}, as {to} may be older; name the image that you want, or run \
              `tailkeeper refresh --allow-downgrade`"
         );
-        let differences = changed_fields(generated, &template);
-        (Some(Inherited { template, differences }), Some(warning("ImageKept", message)))
+        let inherited = running.inherit_image(generated);
+        return Outcome { inherited: Some(inherited), event: Some(warning("ImageKept", message)) };
+    }
+    if image::is_downgrade(from, to) {
+        let message = format!("the image goes from {from} to the older {to}, as asked");
+        return Outcome { inherited: None, event: Some(warning("ImageDowngraded", message)) };
+    }
+    Outcome::default()
+}
+
+/// A workload's record, unless the official operator has written the workload since.
+fn valid_record(live: &Object) -> Option<TemplateRecord> {
+    TemplateRecord::of(live).filter(|record| record.official_write >= last_official_write(live))
+}
+
+fn last_official_write(live: &Object) -> Option<Timestamp> {
+    if let Some(stateful_set) = live.body::<StatefulSet>() {
+        return stateful_set.metadata.official_write;
+    }
+    live.body::<Deployment>()?.metadata.official_write
+}
+
+/// The image of the template that was chosen when the record was written.
+fn running_image(record: &TemplateRecord) -> &str {
+    match &record.inherited {
+        Some(inherited) => main_image(&inherited.template),
+        None => &record.image,
     }
 }
 
-pub fn main_image(template: &Value) -> &str {
-    pod::main_container(template)["image"].as_str().unwrap_or_default()
+/// The image that a workload runs, ignoring any edit by hand since we last wrote it.
+pub fn settled_image(live: &Object) -> String {
+    match valid_record(live) {
+        Some(record) => running_image(&record).into(),
+        None => main_image(&live.field(&["spec", "template"])).into(),
+    }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn targets(template: &Value) -> BTreeMap<&str, &str> {
-    let variables = items(&pod::main_container(template)["env"]);
-    let values = variables.filter_map(|it| Some((it["name"].as_str()?, it["value"].as_str()?.trim_end_matches('.'))));
-    values.filter(|(name, _)| TARGETS.contains(name)).collect()
-}
-
-fn secrets(template: &Value) -> BTreeSet<&str> {
-    items(&template["spec"]["volumes"]).filter_map(|volume| volume["secret"]["secretName"].as_str()).collect()
-}
-
-/// What an inherited template leaves open, and a refresh would close.
+/// The security weaknesses of an inherited template that a refresh would close.
 pub fn weaknesses(inherited: &Inherited) -> Vec<&'static str> {
-    let changes = |field: &str| inherited.differences.iter().any(|difference| difference.contains(field));
-    let pod = &inherited.template["spec"];
+    let refresh_changes = |field: &str| inherited.differences.iter().any(|difference| difference.contains(field));
+    let pod_spec = &inherited.template["spec"];
+
     let mut found = Vec::new();
-    if pod["serviceAccountName"] == rbac::SHARED_ACCOUNT {
+    if pod_spec["serviceAccountName"] == rbac::SHARED_ACCOUNT {
         found.push("other inherited proxies can read its keys");
     }
-    if changes("runAsNonRoot") && pod["securityContext"]["runAsNonRoot"] != true {
+    if refresh_changes("runAsNonRoot") && pod_spec["securityContext"]["runAsNonRoot"] != true {
         found.push("it runs as root");
     }
-    if changes(DEBUG_VARIABLE) && pod::main_variable(&inherited.template, DEBUG_VARIABLE).is_some() {
+    if refresh_changes(DEBUG_VARIABLE) && pod::main_variable(&inherited.template, DEBUG_VARIABLE).is_some() {
         found.push("any Pod can reach its debug port");
     }
     found

@@ -10,39 +10,43 @@ pub mod inherit;
 mod inputs;
 mod metrics;
 pub mod pod;
+mod probes;
 pub mod rbac;
+mod revision;
+mod running;
 pub mod static_endpoints;
 
 pub use budget::disruption_budget;
 pub use class::{ClassFeatures, DEBUG_VARIABLE, class_env};
-pub use harden::{Hardening, HealthCheck};
+pub use harden::Hardening;
 pub use inputs::Inputs;
 pub use metrics::{MetricsTarget, metrics_children};
+pub use probes::HealthCheck;
+pub use revision::{abandoned_pods, has_old_revision};
 
 use k8s_openapi::api::apps::v1::StatefulSetSpec;
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_engine::{Child, ChildMeta, Kind, Labels};
 
-use crate::apply::Step;
-use crate::base::Subject;
-use crate::cache::{Index, Pod, StatefulSet, View};
-
+/// The label in which the StatefulSet controller records the revision of a Pod's template.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
+/// A StatefulSet while it is being put together.
 #[derive(Default)]
 pub struct Workload {
     pub name: String,
     pub replicas: u32,
     pub selector: Labels,
     pub service_name: Option<String>,
-    /// The StatefulSet's own, besides those of every child.
+    /// The StatefulSet's own labels, besides those that every child has.
     pub labels: Labels,
     pub annotations: Labels,
     pub template: PodTemplateSpec,
 }
 
 impl Workload {
+    /// The spec of the Pod template.
     pub fn pod(&mut self) -> &mut PodSpec {
         self.template.spec.get_or_insert_default()
     }
@@ -52,6 +56,7 @@ impl Workload {
         self.pod().containers.first_mut()
     }
 
+    /// The finished StatefulSet, as a child to apply.
     pub fn stateful_set(&self, child_meta: &ChildMeta) -> Child {
         let mut labels = self.labels.clone();
         labels.extend(child_meta.labels.clone());
@@ -67,22 +72,4 @@ impl Workload {
         let child = child_meta.child(Kind::STATEFUL_SET, &self.name).metadata(metadata);
         child.spec(spec).immutable(&["selector", "serviceName"])
     }
-}
-
-/// Deletes Pods that cannot start on a template which has since been replaced.
-///
-/// A StatefulSet waits for such a Pod for ever, so without this a bad spec could not be rolled back.
-pub fn abandoned_pods(view: &View, parent: &Subject) -> impl Iterator<Item = Step> {
-    let pods = view.members_of_kind::<Pod>(&Index::Pods(parent.clone()));
-    let stuck = pods.filter(|pod| !pod.is_running() && !pod.is_ready() && !pod.meta().is_deleting());
-    let abandoned = stuck.filter(|pod| {
-        let workload = pod.meta().controller().and_then(|owner| view.local::<StatefulSet>(&owner.name));
-        workload.is_some_and(|workload| {
-            let latest = workload.status.update_revision.as_str();
-            workload.status.observed_generation == workload.meta().generation
-                && workload.spec.replaces_all_pods()
-                && pod.meta().label(REVISION_LABEL).is_some_and(|revision| !latest.is_empty() && revision != latest)
-        })
-    });
-    abandoned.map(|pod| Step::Delete(pod.object))
 }

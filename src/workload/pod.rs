@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::Value;
 use tailkeeper_api::Protocol;
 use tailkeeper_engine::Labels;
 
@@ -16,11 +17,12 @@ use crate::cache::bodies::OWN_CONTAINERS;
 const ENABLE_FORWARDING: &str = "echo 1 > /proc/sys/net/ipv4/ip_forward && if [ -e /proc/sys/net/ipv6/conf/all/forwarding ]; \
                                  then echo 1 > /proc/sys/net/ipv6/conf/all/forwarding; fi";
 
+/// An environment variable with a literal value.
 pub fn var(name: &str, value: impl Into<String>) -> EnvVar {
     EnvVar { name: name.into(), value: Some(value.into()), ..Default::default() }
 }
 
-/// What a Pod can learn about itself.
+/// What a Pod can learn about itself through the downward API.
 #[derive(Clone, Copy)]
 pub enum Own {
     Name,
@@ -30,6 +32,7 @@ pub enum Own {
 }
 
 impl Own {
+    /// The environment variable that holds this field of the Pod.
     pub fn var(self) -> EnvVar {
         let (name, path) = match self {
             Own::Name => ("POD_NAME", "metadata.name"),
@@ -42,6 +45,7 @@ impl Own {
     }
 }
 
+/// The variable that sets a proxy's firewall mode, if the operator is configured with one.
 pub fn firewall_mode(settings: &Settings) -> Option<EnvVar> {
     settings.firewall_mode.as_ref().map(|mode| var("TS_DEBUG_FIREWALL_MODE", mode))
 }
@@ -55,6 +59,7 @@ pub fn tcp_port(name: &str, port: u16) -> ContainerPort {
     }
 }
 
+/// The security context of a privileged container.
 pub fn privileged() -> Option<SecurityContext> {
     Some(SecurityContext { privileged: Some(true), ..Default::default() })
 }
@@ -94,19 +99,23 @@ pub fn mounted(volume: Volume, path: impl Into<String>) -> (Volume, VolumeMount)
 /// A replica's config Secret, mounted where its Pod looks for it.
 pub fn config_volume(ordinal: u32, pod: &str, secret: String) -> (Volume, VolumeMount) {
     let secret = Some(SecretVolumeSource { secret_name: Some(secret), ..Default::default() });
-    mounted(
-        Volume { name: format!("tailscaledconfig-{ordinal}"), secret, ..Default::default() },
-        format!("/etc/tsconfig/{pod}"),
-    )
+    let volume = Volume { name: format!("tailscaledconfig-{ordinal}"), secret, ..Default::default() };
+    mounted(volume, format!("/etc/tsconfig/{pod}"))
 }
 
+/// A selector that matches all of these labels.
 pub fn selector(labels: Labels) -> LabelSelector {
     LabelSelector { match_labels: Some(labels), match_expressions: None }
 }
 
 pub fn service_port(name: &str, protocol: Protocol, port: impl Into<i32>, target: Option<i32>) -> ServicePort {
-    let (name, protocol) = (Some(name.into()), Some(protocol.as_str().into()));
-    ServicePort { name, protocol, port: port.into(), target_port: target.map(IntOrString::Int), ..Default::default() }
+    ServicePort {
+        name: Some(name.into()),
+        protocol: Some(protocol.as_str().into()),
+        port: port.into(),
+        target_port: target.map(IntOrString::Int),
+        ..Default::default()
+    }
 }
 
 /// The spec of a Service of this type. With no `selector`, its endpoints are ours to write.
@@ -114,14 +123,21 @@ pub fn service(type_: Option<&str>, selector: Option<Labels>, ports: Vec<Service
     ServiceSpec { type_: type_.map(Into::into), selector, ports: Some(ports), ..Default::default() }
 }
 
-/// The main container of a stored Pod or Pod template.
-pub fn main_container(pod: &serde_json::Value) -> &serde_json::Value {
+/// The main container of a stored Pod or Pod template: the first with a name of ours, or else the first of all.
+pub fn main_container(pod: &Value) -> &Value {
     let containers = &pod["spec"]["containers"];
-    let is_own = |container: &&serde_json::Value| OWN_CONTAINERS.iter().any(|name| container["name"] == *name);
-    containers.as_array().and_then(|all| all.iter().find(is_own)).unwrap_or(&containers[0])
+    let has_our_name = |container: &&Value| OWN_CONTAINERS.iter().any(|name| container["name"] == *name);
+    let ours = containers.as_array().and_then(|all| all.iter().find(has_our_name));
+    ours.unwrap_or(&containers[0])
 }
 
-/// A variable of that container. Of two with one name, the last counts.
-pub fn main_variable<'a>(pod: &'a serde_json::Value, name: &str) -> Option<&'a serde_json::Value> {
-    main_container(pod)["env"].as_array()?.iter().rfind(|variable| variable["name"] == name)
+/// The image of the main container of a stored Pod or Pod template. It is empty if there is none.
+pub fn main_image(pod: &Value) -> &str {
+    main_container(pod)["image"].as_str().unwrap_or_default()
+}
+
+/// A variable of the main container of a stored Pod or Pod template. Of two with one name, the last counts.
+pub fn main_variable<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
+    let variables = main_container(pod)["env"].as_array()?;
+    variables.iter().rfind(|variable| variable["name"] == name)
 }

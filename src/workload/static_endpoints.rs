@@ -1,12 +1,11 @@
 //! A node port per replica, advertised on Nodes' public addresses so that peers connect directly.
 
-use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::EnvVar;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::{NodePortSettings, Protocol, Service, ServicePort};
-use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Object, sha256_hex};
+use tailkeeper_engine::{Child, ChildMeta, Kind, Object, sha256_hex};
 use tailkeeper_tailscale::proxy::Config;
 
 use super::pod;
@@ -23,44 +22,67 @@ pub struct Proxies<'a> {
     pub parent: &'a Object,
     pub workload: &'a str,
     pub replicas: u32,
-    /// From a replica's name, that of the Secret with its config.
+    /// Gives the name of a replica's config Secret from the replica's name.
     pub config_secret: fn(&str) -> String,
 }
 
+/// The node ports and addresses that were chosen for a parent's replicas.
 pub struct StaticEndpoints {
     parent: String,
     workload: String,
+    /// The UDP port that every replica listens on.
     pub target_port: u16,
-    /// By ordinal.
-    replicas: Vec<(u16, Vec<IpAddr>)>,
+    /// In ordinal order.
+    replicas: Vec<ReplicaEndpoints>,
+}
+
+struct ReplicaEndpoints {
+    node_port: u16,
+    addresses: Vec<IpAddr>,
 }
 
 impl Proxies<'_> {
     /// The UDP port that every replica listens on. It is in the Pod template, so it must never change by itself.
     pub fn target_port(&self, view: &View) -> u16 {
-        let of_services =
-            (0..self.replicas).rev().find_map(|ordinal| match self.live_port(view, ordinal)?.target_port {
-                Some(IntOrString::Int(port)) => u16::try_from(port).ok(),
-                _ => None,
-            });
-        of_services.or_else(|| self.running_port(view)).unwrap_or_else(|| derived_port(&self.parent.meta.uid))
+        for ordinal in (0..self.replicas).rev() {
+            if let Some(service_port) = self.live_service_port(view, ordinal)
+                && let Some(IntOrString::Int(port)) = service_port.target_port
+                && let Ok(port) = u16::try_from(port)
+            {
+                return port;
+            }
+        }
+        self.running_port(view).unwrap_or_else(|| derived_port(&self.parent.meta.uid))
     }
 
-    /// Whether the Pods listen on a fixed port, or are yet to be made. A template that was taken over may have none.
+    /// Whether the Pods listen on a fixed port, or are yet to be created. An inherited template may have no such port.
     pub fn can_listen(&self, view: &View) -> bool {
         view.local::<StatefulSet>(self.workload).is_none() || self.running_port(view).is_some()
     }
 
+    /// The fixed port in the template of the live StatefulSet.
     fn running_port(&self, view: &View) -> Option<u16> {
         let workload = view.local::<StatefulSet>(self.workload)?.object.json();
-        let port = pod::main_variable(&workload["spec"]["template"], PORT_VARIABLE)?["value"].as_str()?;
-        port.parse().ok().filter(|port| *port != 0)
+        let variable = pod::main_variable(&workload["spec"]["template"], PORT_VARIABLE)?;
+        let port: u16 = variable["value"].as_str()?.parse().ok()?;
+        // With 0, the proxy picks any port.
+        if port == 0 { None } else { Some(port) }
     }
 
-    /// A group and a Connector of one name ask for the same Services, so the owner counts.
-    fn live_port(&self, view: &View, ordinal: u32) -> Option<ServicePort> {
+    /// The port of a replica's NodePort Service, if that exists.
+    fn live_service_port(&self, view: &View, ordinal: u32) -> Option<ServicePort> {
         let service = view.local::<Service>(&NodePortSettings::service_name(&self.parent.meta.name, ordinal))?;
-        service.spec.ports.first().filter(|_| service.object.owner() == Some(&self.parent.subject())).cloned()
+        // A group and a Connector of one name ask for the same Services, so the owner counts.
+        if service.object.owner() != Some(&self.parent.subject()) {
+            return None;
+        }
+        service.spec.ports.first().cloned()
+    }
+
+    /// The node port that a replica has now, if the class still allows it.
+    fn kept_node_port(&self, view: &View, ordinal: u32, settings: &NodePortSettings) -> Option<u16> {
+        let live = self.live_service_port(view, ordinal)?;
+        allowed_ports(settings).find(|port| i32::from(*port) == live.node_port)
     }
 }
 
@@ -70,79 +92,120 @@ pub fn listen_on(port: u16) -> EnvVar {
 }
 
 impl StaticEndpoints {
-    /// Skips the node ports of every Service in the cluster, so groups and Connectors can share a class.
+    /// Chooses a node port and addresses for each replica, keeping those that it has where possible.
+    ///
+    /// It skips the node ports of every Service in the cluster, so groups and Connectors can share a class.
     pub fn choose(view: &View, proxies: &Proxies, settings: &NodePortSettings) -> Result<Self, Problem> {
-        let allowed =
-            || settings.ports.iter().flat_map(|range| range.port..=range.last()).map_while(|p| u16::try_from(p).ok());
-        let mut free = allowed().filter(|port| view.members(&Index::NodePort((*port).into())).is_empty());
-        let addresses = node_addresses(view, settings);
-        let replicas = (0..proxies.replicas).map(|ordinal| {
-            let (replica, live) = (replica_name(proxies.workload, ordinal), proxies.live_port(view, ordinal));
-            let kept = live.and_then(|live| allowed().find(|port| i32::from(*port) == live.node_port));
-            let node_port = kept.or_else(|| free.next()).ok_or_else(|| {
-                unavailable(&replica, "the ProxyClass has no free port left; add to spec.staticEndpoints.nodePort.ports")
-            })?;
-            match pick(&addresses, &advertised(view, &(proxies.config_secret)(&replica))) {
-                picked if picked.is_empty() => Err(unavailable(
-                    &replica,
-                    "no Node that the ProxyClass selects has an ExternalIP; check spec.staticEndpoints.nodePort.selector",
-                )),
-                picked => Ok((node_port, picked)),
+        // Lazy, so that only a change to a port that was considered causes a reconcile.
+        let mut free_ports = allowed_ports(settings).filter(|port| is_free(view, *port));
+        let available = node_addresses(view, settings);
+
+        let mut replicas = Vec::new();
+        for ordinal in 0..proxies.replicas {
+            let replica = replica_name(proxies.workload, ordinal);
+            let kept_port = proxies.kept_node_port(view, ordinal, settings);
+            let Some(node_port) = kept_port.or_else(|| free_ports.next()) else {
+                let why = "the ProxyClass has no free port left; add to spec.staticEndpoints.nodePort.ports";
+                return Err(unavailable(&replica, why));
+            };
+
+            let config_secret = (proxies.config_secret)(&replica);
+            let addresses = pick_addresses(&available, &advertised(view, &config_secret));
+            if addresses.is_empty() {
+                let why = "no Node that the ProxyClass selects has an ExternalIP; check \
+                           spec.staticEndpoints.nodePort.selector";
+                return Err(unavailable(&replica, why));
             }
-        });
-        let replicas = replicas.collect::<Result<_, _>>()?;
-        let (parent, workload) = (proxies.parent.meta.name.to_string(), proxies.workload.to_owned());
-        Ok(Self { parent, workload, target_port: proxies.target_port(view), replicas })
-    }
+            replicas.push(ReplicaEndpoints { node_port, addresses });
+        }
 
-    pub fn of(&self, ordinal: u32) -> Vec<SocketAddr> {
-        let replica = self.replicas.get(ordinal as usize).into_iter();
-        replica.flat_map(|(port, addresses)| addresses.iter().map(|address| SocketAddr::new(*address, *port))).collect()
-    }
-
-    pub fn services(&self, child_meta: &ChildMeta) -> impl Iterator<Item = Child> {
-        (0..).zip(&self.replicas).map(|(ordinal, (node_port, _))| {
-            let mut port = pod::service_port(
-                "static-endpoint-port",
-                Protocol::Udp,
-                self.target_port,
-                Some(self.target_port.into()),
-            );
-            port.node_port = Some((*node_port).into());
-            let selector = labels::from([(POD_NAME, &replica_name(&self.workload, ordinal))]);
-            let service = child_meta.child(Kind::SERVICE, NodePortSettings::service_name(&self.parent, ordinal));
-            service.spec(pod::service(Some("NodePort"), Some(selector), vec![port]))
+        Ok(Self {
+            parent: proxies.parent.meta.name.to_string(),
+            workload: proxies.workload.to_owned(),
+            target_port: proxies.target_port(view),
+            replicas,
         })
+    }
+
+    /// The endpoints that the replica with this ordinal is to advertise.
+    pub fn of(&self, ordinal: u32) -> Vec<SocketAddr> {
+        let Some(replica) = self.replicas.get(ordinal as usize) else {
+            return Vec::new();
+        };
+        replica.addresses.iter().map(|address| SocketAddr::new(*address, replica.node_port)).collect()
+    }
+
+    /// A NodePort Service for each replica.
+    pub fn services(&self, child_meta: &ChildMeta) -> impl Iterator<Item = Child> {
+        (0..).zip(&self.replicas).map(|(ordinal, replica)| self.service(child_meta, ordinal, replica.node_port))
+    }
+
+    fn service(&self, child_meta: &ChildMeta, ordinal: u32, node_port: u16) -> Child {
+        let target_port = Some(self.target_port.into());
+        let mut port = pod::service_port("static-endpoint-port", Protocol::Udp, self.target_port, target_port);
+        port.node_port = Some(node_port.into());
+
+        let selector = labels::from([(POD_NAME, &replica_name(&self.workload, ordinal))]);
+        let service = child_meta.child(Kind::SERVICE, NodePortSettings::service_name(&self.parent, ordinal));
+        service.spec(pod::service(Some("NodePort"), Some(selector), vec![port]))
     }
 }
 
 /// The endpoints in a replica's config.
 pub fn advertised(view: &View, config_secret: &str) -> Vec<SocketAddr> {
-    let config = view.local::<Secret>(config_secret);
-    config.and_then(|config| Config::stored_field(&config.data, "/StaticEndpoints")).unwrap_or_default()
+    let Some(secret) = view.local::<Secret>(config_secret) else {
+        return Vec::new();
+    };
+    Config::stored_field(&secret.data, "/StaticEndpoints").unwrap_or_default()
 }
 
 fn unavailable(replica: &str, why: &str) -> Problem {
     problem!(StaticEndpointsUnavailable, "no static endpoint for {replica}: {why}")
 }
 
-fn node_addresses(view: &View, settings: &NodePortSettings) -> Vec<IpAddr> {
-    let is_selected =
-        |node: &Cached<Node>| settings.selector.iter().all(|(key, value)| node.meta().label(key) == Some(value));
-    let nodes: Vec<_> = view.batched(|| view.all::<Node>()).filter(is_selected).collect();
-    nodes.iter().flat_map(|node| node.external_ips()).collect()
+/// The ports in the class's ranges, in order, up to the first number that is no port.
+fn allowed_ports(settings: &NodePortSettings) -> impl Iterator<Item = u16> {
+    let numbers = settings.ports.iter().flat_map(|range| range.port..=range.last());
+    numbers.map_while(|number| u16::try_from(number).ok())
 }
 
-/// Addresses that peers already know come first, so that a new Node changes nothing.
-fn pick(available: &[IpAddr], advertised: &[SocketAddr]) -> Vec<IpAddr> {
+fn is_free(view: &View, node_port: u16) -> bool {
+    view.members(&Index::NodePort(node_port.into())).is_empty()
+}
+
+/// The external IPs of the Nodes that the class selects.
+fn node_addresses(view: &View, settings: &NodePortSettings) -> Vec<IpAddr> {
+    let mut addresses = Vec::new();
+    for node in view.batched(|| view.all::<Node>()) {
+        let is_selected = settings.selector.iter().all(|(key, value)| node.meta().label(key) == Some(value));
+        if is_selected {
+            addresses.extend(node.external_ips());
+        }
+    }
+    addresses
+}
+
+/// Picks a replica's addresses. Those that peers already know come first, so that a new Node changes nothing.
+fn pick_addresses(available: &[IpAddr], advertised: &[SocketAddr]) -> Vec<IpAddr> {
     let known = advertised.iter().map(SocketAddr::ip).filter(|address| available.contains(address));
-    let mut seen = BTreeSet::new();
-    known.chain(available.iter().copied()).filter(|address| seen.insert(*address)).take(ADDRESSES_PER_REPLICA).collect()
+    let mut picked = Vec::new();
+    for address in known.chain(available.iter().copied()) {
+        if !picked.contains(&address) {
+            picked.push(address);
+        }
+        if picked.len() == ADDRESSES_PER_REPLICA {
+            break;
+        }
+    }
+    picked
 }
 
 /// An unprivileged port that is always the same for one parent.
 fn derived_port(uid: &str) -> u16 {
-    1024 + u16::from_str_radix(&sha256_hex(uid)[..4], 16).unwrap_or(0) % (u16::MAX - 1023)
+    const FIRST_UNPRIVILEGED: u16 = 1024;
+    const UNPRIVILEGED_PORTS: u16 = u16::MAX - FIRST_UNPRIVILEGED + 1;
+    let hash = u16::from_str_radix(&sha256_hex(uid)[..4], 16).unwrap_or(0);
+    FIRST_UNPRIVILEGED + hash % UNPRIVILEGED_PORTS
 }
 
 #[cfg(test)]
@@ -152,8 +215,8 @@ mod tests {
     #[test]
     fn advertised_addresses_keep_their_place() {
         let [a, b, c] = ["203.0.113.1", "203.0.113.2", "203.0.113.3"].map(|address| address.parse().unwrap());
-        assert_eq!(pick(&[a, b, c], &[]), [a, b]);
-        assert_eq!(pick(&[a, b, c], &[SocketAddr::new(c, 1), SocketAddr::new(b, 1)]), [c, b]);
-        assert_eq!(pick(&[a, b], &[SocketAddr::new(c, 1), SocketAddr::new(b, 1)]), [b, a]);
+        assert_eq!(pick_addresses(&[a, b, c], &[]), [a, b]);
+        assert_eq!(pick_addresses(&[a, b, c], &[SocketAddr::new(c, 1), SocketAddr::new(b, 1)]), [c, b]);
+        assert_eq!(pick_addresses(&[a, b], &[SocketAddr::new(c, 1), SocketAddr::new(b, 1)]), [b, a]);
     }
 }

@@ -1,5 +1,6 @@
 //! The name and selector of a parent's proxy. Both are read back from what exists, so there is never a second proxy.
 
+use jiff::Timestamp;
 use tailkeeper_api::Service;
 use tailkeeper_engine::{Kind, Labels, Object};
 
@@ -15,32 +16,108 @@ pub fn name(view: &View, parent: &Object) -> String {
     existing_name(view, parent).unwrap_or_else(|| derived_name(&parent.meta.name, &parent.meta.uid))
 }
 
-/// The official operator's names are random, and its retries can leave several: the one that logged in wins. Of two
-/// that did, one that a restore has brought late is the original.
+/// The name that the parent's proxy already has, going by its children or else by its recorded devices.
+///
+/// The official operator's names are random, and its retries can leave children under several. [`Candidate`] says
+/// which name wins then.
 pub fn existing_name(view: &View, parent: &Object) -> Option<String> {
-    let (prefix, derived) = (prefix(&parent.meta.name), derived_name(&parent.meta.name, &parent.meta.uid));
-    let fits = |name: &&str| name.strip_prefix(&prefix).is_some_and(|suffix| suffix.len() == SUFFIX_LENGTH);
-    let has_device =
-        |name: &str| view.local::<Secret>(&format!("{name}-0")).is_some_and(|secret| secret.state().device().is_some());
-    let candidates = view.members(&Index::Children(parent.subject())).iter().filter_map(|child| {
-        let name = child.meta.name.as_str();
-        let (rank, name) = if child.kind == Kind::STATEFUL_SET {
-            (0, name)
-        } else if child.kind == Kind::SECRET {
-            (1, workload_of(name).filter(fits)?)
-        } else {
-            (2, child.body::<Service>()?.is_headless().then_some(name).filter(fits)?)
-        };
-        let login = has_device(name).then_some(name != derived);
-        Some(((std::cmp::Reverse(login), rank, child.meta.is_deleting(), child.meta.seniority()), name))
-    });
-    let recorded =
-        || DeviceRecord::of(view, parent)?.devices.keys().find_map(|name| Some(workload_of(name).filter(fits)?.into()));
-    candidates.min().map(|(_, name)| name.to_owned()).or_else(recorded)
+    let prefix = prefix(&parent.meta.name);
+    let derived = derived_name(&parent.meta.name, &parent.meta.uid);
+
+    let children = view.members(&Index::Children(parent.subject()));
+    let candidates = children.iter().filter_map(|child| Candidate::of(view, child, &prefix, &derived));
+    if let Some(best) = candidates.min() {
+        return Some(best.name.to_owned());
+    }
+
+    let record = DeviceRecord::of(view, parent)?;
+    let mut recorded_names = record.devices.keys().filter_map(|replica| workload_of(replica));
+    recorded_names.find(|name| is_generated(name, &prefix)).map(str::to_owned)
 }
 
+/// A name that one of the parent's children gives for its proxy.
+///
+/// The least candidate wins. The fields are compared from top to bottom, so their order is the order of preference.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate<'a> {
+    login: Login,
+    evidence: Evidence,
+    is_deleting: bool,
+    /// The oldest child wins.
+    seniority: (Option<Timestamp>, &'a str, &'a str),
+    name: &'a str,
+}
+
+/// Whether the proxy of some name has a device on the tailnet, best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Login {
+    /// It has, under a name that we would not give it. That is the original, even if a restore has brought it late.
+    UnderEarlierName,
+    /// It has, under the name that we derive from the parent's UID.
+    UnderDerivedName,
+    NoDevice,
+}
+
+/// The kind of child that a name was read from, best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    StatefulSet,
+    StateSecret,
+    HeadlessService,
+}
+
+impl<'a> Candidate<'a> {
+    /// `None` if the child says nothing of the proxy's name.
+    fn of(view: &View, child: &'a Object, prefix: &str, derived: &str) -> Option<Self> {
+        let (evidence, name) = proxy_name_in(child, prefix)?;
+        let login = if !has_device(view, name) {
+            Login::NoDevice
+        } else if name == derived {
+            Login::UnderDerivedName
+        } else {
+            Login::UnderEarlierName
+        };
+        Some(Self { login, evidence, is_deleting: child.meta.is_deleting(), seniority: child.meta.seniority(), name })
+    }
+}
+
+/// The name of the proxy that a child belongs to, and how the child shows it.
+fn proxy_name_in<'a>(child: &'a Object, prefix: &str) -> Option<(Evidence, &'a str)> {
+    let name = child.meta.name.as_str();
+    if child.kind == Kind::STATEFUL_SET {
+        return Some((Evidence::StatefulSet, name));
+    }
+    // A parent can have other Secrets and Services, so these count only if the name has the generated shape.
+    if child.kind == Kind::SECRET
+        && let Some(workload) = workload_of(name)
+        && is_generated(workload, prefix)
+    {
+        return Some((Evidence::StateSecret, workload));
+    }
+    if let Some(service) = child.body::<Service>()
+        && service.is_headless()
+        && is_generated(name, prefix)
+    {
+        return Some((Evidence::HeadlessService, name));
+    }
+    None
+}
+
+/// Whether the name is the parent's prefix followed by a suffix as long as a generated one.
+fn is_generated(name: &str, prefix: &str) -> bool {
+    name.strip_prefix(prefix).is_some_and(|suffix| suffix.len() == SUFFIX_LENGTH)
+}
+
+/// Whether the first replica of this workload has logged in.
+fn has_device(view: &View, workload: &str) -> bool {
+    let state_secret = view.local::<Secret>(&format!("{workload}-0"));
+    state_secret.is_some_and(|secret| secret.state().device().is_some())
+}
+
+/// A replica's name without its ordinal. `None` if it has none.
 fn workload_of(replica: &str) -> Option<&str> {
-    replica.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()).map(|(workload, _)| workload)
+    let (workload, ordinal) = replica.rsplit_once('-')?;
+    if ordinal.parse::<u32>().is_ok() { Some(workload) } else { None }
 }
 
 fn derived_name(parent: &str, uid: &str) -> String {
@@ -48,14 +125,20 @@ fn derived_name(parent: &str, uid: &str) -> String {
     with_suffix(&prefix(parent), &format!("standalone {uid}"))
 }
 
+/// The selector of the proxy's Pods: that of its StatefulSet, or of Pods that outlived it, or else the parent's UID.
+///
 /// A selector cannot change, so a parent that was restored with a new UID goes on with the old one.
 pub fn selector(view: &View, parent: &Object, name: &str) -> Labels {
-    let of_workload = view.local::<StatefulSet>(name).and_then(|workload| workload.spec.selector.match_labels.clone());
-    of_workload.unwrap_or_else(|| {
-        let orphans = view.members(&Index::Pods(parent.subject())).iter();
-        let mut orphans = orphans.filter(|pod| workload_of(&pod.meta.name) == Some(name));
-        labels::from([(APP_LABEL, orphans.find_map(|pod| pod.meta.label(APP_LABEL)).unwrap_or(&parent.meta.uid))])
-    })
+    if let Some(workload) = view.local::<StatefulSet>(name)
+        && let Some(selector) = &workload.spec.selector.match_labels
+    {
+        return selector.clone();
+    }
+
+    let pods = view.members(&Index::Pods(parent.subject()));
+    let mut orphans = pods.iter().filter(|pod| workload_of(&pod.meta.name) == Some(name));
+    let app = orphans.find_map(|pod| pod.meta.label(APP_LABEL)).unwrap_or(&parent.meta.uid);
+    labels::from([(APP_LABEL, app)])
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
 use tailkeeper_api::{Metadata, ProxyClass};
-use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Labels, Object};
 use tailkeeper_tailscale::proxy::{AppConnector, CapVersion, Config, TailscaledConfig};
 
 use crate::apply::Plan;
@@ -24,7 +24,7 @@ use crate::records::devices;
 use crate::replica::{DesiredReplica, DesiredReplicas};
 use crate::tailnet::Access;
 use crate::tailscale_service;
-use crate::workload::{MetricsTarget, account, disruption_budget, metrics_children};
+use crate::workload::{MetricsTarget, Workload, account, disruption_budget, metrics_children};
 
 /// A parent's proxies, together with all that they depend on.
 pub struct StandaloneProxy {
@@ -41,7 +41,7 @@ pub struct StandaloneProxy {
 }
 
 impl StandaloneProxy {
-    /// Fails with the first thing that keeps the parent from being provisioned.
+    /// Looks up all that the parent's proxies depend on, and fails with the first thing that blocks them.
     pub fn resolve(
         view: &View,
         parent: &Arc<Object>,
@@ -52,6 +52,7 @@ impl StandaloneProxy {
         admit(view, parent)?;
         let access = Access::to(view, &devices::tailnet_of(parent))?;
         let class = proxy_class::resolve(view, class)?;
+
         let mut labels = labels::children_of(role.parent_type, &parent.meta.name);
         labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.to_string());
         Ok(Self {
@@ -66,12 +67,13 @@ impl StandaloneProxy {
         })
     }
 
-    /// For a Service or Ingress, whose class and tags are in its metadata.
+    /// Resolves the proxy of a Service or Ingress, whose class and tags are in its metadata.
     pub fn annotated(view: &View, parent: &Arc<Object>, metadata: &Metadata, role: ProxyRole) -> Result<Self, Problem> {
         let class = metadata.proxy_class(view.settings.default_proxy_class.as_deref());
         let proxy = Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())?;
         // This comes last: a Tailscale Service is released only once nothing else is in the way.
-        tailscale_service::check_released(view, parent).map(|()| proxy)
+        tailscale_service::check_released(view, parent)?;
+        Ok(proxy)
     }
 
     /// The config that every role starts from.
@@ -86,6 +88,7 @@ impl StandaloneProxy {
         }
     }
 
+    /// The replica with this ordinal and config. One Secret holds both its config and its state.
     pub fn replica(&self, ordinal: u32, config: TailscaledConfig) -> DesiredReplica {
         let name = replica_name(&self.name, ordinal);
         DesiredReplica {
@@ -97,19 +100,23 @@ impl StandaloneProxy {
         }
     }
 
+    /// All that should exist for these replicas, in the cluster and on the tailnet.
     pub fn desired_state(self, view: &View, replicas: Vec<DesiredReplica>) -> DesiredState {
         let selector = identity::selector(view, &self.parent, &self.name);
         let workload = template::workload(view, &self, replicas.len() as u32, selector);
-        let headless = self.child_meta.child(Kind::SERVICE, &self.name).spec(ServiceSpec {
-            cluster_ip: Some("None".into()),
-            selector: Some(workload.selector.clone()),
-            ip_family_policy: Some("PreferDualStack".into()),
-            ..Default::default()
-        });
-        let mut children = vec![headless.immutable(&["clusterIP"])];
-        children.extend(account::children(view, &self.parent, &self.child_meta, &workload));
+        let children = self.children(view, &workload);
+        let template_inputs = template::inputs(view.settings, &self, workload.replicas);
+        let replicas = Some(DesiredReplicas { access: self.access, tags: self.tags, replicas });
+        DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas, extra: Plan::default() }
+    }
+
+    fn children(&self, view: &View, workload: &Workload) -> Vec<Child> {
+        let mut children = vec![self.headless_service(&workload.selector)];
+        children.extend(account::children(view, &self.parent, &self.child_meta, workload));
         children.push(workload.stateful_set(&self.child_meta));
-        children.extend(disruption_budget(view, &self.parent, &self.child_meta, &workload));
+        if let Some(budget) = disruption_budget(view, &self.parent, &self.child_meta, workload) {
+            children.push(budget);
+        }
         if let Some(proxy_type) = self.role.metrics_type {
             let target = MetricsTarget {
                 parent: &self.parent,
@@ -119,8 +126,16 @@ impl StandaloneProxy {
             };
             children.extend(metrics_children(view, &target, self.class.as_deref()));
         }
-        let template_inputs = template::inputs(view.settings, &self, workload.replicas);
-        let replicas = Some(DesiredReplicas { access: self.access, tags: self.tags, replicas });
-        DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas, extra: Plan::default() }
+        children
+    }
+
+    fn headless_service(&self, selector: &Labels) -> Child {
+        let spec = ServiceSpec {
+            cluster_ip: Some("None".into()),
+            selector: Some(selector.clone()),
+            ip_family_policy: Some("PreferDualStack".into()),
+            ..Default::default()
+        };
+        self.child_meta.child(Kind::SERVICE, &self.name).spec(spec).immutable(&["clusterIP"])
     }
 }

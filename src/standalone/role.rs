@@ -23,7 +23,9 @@ pub enum Traffic {
 
 /// Where a proxy forwards to, and how its Pod template says so.
 pub struct ForwardTarget {
+    /// The environment variable that holds the address.
     pub variable: &'static str,
+    /// The Pod annotation that holds the address.
     pub annotation: &'static str,
     pub address: String,
 }
@@ -33,6 +35,7 @@ impl ProxyRole {
         matches!(self.traffic, Traffic::Serves { .. })
     }
 
+    /// Whether the proxy runs in userspace mode, and so needs no privilege.
     pub fn is_userspace(&self) -> bool {
         matches!(self.traffic, Traffic::Serves { forwards_cluster_traffic: false })
     }
@@ -46,6 +49,7 @@ impl ProxyRole {
         self.metrics_type.is_some() && !self.forwards_cluster_traffic()
     }
 
+    /// Where the proxy forwards every port to, if that is its job.
     pub fn target(&self) -> Option<&ForwardTarget> {
         match &self.traffic {
             Traffic::Forwards(target) => Some(target),

@@ -17,7 +17,7 @@ pub fn observe(view: &View, parent: &Object, wanted: u32) -> (String, Replicas) 
 /// What an official readiness condition says, before it is given its kind's reasons.
 pub enum Readiness {
     Ready,
-    /// The message stays the same through the routine stages of a start, which spares a write for each.
+    /// The message stays the same through the routine stages of a start, which saves a write for each.
     Waiting(String),
     Blocked(Problem),
     /// The proxies work, but the spec may not have reached them.
@@ -25,17 +25,23 @@ pub enum Readiness {
 }
 
 impl Readiness {
+    /// Combines how far the spec has been applied with the most important problem of the replicas.
     pub fn of(view: &View, workload: &str, provisioning: &Provisioning, replica_problem: Option<&Problem>) -> Self {
-        // A device that had to take another name works all the same.
-        match (provisioning, replica_problem.filter(|problem| problem.cause != Cause::HostnameTaken)) {
-            (Provisioning::Failed(problem), _) => Self::Blocked(problem.clone()),
-            (_, Some(problem)) if !problem.cause.is_routine() => Self::Waiting(problem.to_string()),
-            (_, Some(_)) => {
-                let workload = view.local_name(workload);
-                Self::Waiting(format!("waiting for the Pods of StatefulSet {workload} to start and log in"))
-            }
-            (Provisioning::Underway, None) => Self::Unchanged,
-            (Provisioning::Done, None) => Self::Ready,
+        if let Provisioning::Failed(problem) = provisioning {
+            return Self::Blocked(problem.clone());
         }
+
+        // A device that had to take another name works all the same.
+        if let Some(problem) = replica_problem
+            && problem.cause != Cause::HostnameTaken
+        {
+            if !problem.cause.is_routine() {
+                return Self::Waiting(problem.to_string());
+            }
+            let workload = view.local_name(workload);
+            return Self::Waiting(format!("waiting for the Pods of StatefulSet {workload} to start and log in"));
+        }
+
+        if *provisioning == Provisioning::Underway { Self::Unchanged } else { Self::Ready }
     }
 }

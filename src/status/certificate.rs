@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tailkeeper_tailscale::proxy::certificate::Validity;
 
+use super::diagnosis::logs_command;
 use crate::base::{Problem, problem};
 use crate::cache::View;
 
-/// A timer is set only for a change that is this near. The slow pass over everything finds it by then.
+/// A timer is set only for a change that is this near. A periodic resync sets it for a later one in time.
 const LONGEST_TIMER: Duration = Duration::from_secs(7 * 86_400);
 
 /// A certificate that a name may be served with.
@@ -18,20 +19,46 @@ pub struct ServedCertificate {
     pub renewal: Renewal,
 }
 
-/// How it gets its successor.
+/// How a certificate gets replaced.
 pub enum Renewal {
-    /// This Pod renews it.
+    /// The Pod of this name renews it on its own schedule.
     Unasked(String),
-    /// An older standalone proxy renews only on a request, so an idle one is never overdue.
+    /// The Pod of this name, an older standalone proxy, renews it only on a request. An idle one is never overdue.
     OnRequest(String),
-    /// It has been renewed, and this group has Pods from before that, which the operator is to replace.
+    /// It has been renewed, but the ProxyGroup of this name has Pods from before that, which the operator will replace.
     ByRestart(String),
 }
 
 impl ServedCertificate {
+    /// Whether the certificate has expired or its renewal is overdue, and the fix.
+    pub fn problem(&self, view: &View, now: Timestamp) -> Option<Problem> {
+        if now < self.overdue_from() {
+            return None;
+        }
+        let domain = &self.domain;
+        let end = self.validity.end;
+        let fix = self.fix(view);
+        if now >= end {
+            return Some(problem!(CertificateExpired, "the certificate of {domain} expired at {end}; {fix}"));
+        }
+
+        let state = match self.renewal {
+            Renewal::ByRestart(_) => "has been renewed",
+            Renewal::Unasked(_) | Renewal::OnRequest(_) => "was not renewed",
+        };
+        Some(problem!(CertificateOverdue, "the certificate of {domain} expires at {end}, and {state}; {fix}"))
+    }
+
+    /// How long until the certificate becomes overdue or expires, if that is soon enough for a timer.
+    pub fn next_change(&self, now: Timestamp) -> Option<Duration> {
+        let next = [self.overdue_from(), self.validity.end].into_iter().find(|time| *time > now)?;
+        let delay = next.duration_since(now).unsigned_abs();
+        if delay < LONGEST_TIMER { Some(delay) } else { None }
+    }
+
     fn overdue_from(&self) -> Timestamp {
         match self.renewal {
-            // A proxy renews when a third of the lifetime is left, and looks daily. By half of that, something is wrong.
+            // A proxy renews when a third of the lifetime is left, and checks daily. By a sixth, something is wrong.
             Renewal::Unasked(_) => self.validity.last_part(6),
             Renewal::OnRequest(_) => self.validity.end,
             // Pods are replaced when a twelfth is left.
@@ -39,30 +66,17 @@ impl ServedCertificate {
         }
     }
 
-    pub fn problem(&self, view: &View, now: Timestamp) -> Option<Problem> {
-        if now < self.overdue_from() {
-            return None;
-        }
-        let Self { domain, validity: Validity { end, .. }, renewal } = self;
-        let logs = |pod| format!("see `kubectl -n {} logs {pod}` for ACME errors", view.settings.namespace);
-        let fix = match renewal {
-            Renewal::Unasked(pod) => logs(pod),
-            Renewal::OnRequest(pod) => format!("send it a request, which has it renewed; failing that, {}", logs(pod)),
+    fn fix(&self, view: &View) -> String {
+        match &self.renewal {
+            Renewal::Unasked(pod) => format!("see {} for ACME errors", logs_command(view, pod)),
+            Renewal::OnRequest(pod) => format!(
+                "send it a request, which triggers a renewal; failing that, see {} for ACME errors",
+                logs_command(view, pod)
+            ),
             Renewal::ByRestart(group) => format!(
                 "a Pod of ProxyGroup {group:?} may still hold it, and is replaced once the replicas before it serve; \
                  see that group's Ready condition"
             ),
-        };
-        if now >= *end {
-            return Some(problem!(CertificateExpired, "the certificate of {domain} expired at {end}; {fix}"));
         }
-        let state = if matches!(renewal, Renewal::ByRestart(_)) { "has been renewed" } else { "was not renewed" };
-        Some(problem!(CertificateOverdue, "the certificate of {domain} expires at {end}, and {state}; {fix}"))
-    }
-
-    /// How long until its problem changes with time alone.
-    pub fn next_change(&self, now: Timestamp) -> Option<Duration> {
-        let next = [self.overdue_from(), self.validity.end].into_iter().find(|time| *time > now)?;
-        Some(next.duration_since(now).unsigned_abs()).filter(|delay| *delay < LONGEST_TIMER)
     }
 }

@@ -3,26 +3,36 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
-use serde_json::json;
+use serde_json::{Value, json};
 use tailkeeper_engine::Object;
 
 use super::report::Report;
 use crate::records::stored;
 
+/// One entry of `status.loadBalancer.ingress`.
 pub fn address(hostname: Option<&str>, ip: Option<&IpAddr>, tcp_ports: &[u16]) -> LoadBalancerIngress {
-    let ports = tcp_ports.iter().map(|port| PortStatus { port: (*port).into(), protocol: "TCP".into(), error: None });
-    let ports = (!tcp_ports.is_empty()).then(|| ports.collect());
-    LoadBalancerIngress { hostname: hostname.map(Into::into), ip: ip.map(IpAddr::to_string), ports, ip_mode: None }
+    let port_status = |port: &u16| PortStatus { port: (*port).into(), protocol: "TCP".into(), error: None };
+    LoadBalancerIngress {
+        hostname: hostname.map(Into::into),
+        ip: ip.map(IpAddr::to_string),
+        ports: (!tcp_ports.is_empty()).then(|| tcp_ports.iter().map(port_status).collect()),
+        ip_mode: None,
+    }
 }
 
 impl Report {
-    /// Sets the addresses; none clears them.
+    /// Sets the addresses in `status.loadBalancer`. An empty list clears them.
     pub fn publish(&mut self, object: &Object, addresses: Vec<LoadBalancerIngress>) {
+        let mut published = stored::addresses(object);
         // Newer API servers add the mode, and older ones would drop it.
-        let stored = stored::addresses(object).into_iter().map(|it| LoadBalancerIngress { ip_mode: None, ..it });
-        if stored.ne(addresses.iter().cloned()) {
-            self.fields
-                .insert("loadBalancer".into(), json!({ "ingress": (!addresses.is_empty()).then_some(addresses) }));
+        for address in &mut published {
+            address.ip_mode = None;
         }
+        if published == addresses {
+            return;
+        }
+
+        let ingress = if addresses.is_empty() { Value::Null } else { json!(addresses) };
+        self.fields.insert("loadBalancer".into(), json!({ "ingress": ingress }));
     }
 }

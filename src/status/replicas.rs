@@ -1,7 +1,9 @@
 //! What a parent's Pods and state Secrets say of its replicas.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use tailkeeper_engine::{Cached, Object};
 use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::certificate::Validity;
@@ -9,7 +11,7 @@ use tailkeeper_tailscale::proxy::{Endpoints, State};
 
 use crate::base::{Problem, ordinal, problem, replica_name};
 use crate::cache::{Index, ObjectExt, Pod, Secret, StatefulSet, View};
-use crate::workload::REVISION_LABEL;
+use crate::workload::has_old_revision;
 
 /// The replicas of one workload.
 pub struct Replicas {
@@ -21,6 +23,7 @@ pub struct Replicas {
     pub gate_failure: fn(&View, &Replicas, &Replica) -> Option<Problem>,
 }
 
+/// One replica, with its Pod and its state Secret if they exist.
 pub struct Replica {
     pub ordinal: u32,
     pub name: String,
@@ -28,20 +31,24 @@ pub struct Replica {
     secret: Option<Cached<Secret>>,
     /// Whether its program writes the Pod's UID to its state.
     signs_state: bool,
-    /// Taken once, or a pass could count the replica out and then find no time left to wait for.
-    probation: Option<std::time::Duration>,
+    /// Measured once, or a reconcile could count the replica as failing and then find no time left to requeue after.
+    probation: Option<Duration>,
 }
 
 impl Replicas {
+    /// Reads from the cache the replicas of the parent's StatefulSet, which is called `workload`.
     pub fn observe(view: &View, parent: &Object, workload: &str, wanted: u32) -> Self {
         let subject = parent.subject();
-        let is_ours = |object: &Object| object.owner() == Some(&subject);
-        let pods = view.members(&Index::Pods(subject.clone())).iter().filter_map(|pod| ordinal(&pod.meta.name));
+
         // The rules refuse more, but an object can slip past them.
         let bounded = wanted.min(tailkeeper_rules::MAX_REPLICAS.unsigned_abs());
-        let replica = |ordinal| Replica::observe(view, parent, replica_name(workload, ordinal));
-        let all = (0..bounded).chain(pods).collect::<BTreeSet<_>>().into_iter().filter_map(replica).collect();
-        let workload = view.local::<StatefulSet>(workload).filter(|found| is_ours(&found.object));
+        let mut ordinals: BTreeSet<u32> = (0..bounded).collect();
+        let pods = view.members(&Index::Pods(subject.clone()));
+        ordinals.extend(pods.iter().filter_map(|pod| ordinal(&pod.meta.name)));
+
+        let names = ordinals.into_iter().map(|ordinal| replica_name(workload, ordinal));
+        let all = names.filter_map(|name| Replica::observe(view, parent, name)).collect();
+        let workload = view.local::<StatefulSet>(workload).filter(|found| found.object.owner() == Some(&subject));
         Self { wanted, workload, all, gate_failure: |_, _, _| None }
     }
 
@@ -52,48 +59,61 @@ impl Replicas {
 
     /// Whether a Pod is being replaced, or is about to be.
     pub fn is_rolling(&self) -> bool {
-        let is_stopping = |replica: &Replica| replica.pod.as_ref().is_some_and(|pod| pod.meta().is_deleting());
-        self.workload.as_ref().is_some_and(|workload| {
-            let observed = workload.status.observed_generation;
-            (observed > 0 && observed < workload.meta().generation)
-                || self.all.iter().any(|replica| is_stopping(replica) || self.is_outdated(replica))
-        })
+        let Some(workload) = &self.workload else {
+            return false;
+        };
+        let observed = workload.status.observed_generation;
+        let has_unobserved_update = observed > 0 && observed < workload.meta().generation;
+        has_unobserved_update || self.all.iter().any(|replica| replica.is_terminating() || self.is_outdated(replica))
     }
 
     /// Whether the replica's Pod is from an earlier template.
     pub fn is_outdated(&self, replica: &Replica) -> bool {
-        let latest = self.workload.as_ref().map_or("", |workload| &workload.status.update_revision);
-        let revision = replica.pod.as_ref().and_then(|pod| pod.meta().label(REVISION_LABEL));
-        !latest.is_empty() && revision.is_some_and(|revision| revision != latest)
+        match (&self.workload, &replica.pod) {
+            (Some(workload), Some(pod)) => has_old_revision(pod, workload),
+            _ => false,
+        }
     }
 
+    /// The problem of the first replica whose state Secret is corrupt.
     pub fn corruption(&self) -> Option<Problem> {
         self.all.iter().find_map(Replica::corruption)
     }
 }
 
 impl Replica {
-    /// `None` if that is no replica's name.
+    /// Reads the replica of this name from the cache. `None` if the name does not end in an ordinal.
     pub fn observe(view: &View, parent: &Object, name: String) -> Option<Self> {
         let ordinal = ordinal(&name)?;
         let pod = view.local::<Pod>(&name).filter(|pod| pod.object.owner() == Some(&parent.subject()));
-        let probation = pod.as_ref().and_then(|pod| pod.probation(jiff::Timestamp::now()));
+        let secret = view.local::<Secret>(&name);
+        let probation = pod.as_ref().and_then(|pod| pod.probation(Timestamp::now()));
         let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
-        Some(Self { ordinal, pod, secret: view.local(&name), name, signs_state, probation })
+        Some(Self { ordinal, name, pod, secret, signs_state, probation })
     }
 
     pub fn pod_uid(&self) -> Option<&String> {
         self.pod.as_ref().map(|pod| &pod.meta().uid)
     }
 
-    /// Its device, unless it asks for another.
-    pub fn device(&self) -> Option<&DeviceId> {
-        self.state().filter(|state| state.rejected_key.is_none())?.device()
+    fn is_terminating(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.meta().is_deleting())
     }
 
-    /// The certificate for this name, where the proxy keeps that with its state.
+    /// The replica's device, unless the replica has asked for a new auth key to get another.
+    pub fn device(&self) -> Option<&DeviceId> {
+        let state = self.state()?;
+        if state.rejected_key.is_some() {
+            return None;
+        }
+        state.device()
+    }
+
+    /// The validity of the certificate for `domain`, if the proxy keeps one in its state Secret.
     pub fn certificate(&self, domain: &str) -> Option<Validity> {
-        Validity::read(self.secret.as_ref()?.data.get(&format!("{domain}.crt"))?)
+        let secret = self.secret.as_ref()?;
+        let pem = secret.data.get(&format!("{domain}.crt"))?;
+        Validity::read(pem)
     }
 
     /// The state as stored, whichever Pod wrote it.
@@ -101,31 +121,44 @@ impl Replica {
         self.secret.as_ref().map(|secret| secret.state())
     }
 
-    /// The state, if the live Pod wrote it and nothing speaks against it.
+    /// The state, if it is sound and was written by the current Pod, and that Pod is not failing.
     ///
     /// A proxy writes its Pod's UID before it logs in and keeps its old device's keys, so the UID alone proves little.
     pub fn trusted_state(&self) -> Option<&State> {
-        let pod = self.pod.as_ref().filter(|pod| !pod.is_down() && self.probation().is_none())?;
-        let is_current =
-            |state: &State| if self.signs_state { state.is_from(&pod.meta().uid) } else { pod.is_running() };
-        self.state().filter(|state| is_current(state) && state.is_sound())
+        let pod = self.pod.as_ref()?;
+        if pod.is_down() || self.probation.is_some() {
+            return None;
+        }
+        let state = self.state()?;
+        let is_current = if self.signs_state { state.is_from(&pod.meta().uid) } else { pod.is_running() };
+        if is_current && state.is_sound() { Some(state) } else { None }
     }
 
-    pub fn probation(&self) -> Option<std::time::Duration> {
+    /// How much longer a Pod that was restarted after a failed login must keep running to be trusted again.
+    pub fn probation(&self) -> Option<Duration> {
         self.probation
     }
 
     pub fn is_logged_in(&self) -> bool {
-        self.trusted_state()
-            .is_some_and(|state| state.endpoints.is_some() || (!self.signs_state && state.profile.is_some()))
+        let Some(state) = self.trusted_state() else {
+            return false;
+        };
+        // A program that does not sign its state need not write its endpoints either, so its profile counts.
+        state.endpoints.is_some() || (!self.signs_state && state.profile.is_some())
     }
 
+    /// The replica's name and addresses on the tailnet, if its state can be trusted.
     pub fn endpoints(&self) -> Option<&Endpoints> {
         self.trusted_state()?.endpoints.as_ref()
     }
 
+    /// The problem of a state Secret that has unreadable entries.
     pub fn corruption(&self) -> Option<Problem> {
-        let keys = self.state().filter(|state| !state.corrupt.is_empty())?.corrupt.join(" and ");
+        let state = self.state()?;
+        if state.corrupt.is_empty() {
+            return None;
+        }
+        let keys = state.corrupt.join(" and ");
         Some(problem!(
             StateCorrupt,
             "state Secret {} is corrupt at {keys}; repair it, or delete it and its Pod for a new device",

@@ -2,6 +2,7 @@
 
 use tailkeeper_api::Target;
 
+use super::diagnosis::logs_command;
 use super::replicas::Replica;
 use crate::base::{Problem, TailnetName, problem};
 use crate::cache::View;
@@ -12,16 +13,18 @@ const MACHINES: &str = "on the admin console's Machines page";
 
 /// Why no traffic reaches the replica, although its Pod may look well.
 pub fn of_device(view: &View, tailnet: &TailnetName, replica: &Replica) -> Option<Problem> {
-    let (name, namespace) = (&replica.name, &view.settings.namespace);
-    Some(match faults::of(view, tailnet, Item::Device(replica.device()?.clone()))? {
+    let name = &replica.name;
+    let problem = match device_fault(view, tailnet, replica)? {
         Fault::Gone(_) => problem!(
             DeviceGone,
             "the tailnet no longer lists the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
              this stays, check that the credentials are this tailnet's, and only then delete Secret {name} and the Pod"
         ),
-        Fault::Offline(pod) if replica.is_logged_in() && replica.pod_uid() == pod.as_ref() => problem!(
+        // A device that was seen offline under an earlier Pod says nothing of this one.
+        Fault::Offline(pod_uid) if replica.is_logged_in() && replica.pod_uid() == pod_uid.as_ref() => problem!(
             DeviceOffline,
-            "{name} runs but has lost the control server; check its network path, and see `kubectl -n {namespace} logs {name}`"
+            "{name} runs but has lost the control server; check its network path, and see {}",
+            logs_command(view, name)
         ),
         Fault::Expired => problem!(
             DeviceExpired,
@@ -35,13 +38,14 @@ pub fn of_device(view: &View, tailnet: &TailnetName, replica: &Replica) -> Optio
             "Tailnet Lock shuts out the device of {name}; sign it with `tailscale lock sign` on a signing node"
         ),
         _ => return None,
-    })
+    };
+    Some(problem)
 }
 
-/// What the replica advertises in vain.
+/// The problem of a replica that advertises routes, or itself as an exit node, without approval.
 pub fn of_routes(view: &View, tailnet: &TailnetName, replica: &Replica) -> Option<Problem> {
     let name = &replica.name;
-    Some(match faults::of(view, tailnet, Item::Device(replica.device()?.clone()))? {
+    let problem = match device_fault(view, tailnet, replica)? {
         Fault::RoutesNotApproved(routes) => problem!(
             RouteNotApproved,
             "{name} advertises routes that are not approved, such as {}; approve them {MACHINES}, or add its tag to \
@@ -54,9 +58,16 @@ pub fn of_routes(view: &View, tailnet: &TailnetName, replica: &Replica) -> Optio
              the tailnet's policy"
         ),
         _ => return None,
-    })
+    };
+    Some(problem)
 }
 
+fn device_fault(view: &View, tailnet: &TailnetName, replica: &Replica) -> Option<Fault> {
+    let device = replica.device()?;
+    faults::of(view, tailnet, Item::Device(device.clone()))
+}
+
+/// Why an egress Service's target cannot be reached on the tailnet.
 pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<Problem> {
     let key = faults::target_key(target);
     let state = match faults::of(view, tailnet, Item::Target(key.clone()))? {
@@ -75,7 +86,10 @@ pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<P
     Some(problem!(TargetOffline, "the device that has or routes {key} {state}"))
 }
 
-pub fn of_service(view: &View, NameEntry { name, tailnet, group }: &NameEntry) -> Option<Problem> {
+/// The problem of a Tailscale Service that none of its group's replicas is approved to host.
+pub fn of_service(view: &View, entry: &NameEntry) -> Option<Problem> {
+    let NameEntry { name, tailnet, group } = entry;
+    // Whichever fault is recorded for a Tailscale Service, it is reported as a missing approval.
     faults::of(view, tailnet, Item::Service(name.clone()))?;
     Some(problem!(
         TailscaleServiceNotApproved,
@@ -84,8 +98,9 @@ pub fn of_service(view: &View, NameEntry { name, tailnet, group }: &NameEntry) -
     ))
 }
 
+/// The problem of credentials that are refused, or that belong to another tailnet.
 pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
-    Some(match faults::of(view, tailnet, Item::Credentials)? {
+    let problem = match faults::of(view, tailnet, Item::Credentials)? {
         Fault::Refused(why) => problem!(
             CredentialsRefused,
             "the credentials of {tailnet} have stopped working, so running proxies go on but nothing can change: {why}"
@@ -94,5 +109,6 @@ pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
             WrongTailnet,
             "the credentials of {tailnet} are another tailnet's than its proxies are on; put the right ones back"
         ),
-    })
+    };
+    Some(problem)
 }

@@ -32,7 +32,7 @@ impl Confirmation {
     }
 
     /// Runs the checks now. It fails if one does not hold, or if we are no longer the leader.
-    pub async fn ask(&self, pass: &Pass) -> Result<(), StepError> {
+    pub async fn verify(&self, pass: &Pass) -> Result<(), StepError> {
         for step in self.steps() {
             pass.writer.take(step).await?;
         }
@@ -45,7 +45,7 @@ impl Confirmation {
     pub async fn permit(&self, pass: &Pass, access: &Access) -> Result<DeletionPermit, StepError> {
         #[expect(clippy::disallowed_methods, reason = "the one place")]
         let permit = pass.tailnet(access)?.deletion_permit().await?;
-        self.ask(pass).await?;
+        self.verify(pass).await?;
         Ok(permit)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tailkeeper_engine::Decoded;
-use tailkeeper_engine::{Kind, Meta, Object};
+use tailkeeper_engine::{Decoded, Kind, Meta, Object};
 use tailkeeper_rules::Resource;
 
 use super::bodies::Body;
@@ -86,7 +85,7 @@ pub struct Devices {
     /// The tags that it asks for. None stands for the default.
     pub tags: fn(&Object) -> Option<Vec<String>>,
     /// Whether its program writes the Pod's UID to its state.
-    pub signs_state: bool,
+    pub writes_pod_uid: bool,
     /// From the names of a parent and of a Secret, the replica whose auth key that Secret holds under a name that
     /// does not start with the replica's.
     pub replica_with_key_in: fn(&str, &str) -> Option<String>,
@@ -102,7 +101,7 @@ impl Devices {
         Self {
             tailnet: |_| None,
             tags,
-            signs_state: true,
+            writes_pod_uid: true,
             replica_with_key_in: |_, _| None,
             holds_data: |_| false,
             egress_target: |_, _| None,

@@ -1,7 +1,6 @@
 //! The operator's own namespace, where that is not the proxies'. Its Secrets and Deployments are cached as kinds of their own.
 
-use tailkeeper_engine::ApiResource;
-use tailkeeper_engine::Kind;
+use tailkeeper_engine::{ApiResource, Kind};
 
 use crate::base::Settings;
 

@@ -9,4 +9,4 @@ pub mod unknown_children;
 
 pub use desired::{DesiredState, Parent};
 pub use parent::plan;
-pub use prune::cut_off;
+pub use prune::stop_serving_if_revoked;

@@ -7,7 +7,7 @@ use tailkeeper_engine::{Cached, Child, Object, WarningEvent};
 
 use super::desired::{DesiredState, Parent};
 use super::finalizers;
-use super::prune::{UnwantedChildren, cut_off};
+use super::prune::{UnwantedChildren, stop_serving_if_revoked};
 use crate::apply::{Plan, Step, apply, confirmation, live_child};
 use crate::base::{Cause, Problem};
 use crate::cache::{ObjectExt, View};
@@ -34,7 +34,7 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
     match converged {
         Ok(steps) => plan.absorb(steps),
         Err(problem) => {
-            plan.add(cut_off(view, parent));
+            plan.add(stop_serving_if_revoked(view, parent));
             plan.absorb(Plan::from(problem));
         }
     }

@@ -68,7 +68,7 @@ impl<'a> UnwantedChildren<'a> {
 }
 
 /// Deletes the Pods and the route of an object that a TenantPolicy revokes. Its Secrets are its identity, and stay.
-pub fn cut_off(view: &View, object: &Object) -> Vec<Step> {
+pub fn stop_serving_if_revoked(view: &View, object: &Object) -> Vec<Step> {
     if tenancy::revocation(view, object).is_none() {
         return Vec::new();
     }

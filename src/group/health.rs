@@ -13,8 +13,8 @@ use crate::status::{Replicas, tailnet_faults};
 
 /// Whether a replica is on the tailnet, as for the condition `ProxyGroupAvailable`.
 pub fn is_available(view: &View, group: &str) -> bool {
-    // Read only to be woken. Nothing but the clock ends a Pod's probation, and the group's own report has a timer for
-    // that, which changes the devices in its status.
+    // Read only to be woken. Nothing but the clock ends a Pod's login grace period, and the group's own
+    // report has a timer for that, which changes the devices in its status.
     view.aspect(ProxyGroup::KIND, &Name::global(group), lists_devices);
 
     let Some(group) = view.spec::<ProxyGroup>(group) else { return false };
@@ -29,11 +29,11 @@ fn lists_devices(group: &Object) -> Option<bool> {
 
 fn is_replica_available(view: &View, replica: &str) -> bool {
     has_live_state(view, replica, |state| state.is_sound() && state.endpoints.is_some())
-        && view.aspect(Kind::POD, &view.local_name(replica), is_on_probation) == Some(false)
+        && view.aspect(Kind::POD, &view.local_name(replica), is_in_login_grace) == Some(false)
 }
 
-fn is_on_probation(pod: &Object) -> bool {
-    pod.body::<Pod>().is_some_and(|pod| pod.probation(Timestamp::now()).is_some())
+fn is_in_login_grace(pod: &Object) -> bool {
+    pod.body::<Pod>().is_some_and(|pod| pod.login_grace_left(Timestamp::now()).is_some())
 }
 
 /// Whether the replica's proxy runs, and the state that this very Pod wrote passes `test`.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tailkeeper_engine::Kind;
-use tailkeeper_engine::{Decoded, Need, Watch};
+use tailkeeper_engine::{Decoded, Kind, Need, Watch};
 
 use crate::base::Settings;
 use crate::cache::bodies::{IngressClass, Node, PodDisruptionBudget};

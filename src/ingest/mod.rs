@@ -9,8 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use tailkeeper_api::{Ingress, Service};
-use tailkeeper_engine::Samples;
-use tailkeeper_engine::{Kind, Object};
+use tailkeeper_engine::{Kind, Object, Samples};
 
 use crate::base::{Condition, Settings};
 use crate::cache::{Cache, EndpointSlice, ObjectExt, own_namespace};

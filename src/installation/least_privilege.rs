@@ -9,8 +9,7 @@ use std::sync::Arc;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::MANAGER;
-use tailkeeper_engine::{Child, Kind, Object};
+use tailkeeper_engine::{Child, Kind, MANAGER, Object};
 
 use crate::apply::{Instances, Plan, Step, Task, apply};
 use crate::base::{Problem, count, labels, replica_name};

@@ -193,7 +193,7 @@ impl Metrics {
                 self.credentials_valid.get_or_create(&labels).set(are_valid.into());
             }
             if let Some(polled) = view.fact::<Polled>(&tailnet) {
-                self.poll_age.get_or_create(&labels).set(polled.listed.elapsed().as_secs().cast_signed());
+                self.poll_age.get_or_create(&labels).set(polled.last_listed_at.elapsed().as_secs().cast_signed());
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::cache::View;
 pub struct Hold {
     pub problem: Problem,
     /// The time that is left, if the hold ends by itself.
-    pub rest: Option<Duration>,
+    pub remaining: Option<Duration>,
 }
 
 impl Hold {
@@ -23,12 +23,12 @@ impl Hold {
         if is_suspended(object) {
             let problem =
                 problem!(Suspended, "nothing is opened, changed or deleted for it; remove the annotation {SUSPEND}");
-            return Some(Self { problem, rest: None });
+            return Some(Self { problem, remaining: None });
         }
-        if let Some(problem) = selection::lost(view, object) {
-            return Some(Self { problem, rest: None });
+        if let Some(problem) = selection::deselected_by_setting(view, object) {
+            return Some(Self { problem, remaining: None });
         }
         let wait = restore::wait_for(view, object)?;
-        Some(Self { problem: wait.problem, rest: Some(wait.remaining) })
+        Some(Self { problem: wait.problem, remaining: Some(wait.remaining) })
     }
 }

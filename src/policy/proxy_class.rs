@@ -34,7 +34,7 @@ pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
     let findings = findings(view, &class.object);
     refuse(findings.iter().filter(|finding| makes_unusable(view, class, finding)))?;
 
-    if has_usual_ports(class) {
+    if has_default_range_ports(class) {
         return Ok(());
     }
     check_node_port_range(view, class)
@@ -75,7 +75,7 @@ fn check_node_port_range(view: &View, class: &Cached<ProxyClass>) -> Result<(), 
 
 /// Fails if the class's status says that it is not ready.
 fn check_reported_status(class: &Cached<ProxyClass>) -> Result<(), Problem> {
-    match stored::current(&class.object, CLASS_READY) {
+    match stored::current_condition(&class.object, CLASS_READY) {
         Some(ready) if ready.is_false() => Err(Problem::new(Cause::Invalid, ready.message)),
         _ => Ok(()),
     }
@@ -86,7 +86,7 @@ fn ports(class: &ProxyClass) -> &[PortRange] {
 }
 
 /// Whether every port is in the default range. Only other ports are worth asking the API server about.
-pub fn has_usual_ports(class: &ProxyClass) -> bool {
+pub fn has_default_range_ports(class: &ProxyClass) -> bool {
     ports(class).iter().all(|range| range.port >= 30_000 && range.last() <= 32_767)
 }
 

@@ -14,7 +14,7 @@ use crate::records::selection::Selection;
 use crate::records::stored::has_our_address;
 
 /// Why the object is held, if it is as it was when it was served and only a changed setting has deselected it.
-pub fn lost(view: &View, object: &Object) -> Option<Problem> {
+pub fn deselected_by_setting(view: &View, object: &Object) -> Option<Problem> {
     if !object.has_our_finalizer() || object.meta.is_deleting() || object.may_be_ours(view.settings) {
         return None;
     }
@@ -41,7 +41,7 @@ enum LastServed {
 }
 
 fn last_served(view: &View, object: &Object) -> LastServed {
-    let registration = Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone())).next();
+    let registration = Registration::in_index(view, &Index::RegisteredBy(object.meta.uid.clone())).next();
     let recorded = if let Some(registration) = registration {
         registration.selection.clone()
     } else {

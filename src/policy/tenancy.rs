@@ -30,7 +30,7 @@ pub fn served(view: &View, object: &Object) -> Vec<Usage> {
     for child in view.members(&Index::Children(object.subject())) {
         usages.extend(ParentRecord::of(&child.meta).and_then(|record| record.usage));
     }
-    for registration in Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone())) {
+    for registration in Registration::in_index(view, &Index::RegisteredBy(object.meta.uid.clone())) {
         usages.extend(registration.usage.clone());
     }
     usages

@@ -38,7 +38,7 @@ impl Disagreements {
         for name in names {
             let fact_key = (tailnet.clone(), name.clone());
             let stage = pass.cache.read(|view| view.fact::<ClaimStage>(&fact_key));
-            let Some(&ClaimStage::Settled { fingerprint: settled, next_look, .. }) = stage.as_deref() else { continue };
+            let Some(&ClaimStage::Settled { fingerprint: settled, resync_at, .. }) = stage.as_deref() else { continue };
 
             let mut is_new_disagreement = false;
             if let Some(listed) = &listed {
@@ -51,7 +51,7 @@ impl Disagreements {
             }
 
             // Without its stage, the claim starts over by reading the Tailscale Service.
-            if is_new_disagreement || next_look <= Instant::now() {
+            if is_new_disagreement || resync_at <= Instant::now() {
                 pass.remove_fact::<ClaimStage>(&fact_key);
             }
         }

@@ -15,7 +15,7 @@ use crate::records::faults::{Fault, Faults, Item};
 pub struct Polled {
     pub(super) next_poll: Instant,
     /// When the devices were last listed, or else when polling began.
-    pub listed: Instant,
+    pub last_listed_at: Instant,
     /// Why the last poll could not list the devices, or the Tailscale Services that the cluster has.
     pub(super) failure: Option<Problem>,
     /// Whether the last poll listed the devices.

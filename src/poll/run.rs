@@ -44,13 +44,13 @@ async fn poll(
         disagreements.compare(pass, &access.name, watched.services.keys(), findings.services.as_deref());
     }
 
-    let listed = match previous {
-        Some(previous) if !findings.has_listed => previous.listed,
+    let last_listed_at = match previous {
+        Some(previous) if !findings.has_listed => previous.last_listed_at,
         _ => Instant::now(),
     };
     Ok(Polled {
         next_poll: Instant::now() + jittered(interval),
-        listed,
+        last_listed_at,
         has_listed: findings.has_listed,
         readings: findings.readings(&watched, previous),
         has_our_devices: findings.has_our_devices,

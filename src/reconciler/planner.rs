@@ -97,9 +97,9 @@ fn plan_parent(view: &View, kinds: Kinds, kind: Kind, name: &Name) -> Option<Pla
 
 /// Only what closes goes through. A tenant can bring a hold about, so none stops a revocation.
 fn plan_while_held(view: &View, controller: &Controller, parent: &Arc<Object>, hold: Hold) -> Plan {
-    let mut plan = Plan { problem: Some(hold.problem), recheck: hold.rest, ..Plan::default() };
+    let mut plan = Plan { problem: Some(hold.problem), recheck: hold.remaining, ..Plan::default() };
     plan.add((controller.close)(view, parent));
-    plan.add(converge::cut_off(view, parent));
+    plan.add(converge::stop_serving_if_revoked(view, parent));
     plan
 }
 

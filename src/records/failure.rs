@@ -18,7 +18,7 @@ pub fn stored(object: &Object) -> Option<Problem> {
 }
 
 /// The annotation's value for this problem. Only a failed call is stored, as the cache shows all other problems.
-pub fn text(problem: &Problem) -> Option<String> {
+pub fn annotation_value(problem: &Problem) -> Option<String> {
     if problem.cause.source() != Source::Call {
         return None;
     }

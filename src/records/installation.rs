@@ -86,7 +86,7 @@ fn derived_id(view: &View) -> String {
 }
 
 /// Whether the proxies' namespace, as set, has any sign of tailkeeper or of the official operator.
-pub fn is_here(view: &View) -> bool {
+pub fn is_installed(view: &View) -> bool {
     view.object(Kind::SERVICE_ACCOUNT, &view.local_name(&view.settings.service_account)).is_some()
         || view.local::<ConfigMap>(STORE).is_some()
         || !view.members(&Index::OfficialOperator).is_empty()

@@ -21,5 +21,5 @@ pub mod stored;
 pub mod template;
 
 pub use devices::DeviceRecord;
-pub use names::{NameEntry, NameRecord};
+pub use names::{Finalizer, NameEntry, NameRecord};
 pub use record::Record;

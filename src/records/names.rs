@@ -56,6 +56,13 @@ impl Record for NameRecord {
     const KEY: &str = ANNOTATION;
 }
 
+/// What becomes of the holder's finalizer when its record is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finalizer {
+    Keep,
+    Remove,
+}
+
 impl NameRecord {
     pub fn new(holder: &Object, current: Option<NameEntry>) -> Self {
         Self { uid: holder.meta.uid.clone(), current, next: None, former: Vec::new(), inherited_tags: None }
@@ -148,11 +155,11 @@ impl NameRecord {
     }
 
     /// The merge patch that stores the record, and sets or removes the finalizer along with it.
-    pub fn patch(&self, view: &View, holder: &Object, is_finalized: bool) -> Result<Value, Problem> {
+    pub fn patch(&self, view: &View, holder: &Object, wanted: Finalizer) -> Result<Value, Problem> {
         let finalizer = holder.exposer().map_or("", |exposer| exposer.finalizer);
         // The API server refuses a new finalizer on an object that is being deleted.
         let may_have_finalizer = holder.meta.has_finalizer(finalizer) || !holder.meta.is_deleting();
-        let finalizers = holder.meta.finalizers_with(finalizer, is_finalized && may_have_finalizer);
+        let finalizers = holder.meta.finalizers_with(finalizer, wanted == Finalizer::Keep && may_have_finalizer);
 
         // A null removes the annotation.
         let text = if self.is_empty() { None } else { Some(seal::sign(view, holder, ANNOTATION, self)?) };

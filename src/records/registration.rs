@@ -97,7 +97,7 @@ impl Registration {
     }
 
     /// The registrations in an index.
-    pub fn among<'a>(view: &View<'a>, index: &Index) -> impl Iterator<Item = Registered<'a>> + use<'a> {
+    pub fn in_index<'a>(view: &View<'a>, index: &Index) -> impl Iterator<Item = Registered<'a>> + use<'a> {
         view.members(index).iter().filter_map(|config_map| {
             let record = Self::read(config_map)?;
             Some(Registered { record, config_map })
@@ -106,7 +106,8 @@ impl Registration {
 
     /// The registration of this name on this tailnet.
     pub fn of<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Registered<'a>> {
-        Self::among(view, &Index::Registrations(name.clone())).find(|registered| registered.entry.tailnet == *tailnet)
+        Self::in_index(view, &Index::Registrations(name.clone()))
+            .find(|registered| registered.entry.tailnet == *tailnet)
     }
 
     pub fn config_map_name(name: &ServiceName, tailnet: &TailnetName) -> String {
@@ -114,14 +115,14 @@ impl Registration {
     }
 
     /// The kind and name of the holder, whether or not it exists. `None` if we do not know that kind.
-    pub fn place(&self, view: &View) -> Option<(Kind, Name)> {
+    pub fn holder_ref(&self, view: &View) -> Option<(Kind, Name)> {
         let kind = view.kinds.iter().copied().find(|kind| kind.name == self.holder.kind)?;
         Some((kind, Name::new(&self.holder.namespace, &self.holder.name)))
     }
 
     /// The holder, if it still exists. A new object of the same name does not count.
     pub fn live_holder<'a>(&self, view: &View<'a>) -> Option<&'a Arc<Object>> {
-        let (kind, name) = self.place(view)?;
+        let (kind, name) = self.holder_ref(view)?;
         view.object(kind, &name).filter(|object| self.holder.uid.as_ref() == Some(&object.meta.uid))
     }
 

@@ -27,7 +27,7 @@ pub fn condition(object: &Object, name: &str) -> Option<Condition> {
 }
 
 /// The condition of this type, unless it is stale: observed at another generation than the object's.
-pub fn current(object: &Object, name: &str) -> Option<Condition> {
+pub fn current_condition(object: &Object, name: &str) -> Option<Condition> {
     let condition = condition(object, name)?;
     let is_stale = condition.observed_generation.is_some_and(|observed| observed != object.meta.generation);
     if is_stale { None } else { Some(condition) }
@@ -38,13 +38,13 @@ pub fn problem(object: &Object) -> Option<Problem> {
     if !object.has_ready_condition() {
         return failure::stored(object);
     }
-    let ready = current(object, READY)?;
+    let ready = current_condition(object, READY)?;
     let cause = Cause::from_reason(&ready.reason)?;
     Some(Problem::new(cause, ready.message))
 }
 
 /// The object's stored [`problem`] or, failing that, the one in its health annotations.
-pub fn verdict(object: &Object) -> Option<Problem> {
+pub fn reported_problem(object: &Object) -> Option<Problem> {
     problem(object).or_else(|| health::problem(object))
 }
 

@@ -181,7 +181,7 @@ impl DesiredReplicas {
     /// Plans the Secrets and auth keys of replicas that share one Pod, and have no parent to record their devices.
     ///
     /// It adds the steps that the workload must wait for to `required`, and returns those that may fail.
-    pub fn keep_keys(
+    pub fn plan_keys(
         &self,
         view: &View,
         owner: &Subject,

@@ -61,7 +61,7 @@ impl IssueKey {
         if let Some(former) = &self.former {
             former.delete(pass, access, &self.confirmation).await?;
         } else if self.is_reissue {
-            self.confirmation.ask(pass).await?;
+            self.confirmation.verify(pass).await?;
         }
 
         self.store(pass, minted).await?;

@@ -74,7 +74,7 @@ impl<'a> ReplicaPlan<'a> {
 /// Whether the replica's live Pod has written to this state.
 fn has_pod_started(view: &View, parent: &Object, replica: &DesiredReplica, state: &State) -> bool {
     let Some(pod) = view.local::<Pod>(&replica.name) else { return false };
-    let writes_pod_uid = parent.devices().is_some_and(|devices| devices.signs_state);
+    let writes_pod_uid = parent.devices().is_some_and(|devices| devices.writes_pod_uid);
     if writes_pod_uid {
         state.is_from(&pod.meta().uid)
     } else {

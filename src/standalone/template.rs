@@ -10,7 +10,7 @@ use super::{ProxyRole, StandaloneProxy};
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{Settings, labels, replica_name};
 use crate::cache::View;
-use crate::workload::pod::{self, Own, var};
+use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, static_endpoints};
 
 /// The user's settings that [`workload`] reads. A running template is replaced only when one of them changes.
@@ -105,9 +105,9 @@ fn mounted_volumes(proxy: &StandaloneProxy, replicas: u32) -> Vec<(Volume, Volum
 fn env(settings: &Settings, role: &ProxyRole, listen_port: Option<u16>) -> Vec<EnvVar> {
     let mut env = vec![
         var("TS_USERSPACE", role.is_userspace().to_string()),
-        Own::Ip.var(),
-        Own::Name.var(),
-        Own::Uid.var(),
+        DownwardField::Ip.var(),
+        DownwardField::Name.var(),
+        DownwardField::Uid.var(),
         var("TS_KUBE_SECRET", "$(POD_NAME)"),
         var("TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT", "false"),
         var("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)"),

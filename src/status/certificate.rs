@@ -22,7 +22,7 @@ pub struct ServedCertificate {
 /// How a certificate gets replaced.
 pub enum Renewal {
     /// The Pod of this name renews it on its own schedule.
-    Unasked(String),
+    Scheduled(String),
     /// The Pod of this name, an older standalone proxy, renews it only on a request. An idle one is never overdue.
     OnRequest(String),
     /// It has been renewed, but the ProxyGroup of this name has Pods from before that, which the operator will replace.
@@ -44,7 +44,7 @@ impl ServedCertificate {
 
         let state = match self.renewal {
             Renewal::ByRestart(_) => "has been renewed",
-            Renewal::Unasked(_) | Renewal::OnRequest(_) => "was not renewed",
+            Renewal::Scheduled(_) | Renewal::OnRequest(_) => "was not renewed",
         };
         Some(problem!(CertificateOverdue, "the certificate of {domain} expires at {end}, and {state}; {fix}"))
     }
@@ -59,7 +59,7 @@ impl ServedCertificate {
     fn overdue_from(&self) -> Timestamp {
         match self.renewal {
             // A proxy renews when a third of the lifetime is left, and checks daily. By a sixth, something is wrong.
-            Renewal::Unasked(_) => self.validity.last_part(6),
+            Renewal::Scheduled(_) => self.validity.last_part(6),
             Renewal::OnRequest(_) => self.validity.end,
             // Pods are replaced when a twelfth is left.
             Renewal::ByRestart(_) => self.validity.last_part(24),
@@ -68,7 +68,7 @@ impl ServedCertificate {
 
     fn fix(&self, view: &View) -> String {
         match &self.renewal {
-            Renewal::Unasked(pod) => format!("see {} for ACME errors", logs_command(view, pod)),
+            Renewal::Scheduled(pod) => format!("see {} for ACME errors", logs_command(view, pod)),
             Renewal::OnRequest(pod) => format!(
                 "send it a request, which triggers a renewal; failing that, see {} for ACME errors",
                 logs_command(view, pod)

@@ -105,7 +105,7 @@ fn rejected_key(view: &View, replica: &Replica) -> Option<Problem> {
 /// Why a replica whose Pod runs is not on the tailnet.
 fn login_problem(view: &View, replica: &Replica) -> Option<Problem> {
     let name = &replica.name;
-    if replica.probation().is_some() {
+    if replica.login_grace_left().is_some() {
         return Some(problem!(
             CrashLoop,
             "{name} could not log in within a minute and was restarted; check its route to the control server, and see {}",

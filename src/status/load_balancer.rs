@@ -22,7 +22,7 @@ pub fn address(hostname: Option<&str>, ip: Option<&IpAddr>, tcp_ports: &[u16]) -
 
 impl Report {
     /// Sets the addresses in `status.loadBalancer`. An empty list clears them.
-    pub fn publish(&mut self, object: &Object, addresses: Vec<LoadBalancerIngress>) {
+    pub fn set_load_balancer(&mut self, object: &Object, addresses: Vec<LoadBalancerIngress>) {
         let mut published = stored::addresses(object);
         // Newer API servers add the mode, and older ones would drop it.
         for address in &mut published {

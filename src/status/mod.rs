@@ -15,7 +15,7 @@ mod summary;
 pub mod tailnet_faults;
 mod verdict;
 
-pub use provisioning::Provisioning;
+pub use provisioning::{OfficialCondition, Provisioning};
 pub use replicas::{Replica, Replicas};
 pub use report::{Report, ReportFn};
 pub use summary::{ReplicaCount, Summary, is_listed};

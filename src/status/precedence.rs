@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use tailkeeper_engine::Object;
 
-use super::provisioning::Provisioning;
+use super::provisioning::{OfficialCondition, Provisioning};
 use crate::base::{Cause, Mode, Problem, Rank, Source, problem};
 use crate::cache::{LastPass, ObjectExt, View};
 use crate::policy::{Hold, tenancy};
@@ -37,7 +37,7 @@ pub fn verdict(view: &View, object: &Object, found: Option<Problem>, obstacles: 
     let mut recheck = None;
 
     if let Some(hold) = Hold::on(view, object) {
-        recheck = hold.rest;
+        recheck = hold.remaining;
         problem = Some(while_held(hold.problem, problem));
     }
 
@@ -79,7 +79,7 @@ fn stored_failure(view: &View, object: &Object) -> Option<Problem> {
     if !relies_on_stored_status(view, object) {
         return None;
     }
-    let problem = stored::verdict(object)?;
+    let problem = stored::reported_problem(object)?;
     let cause = problem.cause;
 
     // Any other cause has just been worked out afresh, so its stored copy is stale.
@@ -112,9 +112,14 @@ fn relies_on_stored_status(view: &View, object: &Object) -> bool {
 impl Provisioning {
     /// How far the parent's current spec has been applied.
     ///
-    /// `resolved` is the result of checking the parent against the cache alone. `official` is the type of the official
-    /// operator's readiness condition for this kind, and the reason under which that reports a failed reconcile.
-    pub fn of(view: &View, parent: &Object, resolved: Result<(), Problem>, official: (&str, &str)) -> Self {
+    /// `resolved` is the result of checking the parent against the cache alone. `official` is `None` for a kind
+    /// that has no conditions.
+    pub fn of(
+        view: &View,
+        parent: &Object,
+        resolved: Result<(), Problem>,
+        official: Option<OfficialCondition>,
+    ) -> Self {
         let was_ever_reconciled = view.fact::<LastPass>(&parent.subject()).is_some();
         let pass_for_this_spec = LastPass::of(view, parent);
 
@@ -154,7 +159,7 @@ impl Provisioning {
     }
 
     /// What the parent's status says, which is all that we know right after a restart.
-    fn from_stored_status(view: &View, parent: &Object, (condition_type, failure_reason): (&str, &str)) -> Self {
+    fn from_stored_status(view: &View, parent: &Object, official: Option<OfficialCondition>) -> Self {
         // No reconcile is ever going to come in this mode.
         if view.settings.mode == Mode::StatusOnly {
             return Self::Done;
@@ -167,10 +172,11 @@ impl Provisioning {
         if cause == Some(Cause::Progressing) {
             return Self::Underway;
         }
-        let Some(condition) = stored::current(parent, condition_type) else {
+        let Some(official) = official else { return Self::Underway };
+        let Some(condition) = stored::current_condition(parent, official.name) else {
             return Self::Underway;
         };
-        if condition.reason == failure_reason {
+        if condition.reason == official.failure_reason {
             return Self::Failed(Problem::new(cause.unwrap_or(Cause::WriteFailed), condition.message));
         }
         Self::Done
@@ -192,7 +198,7 @@ impl Obstacles {
     }
 
     /// Adds an obstacle that also explains why a Pod crashes or does not log in. Only the first such one is kept.
-    pub fn add_root(&mut self, problem: Option<Problem>) {
+    pub fn add_root_cause(&mut self, problem: Option<Problem>) {
         if self.root_cause.is_none() {
             self.root_cause = problem;
         }

@@ -33,3 +33,11 @@ impl Provisioning {
         }
     }
 }
+
+/// The readiness condition that the official operator gives a kind.
+#[derive(Clone, Copy)]
+pub struct OfficialCondition {
+    pub name: &'static str,
+    /// The reason under which it reports a failed reconcile.
+    pub failure_reason: &'static str,
+}

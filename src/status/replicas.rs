@@ -30,9 +30,9 @@ pub struct Replica {
     pub pod: Option<Cached<Pod>>,
     secret: Option<Cached<Secret>>,
     /// Whether its program writes the Pod's UID to its state.
-    signs_state: bool,
+    writes_pod_uid: bool,
     /// Measured once, or a reconcile could count the replica as failing and then find no time left to requeue after.
-    probation: Option<Duration>,
+    login_grace_left: Option<Duration>,
 }
 
 impl Replicas {
@@ -87,9 +87,9 @@ impl Replica {
         let ordinal = ordinal(&name)?;
         let pod = view.local::<Pod>(&name).filter(|pod| pod.object.owner() == Some(&parent.subject()));
         let secret = view.local::<Secret>(&name);
-        let probation = pod.as_ref().and_then(|pod| pod.probation(Timestamp::now()));
-        let signs_state = parent.devices().is_some_and(|devices| devices.signs_state);
-        Some(Self { ordinal, name, pod, secret, signs_state, probation })
+        let login_grace_left = pod.as_ref().and_then(|pod| pod.login_grace_left(Timestamp::now()));
+        let writes_pod_uid = parent.devices().is_some_and(|devices| devices.writes_pod_uid);
+        Some(Self { ordinal, name, pod, secret, writes_pod_uid, login_grace_left })
     }
 
     pub fn pod_uid(&self) -> Option<&String> {
@@ -126,17 +126,17 @@ impl Replica {
     /// A proxy writes its Pod's UID before it logs in and keeps its old device's keys, so the UID alone proves little.
     pub fn trusted_state(&self) -> Option<&State> {
         let pod = self.pod.as_ref()?;
-        if pod.is_down() || self.probation.is_some() {
+        if pod.is_down() || self.login_grace_left.is_some() {
             return None;
         }
         let state = self.state()?;
-        let is_current = if self.signs_state { state.is_from(&pod.meta().uid) } else { pod.is_running() };
+        let is_current = if self.writes_pod_uid { state.is_from(&pod.meta().uid) } else { pod.is_running() };
         if is_current && state.is_sound() { Some(state) } else { None }
     }
 
     /// How much longer a Pod that was restarted after a failed login must keep running to be trusted again.
-    pub fn probation(&self) -> Option<Duration> {
-        self.probation
+    pub fn login_grace_left(&self) -> Option<Duration> {
+        self.login_grace_left
     }
 
     pub fn is_logged_in(&self) -> bool {
@@ -144,7 +144,7 @@ impl Replica {
             return false;
         };
         // A program that does not sign its state need not write its endpoints either, so its profile counts.
-        state.endpoints.is_some() || (!self.signs_state && state.profile.is_some())
+        state.endpoints.is_some() || (!self.writes_pod_uid && state.profile.is_some())
     }
 
     /// The replica's name and addresses on the tailnet, if its state can be trusted.

@@ -44,7 +44,7 @@ pub struct Report {
 impl Report {
     /// What the object's status should be.
     pub fn of(view: &View, object: &Arc<Object>, of_kind: ReportFn) -> Self {
-        if let Some(problem) = selection::lost(view, object) {
+        if let Some(problem) = selection::deselected_by_setting(view, object) {
             return Self::of_deselected(object, problem);
         }
         let mut report = match &object.decoded {
@@ -74,7 +74,7 @@ impl Report {
     /// Puts the verdict in annotations, for an object that has no `Ready` condition.
     fn annotate(&mut self, view: &View, object: &Object) {
         let problem = self.summary.problem.as_ref();
-        self.annotations.push((failure::ANNOTATION, problem.and_then(failure::text)));
+        self.annotations.push((failure::ANNOTATION, problem.and_then(failure::annotation_value)));
 
         // A deletion is plain to see, so it is worth a write only to replace a stale problem.
         let is_terminating = problem.is_some_and(|problem| problem.cause == Cause::Terminating);

@@ -63,5 +63,5 @@ fn is_still_served(view: &View, object: &Object) -> bool {
     if lifecycle::is_suspended(object) && !tenancy::served(view, object).is_empty() {
         return true;
     }
-    selection::lost(view, object).is_some()
+    selection::deselected_by_setting(view, object).is_some()
 }

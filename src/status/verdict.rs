@@ -31,9 +31,9 @@ impl Report {
                 ready += 1;
             }
             self.summary.replicas.push(findings.summary(replica));
-            self.obstacles.add_root(findings.device);
+            self.obstacles.add_root_cause(findings.device);
             self.obstacles.add(findings.routes);
-            self.recheck_within(replica.probation());
+            self.recheck_within(replica.login_grace_left());
             if let Some(problem) = findings.pod {
                 pod_problems.push(problem);
             }
@@ -141,7 +141,7 @@ impl ReplicaFindings {
 
     fn summary(&self, replica: &Replica) -> ReplicaSummary {
         let mut obstacles = Obstacles::default();
-        obstacles.add_root(self.device.clone());
+        obstacles.add_root_cause(self.device.clone());
         obstacles.add(self.routes.clone());
 
         let endpoints = replica.endpoints();

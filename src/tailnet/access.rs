@@ -42,11 +42,11 @@ impl Access {
         let Some(tailnet) = view.spec::<Tailnet>(resource) else {
             return Err(problem!(TailnetUnavailable, "spec.tailnet: {name} does not exist; create it"));
         };
-        Self::through(view, &tailnet).map_err(|problem| not_ready(name, problem))
+        Self::from_tailnet(view, &tailnet).map_err(|problem| not_ready(name, problem))
     }
 
     /// Access with the credentials in the Secret that this Tailnet names.
-    pub fn through(view: &View, tailnet: &Cached<Tailnet>) -> Result<Self, Problem> {
+    pub fn from_tailnet(view: &View, tailnet: &Cached<Tailnet>) -> Result<Self, Problem> {
         let login = Login::from_secret(view, &tailnet.spec.credentials.secret_name)?;
         let login_url = tailnet.login_url().trim_end_matches('/').to_owned();
         Ok(Self { name: TailnetName::new(tailnet.name()), login_url, login })

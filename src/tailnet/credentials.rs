@@ -61,6 +61,6 @@ fn why_unusable(view: &View, tailnet: &Cached<Tailnet>, access: &Access) -> Opti
 
     // Tailscale has not answered yet, as after a restart, so the status stands. Reading the whole object watches that.
     let with_status = view.object(Tailnet::KIND, &tailnet.object.name())?;
-    let ready = stored::current(with_status, TAILNET_READY)?;
+    let ready = stored::current_condition(with_status, TAILNET_READY)?;
     if ready.is_false() { Some(ready.message) } else { None }
 }

@@ -87,7 +87,7 @@ pub fn served(view: &View, exposure: &Exposure) -> Vec<ServedCertificate> {
     let Some(stored) = stored.flatten() else { return Vec::new() };
 
     let NameEntry { name, group, .. } = &exposure.entry;
-    let renewal = Renewal::Unasked(replica_name(group, 0));
+    let renewal = Renewal::Scheduled(replica_name(group, 0));
     let mut served = vec![ServedCertificate { domain: domain.clone(), validity: stored, renewal }];
     if let Some(held) = HeldCertificates::earliest(view, group, name)
         && held.end < stored.end

@@ -31,7 +31,7 @@ use crate::base::labels::FINALIZER;
 use crate::base::{Listener, Problem, TailnetName, problem};
 use crate::cache::{ObjectExt, View};
 use crate::converge::DesiredState;
-use crate::records::{NameEntry, NameRecord, names};
+use crate::records::{Finalizer, NameEntry, NameRecord, names};
 
 /// What an object asks for, once the rules admit it and its group can serve it.
 pub struct Exposure {
@@ -85,7 +85,7 @@ pub fn desired_state(view: &View, member: &Arc<Object>) -> Result<DesiredState, 
 }
 
 /// For a member that still has a proxy of its own: finds out whether the name can be claimed, before that proxy goes.
-pub fn look_ahead(view: &View, member: &Arc<Object>) -> Plan {
+pub fn plan_precheck(view: &View, member: &Arc<Object>) -> Plan {
     if !has_own_proxy(member) || member.meta.is_deleting() || member.requested_name(view).is_none() {
         return Plan::default();
     }
@@ -110,7 +110,7 @@ pub fn record_name(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Pr
     if names::is_finalized(object) && NameRecord::verified(view, object).as_ref() == Some(&record) {
         return Ok(None);
     }
-    Ok(Some(Step::edit(object, record.patch(view, object, true)?)))
+    Ok(Some(Step::edit(object, record.patch(view, object, Finalizer::Keep)?)))
 }
 
 /// Fails while an object would give up its standalone proxy for a name that may not be claimable.
@@ -142,7 +142,7 @@ pub fn check_released(view: &View, object: &Object) -> Result<(), Problem> {
 }
 
 /// Whether the finalizer guards a name that has yet to be released.
-pub fn guards(view: &View, object: &Object, finalizer: &str) -> bool {
+pub fn finalizer_guards_name(view: &View, object: &Object, finalizer: &str) -> bool {
     object.exposer().is_some_and(|exposer| exposer.finalizer == finalizer)
         && !registry::name_record(view, object).is_empty()
 }

@@ -62,7 +62,7 @@ fn holder_is_still_gone(view: &View, name: &ServiceName, tailnet: &TailnetName) 
     if registration.live_holder(view).is_some() {
         return None;
     }
-    let (kind, holder_name) = registration.place(view)?;
+    let (kind, holder_name) = registration.holder_ref(view)?;
     let holder_uid = registration.holder.uid.clone();
     let name = name.clone();
     let seen_version = view.object(kind, &holder_name).map(|object| object.meta.resource_version.clone());
@@ -109,7 +109,7 @@ impl Release {
     async fn run(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
         let Some(OwnedService { mut service, owners }) = self.read_if_ours(pass, access).await? else {
             // There is nothing to release, but the steps that follow delete things too.
-            return self.confirmation.ask(pass).await;
+            return self.confirmation.verify(pass).await;
         };
 
         let other_owners = owners.without(&self.owner);
@@ -118,7 +118,7 @@ impl Release {
             permit.delete_service(&self.name).await?;
         } else {
             other_owners.store(&mut service);
-            self.confirmation.ask(pass).await?;
+            self.confirmation.verify(pass).await?;
             pass.tailnet(access)?.put_service(&service).await?;
             // Another cluster's write may have put us back.
             if self.read_if_ours(pass, access).await?.is_some() {

@@ -36,7 +36,7 @@ pub struct ExposureState {
 
 impl ExposureState {
     /// `validity` is the type of the condition that remembers the tailnet's refusal across a restart.
-    pub fn observe(view: &View, object: &Arc<Object>, validity: &str) -> Self {
+    pub fn observe(view: &View, object: &Arc<Object>, validity: Option<&str>) -> Self {
         let exposure = registry::grant(view, object);
         let names = Names::of(view, object, exposure.as_ref().ok());
         let mut state = Self {
@@ -76,7 +76,7 @@ impl ExposureState {
         &self,
         view: &View,
         object: &Object,
-        validity: &str,
+        validity: Option<&str>,
         last_failure: Option<&Problem>,
     ) -> Option<Result<Vec<IpAddr>, Problem>> {
         let exposure = self.exposure.as_ref().ok()?;
@@ -242,8 +242,8 @@ fn is_unread(view: &View, entry: &NameEntry) -> bool {
 }
 
 /// The tailnet's refusal that the status tells of. `validity` is also false for a fault that the rules found.
-fn stored_refusal(object: &Object, validity: &str) -> Option<Problem> {
-    let condition = stored::current(object, validity).filter(Condition::is_false)?;
+fn stored_refusal(object: &Object, validity: Option<&str>) -> Option<Problem> {
+    let condition = stored::current_condition(object, validity?).filter(Condition::is_false)?;
     let is_refused_by_rules = stored::problem(object)?.cause == Cause::Invalid;
     if is_refused_by_rules {
         return None;

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tailkeeper_engine::{ChildMeta, Kind, Name, Object, Part, sha256_hex};
-use tailkeeper_engine::{Cluster, Pace, Trigger, Writer};
+use tailkeeper_engine::{ChildMeta, Cluster, Kind, Name, Object, Pace, Part, Trigger, Writer, sha256_hex};
 use tailkeeper_sandbox::Tailnet;
 use tailkeeper_tailscale::api::{Client, Credentials};
 use tailkeeper_tailscale::proxy::{Config, machine_key};

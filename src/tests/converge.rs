@@ -3,8 +3,7 @@
 //! Like a Gateway, a Widget has an optional CRD, is ours only through its class, and shares its status.
 
 use serde_json::{Value, json};
-use tailkeeper_engine::{ApiResource, Need};
-use tailkeeper_engine::{Cached, ChildMeta, Kind, Name};
+use tailkeeper_engine::{ApiResource, Cached, ChildMeta, Kind, Name, Need};
 
 use super::cluster::TestCluster;
 use crate::base::labels::{self, FINALIZER};

@@ -498,8 +498,10 @@ fn a_backend_that_is_to_be_verified_gets_no_requests() {
     let target = json!({ "group": "", "kind": "Service", "name": "b" });
     cluster.apply(BackendTlsPolicy::KIND, "shop/verify", json!({ "spec": { "targetRefs": [target] } }));
     let gateway = cluster.get(Gateway::KIND, GATEWAY).unwrap();
-    let losses =
-        cluster.cache.read(|view| tailscale_service::group_config::GroupConfig::would_stop(view, &gateway)).unwrap();
+    let losses = cluster
+        .cache
+        .read(|view| tailscale_service::group_config::GroupConfig::diverted_requests(view, &gateway))
+        .unwrap();
     assert!(matches!(&losses[..], [loss] if loss.contains(r#"for "/pay" would get 500"#)), "{losses:?}");
     cluster.settle();
     assert_eq!(handlers(&cluster), "/=1 /pay=500");

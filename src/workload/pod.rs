@@ -24,21 +24,21 @@ pub fn var(name: &str, value: impl Into<String>) -> EnvVar {
 
 /// What a Pod can learn about itself through the downward API.
 #[derive(Clone, Copy)]
-pub enum Own {
+pub enum DownwardField {
     Name,
     Uid,
     Ip,
     Ips,
 }
 
-impl Own {
+impl DownwardField {
     /// The environment variable that holds this field of the Pod.
     pub fn var(self) -> EnvVar {
         let (name, path) = match self {
-            Own::Name => ("POD_NAME", "metadata.name"),
-            Own::Uid => ("POD_UID", "metadata.uid"),
-            Own::Ip => ("POD_IP", "status.podIP"),
-            Own::Ips => ("POD_IPS", "status.podIPs"),
+            DownwardField::Name => ("POD_NAME", "metadata.name"),
+            DownwardField::Uid => ("POD_UID", "metadata.uid"),
+            DownwardField::Ip => ("POD_IP", "status.podIP"),
+            DownwardField::Ips => ("POD_IPS", "status.podIPs"),
         };
         let field_ref = Some(ObjectFieldSelector { field_path: path.into(), api_version: None });
         EnvVar { name: name.into(), value_from: Some(EnvVarSource { field_ref, ..Default::default() }), value: None }

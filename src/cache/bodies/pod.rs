@@ -139,7 +139,7 @@ impl Pod {
     /// How long until a container that last gave up on logging in has proved that it did better this time.
     ///
     /// It has no probe and keeps its old device's keys, so meanwhile it looks just like one that works.
-    pub fn probation(&self, now: Timestamp) -> Option<Duration> {
+    pub fn login_grace_left(&self, now: Timestamp) -> Option<Duration> {
         let container = self.main()?;
         let last_run = container.last_state.terminated.as_ref()?;
         let lasted = last_run.finished_at?.duration_since(last_run.started_at?).as_secs();
@@ -183,17 +183,17 @@ mod tests {
 
     #[test]
     fn only_a_run_that_ended_at_the_boot_timeout_puts_the_next_on_probation() {
-        let probation = |finished: &str, now: &str| {
+        let login_grace_left = |finished: &str, now: &str| {
             let last =
                 serde_json::json!({ "exitCode": 1, "startedAt": "2026-01-01T00:00:00Z", "finishedAt": finished });
             let pod: Pod = serde_json::from_value(serde_json::json!({ "status": { "containerStatuses": [{
                 "lastState": { "terminated": last }, "state": { "running": { "startedAt": "2026-01-01T01:00:00Z" } },
             }] } }))
             .unwrap();
-            pod.probation(now.parse().unwrap())
+            pod.login_grace_left(now.parse().unwrap())
         };
-        assert_eq!(probation("2026-01-01T00:01:00Z", "2026-01-01T01:00:30Z"), Some(Duration::from_secs(40)));
-        assert_eq!(probation("2026-01-01T00:01:00Z", "2026-01-01T01:01:10Z"), None);
-        assert_eq!(probation("2026-01-01T00:50:00Z", "2026-01-01T01:00:30Z"), None);
+        assert_eq!(login_grace_left("2026-01-01T00:01:00Z", "2026-01-01T01:00:30Z"), Some(Duration::from_secs(40)));
+        assert_eq!(login_grace_left("2026-01-01T00:01:00Z", "2026-01-01T01:01:10Z"), None);
+        assert_eq!(login_grace_left("2026-01-01T00:50:00Z", "2026-01-01T01:00:30Z"), None);
     }
 }

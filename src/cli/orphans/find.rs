@@ -219,7 +219,7 @@ fn orphaned_service(view: &View, name: ServiceName, tailnet: TailnetName) -> Orp
 ///
 /// The certificate stays if another tailnet's Service of that name may need it.
 pub fn objects_of_service(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Vec<Arc<Object>> {
-    let is_on_other_tailnet = Registration::among(view, &Index::Registrations(name.clone()))
+    let is_on_other_tailnet = Registration::in_index(view, &Index::Registrations(name.clone()))
         .any(|registration| registration.entry.tailnet != *tailnet);
     let is_certificate_needed = is_on_other_tailnet || registry::holders(view, name).next().is_some();
 

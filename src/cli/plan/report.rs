@@ -110,7 +110,7 @@ impl PlanReport {
         {
             self.unsupported.extend(kinds::would_stop(view, &ingress));
         }
-        self.unsupported.extend(GroupConfig::would_stop(view, object).unwrap_or_default());
+        self.unsupported.extend(GroupConfig::diverted_requests(view, object).unwrap_or_default());
     }
 
     fn note_official_operator(&mut self, view: &View) {

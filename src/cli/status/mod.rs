@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
         None => (connection.new_cache(settings).await, Coverage::Survey),
     };
     let watches = connection.load(&cache, coverage).await?;
-    if args.within.is_none() && !cache.read(installation::is_here) {
+    if args.within.is_none() && !cache.read(installation::is_installed) {
         let namespace = &cache.settings.namespace;
         bail!(
             "no operator is in namespace {namespace}; name the operator's with -n, or see an app's with --in {namespace}"

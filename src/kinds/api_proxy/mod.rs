@@ -98,7 +98,7 @@ fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<P
         [(authenticator(view, settings, &meta), tags), (front(view, settings, &meta), settings.tags.clone())];
     for (replica, tags) in replicas {
         let desired = DesiredReplicas { access: access.clone(), tags, replicas: vec![replica] };
-        plan.absorb(desired.keep_keys(view, &subject, POD, &mut required)?);
+        plan.absorb(desired.plan_keys(view, &subject, POD, &mut required)?);
     }
 
     // These go with the release. The Secrets stay, so that the next installation has the same devices.

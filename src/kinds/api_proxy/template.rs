@@ -12,7 +12,7 @@ use super::{AUTHENTICATOR_STATE, NAME, POD};
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Settings, labels};
 use crate::cache::{View, own_namespace};
-use crate::workload::pod::{self, Own, var};
+use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, class_env, image};
 
 /// Where the other two containers listen. They believe the address that a connection claims, and a daemon in userspace
@@ -104,7 +104,7 @@ pub fn workload(
 }
 
 fn front(settings: &Settings, config: VolumeMount) -> Container {
-    let mut env = Vec::from([Own::Name, Own::Uid].map(Own::var));
+    let mut env = Vec::from([DownwardField::Name, DownwardField::Uid].map(DownwardField::var));
     env.extend([
         var("TS_USERSPACE", "true"),
         var("TS_KUBE_SECRET", &settings.operator_secret),
@@ -134,7 +134,7 @@ fn filter(settings: &Settings, own: Container) -> Container {
 }
 
 fn authenticator(settings: &Settings, class: Option<&Cached<ProxyClass>>, hosts: VolumeMount) -> Container {
-    let mut env = Vec::from([Own::Name, Own::Uid, Own::Ip].map(Own::var));
+    let mut env = Vec::from([DownwardField::Name, DownwardField::Uid, DownwardField::Ip].map(DownwardField::var));
     let config = format!("kube:{}/{}", settings.namespace, config_secret_name(AUTHENTICATOR_STATE));
     env.push(var("TS_K8S_PROXY_CONFIG", config));
     let of_class = class.and_then(|class| Some(&class.tailscale_container()?.container));

@@ -8,12 +8,13 @@ use crate::base::{Cause, Condition, count};
 use crate::cache::View;
 use crate::standalone;
 use crate::standalone::status::Readiness;
-use crate::status::{Provisioning, Replicas, Report};
+use crate::status::{OfficialCondition, Provisioning, Replicas, Report};
 use crate::workload::static_endpoints;
 
 const READY: &str = "ConnectorReady";
 const CREATING: &str = "ConnectorCreating";
 const FAILED: &str = "ConnectorCreationFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_reason: FAILED };
 
 pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     let object = &connector.object;
@@ -21,7 +22,7 @@ pub fn report(view: &View, connector: &Cached<Connector>) -> Report {
     let mut report = Report::default();
     add_devices(view, connector, &replicas, &mut report);
 
-    let provisioning = Provisioning::of(view, object, plan::check(view, connector), (READY, FAILED));
+    let provisioning = Provisioning::of(view, object, plan::check(view, connector), Some(OFFICIAL));
     // These fields say what has been applied, not what is asked for.
     if provisioning == Provisioning::Done {
         report.edit(&connector.status, |status| {

@@ -11,14 +11,15 @@ use crate::base::{Cause, Condition, Problem, count, problem};
 use crate::cache::{Deployment, ObjectExt, Pod, View};
 use crate::records::stored;
 use crate::status::diagnosis::{pod_problem, refused};
-use crate::status::{Provisioning, ReplicaCount, Report};
+use crate::status::{OfficialCondition, Provisioning, ReplicaCount, Report};
 
 const READY: &str = "NameserverReady";
 const FAILED: &str = "NameserverCreationFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_reason: FAILED };
 
 pub fn report(view: &View, config: &Cached<DnsConfig>) -> Report {
     let ip = service_ip(view, config);
-    let provisioning = Provisioning::of(view, &config.object, active::check(view, &config.object), (READY, FAILED));
+    let provisioning = Provisioning::of(view, &config.object, active::check(view, &config.object), Some(OFFICIAL));
 
     let mut report = Report::default();
     add_address(config, ip, &provisioning, &mut report);

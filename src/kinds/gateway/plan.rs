@@ -22,7 +22,7 @@ impl Parent for Gateway {
     }
 
     fn still_needs(view: &View, gateway: &Object, finalizer: &str) -> bool {
-        tailscale_service::guards(view, gateway, finalizer)
+        tailscale_service::finalizer_guards_name(view, gateway, finalizer)
     }
 }
 

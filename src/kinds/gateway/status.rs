@@ -22,7 +22,7 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
         return withdraw_status(object);
     }
 
-    let mut state = ExposureState::observe(view, object, "");
+    let mut state = ExposureState::observe(view, object, None);
     let tailnet_domain = tailnet_domain(view, gateway);
     let listeners = Listeners::of(gateway, tailnet_domain.as_deref());
     if let Some(problem) = plan::no_listener_served(&listeners) {
@@ -47,7 +47,7 @@ pub fn tailnet_domain(view: &View, gateway: &Gateway) -> Option<String> {
 fn withdraw_status(object: &Object) -> Report {
     let mut report = Report::default();
     let was_ours = object.meta.annotation(health::HEALTH).is_some();
-    if !was_ours || stored::current(object, PROGRAMMED).is_some() {
+    if !was_ours || stored::current_condition(object, PROGRAMMED).is_some() {
         return report;
     }
 

@@ -33,14 +33,15 @@ impl Parent for Ingress {
         } else {
             Plan::of(serve_config::close_funnel(view, ingress))
         };
-        plan.absorb(tailscale_service::look_ahead(view, &ingress.object));
+        plan.absorb(tailscale_service::plan_precheck(view, &ingress.object));
         plan
     }
 
     fn still_needs(view: &View, ingress: &Object, finalizer: &str) -> bool {
         // An Ingress that has gone to another class keeps the finalizer until our address is out of its status.
         let has_left_class = !ingress.meta.is_deleting() && !ingress.is_ours(view);
-        tailscale_service::guards(view, ingress, finalizer) || (has_left_class && has_our_address(ingress))
+        tailscale_service::finalizer_guards_name(view, ingress, finalizer)
+            || (has_left_class && has_our_address(ingress))
     }
 }
 

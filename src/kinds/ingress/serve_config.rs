@@ -80,7 +80,8 @@ fn has_ignored_access_control(view: &View, ingress: &Cached<Ingress>) -> bool {
 /// Whether a Funnel that is open may stay open.
 fn may_be_public(view: &View, ingress: &Cached<Ingress>) -> bool {
     let asks_for_funnel = ingress.funnel() && !ingress.meta().is_deleting();
-    let is_still_served = ingress.object.is_ours(view) || selection::lost(view, &ingress.object).is_some();
+    let is_still_served =
+        ingress.object.is_ours(view) || selection::deselected_by_setting(view, &ingress.object).is_some();
     asks_for_funnel && is_still_served && !has_ignored_access_control(view, ingress)
 }
 

@@ -59,7 +59,7 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
 
 fn provisioning(view: &View, ingress: &Cached<Ingress>, replicas: &Replicas) -> Provisioning {
     // With no conditions, nothing stored tells of an earlier pass, but a StatefulSet does.
-    match Provisioning::of(view, &ingress.object, plan::check_standalone(view, ingress), ("", "")) {
+    match Provisioning::of(view, &ingress.object, plan::check_standalone(view, ingress), None) {
         Provisioning::Underway if replicas.workload.is_some() => Provisioning::Done,
         provisioning => provisioning,
     }
@@ -67,14 +67,14 @@ fn provisioning(view: &View, ingress: &Cached<Ingress>, replicas: &Replicas) -> 
 
 fn publish_address(ingress: &Object, domain: &str, listeners: &[Listener], report: &mut Report) {
     let ports: Vec<u16> = listeners.iter().filter_map(Listener::port).collect();
-    report.publish(ingress, vec![load_balancer::address(Some(domain), None, &ports)]);
+    report.set_load_balancer(ingress, vec![load_balancer::address(Some(domain), None, &ports)]);
     report.summary.addresses.push(format!("https://{domain}"));
 }
 
 fn withdraw_address(view: &View, ingress: &Object, report: &mut Report) {
     // An Ingress that is leaving a ProxyGroup keeps the address of its Tailscale Service for as long as it has that.
     if !has_name(view, ingress) {
-        report.publish(ingress, Vec::new());
+        report.set_load_balancer(ingress, Vec::new());
     }
 }
 
@@ -105,7 +105,7 @@ impl<'a> Proxy<'a> {
 
         let renews_unasked = replica.state().is_some_and(|state| state.capability_version >= Some(RENEWS_UNASKED));
         let pod = replica.name.clone();
-        let renewal = if renews_unasked { Renewal::Unasked(pod) } else { Renewal::OnRequest(pod) };
+        let renewal = if renews_unasked { Renewal::Scheduled(pod) } else { Renewal::OnRequest(pod) };
         Some(ServedCertificate { domain: domain.to_string(), validity, renewal })
     }
 

@@ -26,13 +26,13 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
 fn withdraw_our_address(ingress: &Cached<Ingress>) -> Report {
     let mut report = Report::default();
     if has_our_address(&ingress.object) {
-        report.publish(&ingress.object, Vec::new());
+        report.set_load_balancer(&ingress.object, Vec::new());
     }
     report
 }
 
 fn report_on_group(view: &View, ingress: &Cached<Ingress>) -> Report {
-    let mut state = ExposureState::observe(view, &ingress.object, "");
+    let mut state = ExposureState::observe(view, &ingress.object, None);
     let mut report = Report::default();
     publish_service_address(view, ingress, &state, &mut report);
 
@@ -52,7 +52,7 @@ fn publish_service_address(view: &View, ingress: &Cached<Ingress>, state: &Expos
         return;
     }
     let Some(domain) = state.served_domain() else {
-        report.publish(object, Vec::new());
+        report.set_load_balancer(object, Vec::new());
         return;
     };
 
@@ -64,9 +64,9 @@ fn publish_service_address(view: &View, ingress: &Cached<Ingress>, state: &Expos
 
     let ports = open_ports(view, exposure);
     if ports.is_empty() {
-        report.publish(object, Vec::new());
+        report.set_load_balancer(object, Vec::new());
     } else {
-        report.publish(object, vec![load_balancer::address(Some(domain), None, &ports)]);
+        report.set_load_balancer(object, vec![load_balancer::address(Some(domain), None, &ports)]);
     }
 }
 

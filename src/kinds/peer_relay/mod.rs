@@ -29,7 +29,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     listing: Listing::Always("pr"),
     devices: Some(Devices {
         tailnet: |object| object.body::<PeerRelay>()?.spec.tailnet.clone(),
-        signs_state: false,
+        writes_pod_uid: false,
         ..Devices::proxies(|object| Some(object.body::<PeerRelay>()?.spec.tags.clone()))
     }),
     exposer: None,

@@ -18,7 +18,7 @@ use crate::records::devices;
 use crate::replica::{DesiredReplica, DesiredReplicas};
 use crate::tailnet::Access;
 use crate::workload::image::{self, Feature};
-use crate::workload::pod::{self, Own, var};
+use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{self, ClassFeatures, Hardening, HealthCheck, Inputs, Workload};
 
 const REPLICA_LABEL: &str = "tailscale.com/peer-relay-replica";
@@ -86,7 +86,7 @@ impl Relay {
             image: Some(view.settings.proxy_image.clone()),
             ports: Some(vec![pod::tcp_port("healthz", LOCAL_PORT)]),
             env: Some(vec![
-                Own::Name.var(),
+                DownwardField::Name.var(),
                 var("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)"),
                 var("TS_KUBE_SECRET", "$(POD_NAME)"),
                 var("TS_ENABLE_HEALTH_CHECK", "true"),

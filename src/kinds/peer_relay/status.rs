@@ -9,10 +9,11 @@ use super::plan::{Relay, workload_name};
 use crate::base::{Cause, Condition, Problem, count, problem};
 use crate::cache::View;
 use crate::policy::findings;
-use crate::status::{Provisioning, Replicas, Report};
+use crate::status::{OfficialCondition, Provisioning, Replicas, Report};
 
 const READY: &str = "PeerRelayReady";
 const FAILED: &str = "PeerRelayCreationFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_reason: FAILED };
 
 pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let replicas = Replicas::observe(view, &relay.object, &workload_name(relay), count(relay.replicas()));
@@ -20,7 +21,7 @@ pub fn report(view: &View, relay: &Cached<PeerRelay>) -> Report {
     let unaddressed = list_endpoints(view, relay, &replicas, &mut report);
 
     let resolved = Relay::resolve(view, relay).map(|_| ());
-    let provisioning = Provisioning::of(view, &relay.object, resolved, (READY, FAILED));
+    let provisioning = Provisioning::of(view, &relay.object, resolved, Some(OFFICIAL));
     let blocked = |problem: &Problem| Condition::new(READY, false, reason(view, relay, problem), problem);
     if let Some(ready) = provisioning.condition(blocked, progress(&replicas, unaddressed.as_ref())) {
         report.conditions.push(ready.observing(&relay.object));

@@ -11,12 +11,12 @@ use crate::base::Problem;
 use crate::base::labels::FINALIZER;
 use crate::cache::View;
 use crate::converge::{DesiredState, Parent};
-use crate::policy::proxy_class::{NodePortRange, has_usual_ports};
+use crate::policy::proxy_class::{NodePortRange, has_default_range_ports};
 
 impl Parent for ProxyClass {
     fn desired_state(view: &View, class: &Cached<Self>) -> Result<DesiredState, Problem> {
         let mut extra = Plan::default();
-        if !has_usual_ports(class) && view.fact::<NodePortRange>(&()).is_none() {
+        if !has_default_range_ports(class) && view.fact::<NodePortRange>(&()).is_none() {
             extra.add([effect(Impact::ReadInClusterOnly, "ask for the cluster's node port range", ask_for_range)]);
         }
         Ok(DesiredState { finalizers: vec![FINALIZER], extra, ..DesiredState::default() })

@@ -21,7 +21,7 @@ pub struct ApiServer {
 
 /// Adds the group's two conditions and its URL.
 pub fn report(view: &View, group: &Cached<ProxyGroup>, report: &mut Report) -> ApiServer {
-    let mut state = ExposureState::observe(view, &group.object, API_SERVER_VALID);
+    let mut state = ExposureState::observe(view, &group.object, Some(API_SERVER_VALID));
     state.replicas = group.replicas();
     let is_refused = state.refusal().is_some();
     let is_advertised = state.advertising > 0;

@@ -68,7 +68,7 @@ impl Parent for ProxyGroup {
     }
 
     fn still_needs(view: &View, group: &Object, finalizer: &str) -> bool {
-        tailscale_service::guards(view, group, finalizer)
+        tailscale_service::finalizer_guards_name(view, group, finalizer)
     }
 }
 

@@ -14,9 +14,8 @@ use super::serving::Serving;
 use crate::apply::{Instances, Plan, Step, Task, apply};
 use crate::base::{Settings, count, labels, warning};
 use crate::cache::{ConfigMap, ObjectExt, Pod, Secret, View};
-use crate::records::Record;
 use crate::records::certificates::{self, HeldCertificates};
-use crate::records::devices;
+use crate::records::{Record, devices};
 use crate::status::{Replica, Replicas, tailnet_faults};
 
 pub const TASK: Task = Task {

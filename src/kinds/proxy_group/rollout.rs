@@ -58,7 +58,7 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     if let Some(patch) = pause_patch(&workload, pause) {
         plan.add([Step::edit(&workload.object, patch)]);
     }
-    for remaining in replicas.all.iter().filter_map(Replica::probation) {
+    for remaining in replicas.all.iter().filter_map(Replica::login_grace_left) {
         plan.recheck_within(remaining);
     }
     Some(plan)

@@ -11,13 +11,14 @@ use super::resolved::Group;
 use crate::base::{Cause, Condition, Problem, count};
 use crate::cache::View;
 use crate::kinds::egress::gate;
-use crate::status::{Provisioning, ReplicaCount, Replicas, Report};
+use crate::status::{OfficialCondition, Provisioning, ReplicaCount, Replicas, Report};
 use crate::workload::static_endpoints;
 
 const AVAILABLE: &str = "ProxyGroupAvailable";
 const READY: &str = "ProxyGroupReady";
 const CREATING: &str = "ProxyGroupCreating";
 const FAILED: &str = "ProxyGroupCreationFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_reason: FAILED };
 
 pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     let object = &group.object;
@@ -35,7 +36,7 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
         ProxyGroupType::Egress | ProxyGroupType::Ingress => None,
     };
 
-    let provisioning = Provisioning::of(view, object, Group::check(view, group), (READY, FAILED));
+    let provisioning = Provisioning::of(view, object, Group::check(view, group), Some(OFFICIAL));
     let progress = progress_condition(pods, &replicas, api_server.as_ref());
     if let Some(ready) = provisioning.condition(blocked_condition, progress) {
         if ready.reason == FAILED {

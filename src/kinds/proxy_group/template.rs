@@ -17,7 +17,7 @@ use crate::base::{Settings, replica_name};
 use crate::cache::View;
 use crate::group::shared_config_name;
 use crate::kinds::egress::gate::GATE;
-use crate::workload::pod::{self, Own, var};
+use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, image, static_endpoints};
 
 /// The settings that the template follows. An inherited template is replaced only once one of these changes.
@@ -137,7 +137,9 @@ fn drain_before_stop() -> Lifecycle {
 
 fn forwarding_env(settings: &Settings, group: &Group) -> Vec<EnvVar> {
     let mut env = vec![var("TS_USERSPACE", "false")];
-    env.extend([Own::Ip, Own::Name, Own::Uid, Own::Ips].map(Own::var));
+    env.extend(
+        [DownwardField::Ip, DownwardField::Name, DownwardField::Uid, DownwardField::Ips].map(DownwardField::var),
+    );
     env.extend([
         var("TS_KUBE_SECRET", "$(POD_NAME)"),
         var("TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT", "false"),
@@ -185,7 +187,9 @@ fn ingress_env(group: &Group) -> Vec<EnvVar> {
 }
 
 fn api_server_pod(settings: &Settings, group: &Group) -> PodSpec {
-    let mut env = Vec::from([Own::Name, Own::Uid, Own::Ip, Own::Ips].map(Own::var));
+    let mut env = Vec::from(
+        [DownwardField::Name, DownwardField::Uid, DownwardField::Ip, DownwardField::Ips].map(DownwardField::var),
+    );
     env.push(var("TS_K8S_PROXY_CONFIG", format!("kube:{}/$(POD_NAME)-config", settings.namespace)));
     env.push(var("TS_DEBUG_ACME_FORCE_RENEWAL", "true"));
     if let Some(endpoints) = &group.static_endpoints {

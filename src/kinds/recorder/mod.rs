@@ -32,7 +32,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     devices: Some(Devices {
         tailnet: |object| object.body::<Recorder>()?.spec.tailnet.clone(),
         tags: |object| Some(object.body::<Recorder>()?.tags()),
-        signs_state: false,
+        writes_pod_uid: false,
         holds_data: has_volatile_recordings,
         egress_target: |_, _| None,
         replica_with_key_in: key_secret::replica_with_key_in,

@@ -10,16 +10,17 @@ use super::plan::resolve;
 use crate::base::{Cause, Condition, Problem, count};
 use crate::cache::View;
 use crate::records::devices;
-use crate::status::{Provisioning, Replica, Replicas, Report};
+use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report};
 
 const READY: &str = "RecorderReady";
 const FAILED: &str = "RecorderCreationFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_reason: FAILED };
 const TAILNET_UNAVAILABLE: &str = "RecorderTailnetUnavailable";
 
 pub fn report(view: &View, recorder: &Cached<Recorder>) -> Report {
     let mut report = Report::default();
     let resolved = resolve(view, recorder).map(|_| ());
-    let provisioning = Provisioning::of(view, &recorder.object, resolved, (READY, FAILED));
+    let provisioning = Provisioning::of(view, &recorder.object, resolved, Some(OFFICIAL));
     if let Some(ready) = provisioning.condition(blocked, Condition::met(READY, "RecorderCreated")) {
         if ready.is_false() && ready.reason != TAILNET_UNAVAILABLE {
             report.events.push(ready.as_event());

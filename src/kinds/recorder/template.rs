@@ -12,7 +12,7 @@ use super::key_secret::key_secret_name;
 use super::storage::{RECORDINGS_VOLUME, Storage};
 use crate::base::{count, replica_name};
 use crate::cache::{StatefulSet, View};
-use crate::workload::pod::{Own, mounted, var};
+use crate::workload::pod::{DownwardField, mounted, var};
 use crate::workload::{Workload, class_env};
 
 /// Its image is the one that the spec names, if any.
@@ -105,8 +105,8 @@ fn volumes(recorder: &Cached<Recorder>) -> impl Iterator<Item = (Volume, VolumeM
 
 fn env(recorder: &Recorder, container: &tailkeeper_api::Container, login_url: &str) -> Vec<EnvVar> {
     let mut env = vec![
-        Own::Name.var(),
-        Own::Uid.var(),
+        DownwardField::Name.var(),
+        DownwardField::Uid.var(),
         var("TS_AUTHKEY_FILE", "/etc/tailscaled/$(POD_NAME)/authkey"),
         var("TS_STATE", "kube:$(POD_NAME)"),
         var("TSRECORDER_HOSTNAME", "$(POD_NAME)"),

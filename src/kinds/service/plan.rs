@@ -38,12 +38,12 @@ impl Parent for Service {
         if is_blocked {
             plan.add(stop_stale_proxy(view, &service.object));
         }
-        plan.absorb(tailscale_service::look_ahead(view, &service.object));
+        plan.absorb(tailscale_service::plan_precheck(view, &service.object));
         plan
     }
 
     fn still_needs(view: &View, service: &Object, finalizer: &str) -> bool {
-        if tailscale_service::guards(view, service, finalizer) {
+        if tailscale_service::finalizer_guards_name(view, service, finalizer) {
             return true;
         }
         if finalizer == FINALIZER && egress::front::has_leftovers(view, service) {
@@ -132,7 +132,7 @@ pub fn has_stale_address(view: &View, service: &Object) -> bool {
     let Some(body) = service.body::<Service>() else { return false };
     !body.is_load_balancer(view.settings.default_load_balancer)
         && has_our_address(service)
-        && selection::lost(view, service).is_none()
+        && selection::deselected_by_setting(view, service).is_none()
 }
 
 /// For a Service that has left its ingress group and still asks to be exposed: why it cannot be.

@@ -16,7 +16,7 @@ use crate::policy::admit;
 use crate::records::stored;
 use crate::standalone;
 use crate::standalone::status::Readiness;
-use crate::status::{Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
+use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
 use crate::tailscale_service::state::ExposureState;
 use crate::tailscale_service::{backends, has_name, has_own_proxy};
 
@@ -33,6 +33,7 @@ const GROUP_EGRESS: &[&str] = &[EGRESS_VALID, EGRESS_CONFIGURED, EGRESS_READY];
 // Reasons.
 const PROXY_PENDING: &str = "ProxyPending";
 const PROXY_FAILED: &str = "ProxyFailed";
+const OFFICIAL: OfficialCondition = OfficialCondition { name: PROXY_READY, failure_reason: PROXY_FAILED };
 const INGRESS_INVALID: &str = "IngressSvcInvalid";
 
 pub fn report(view: &View, service: &Cached<Service>) -> Report {
@@ -51,7 +52,7 @@ pub fn report(view: &View, service: &Cached<Service>) -> Report {
         }
     }
     if has_stale_address(view, &service.object) {
-        report.publish(&service.object, Vec::new());
+        report.set_load_balancer(&service.object, Vec::new());
     }
     report
 }
@@ -101,10 +102,10 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
         && let Some(replica) = replicas.all.first()
         && let Some(addresses) = load_balancer_addresses(service, replica)
     {
-        report.publish(object, addresses);
+        report.set_load_balancer(object, addresses);
     }
 
-    let provisioning = Provisioning::of(view, object, check_standalone(view, service), (PROXY_READY, PROXY_FAILED));
+    let provisioning = Provisioning::of(view, object, check_standalone(view, service), Some(OFFICIAL));
     let readiness = Readiness::of(view, &workload, &provisioning, replica_problem.as_ref());
     if let Some(condition) = proxy_ready_condition(readiness) {
         report.conditions.push(condition);
@@ -121,7 +122,7 @@ fn add_egress_target(view: &View, target: Target, report: &mut Report) {
     let is_missing = fault.as_ref().is_some_and(|fault| fault.cause == Cause::TargetMissing);
     if is_missing && matches!(target, Target::Fqdn(_)) {
         // A proxy does not finish starting until it finds its target's name, so this is the root cause.
-        report.obstacles.add_root(fault);
+        report.obstacles.add_root_cause(fault);
     } else {
         report.obstacles.add(fault);
     }
@@ -174,7 +175,7 @@ fn blocked_condition(problem: &Problem) -> Condition {
 }
 
 fn on_ingress_group(view: &View, service: &Cached<Service>) -> Report {
-    let state = ExposureState::observe(view, &service.object, INGRESS_VALID);
+    let state = ExposureState::observe(view, &service.object, Some(INGRESS_VALID));
     let mut report = Report::default();
     report.summary.addresses.extend(tailnet_ips(&state).iter().map(ToString::to_string));
     let mut report = state.finish(view, &service.object, INGRESS_INVALID, report);
@@ -195,7 +196,7 @@ fn on_ingress_group(view: &View, service: &Cached<Service>) -> Report {
         && !has_own_proxy(&service.object)
         && let Some(addresses) = group_load_balancer_addresses(&state)
     {
-        report.publish(&service.object, addresses);
+        report.set_load_balancer(&service.object, addresses);
     }
     report
 }

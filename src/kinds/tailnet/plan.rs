@@ -74,7 +74,7 @@ impl Parent for Tailnet {
 /// Tries the credentials, if that is due.
 fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
     admit(view, &tailnet.object)?;
-    let access = Access::through(view, tailnet)?;
+    let access = Access::from_tailnet(view, tailnet)?;
     if let Some(delay) = next_probe_in(view, &access) {
         return Ok(Plan::after(delay));
     }

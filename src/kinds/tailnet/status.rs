@@ -19,7 +19,7 @@ const REFUSED: &str = "InvalidOAuth";
 
 pub fn report(view: &View, tailnet: &Cached<Tailnet>) -> Report {
     let mut report = Report::default();
-    let ready = ready(view, tailnet).or_else(|| stored::current(&tailnet.object, TAILNET_READY));
+    let ready = ready(view, tailnet).or_else(|| stored::current_condition(&tailnet.object, TAILNET_READY));
     let mut problem = match &ready {
         Some(ready) if ready.is_true() => None,
         Some(ready) => Some(Problem::new(cause(&ready.reason), &ready.message)),
@@ -56,7 +56,7 @@ fn cause(reason: &str) -> Cause {
 
 /// `None` while the credentials have not been tried.
 fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
-    let access = match (Access::through(view, tailnet), admit(view, &tailnet.object)) {
+    let access = match (Access::from_tailnet(view, tailnet), admit(view, &tailnet.object)) {
         (Ok(access), Ok(())) => access,
         (Err(problem), _) => return Some(Condition::new(TAILNET_READY, false, BAD_SECRET, problem)),
         (_, Err(problem)) => return Some(Condition::new(TAILNET_READY, false, BAD_SPEC, problem)),
@@ -70,7 +70,7 @@ fn ready(view: &View, tailnet: &Cached<Tailnet>) -> Option<Condition> {
     // A network fault says nothing of the credentials, so it halts nothing and takes no earlier verdict away.
     let last_pass = LastPass::of(view, &tailnet.object)?;
     let fault = last_pass.problem.as_ref().filter(|problem| problem.cause.source() != Source::Cache)?;
-    if stored::current(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true()) {
+    if stored::current_condition(&tailnet.object, TAILNET_READY).is_some_and(|stored| stored.is_true()) {
         return None;
     }
     Some(Condition::unknown(TAILNET_READY, "TailnetUnreachable", fault))

@@ -98,8 +98,8 @@ pub enum ClaimStage {
     /// The Tailscale Service needs no write.
     Settled {
         /// When a resync is due.
-        next_look: Instant,
-        /// Whether the name is requeued for `next_look`. If not, the polls decide whether a resync is needed.
+        resync_at: Instant,
+        /// Whether the name is requeued for `resync_at`. If not, the polls decide whether a resync is needed.
         has_timer: bool,
         /// The tags that it was left with, where they are not the ones asked for.
         kept_tags: Option<Vec<String>>,

@@ -56,15 +56,15 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
 
 /// The plan for a claim that needs no call to the tailnet now. `None` if it is not settled, or its resync is due.
 fn plan_while_settled(exposure: &Exposure, stage: Option<&ClaimStage>) -> Option<Plan> {
-    let Some(ClaimStage::Settled { next_look, has_timer, kept_tags, .. }) = stage else { return None };
+    let Some(ClaimStage::Settled { resync_at, has_timer, kept_tags, .. }) = stage else { return None };
 
     let mut plan = Plan::default();
     if *has_timer {
         let now = Instant::now();
-        if *next_look <= now {
+        if *resync_at <= now {
             return None;
         }
-        plan.recheck_within(*next_look - now);
+        plan.recheck_within(*resync_at - now);
     }
     if let Some(kept_tags) = kept_tags {
         let service = format!("Tailscale Service {}", exposure.entry.name);

@@ -184,7 +184,7 @@ impl Claim {
             Resync::Periodic => PERIODIC_RESYNC_SECONDS,
         };
         let stage = ClaimStage::Settled {
-            next_look: Instant::now() + Duration::from_secs(fastrand::u64(seconds)),
+            resync_at: Instant::now() + Duration::from_secs(fastrand::u64(seconds)),
             has_timer: resync == Resync::AfterWrite || pass.cache.settings.tailnet_poll.is_none(),
             kept_tags: has_kept_other_tags.then_some(tags),
             fingerprint,

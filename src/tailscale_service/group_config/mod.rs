@@ -80,7 +80,7 @@ impl GroupConfig {
     }
 
     /// For `tailkeeper plan`: the requests that a member's routes get now, and would not under tailkeeper.
-    pub fn would_stop(view: &View, member: &Object) -> Option<Vec<String>> {
+    pub fn diverted_requests(view: &View, member: &Object) -> Option<Vec<String>> {
         let exposer = member.exposer().filter(|exposer| exposer.has_routes)?;
         let (host, open) = Self::site_of(view, member)?;
         let (name, domain) = host.split_once('.')?;

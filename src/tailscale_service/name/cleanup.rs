@@ -8,6 +8,7 @@ use crate::apply::{Step, confirmation};
 use crate::base::{Problem, warning};
 use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
+use crate::records::Finalizer;
 use crate::records::registration::Registration;
 use crate::tailnet::Cleanup;
 use crate::tailscale_service::{registry, release};
@@ -91,7 +92,8 @@ pub fn erase_from_records(view: &View, on_tailnet: &NameOnTailnet) -> Result<Vec
         // One that lives on in another mode drops the finalizer in its own pass, which also sees to its status.
         let has_changed_mode = !object.meta.is_deleting() && object.requested_name(view).is_none();
         let keeps_finalizer = !record.is_empty() || has_changed_mode;
-        edits.push(Step::edit(object, record.patch(view, object, keeps_finalizer)?));
+        let finalizer = if keeps_finalizer { Finalizer::Keep } else { Finalizer::Remove };
+        edits.push(Step::edit(object, record.patch(view, object, finalizer)?));
     }
     Ok(edits)
 }

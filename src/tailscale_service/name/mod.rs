@@ -45,7 +45,7 @@ fn names(object: &Object) -> Vec<&str> {
 /// Plans the name on each tailnet that it is on. `None` once nothing holds or registers it.
 fn plan(view: &View, name: &str) -> Option<Plan> {
     let name = ServiceName::new(name);
-    let registrations: Vec<Registered> = Registration::among(view, &Index::Registrations(name.clone())).collect();
+    let registrations: Vec<Registered> = Registration::in_index(view, &Index::Registrations(name.clone())).collect();
     let holders = Holder::all(view, &name);
     if holders.is_empty() && registrations.is_empty() {
         return None;
@@ -137,7 +137,7 @@ impl Planner<'_> {
     fn reconcile(&mut self, on_tailnet: &NameOnTailnet) {
         match Ownership::of(self.view, on_tailnet) {
             Ownership::OnHold(hold) => {
-                if let Some(delay) = hold.rest {
+                if let Some(delay) = hold.remaining {
                     self.plan.recheck_within(delay);
                 }
             }

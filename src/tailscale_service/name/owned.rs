@@ -7,9 +7,9 @@ use crate::apply::{Plan, Step, apply};
 use crate::base::Problem;
 use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
-use crate::records::NameRecord;
 use crate::records::registration::{Registered, Registration};
 use crate::records::selection::Selection;
+use crate::records::{Finalizer, NameRecord};
 use crate::tailscale_service::claim::{self, ClaimResult};
 use crate::tailscale_service::registry::NameOwner;
 use crate::tailscale_service::{certificate, has_own_proxy};
@@ -70,7 +70,7 @@ fn claim_and_prepare(view: &View, owner: &NameOwner, record: &NameRecord) -> Res
     if record.next.as_ref() == Some(entry) {
         let mut promoted = record.clone();
         promoted.promote();
-        plan.add([Step::edit(holder, promoted.patch(view, holder, true)?)]);
+        plan.add([Step::edit(holder, promoted.patch(view, holder, Finalizer::Keep)?)]);
     }
     if exposure.needs_certificate() {
         plan.add(apply(view, &entry.name.subject(), certificate::children(view, exposure))?);

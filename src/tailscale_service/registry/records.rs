@@ -25,7 +25,7 @@ pub fn trusted_record(view: &View, object: &Object) -> Option<NameRecord> {
 
     // The requested name goes last, so that it becomes the next name of an object that is being renamed.
     let mut registrations: Vec<Registered> =
-        Registration::among(view, &Index::RegisteredBy(object.meta.uid.clone())).collect();
+        Registration::in_index(view, &Index::RegisteredBy(object.meta.uid.clone())).collect();
     registrations.sort_by_key(|registration| is_requested(&registration.entry));
 
     for registration in registrations {
@@ -95,7 +95,7 @@ pub fn claimants<'a>(view: &View<'a>, name: &ServiceName) -> Vec<&'a Arc<Object>
 /// The objects that have the name by their own word, or by its registration.
 pub fn holders<'a>(view: &View<'a>, name: &ServiceName) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
     let mut only_registered = Vec::new();
-    for registration in Registration::among(view, &Index::Registrations(name.clone())) {
+    for registration in Registration::in_index(view, &Index::Registrations(name.clone())) {
         if let Some(holder) = registration.live_holder(view)
             && holder.held_names().all(|held| held != name)
         {
@@ -120,7 +120,7 @@ pub fn reserved_for(view: &View, name: &ServiceName, tailnet: &TailnetName) -> O
         }
         None => {
             // The holder may well exist, if its kind cannot be listed.
-            let is_kind_unlisted = registration.place(view).is_none_or(|(kind, _)| view.is_missing(kind));
+            let is_kind_unlisted = registration.holder_ref(view).is_none_or(|(kind, _)| view.is_missing(kind));
             registration.retain || is_kind_unlisted || registration.config_map.may_be_restored()
         }
     };

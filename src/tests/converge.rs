@@ -78,9 +78,10 @@ const WIDGET_CONTROLLER: Controller = Controller {
     close: |_, _| Vec::new(),
     tasks: &[],
     report: |view, widget| {
-        Some(match widget.is_ours(view) {
-            true => Report { conditions: vec![Condition::met("Ours", "Ours")], ..Report::default() },
-            false => Report { removed: vec!["Ours"], ..Report::default() },
+        Some(if widget.is_ours(view) {
+            Report { conditions: vec![Condition::met("Ours", "Ours")], ..Report::default() }
+        } else {
+            Report { removed: vec!["Ours"], ..Report::default() }
         })
     },
 };

@@ -67,13 +67,15 @@ fn sound_files(replica: &str, pod_uid: &str) -> BTreeMap<&'static str, Value> {
         ("serve-config", site.clone()),
         ("serve-config.json", json!({ "Services": { "svc:site": site } })),
         ("records.json", json!({ "version": "v1alpha1", "ip4": { "db.tail1.ts.net": ["10.244.0.1"] } })),
-        match is_state {
-            true => ("egress-services", json!({ "podIPv4": "10.244.0.1", "services": { "shop-db": entry } })),
-            false => ("egress-services", json!({ "shop-db": entry })),
+        if is_state {
+            ("egress-services", json!({ "podIPv4": "10.244.0.1", "services": { "shop-db": entry } }))
+        } else {
+            ("egress-services", json!({ "shop-db": entry }))
         },
-        match is_state {
-            true => ("ingress-config.json", json!({ "podIPv4": "10.244.0.1", "configs": forwards })),
-            false => ("ingress-config.json", forwards),
+        if is_state {
+            ("ingress-config.json", json!({ "podIPv4": "10.244.0.1", "configs": forwards }))
+        } else {
+            ("ingress-config.json", forwards)
         },
     ])
 }

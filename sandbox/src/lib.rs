@@ -5,6 +5,8 @@
 //! Every socket is on loopback. The public API blocks; the simulators run on a runtime of their own.
 //!
 //! [`lab`] is the exception: a real Node and real proxies, in namespaces with no way out.
+//!
+//! This crate is internal: its items may change in any release.
 
 mod cluster;
 mod confinement;
@@ -43,7 +45,7 @@ pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
 pub use tailnet::{AuthKey, Device, KeyState, Scope, Tailnet, TailnetState};
 pub use tools::Tool;
-pub use traffic::{Call, CutOff, Fault, Injection, Traffic, Verb, Watches, faults};
+pub use traffic::{Call, Fault, Injection, Traffic, Verb, Watches, faults};
 
 /// The namespace of `deploy/install.yaml`, where the operator keeps its children.
 pub const NAMESPACE: &str = "tailscale";

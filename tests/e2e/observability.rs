@@ -29,7 +29,7 @@ fn metrics_count_what_happens_and_json_logs_are_silent_at_rest() {
 
     let (mark, log) = (w.settle(""), w.operator().log());
     assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["message"].is_string()), "{log}");
-    w.watches().dropped();
+    w.watches().drop_all();
     w.traffic().wait_for(mark, |call| call.verb == Verb::Watch && call.resource == "proxygroups").unwrap();
     assert_eq!(w.operator().log(), log);
 

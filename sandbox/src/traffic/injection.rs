@@ -62,6 +62,3 @@ impl Drop for Injection {
         assert!(is_excused || self.hits() > 0, "the fault that was injected at {} never struck", self.origin);
     }
 }
-
-/// The guard of [`Operator::cut_off`](crate::Operator::cut_off).
-pub type CutOff = Injection;

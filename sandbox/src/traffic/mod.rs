@@ -25,7 +25,7 @@ use crate::{
 };
 pub(crate) use api_proxy::ApiProxy;
 use injection::Hits;
-pub use injection::{CutOff, Injection};
+pub use injection::Injection;
 pub use watches::Watches;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -89,20 +89,20 @@ fn watches_are_paused_delayed_expired_and_dropped() {
     let (sandbox, limit) = (SANDBOX.lock(), crate::patience());
     let replica = Replica::of(&sandbox);
     let mut watch = replica.watch("watched");
-    let pause = replica.watches.paused(&["configmaps"]);
+    let pause = replica.watches.pause(&["configmaps"]);
     replica.create("watched");
     assert_eq!(next(&mut watch, MOMENT), "silent");
     drop(pause);
     assert_eq!(next(&mut watch, limit), "ADDED");
 
-    let _delay = replica.watches.delayed(limit);
+    let _delay = replica.watches.delay(limit);
     sandbox.cluster().delete("ConfigMap", "default/watched").unwrap();
     assert_eq!(next(&mut watch, MOMENT), "silent");
-    replica.watches.expired();
+    replica.watches.expire_all();
     assert_eq!([(); 2].map(|()| next(&mut watch, limit)), ["ERROR", "ended"]);
 
     let mut watch = replica.watch("absent");
-    replica.watches.dropped();
+    replica.watches.drop_all();
     assert_eq!(next(&mut watch, limit), "broken");
 }
 
@@ -112,10 +112,10 @@ fn a_fault_that_never_strikes_fails_its_test_unless_it_may_miss() {
     let Replica { traffic, watches, proxy, .. } = &Replica::of(&sandbox);
     let faults: [&dyn Fn() -> Injection; 6] = [
         &|| traffic.inject(|_| Some(Fault::LostRequest)),
-        &|| watches.paused(&["*"]),
-        &|| watches.delayed(MOMENT),
-        &|| watches.dropped(),
-        &|| watches.expired(),
+        &|| watches.pause(&["*"]),
+        &|| watches.delay(MOMENT),
+        &|| watches.drop_all(),
+        &|| watches.expire_all(),
         &|| proxy.cut_off(),
     ];
     for inject in faults {
@@ -123,16 +123,6 @@ fn a_fault_that_never_strikes_fails_its_test_unless_it_may_miss() {
         let panic = catch_unwind(AssertUnwindSafe(|| drop(inject()))).unwrap_err();
         let message = panic.downcast_ref::<String>().unwrap();
         assert!(message.contains(file!()) && message.ends_with("never struck"), "{message}");
-    }
-}
-
-#[test]
-fn a_pause_without_a_guard_lasts_until_the_next() {
-    let watches = super::Watches::default();
-    for resources in [&["pods"][..], &["secrets"], &[]] {
-        watches.pause(resources);
-        watches.drop_all();
-        assert_eq!(Vec::from_iter(["pods", "secrets"].into_iter().filter(|it| watches.is_paused(it))), resources);
     }
 }
 
@@ -146,18 +136,18 @@ fn the_barrier_waits_for_late_events_and_for_a_relist() {
         replica.proxy.delivered().mark()
     };
     let _watch = replica.watch("late");
-    let delay = replica.watches.delayed(MOMENT);
+    let delay = replica.watches.delay(MOMENT);
     replica.create("late");
     assert_eq!(told_at_barrier(), 1);
     sandbox.cluster().delete("ConfigMap", "default/late").unwrap();
     assert_eq!(told_at_barrier(), 2);
     drop(delay);
 
-    let pause = replica.watches.paused(&["configmaps"]);
+    let pause = replica.watches.pause(&["configmaps"]);
     replica.create("late");
     pause.wait_for_hits(1).unwrap();
     assert_eq!(told_at_barrier(), 2);
-    replica.watches.expired();
+    replica.watches.expire_all();
     drop(pause);
     std::thread::scope(|scope| {
         let barrier = scope.spawn(told_at_barrier);

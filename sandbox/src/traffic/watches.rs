@@ -1,8 +1,7 @@
 //! Faults in the watches that operators have open.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
 use super::{Injection, injection::Hits};
@@ -10,8 +9,6 @@ use super::{Injection, injection::Hits};
 #[derive(Clone, Default)]
 pub struct Watches {
     faults: watch::Sender<Faults>,
-    delay: Arc<Mutex<Option<Injection>>>,
-    pause: Arc<Mutex<Option<Injection>>>,
 }
 
 #[derive(Default)]
@@ -33,7 +30,7 @@ impl Watches {
     /// Delivers every event this much late.
     #[track_caller]
     #[must_use = "the delay ends when this is dropped"]
-    pub fn delayed(&self, delay: Duration) -> Injection {
+    pub fn delay(&self, delay: Duration) -> Injection {
         let (faults, hits) = (self.faults.clone(), Hits::default());
         faults.send_modify(|faults| faults.delays.push((hits.clone(), delay)));
         Injection::new(hits.clone(), move || faults.send_modify(|faults| faults.delays.retain(|it| it.0 != hits)))
@@ -42,7 +39,7 @@ impl Watches {
     /// Holds back the events of these resources (plurals, or `*`), so that their caches go stale.
     #[track_caller]
     #[must_use = "the events flow again when this is dropped"]
-    pub fn paused(&self, resources: &[&str]) -> Injection {
+    pub fn pause(&self, resources: &[&str]) -> Injection {
         let (faults, hits) = (self.faults.clone(), Hits::default());
         let resources = resources.iter().map(ToString::to_string).collect();
         faults.send_modify(|faults| faults.pauses.push((hits.clone(), resources)));
@@ -51,13 +48,13 @@ impl Watches {
 
     /// Breaks the connection of every open watch.
     #[track_caller]
-    pub fn dropped(&self) -> Injection {
+    pub fn drop_all(&self) -> Injection {
         self.end_all(|faults| faults.drops += 1)
     }
 
     /// Ends every open watch with 410 Gone, which forces a relist. Events that were held back are lost.
     #[track_caller]
-    pub fn expired(&self) -> Injection {
+    pub fn expire_all(&self) -> Injection {
         self.end_all(|faults| faults.expiries += 1)
     }
 
@@ -76,27 +73,6 @@ impl Watches {
     pub(super) fn open(&self, resource: &str) -> OpenWatch {
         let (faults, now) = (self.faults.subscribe(), self.faults.borrow());
         OpenWatch { faults, resource: resource.to_owned(), drops: now.drops, expiries: now.expiries }
-    }
-}
-
-/// The same faults without a guard, so nothing checks that they strike.
-impl Watches {
-    /// It lasts until the next call. Zero ends it.
-    pub fn delay(&self, delay: Duration) {
-        *self.delay.lock() = (!delay.is_zero()).then(|| self.delayed(delay).may_miss());
-    }
-
-    /// It lasts until the next call. An empty list ends it.
-    pub fn pause(&self, resources: &[&str]) {
-        *self.pause.lock() = Some(self.paused(resources).may_miss());
-    }
-
-    pub fn drop_all(&self) {
-        self.dropped().may_miss();
-    }
-
-    pub fn expire_all(&self) {
-        self.expired().may_miss();
     }
 }
 

@@ -60,16 +60,16 @@ impl Storm {
             Trouble::LostReplies => (Some(rig.inject(first_attempts(|_| Fault::LostReply))), None),
             Trouble::Refusals => (Some(rig.inject(first_attempts(refusal))), None),
             Trouble::Noise => {
-                let delay = watches.delayed(Duration::from_millis(rig.scope.random.u64(200..600)));
+                let delay = watches.delay(Duration::from_millis(rig.scope.random.u64(200..600)));
                 // Chance may spare a stage of few calls.
                 (Some(rig.inject(noise).may_miss()), Some(delay))
             }
             Trouble::BrokenWatches => (Some(rig.inject(break_now_and_then(watches))), None),
             // The edits of only some scenarios need not touch these resources.
             Trouble::Blind(resources) if rig.cast.len() < scenarios::all("").len() => {
-                (None, Some(watches.paused(resources).may_miss()))
+                (None, Some(watches.pause(resources).may_miss()))
             }
-            Trouble::Blind(resources) => (None, Some(watches.paused(resources))),
+            Trouble::Blind(resources) => (None, Some(watches.pause(resources))),
             Trouble::ApiServerRestart => (None, None),
         };
         Self { trouble, rule, lag, counted: 0, is_due: true }
@@ -85,7 +85,7 @@ impl Disturbance for Storm {
     fn act(&mut self, rig: &mut Rig) -> bool {
         match (std::mem::take(&mut self.is_due), self.trouble) {
             (true, Trouble::Blind(_)) => {
-                rig.w.watches().expired();
+                rig.w.watches().expire_all();
                 self.lag = None;
             }
             (true, Trouble::ApiServerRestart) => {
@@ -118,8 +118,8 @@ fn break_now_and_then(watches: Watches) -> impl faults::Rule {
             return None;
         }
         let end_all = match writes.fetch_add(1, Ordering::Relaxed) % (2 * WRITES_PER_BREAK) {
-            0 => Watches::expired,
-            WRITES_PER_BREAK => Watches::dropped,
+            0 => Watches::expire_all,
+            WRITES_PER_BREAK => Watches::drop_all,
             _ => return None,
         };
         let watches = watches.clone();

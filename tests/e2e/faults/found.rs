@@ -62,7 +62,7 @@ fn a_spare_key_is_revoked_although_the_first_try_fails() {
 #[test]
 fn a_child_whose_creation_went_unheard_does_not_outlive_its_parent() {
     let (w, name) = (dedicated(), "unheard");
-    let blindness = w.watches().paused(&["statefulsets", "pods"]);
+    let blindness = w.watches().pause(&["statefulsets", "pods"]);
     let is_creation = |call: &Call| call.verb == Verb::Create && call.resource == "statefulsets";
     let _lost = w.traffic().inject(move |call| is_creation(call).then_some(Fault::LostReply));
     w.apply("{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: unheard}, spec: {exitNode: true}}");

@@ -45,7 +45,7 @@ fn fail_over(rig: &mut Rig) {
     for stage in STAGES {
         let follower = rig.w.add_operator(&operator());
         rig.enter(&rig.names(), stage);
-        let blindness = rig.w.watches().paused(&["*"]).may_miss();
+        let blindness = rig.w.watches().pause(&["*"]).may_miss();
         rig.w.settle("fx");
         rig.w.must("stop the leader", rig.w.operator().stop());
         rig.w.settle("fx");

@@ -23,7 +23,11 @@ pub fn gateway_crds() -> Result<Vec<Value>> {
     };
     let mut crds = Vec::new();
     for file in folder.read_dir().with_context(|| format!("read {}, which {GATEWAY_CRDS} names", folder.display()))? {
-        crds.extend(read_manifest(&file?.path())?.into_iter().filter(|it| it["spec"]["group"] == GROUP));
+        let path = file?.path();
+        // The folder may also hold a licence or a README.
+        if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml" || extension == "json") {
+            crds.extend(read_manifest(&path)?.into_iter().filter(|object| object["spec"]["group"] == GROUP));
+        }
     }
     Ok(crds)
 }

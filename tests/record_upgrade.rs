@@ -12,8 +12,10 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use clap::Parser;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt, OperatorSpec, Sandbox, patience};
+
 use fixture::{FOLDER, Fixture, WAITING, stored_objects};
-use harness::*;
 use populated_cluster::{PopulatedCluster, Scenario};
 
 /// Runs a tailkeeper binary on tests/e2e/upgrade/objects.yaml, and writes what it stored to tests/e2e/upgrade/stored.

@@ -25,6 +25,15 @@ impl Sandbox {
         }
     }
 
+    /// Whether the operator has written, or a replica has been sent, an object whose name contains `fragment`.
+    pub fn operator_knows(&self, fragment: &str) -> bool {
+        let was_sent = |replica: &Arc<Operator>| {
+            replica.proxy.delivered().names_since(0).iter().any(|name| name.contains(fragment))
+        };
+        self.operators().iter().any(was_sent)
+            || self.traffic().changes_since(0).iter().any(|call| call.name.contains(fragment))
+    }
+
     /// At rest, the queues are idle before and after a barrier on every watch, and nothing passes in between. The last
     /// event was thus sent before the barrier began, and any pass that it woke has shown in the queues or by a write.
     fn check_rest(&self, concerns: &impl Fn(&str) -> bool) -> Result<usize> {

@@ -3,10 +3,11 @@
 
 use std::{fs, path::Path, time::Instant};
 
-use crate::{
-    certificates::{admit_soon, failing_closed, under_load, webhook},
-    harness::*,
-};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ApiError, ObjectExt, Reply, Sandbox, gateway_crds, parse_yaml, patience};
+
+use crate::certificates::{admit_soon, failing_closed, under_load, webhook};
+use crate::harness::{World, dedicated_with, operator, shared, tailkeeper};
 
 /// How the API server answered a write.
 #[derive(Debug)]
@@ -98,7 +99,13 @@ fn judge_cases(w: &World, is_chosen: impl Fn(&str) -> bool) {
         let header = |key: &str| text.lines().find_map(|line| line.strip_prefix(&format!("# {key}: ")));
         let mut context = parse_yaml(&text).unwrap();
         let subject = context.pop().unwrap();
-        context.iter().for_each(|object| drop(w.apply_json(object)));
+        for object in &context {
+            w.apply_json(object);
+        }
+        // Or the subject could be allowed only because the webhook has yet to see its context.
+        if !context.is_empty() {
+            w.settle("");
+        }
         let is_right = |answer: &Answer| {
             Some(answer.verdict) == header("expect")
                 && header("field").zip(header("rule")).is_none_or(|(field, rule)| answer.names(field, rule))
@@ -107,19 +114,26 @@ fn judge_cases(w: &World, is_chosen: impl Fn(&str) -> bool) {
         for object in context.iter().filter(|object| object["kind"] != "Namespace") {
             w.delete(object["kind"].text(), &object.key());
         }
+        // Or the next context could be refused for a conflict with this one.
+        if !context.is_empty() {
+            w.settle("");
+        }
     }
 }
 
 #[test]
-fn kubectl_shows_every_fault_and_a_dry_run_shows_defaults_and_changes_nothing() {
+fn kubectl_shows_every_fault() {
     let w = shared();
     let file = w.must("write", w.write_file("faulty.json", two_faults().to_string()));
     let refusal = w.kubectl(&["apply", "-f", &file.display().to_string()]).stderr;
     for line in ["* spec.replicas: is 1000", "[replicas-limit]\n", "* spec.proxyClass: ", "[reference-invalid]\n"] {
         assert!(refusal.contains(line), "{refusal}");
     }
+}
 
-    let mark = w.traffic().mark();
+#[test]
+fn a_dry_run_shows_defaults_and_changes_nothing() {
+    let (w, name) = (shared(), "only-a-dry-run");
     for (kind, spec, pointer, default) in [
         ("ProxyGroup", json!({"type": "ingress"}), "/replicas", json!(2)),
         ("ProxyGroup", json!({"type": "kube-apiserver"}), "/kubeAPIServer/mode", json!("auth")),
@@ -127,11 +141,12 @@ fn kubectl_shows_every_fault_and_a_dry_run_shows_defaults_and_changes_nothing() 
         ("DNSConfig", json!({"nameserver": {}}), "/nameserver/replicas", json!(1)),
         ("Recorder", json!({"enableUI": true}), "/tags", json!(["tag:k8s"])),
     ] {
-        let reply = w.must(kind, w.cluster().dry_run(&custom(kind, "only-a-dry-run", spec)));
+        let reply = w.must(kind, w.cluster().dry_run(&custom(kind, name, spec)));
         assert_eq!(reply.object["spec"].pointer(pointer), Some(&default));
-        assert_eq!(w.try_get(kind, "only-a-dry-run"), None);
+        assert_eq!(w.try_get(kind, name), None);
     }
-    w.assert_no_changes(mark, "only-a-dry-run");
+    w.must("wait for the operator to come to rest", w.wait_for_rest(|text| text.contains(name)));
+    assert!(!w.operator_knows(name), "the operator wrote or was sent an object of a dry run");
 }
 
 #[test]
@@ -176,7 +191,10 @@ fn settings_soften_verdicts_and_a_reapplied_placeholder_is_ignored() {
     w.apply(manifest);
     w.patch("Service", "default/db", json!({"spec": {"externalName": PROXY}}));
     assert_eq!(w.apply(manifest)["spec"]["externalName"], PROXY);
+}
 
+#[test]
+fn a_misspelt_rule_cannot_be_disabled() {
     let refusal = tailkeeper(&["run", "--disable-rule", "replica-limit"]);
     assert!(refusal.code == Some(2) && refusal.stderr.contains("replicas-limit"), "{refusal:?}");
 }

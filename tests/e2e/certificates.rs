@@ -7,8 +7,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ApiError, NAMESPACE, ObjectExt, OperatorSpec, Sandbox, patience};
 
-use crate::harness::*;
+use crate::harness::{World, dedicated_with, operator};
 
 const CONFIGURATIONS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
 const EXPIRY: &str = "tailkeeper_certificate_expiry_timestamp_seconds ";
@@ -125,6 +127,7 @@ fn no_admission_fails_while_leaves_and_the_ca_are_replaced() {
         w.wait("Secret", "tailkeeper-ca", |secret| trusted_cas(secret).is_disjoint(&old));
         wait_for_bundles_to_equal_the_secret(&w);
     };
+    admit_soon(&w);
     under_load(&w, || {
         wait_until_gone(trusted_cas(&w.get("Secret", "tailkeeper-ca")));
         let rotated = trusted_cas(&w.get("Secret", "tailkeeper-ca"));
@@ -175,5 +178,9 @@ fn a_mounted_certificate_is_reloaded_and_nothing_is_written() {
         "tailkeeper",
         json!([{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch"]}]),
     );
+    w.retry_until("the Role is narrowed", || {
+        let account = "--as=system:serviceaccount:tailscale:tailkeeper";
+        w.kubectl(&["auth", "can-i", "create", "secrets", "-n", NAMESPACE, account]).stdout == "no\n"
+    });
     last_words("not permitted to create Secret tailscale/tailkeeper-ca");
 }

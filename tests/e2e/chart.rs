@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, process::Command};
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, NAMESPACE, ObjectExt, OperatorSpec, Sandbox, TailnetState, Tool, Verb, parse_yaml};
+
+use crate::harness::{Run, World, dedicated_with, operator, run, tailkeeper, unmanaged};
 
 pub const CHART: &str = "deploy/chart";
 /// Breaks the rule `proxyclass-port-overlap`, which no schema catches.
@@ -93,7 +96,7 @@ fn uninstall(w: &World) {
 }
 
 #[test]
-fn generated_files_are_current_and_rendering_repeats() {
+fn generated_files_are_current() {
     let stale = "is stale; run deploy/render.sh";
     let crds = include_str!("../../deploy/chart/files/crds.yaml");
     assert!(crds.trim_end() == tailkeeper_api::crds_yaml().trim_end(), "the chart's crds.yaml {stale}");
@@ -104,7 +107,6 @@ fn generated_files_are_current_and_rendering_repeats() {
     assert!(defaults == parse_yaml(include_str!("../../deploy/chart/values.yaml")).unwrap(), "defaults.yaml {stale}");
 
     let rendered = template(&[]).success();
-    assert!(rendered == template(&[]).success(), "two renderings differ");
     let (rendered, installed) = (parse_yaml(&rendered), parse_yaml(include_str!("../../deploy/install.yaml")));
     let (rendered, installed) = (rendered.unwrap(), installed.unwrap());
     assert_eq!((installed[0]["kind"].text(), installed[0].name()), ("Namespace", NAMESPACE));
@@ -113,6 +115,11 @@ fn generated_files_are_current_and_rendering_repeats() {
 
     let chart = parse_yaml(include_str!("../../deploy/chart/Chart.yaml")).unwrap().remove(0);
     assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn rendering_repeats() {
+    assert!(template(&[]).success() == template(&[]).success(), "two renderings differ");
 }
 
 #[test]
@@ -238,6 +245,7 @@ fn the_full_profile_installs_runs_upgrades_and_uninstalls() {
     set_pod_security(&w, "privileged");
 
     let first = w.add_operator(&as_deployed(&w));
+    w.wait_for_admission();
     assert!(w.try_apply(BAD_CLASS).unwrap_err().message.contains("proxyclass-port-overlap"));
     assert_eq!(w.apply(&egress_group("out"))["spec"]["replicas"], 2);
     w.wait_condition("ProxyGroup", "out", "ProxyGroupReady", "True");
@@ -279,6 +287,7 @@ fn the_webhook_only_profile_lives_beside_another_release() {
     deploy(&w, "profile=webhook-only");
     w.wait_list("Pod", "app.kubernetes.io/name=tailkeeper", |pods| pods.len() == 2);
     let replica = w.add_operator(&as_deployed(&w));
+    w.wait_for_admission();
     assert!(w.try_apply(BAD_CLASS).unwrap_err().message.contains("proxyclass-port-overlap"));
     assert_eq!(w.apply(&egress_group("out"))["spec"]["replicas"], 2);
     w.settle("");
@@ -322,6 +331,9 @@ fn assert_only_our_objects_call_the_webhook(w: &World) {
         Err(error) if error.message.contains("failed calling webhook") => true,
         Err(error) => panic!("{object}: {error}"),
     };
+    let of_new_class = object("Ingress", json!({}), json!({"ingressClassName": "ts"}));
+    w.retry_until("the API server has the new configuration", || calls(&of_new_class));
+
     let managed = json!({"tailscale.com/managed": "true"});
     let balancer = |class: Value| json!({"type": "LoadBalancer", "loadBalancerClass": class});
     for (expected, kind, metadata, spec) in [

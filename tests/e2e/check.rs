@@ -3,7 +3,10 @@
 use std::fs::File;
 use std::process::{Command, Stdio};
 
-use crate::harness::*;
+use serde_json::Value;
+use tailkeeper_sandbox::{ObjectExt, parse_yaml};
+
+use crate::harness::{BINARY, Run, run, tailkeeper, unmanaged};
 
 const DENIED: &str = "tests/cases/ingress-ha-two-tls-hosts.yaml";
 const DOUBTFUL: &str = "tests/cases/connector-proxyclass-not-created.yaml";
@@ -203,6 +206,7 @@ fn audits_what_is_live_and_judges_files_as_changes_to_it() {
         config["users"][0]["user"]["as"] = user.into();
         check(&["--kubeconfig", &w.write_file(user, config.to_string()).unwrap().display().to_string()])
     };
+    w.retry_until("the reader has its role", || w.kubectl(&["get", "connectors", "--as=check-reader"]).code == Some(0));
     let limited = check_as("check-reader");
     assert_eq!(findings(&limited, "check-live"), ["deny connector-route-host-bits"]);
     assert!(limited.stdout.contains("rules on Secrets and ServiceAccounts were skipped"), "{limited:?}");

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Sandbox, TARGET_PREFIX, TailnetState, parse_yaml};
+
 use crate::chart::{CHART, as_deployed_in, deploy, render};
-use crate::harness::*;
+use crate::harness::{World, dedicated_with};
 
 const OWN: &str = "tailscale-operator";
 const OBJECTS: &str = "
@@ -38,7 +41,10 @@ const PODS: usize = 9;
 /// Waits until every proxy has logged in, and gives each one's UID and device.
 fn proxies(w: &World) -> BTreeMap<String, Option<String>> {
     let pods = w.wait_list("Pod", "app.kubernetes.io/name!=tailkeeper", |all| all.len() == PODS);
-    w.wait_tailnet(|it| it.devices.values().filter(|device| device.online).count() == PODS);
+    w.wait_tailnet(|it| {
+        it.devices.values().filter(|device| device.online && !device.hostname.starts_with(TARGET_PREFIX)).count()
+            == PODS
+    });
     let device = |pod: &Value| w.wait("Secret", pod.name(), |it| it.data("_machinekey").is_some()).data("_machinekey");
     pods.iter().map(|pod| (pod.uid().to_owned(), device(pod))).collect()
 }
@@ -75,6 +81,8 @@ fn with_default_values_every_account_reaches_only_its_own_secrets_and_the_operat
     let lab = format!("loginServer={}", w.tailnet().url());
     deploy(w, &format!("{lab},oauth.clientId={client_id},oauth.clientSecret={client_secret}"));
     let operator = w.add_operator(&as_deployed_in(w, NAMESPACE));
+    w.wait_for_admission();
+    w.add_target("100.64.8.7");
     parse_yaml(OBJECTS).unwrap().iter().for_each(|object| drop(w.apply_json(object)));
     let before = proxies(w);
     assert_eq!(w.must("check the proxies' rights", w.cluster().check_confinement()), PODS - 1);
@@ -95,6 +103,7 @@ fn with_default_values_every_account_reaches_only_its_own_secrets_and_the_operat
     w.must("check the proxies' rights", w.cluster().check_confinement());
     w.must("restart", operator.restart());
     w.assert_no_changes(mark, "");
+    w.wait_for_admission();
     assert!(w.try_apply(crate::chart::BAD_CLASS).unwrap_err().message.contains("proxyclass-port-overlap"));
     w.assert_nothing_forbidden();
 }

@@ -1,6 +1,9 @@
 //! The Gateway API, from the arrival of its CRDs to `tailkeeper release`.
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Sandbox, gateway_crd, gateway_crds, parse_yaml};
+
+use crate::harness::{World, dedicated, dedicated_with};
 
 const GATEWAY: &str = "forge/git";
 const DOMAIN: &str = "git.tail1234.ts.net";

@@ -3,7 +3,10 @@
 use std::io::{Seek, Write};
 use std::sync::Arc;
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Fault, ObjectExt, Sandbox, TailnetState, faults};
+
+use crate::harness::{BINARY, Run, World, dedicated, dedicated_with, operator, run, shared};
 use crate::migration::guide::Reader;
 use crate::proxy_group::{KIND as GROUP, ready_group, wait_key_dropped};
 
@@ -17,6 +20,8 @@ fn ingress(w: &World, key: &str, hostname: &str, annotations: Value) {
     w.apply_json(
         &json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": { "ports": [{ "port": 80 }] } }),
     );
+    // Or the operator may see the Ingress first, and warn that its backend is missing.
+    w.settle(namespace);
     w.apply_json(&json!({
         "apiVersion": "networking.k8s.io/v1", "kind": "Ingress",
         "metadata": { "name": name, "namespace": namespace, "annotations": annotations },
@@ -124,16 +129,23 @@ fn what_is_retained_goes_back_to_its_own_namespace_or_with_the_command() {
 }
 
 #[test]
-fn our_label_on_a_users_object_changes_nothing_and_a_failed_event_comes_later() {
+fn our_label_on_a_users_object_changes_nothing() {
     let (w, key) = (shared(), "id-label/id-labelled");
-    let is_event = |call: &Call| call.resource == "events" && call.name.starts_with("id-labelled");
-    let _refusals = w.traffic().inject(faults::first(3, Fault::Status(500), is_event));
     ingress(w, key, "id-labelled", json!({}));
     w.patch("Ingress", key, json!({ "metadata": { "labels": { "tailscale.com/managed": "true" } } }));
     wait_name(w, key, "id-labelled");
-    w.wait_event("Ingress", key, "NoBackends");
     w.delete_and_wait("Ingress", key);
     w.assert_nothing_left("id-labelled", "id-labelled");
+}
+
+#[test]
+fn an_event_that_could_not_be_written_comes_later() {
+    let (w, key) = (shared(), "id-event/id-warned");
+    let is_event = |call: &Call| call.resource == "events" && call.name.starts_with("id-warned");
+    let _refusals = w.traffic().inject(faults::first(3, Fault::Status(500), is_event));
+    ingress(w, key, "id-warned", json!({}));
+    w.wait_event("Ingress", key, "NoBackends");
+    w.delete_and_wait("Ingress", key);
 }
 
 #[test]

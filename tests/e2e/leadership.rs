@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, ObjectExt, Operator, Sandbox, faults};
 
-use crate::harness::*;
+use crate::harness::{World, dedicated_with, operator};
 
 /// The Lease, once `replica` holds it.
 fn led_by(w: &World, replica: &Operator) -> Value {

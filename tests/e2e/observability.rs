@@ -1,6 +1,9 @@
 //! Metrics and logs.
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ObjectExt, Sandbox, Verb};
+
+use crate::harness::{dedicated, dedicated_with, operator};
 use crate::proxy_group::{KIND, ready_group, wait_key_dropped};
 
 #[test]
@@ -8,8 +11,9 @@ fn metrics_count_what_happens_and_json_logs_are_silent_at_rest() {
     let w = dedicated_with(Sandbox::builder()).with_operator(&operator().env("TAILKEEPER_LOG_FORMAT", "json"));
     ready_group(&w, "counted", json!({ "replicas": 1 }));
     wait_key_dropped(&w, "counted-0");
-    let too_many = "{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: huge}, spec: {type: egress, replicas: 999}}";
-    w.must("wait for a refusal", w.operator().wait_http("/readyz", |_, _| w.try_apply(too_many).is_err()));
+    // It ends with one refusal, of too many replicas.
+    w.wait_for_admission();
+    w.settle("counted");
 
     let metrics = w.operator().http_get("/metrics").unwrap().1;
     for series in [
@@ -27,6 +31,7 @@ fn metrics_count_what_happens_and_json_logs_are_silent_at_rest() {
         assert!(metrics.contains(series), "no {series} in\n{metrics}");
     }
 
+    w.wait_condition(KIND, "counted", "Ready", "True");
     let (mark, log) = (w.settle(""), w.operator().log());
     assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["message"].is_string()), "{log}");
     w.watches().drop_all();

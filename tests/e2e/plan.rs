@@ -1,6 +1,8 @@
 //! `tailkeeper plan`, and what `run` does about the official operator and its leftovers.
 
-use crate::harness::*;
+use serde_json::{Value, json};
+
+use crate::harness::{Run, World, dedicated, operator, tailkeeper};
 use crate::proxy_group::{KIND, group, ready_group, wait_key_dropped};
 
 const OFFICIAL: &str = "
@@ -45,10 +47,7 @@ fn set_newer_field(w: &World, group: &str) {
     let field = json!([{ "op": "add", "path": path, "value": { "type": "boolean", "default": true } }]);
     w.patch("CustomResourceDefinition", "proxygroups.tailscale.com", field);
     // No watch tells of a default, as the stored object stays the same.
-    let deadline = std::time::Instant::now() + patience();
-    while w.get(KIND, group)["spec"]["newer"] != true {
-        assert!(std::time::Instant::now() < deadline, "the default never showed");
-    }
+    w.retry_until("the default shows", || w.get(KIND, group)["spec"]["newer"] == true);
 }
 
 #[test]
@@ -57,6 +56,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     ready_group(&w, "steady", json!({ "replicas": 1 }));
     wait_key_dropped(&w, "steady-0");
     w.wait_condition(KIND, "steady", "Ready", "True");
+    w.settle("");
     assert_eq!(plan(&w, &[]).success(), "Nothing to change.\n");
 
     let upgraded = plan(&w, &["--proxy-image", "tailscale/tailscale:v2", "-o", "json"]);
@@ -67,10 +67,14 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
         r#"spec.containers[tailscale].image ("tailscale/tailscale:latest" to "tailscale/tailscale:v2")"#
     );
 
+    // The log names whichever the operator sees first, the Deployment or its Pod. The Deployment alone must do.
+    let hidden_pods = w.watches().pause(&["pods"]);
     w.apply(OFFICIAL);
     w.operator()
         .wait_for_log("not reconciling while the official operator runs as Deployment tailscale/operator")
         .unwrap();
+    w.must("wait for the Deployment's Pod", hidden_pods.wait_for_hits(1));
+    drop(hidden_pods);
     let stands_down = |metrics: &str| metrics.contains("tailkeeper_standing_down 1") && !metrics.contains("steady");
     w.operator().wait_http("/metrics", |_, metrics| stands_down(metrics)).unwrap();
     let mark = w.traffic().mark();
@@ -97,7 +101,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     w.operator().wait_http("/metrics", |_, metrics| metrics.contains("tailkeeper_standing_down 0")).unwrap();
     w.wait_condition(KIND, "later", "Ready", "True");
     w.wait_gone("ValidatingAdmissionPolicy", "ts-egress-shop");
-    assert!(w.try_get("ValidatingAdmissionPolicyBinding", "ts-egress-shop").is_none());
+    w.wait_gone("ValidatingAdmissionPolicyBinding", "ts-egress-shop");
     assert!(w.try_get("ValidatingAdmissionPolicyBinding", "ts-ingress-shop").is_some());
 
     w.operator().stop().unwrap();

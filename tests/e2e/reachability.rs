@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, NAMESPACE, ObjectExt, Sandbox, Tailnet, certificate, parse_yaml};
+
+use crate::harness::{Run, World, dedicated_with, operator};
 use crate::monitoring::documented;
 use crate::proxy_group::{KIND, group};
 

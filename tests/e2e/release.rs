@@ -1,6 +1,8 @@
 //! Leaving: `tailkeeper release`.
 
-use crate::harness::*;
+use serde_json::json;
+
+use crate::harness::{BINARY, dedicated};
 use crate::proxy_group::{KIND, class, ready_group, wait_key_dropped};
 
 #[test]

@@ -6,7 +6,10 @@ use std::{
     time::Instant,
 };
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Generation, Hold, KeyState, NAMESPACE, ObjectExt, Traffic, faults, patience};
+
+use crate::harness::{dedicated, shared, unmanaged};
 
 const VERBS: &str = "get, update, patch";
 const CONTAINERBOOT: (&str, &str) = ("TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", "/etc/tsconfig/$(POD_NAME)");
@@ -338,4 +341,11 @@ fn a_hook_kills_the_operator_after_a_write_and_the_runner_restarts_it() {
     w.must("restart", w.operator().restart());
     w.wait_condition("ProxyGroup", "cut", "ProxyGroupReady", "True");
     assert!(w.operator().webhook_connections() > 0);
+}
+
+#[test]
+#[should_panic(expected = "knows no object whose name contains")]
+fn an_assertion_about_a_misspelt_name_fails() {
+    let w = shared();
+    w.assert_no_changes(w.traffic().mark(), "mispelt-on-purpose");
 }

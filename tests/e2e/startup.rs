@@ -2,7 +2,10 @@
 
 use std::net::TcpListener;
 
-use crate::harness::*;
+use serde_json::json;
+use tailkeeper_sandbox::{OperatorSpec, Sandbox};
+
+use crate::harness::{World, dedicated_with, operator, tailkeeper, unmanaged};
 
 fn expect_refusal(w: &World, spec: &OperatorSpec, words: &[&str]) {
     let operator = w.spawn_operator(spec).unwrap();

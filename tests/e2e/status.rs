@@ -3,7 +3,10 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt, Tool};
+
+use crate::harness::{BINARY, run, shared, tailkeeper, unmanaged};
 use crate::proxy_group::{KIND, group, ready_group};
 
 #[test]
@@ -56,8 +59,12 @@ fn a_wrong_target_is_explained() {
 }
 
 #[test]
-fn it_completes_in_a_shell_and_runs_as_a_kubectl_plugin() {
+fn it_completes_in_a_shell() {
     assert!(tailkeeper(&["completions", "bash"]).success().contains("--watch"));
+}
+
+#[test]
+fn it_runs_as_a_kubectl_plugin() {
     let (w, plugins) = (unmanaged(), tempfile::tempdir().unwrap());
     std::os::unix::fs::symlink(BINARY, plugins.path().join("kubectl-tailkeeper")).unwrap();
     let path = format!("{}:{}", plugins.path().display(), std::env::var("PATH").unwrap());

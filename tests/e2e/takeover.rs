@@ -1,6 +1,9 @@
 //! Following the official operator, without its programs. `cargo compare` does the same with them.
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Sandbox};
+
+use crate::harness::{World, broad_role, dedicated, operator};
 use crate::populated_cluster::{Footprint, PopulatedCluster, SNAPSHOT, Scenario};
 
 const OFFICIAL_ID: &str = "nOfficialCNTRL";

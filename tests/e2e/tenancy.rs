@@ -1,6 +1,9 @@
 //! A TenantPolicy, tried by someone with rights in one namespace.
 
-use crate::harness::*;
+use serde_json::json;
+use tailkeeper_sandbox::ObjectExt;
+
+use crate::harness::{Run, World, dedicated};
 
 const POLICY: &str = "
 apiVersion: tailkeeper.dev/v1alpha1
@@ -23,8 +26,11 @@ fn a_tenant_gets_only_what_is_granted_with_the_webhook_up_or_down() {
     w.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: 'yes'}}}");
     w.kubectl(&["-n", "shop", "create", "role", "all", "--verb=*", "--resource=services,ingresses"]).success();
     w.kubectl(&["-n", "shop", "create", "rolebinding", "all", "--role=all", "--user=tenant"]).success();
+    w.add_target("100.64.8.7");
+    w.add_target("100.64.8.8");
     w.apply(POLICY);
     w.wait("TenantPolicy", "teams", |it| it["status"]["namespaces"] == 1 && it.condition("Ready")["status"] == "True");
+    w.retry_until("the tenant has its Role", || as_tenant(w, "get services").code == Some(0));
     for name in ["db", "web", "tagged"] {
         as_tenant(w, &format!("create service externalname {name} --external-name=placeholder")).success();
     }

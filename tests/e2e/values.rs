@@ -1,9 +1,9 @@
 //! Values written for the official chart, which has no schema and takes anything.
 
-use crate::{
-    chart::{of_kind, render, render_text, variables},
-    harness::*,
-};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ObjectExt, parse_yaml};
+
+use crate::chart::{of_kind, render, render_text, variables};
 
 const API_PROXY: &str = "tailkeeper-api-proxy";
 

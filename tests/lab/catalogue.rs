@@ -34,7 +34,7 @@ pub enum Need {
     /// The Gateway API's conformance tests.
     Suite,
 }
-use Need::*;
+use Need::{Alone, EarlierRelease, EmptyCluster, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
 
 impl Scenario {
     pub fn runs_in(&self, setup: Setup) -> bool {

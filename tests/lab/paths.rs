@@ -26,7 +26,8 @@ enum Target {
     Status(u16),
 }
 
-use {Rule::*, Target::*};
+use Rule::{Exact, Prefix};
+use Target::{App, Login, Status};
 
 pub fn standalone(t: &Trial) -> Result<()> {
     run(t, Place::Standalone)

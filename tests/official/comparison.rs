@@ -1,8 +1,10 @@
 //! One scenario under each operator, then from the official one to ours and back.
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Official, Sandbox};
 
-use crate::harness::*;
+use crate::harness::operator;
 use crate::populated_cluster::{Footprint, Handover, PopulatedCluster, SNAPSHOT, Scenario, Takeover};
 
 pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> Result<()> {

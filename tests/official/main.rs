@@ -12,8 +12,8 @@ mod migration;
 mod proxy;
 
 use clap::{Parser, ValueEnum};
-use harness::Official;
 use populated_cluster::Scenario;
+use tailkeeper_sandbox::Official;
 
 /// Compares tailkeeper with the official operator in TAILKEEPER_OFFICIAL_BIN and TAILKEEPER_OFFICIAL_DEPLOY, in a
 /// network namespace that holds only loopback.

@@ -3,9 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Official, Operator, OperatorSpec, assemble_chart};
 
 use crate::guide;
-use crate::harness::{self, *};
+use crate::harness::{self, BINARY, World, operator};
 use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
 
 const RELEASE: &str = "tailscale-operator";

@@ -2,8 +2,10 @@
 
 use anyhow::{Result, ensure};
 use regex::Regex;
+use serde_json::Value;
+use tailkeeper_sandbox::{ObjectExt, Official, Sandbox};
 
-use crate::harness::*;
+use crate::harness::{World, dedicated_with, operator};
 
 /// For each side: `{}` is `real` or `twin`.
 const OBJECTS: &str = r#"
@@ -31,7 +33,8 @@ metadata: {name: {}-db, annotations: {tailscale.com/proxy-group: {}-out, tailsca
 spec: {type: ExternalName, externalName: placeholder, ports: [{port: 5432}]}";
 
 pub fn run(official: &Official) -> Result<()> {
-    let w = dedicated();
+    // The real proxies' devices are on the control server, so a poll of the simulated tailnet would find them gone.
+    let w = dedicated_with(Sandbox::builder()).with_operator(&operator().env("TAILKEEPER_TAILNET_POLL_SECONDS", "0"));
     // The control server gives no certificate domains.
     w.tailnet().edit(|tailnet| tailnet.https = false);
     official.run_proxies(&w, "real-*");

@@ -48,9 +48,10 @@ pub(super) fn render(pod: &Value, ips: &[IpAddr], progress: &Progress) -> Option
     let has_started = running || progress.last_exit.is_some();
     let gates = pod["spec"]["readinessGates"].items();
     let gates_pass = gates.iter().all(|gate| pod.condition(gate["conditionType"].text())["status"] == "True");
-    let (unready, why) = match running {
-        true => ("ReadinessGatesNotReady", "a readiness gate has not passed"),
-        false => ("ContainersNotReady", "containers with unready status"),
+    let (unready, why) = if running {
+        ("ReadinessGatesNotReady", "a readiness gate has not passed")
+    } else {
+        ("ContainersNotReady", "containers with unready status")
     };
 
     let statuses = |field: &str, state: &Value, ready: bool| -> Vec<Value> {
@@ -62,9 +63,10 @@ pub(super) fn render(pod: &Value, ips: &[IpAddr], progress: &Progress) -> Option
     };
     // Before the first start, it is the init container that waits, as it runs the same image.
     let initialized = has_started || pod["spec"]["initContainers"].items().is_empty();
-    let (init_state, main_state) = match initialized {
-        true => (terminated(0, ""), state),
-        false => (state, json!({"waiting": {"reason": "PodInitializing"}})),
+    let (init_state, main_state) = if initialized {
+        (terminated(0, ""), state)
+    } else {
+        (state, json!({"waiting": {"reason": "PodInitializing"}}))
     };
     let mut containers = statuses("containers", &main_state, running);
     for container in &mut containers {

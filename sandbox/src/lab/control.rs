@@ -112,9 +112,12 @@ impl Control for Simulated {
             Approval::Routes(_, routes) => routes,
             Approval::Service(name) => std::slice::from_ref(name),
         };
-        self.tailnet.edit(|state| match is_given {
-            true => state.unapproved.retain(|name| !names.contains(name)),
-            false => state.unapproved.extend(names.iter().cloned()),
+        self.tailnet.edit(|state| {
+            if is_given {
+                state.unapproved.retain(|name| !names.contains(name));
+            } else {
+                state.unapproved.extend(names.iter().cloned());
+            }
         });
         Ok(())
     }

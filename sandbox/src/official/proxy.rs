@@ -62,10 +62,11 @@ impl RealProxy {
             .map(|folder| Mount { folder, local: root.join(folder.trim_start_matches('/')), files: None })
             .collect();
         for (variable, value) in container.variables() {
-            match mounts.iter().any(|mount| value.starts_with(mount.folder)) {
-                true => command.env(variable, format!("{}{value}", root.display())),
-                false => command.env(variable, value),
-            };
+            if mounts.iter().any(|mount| value.starts_with(mount.folder)) {
+                command.env(variable, format!("{}{value}", root.display()));
+            } else {
+                command.env(variable, value);
+            }
         }
         // containerboot gives tailscaled a process group of its own, which the watchdog would miss.
         let wrapper = format!("{name}.bin");

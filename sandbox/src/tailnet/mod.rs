@@ -8,6 +8,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+use std::net::Ipv4Addr;
 use std::sync::{Arc, Weak};
 
 use anyhow::{Result, ensure};
@@ -23,6 +24,9 @@ use crate::{
 };
 use splitter::Splitter;
 pub use state::{AuthKey, Device, KeyState, Scope, TailnetState};
+
+/// Starts the hostname of each device that [`Tailnet::add_target`] adds.
+pub const TARGET_PREFIX: &str = "target-at-";
 
 /// Every tailnet of this process. A proxy in any sandbox finds its own here by the `ServerURL` in its config.
 static TAILNETS: Mutex<Vec<Weak<Inner>>> = Mutex::new(Vec::new());
@@ -141,6 +145,20 @@ impl Tailnet {
 
     pub fn add_device(&self, hostname: &str) -> Device {
         self.edit(|state| state.add_device(hostname, &[]))
+    }
+
+    /// Makes sure that a device has this IPv4 address, so that a poll finds an egress target there. The hostname of a new
+    /// one starts with [`TARGET_PREFIX`].
+    pub fn add_target(&self, address: Ipv4Addr) {
+        self.edit(|state| {
+            if state.devices.values().any(|device| device.addresses[0] == address) {
+                return;
+            }
+            let hostname = format!("{TARGET_PREFIX}{}", address.to_string().replace('.', "-"));
+            let mut device = state.add_device(&hostname, &[]);
+            device.addresses[0] = address.into();
+            state.devices.insert(device.id.clone(), device);
+        });
     }
 
     /// Deletes the device with this node ID, and tells whether it existed. Its proxy exits and asks for a new key.

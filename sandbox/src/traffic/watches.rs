@@ -72,13 +72,21 @@ impl Watches {
 
     pub(super) fn open(&self, resource: &str) -> OpenWatch {
         let (faults, now) = (self.faults.subscribe(), self.faults.borrow());
-        OpenWatch { faults, resource: resource.to_owned(), drops: now.drops, expiries: now.expiries }
+        OpenWatch { faults, lag: random_lag(), resource: resource.to_owned(), drops: now.drops, expiries: now.expiries }
     }
+}
+
+/// Up to `TAILKEEPER_SANDBOX_WATCH_LAG_MS`, and none by default. Watches that lag differently show kinds out of order.
+fn random_lag() -> Duration {
+    let most = std::env::var("TAILKEEPER_SANDBOX_WATCH_LAG_MS").ok().and_then(|text| text.parse().ok());
+    Duration::from_millis(fastrand::u64(..=most.unwrap_or(0)))
 }
 
 /// One watch, which the faults that are ordered from now on strike.
 pub(super) struct OpenWatch {
     faults: watch::Receiver<Faults>,
+    /// How late every event of this watch is, whatever the faults.
+    lag: Duration,
     resource: String,
     drops: usize,
     expiries: usize,
@@ -98,6 +106,9 @@ impl OpenWatch {
 
     /// Resolves when an event that came at `arrival` may be delivered.
     pub async fn hold_back(&self, arrival: Instant) {
+        if !self.lag.is_zero() {
+            tokio::time::sleep_until(arrival + self.lag).await;
+        }
         let delay = self.faults.borrow().delays.iter().inspect(|(hits, _)| hits.add(1)).map(|(_, delay)| *delay).max();
         if let Some(delay) = delay {
             tokio::time::sleep_until(arrival + delay).await;

@@ -1,4 +1,11 @@
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Call, Fault, Hold, ObjectExt, Verb, faults};
+
+use super::{
+    READY, assert_never_empty, column, egress_group, front, manifest, ready_service, tcp, wait_entries, wait_listed,
+    wait_ready, wait_slices,
+};
+use crate::harness::shared;
 
 #[test]
 fn an_edit_leaves_unchanged_ports_working_until_a_pod_confirms_it() {
@@ -23,7 +30,8 @@ fn an_edit_leaves_unchanged_ports_working_until_a_pod_confirms_it() {
     });
 
     // The user's 9002 gets a match port of its own, and the health check steps aside.
-    let ports = &front(w, service)["spec"]["ports"];
+    let front = w.wait("Service", front(w, service).name(), |front| front["spec"]["ports"].items().len() == 3);
+    let ports = &front["spec"]["ports"];
     assert_eq!(column(ports, "port"), [80, 9002, 9003]);
     assert_eq!(column(ports, "targetPort"), [10_000, 10_001, 9002]);
 }

@@ -2,11 +2,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
 
 use parking_lot::Mutex;
+use tailkeeper_sandbox::{ObjectExt, Sandbox, patience};
 
-use super::*;
+use super::{egress_group, front, ready_service};
+use crate::harness::{dedicated_with, operator};
 use crate::proxy_group::causes::expect_cause;
 
 const GATE: &str = "tailscale.com/egress-services";
@@ -48,7 +49,7 @@ fn the_gate_opens_only_when_every_service_leads_to_the_pod() {
     let mut seen = Vec::new();
     let mut assert_stays_closed = || {
         seen.extend(requests.try_iter());
-        seen.extend((0..5).map(|_| requests.recv_timeout(Duration::from_secs(60)).expect("a probe")));
+        seen.extend((0..5).map(|_| requests.recv_timeout(patience()).expect("a probe")));
         assert!(w.get("Pod", "gate-0").condition(GATE).is_null());
     };
     assert_stays_closed();

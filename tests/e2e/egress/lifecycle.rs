@@ -1,4 +1,11 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use super::{
+    CONFIGURED, GROUP, READY, TARGET, VALID, annotate, assert_never_empty, assert_no_children, children, column,
+    egress_group, front, manifest, ready_service, roll, tcp, wait_entries, wait_listed, wait_ready, wait_slices,
+};
+use crate::harness::{World, shared, shared_ipv4, shared_ipv6};
 
 #[test]
 fn a_service_lives_its_life_on_ipv4() {
@@ -55,6 +62,7 @@ fn live(w: &World, families: &[&str]) {
 
     // Rename the port and the target.
     w.patch("Service", service, json!({ "spec": { "ports": [{ "name": "sql", "port": 5432 }] } }));
+    w.add_target("100.64.9.10");
     annotate(w, service, json!({ TARGET: "100.64.9.10" }));
     wait_entries(w, "eg-life-a", |entries| entries[key]["tailnetTarget"]["ip"] == "100.64.9.10");
     wait_slices(w, service, |slice| slice["ports"][0]["name"] == "sql" && slice["ports"][0]["port"] == *match_port);
@@ -92,7 +100,9 @@ fn the_example_is_ready_once_its_name_resolves() {
     assert_eq!(lost.condition(READY)["status"], "False");
     w.wait_event("Service", service, "TargetUnresolved");
 
-    // Only a new Pod looks again, and then gets all the traffic.
+    // A poll that finds the name has the proxies look again through their config. Without that, only a new Pod looks
+    // again, and then gets all the traffic.
+    let _no_reload = w.kubelet().hold("outbound-*", Hold::Reload);
     let restart = |pod| {
         w.replace_pod(pod);
         w.wait_condition("Pod", pod, "Ready", "True");
@@ -118,6 +128,7 @@ fn a_service_waits_for_its_group_and_outlives_it() {
     let (w, service) = (shared(), &format!("default/eg-orphan-{}", "x".repeat(53)));
     let mut longest_name = manifest(service, "eg-orphan", tcp([80]));
     longest_name["metadata"]["annotations"]["tailscale.com/hostname"] = json!("unused");
+    w.add_target("100.64.9.9");
     w.apply_json(&longest_name);
     let waiting = w.wait_reason("Service", service, VALID, "ProxyGroupNotReady");
     assert_eq!(waiting.condition(VALID)["status"], "Unknown");

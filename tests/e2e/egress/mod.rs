@@ -8,7 +8,10 @@ mod rollout;
 mod scale;
 mod takeover;
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
+use crate::harness::World;
 use crate::proxy_group::ready_group;
 
 const VALID: &str = "TailscaleEgressSvcValid";
@@ -17,7 +20,9 @@ const READY: &str = "TailscaleEgressSvcReady";
 const GROUP: &str = "tailscale.com/proxy-group";
 const TARGET: &str = "tailscale.com/tailnet-ip";
 
+/// Waits for a new group. The target that [`manifest`] names is on the tailnet by then.
 fn egress_group(w: &World, name: &str, replicas: u32) {
+    w.add_target("100.64.9.9");
     ready_group(w, name, json!({ "type": "egress", "replicas": replicas }));
 }
 

@@ -1,4 +1,11 @@
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use super::{
+    CONFIGURED, TARGET, VALID, annotate, assert_no_children, egress_group, manifest, ready_service, roll, tcp,
+    wait_entries, wait_listed, wait_ready,
+};
+use crate::harness::{dedicated, shared};
 
 #[test]
 fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
@@ -23,6 +30,7 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
         "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroupPolicy",
         "metadata": { "namespace": "locked", "name": "none" }, "spec": { "egress": ["other"] },
     }));
+    w.add_target("100.64.6.6");
     annotate(w, kept, json!({ TARGET: "100.64.6.6" }));
     w.apply_json(&manifest(barred, "pg", tcp([80])));
     w.apply_json(&manifest(elder, "pg", tcp([443])));
@@ -57,6 +65,7 @@ fn what_slips_past_admission_keeps_what_it_has_and_gets_nothing_new() {
 #[test]
 fn a_service_on_a_failing_group_names_the_groups_cause() {
     let w = shared();
+    w.add_target("100.64.9.9");
     let _pull = w.kubelet().hold("eg-unpulled-0", Hold::ImagePull);
     let groups = [("eg-unpulled", "", "ImagePullFailed"), ("eg-classless", "eg-absent", "ProxyClassMissing")];
     for (name, class, cause) in groups {

@@ -1,9 +1,11 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
 
-use super::*;
+use tailkeeper_sandbox::{Hold, ObjectExt, Sandbox, patience};
+
+use super::{egress_group, ready_service, roll, wait_entries, wait_listed};
+use crate::harness::{dedicated_with, operator};
 
 /// Stands in for the cluster network. Health probes pass; each tunnel's address and open socket are handed over.
 fn network() -> (String, Receiver<(String, TcpStream)>) {
@@ -36,7 +38,7 @@ fn a_new_pod_is_listed_only_after_one_connection_to_each_target() {
     assert!(tunnels.try_recv().is_err(), "a Pod that was running connected to a target");
 
     w.replace_pod("warm-1");
-    let (address, mut tunnel) = tunnels.recv_timeout(Duration::from_secs(150)).expect("a connection");
+    let (address, mut tunnel) = tunnels.recv_timeout(patience()).expect("a connection");
     let ip = w.get("Pod", "warm-1")["status"]["podIP"].text().to_owned();
     let entries = wait_entries(&w, "warm", |_| true);
     let mut ports = entries.as_object().unwrap().values().map(|entry| &entry["ports"][0]["matchPort"]);

@@ -1,6 +1,9 @@
 use std::collections::{BTreeMap, HashSet};
 
-use super::*;
+use serde_json::json;
+
+use super::{egress_group, manifest, tcp, wait_ready};
+use crate::harness::dedicated;
 
 const COUNT: usize = 500;
 

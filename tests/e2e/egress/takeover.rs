@@ -1,6 +1,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt};
 
-use super::*;
+use super::{GROUP, column, egress_group, front, manifest, tcp, wait_ready};
+use crate::harness::{World, dedicated};
 
 /// A ClusterIP Service as the official operator makes it for `default/<parent>`.
 fn official_front(w: &World, name: &str, parent: &str, group: &str, match_ports: [u16; 2]) -> Value {

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tailkeeper_sandbox::{Call, Fault, Injection, Watches, faults};
 
 use super::rig::{API_RESTARTS, Disturbance, Rig};
 use super::scenarios::{self, STAGES, Stage};
-use crate::harness::*;
 
 const FAULT_RATE: f64 = 0.15;
 /// How many writes pass between two breaks of every watch.
@@ -135,9 +135,10 @@ fn no_fault_of_either_api_and_no_tampering_changes_an_end_state() {
     rig.record_baseline(&STAGES);
     super::children::tamper(&mut rig);
     rig.checks_history = true;
-    let troubles = match rig.scope.is_full {
-        true => TROUBLES.map(|trouble| [trouble; 3]).to_vec(),
-        false => vec![STAGES.map(|_| rig.scope.random.choice(TROUBLES).unwrap())],
+    let troubles = if rig.scope.is_full {
+        TROUBLES.map(|trouble| [trouble; 3]).to_vec()
+    } else {
+        vec![STAGES.map(|_| rig.scope.random.choice(TROUBLES).unwrap())]
     };
     for by_stage in troubles {
         let mut label = by_stage.map(|trouble| format!("{trouble:?}")).to_vec();

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Device, NAMESPACE, ObjectExt, TARGET_PREFIX};
+
 use super::rig::Rig;
 use super::scenarios::{Stage, TARGET};
-use crate::harness::*;
 
 /// A patch that breaks the child, if it has anything of ours to break.
 fn damage(child: &Value) -> Option<Value> {
@@ -83,7 +85,8 @@ pub fn tamper(rig: &mut Rig) {
     }
     rig.count("children tampered with", identities.len());
     for (tailnet, before) in rig.tailnets().into_iter().zip(before) {
-        let is_new = |device: &Device| device.hostname == TARGET || (device.online && !before.contains_key(&device.id));
+        let is_target = |device: &Device| device.hostname == TARGET || device.hostname.starts_with(TARGET_PREFIX);
+        let is_new = |device: &Device| is_target(device) || (device.online && !before.contains_key(&device.id));
         let replaced = tailnet.wait(|now| now.devices.len() == before.len() && now.devices.values().all(is_new));
         rig.w.must("wait for each device to be replaced", replaced);
     }

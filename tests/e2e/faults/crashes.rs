@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tailkeeper_sandbox::{Call, Fault, Injection};
 
 use super::rig::{Disturbance, Rig};
 use super::scenarios::{STAGES, Stage};
-use crate::harness::*;
 
 /// A change of mind follows one write in this many. Successive seeds cover them all.
 const STRIDE: usize = 3;

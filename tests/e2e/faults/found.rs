@@ -1,6 +1,9 @@
 //! Faults that were found in the operator, each pinned to the one order of events that shows it.
 
-use crate::harness::*;
+use serde_json::json;
+use tailkeeper_sandbox::{AuthKey, Call, Fault, Hold, KeyState, TailnetState, Verb, faults};
+
+use crate::harness::{dedicated, shared};
 use crate::kinds::tailnet::join;
 use crate::proxy_group::{KIND, READY, group, keys, ready_group, wait_key_dropped};
 
@@ -94,9 +97,12 @@ fn a_stray_key_is_revoked_before_its_tailnet_goes() {
 fn a_tailnet_that_cannot_be_swept_still_goes() {
     let (w, name) = (shared(), "found-dead");
     let tailnet = join(w, name);
-    let failures = tailnet.traffic().inject(|_| Some(Fault::Status(500)));
+    let mark = tailnet.traffic().mark();
+    let _failures = tailnet.traffic().inject(|_| Some(Fault::Status(500)));
     w.delete_and_wait("Tailnet", name);
-    assert!(failures.hits() > 1, "the sweep was to be retried");
+    // A poll fails too, but never asks for keys.
+    let sweeps = tailnet.traffic().since(mark).iter().filter(|call| call.resource == "keys").count();
+    assert!(sweeps > 1, "the sweep was to be retried");
 }
 
 #[test]

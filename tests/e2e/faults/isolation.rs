@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, NAMESPACE, Tailnet, TailnetState};
+
 use super::rig::Rig;
 use super::scenarios::{PARTNER_LOGIN, custom};
-use crate::harness::*;
 
 /// Over three times what the operator works on at once, so that waiting behind them would outlast the test's patience.
 const HANGING: usize = 50;

@@ -2,8 +2,11 @@
 
 use std::process::Command;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ObjectExt, Sandbox};
+
 use super::scenarios::custom;
-use crate::harness::*;
+use crate::harness::{BINARY, dedicated_with, operator, run, shared};
 
 /// Less than 100,000 replicas would need, and several times what the operator does.
 const MEMORY_LIMIT_KIB: u64 = 256 << 10;
@@ -53,6 +56,7 @@ fn admission_refuses_a_huge_replica_count() {
 fn a_huge_replica_count_that_slips_past_admission_mints_nothing() {
     let w =
         dedicated_with(Sandbox::builder()).with_operator(&operator().args(&["--components", "aggregator,reconciler"]));
+    w.add_target("100.99.0.1");
     w.apply(MEMBERS);
     // The smaller one first: if it is unbounded, the test ends before the larger exhausts the machine.
     for replicas in [100_000, i32::MAX] {

@@ -3,9 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, NAMESPACE, ObjectExt};
+
 use super::rig::{API_RESTARTS, Rig};
 use super::scenarios::{STAGES, Stage, named_in};
-use crate::harness::*;
+use crate::harness::operator;
 
 /// Longer than any limit of the operator's.
 const LONG_OUTAGE_SECONDS: usize = 340;

@@ -1,8 +1,10 @@
 //! What a spec leads to does not depend on the specs before it.
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
 use super::rig::Rig;
 use super::scenarios::{Scenario, Stage, backend, custom};
-use crate::harness::*;
 
 /// Pieces of a ProxyClass, each with the values that it may take.
 fn class_options() -> Vec<(&'static str, Vec<Value>)> {

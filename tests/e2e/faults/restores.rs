@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, TailnetState};
+
 use super::rig::{API_RESTARTS, Rig};
 use super::scenarios::{PARTNER_LOGIN, STAGES, Stage, named_in};
-use crate::harness::*;
+use crate::harness::operator;
 
 #[derive(Clone, Copy, Debug)]
 enum Disaster {

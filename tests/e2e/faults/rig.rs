@@ -3,10 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{
+    AuthKey, Call, Injection, KeyState, NAMESPACE, ObjectExt, Sandbox, Tailnet, TailnetState, Traffic, Verb, faults,
+    gateway_crds, patience,
+};
+
 use super::Scope;
-use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, named_in};
+use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, TARGET_ADDRESSES, named_in};
 use super::snapshot::{Snapshot, State, difference};
-use crate::harness::*;
+use crate::harness::{BINARY, Run, World, dedicated_with, operator, run};
 
 /// How long a state that is not yet right is left before the next look, unless the operator writes sooner.
 const NEXT_LOOK: Duration = Duration::from_millis(500);
@@ -76,6 +82,9 @@ impl Rig {
         let builder = Sandbox::builder().with_service_monitors().with_objects(gateway_crds().unwrap());
         let w = dedicated_with(builder).with_operator(&operator());
         w.tailnet().add_device(TARGET);
+        for address in TARGET_ADDRESSES {
+            w.add_target(address);
+        }
         let partner = Tailnet::start("partner.ts.net").unwrap();
         // Both tailnets would give out the same addresses.
         partner.edit(|state| state.allocated = 1 << 20);

@@ -1,6 +1,6 @@
 //! One life, of creation, edit and deletion, for each kind and mode.
 
-use crate::harness::*;
+use serde_json::{Value, json};
 
 /// Each scenario's name starts with this and is part of all its objects' names, which tells whose an object or call is.
 const MARK: &str = "fx";
@@ -8,6 +8,8 @@ const MARK: &str = "fx";
 pub const DNS: &str = "fxdns";
 /// The device that egress Services lead to.
 pub const TARGET: &str = "target";
+/// The addresses that egress Services lead to, before and after an edit.
+pub const TARGET_ADDRESSES: [&str; 2] = ["100.99.0.1", "100.99.0.2"];
 /// The Secret with the credentials of the second tailnet.
 pub const PARTNER_LOGIN: &str = "partner-login";
 
@@ -161,13 +163,17 @@ pub fn all(partner: &str) -> Vec<Scenario> {
         }),
         Scenario::new("unexpose", |edited| vec![backend(json!({ "tailscale.com/expose": (!edited).to_string() }))]),
         Scenario::new("egress", |edited| {
-            vec![egress(json!({ "tailscale.com/tailnet-ip": either(edited, "100.99.0.1", "100.99.0.2") }), &[])]
+            vec![egress(
+                json!({ "tailscale.com/tailnet-ip": either(edited, TARGET_ADDRESSES[0], TARGET_ADDRESSES[1]) }),
+                &[],
+            )]
         }),
         Scenario::new("ingress", |edited| {
             vec![backend(json!({})), ingress(json!({}), "$", either(edited, "/", "/new"))]
         }),
         Scenario::new("haegress", |edited| {
-            let annotations = json!({ "tailscale.com/proxy-group": "$", "tailscale.com/tailnet-ip": "100.99.0.1" });
+            let annotations =
+                json!({ "tailscale.com/proxy-group": "$", "tailscale.com/tailnet-ip": TARGET_ADDRESSES[0] });
             vec![group("egress"), egress(annotations, either(edited, &[80, 443], &[443, 5432]))]
         }),
         Scenario::new("haingress", |edited| {

@@ -4,8 +4,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Device, NAMESPACE, ObjectExt, Tailnet, TailnetState};
+
 use super::scenarios::{DNS, named_in};
-use crate::harness::*;
+use crate::harness::{CHILD_KINDS, World};
 
 const CUSTOM_KINDS: [&str; 11] = [
     "ProxyGroup",

@@ -1,6 +1,11 @@
 //! The kube-apiserver ProxyGroup.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use super::{domain, owners, plant, roll, tailscale_service, wait_released};
+use crate::harness::{World, shared, shared_ipv4, shared_ipv6};
+use crate::proxy_group::{KIND as GROUP, READY, group};
 
 const API_VALID: &str = "KubeAPIServerProxyValid";
 const API_CONFIGURED: &str = "KubeAPIServerProxyConfigured";

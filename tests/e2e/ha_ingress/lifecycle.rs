@@ -1,6 +1,15 @@
 //! From creation to deletion, on each kind of cluster.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
+use super::{
+    CONFIGURED, FORWARD, HOSTNAME, ON_GROUP, RECORD, SERVE, address, annotate, domain, ingress, lone_group, owners,
+    plant, rename_ingress, roll, service, shared_config, tailscale_service, wait_address, wait_advertisers,
+    wait_released,
+};
+use crate::harness::{RECORD_LABEL, World, is_record_of, shared, shared_ipv4, shared_ipv6};
+use crate::proxy_group::{KIND as GROUP, group};
 
 const KEY: &str = "default/storefront";
 const CLASS: &str = "tailscale.com/proxy-class";
@@ -34,11 +43,19 @@ fn create_restart_rename_move_and_delete(w: &World, families: &[&str]) {
     );
 
     wait_advertisers(w, "storefront", &["front-door-0", "front-door-1"]);
+    w.wait_health("Ingress", KEY, "Ready");
+    w.settle("storefront");
+    let ingress = w.get("Ingress", KEY);
     roll(w, "front-door", &["storefront", "storefront-direct"], || {
         let service = w.wait_message("Service", KEY, CONFIGURED, "1/2");
         assert_eq!(address(&service)["hostname"], domain("storefront-direct"));
     });
     assert_eq!(w.get("Ingress", KEY)["metadata"]["resourceVersion"], ingress["metadata"]["resourceVersion"]);
+
+    // The name and the group's certificates each have a record, which must be gone in the end.
+    for name in ["storefront", "front-door"] {
+        w.wait_list("ConfigMap", RECORD_LABEL, |records| records.iter().any(|record| is_record_of(record, name, name)));
+    }
 
     rename_ingress(w, KEY, "showroom");
     annotate(w, "Service", KEY, json!({ HOSTNAME: "Showroom-Direct" }));
@@ -55,8 +72,10 @@ fn create_restart_rename_move_and_delete(w: &World, families: &[&str]) {
         wait_advertisers(w, hostname, &["side-door-0"]);
     }
     assert_eq!((tailscale_service(w, "showroom"), w.get("Secret", &domain("showroom"))["data"].clone()), before);
-    assert_eq!(w.get("RoleBinding", &domain("showroom"))["subjects"][0]["name"], "side-door");
-    assert_eq!([SERVE, FORWARD].map(|file| shared_config(w, "front-door", file)), [json!({}), json!({})]);
+    w.wait("RoleBinding", &domain("showroom"), |binding| binding["subjects"][0]["name"] == "side-door");
+    w.wait("ConfigMap", "front-door-ingress-config", |map| {
+        [SERVE, FORWARD].iter().all(|file| map.data_json(file) == json!({}))
+    });
 
     // Deletion finishes without the group.
     w.delete_and_wait("Ingress", KEY);
@@ -66,6 +85,9 @@ fn create_restart_rename_move_and_delete(w: &World, families: &[&str]) {
     w.wait_event("Service", KEY, "ProxyGroupNotFound");
     w.delete_and_wait("Service", KEY);
     wait_released(w, "showroom-direct");
+    for group in ["front-door", "side-door"] {
+        w.assert_nothing_left(group, group);
+    }
     w.assert_nothing_forbidden();
 }
 
@@ -115,6 +137,13 @@ fn moves_to_and_from_a_standalone_proxy_keep_the_name_and_leave_nothing() {
         w.wait_tailnet(|tailnet| tailnet.device(name).is_some_and(|device| device.name == domain(name)));
         let alone = w.wait(kind, key, |object| object["metadata"]["finalizers"] == json!(["tailscale.com/finalizer"]));
         assert!(alone["metadata"]["annotations"][RECORD].is_null());
+        w.wait(kind, key, |object| object["metadata"]["annotations"]["tailkeeper.dev/devices"].is_string());
+        w.wait_condition("Pod", w.wait_child("Pod", name).name(), "Ready", "True");
+    }
+
+    // Each event of a proxy that is still starting would wake a pass that fails, and so double the backoff.
+    w.settle("commuter");
+    for (kind, key, name) in &members {
         plant(w, name, json!([]));
         annotate(w, kind, key, json!({ ON_GROUP: "commuters" }));
     }

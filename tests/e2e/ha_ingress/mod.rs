@@ -7,8 +7,11 @@ mod recovery;
 mod rollout;
 mod traffic;
 
-use crate::harness::*;
-use crate::proxy_group::{KIND as GROUP, READY, config, group, ready_group};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use crate::harness::World;
+use crate::proxy_group::{KIND as GROUP, READY, ready_group};
 
 const ON_GROUP: &str = "tailscale.com/proxy-group";
 const HOSTNAME: &str = "tailscale.com/hostname";
@@ -90,7 +93,8 @@ fn wait_advertisers(w: &World, hostname: &str, devices: &[&str]) {
     });
 }
 
-/// Waits until nothing is left of the name: on the tailnet, among the certificate objects or in any group's config.
+/// Waits until nothing is left of the name: on the tailnet, among the certificate objects and the records, or in any
+/// group's config.
 #[track_caller]
 fn wait_released(w: &World, hostname: &str) {
     let name = format!("svc:{hostname}");
@@ -99,6 +103,9 @@ fn wait_released(w: &World, hostname: &str) {
     for kind in ["Secret", "Role", "RoleBinding"] {
         w.wait_gone(kind, &domain(hostname));
     }
+    w.wait_list("ConfigMap", "tailkeeper.dev/record=name", |records| {
+        records.iter().all(|record| record.data_json("name.json")["name"] != hostname)
+    });
     let mentions =
         |map: &Value| !(map.data_json(SERVE)["Services"][&name].is_null() && map.data_json(FORWARD)[&name].is_null());
     w.wait_list("ConfigMap", "tailscale.com/managed=true", |maps| !maps.iter().any(mentions));

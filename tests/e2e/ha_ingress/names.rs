@@ -1,10 +1,18 @@
 //! Who gets a name: within the cluster, and among the clusters of a tailnet.
 
-use super::api_server::api_server;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Call, Fault, ObjectExt, Sandbox, Tailnet, faults};
+
+use super::api_server::api_server;
+use super::{
+    CONFIGURED, FORWARD, RECORD, VALID, address, annotate, domain, ingress, lone_group, owners, plant, rename_ingress,
+    service, shared_config, tailscale_service, wait_address, wait_advertisers, wait_released,
+};
+use crate::harness::{operator, shared, shared_ipv4};
+use crate::proxy_group::{KIND as GROUP, READY, group};
 
 #[test]
 fn the_first_claim_keeps_working_and_the_next_takes_over_when_it_goes() {

@@ -1,6 +1,14 @@
 //! Restarts, crashes, take-over, and objects that slip past admission.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Fault, ObjectExt, Sandbox, Verb, faults};
+
+use super::{
+    CONFIGURED, ON_GROUP, RECORD, SERVE, VALID, annotate, domain, ingress, lone_group, owners, plant, rename_ingress,
+    service, shared_config, tailscale_service, wait_address, wait_advertisers, wait_released,
+};
+use crate::harness::{World, dedicated_with, operator, shared};
+use crate::proxy_group::{KIND as GROUP, READY, group};
 
 /// A world whose operator has no webhook, and finds the state of the official operator.
 fn inherited() -> World {
@@ -68,6 +76,7 @@ fn a_refused_member_keeps_what_it_has_and_gets_nothing_new() {
         "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroupPolicy",
         "metadata": { "name": "limits", "namespace": "default" }, "spec": { "ingress": ["open"] },
     }));
+    w.settle("limits");
     let site = ingress(w, "site", "open", "site");
     wait_address(w, "Ingress", &site, "site");
     w.wait_condition(GROUP, "closed", READY, "True");
@@ -99,6 +108,7 @@ fn a_refused_member_keeps_what_it_has_and_gets_nothing_new() {
     assert_eq!(w.wait_message("Service", &intruder, CONFIGURED, "tagOwners").condition(CONFIGURED)["status"], "True");
 
     w.delete_and_wait("IngressClass", "tailscale");
+    w.settle("");
     let classless = ingress(w, "classless", "open", "classless");
     assert!(
         w.wait_event("Ingress", &classless, "InvalidIngressConfiguration")["message"].text().contains("IngressClass")

@@ -1,4 +1,9 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use super::{ingress, service, wait_advertisers};
+use crate::harness::{World, shared};
+use crate::proxy_group::{KIND as GROUP, ready_group};
 
 /// Restarts a group of two whose new Pod cannot log in at first. Its owner had set `minReadySeconds` to `own`.
 fn assert_old_pod_waits(w: &World, name: &str, hostnames: &[&str], own: u64) {

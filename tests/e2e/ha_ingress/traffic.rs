@@ -1,7 +1,14 @@
 //! What a group serves and advertises, and what that costs.
 
-use super::*;
-use crate::proxy_group::class;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Hold, ObjectExt};
+
+use super::{
+    CONFIGURED, HEALTH, SERVE, address, annotate, domain, ingress, lone_group, service, tailscale_service,
+    wait_address, wait_advertisers, wait_released,
+};
+use crate::harness::shared;
+use crate::proxy_group::{KIND as GROUP, class, config, group, ready_group};
 
 #[test]
 fn port_80_serves_or_redirects_even_before_there_is_a_certificate() {

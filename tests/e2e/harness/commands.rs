@@ -6,8 +6,9 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
+use tailkeeper_sandbox::{Tool, patience};
 
-use super::{BINARY, Tool, World, patience};
+use super::{BINARY, World};
 
 /// A finished command.
 #[derive(Debug)]

@@ -16,11 +16,12 @@ use std::{
 pub use commands::{Run, run, tailkeeper};
 pub use objects::broad_role;
 use parking_lot::{Condvar, Mutex};
-pub use serde_json::{Value, json};
-pub use tailkeeper_sandbox::*;
-pub use waits::CHILD_KINDS;
+use tailkeeper_sandbox::{Family, Operator, OperatorSpec, Sandbox, SandboxBuilder};
+pub use waits::{CHILD_KINDS, RECORD_LABEL, is_record_of};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tailkeeper");
+
+const POLL_VARIABLE: &str = "TAILKEEPER_TAILNET_POLL_SECONDS";
 
 /// More control planes than this, beside the shared one, starve each other on a small machine.
 const MAX_DEDICATED: usize = 3;
@@ -36,22 +37,21 @@ pub struct World {
 /// no other test uses, and change nothing that others depend on.
 pub fn shared() -> &'static World {
     static SHARED: LazyLock<World> = LazyLock::new(|| {
-        World::start(Sandbox::builder().family(Family::DualStack).with_service_monitors(), None)
-            .with_operator(&operator())
+        World::start(Sandbox::builder().family(Family::DualStack).with_service_monitors(), None).with_default_operator()
     });
     &SHARED
 }
 
 /// As [`shared`], on a cluster that has only IPv4.
 pub fn shared_ipv4() -> &'static World {
-    static IPV4: LazyLock<World> = LazyLock::new(|| World::start(Sandbox::builder(), None).with_operator(&operator()));
+    static IPV4: LazyLock<World> = LazyLock::new(|| World::start(Sandbox::builder(), None).with_default_operator());
     &IPV4
 }
 
 /// As [`shared`], on a cluster that has only IPv6.
 pub fn shared_ipv6() -> &'static World {
     static IPV6: LazyLock<World> =
-        LazyLock::new(|| World::start(Sandbox::builder().family(Family::Ipv6), None).with_operator(&operator()));
+        LazyLock::new(|| World::start(Sandbox::builder().family(Family::Ipv6), None).with_default_operator());
     &IPV6
 }
 
@@ -64,7 +64,7 @@ pub fn unmanaged() -> &'static World {
 
 /// An IPv4 world of this test's own with a running operator. It costs seconds of CPU, so prefer [`shared`].
 pub fn dedicated() -> World {
-    dedicated_with(Sandbox::builder()).with_operator(&operator())
+    dedicated_with(Sandbox::builder()).with_default_operator()
 }
 
 /// A world of this test's own with no operator yet. A test that needs a second one uses [`World::sibling`].
@@ -72,16 +72,27 @@ pub fn dedicated_with(builder: SandboxBuilder) -> World {
     World::start(builder, Some(Slot::take()))
 }
 
-/// The usual way to run the operator, to be adjusted with `.args()` and `.env()`. It does not poll the tailnet, or a
-/// test that is slow would find its made-up egress targets reported missing.
+/// The usual way to run the operator, to be adjusted with `.args()` and `.env()`. It polls the tailnet, as in production,
+/// so the target of an egress Service must be on the tailnet: see [`World::add_target`].
 pub fn operator() -> OperatorSpec {
-    OperatorSpec::new(BINARY).env("TAILKEEPER_TAILNET_POLL_SECONDS", "0")
+    let spec = OperatorSpec::new(BINARY);
+    // Most tests end before a second poll. A shorter interval shows what they would meet on a slow machine.
+    match std::env::var(POLL_VARIABLE) {
+        Ok(seconds) => spec.env(POLL_VARIABLE, &seconds),
+        Err(_) => spec,
+    }
 }
 
 impl World {
     fn start(builder: SandboxBuilder, slot: Option<Slot>) -> Self {
         let sandbox = builder.start().unwrap_or_else(|error| panic!("the sandbox did not start: {error:#}"));
         Self { operator: None, sandbox, _slot: slot }
+    }
+
+    fn with_default_operator(self) -> Self {
+        let world = self.with_operator(&operator());
+        world.wait_for_admission();
+        world
     }
 
     /// A second cluster on this world's tailnet, with no operator yet.

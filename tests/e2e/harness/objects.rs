@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::{ApiError, ObjectExt, Reply, Value, World, json, parse_yaml};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ApiError, ObjectExt, Reply, parse_yaml};
+
+use super::World;
 
 impl World {
     /// Applies every document on the server, and gives the last object as stored. As with kubectl, the default
@@ -20,7 +23,28 @@ impl World {
     /// Applies a file, given from the root of the repository.
     #[track_caller]
     pub fn apply_file(&self, path: &str) -> Value {
-        self.apply(&self.must(path, std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path))))
+        self.apply(&self.read_file(path))
+    }
+
+    /// Applies a file, and has the operator act on each document before the next exists. Otherwise it may see objects of
+    /// different kinds in any order.
+    #[track_caller]
+    pub fn apply_file_in_order(&self, path: &str) {
+        for object in self.must(path, parse_yaml(&self.read_file(path))) {
+            self.apply_json(&object);
+            self.settle(object.name());
+        }
+    }
+
+    #[track_caller]
+    fn read_file(&self, path: &str) -> String {
+        self.must(path, std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)))
+    }
+
+    /// Puts a device on the tailnet at the IPv4 address that an egress Service is to lead to.
+    #[track_caller]
+    pub fn add_target(&self, address: &str) {
+        self.tailnet().add_target(self.must(address, address.parse()));
     }
 
     /// Gives the first refusal, or else the reply to the last document with its warnings.

@@ -1,6 +1,11 @@
 //! Waiting on watches, and checking what the operator did or left behind.
 
-use super::{Call, ObjectExt, TailnetState, Value, World, objects::is_about};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, ObjectExt, TailnetState, patience};
+
+use super::{World, objects::is_about};
 
 /// The kinds that the operator makes in any cluster.
 pub const CHILD_KINDS: [&str; 10] = [
@@ -23,6 +28,9 @@ const PARENT_LABELS: [&str; 4] = [
     "ts_proxy_parent_name",
     "app.kubernetes.io/instance",
 ];
+
+/// Marks the ConfigMaps in which the operator keeps its records. The value is the type of record.
+pub const RECORD_LABEL: &str = "tailkeeper.dev/record";
 
 impl World {
     /// Waits until the object exists and passes `test`, and gives that version.
@@ -94,6 +102,33 @@ impl World {
         self.must("wait for the tailnet", self.tailnet().wait(test))
     }
 
+    /// Repeats a request until it gets the wanted answer. This is for what no watch reports, such as the API server
+    /// loading a webhook's configuration, a CRD's schema or a Role.
+    #[track_caller]
+    pub fn retry_until(&self, goal: &str, mut request: impl FnMut() -> bool) {
+        let deadline = Instant::now() + patience();
+        while !request() {
+            assert!(Instant::now() < deadline, "gave up waiting until {goal}{}", self.diagnostics());
+        }
+    }
+
+    /// Waits until the API server calls both webhooks, which it does a moment after their `caBundle` is written. Until
+    /// then it admits everything.
+    #[track_caller]
+    pub fn wait_for_admission(&self) {
+        let dry_run = |spec: Value| {
+            self.cluster().dry_run(&json!({
+                "apiVersion": "tailscale.com/v1alpha1", "kind": "ProxyGroup", "metadata": {"name": "probe"}, "spec": spec,
+            }))
+        };
+        self.retry_until("the mutating webhook is called", || {
+            dry_run(json!({"type": "egress"})).is_ok_and(|reply| reply.object["spec"]["replicas"] == 2)
+        });
+        self.retry_until("the validating webhook is called", || {
+            dry_run(json!({"type": "egress", "replicas": 999})).is_err_and(|refusal| refusal.code == 422)
+        });
+    }
+
     /// Restarts a Pod's container, and waits until it runs again.
     #[track_caller]
     pub fn restart_container(&self, pod: &str) {
@@ -115,13 +150,18 @@ impl World {
 
     /// Waits until the operator has heard of every change so far, and has no pass left for the objects whose name
     /// contains `fragment`. Gives a mark for [`Self::assert_no_changes`].
+    ///
+    /// Fails if the operator knows no such object, as it is always at rest for a misspelt name.
     #[track_caller]
     pub fn settle(&self, fragment: &str) -> usize {
         let rest = self.wait_for_rest(|text| text.contains(fragment) || is_for_parent_of(fragment, text));
-        self.must("wait for the operator to come to rest", rest)
+        let mark = self.must("wait for the operator to come to rest", rest);
+        assert!(self.operator_knows(fragment), "the operator knows no object whose name contains {fragment:?}");
+        mark
     }
 
     /// Asserts that from `mark` until it is at rest, the operator wrote to no object whose name contains `fragment`.
+    /// There must be such an object.
     #[track_caller]
     pub fn assert_no_changes(&self, mark: usize, fragment: &str) {
         self.settle(fragment);
@@ -135,8 +175,8 @@ impl World {
         assert_none("was refused", self.traffic().forbidden().iter());
     }
 
-    /// Waits until no object names `parent` in its labels, and the tailnet has neither a Tailscale Service nor a device
-    /// called `hostname` or `hostname-<number>`.
+    /// Waits until no object names `parent` in its labels, no record is about `parent` or `hostname`, and the tailnet has
+    /// neither a Tailscale Service nor a device called `hostname` or `hostname-<number>`.
     #[track_caller]
     pub fn assert_nothing_left(&self, parent: &str, hostname: &str) {
         for kind in ["Pod"].into_iter().chain(CHILD_KINDS) {
@@ -144,6 +184,9 @@ impl World {
                 self.wait_list(kind, &format!("{label}={parent}"), <[Value]>::is_empty);
             }
         }
+        self.wait_list("ConfigMap", RECORD_LABEL, |records| {
+            !records.iter().any(|record| is_record_of(record, parent, hostname))
+        });
         let is_ours = |name: &str| {
             name == hostname
                 || name.rsplit_once('-').is_some_and(|(stem, n)| stem == hostname && n.parse::<u32>().is_ok())
@@ -155,10 +198,36 @@ impl World {
     }
 }
 
+/// Whether a record ConfigMap is about `parent`, one of its children, or the Tailscale Service `hostname`. Records have
+/// no parent label, so their name or content must tell.
+pub fn is_record_of(record: &Value, parent: &str, hostname: &str) -> bool {
+    match record.label(RECORD_LABEL) {
+        "name" => {
+            let registration = record.data_json("name.json");
+            registration["name"] == hostname || registration["holder"]["name"] == parent
+        }
+        "certificates" => {
+            let without_digest = record.name().rsplit_once('-').unwrap_or_default().0;
+            without_digest.strip_prefix("tailkeeper-certificates-") == Some(parent)
+        }
+        "deviations" => {
+            let deviations = record.data_json("deviations.json");
+            let (_kind, child) = deviations["child"].text().split_once(' ').unwrap_or_default();
+            is_named_after(child, parent)
+        }
+        _ => false,
+    }
+}
+
+/// Whether `parent` is a run of whole words in `child`, as `web` is in `ts-web-x7k2p`.
+fn is_named_after(child: &str, parent: &str) -> bool {
+    format!("-{child}-").contains(&format!("-{parent}-"))
+}
+
 /// Whether this line of `/queues` has a subject such as `ProxyGroup web`, for a child such as `web-0-config`.
 fn is_for_parent_of(child: &str, line: &str) -> bool {
     let subject = line.split_once(": ").and_then(|(_, rest)| rest.split(" (").next()?.rsplit([' ', '/', ':']).next());
-    subject.is_some_and(|name| format!("-{child}-").contains(&format!("-{name}-")))
+    subject.is_some_and(|name| is_named_after(child, name))
 }
 
 /// The condition, unless it speaks of an earlier generation.

@@ -1,6 +1,12 @@
 //! A cluster has one nameserver, so each test has a cluster of its own.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Family, Fault, Hold, ObjectExt, Sandbox, Verb, faults};
+
+use super::{custom, edit, ready, remove};
+use crate::harness::{World, dedicated, dedicated_with, operator};
+use crate::proxy_group::causes::expect_cause;
+use crate::proxy_group::row;
 
 const KIND: &str = "DNSConfig";
 const READY: &str = "NameserverReady";
@@ -135,6 +141,7 @@ fn records_follow_the_proxies() {
     let crashing = w.kubelet().hold(pod.name(), Hold::CrashLoop);
     wait_record(w, &format!("{db}."), &[]);
     crashing.release();
+    w.add_target("100.64.0.9");
     let by_ip = json!({ FQDN: null, "tailscale.com/tailnet-ip": "100.64.0.9" });
     w.patch("Service", "default/first", json!({ "metadata": { "annotations": by_ip } }));
     wait_record(w, &cache, &[]);

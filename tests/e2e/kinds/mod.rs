@@ -6,9 +6,10 @@ mod recorder;
 mod restart;
 pub mod tailnet;
 
-use crate::harness::*;
-use crate::proxy_group::causes::expect_cause;
-use crate::proxy_group::{class, pod_spec, row};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Device, ObjectExt};
+
+use crate::harness::World;
 
 fn custom(w: &World, kind: &str, name: &str, spec: Value) -> Value {
     w.apply_json(

@@ -1,4 +1,10 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, Hold, ObjectExt};
+
+use super::{custom, edit, ready, remove, replace_device, variables, wait_tag};
+use crate::harness::{World, shared};
+use crate::proxy_group::causes::expect_cause;
+use crate::proxy_group::{class, pod_spec, row};
 
 const KIND: &str = "PeerRelay";
 const READY: &str = "PeerRelayReady";
@@ -100,7 +106,7 @@ fn elastic_ips_and_load_balancer_hostnames() {
 }
 
 #[test]
-fn a_missing_class_costs_nothing_and_heals_and_old_config_files_stay_current() {
+fn a_missing_class_costs_nothing_and_heals() {
     let w = shared();
     custom(w, KIND, "classy", json!({ "proxyClass": "relay-class", "tags": ["tag:classy"] }));
     expect_cause(w, KIND, "classy", "ProxyClassMissing", "create it");
@@ -109,24 +115,31 @@ fn a_missing_class_costs_nothing_and_heals_and_old_config_files_stay_current() {
     class(w, "relay-class", json!({ "statefulSet": { "pod": container } }));
     ready(w, KIND, "classy");
     assert_eq!(pod_spec(w, "peerrelay-classy")["containers"][0]["image"], "example.com/relay:v1");
-
-    w.set_secret_key("peerrelay-classy-0-config", "cap-145.hujson", Some("{}"));
-    w.load_balancer().set_addresses("peerrelay-classy-0", &["203.0.113.5"]);
-    wait_endpoints(w, "classy-0", json!(["203.0.113.5:41641"]));
-    w.wait("Secret", "peerrelay-classy-0-config", |config| {
-        config.data("cap-145.hujson") == config.data("cap-141.hujson")
-    });
-    assert_eq!(w.get("Service", "peerrelay-classy-0")["metadata"]["ownerReferences"][0]["name"], "classy");
-
-    let service = json!({ "port": 6969, "ipFamilyPolicy": "PreferDualStack", "ipFamilies": ["IPv4"] });
-    edit(w, KIND, "classy", json!({ "service": service, "staticEndpoints": ["[2001:db8::7]:7000"] }));
-    wait_endpoints(w, "classy-0", json!(["[2001:db8::7]:7000", "203.0.113.5:6969"]));
-    w.wait("Service", "peerrelay-classy-0", |service| {
-        service["spec"]["ports"][0]["port"] == 6969 && service["spec"]["ipFamilyPolicy"] == "PreferDualStack"
-    });
-    assert_eq!(ready(w, KIND, "classy")["status"]["endpoints"][0]["port"], 7000);
     remove(w, KIND, "classy");
     w.delete("ProxyClass", "relay-class");
+}
+
+#[test]
+fn every_config_file_follows_the_endpoints() {
+    let w = shared();
+    custom(w, KIND, "moving", json!({}));
+    ready(w, KIND, "moving");
+    w.set_secret_key("peerrelay-moving-0-config", "cap-145.hujson", Some("{}"));
+    w.load_balancer().set_addresses("peerrelay-moving-0", &["203.0.113.5"]);
+    wait_endpoints(w, "moving-0", json!(["203.0.113.5:41641"]));
+    w.wait("Secret", "peerrelay-moving-0-config", |config| {
+        config.data("cap-145.hujson") == config.data("cap-141.hujson")
+    });
+    assert_eq!(w.get("Service", "peerrelay-moving-0")["metadata"]["ownerReferences"][0]["name"], "moving");
+
+    let service = json!({ "port": 6969, "ipFamilyPolicy": "PreferDualStack", "ipFamilies": ["IPv4"] });
+    edit(w, KIND, "moving", json!({ "service": service, "staticEndpoints": ["[2001:db8::7]:7000"] }));
+    wait_endpoints(w, "moving-0", json!(["[2001:db8::7]:7000", "203.0.113.5:6969"]));
+    w.wait("Service", "peerrelay-moving-0", |service| {
+        service["spec"]["ports"][0]["port"] == 6969 && service["spec"]["ipFamilyPolicy"] == "PreferDualStack"
+    });
+    assert_eq!(ready(w, KIND, "moving")["status"]["endpoints"][0]["port"], 7000);
+    remove(w, KIND, "moving");
 }
 
 #[test]

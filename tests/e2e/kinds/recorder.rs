@@ -1,4 +1,10 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Device, Fault, Hold, ObjectExt, faults};
+
+use super::{custom, edit, ready, remove, replace_device, variables, wait_tag};
+use crate::harness::{World, shared};
+use crate::proxy_group::causes::expect_cause;
+use crate::proxy_group::{pod_spec, row};
 
 const KIND: &str = "Recorder";
 const READY: &str = "RecorderReady";
@@ -94,10 +100,19 @@ fn a_name_that_is_taken_overwrites_nothing() {
 }
 
 #[test]
-fn an_expired_key_is_replaced_and_a_passing_fault_is_retried() {
+fn a_key_that_could_not_be_minted_is_asked_for_again() {
     let w = shared();
-    let minting = |call: &Call| call.json().to_string().contains("tag:expiring");
+    let minting = |call: &Call| call.json().to_string().contains("tag:reminted");
     let _fault = w.tailnet().traffic().inject(faults::first(2, Fault::Status(500), minting));
+    custom(w, KIND, "reminted", json!({ "enableUI": true, "tags": ["tag:reminted"] }));
+    ready(w, KIND, "reminted");
+    assert_eq!((w.tailnet().keys_tagged("tag:reminted").len(), w.tailnet().devices("reminted-").len()), (1, 1));
+    remove(w, KIND, "reminted");
+}
+
+#[test]
+fn an_expired_key_is_replaced() {
+    let w = shared();
     let login = w.kubelet().hold("expiring-0", Hold::Login);
     custom(w, KIND, "expiring", json!({ "enableUI": true, "tags": ["tag:expiring"] }));
     let key = w.wait_exists("Secret", "expiring-auth-0").data("authkey").unwrap();

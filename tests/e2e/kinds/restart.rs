@@ -1,4 +1,9 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, ObjectExt, Sandbox};
+
+use super::{custom, edit, ready, recorder, tailnet};
+use crate::harness::{World, dedicated_with, operator};
+use crate::proxy_group::pod_spec;
 
 const IMAGE: &str = "TAILKEEPER_RECORDER_IMAGE";
 

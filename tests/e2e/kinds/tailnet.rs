@@ -1,4 +1,10 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Fault, NAMESPACE, ObjectExt, Scope, Tailnet, TailnetState, faults, parse_yaml};
+
+use super::{custom, ready, recorder, remove};
+use crate::harness::{World, shared};
+use crate::proxy_group::causes::expect_cause;
+use crate::proxy_group::row;
 
 const KIND: &str = "Tailnet";
 const READY: &str = "TailnetReady";

@@ -1,10 +1,13 @@
 //! deploy/guard.yaml, and the chart's own check of live CRDs.
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Sandbox, parse_yaml};
+
 use super::{
     CRD, assert_refused, follow,
     guide::{self, Reader},
 };
-use crate::harness::*;
+use crate::harness::{BINARY, World, broad_role, dedicated_with};
 
 const CLASSES: &str = "proxyclasses.tailscale.com";
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";

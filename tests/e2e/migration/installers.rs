@@ -2,11 +2,15 @@
 
 use std::fs;
 
+use serde_json::json;
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Sandbox, TailnetState, parse_yaml};
+
 use super::{
     CRD, assert_refused, follow,
     guide::{self, Reader},
 };
-use crate::{chart::variables, harness::*};
+use crate::chart::variables;
+use crate::harness::{BINARY, World, broad_role, dedicated_with};
 
 const RELEASE: &str = "tailscale-operator";
 const API_PROXY: &str = "tailkeeper-api-proxy";

@@ -4,7 +4,7 @@ mod guard;
 pub mod guide;
 mod installers;
 
-use crate::harness::*;
+use crate::harness::{Run, World, run};
 
 const CRD: &str = "CustomResourceDefinition";
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ObjectExt, parse_yaml};
+
 use super::{assert_names_documented_metrics, documented, promtool};
-use crate::{
-    chart::{of_kind, render},
-    harness::*,
-};
+use crate::chart::{of_kind, render};
 
 /// The rendered rule file, or null.
 fn rule_file(mut values: Value) -> Value {

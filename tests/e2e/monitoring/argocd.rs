@@ -3,8 +3,10 @@
 use std::{fs, process::Command, sync::LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{ObjectExt, Tool, parse_yaml};
 
-use crate::harness::*;
+use crate::harness::run;
 
 /// The scripts by key, as the documented command stores them.
 static SCRIPTS: LazyLock<Value> = LazyLock::new(|| {

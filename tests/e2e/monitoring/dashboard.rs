@@ -1,10 +1,10 @@
 //! The chart's Grafana dashboard.
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
 use super::{assert_names_documented_metrics, promtool};
-use crate::{
-    chart::{of_kind, render},
-    harness::*,
-};
+use crate::chart::{of_kind, render};
 
 fn config_map(settings: Value) -> Value {
     of_kind(&render(json!({"grafanaDashboard": settings})), "ConfigMap").clone()

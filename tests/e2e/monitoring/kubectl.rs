@@ -2,7 +2,10 @@
 
 use std::process::Stdio;
 
-use crate::harness::*;
+use serde_json::json;
+use tailkeeper_sandbox::{NAMESPACE, ObjectExt, Tool};
+
+use crate::harness::unmanaged;
 
 #[test]
 fn one_command_lists_every_kind_and_shows_what_is_ready() {
@@ -67,10 +70,9 @@ fn the_built_in_roles_may_read_our_resources_and_gain_nothing_else() {
 
     w.kubectl(&["create", "clusterrolebinding", "viewer", "--clusterrole=view", "--user=viewer"]).success();
     // The authorizer hears of the binding a moment later.
-    let deadline = std::time::Instant::now() + patience();
-    while w.kubectl(&["get", "tailscale", "--all-namespaces", "--as=viewer"]).code != Some(0) {
-        assert!(std::time::Instant::now() < deadline, "a viewer cannot list our resources");
-    }
+    w.retry_until("a viewer can list our resources", || {
+        w.kubectl(&["get", "tailscale", "--all-namespaces", "--as=viewer"]).code == Some(0)
+    });
     for [verb, resource] in [["get", "secrets"], ["patch", "proxygroups"]] {
         assert_eq!(w.kubectl(&["auth", "can-i", verb, resource, "-n", NAMESPACE, "--as=viewer"]).stdout, "no\n");
     }

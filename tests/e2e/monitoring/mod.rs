@@ -8,8 +8,10 @@ mod kubectl;
 use std::{collections::BTreeSet, fs, process::Command};
 
 use regex::Regex;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::Tool;
 
-use crate::harness::*;
+use crate::harness::run;
 
 /// The names in the first column of the table under a heading of the page.
 pub fn documented(heading: &str) -> BTreeSet<&'static str> {

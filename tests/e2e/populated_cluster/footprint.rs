@@ -7,9 +7,11 @@ use std::{
 };
 
 use regex::{Captures, Regex, RegexSet};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, Device, NAMESPACE, ObjectExt, TARGET_PREFIX, Tailnet};
 
 use super::PopulatedCluster;
-use crate::harness::*;
+use crate::harness::CHILD_KINDS;
 
 /// What proxies write to their Secrets, and so says nothing about an operator.
 static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
@@ -68,7 +70,7 @@ impl Footprint {
             entries.extend(
                 state.services.into_iter().map(|(name, service)| (format!("Tailscale Service {name}"), service)),
             );
-            entries.extend(state.devices.values().map(|device| {
+            entries.extend(state.devices.values().filter(is_of_scenario).map(|device| {
                 let mut services = device.advertised_services.clone();
                 services.sort();
                 let facts = json!({"tags": device.tags, "routes": device.advertised_routes, "services": services});
@@ -124,6 +126,11 @@ impl fmt::Display for Footprint {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.0.iter().try_for_each(|(name, value)| writeln!(out, "{name}\t{value}"))
     }
+}
+
+/// Leaves out the devices that stand at the addresses of egress targets. Those addresses are not random.
+fn is_of_scenario(device: &&Device) -> bool {
+    !device.hostname.starts_with(TARGET_PREFIX)
 }
 
 /// Leaves out the installation itself, and what Kubernetes makes.
@@ -233,7 +240,7 @@ impl Aliases {
             let state = tailnet.state();
             aliases.add(tailnet.url(), format!("<url of {}>", state.suffix));
             state.keys.iter().for_each(|key| aliases.add(&key.secret, "<auth key>"));
-            for device in state.devices.values() {
+            for device in state.devices.values().filter(is_of_scenario) {
                 aliases.add(&device.id, format!("<id of {}>", device.hostname));
                 device.addresses.iter().for_each(|ip| aliases.add_address(&ip.to_string(), &device.hostname));
             }

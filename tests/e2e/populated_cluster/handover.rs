@@ -6,8 +6,11 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Call, ObjectExt, Operator, Verb};
+
 use super::PopulatedCluster;
-use crate::harness::*;
+use crate::harness::{BINARY, World, operator, run};
 
 /// A populated cluster as the outgoing operator left it.
 pub struct Handover<'a> {

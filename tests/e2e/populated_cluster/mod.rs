@@ -6,10 +6,15 @@ mod race;
 
 use std::{path::Path, time::Duration};
 
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{
+    Family, NAMESPACE, ObjectExt, Operator, OperatorSpec, SandboxBuilder, Tailnet, TailnetState, parse_yaml,
+};
+
+use crate::harness::{World, dedicated_with};
+
 pub use footprint::Footprint;
 pub use handover::{Handover, Takeover};
-
-use crate::harness::*;
 
 /// Our footprint for [`Scenario::variations`], as last found equal to the official operator's.
 pub const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/populated_cluster/variations.snapshot");
@@ -157,6 +162,7 @@ impl<'a> PopulatedCluster<'a> {
         if let Some((target, _)) = annotations["tailscale.com/tailnet-fqdn"].text().split_once('.') {
             w.tailnet().add_device(target);
         }
+        add_target_of(w, &object);
         let stored = w.apply_json(&object);
         if annotations["tailscale.com/proxy-group"].is_string() && object["spec"]["selector"].is_object() {
             let metadata =
@@ -224,6 +230,13 @@ impl<'a> PopulatedCluster<'a> {
                 |now: &TailnetState| now.services.is_empty() && now.devices.values().all(|it| it.tags.is_empty());
             self.w.must("wait for an empty tailnet", tailnet.wait(is_clear));
         }
+    }
+}
+
+/// Puts a device at the address of an egress Service, so that a poll finds it.
+pub fn add_target_of(w: &World, object: &Value) {
+    if let Some(address) = object["metadata"]["annotations"]["tailscale.com/tailnet-ip"].as_str() {
+        w.add_target(address);
     }
 }
 

@@ -4,7 +4,10 @@
 //! reports a conflict in `TailscaleEgressSvcConfigured` and does not retry. Writing that condition wakes it once more,
 //! but a second conflict has the same words, so nothing is written and it stays false until the Service next changes.
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
+use crate::harness::World;
 
 const CONFLICT: &str = "the object has been modified; please apply your changes to the latest version and try again";
 const NUDGE: &str = "example.com/nudge";

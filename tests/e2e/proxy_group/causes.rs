@@ -1,6 +1,10 @@
 //! Each reason of a false `Ready`, in the condition and in `tailkeeper status`.
 
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Hold, ObjectExt};
+
+use super::{KIND, group, keys, row};
+use crate::harness::{World, dedicated, shared};
 
 /// Waits for the cause, checks that both places name the fix, and that `status` fails.
 pub fn expect_cause(w: &World, kind: &str, name: &str, cause: &str, fix: &str) {
@@ -47,18 +51,33 @@ fn a_rejected_key_is_named_while_its_successor_is_on_the_way() {
 }
 
 #[test]
-fn a_forbidden_tag_a_taken_name_and_missing_references_are_named() {
+fn a_forbidden_tag_is_named() {
     let w = shared();
     w.tailnet().edit(|tailnet| tailnet.forbidden_tags.insert("tag:not-ours".into()));
-    w.tailnet().add_device("twin-0");
     group(w, "bad-tag", json!({ "replicas": 1, "tags": ["tag:not-ours"] }));
-    group(w, "twin", json!({ "replicas": 1 }));
-    group(w, "classless", json!({ "proxyClass": "never-made" }));
-    group(w, "netless", json!({ "tailnet": "never-made" }));
     expect_cause(w, KIND, "bad-tag", "TagNotPermitted", "tagOwners");
+}
+
+#[test]
+fn a_taken_hostname_is_named() {
+    let w = shared();
+    w.tailnet().add_device("twin-0");
+    group(w, "twin", json!({ "replicas": 1 }));
     expect_cause(w, KIND, "twin", "HostnameTaken", "became twin-0-1");
+}
+
+#[test]
+fn a_missing_class_is_named() {
+    let w = shared();
+    group(w, "classless", json!({ "proxyClass": "never-made" }));
     expect_cause(w, KIND, "classless", "ProxyClassMissing", "create it");
     assert!(!w.tailkeeper(&["status", "pg/classless"]).success().contains("classless-0"));
+}
+
+#[test]
+fn a_missing_tailnet_is_named() {
+    let w = shared();
+    group(w, "netless", json!({ "tailnet": "never-made" }));
     expect_cause(w, KIND, "netless", "TailnetUnavailable", "create it");
 }
 

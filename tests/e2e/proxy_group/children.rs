@@ -1,6 +1,10 @@
 //! What a ProxyClass and the annotations do to a group's children.
 
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::ObjectExt;
+
+use super::{KIND, READY, class, config, env, group, pod_spec, row, wait_key_dropped};
+use crate::harness::shared;
 
 #[test]
 fn a_class_is_merged_in_and_what_it_drops_goes_again() {
@@ -50,10 +54,13 @@ fn metrics_objects_follow_the_class() {
     let monitor = json!({ "enable": true, "labels": { "release": "prometheus" } });
     class(w, "measured", json!({ "metrics": { "enable": true, "serviceMonitor": monitor } }));
     group(w, "measured", json!({ "replicas": 0, "proxyClass": "measured" }));
-    let (monitor, service) =
-        (w.wait_exists("ServiceMonitor", "measured-metrics"), w.get("Service", "measured-metrics"));
+    let monitor = w.wait_exists("ServiceMonitor", "measured-metrics");
+    let service = w.wait_exists("Service", "measured-metrics");
     assert_eq!(service.label("ts_prom_job"), "ts_proxygroup_measured");
-    assert_eq!(service["spec"]["selector"], w.get("StatefulSet", "measured")["spec"]["selector"]["matchLabels"]);
+    assert_eq!(
+        service["spec"]["selector"],
+        w.wait_exists("StatefulSet", "measured")["spec"]["selector"]["matchLabels"]
+    );
     assert_eq!(monitor["spec"]["selector"]["matchLabels"], service["metadata"]["labels"]);
     assert_eq!(
         (monitor.label("release"), monitor["metadata"]["ownerReferences"][0]["uid"].text()),
@@ -76,6 +83,7 @@ fn static_endpoints_need_nodes_and_free_ports_and_go_with_the_class() {
         "apiVersion": "v1", "kind": "Service", "metadata": { "name": "squatter", "namespace": "default" },
         "spec": { "type": "NodePort", "ports": [{ "port": 80, "nodePort": 30020 }] },
     }));
+    w.settle("squatter");
     class(w, "direct", ports(30021));
     group(w, "direct", json!({ "proxyClass": "direct" }));
     let failed = w.wait_message(KIND, "direct", READY, "has an ExternalIP");
@@ -119,7 +127,8 @@ fn the_shared_acme_account_outlives_its_groups() {
         env(&workload["spec"]["template"]["spec"])
             .contains(&"TS_ACME_ACCOUNT_FIELD=_default.acme-account.key.pem".into())
     });
-    assert_eq!(w.get("Role", "acme")["rules"][0]["resourceNames"], json!(["tailscale-acme-accounts"]));
+    w.wait("Role", "acme", |role| role["rules"][0]["resourceNames"] == json!(["tailscale-acme-accounts"]));
+    w.wait_exists("Secret", "tailscale-acme-accounts");
     w.delete("Secret", "tailscale-acme-accounts");
     w.wait_event("Secret", "tailscale-acme-accounts", "ACMEAccountsPendingDeletion");
     w.delete_and_wait(KIND, "acme");

@@ -1,6 +1,10 @@
 //! Every row of the auth-key table.
 
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Call, Fault, Hold, KeyState, ObjectExt, faults};
+
+use super::{KIND, READY, config, group, keys, ready_group, row, wait_devices_recorded, wait_key_dropped};
+use crate::harness::shared;
 
 #[test]
 fn a_key_is_minted_once_kept_until_login_and_then_dropped() {
@@ -108,6 +112,7 @@ fn a_replica_that_lost_its_state_leaves_no_second_device() {
     let w = shared();
     ready_group(w, "amnesia", json!({ "replicas": 1 }));
     wait_key_dropped(w, "amnesia-0");
+    wait_devices_recorded(w, "amnesia");
     let (old, secret) = (w.tailnet().device("amnesia-0").unwrap().id, w.get("Secret", "amnesia-0"));
     w.delete("Secret", "amnesia-0");
     w.wait("Secret", "amnesia-0", |again| again.uid() != secret.uid());

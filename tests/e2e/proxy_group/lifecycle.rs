@@ -1,6 +1,10 @@
 //! Scaling, deletion, repair and rest.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Fault, Hold, ObjectExt, faults};
+
+use super::{AVAILABLE, KIND, READY, class, group, keys, ready_group, row, wait_devices_recorded, wait_key_dropped};
+use crate::harness::{dedicated, shared};
 
 #[test]
 fn the_examples_become_ready_and_leave_nothing_behind() {
@@ -55,6 +59,7 @@ fn foreground_deletion_leaks_no_device_although_the_secrets_go_first() {
     let w = shared();
     ready_group(w, "foreground", json!({ "replicas": 1 }));
     wait_key_dropped(w, "foreground-0");
+    wait_devices_recorded(w, "foreground");
     let stopping = w.kubelet().hold("foreground-0", Hold::Termination);
     w.kubectl(&["delete", "proxygroup", "foreground", "--cascade=foreground", "--wait=false"]).success();
     w.wait_gone("Secret", "foreground-0-config");
@@ -69,9 +74,8 @@ fn a_copy_of_a_group_never_deletes_the_devices_of_the_original() {
     let w = shared();
     ready_group(w, "original", json!({ "replicas": 1 }));
     wait_key_dropped(w, "original-0");
-    let mut copy = w.get(KIND, "original");
+    let mut copy = wait_devices_recorded(w, "original");
     copy["metadata"] = json!({ "name": "the-copy", "annotations": copy["metadata"]["annotations"] });
-    assert!(copy["metadata"]["annotations"]["tailkeeper.dev/devices"].is_string());
     w.must("copy the group", w.cluster().create(&copy));
     w.wait_message(KIND, "the-copy", AVAILABLE, "1/1");
     w.delete_and_wait(KIND, "the-copy");
@@ -79,7 +83,7 @@ fn a_copy_of_a_group_never_deletes_the_devices_of_the_original() {
 }
 
 #[test]
-fn deleted_and_edited_children_are_repaired_but_a_rollout_restart_stays() {
+fn deleted_children_are_made_again() {
     let w = shared();
     ready_group(w, "repair", json!({ "type": "egress", "replicas": 1 }));
     for (kind, name) in [("Role", "repair"), ("RoleBinding", "repair"), ("ConfigMap", "repair-egress-config")] {
@@ -87,9 +91,19 @@ fn deleted_and_edited_children_are_repaired_but_a_rollout_restart_stays() {
         w.delete(kind, name);
         w.wait(kind, name, |again| again.uid() != before.uid());
     }
-    w.kubectl(&["-n", "tailscale", "rollout", "restart", "statefulset/repair"]).success();
-    w.patch("StatefulSet", "repair", json!({ "metadata": { "labels": { "team": "net" } }, "spec": { "replicas": 3 } }));
-    let repaired = w.wait("StatefulSet", "repair", |workload| workload["spec"]["replicas"] == 1);
+}
+
+#[test]
+fn an_edited_child_is_repaired_but_a_rollout_restart_stays() {
+    let w = shared();
+    ready_group(w, "restarted", json!({ "type": "egress", "replicas": 1 }));
+    w.kubectl(&["-n", "tailscale", "rollout", "restart", "statefulset/restarted"]).success();
+    w.patch(
+        "StatefulSet",
+        "restarted",
+        json!({ "metadata": { "labels": { "team": "net" } }, "spec": { "replicas": 3 } }),
+    );
+    let repaired = w.wait("StatefulSet", "restarted", |workload| workload["spec"]["replicas"] == 1);
     assert!(repaired["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
     assert_eq!(repaired.label("team"), "net");
 }

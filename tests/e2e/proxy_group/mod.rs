@@ -6,7 +6,10 @@ mod keys;
 mod lifecycle;
 mod status;
 
-use crate::harness::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{AuthKey, ObjectExt};
+
+use crate::harness::World;
 
 pub const KIND: &str = "ProxyGroup";
 pub const READY: &str = "ProxyGroupReady";
@@ -52,6 +55,11 @@ pub fn keys(w: &World, group: &str) -> Vec<AuthKey> {
 
 pub fn wait_key_dropped(w: &World, replica: &str) {
     w.wait("Secret", &format!("{replica}-config"), |secret| secret.data_json("cap-106.hujson")["AuthKey"].is_null());
+}
+
+/// Waits until the group's annotation has its devices, so that they are known without their state Secrets.
+pub fn wait_devices_recorded(w: &World, group: &str) -> Value {
+    w.wait(KIND, group, |group| group["metadata"]["annotations"]["tailkeeper.dev/devices"].is_string())
 }
 
 pub fn pod_spec(w: &World, group: &str) -> Value {

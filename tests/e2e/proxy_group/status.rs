@@ -1,6 +1,10 @@
 //! Every row of the ProxyGroupAvailable and ProxyGroupReady tables, but for those of API server proxies.
 
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Call, Fault, Generation, Hold, ObjectExt, faults, patience};
+
+use super::{AVAILABLE, KIND, READY, class, group, keys, pod_spec, ready_group, row};
+use crate::harness::shared;
 
 const CREATING: &str = "ProxyGroupCreating";
 

@@ -1,4 +1,9 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Hold, ObjectExt, Tailnet};
+
+use super::{CONNECTOR_READY, assert_at_rest, connector, remove, replica};
+use crate::harness::{World, shared};
+use crate::proxy_group::class;
 
 const KIND: &str = "Connector";
 
@@ -75,7 +80,7 @@ fn an_exit_node_is_not_ready_and_has_no_address_unless_its_proxy_is_up() {
 }
 
 #[test]
-fn an_app_connector_gives_up_its_routes_and_its_role_and_gets_a_static_endpoint() {
+fn an_app_connector_gives_up_its_routes_and_its_role() {
     let (w, name) = (shared(), "saas-apps");
     w.apply_file("examples/connector-app.yaml");
     assert_eq!(w.wait_condition(KIND, name, "Ready", "True")["status"]["isAppConnector"], true);
@@ -88,13 +93,20 @@ fn an_app_connector_gives_up_its_routes_and_its_role_and_gets_a_static_endpoint(
     wait_routes(w, "saas-apps-0", &[]);
     let status = edit(w, name, json!({ "appConnector": null, "exitNode": true }))["status"].take();
     assert_eq!((&status["isAppConnector"], &status["isExitNode"]), (&json!(false), &json!(true)));
+    remove(w, KIND, name, name);
+}
 
+#[test]
+fn a_running_connector_gets_a_static_endpoint() {
+    let (w, name) = (shared(), "sa-static");
+    connector(w, name, json!({}));
+    w.wait_condition(KIND, name, "Ready", "True");
     w.kubelet().add_node("sa-edge", &json!({ "pool": name }), &["203.0.113.40"]).unwrap();
     let node_port = json!({ "ports": [{ "port": 30040 }], "selector": { "pool": name } });
     class(w, name, json!({ "staticEndpoints": { "nodePort": node_port } }));
     edit(w, name, json!({ "proxyClass": name }));
     w.wait(KIND, name, |it| it["status"]["devices"][0]["staticEndpoints"] == json!(["203.0.113.40:30040"]));
-    let port = w.get("Service", "saas-apps-0-nodeport")["spec"]["ports"][0]["targetPort"].to_string();
+    let port = w.get("Service", "sa-static-0-nodeport")["spec"]["ports"][0]["targetPort"].to_string();
     let listens = json!({ "name": "PORT", "value": port });
     w.wait("Pod", &replica(w, name), |pod| pod["spec"]["containers"][0]["env"].items().contains(&listens));
     remove(w, KIND, name, name);

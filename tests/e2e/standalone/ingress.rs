@@ -1,4 +1,12 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Generation, Hold, ObjectExt};
+
+use super::{
+    addresses, annotate, assert_at_rest, has_funnel, ingress, pod_spec, remove, replica, service, variable,
+    wait_address, wait_served, wait_untouched, wait_variable,
+};
+use crate::harness::{World, shared};
+use crate::proxy_group::class;
 
 const KIND: &str = "Ingress";
 
@@ -30,7 +38,7 @@ fn an_ingress_is_served_edited_and_handed_to_another_class() {
     let spec = json!({ "ipFamilies": ["IPv6"], "ports": [{ "name": "https", "port": 8443 }] });
     let api = service(w, "sa-api", json!({}), spec);
     w.patch(KIND, key, json!({ "spec": { "rules": [{ "http": { "paths": paths } }] } }));
-    let config = wait_served(w, name, |config| handlers(config, name).get("/api").is_some());
+    let config = wait_served(w, name, |config| handlers(config, name)["/api"]["Proxy"].is_string());
     assert_eq!(
         handlers(&config, name)["/api"]["Proxy"],
         format!("https+insecure://[{}]:8443/api", cluster_ip(w, &api))
@@ -46,7 +54,8 @@ fn an_ingress_is_served_edited_and_handed_to_another_class() {
 #[test]
 fn without_its_last_backend_an_ingress_fails_every_path_and_keeps_its_device() {
     let (w, name, key) = (shared(), "payment-hooks", "default/payment-hooks");
-    w.apply_file("examples/ingress-funnel.yaml");
+    // An Ingress that is seen before its Service gets the Event that is counted below.
+    w.apply_file_in_order("examples/ingress-funnel.yaml");
     wait_address(w, KIND, key, name);
     wait_served(w, name, has_funnel);
     let device = w.tailnet().device(name).unwrap().id;
@@ -106,7 +115,7 @@ fn forwarding_cluster_traffic_takes_kernel_mode_and_a_crash_withdraws_the_addres
 
     let crash = w.kubelet().hold(&replica(w, name), Hold::CrashLoop);
     w.wait_event(KIND, key, "CrashLoop");
-    assert!(addresses(&w.get(KIND, key)).is_empty());
+    w.wait(KIND, key, |ingress| addresses(ingress).is_empty());
     crash.release();
     wait_address(w, KIND, key, name);
 

@@ -6,8 +6,10 @@ mod recovery;
 mod service;
 mod tenants;
 
-use crate::harness::*;
-use crate::proxy_group::class;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
+use crate::harness::World;
 
 const CONNECTOR_READY: &str = "ConnectorReady";
 const PROXY_READY: &str = "TailscaleProxyReady";

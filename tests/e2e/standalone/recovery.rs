@@ -1,4 +1,12 @@
-use super::*;
+use serde_json::json;
+use tailkeeper_sandbox::{Call, Fault, Hold, ObjectExt, Sandbox, Verb, faults};
+
+use super::{
+    CONNECTOR_READY, PROXY_READY, addresses, annotate, connector, has_funnel, ingress, remove, replica, service,
+    wait_address, wait_served,
+};
+use crate::harness::{World, dedicated_with, operator, shared};
+use crate::proxy_group::class;
 
 const KIND: &str = "Connector";
 
@@ -38,6 +46,7 @@ fn a_proxy_that_loses_its_state_comes_back_under_its_own_name() {
     w.delete("Pod", secret.name());
 
     w.wait_tailnet(|tailnet| tailnet.devices.values().any(|it| it.hostname == first.hostname && it.id != first.id));
+    w.wait_tailnet(|tailnet| !tailnet.devices.contains_key(&first.id));
     w.wait_condition(KIND, name, "Ready", "True");
     assert_eq!(Vec::from_iter(w.tailnet().devices(name).into_iter().map(|device| device.name)), [first.name]);
     remove(w, KIND, name, name);

@@ -1,4 +1,12 @@
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{Generation, Hold, ObjectExt};
+
+use super::{
+    PROXY_READY, addresses, annotate, assert_at_rest, remove, replica, service, variable, wait_address, wait_untouched,
+    wait_variable,
+};
+use crate::harness::{World, shared};
+use crate::proxy_group::class;
 
 const KIND: &str = "Service";
 
@@ -79,6 +87,8 @@ fn an_external_name_is_exposed_and_follows_edits() {
 #[test]
 fn an_egress_service_leads_to_its_proxy_and_gets_its_own_name_back() {
     let (w, name, key) = (shared(), "build-cache", "default/build-cache");
+    w.tailnet().add_device("cache");
+    w.add_target("100.64.9.9");
     w.apply_file("examples/egress-standalone.yaml");
     let workload = wait_variable(w, name, "TS_TAILNET_TARGET_FQDN", "cache.tail1234.ts.net.");
     assert_eq!(wait_ready(w, key)["spec"]["externalName"], format!("{}.tailscale.svc.cluster.local", workload.name()));
@@ -98,6 +108,7 @@ fn an_egress_service_leads_to_its_proxy_and_gets_its_own_name_back() {
 #[test]
 fn a_rewritten_cluster_ip_service_is_restored_even_when_it_turns_to_being_exposed() {
     let (w, name) = (shared(), "sa-rewritten");
+    w.add_target("100.64.9.8");
     let key =
         service(w, name, json!({ "tailscale.com/tailnet-ip": "100.64.9.8" }), json!({ "selector": { "app": "x" } }));
     let spec = wait_ready(w, &key)["spec"].take();

@@ -1,6 +1,10 @@
 //! What the owner of a Service or Ingress can and cannot make the operator do, and what they are told.
 
-use super::*;
+use serde_json::{Value, json};
+use tailkeeper_sandbox::ObjectExt;
+
+use super::{annotate, ingress, service, wait_address};
+use crate::harness::shared;
 
 #[test]
 fn a_forged_device_record_is_replaced_and_deletes_nothing() {
@@ -24,6 +28,8 @@ fn status_tells_why_a_pass_over_an_ingress_fails() {
     let w = shared();
     w.tailnet().edit(|tailnet| tailnet.forbidden_tags.insert("tag:not-for-ingress".into()));
     service(w, "mistagged", json!({}), json!({}));
+    // Or the first failure could be the missing backend.
+    w.settle("mistagged");
     let key = ingress(w, "mistagged", json!({ "tailscale.com/tags": "tag:not-for-ingress" }));
     let has_failure = |ingress: &Value| ingress["metadata"]["annotations"]["tailkeeper.dev/failure"].is_string();
     w.wait("Ingress", &key, has_failure);

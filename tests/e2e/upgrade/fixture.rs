@@ -6,9 +6,11 @@ use std::{collections::BTreeSet, net::IpAddr, path::Path};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{AuthKey, Device, ObjectExt, Tailnet, TailnetState};
 
-use crate::harness::*;
-use crate::populated_cluster::{PopulatedCluster, Scenario};
+use crate::harness::World;
+use crate::populated_cluster::{PopulatedCluster, Scenario, add_target_of};
 
 pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/upgrade/stored");
 /// A ProxyGroup whose replica is kept from logging in, so that its key stays unspent.
@@ -113,6 +115,9 @@ impl Fixture {
             tailnet.edit(|state| stored.restore(state));
         }
         let objects: Vec<Value> = serde_json::from_str(&text).unwrap();
+        for object in &objects {
+            add_target_of(w, object);
+        }
         w.must("restore the objects", w.restore(&objects.into_iter().map(storable).collect::<Vec<_>>()));
         cluster
     }

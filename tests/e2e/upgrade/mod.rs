@@ -5,10 +5,12 @@ pub mod fixture;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use fixture::{FOLDER, Fixture, WAITING, stored_objects};
+use serde_json::{Value, json};
+use tailkeeper_sandbox::{AuthKey, Hold, ObjectExt, Operator, Sandbox};
 
-use crate::harness::*;
+use crate::harness::{World, broad_role, operator};
 use crate::populated_cluster::{Handover, PopulatedCluster, Scenario};
+use fixture::{FOLDER, Fixture, WAITING, stored_objects};
 
 const OURS: &str = "tailkeeper.dev/";
 const DEVICES: &str = "tailkeeper.dev/devices";

@@ -68,3 +68,36 @@ fn a_tenant_gets_only_what_is_granted_with_the_webhook_up_or_down() {
     w.wait_tailnet(|it| it.devices[&device].online);
     w.assert_nothing_forbidden();
 }
+
+#[test]
+fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
+    let w = &dedicated();
+    w.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: 'yes'}}}");
+    w.add_target("100.64.8.7");
+    w.apply(POLICY);
+    w.must("stop the operator", w.operator().stop());
+    let shipped = w.get("ClusterRole", "tailkeeper")["rules"].clone();
+    let older = Vec::from_iter(shipped.items().iter().filter(|rule| rule["apiGroups"] != json!(["tailkeeper.dev"])));
+    w.patch("ClusterRole", "tailkeeper", json!({ "rules": older }));
+    let as_operator = ["auth", "can-i", "list", "tenantpolicies", "--as=system:serviceaccount:tailscale:tailkeeper"];
+    w.retry_until("the right is gone", || w.kubectl(&as_operator).code == Some(1));
+    for (name, target) in [("granted", "100.64.8.7"), ("other", "100.64.9.7")] {
+        w.apply(&format!(
+            "{{apiVersion: v1, kind: Service, spec: {{type: ExternalName, externalName: placeholder}},
+               metadata: {{name: {name}, namespace: shop, annotations: {{tailscale.com/tailnet-ip: {target}}}}}}}"
+        ));
+    }
+
+    w.must("start the operator", w.operator().restart());
+    w.wait_health("Service", "shop/other", "PoliciesUnreadable");
+    let gauge = r#"tailkeeper_watch_forbidden{kind="TenantPolicy"} 1"#;
+    w.must("wait for the metric", w.operator().wait_http("/metrics", |_, text| text.contains(gauge)));
+    w.settle("");
+    assert_eq!(w.list("StatefulSet", ""), [json!(null); 0]);
+
+    // The operator asks again every 30 s.
+    w.patch("ClusterRole", "tailkeeper", json!({ "rules": shipped }));
+    w.wait_health("Service", "shop/granted", "Ready");
+    w.wait_health("Service", "shop/other", "Invalid");
+    assert_eq!(w.list("StatefulSet", "").len(), 1);
+}

@@ -14,6 +14,7 @@ mod restores;
 mod rig;
 mod scenarios;
 mod snapshot;
+mod status_writes;
 
 use std::env;
 

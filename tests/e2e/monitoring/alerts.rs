@@ -48,7 +48,17 @@ fn alerts_can_be_switched_off_and_leave_no_empty_group() {
     };
     let webhook_only = without("webhook-only", &BTreeSet::new());
     let admission = names(&webhook_only);
-    assert_eq!(admission, ["TailkeeperAdmissionSlow", "TailkeeperCertificateExpiring", "TailkeeperDown"].into());
+    assert_eq!(
+        admission,
+        [
+            "TailkeeperAdmissionSlow",
+            "TailkeeperCertificateExpiring",
+            "TailkeeperDown",
+            "TailkeeperWatchForbidden",
+            "TailkeeperWatchStale"
+        ]
+        .into()
+    );
     assert_eq!(without("webhook-only", &admission), Value::Null);
 
     let disabled = &admission | &["TailkeeperStandingDown"].into();

@@ -58,6 +58,50 @@
         - exp_labels: {severity: warning, call: list_service_hosts, code: "403"}
           exp_annotations: {summary: The Tailscale API call list_service_hosts keeps failing with 403.}
 
+- name: status writes that conflict, and then fail
+  interval: 1m
+  input_series:
+    - {series: 'tailkeeper_status_writes_total{kind="Ingress", result="conflict"}', values: '0+1x70'}
+    - {series: 'tailkeeper_status_writes_total{kind="Ingress", result="error"}', values: '0x30 1+1x40'}
+  alert_rule_test:
+    - {alertname: TailkeeperStatusWriteErrors, eval_time: 30m}
+    - alertname: TailkeeperStatusWriteErrors
+      eval_time: 60m
+      exp_alerts:
+        - exp_labels: {severity: warning, kind: Ingress}
+          exp_annotations: {summary: Writing the status of Ingress keeps failing.}
+
+- name: one watch is idle, one falls silent once, one keeps falling silent, and one keeps failing
+  interval: 1m
+  input_series:
+    - {series: 'tailkeeper_watch_age_seconds{kind="Role"}', values: '64x40'}
+    - {series: 'tailkeeper_watch_timeouts_total{kind="Role"}', values: '0x5 1x35'}
+    - {series: 'tailkeeper_watch_age_seconds{kind="Pod"}', values: '70x40'}
+    - {series: 'tailkeeper_watch_timeouts_total{kind="Pod"}', values: '0x20 1+1x20'}
+    - {series: 'tailkeeper_watch_age_seconds{kind="Node"}', values: '30x20 90+60x20'}
+  alert_rule_test:
+    - {alertname: TailkeeperWatchStale, eval_time: 17m}
+    - alertname: TailkeeperWatchStale
+      eval_time: 40m
+      exp_alerts:
+        - exp_labels: {severity: warning, kind: Node}
+          exp_annotations: {summary: The watch on Node keeps failing or falling silent.}
+        - exp_labels: {severity: warning, kind: Pod}
+          exp_annotations: {summary: The watch on Pod keeps failing or falling silent.}
+
+- name: a webhook without the right to Secrets loses that to TenantPolicies
+  interval: 1m
+  input_series:
+    - {series: 'tailkeeper_watch_forbidden{kind="Secret"}', values: '1x20'}
+    - {series: 'tailkeeper_watch_forbidden{kind="TenantPolicy"}', values: '_x10 1x10'}
+  alert_rule_test:
+    - {alertname: TailkeeperWatchForbidden, eval_time: 9m}
+    - alertname: TailkeeperWatchForbidden
+      eval_time: 20m
+      exp_alerts:
+        - exp_labels: {severity: critical, kind: TenantPolicy}
+          exp_annotations: {summary: tailkeeper may not list TenantPolicy.}
+
 - name: a leader works, stands down, and goes
   interval: 1m
   input_series:

@@ -158,7 +158,9 @@ impl Aggregator {
         let written = self.write(&object, update).await;
         self.metrics.status_write(kind.name, Outcome::of_write(&written));
         // A write that seems to have failed may have worked. The next pass would then find nothing new to tell.
-        self.record_events(&object, &report).await;
+        if !matches!(written, Err(WriteError::Stale)) {
+            self.record_events(&object, &report).await;
+        }
         written?;
         self.recent_writes.note(write);
         Ok(Published::UpToDate)

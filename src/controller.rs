@@ -13,7 +13,7 @@ use crate::status::{Report, ReportFn, Summary};
 pub struct Controller {
     pub descriptor: &'static Descriptor,
     pub plan: fn(&View, &Arc<Object>) -> Plan,
-    /// What still goes through while the object is held, as by suspension: whatever closes.
+    /// The edits that only remove access, such as closing Funnel. They go through while the object is on hold.
     pub close: fn(&View, &Arc<Object>) -> Vec<Step>,
     /// Work that is no single object's.
     pub tasks: &'static [Task],

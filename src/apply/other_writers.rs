@@ -19,7 +19,7 @@ use crate::cache::{ObjectExt, View};
 use crate::records::deviations::Deviations;
 
 /// How many times in a row the same fields are corrected before they count as contested.
-const MOST_CORRECTIONS: u32 = 3;
+const MAX_CORRECTIONS: u32 = 3;
 /// A backoff this long is reported at once.
 const LONG_BACKOFF: Duration = Duration::from_secs(8);
 /// Stands in a message for a field manager that cannot be named.
@@ -112,7 +112,7 @@ async fn update_child(pass: &Pass, live: Arc<Object>, patch: Value, child: Child
     let corrected_fields = changed_fields(&patch, &live.json());
     let correction = corrections.identify(live.kind, &live.name(), (&live.meta.uid, &child.body, corrected_fields));
 
-    if corrections.count(correction) >= MOST_CORRECTIONS {
+    if corrections.count(correction) >= MAX_CORRECTIONS {
         let has_given_up = give_up_fields(pass, &live, &patch, &child).await?;
         if has_given_up {
             children.forget(write);

@@ -12,7 +12,7 @@ pub const DOMAIN: &str = "tailscale.com/domain";
 pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
 /// An annotation of a StatefulSet whose rollout we hold up: the `minReadySeconds` to go back to.
-pub const OWN_MIN_READY: &str = "tailkeeper.dev/min-ready-seconds";
+pub const ORIGINAL_MIN_READY_SECONDS: &str = "tailkeeper.dev/min-ready-seconds";
 /// On a ConfigMap or Secret that is one of our records: its type.
 pub const RECORD: &str = "tailkeeper.dev/record";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";

@@ -5,7 +5,8 @@ use tailkeeper_engine::{FieldOwner, MANAGER};
 use super::labels;
 
 /// What we or the official operator set, and no plan wants any longer, is removed.
-pub const FIELDS: FieldOwner = FieldOwner { is_our_manager, visiting_keys: &[labels::DNS_NAME, labels::OWN_MIN_READY] };
+pub const FIELDS: FieldOwner =
+    FieldOwner { is_our_manager, keys_set_by_other_plans: &[labels::DNS_NAME, labels::ORIGINAL_MIN_READY_SECONDS] };
 
 pub fn is_our_manager(manager: &str) -> bool {
     manager == MANAGER || is_official(manager)

@@ -39,6 +39,8 @@ pub struct Settings {
     /// An HTTP proxy that stands in for cluster DNS and kube-proxy when we run outside the cluster.
     pub probe_proxy: Option<url::Url>,
     pub mode: Mode,
+    /// Whether this is a command, which reads the cluster with its user's rights and not the operator's.
+    pub is_command: bool,
 }
 
 /// What this process can know of the reconciler's work.

@@ -119,11 +119,11 @@ pub struct Exposer {
     /// Takes the tailnet's domain, once that is known.
     pub listeners: fn(&View, &Object, Option<&str>) -> Attempt<Vec<Listener>>,
     /// Its listeners under the name that it has, even while it is refused or suspended. What those lack is closed.
-    pub listeners_while_held: HeldListeners,
+    pub listeners_while_on_hold: HeldListeners,
     /// Whether its routes are other objects. Its open ports follow those even while it is held.
     pub has_routes: bool,
     /// For an object that has left its group and still asks to be exposed: why it cannot be, in that other way.
-    pub replacement_problem: fn(&View, &Arc<Object>) -> Option<Problem>,
+    pub problem_in_new_mode: fn(&View, &Arc<Object>) -> Option<Problem>,
 }
 
 /// Takes the tailnet's domain too.

@@ -118,10 +118,11 @@ impl<'a> View<'a> {
         self.everything().filter(|object| object.is_parent())
     }
 
-    /// Whether a replica's Pod stores data that would be lost with it.
+    /// Whether a replica's Pod stores data that would be lost with it. If its parent is not known, it may.
     pub fn holds_data(&self, pod: &Object) -> bool {
-        let Some(Subject::Parent(kind, name)) = pod.owner() else { return false };
-        let Some(parent) = self.unwatched(|| self.object(*kind, name)) else { return false };
+        let Some(owner) = pod.owner() else { return true };
+        let Subject::Parent(kind, name) = owner else { return false };
+        let Some(parent) = self.unwatched(|| self.object(*kind, name)) else { return true };
         parent.devices().is_some_and(|devices| (devices.holds_data)(&pod.json()))
     }
 }

@@ -63,6 +63,7 @@ pub struct Connection {
 impl Connection {
     /// An empty cache for a command. If the settings name no namespace for the operator itself, the cluster is asked.
     pub async fn new_cache(&self, mut settings: Settings) -> Arc<Cache> {
+        settings.is_command = true;
         if !settings.has_own_namespace()
             && let Some(recorded) = self.recorded_own_namespace(&settings.namespace).await
         {

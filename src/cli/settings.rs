@@ -159,6 +159,7 @@ impl SettingsArgs {
             debug_proxies: self.logging == Level::Debug,
             operator_secret: self.operator_secret,
             probe_proxy: self.probe_proxy,
+            is_command: false,
             mode,
         }
     }

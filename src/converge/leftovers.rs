@@ -53,7 +53,7 @@ pub fn remove(view: &View, descriptor: &'static Descriptor, name: &Name, record:
     }
     // The replicas' Secrets have the record, so they go only once nothing else can.
     if deletions.is_empty() {
-        return Some(replicas.best_effort);
+        return Some(replicas.independent);
     }
     deletions.insert(0, Step::Confirm(parent_is_absent));
     Some(Plan::of(deletions))

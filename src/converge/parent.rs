@@ -58,7 +58,8 @@ fn desired_state<T: Parent>(view: &View, parent: &Arc<Object>) -> Result<Desired
 /// The steps towards the desired state. A parent with replicas may first have to take back a retained device.
 fn converge<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredState) -> Result<Plan, Problem> {
     if let Some(replicas) = &mut desired.replicas {
-        replicas.mark_states(view, parent);
+        replicas.replace_owner_references_of_states(view, parent);
+        // It logged in as `name-1` beside a device that is retained by now. Remove it, so that it can take that one.
         if retain::must_start_over(view, parent, replicas) {
             let no_children = DesiredState { finalizers: desired.finalizers, ..DesiredState::default() };
             return write_and_prune::<T>(view, parent, no_children);
@@ -99,7 +100,7 @@ fn write_and_prune<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: De
     }
 
     let mut plan = Plan::of(writes);
-    plan.absorb(replicas.best_effort);
+    plan.absorb(replicas.independent);
     plan.absorb(desired.extra);
     plan.add(unwanted.warn_of_unknown(parent));
 

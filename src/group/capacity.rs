@@ -13,11 +13,11 @@ use crate::records::Record;
 /// The size limit of a group's config.
 ///
 /// A ConfigMap holds 1 MiB. So does a proxy's state Secret, which has much the same JSON beside the proxy's keys.
-pub const MOST_KIB: usize = 960;
+pub const MAX_KIB: usize = 960;
 /// A namespace may hold up to this many times what it leaves free.
 const SHARE: usize = 9;
 /// How many refused entries are listed, since annotations have a size limit too.
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
 /// Whether a namespace may hold `own`, when that brings the config to `total`.
 pub fn is_fair(own: usize, total: usize, capacity: usize) -> bool {
@@ -42,7 +42,7 @@ impl Refused {
 
     /// Lists an entry, unless the list is full.
     pub fn add(&mut self, key: &str) {
-        if self.0.len() < MOST_LISTED {
+        if self.0.len() < MAX_LISTED {
             self.0.insert(key.to_owned());
         }
     }

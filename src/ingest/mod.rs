@@ -65,7 +65,7 @@ fn was_managed_by_us(object: &Object, json: &str) -> bool {
         || object.held_names().next().is_some()
         || object.meta.annotation(failure::ANNOTATION).is_some()
         || object.meta.annotation(health::HEALTH).is_some()
-        || has_tailscale_condition(json)
+        || (object.kind == Kind::SERVICE && has_tailscale_condition(json))
 }
 
 /// The official conditions of a Service all begin with `Tailscale`.

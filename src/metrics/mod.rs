@@ -148,11 +148,12 @@ impl Metrics {
         for backlog in cache.engine.backlogs() {
             self.queue_depth.get_or_create(&[("queue", backlog.queue)]).set(backlog.passes.len() as i64);
         }
+        // Several watches may be of one kind.
         self.watch_age.clear();
         for (kind, age) in watches.ages() {
-            self.watch_age.get_or_create(&[("kind", kind.label())]).set(age.as_secs().cast_signed());
+            let oldest = self.watch_age.get_or_create(&[("kind", kind.label())]);
+            oldest.inner().fetch_max(age.as_secs().cast_signed(), Ordering::Relaxed);
         }
-        // Several watches may be of one kind.
         let mut timeouts: HashMap<&'static str, u64> = HashMap::new();
         for (kind, count) in watches.silences() {
             *timeouts.entry(kind.label()).or_default() += count;

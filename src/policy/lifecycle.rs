@@ -21,7 +21,7 @@ pub fn is_suspended(object: &Object) -> bool {
 }
 
 /// Whether the object keeps all that it has, whatever it asks for now.
-pub fn is_frozen(view: &View, object: &Object) -> bool {
+pub fn is_suspended_or_deselected(view: &View, object: &Object) -> bool {
     is_suspended(object) || selection::deselected_by_setting(view, object).is_some()
 }
 

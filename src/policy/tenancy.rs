@@ -7,7 +7,7 @@ use tailkeeper_engine::{Kind, Missing, Name, Object};
 use tailkeeper_rules::RuleId;
 use tailkeeper_rules::tenancy::{Grants, Usage, Violation};
 
-use crate::base::{Mode, Problem, Settings, problem};
+use crate::base::{Problem, Settings, problem};
 use crate::cache::{Body, Index, ObjectExt, View};
 use crate::records::parent::ParentRecord;
 use crate::records::registration::Registration;
@@ -96,15 +96,15 @@ pub fn check_known(view: &View, object: &Object) -> Result<(), Problem> {
 
 /// Policies that we may not list do not count as none.
 fn check_listable(view: &View, object: &Object, kind: Kind) -> Result<(), Problem> {
-    // A command runs with its user's rights, which say nothing of the operator's.
-    if view.settings.mode == Mode::ReadOnly || !is_subject_to_policies(view, object) {
+    // The rights of a command's user say nothing of the operator's.
+    if view.settings.is_command || !is_subject_to_policies(view, object) {
         return Ok(());
     }
     if view.why_missing(kind) == Some(Missing::Forbidden) {
         return Err(problem!(
             PoliciesUnreadable,
-            "the operator may not list {}, so it cannot tell what this namespace is granted, and serves no new \
-             object; apply the ClusterRole of this release's chart or install.yaml",
+            "the operator may not list {}, so it cannot tell what this namespace is granted; the object keeps what it \
+             has and gets nothing new. Apply the ClusterRole of this release's chart or install.yaml",
             kind.resource()
         ));
     }

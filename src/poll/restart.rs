@@ -78,7 +78,7 @@ fn gone_devices(stored: &Faults) -> Vec<GoneDevice<'_>> {
 fn decide<'a>(view: &View, polled: &Polled, gone: &GoneDevice, owner: &'a WatchedReplica) -> Decision<'a> {
     let replica = &owner.replica;
     let would_lose_data = replica.pod.as_ref().is_some_and(|pod| view.holds_data(&pod.object));
-    if lifecycle::is_frozen(view, owner.parent) || would_lose_data {
+    if lifecycle::is_suspended_or_deselected(view, owner.parent) || would_lose_data {
         return Decision::Skip;
     }
 

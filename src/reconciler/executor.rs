@@ -90,11 +90,11 @@ impl Executor {
         if trigger == Trigger::Resync && plan.steps().all(|step| matches!(step, Step::Warn(..))) {
             plan.sequences.clear();
         }
+        let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
+        let result = pass.take_all(plan.sequences).await;
         if let Some(interval) = plan.min_interval {
             queue.hold_back(subject, interval);
         }
-        let has_update = plan.steps().any(|step| matches!(step, Step::Update(..)));
-        let result = pass.take_all(plan.sequences).await;
         if let Some(delay) = plan.recheck {
             queue.recheck(subject, delay);
         }
@@ -106,7 +106,7 @@ impl Executor {
                     queue.succeeded(subject);
                 }
                 replica::mint::revoke_unused_keys(pass);
-                // An update that the API server made nothing of wakes nobody, yet the steps that waited for it are due.
+                // A patch that changes nothing causes no watch event. Requeue, as pruning waits for a pass with no writes.
                 if has_update {
                     queue.push(subject, Pace::Batched, Trigger::Timer);
                 }

@@ -16,7 +16,7 @@ use crate::cache::View;
 
 pub const KEY: &str = "faults.json";
 /// Keeps the record well within the size of a ConfigMap.
-const MOST_ENTRIES: usize = 2000;
+const MAX_ENTRIES: usize = 2000;
 
 /// Something on a tailnet that this cluster depends on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -133,8 +133,7 @@ pub fn has_any_device(view: &View, tailnet: &TailnetName) -> bool {
 
 /// The ConfigMap that holds these faults.
 pub fn config_map(tailnet: &TailnetName, faults: Faults) -> Child {
-    let entries: Vec<Entry> =
-        faults.into_iter().take(MOST_ENTRIES).map(|(item, fault)| Entry { item, fault }).collect();
+    let entries: Vec<Entry> = faults.into_iter().take(MAX_ENTRIES).map(|(item, fault)| Entry { item, fault }).collect();
     let data = json!({ "data": { KEY: json!(entries).to_string() } });
     labels::managed().child(Kind::CONFIG_MAP, name(tailnet)).with(data)
 }

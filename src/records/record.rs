@@ -11,8 +11,8 @@ use tailkeeper_engine::{Meta, Name, Object};
 use crate::base::printable;
 use crate::cache::ConfigMap;
 
-/// Tenants can write annotations, so only so many unreadable records are remembered as logged.
-const MOST_REMEMBERED: usize = 4096;
+/// Tenants can write annotations, so only so many unreadable records are logged.
+const MAX_LOGGED: usize = 4096;
 
 /// JSON that we keep in an annotation, or in a file of a ConfigMap.
 ///
@@ -56,10 +56,7 @@ fn is_first_sighting(holder: &Meta, key: &str) -> bool {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     static LOGGED: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
     let mut logged = LOGGED.lock();
-    if logged.len() >= MOST_REMEMBERED {
-        logged.clear();
-    }
-    logged.insert(HASHER.hash_one((&holder.uid, key)))
+    logged.len() < MAX_LOGGED && logged.insert(HASHER.hash_one((&holder.uid, key)))
 }
 
 #[cfg(test)]

@@ -73,7 +73,7 @@ pub fn plan(tracker: &mut DeviceTracker, access: &Access, replica: &DesiredRepli
         return None;
     }
     let id = entry.id.clone();
-    Some(rename(access, tracker.claim(&replica.name, &id), wanted))
+    Some(rename(access, tracker.device_with_proof(&replica.name, &id), wanted))
 }
 
 fn is_settled(view: &View, tailnet: &TailnetName, device: &DeviceId) -> bool {

@@ -45,7 +45,7 @@ pub enum KeyAction {
     /// Mint a key, and create the Secret with it.
     Create,
     /// Leave the key as it is, or the Secret without one.
-    Retain,
+    Keep,
     /// Delete the replica's device and mint a key for a new one.
     Reissue,
     /// Take the key out of the Secret, since the replica is logged in.
@@ -89,25 +89,25 @@ impl KeyState {
     pub fn action(&self) -> KeyAction {
         if !self.has_secret {
             // With a key at hand, the next Pod would log in while the old device has the name, and become `name-1`.
-            return if self.starts_without_key { KeyAction::Retain } else { KeyAction::Create };
+            return if self.starts_without_key { KeyAction::Keep } else { KeyAction::Create };
         }
 
         // The proxy asks for a new key by naming the one that failed.
         if let Some(rejected) = &self.state.rejected_key {
             let is_answered = self.key.as_ref().is_some_and(|key| key != rejected);
-            return if is_answered { KeyAction::Retain } else { KeyAction::Reissue };
+            return if is_answered { KeyAction::Keep } else { KeyAction::Reissue };
         }
 
         if self.confirmed_device.is_some() {
             // A restart can clear the request and leave the deleted device's ID behind.
-            return if self.names_replaced_device() { KeyAction::Retain } else { KeyAction::Drop };
+            return if self.names_replaced_device() { KeyAction::Keep } else { KeyAction::Drop };
         }
 
         // Older proxies never ask for a key, but one that started with no key and no login needs it.
         if self.has_started && self.key.is_none() && self.has_no_login() {
             return KeyAction::Reissue;
         }
-        KeyAction::Retain
+        KeyAction::Keep
     }
 
     /// Whether the state still names the device that the stored key was minted to replace.
@@ -155,8 +155,8 @@ mod tests {
             (Some("old"), "old", KeyAction::Reissue),
             (None, "old", KeyAction::Reissue),
             (None, "", KeyAction::Reissue),
-            (Some("new"), "old", KeyAction::Retain),
-            (Some("new"), "", KeyAction::Retain),
+            (Some("new"), "old", KeyAction::Keep),
+            (Some("new"), "", KeyAction::Keep),
         ] {
             let key_state = key_state(key, &[("reissue_authkey", marker), ("device_id", "n1")]);
             assert_eq!(key_state.action(), action, "{key:?} against {marker:?}");
@@ -165,8 +165,8 @@ mod tests {
 
     #[test]
     fn a_key_is_kept_until_login_and_then_dropped() {
-        assert_eq!(key_state(Some("k"), &[]).action(), KeyAction::Retain);
-        assert_eq!(key_state(None, &[]).action(), KeyAction::Retain);
+        assert_eq!(key_state(Some("k"), &[]).action(), KeyAction::Keep);
+        assert_eq!(key_state(None, &[]).action(), KeyAction::Keep);
         assert_eq!(key_state(Some("k"), &[("device_id", "n1")]).action(), KeyAction::Drop);
     }
 
@@ -174,7 +174,7 @@ mod tests {
     fn a_reissued_key_is_kept_until_the_device_changes() {
         let after =
             |device| KeyState { record: record("n1", true), ..key_state(Some("new"), &[("device_id", device)]) };
-        assert_eq!((after("n1").action(), after("n2").action()), (KeyAction::Retain, KeyAction::Drop));
+        assert_eq!((after("n1").action(), after("n2").action()), (KeyAction::Keep, KeyAction::Drop));
         assert_eq!(after("n2").unspent_key(), None);
     }
 
@@ -187,7 +187,7 @@ mod tests {
     #[test]
     fn an_older_proxy_that_restarts_keeps_its_device() {
         let profile = [("_current-profile", "profile-1"), ("profile-1", r#"{"Config":{"NodeID":"n1"}}"#)];
-        assert_eq!(KeyState { has_started: true, ..key_state(None, &profile) }.action(), KeyAction::Retain);
+        assert_eq!(KeyState { has_started: true, ..key_state(None, &profile) }.action(), KeyAction::Keep);
         assert_eq!(KeyState { has_started: true, ..key_state(None, &[]) }.action(), KeyAction::Reissue);
     }
 }

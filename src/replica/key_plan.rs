@@ -37,7 +37,7 @@ impl KeyPlanner<'_> {
                 required.push(self.issue_key(KeyAction::Create));
                 Plan::default()
             }
-            KeyAction::Retain => {
+            KeyAction::Keep => {
                 self.retain_key(required);
                 Plan::default()
             }
@@ -188,7 +188,7 @@ impl DesiredReplicas {
         pod: &str,
         required: &mut Vec<Step>,
     ) -> Result<Plan, Problem> {
-        let mut best_effort = Plan::default();
+        let mut independent = Plan::default();
         for replica in &self.replicas {
             required.extend(apply(view, owner, replica.state_secret.clone())?);
 
@@ -199,8 +199,8 @@ impl DesiredReplicas {
             key_state.starts_without_key = key_state.state.device().is_some();
 
             let planner = KeyPlanner { view, desired: self, replica, pod, stored, key_state, recorded: None };
-            best_effort.absorb(planner.plan(required));
+            independent.absorb(planner.plan(required));
         }
-        Ok(best_effort)
+        Ok(independent)
     }
 }

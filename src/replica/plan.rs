@@ -18,8 +18,8 @@ use crate::cache::{ObjectExt, Pod, Secret, View};
 pub struct ReplicaPlan<'a> {
     /// What must be in place before the workload is written.
     pub required: Vec<Step>,
-    /// What may fail without holding up anything else.
-    pub best_effort: Plan,
+    /// Sequences whose failure is retried, and holds up no other step.
+    pub independent: Plan,
     pub tracker: DeviceTracker<'a>,
 }
 
@@ -27,14 +27,14 @@ impl<'a> ReplicaPlan<'a> {
     /// Plans the Secrets, the auth key and the device of each desired replica.
     pub fn new(view: &'a View, parent: &'a Arc<Object>, desired: Option<&DesiredReplicas>) -> Result<Self, Problem> {
         let tracker = DeviceTracker::new(view, parent);
-        let mut plan = Self { required: Vec::new(), best_effort: Plan::default(), tracker };
+        let mut plan = Self { required: Vec::new(), independent: Plan::default(), tracker };
         let Some(desired) = desired else { return Ok(plan) };
 
         for replica in &desired.replicas {
             plan.plan_replica(desired, replica)?;
         }
         if let Some(warning) = plan.tracker.other_tailnet_warning() {
-            plan.best_effort.add([warning]);
+            plan.independent.add([warning]);
         }
         Ok(plan)
     }
@@ -56,17 +56,17 @@ impl<'a> ReplicaPlan<'a> {
         let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
 
         if let Some(step) = self.tracker.track(desired, &replica.name, &key_state) {
-            self.best_effort.add([step]);
+            self.independent.add([step]);
         }
         if let Some(rename) = hostname::plan(&mut self.tracker, &desired.access, replica, &key_state.state) {
-            self.best_effort.add([rename]);
+            self.independent.add([rename]);
         }
 
         let recorded = self.tracker.record.devices.get(&replica.name);
         let has_lost_state_with_key = replica.state_secret.is_none() && live_key_secret.is_none();
         key_state.starts_without_key = has_lost_state_with_key && recorded.is_some();
         let planner = KeyPlanner { view, desired, replica, pod: &replica.name, stored, key_state, recorded };
-        self.best_effort.absorb(planner.plan(&mut self.required));
+        self.independent.absorb(planner.plan(&mut self.required));
         Ok(())
     }
 }

@@ -120,7 +120,7 @@ impl ReplicaPlan<'_> {
                 !to_delete.is_empty()
             }
             Cleanup::Wait(problem) if !to_delete.is_empty() => {
-                self.best_effort.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
+                self.independent.absorb(Plan { problem: Some(problem), ..Plan::after(Cleanup::RECHECK) });
                 return;
             }
             Cleanup::Wait(why) | Cleanup::Abandon(why) => {
@@ -129,17 +129,18 @@ impl ReplicaPlan<'_> {
             }
         };
 
-        // The deletion of a device asks for the confirmation itself, and a later pass takes it out of the record.
         let mut sequence = Vec::new();
         if !is_deleting_devices {
+            // A device that is being deleted stays in the record until a later pass sees that it is gone.
             self.tracker.record.devices.remove(&replica.name);
+            // The deletion of a device would have asked for the confirmation itself.
             if !steps.is_empty() {
                 sequence.extend(confirmation.steps());
             }
         }
         sequence.extend(steps);
         sequence.extend(replica.delete_secrets());
-        self.best_effort.add(sequence);
+        self.independent.add(sequence);
     }
 }
 
@@ -209,7 +210,7 @@ impl UnwantedReplica<'_> {
             if is_retained || in_use.contains(id) || tracker.is_deleted(id) {
                 continue;
             }
-            let device = tracker.claim(&self.name, id);
+            let device = tracker.device_with_proof(&self.name, id);
             if devices::may_delete(tracker.view, &tracker.record.tailnet, &device, &self.name) {
                 to_delete.push(device);
             }

@@ -49,7 +49,7 @@ impl<'a> DeviceTracker<'a> {
     }
 
     /// The replica's claim to a device that its state or its record names.
-    pub fn claim(&self, replica: &str, id: &DeviceId) -> ClaimedDevice {
+    pub fn device_with_proof(&self, replica: &str, id: &DeviceId) -> ClaimedDevice {
         devices::claim(self.view, replica, id, self.record.devices.get(replica))
     }
 
@@ -75,7 +75,7 @@ impl<'a> DeviceTracker<'a> {
         if let Some(recorded) = self.device(replica)
             && recorded != device
         {
-            let former = self.claim(replica, recorded);
+            let former = self.device_with_proof(replica, recorded);
             if devices::may_delete(self.view, &self.record.tailnet, &former, replica) {
                 return self.delete_former_device(&desired.access, replica, key_state, former);
             }

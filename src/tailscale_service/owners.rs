@@ -10,7 +10,7 @@ const ANNOTATION: &str = "tailscale.com/owner-references";
 
 /// The operators that own a Tailscale Service, in the order in which they joined.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Owners {
+pub struct OwningClusters {
     #[serde(rename = "ownerRefs", default)]
     refs: Vec<Owner>,
 }
@@ -55,7 +55,7 @@ pub enum Refusal {
     Shared,
 }
 
-impl Owners {
+impl OwningClusters {
     /// The owners in the Tailscale Service's annotation. Fails unless there is at least one.
     pub fn of(service: &Service) -> Result<Self, Refusal> {
         let text = service.annotations.get(ANNOTATION).filter(|text| !text.is_empty()).ok_or(Refusal::Unowned)?;
@@ -105,7 +105,7 @@ impl Owners {
 
 /// Whether the Tailscale Service lists the installation among its owners.
 pub fn is_owned_by(service: &Service, id: &OwnerId) -> bool {
-    Owners::of(service).is_ok_and(|owners| owners.position(id).is_some())
+    OwningClusters::of(service).is_ok_and(|owners| owners.position(id).is_some())
 }
 
 #[cfg(test)]
@@ -118,7 +118,7 @@ mod tests {
         let mut service =
             Service { annotations: [(ANNOTATION.into(), annotation.into())].into(), ..Service::default() };
         let group = Exclusive { kind: "ProxyGroup".into(), name: "pg".into(), uid: "u".into() };
-        Owners::of(&service)?.with(&OwnerId::new("us"), is_exclusive.then_some(group))?.store(&mut service);
+        OwningClusters::of(&service)?.with(&OwnerId::new("us"), is_exclusive.then_some(group))?.store(&mut service);
         Ok(service.annotations[ANNOTATION].clone())
     }
 
@@ -146,7 +146,7 @@ mod tests {
     fn an_earlier_id_of_ours_is_no_second_owner_and_goes_with_us() {
         let mut us = OwnerId::new("us");
         us.known.insert("earlier".into());
-        let owners = |entries| serde_json::from_str::<Owners>(&refs(entries)).unwrap();
+        let owners = |entries| serde_json::from_str::<OwningClusters>(&refs(entries)).unwrap();
         let earlier = owners(r#"{"operatorID":"earlier"}"#);
         assert_eq!(earlier.clone().with(&us, None), Ok(earlier));
         assert!(owners(r#"{"operatorID":"earlier"},{"operatorID":"us"}"#).without(&us).is_empty());

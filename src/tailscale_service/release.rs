@@ -6,7 +6,7 @@ use tailkeeper_engine::{Check, Fact};
 use tailkeeper_tailscale::api::Service;
 
 use super::claim::{ClaimResult, ClaimStage, Key};
-use super::owners::{self, Owners};
+use super::owners::{self, OwningClusters};
 use crate::apply::{Confirmation, Impact, Pass, Step, StepError, tailnet_effect};
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
@@ -102,7 +102,7 @@ struct Release {
 /// A Tailscale Service that lists this installation among its owners.
 struct OwnedService {
     service: Service,
-    owners: Owners,
+    owners: OwningClusters,
 }
 
 impl Release {
@@ -131,7 +131,7 @@ impl Release {
 
     async fn read_if_ours(&self, pass: &Pass, access: &Access) -> Result<Option<OwnedService>, StepError> {
         let Some(service) = pass.tailnet(access)?.get_service(&self.name).await? else { return Ok(None) };
-        match Owners::of(&service) {
+        match OwningClusters::of(&service) {
             Ok(owners) if owners.position(&self.owner).is_some() => Ok(Some(OwnedService { service, owners })),
             _ => Ok(None),
         }

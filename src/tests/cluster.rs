@@ -332,7 +332,7 @@ pub fn exposed(hostname: &str, group: Option<&str>) -> Value {
     })
 }
 
-/// The same for an Ingress, whose backend is the Service `web`.
+/// An Ingress that asks for this name, and whose backend is the Service `web`.
 pub fn ingress(hostname: &str, group: Option<&str>) -> Value {
     let backend = json!({ "service": { "name": "web", "port": { "number": 80 } } });
     json!({

@@ -115,7 +115,7 @@ fn no_loss_and_no_old_record_gives_a_name_to_an_older_object_that_waits() {
         // Whoever puts an old record back gives up the name that it has now.
         assert_eq!(identities(&cluster), before[..before.len() - usize::from(case == "a replay")], "{case}");
         let holder = cluster.cache.read(|view| {
-            tailscale_service::registry::holder(view, &ServiceName::new("x"), &TailnetName::OWN).unwrap().0.name()
+            tailscale_service::registry::choose_owner(view, &ServiceName::new("x"), &TailnetName::OWN).unwrap().0.name()
         });
         assert_eq!(holder, Name::new("young", "s"), "{case}");
     }

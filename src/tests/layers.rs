@@ -34,7 +34,7 @@ const LAYERS: [&str; 24] = [
     "tests",
 ];
 
-const MOST_FILES_IN_A_FOLDER: usize = 40;
+const MAX_FILES_IN_A_FOLDER: usize = 40;
 
 /// A module's path below its crate, such as `["kinds", "ingress", "plan"]`.
 type ModulePath = Vec<String>;
@@ -268,7 +268,7 @@ fn no_folder_but_that_of_the_kinds_is_crowded() {
     let sources = sources("src");
     for layer in LAYERS.into_iter().filter(|layer| *layer != "kinds") {
         let files = sources.iter().filter(|source| is_in(source, &[layer])).count();
-        assert!(files <= MOST_FILES_IN_A_FOLDER, "src/{layer} has {files} files; split it by job");
+        assert!(files <= MAX_FILES_IN_A_FOLDER, "src/{layer} has {files} files; split it by job");
     }
 }
 

@@ -7,7 +7,7 @@ use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::cluster::{TestCluster, group};
 use crate::apply::Step;
-use crate::base::labels::OWN_MIN_READY;
+use crate::base::labels::ORIGINAL_MIN_READY_SECONDS;
 use crate::cache::{Body, Secret};
 use crate::kinds::rollout::TASK;
 use crate::workload::REVISION_LABEL;
@@ -67,7 +67,7 @@ fn the_pause_is_long_only_while_a_running_new_pod_lacks_what_an_old_one_serves()
         let cluster = TestCluster::new();
         cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 2));
         cluster.settle();
-        let metadata = json!({ "annotations": { OWN_MIN_READY: (before > 0).then_some("0") } });
+        let metadata = json!({ "annotations": { ORIGINAL_MIN_READY_SECONDS: (before > 0).then_some("0") } });
         let (spec, status) = (json!({ "minReadySeconds": before }), json!({ "updateRevision": "new" }));
         cluster.apply(Kind::STATEFUL_SET, "pg", json!({ "metadata": metadata, "spec": spec, "status": status }));
         ["pg-0", "pg-1"].iter().zip(phases).for_each(|(pod, phase)| set_phase(&cluster, pod, phase));

@@ -26,6 +26,7 @@ impl Default for Settings {
             api_proxy: None,
             cluster_domain: "cluster.local".into(),
             probe_proxy: None,
+            is_command: false,
             mode: Mode::Reconciling,
         }
     }

@@ -29,9 +29,9 @@ enum Decision {
     /// The running template stays, and is compared afresh with the generated one.
     Keep,
     /// The generated template is rolled out, but with the running image if that may be newer.
-    Replace,
+    ReplaceWithoutDowngrade,
     /// The generated template is rolled out with its image, even an older one.
-    ReplaceWithImage,
+    ReplaceAllowingDowngrade,
 }
 
 /// A decision, carried out.
@@ -90,10 +90,10 @@ fn annotate(child: &mut Child, record: &TemplateRecord, inputs: &Inputs) {
 fn decide_on_takeover(live: &Object, generated: &Value, wanted_replicas: &Value) -> Decision {
     // The kind's own refresh annotation is no request here: earlier releases left it as a note.
     match live.meta.annotation(REFRESH) {
-        Some(ALLOW_DOWNGRADE) => Decision::ReplaceWithImage,
-        Some(_) => Decision::Replace,
+        Some(ALLOW_DOWNGRADE) => Decision::ReplaceAllowingDowngrade,
+        Some(_) => Decision::ReplaceWithoutDowngrade,
         None if RunningWorkload::new(live, None).can_serve(generated, wanted_replicas) => Decision::Keep,
-        None => Decision::Replace,
+        None => Decision::ReplaceWithoutDowngrade,
     }
 }
 
@@ -101,9 +101,9 @@ fn decide_on_takeover(live: &Object, generated: &Value, wanted_replicas: &Value)
 fn decide_with_record(live: &Object, earlier: &TemplateRecord, now: &TemplateRecord, inputs: &Inputs) -> Decision {
     let by_changes = decide_by_changes(earlier, now, inputs);
     match refresh_request(live, inputs) {
-        Some(ALLOW_DOWNGRADE) => Decision::ReplaceWithImage,
-        Some(_) if by_changes == Decision::ReplaceWithImage => Decision::ReplaceWithImage,
-        Some(_) => Decision::Replace,
+        Some(ALLOW_DOWNGRADE) => Decision::ReplaceAllowingDowngrade,
+        Some(_) if by_changes == Decision::ReplaceAllowingDowngrade => Decision::ReplaceAllowingDowngrade,
+        Some(_) => Decision::ReplaceWithoutDowngrade,
         None if inputs.is_pinned && by_changes != Decision::Unchanged => Decision::Keep,
         None => by_changes,
     }
@@ -125,7 +125,7 @@ fn decide_by_changes(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &In
     let already_runs_image = running_image(earlier) == now.image;
 
     if is_changed_by_user && is_image_requested(earlier, now) && !already_runs_image {
-        return Decision::ReplaceWithImage;
+        return Decision::ReplaceAllowingDowngrade;
     }
     if earlier.generated == now.generated {
         return Decision::Unchanged;
@@ -137,7 +137,7 @@ fn decide_by_changes(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &In
     if changed_inputs == [IMAGE] && already_runs_image && earlier.inherited.is_some() {
         return Decision::Keep;
     }
-    Decision::Replace
+    Decision::ReplaceWithoutDowngrade
 }
 
 /// Whether the user has asked for the generated image, by naming it or by no longer naming the running one.
@@ -145,7 +145,7 @@ fn is_image_requested(earlier: &TemplateRecord, now: &TemplateRecord) -> bool {
     if now.is_image_named {
         return !earlier.is_image_named || earlier.image != now.image;
     }
-    // An image goes when its name is removed, so that a bad one can be taken back.
+    // Removing the image from a spec or setting returns to the default, so that a bad one can be taken back.
     earlier.is_image_named && earlier.image == running_image(earlier)
 }
 
@@ -160,7 +160,7 @@ fn carry_out(decision: Decision, live: &Object, inherited: Option<Inherited>, ge
 
     let from = running.image();
     let to = main_image(generated);
-    if decision == Decision::Replace && image::may_downgrade(from, to) {
+    if decision == Decision::ReplaceWithoutDowngrade && image::may_downgrade(from, to) {
         let message = format!(
             "the new Pods keep the image {from}, as {to} may be older; name the image that you want, or run \
              `tailkeeper refresh --allow-downgrade`"

@@ -113,12 +113,12 @@ fn an_expired_certificate_shows_in_health_and_metrics(w: &World) {
     w.wait_health("Ingress", "shop/shared", "CertificateExpired");
     let labels = r#"{kind="Ingress",namespace="shop",name="shared"}"#;
     wait_metric(w, &format!("tailkeeper_object_certificate_expiry_timestamp_seconds{labels} {end}"));
-    // By now every metric has a series, but those of findings.
+    // By now every metric has a series, but those of findings and of forbidden kinds.
     let metrics = wait_metric(w, "tailkeeper_tailnet_poll_age_seconds{");
     let served = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE tailkeeper_")?.split(' ').next());
     let documented = documented("Metrics").into_iter().map(|name| name.trim_end_matches("_total"));
-    let without_findings = |name: &&str| !name.starts_with("admission_finding");
-    assert_eq!(BTreeSet::from_iter(served.filter(without_findings)), documented.filter(without_findings).collect());
+    let is_expected = |name: &&str| !name.starts_with("admission_finding") && *name != "watch_forbidden";
+    assert_eq!(BTreeSet::from_iter(served.filter(is_expected)), documented.filter(is_expected).collect());
     w.set_secret_key(domain, "tls.crt", Some(""));
     w.wait_health("Ingress", "shop/shared", "Ready");
 }

@@ -75,29 +75,37 @@ fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
     w.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: 'yes'}}}");
     w.add_target("100.64.8.7");
     w.apply(POLICY);
+    let egress = |name: &str, target: &str| {
+        w.apply(&format!(
+            "{{apiVersion: v1, kind: Service, spec: {{type: ExternalName, externalName: placeholder}},
+               metadata: {{name: {name}, namespace: shop, annotations: {{tailscale.com/tailnet-ip: {target}}}}}}}"
+        ))
+    };
+    w.wait("TenantPolicy", "teams", |it| it["status"]["namespaces"] == 1);
+    egress("served", "100.64.8.7");
+    w.wait_health("Service", "shop/served", "Ready");
+    let workload = w.wait_child("StatefulSet", "served");
+
     w.must("stop the operator", w.operator().stop());
     let shipped = w.get("ClusterRole", "tailkeeper")["rules"].clone();
     let older = Vec::from_iter(shipped.items().iter().filter(|rule| rule["apiGroups"] != json!(["tailkeeper.dev"])));
     w.patch("ClusterRole", "tailkeeper", json!({ "rules": older }));
     let as_operator = ["auth", "can-i", "list", "tenantpolicies", "--as=system:serviceaccount:tailscale:tailkeeper"];
     w.retry_until("the right is gone", || w.kubectl(&as_operator).code == Some(1));
-    for (name, target) in [("granted", "100.64.8.7"), ("other", "100.64.9.7")] {
-        w.apply(&format!(
-            "{{apiVersion: v1, kind: Service, spec: {{type: ExternalName, externalName: placeholder}},
-               metadata: {{name: {name}, namespace: shop, annotations: {{tailscale.com/tailnet-ip: {target}}}}}}}"
-        ));
-    }
+    egress("granted", "100.64.8.7");
+    egress("other", "100.64.9.7");
 
     w.must("start the operator", w.operator().restart());
     w.wait_health("Service", "shop/other", "PoliciesUnreadable");
     let gauge = r#"tailkeeper_watch_forbidden{kind="TenantPolicy"} 1"#;
     w.must("wait for the metric", w.operator().wait_http("/metrics", |_, text| text.contains(gauge)));
     w.settle("");
-    assert_eq!(w.list("StatefulSet", ""), [json!(null); 0]);
+    let workloads = w.list("StatefulSet", "");
+    assert!(workloads.len() == 1 && workloads[0]["spec"] == workload["spec"], "{workloads:?}");
 
     // The operator asks again every 30 s.
     w.patch("ClusterRole", "tailkeeper", json!({ "rules": shipped }));
     w.wait_health("Service", "shop/granted", "Ready");
     w.wait_health("Service", "shop/other", "Invalid");
-    assert_eq!(w.list("StatefulSet", "").len(), 1);
+    assert_eq!(w.list("StatefulSet", "").len(), 2);
 }

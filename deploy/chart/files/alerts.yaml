@@ -40,7 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: tailkeeper may not list {{ $labels.kind }}.
-          description: Apply the ClusterRole of this release. Without TenantPolicies, the webhook enforces none and no new object is served.
+          description: Apply the ClusterRole of this release. Without TenantPolicies, the webhook enforces none and no tenant's change is applied.
   - name: tailkeeper-operator
     rules:
       - alert: TailkeeperNoLeader

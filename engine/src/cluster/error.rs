@@ -45,7 +45,7 @@ impl ApiError {
         self.code().is_none_or(|code| matches!(code, 408 | 429 | 500..))
     }
 
-    pub(super) fn refused(code: u16, message: impl ToString) -> Self {
+    pub(crate) fn refused(code: u16, message: impl ToString) -> Self {
         ApiError::Refused(Box::new(Status { code, message: message.to_string(), ..Status::default() }))
     }
 

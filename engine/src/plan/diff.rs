@@ -11,7 +11,7 @@ use super::equal::{equal, is_default, keys};
 pub struct FieldOwner {
     pub is_our_manager: fn(&str) -> bool,
     /// Keys that one plan keeps on another plan's child.
-    pub visiting_keys: &'static [&'static str],
+    pub keys_set_by_other_plans: &'static [&'static str],
 }
 
 /// How a map that others may add to is kept.
@@ -59,7 +59,7 @@ impl FieldOwner {
         owned: &[&Value],
     ) -> Option<Value> {
         let is_pruned = sharing(path) == Some(Shared::Pruned);
-        let container = path.last().copied().unwrap_or_default();
+        let parent_key = path.last().copied().unwrap_or_default();
         let only_live = keys(live).filter(|key| desired.get(key).is_none());
 
         let mut patch = Map::new();
@@ -73,11 +73,11 @@ impl FieldOwner {
                 Some(Value::Null) if have.is_null() => None,
                 Some(Value::Null) => Some(Value::Null),
                 _ if sharing(path).is_some() => self.patch_shared(path, &desired[key], have, &owned_below),
-                Some(want) if equal(container, key, want, have) => None,
+                Some(want) if equal(parent_key, key, want, have) => None,
                 Some(want) => Some(replacement(want, have)),
                 None => {
-                    let is_ours = !owned_below.is_empty() && !self.visiting_keys.contains(&key.as_str());
-                    if is_pruned && is_ours && !is_default(container, key, live) { Some(Value::Null) } else { None }
+                    let is_ours = !owned_below.is_empty() && !self.keys_set_by_other_plans.contains(&key.as_str());
+                    if is_pruned && is_ours && !is_default(parent_key, key, live) { Some(Value::Null) } else { None }
                 }
             };
             path.pop();
@@ -112,7 +112,7 @@ mod tests {
 
     fn patch(desired: &Value, live: &Value) -> Option<Value> {
         let is_our_manager = |manager: &str| [MANAGER, "operator"].contains(&manager);
-        FieldOwner { is_our_manager, visiting_keys: &[] }.patch(desired, live)
+        FieldOwner { is_our_manager, keys_set_by_other_plans: &[] }.patch(desired, live)
     }
 
     fn with_pod(pod: Value) -> Value {
@@ -172,15 +172,15 @@ mod tests {
 
     #[test]
     fn false_and_empty_labels_are_not_absent() {
-        let container = |context| with_pod(json!({ "spec": { "containers": [{ "securityContext": context }] } }));
-        assert!(patch(&container(json!({ "allowPrivilegeEscalation": false })), &container(json!({}))).is_some());
+        let parent_key = |context| with_pod(json!({ "spec": { "containers": [{ "securityContext": context }] } }));
+        assert!(patch(&parent_key(json!({ "allowPrivilegeEscalation": false })), &parent_key(json!({}))).is_some());
         assert!(patch(&json!({ "metadata": { "labels": { "a": "" } } }), &json!({ "metadata": {} })).is_some());
     }
 
     #[test]
     fn a_pull_policy_that_is_no_longer_asked_for_goes() {
-        let container = |container| with_pod(json!({ "spec": { "containers": [container] } }));
-        let live = container(json!({ "image": "p:v1", "imagePullPolicy": "Always" }));
-        assert!(patch(&container(json!({ "image": "p:v1" })), &live).is_some());
+        let parent_key = |parent_key| with_pod(json!({ "spec": { "containers": [parent_key] } }));
+        let live = parent_key(json!({ "image": "p:v1", "imagePullPolicy": "Always" }));
+        assert!(patch(&parent_key(json!({ "image": "p:v1" })), &live).is_some());
     }
 }

@@ -11,18 +11,18 @@ pub fn keys(value: &Value) -> impl Iterator<Item = &String> {
 
 /// Whether `have` is how the API server stores `want`.
 ///
-/// `key` is the value's own key, and `container` that of the map which holds it.
-pub fn equal(container: &str, key: &str, want: &Value, have: &Value) -> bool {
+/// `key` is the value's own key, and `parent_key` that of the map which holds it.
+pub fn equal(parent_key: &str, key: &str, want: &Value, have: &Value) -> bool {
     match (want, have) {
-        (_, Value::Null) => is_blank(container, want),
+        (_, Value::Null) => is_blank(parent_key, want),
         (Value::Object(wanted), Value::Object(had)) => {
             wanted.iter().all(|(inner, value)| equal(key, inner, value, &have[inner]))
                 && had.keys().all(|inner| wanted.contains_key(inner) || is_default(key, inner, have))
         }
         (Value::Array(wanted), Value::Array(had)) => {
-            wanted.len() == had.len() && wanted.iter().zip(had).all(|(want, have)| equal(container, key, want, have))
+            wanted.len() == had.len() && wanted.iter().zip(had).all(|(want, have)| equal(parent_key, key, want, have))
         }
-        (Value::String(want), Value::String(have)) if matches!(container, "requests" | "limits") => {
+        (Value::String(want), Value::String(have)) if matches!(parent_key, "requests" | "limits") => {
             want == have || nano_units(want).is_some_and(|amount| Some(amount) == nano_units(have))
         }
         _ => want == have,
@@ -30,9 +30,9 @@ pub fn equal(container: &str, key: &str, want: &Value, have: &Value) -> bool {
 }
 
 /// Whether the API server leaves this value out.
-fn is_blank(container: &str, value: &Value) -> bool {
+fn is_blank(parent_key: &str, value: &Value) -> bool {
     let holds_free_text = matches!(
-        container,
+        parent_key,
         "labels" | "annotations" | "data" | "binaryData" | "selector" | "nodeSelector" | "matchLabels"
     );
     match value {
@@ -45,12 +45,12 @@ fn is_blank(container: &str, value: &Value) -> bool {
 }
 
 /// Whether `map[key]` is what the API server fills in by itself.
-pub fn is_default(container: &str, key: &str, map: &Value) -> bool {
+pub fn is_default(parent_key: &str, key: &str, map: &Value) -> bool {
     let value = &map[key];
-    if is_blank(container, value) {
+    if is_blank(parent_key, value) {
         return true;
     }
-    match (container, key) {
+    match (parent_key, key) {
         ("spec", "serviceAccount") | ("ports", "nodePort") => true,
         ("spec", "restartPolicy") => value == "Always",
         ("spec", "dnsPolicy") => value == "ClusterFirst",

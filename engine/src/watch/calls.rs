@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::reflector::{Reflector, SILENCE_LIMIT, WATCH_SPAN, has_run_full_span};
 use super::target::Need;
-use crate::cache::{Listed, Object};
+use crate::cache::{Listed, Missing, Object};
 use crate::cluster::ApiError;
 use crate::kind::escaped;
 
@@ -53,15 +53,23 @@ impl Reflector {
                 result = self.list_at(api_version).await;
             }
         }
-        // RBAC is asked first, so a kind that is not even installed may be forbidden too. Anyone may ask which are.
-        if self.watch.need == Need::IfInstalled
-            && result.as_ref().is_err_and(ApiError::is_forbidden)
-            && let Err(error) = self.cluster.call(Method::GET, &self.watch.kind.discovery_path(), None).await
-            && error.is_not_found()
-        {
-            return Err(error);
+        match result {
+            Err(error) if error.is_forbidden() && self.watch.need == Need::IfInstalled => {
+                Err(self.explain_refusal(error).await)
+            }
+            result => result,
         }
-        result
+    }
+
+    /// RBAC is asked first, so a kind that is not even installed may be forbidden too. Anyone may ask which are.
+    async fn explain_refusal(&self, refusal: ApiError) -> ApiError {
+        let kind = self.watch.kind;
+        let Err(error) = self.cluster.call(Method::GET, &kind.discovery_path(), None).await else { return refusal };
+        // An API server that is starting refuses everything, which says nothing new of the kind.
+        if self.cache.read(|view| view.why_missing(kind)) == Some(Missing::NotInstalled) {
+            return ApiError::refused(404, "not installed");
+        }
+        error
     }
 
     async fn list_at(&self, api_version: &'static str) -> Result<(), ApiError> {
@@ -168,6 +176,12 @@ impl Reflector {
         // The API server's own end comes after all its events. An earlier end may be a proxy's, and proves nothing.
         if has_run_full_span(started) {
             self.note_progress();
+        } else if self.age().is_some_and(|age| age > SILENCE_LIMIT) {
+            tracing::warn!(
+                kind = %self.watch.kind,
+                "the watch keeps ending early, with nothing delivered; let any proxy in front of the API server keep \
+                 idle connections for a minute"
+            );
         }
         Ok(())
     }

@@ -16,8 +16,9 @@ use crate::cluster::{ApiError, Cluster};
 /// The API server is asked to end a watch after this long, and we open the next.
 ///
 /// It sends a bookmark about once a minute, but not for every kind, and not while its revision stands still. The end
-/// of the watch is then the only sign of life, so it has to come within [`SILENCE_LIMIT`].
-pub(super) const WATCH_SPAN: Duration = Duration::from_secs(65);
+/// of the watch is then the only sign of life, so it has to come within [`SILENCE_LIMIT`], and before the 60 s at which
+/// many load balancers close an idle connection.
+pub(super) const WATCH_SPAN: Duration = Duration::from_secs(50);
 /// A watch that neither delivers anything nor ends for this long has lost its connection.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(75);
 /// Every call has a deadline, so a watch that has not so much as failed for this long is stuck.

@@ -94,7 +94,7 @@ async fn a_silent_watch_is_no_progress_and_is_logged_and_relisted() {
 
 #[tokio::test(start_paused = true)]
 async fn an_empty_watch_is_progress_only_if_it_ends_when_we_asked() {
-    let early = Duration::from_secs(60);
+    let early = WATCH_SPAN - Duration::from_secs(5);
     for (lasts, expected_age) in [(early, early), (WATCH_SPAN, Duration::ZERO)] {
         let (_, reflector) = listed_roles().await;
         let nothing = stream::once(sleep(lasts)).filter_map(async |()| None);
@@ -162,4 +162,13 @@ async fn a_forbidden_kind_is_told_from_one_that_is_not_installed() {
         assert_eq!(view.why_missing(Kind::INGRESS), Some(Missing::NotInstalled));
         assert_eq!(view.forbidden_kinds(), [Kind::ROLE, Kind::SERVICE_MONITOR]);
     });
+}
+
+#[tokio::test]
+async fn an_api_server_that_refuses_everything_does_not_make_an_absent_kind_forbidden() {
+    let cache = cache();
+    cache.mark_kind_missing(Kind::ROLE, Missing::NotInstalled);
+    let cluster = cluster_answering(|_| 403).await;
+    Watches::load(cluster, cache.clone(), vec![watch(Kind::ROLE, Need::IfInstalled)]).await.unwrap();
+    assert_eq!(cache.read(|view| view.why_missing(Kind::ROLE)), Some(Missing::NotInstalled));
 }

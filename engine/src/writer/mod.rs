@@ -106,9 +106,12 @@ impl Writer {
         let name = object.name();
         let is_replaced = |error: &ApiError| error.causes().iter().any(|cause| cause.field == "metadata.uid");
         match self.cluster.send(kind, &name, Verb::Patch(part, &patch)).await {
-            Err(error) if error.is_conflict() || error.is_not_found() || is_replaced(&error) => {
-                self.refresh_after_conflict(kind, &name).await
-            }
+            Err(error) if error.is_conflict() || is_replaced(&error) => self.refresh_after_conflict(kind, &name).await,
+            Err(error) if error.is_not_found() => match self.refresh(kind, &name).await? {
+                // The object is there, so it is the subresource that its CRD lacks. No retry will mend that.
+                Some(found) if found.meta.uid == object.meta.uid => Err(WriteError::new("update", kind, &name, error)),
+                _ => Err(WriteError::Stale),
+            },
             reply => self.learn("update", kind, &name, reply),
         }
     }

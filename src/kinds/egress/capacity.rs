@@ -4,10 +4,10 @@ use std::fmt;
 
 use tailkeeper_tailscale::proxy::egress::{Config, Size};
 
-use crate::group::capacity::{MOST_KIB, is_fair};
+use crate::group::capacity::{MAX_KIB, is_fair};
 
-const MOST_PORTS: usize = 20_000;
-const MOST_BYTES: usize = MOST_KIB * 1024;
+const MAX_PORTS: usize = 20_000;
+const MAX_BYTES: usize = MAX_KIB * 1024;
 
 /// The limit that a config would exceed.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -19,8 +19,8 @@ pub enum Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Ports => write!(f, "it forwards {MOST_PORTS} ports at most"),
-            Self::Bytes => write!(f, "its config holds {MOST_KIB} KiB at most"),
+            Self::Ports => write!(f, "it forwards {MAX_PORTS} ports at most"),
+            Self::Bytes => write!(f, "its config holds {MAX_KIB} KiB at most"),
         }
     }
 }
@@ -45,9 +45,9 @@ pub fn growth(held: Size, wanted: Size) -> Size {
 pub fn resize(config: Size, held: Size, wanted: Size) -> Result<Size, Limit> {
     let ports = (config.ports + wanted.ports).saturating_sub(held.ports);
     let bytes = (config.bytes + wanted.bytes).saturating_sub(held.bytes);
-    if wanted.ports > held.ports && ports > MOST_PORTS {
+    if wanted.ports > held.ports && ports > MAX_PORTS {
         Err(Limit::Ports)
-    } else if wanted.bytes > held.bytes && bytes > MOST_BYTES {
+    } else if wanted.bytes > held.bytes && bytes > MAX_BYTES {
         Err(Limit::Bytes)
     } else {
         Ok(Size { ports, bytes })
@@ -62,8 +62,8 @@ pub fn is_within_share(config: Size, namespace: Size, held: Size, wanted: Size) 
     let config_after = sum(config, growth);
     let namespace_after = sum(namespace, growth);
 
-    let ports_fit = growth.ports == 0 || is_fair(namespace_after.ports, config_after.ports, MOST_PORTS);
-    let bytes_fit = growth.bytes == 0 || is_fair(namespace_after.bytes, config_after.bytes, MOST_BYTES);
+    let ports_fit = growth.ports == 0 || is_fair(namespace_after.ports, config_after.ports, MAX_PORTS);
+    let bytes_fit = growth.bytes == 0 || is_fair(namespace_after.bytes, config_after.bytes, MAX_BYTES);
     ports_fit && bytes_fit
 }
 
@@ -74,7 +74,7 @@ mod tests {
     #[test]
     fn growth_stops_at_either_limit_and_nothing_else_does() {
         let size = |(ports, bytes)| Size { ports, bytes };
-        let full = MOST_BYTES;
+        let full = MAX_BYTES;
         for (config, held, wanted, expected) in [
             ((19_999, full - 200), (0, 0), (1, 200), Ok((20_000, full))),
             ((20_000, 500), (0, 0), (1, 200), Err(Limit::Ports)),

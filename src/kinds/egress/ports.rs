@@ -1,4 +1,4 @@
-//! Match ports, and the port of the health check.
+//! The proxy-side ports (`matchPort`) that select an egress target, and the port of the health check.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;

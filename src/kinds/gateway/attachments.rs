@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tailkeeper_api::gateway::{Gateway, Route};
 use tailkeeper_engine::{Name, Object};
-use tailkeeper_rules::gateway::{self, Closeness, Listener, Listeners, Parent, Reason, Refusal};
-use tailkeeper_rules::{Resource, RuleId};
+use tailkeeper_rules::Resource;
+use tailkeeper_rules::gateway::{self, Closeness, Listener, Listeners, Parent, Refusal};
 
 use super::route_index::RouteIndex;
+use super::tenancy::check_attachment;
 use crate::cache::{ObjectExt, View};
-use crate::policy::tenancy;
 
 /// A cached route of any kind.
 #[derive(Clone)]
@@ -38,34 +38,8 @@ impl AnyRoute {
         listeners: &'a Listeners,
     ) -> Result<Vec<&'a Listener<'a>>, Refusal> {
         let attached = listeners.attach(self.body(), parent, view)?;
-        self.check_tenancy(view, parent)?;
+        check_attachment(view, &self.object, self.body(), parent)?;
         Ok(attached)
-    }
-
-    /// Fails unless TenantPolicies let the route attach to this parent.
-    fn check_tenancy(&self, view: &View, parent: &Parent) -> Result<(), Refusal> {
-        let is_served = self.body().was_accepted_by(parent.reference);
-        if !is_served && let Err(waiting) = tenancy::check_known(view, &self.object) {
-            return Err(Refusal {
-                reason: Reason::Pending,
-                field: parent.field(),
-                problem: waiting.to_string(),
-                fix: "wait".into(),
-            });
-        }
-
-        let Some(grants) = tenancy::grants(view, &self.object) else { return Ok(()) };
-        // As for any object, a narrowed policy leaves what is served, unless it revokes.
-        if is_served && !grants.revokes() {
-            return Ok(());
-        }
-        let Some(violation) = grants.of_attachment(&parent.gateway) else { return Ok(()) };
-        Err(Refusal {
-            reason: Reason::NotAllowedByListeners,
-            field: parent.field(),
-            problem: violation.problem,
-            fix: format!("{} [{}]", violation.permitted, RuleId::TenantNotGranted),
-        })
     }
 
     /// The listeners of this Gateway that take the route through any of its parents, each once and in their order.

@@ -13,14 +13,14 @@ mod route_status;
 mod status;
 mod superseded;
 mod table;
+mod tenancy;
 
 use std::sync::Arc;
 
 use tailkeeper_api::gateway::Gateway;
 use tailkeeper_engine::{Cached, Object};
-use tailkeeper_rules::Lookup;
 
-use crate::base::{Problem, Settings};
+use crate::base::Problem;
 use crate::cache::{Body, Crd, Descriptor, Exposer, Listing, ObjectExt, Ownership, StatusOwner, View, as_resource};
 use crate::controller::Controller;
 use crate::converge::{self, Parent};
@@ -37,7 +37,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     crd: Crd::Optional,
     decode: Gateway::decode,
     resource: as_resource::<Gateway>,
-    ownership: Ownership { may_be_ours, is_ours },
+    ownership: Ownership { may_be_ours: tenancy::may_be_ours, is_ours: tenancy::is_ours },
     parent_of: |_, _| None,
     index: |_, _| {},
     finalizers: &[GATEWAY_FINALIZER],
@@ -49,9 +49,9 @@ const DESCRIPTOR: Descriptor = Descriptor {
         group: tailscale_service::annotated_group,
         tags: tailscale_service::annotated_tags,
         listeners: plan::listeners,
-        listeners_while_held: plan::listeners_while_held,
+        listeners_while_on_hold: plan::listeners_while_on_hold,
         has_routes: true,
-        replacement_problem,
+        problem_in_new_mode,
     }),
 };
 
@@ -63,21 +63,7 @@ pub const CONTROLLER: Controller = Controller {
     report,
 };
 
-/// Only its class tells whose a Gateway is, so any that can be read may be ours.
-fn may_be_ours(object: &Object, _: &Settings) -> bool {
-    object.decoded.is_ok()
-}
-
-fn is_ours(view: &View, object: &Object) -> bool {
-    let Some(gateway) = object.body::<Gateway>() else { return false };
-    if tailkeeper_rules::gateway::is_ours(&gateway, view) {
-        return true;
-    }
-    // The finalizer stands in for a record that was lost along with the class.
-    object.has_our_finalizer() && view.gateway_class(&gateway.spec.gateway_class_name).is_none()
-}
-
-fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem> {
     if !object.is_ours(view) {
         return None;
     }

@@ -44,7 +44,7 @@ pub fn listeners(view: &View, object: &Object, tailnet_domain: Option<&str>) -> 
 }
 
 /// What is still served under the name that the Gateway has, while the Gateway is refused or suspended.
-pub fn listeners_while_held(
+pub fn listeners_while_on_hold(
     view: &View,
     object: &Object,
     name: &ServiceName,

@@ -40,9 +40,9 @@ const DESCRIPTOR: Descriptor = Descriptor {
         group: tailscale_service::annotated_group,
         tags: tailscale_service::annotated_tags,
         listeners: routes::listeners_on_group,
-        listeners_while_held,
+        listeners_while_on_hold,
         has_routes: false,
-        replacement_problem,
+        problem_in_new_mode,
     }),
 };
 
@@ -57,12 +57,17 @@ fn parent_of(_child_kind: Kind, child: &Meta) -> Option<Subject> {
     Subject::labelled(child, Ingress::KIND, plan::PARENT_TYPE, Some(plan::METRICS_TYPE))
 }
 
-fn listeners_while_held(_: &View, object: &Object, name: &ServiceName, tailnet_domain: &str) -> Option<Vec<Listener>> {
+fn listeners_while_on_hold(
+    _: &View,
+    object: &Object,
+    name: &ServiceName,
+    tailnet_domain: &str,
+) -> Option<Vec<Listener>> {
     let ingress = object.body::<Ingress>()?;
-    Some(routes::listeners_while_held(&ingress, &name.under(tailnet_domain)))
+    Some(routes::listeners_while_on_hold(&ingress, &name.under(tailnet_domain)))
 }
 
-fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem> {
     let ingress = Cached::of(object)?;
     Ingress::desired_state(view, &ingress).err()
 }

@@ -39,7 +39,7 @@ fn backend(ingress: &Ingress, path: &KeptPath) -> Backend {
 }
 
 /// The listeners of what is still served under `host`, while the Ingress is refused or suspended.
-pub fn listeners_while_held(ingress: &Ingress, host: &str) -> Vec<Listener> {
+pub fn listeners_while_on_hold(ingress: &Ingress, host: &str) -> Vec<Listener> {
     // The Ingress may be between two modes, which spell hosts differently. A rule with no host counts in both.
     let mut held = ingress.clone();
     for rule in &mut held.spec.rules {

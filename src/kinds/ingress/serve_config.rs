@@ -149,7 +149,7 @@ pub fn close(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
 
 /// The `open` site, with every request failing that the Ingress no longer sends to the same backend.
 fn closed_site(view: &View, ingress: &Cached<Ingress>, open: &Site) -> Site {
-    let mut wanted = site::build(view, OWN_DOMAIN, &routes::listeners_while_held(ingress, OWN_DOMAIN));
+    let mut wanted = site::build(view, OWN_DOMAIN, &routes::listeners_while_on_hold(ingress, OWN_DOMAIN));
     if may_be_public(view, ingress) {
         wanted = wanted.with_funnel();
     }
@@ -157,7 +157,7 @@ fn closed_site(view: &View, ingress: &Cached<Ingress>, open: &Site) -> Site {
     let closed = open.closed_to(&wanted, Changed::Fails, Added::Fails);
     if closed != *open && to_json(&closed).len() > MAX_CLOSED_KIB * 1024 {
         // There is no room for an entry for each added path, so the wider path that has its requests fails instead.
-        return open.closed_to(&wanted, Changed::Fails, Added::FailsWiderPath);
+        return open.closed_to(&wanted, Changed::Fails, Added::FailsParentPath);
     }
     closed
 }
@@ -172,7 +172,7 @@ pub fn would_stop(view: &View, ingress: &Cached<Ingress>) -> Vec<String> {
         let loss = if open.has_funnel() { "would lose Funnel, and not be Ready" } else { "would not be Ready" };
         losses.push(format!("{object:?} {loss}, as it has a login or allow-list that no proxy enforces"));
     }
-    let wanted = site::build(view, &host, &routes::listeners_while_held(ingress, &host));
+    let wanted = site::build(view, &host, &routes::listeners_while_on_hold(ingress, &host));
     losses.extend(site::diversions(object, &open, &wanted));
     losses
 }

@@ -1,4 +1,4 @@
-//! A ProxyClass has no children. Its plan only finds out what judging it takes.
+//! A ProxyClass has no children. Its plan only looks up the node port range, for validation.
 
 use std::ops::RangeInclusive;
 

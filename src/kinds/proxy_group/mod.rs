@@ -52,9 +52,9 @@ const DESCRIPTOR: Descriptor = Descriptor {
         group: own_name,
         tags,
         listeners: api_server_listeners,
-        listeners_while_held: |_, _, _, _| None,
+        listeners_while_on_hold: |_, _, _, _| None,
         has_routes: false,
-        replacement_problem: |_, _| None,
+        problem_in_new_mode: |_, _| None,
     }),
 };
 

@@ -12,7 +12,7 @@ use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use super::serving::Serving;
 use crate::apply::{Instances, Plan, Step, Task};
-use crate::base::labels::OWN_MIN_READY;
+use crate::base::labels::ORIGINAL_MIN_READY_SECONDS;
 use crate::cache::{ObjectExt, Secret, StatefulSet, View};
 use crate::status::{Replica, Replicas};
 
@@ -66,7 +66,7 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
 
 /// Whether the object is a StatefulSet whose `minReadySeconds` we have raised.
 pub fn is_paused(object: &Object) -> bool {
-    object.kind == Kind::STATEFUL_SET && object.meta.annotation(OWN_MIN_READY).is_some()
+    object.kind == Kind::STATEFUL_SET && object.meta.annotation(ORIGINAL_MIN_READY_SECONDS).is_some()
 }
 
 /// The patch that ends a StatefulSet's pause, if it has one.
@@ -83,7 +83,7 @@ pub fn resume(view: &View, object: &Object) -> Option<Value> {
 /// While `minReadySeconds` is raised, an annotation saves the StatefulSet's own value.
 fn pause_patch(workload: &Cached<StatefulSet>, pause: Pause) -> Option<Value> {
     let current_seconds = workload.spec.min_ready_seconds;
-    let saved = workload.meta().annotation(OWN_MIN_READY);
+    let saved = workload.meta().annotation(ORIGINAL_MIN_READY_SECONDS);
     let own_seconds = match saved {
         Some(seconds) => seconds.parse().unwrap_or(0),
         None => current_seconds,
@@ -95,7 +95,7 @@ fn pause_patch(workload: &Cached<StatefulSet>, pause: Pause) -> Option<Value> {
         return None;
     }
     Some(json!({
-        "metadata": { "annotations": { OWN_MIN_READY: to_save } },
+        "metadata": { "annotations": { ORIGINAL_MIN_READY_SECONDS: to_save } },
         "spec": { "minReadySeconds": wanted_seconds },
     }))
 }

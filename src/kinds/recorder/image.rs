@@ -8,7 +8,8 @@ use crate::workload::{Workload, inherit};
 const FALLBACK: &str = "tailscale/tsrecorder:stable";
 /// A user's annotation of the StatefulSet that asks for the default image.
 pub const FOLLOW_DEFAULT: &str = "tailkeeper.dev/follows-default-image";
-/// Marks one whose image the spec named. That image goes with the name, so that a bad one can be taken back.
+/// Marks one whose image the spec named. Removing it from the spec returns to the default, so that a bad one can be
+/// taken back.
 const NAMED: &str = "tailkeeper.dev/named-image";
 
 /// Gives the workload its image. Returns that if the spec or a setting names it.

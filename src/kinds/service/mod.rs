@@ -41,9 +41,9 @@ const DESCRIPTOR: Descriptor = Descriptor {
         group: tailscale_service::annotated_group,
         tags: tailscale_service::annotated_tags,
         listeners,
-        listeners_while_held,
+        listeners_while_on_hold,
         has_routes: false,
-        replacement_problem: plan::replacement_problem,
+        problem_in_new_mode: plan::problem_in_new_mode,
     }),
 };
 
@@ -97,7 +97,7 @@ fn listeners(_: &View, object: &Object, _domain: Option<&str>) -> Result<Vec<Lis
     }
 }
 
-fn listeners_while_held(_: &View, object: &Object, _: &ServiceName, _domain: &str) -> Option<Vec<Listener>> {
+fn listeners_while_on_hold(_: &View, object: &Object, _: &ServiceName, _domain: &str) -> Option<Vec<Listener>> {
     let service = object.body::<Service>()?;
     Some(vec![Listener::AllPorts(service)])
 }

@@ -136,7 +136,7 @@ pub fn has_stale_address(view: &View, service: &Object) -> bool {
 }
 
 /// For a Service that has left its ingress group and still asks to be exposed: why it cannot be.
-pub fn replacement_problem(view: &View, object: &Arc<Object>) -> Option<Problem> {
+pub fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem> {
     let service = Cached::<Service>::of(object)?;
     // Without a cluster IP, the group's rule for it would lead to whoever gets that address next, so it must not wait.
     if service.spec.type_ == ServiceType::ExternalName {

@@ -9,7 +9,7 @@ use crate::cache::{Index, ObjectExt, View};
 use crate::policy::{admit, tenancy};
 use crate::status::Report;
 
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub fn report(view: &View, policy: &Cached<TenantPolicy>) -> Report {
     let namespaces = view.batched(|| selected_namespaces(view, policy));
@@ -18,7 +18,7 @@ pub fn report(view: &View, policy: &Cached<TenantPolicy>) -> Report {
     report.edit(&policy.status, |status| {
         status.namespaces = namespaces.len().try_into().ok();
         status.violations = violators.len().try_into().ok();
-        status.violators = violators.into_iter().take(MOST_LISTED).collect();
+        status.violators = violators.into_iter().take(MAX_LISTED).collect();
     });
     report.set_verdict(view, &policy.object, admit(view, &policy.object).err());
     report

@@ -1,8 +1,8 @@
 //! Claims a name on its tailnet.
 //!
 //! The API has no compare-and-swap, so another cluster can undo a write. Each write is therefore read back, read again
-//! soon after, and from then on whenever a poll lists the Tailscale Service otherwise. While no poll lists it as it was
-//! left, it is resynced every few minutes.
+//! soon after, and from then on whenever a poll shows that it has changed. While no poll shows it as it was left,
+//! it is resynced every few minutes.
 
 mod facts;
 mod sync;

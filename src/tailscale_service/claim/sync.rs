@@ -13,7 +13,7 @@ use super::facts::{ClaimResult, ClaimStage, DesiredService, Key, fingerprint};
 use crate::apply::{Pass, Step, StepError};
 use crate::base::{Problem, problem, warning};
 use crate::tailnet::{Access, tags};
-use crate::tailscale_service::owners::{self, Owners, Refusal};
+use crate::tailscale_service::owners::{self, OwningClusters, Refusal};
 
 const COMMENT: &str = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify";
 const RESYNC_AFTER_WRITE_SECONDS: Range<u64> = 10..20;
@@ -66,7 +66,8 @@ impl Claim {
             return Ok(());
         };
 
-        // This step was planned as a read. The new stage wakes the pass, which then plans the write.
+        // This step was planned as a read, which `tailkeeper plan` runs too, so it must not write.
+        // The new stage wakes the pass, which then plans the write.
         if !matches!(stage, Some(ClaimStage::PendingWrite { .. })) {
             self.record_pending_write(pass, found);
             return Ok(());
@@ -98,8 +99,8 @@ impl Claim {
     fn needed_write(&self, found: Option<&Service>) -> Result<Option<Service>, Problem> {
         let DesiredService { owner, exclusive, ports, .. } = &self.desired;
         let owners_before = match found {
-            Some(found) => Owners::of(found).map_err(|refusal| self.taken(&refusal))?,
-            None => Owners::default(),
+            Some(found) => OwningClusters::of(found).map_err(|refusal| self.taken(&refusal))?,
+            None => OwningClusters::default(),
         };
         let owners = owners_before.clone().with(owner, exclusive.clone()).map_err(|refusal| self.taken(&refusal))?;
         let tags = match found {

@@ -35,7 +35,7 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> 
         let name = owner.entry.name.to_string();
         let by = match Treatment::of(view, owner, stored) {
             Treatment::Drop => continue,
-            Treatment::KeepStored => builder.keep_stored(owner),
+            Treatment::KeepWithoutOpening => builder.keep_without_opening(owner),
             Treatment::Update { exposure, addresses } => builder.update(&name, owner, exposure, &addresses),
         };
         advertisements.push(Advertisement { name, by });
@@ -80,7 +80,7 @@ enum Treatment<'a> {
     /// The tailnet has refused the name, or a tenant policy has revoked it.
     Drop,
     /// The owner is refused or suspended, or the name has yet to be claimed. Nothing new is opened.
-    KeepStored,
+    KeepWithoutOpening,
     /// The name is claimed, has these addresses, and is served as its owner asks.
     Update { exposure: &'a Exposure, addresses: Vec<IpAddr> },
 }
@@ -96,7 +96,7 @@ impl<'a> Treatment<'a> {
         if is_revoked(view, owner) {
             return Self::Drop;
         }
-        let Some(exposure) = &owner.exposure else { return Self::KeepStored };
+        let Some(exposure) = &owner.exposure else { return Self::KeepWithoutOpening };
         if let Some(addresses) = claimed_addresses {
             return Self::Update { exposure, addresses: addresses.clone() };
         }
@@ -104,7 +104,7 @@ impl<'a> Treatment<'a> {
         // Until the tailnet has answered after a restart, being in the config is proof of the claim.
         let name = owner.entry.name.to_string();
         if !stored.has(&name) {
-            return Self::KeepStored;
+            return Self::KeepWithoutOpening;
         }
         let addresses = stored.entries.forwards.get(&name).map(Forward::service_ips).unwrap_or_default();
         Self::Update { exposure, addresses }
@@ -157,7 +157,7 @@ impl Builder<'_> {
     fn serve(&mut self, name: &str, owner: &NameOwner, exposure: &Exposure) -> Advertisers {
         let certificate = Certificate::of(self.view, exposure);
         if certificate == Certificate::Unprepared && exposure.needs_certificate() {
-            return self.keep_stored(owner);
+            return self.keep_without_opening(owner);
         }
 
         if let [Listener::ApiServer] = &exposure.listeners[..] {
@@ -189,8 +189,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Copies the name's stored entry, less what its holder no longer has open.
-    fn keep_stored(&mut self, owner: &NameOwner) -> Advertisers {
+    /// For a holder that is refused or on hold: copies the name's stored entry, less what its holder no longer has open.
+    fn keep_without_opening(&mut self, owner: &NameOwner) -> Advertisers {
         let name = owner.entry.name.to_string();
         if self.stored.api_server_name.as_ref() == Some(&name) {
             self.config.api_server_name = Some(name.clone());
@@ -199,7 +199,7 @@ impl Builder<'_> {
 
         let stored_site = self.stored.entries.sites.services.get(&name);
         let domain = self.tailnet_domain(stored_site);
-        let listeners = (exposer.listeners_while_held)(self.view, &owner.holder, &owner.entry.name, &domain);
+        let listeners = (exposer.listeners_while_on_hold)(self.view, &owner.holder, &owner.entry.name, &domain);
 
         if let Some(open) = stored_site {
             let host = owner.entry.name.under(&domain);
@@ -208,6 +208,7 @@ impl Builder<'_> {
                 // Its routes are objects of their own, so the ports that are open go on following them.
                 Some(wanted) if exposer.has_routes => wanted.within_ports(open),
                 Some(wanted) => open.closed_to(&wanted, Changed::Fails, Added::Fails),
+                // The holder cannot be decoded, or is a ProxyGroup, so nothing tells what to close.
                 None => open.clone(),
             };
             self.config.entries.sites.services.insert(name.clone(), site);

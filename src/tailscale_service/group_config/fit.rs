@@ -6,18 +6,18 @@ use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::serve::{Added, Changed};
 
 use crate::cache::ObjectExt;
-use crate::group::capacity::{self, MOST_KIB, Refused};
+use crate::group::capacity::{self, MAX_KIB, Refused};
 use crate::tailscale_service::entries::{Entries, Entry};
 use crate::tailscale_service::registry::NameOwner;
 
-const CAPACITY: usize = MOST_KIB * 1024;
+const CAPACITY: usize = MAX_KIB * 1024;
 /// A namespace may go this many bytes over its share, to fail paths that it has no room to serve.
 const CLOSING_ALLOWANCE: usize = 8 * 1024;
 
 /// Takes back the growth in `entries` that has no room, and returns the names that it was taken from.
 ///
 /// Every entry that has grown since `stored` is first cut to its minimum. Then each gets as much back as fits, the
-/// oldest holder's first.
+/// oldest holder's first. A namespace's share is no fixed amount: it may hold a multiple of the space that stays free.
 pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner]) -> Refused {
     let mut refused = Refused::default();
     if entries == stored || fits_in_one_share(entries) {
@@ -72,8 +72,10 @@ fn cut_to_minimum<'a>(entries: &mut Entries, stored: &Entries, owners: &'a [Name
         if wanted.size(&name) <= stored.size(&name) {
             continue;
         }
+        // Requests for a new `/admin` that has no room must not fall through to `/`, so the stored `/` answers 500.
+        // A Gateway's `/` may be another team's, and fails only if the new path is a guard: one that would refuse them.
         let has_routes = holder.exposer().is_some_and(|exposer| exposer.has_routes);
-        let added = if has_routes { Added::FailsWiderPathIfGuard } else { Added::FailsWiderPath };
+        let added = if has_routes { Added::FailsParentPathIfGuard } else { Added::FailsParentPath };
         entries.set(&name, stored.closed_to(&wanted, Changed::Fails, added));
         growing.push(Growing { name, holder, stored, wanted });
     }

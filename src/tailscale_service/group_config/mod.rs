@@ -84,7 +84,7 @@ impl GroupConfig {
         let exposer = member.exposer().filter(|exposer| exposer.has_routes)?;
         let (host, open) = Self::site_of(view, member)?;
         let (name, domain) = host.split_once('.')?;
-        let listeners = (exposer.listeners_while_held)(view, member, &ServiceName::new(name), domain)?;
+        let listeners = (exposer.listeners_while_on_hold)(view, member, &ServiceName::new(name), domain)?;
         let wanted = site::build(view, &host, &listeners);
         Some(site::diversions(member, &open, &wanted))
     }
@@ -204,7 +204,7 @@ fn is_accounted_for(view: &View, group: &Cached<ProxyGroup>, name: &ServiceName)
     release::was_released(view, name, &tailnet)
         || !view.members(&Index::Holders(name.clone())).is_empty()
         || !view.members(&Index::Registrations(name.clone())).is_empty()
-        || registry::holder(view, name, &tailnet).is_some()
+        || registry::choose_owner(view, name, &tailnet).is_some()
 }
 
 /// An object in the proxies' namespace, if it belongs to the group.

@@ -66,7 +66,8 @@ impl<'a> NameOnTailnet<'a> {
         // Anyone can claim to have a name and suspend the object. That must not hold up the one that does have it.
         if let Some(registered) = registration.and_then(|registration| registration.live_holder(view)) {
             leaving.retain(|holder| {
-                holder.object.meta.uid == registered.meta.uid || !lifecycle::is_frozen(view, holder.object)
+                holder.object.meta.uid == registered.meta.uid
+                    || !lifecycle::is_suspended_or_deselected(view, holder.object)
             });
         }
         Self { name, tailnet, registration, owner, owner_record, leaving }

@@ -97,7 +97,7 @@ fn unused_children(view: &View, name: &ServiceName, tailnets: &[NameOnTailnet]) 
 
 /// Whether a name has an owner on a tailnet, and how far that has come.
 enum Ownership<'a> {
-    /// The owner is on hold, as when it is suspended, so nothing may change.
+    /// The owner is suspended, is deselected by a setting, or awaits a restore, so nothing may change.
     OnHold(Hold),
     /// The owner has the name in its record.
     Recorded { owner: &'a NameOwner, record: &'a NameRecord },
@@ -154,7 +154,8 @@ impl Planner<'_> {
     }
 
     fn retain_or_release(&mut self, on_tailnet: &NameOnTailnet) {
-        if on_tailnet.leaving.iter().any(|holder| lifecycle::is_frozen(self.view, holder.object)) {
+        // Such a holder keeps all that it has.
+        if on_tailnet.leaving.iter().any(|holder| lifecycle::is_suspended_or_deselected(self.view, holder.object)) {
             return;
         }
         match cleanup::dispose(self.view, on_tailnet) {
@@ -164,6 +165,7 @@ impl Planner<'_> {
                 self.clean_up(on_tailnet, steps, None);
             }
             Ok(Disposal::Released(steps)) => self.clean_up(on_tailnet, steps, on_tailnet.registration),
+            // The tailnet's credentials are missing, and worth waiting for.
             Err(problem) => self.requeue(problem),
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tailkeeper_engine::Object;
 use tailkeeper_rules::RuleId;
 
-pub use self::precedence::holder;
+pub use self::precedence::choose_owner;
 pub use self::records::{claimants, holders, keeps_tags, name_record, reserved_for, retained_by};
 use self::request::{requested_exposure, usable_exposure};
 use super::Exposure;
@@ -28,7 +28,7 @@ pub struct NameOwner {
 
 /// The name's [`holder`], with its exposure if that is for this very name and group.
 pub fn owner(view: &View, name: &ServiceName, tailnet: &TailnetName) -> Option<NameOwner> {
-    let (holder, entry) = holder(view, name, tailnet)?;
+    let (holder, entry) = choose_owner(view, name, tailnet)?;
     let exposure = usable_exposure(view, holder).filter(|exposure| exposure.entry == entry);
     Some(NameOwner { holder: holder.clone(), entry, exposure })
 }
@@ -50,5 +50,5 @@ pub fn grant(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
 
 /// Whether the entry's name belongs to an object other than this one.
 pub fn is_held_by_another(view: &View, object: &Object, entry: &NameEntry) -> bool {
-    holder(view, &entry.name, &entry.tailnet).is_some_and(|(holder, _)| holder.meta.uid != object.meta.uid)
+    choose_owner(view, &entry.name, &entry.tailnet).is_some_and(|(holder, _)| holder.meta.uid != object.meta.uid)
 }

@@ -8,7 +8,7 @@ use super::records::{claimants, holders, name_record, reserved_for, trusted_reco
 use super::request::usable_exposure;
 use crate::base::{Cause, ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
-use crate::policy::lifecycle::{is_frozen, is_suspended};
+use crate::policy::lifecycle::{is_suspended, is_suspended_or_deselected};
 use crate::policy::tenancy;
 use crate::records::NameEntry;
 use crate::records::registration::{Registered, Registration};
@@ -19,13 +19,13 @@ type Winner<'a> = (&'a Arc<Object>, NameEntry);
 
 /// Who has the name. Only its own namespace can have one that is reserved. The first of these that applies decides:
 ///
-/// 1. An object whose record has it, and that still asks for it or is suspended. The registered one comes first, since
-///    a former holder can put its old record back.
+/// 1. An object whose record has it, and that still asks for it, is suspended, or is deselected by a changed setting.
+///    The registered one comes first, since a former holder can put its old record back.
 /// 2. An object that asks for it and has the official operator's finalizer. Anyone can add that, so it counts only
 ///    while no record has the name, and no object that it is registered to is still letting go.
 /// 3. The oldest object that asks for it and can use it.
 /// 4. An object whose record has it, and that cannot get what it asks for instead. It is last so that two can swap.
-pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Winner<'a>> {
+pub fn choose_owner<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Winner<'a>> {
     let contest = Contest {
         view,
         name,
@@ -40,8 +40,8 @@ pub fn holder<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) ->
 
     // Rule 2 depends on who would win by rule 4.
     let stuck = contest.stuck_holder();
-    let is_in_a_record = stuck.as_ref().is_some_and(|(object, _)| trusted_record(view, object).is_some());
-    if !is_in_a_record
+    let stuck_has_trusted_record = stuck.as_ref().is_some_and(|(object, _)| trusted_record(view, object).is_some());
+    if !stuck_has_trusted_record
         && !contest.has_registered_holder()
         && let Some(inherited) = contest.holder_by_finalizer()
     {
@@ -62,10 +62,10 @@ struct Contest<'c, 'a> {
 }
 
 impl<'a> Contest<'_, 'a> {
-    /// Rule 1: an object whose trusted record has the name, and that still asks for it or is frozen.
+    /// Rule 1: an object whose trusted record has the name, and that still asks for it or must keep all that it has.
     fn recorded_holder(&self) -> Option<Winner<'a>> {
         let mut candidates = claimants(self.view, self.name);
-        candidates.extend(holders(self.view, self.name).filter(|object| is_frozen(self.view, object)));
+        candidates.extend(holders(self.view, self.name).filter(|object| is_suspended_or_deselected(self.view, object)));
 
         for object in self.ranked(candidates) {
             if let Some(record) = trusted_record(self.view, object)
@@ -83,7 +83,7 @@ impl<'a> Contest<'_, 'a> {
             let Some(entry) = name_record(self.view, object).current else { continue };
             // A name that tenant policies do not grant it must have been its own already.
             let is_plausible = self.reserved_namespace.is_some()
-                || tenancy::fits(self.view, object)
+                || (tenancy::check_known(self.view, object).is_ok() && tenancy::fits(self.view, object))
                 || StoredConfig::serves(self.view, &entry);
             if is_plausible && entry.is(self.name, self.tailnet) {
                 return Some((object, entry));
@@ -155,5 +155,5 @@ fn cannot_leave_group(view: &View, object: &Arc<Object>) -> bool {
         return true;
     }
     let Some(exposer) = object.exposer() else { return false };
-    (exposer.replacement_problem)(view, object).is_some_and(|problem| problem.cause != Cause::Progressing)
+    (exposer.problem_in_new_mode)(view, object).is_some_and(|problem| problem.cause != Cause::Progressing)
 }

@@ -12,7 +12,7 @@ use crate::records::registration::{Registered, Registration};
 use crate::records::{NameEntry, NameRecord, devices, names, seal};
 use crate::tailnet::tags;
 
-/// The names that an object holds: by a record that we wrote or, with none, by its own word.
+/// The names that an object holds: by a record that we wrote or, with none, by its unverified finalizer or annotation.
 pub fn name_record(view: &View, object: &Object) -> NameRecord {
     trusted_record(view, object).unwrap_or_else(|| implied_record(view, object))
 }

@@ -62,9 +62,9 @@ pub enum Changed {
 pub enum Added {
     Fails,
     /// The wider path fails, which takes no room.
-    FailsWiderPath,
+    FailsParentPath,
     /// The wider path fails, unless the new path only leads to another backend: the wider one may be another team's.
-    FailsWiderPathIfGuard,
+    FailsParentPathIfGuard,
 }
 
 impl Site {
@@ -190,8 +190,8 @@ fn closed_paths(open: &Handlers, wanted: Handlers, changed: Changed, added: Adde
         let is_guard = !matches!(handler, Handler::Proxy(_)) || mount.ends_with('/');
         match added {
             Added::Fails => kept.insert(mount, Handler::FAIL),
-            Added::FailsWiderPathIfGuard if !is_guard => continue,
-            Added::FailsWiderPath | Added::FailsWiderPathIfGuard => kept.insert(wider.clone(), Handler::FAIL),
+            Added::FailsParentPathIfGuard if !is_guard => continue,
+            Added::FailsParentPath | Added::FailsParentPathIfGuard => kept.insert(wider.clone(), Handler::FAIL),
         };
     }
     kept
@@ -244,11 +244,11 @@ mod tests {
             ("/=app", "/=app /admin=login", Changed::Fails, Fails, "/=app /admin"),
             ("/=app", "/=app /same=app", Changed::Fails, Fails, "/=app"),
             ("/a=app", "/a=app /b=new", Changed::Fails, Fails, "/a=app"),
-            ("/=app", "/=app /admin=login", Changed::Fails, FailsWiderPath, "/"),
-            ("/=app", "/=app /b=new", Changed::Fails, FailsWiderPathIfGuard, "/=app"),
-            ("/=app", "/=app /admin", Changed::Fails, FailsWiderPathIfGuard, "/"),
+            ("/=app", "/=app /admin=login", Changed::Fails, FailsParentPath, "/"),
+            ("/=app", "/=app /b=new", Changed::Fails, FailsParentPathIfGuard, "/=app"),
+            ("/=app", "/=app /admin", Changed::Fails, FailsParentPathIfGuard, "/"),
             ("/hook=h", "/hook=h /hook/", Changed::Fails, Fails, "/hook=h /hook/"),
-            ("/=app /hook=h", "/=app /hook=h /hook/=app", Changed::Fails, FailsWiderPathIfGuard, "/=app /hook"),
+            ("/=app /hook=h", "/=app /hook=h /hook/=app", Changed::Fails, FailsParentPathIfGuard, "/=app /hook"),
         ] {
             let closed = site(open).closed_to(&site(wanted), changed, added);
             assert_eq!(closed, site(expected), "{open} to {wanted}");

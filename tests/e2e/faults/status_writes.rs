@@ -17,7 +17,7 @@ fn a_refused_write_of_progress_is_backed_off_logged_and_counted() {
     let _held = w.kubelet().hold("unwritable-0", Hold::Start);
     group(w, name, json!({ "type": "ingress", "replicas": 1 }));
     w.apply("{apiVersion: v1, kind: Service, metadata: {name: unwritable-web, namespace: default}, spec: {ports: [{port: 80}]}}");
-    let refusals = w.traffic().inject(|call| is_status_write(call, "unwritable-site").then_some(Fault::Status(403)));
+    let refusals = w.traffic().inject(|call| is_status_write(call, "unwritable-site").then_some(Fault::Status(422)));
     w.apply(
         "{apiVersion: networking.k8s.io/v1, kind: Ingress,
           metadata: {name: unwritable-site, namespace: default, annotations: {tailscale.com/proxy-group: unwritable}},
@@ -26,7 +26,7 @@ fn a_refused_write_of_progress_is_backed_off_logged_and_counted() {
     );
 
     // It is logged from the fourth failure in a row, so the deferral of progress has not reset the count.
-    w.must("wait for the warning", w.operator().wait_for_log("cannot write status"));
+    w.must("wait for the warning", w.operator().wait_for_log("cannot update Ingress default/unwritable-site"));
     let errors = r#"tailkeeper_status_writes_total{kind="Ingress",result="error"}"#;
     w.must("wait for the metric", w.operator().wait_http("/metrics", |_, text| text.contains(errors)));
 
@@ -47,5 +47,17 @@ fn an_event_is_recorded_although_the_reply_to_its_status_is_lost() {
         "spec": { "statefulSet": { "pod": { "tailscaleContainer": { "env": [{ "name": "TS_USERSPACE", "value": "true" }] } } } },
     }));
     w.wait_event("ProxyClass", name, "CustomTSEnvVar");
+    w.delete_and_wait("ProxyClass", name);
+}
+
+#[test]
+fn a_status_subresource_that_is_not_found_is_an_error_and_no_conflict() {
+    let w = shared();
+    let name = "no-subresource";
+    let _absent = w.traffic().inject(move |call| is_status_write(call, name).then_some(Fault::Status(404)));
+    w.apply(&format!(
+        "{{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {{name: {name}}}, spec: {{}}}}"
+    ));
+    w.must("wait for the warning", w.operator().wait_for_log(&format!("cannot update ProxyClass {name}")));
     w.delete_and_wait("ProxyClass", name);
 }

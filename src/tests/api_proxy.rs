@@ -124,7 +124,8 @@ fn the_operators_device_outlasts_a_request_for_a_key_unless_it_is_gone() {
     cluster.tailnet.edit(|tailnet| tailnet.devices.values_mut().for_each(|device| device.online = false));
     let asks = || {
         cluster.cache.engine.forget_all_facts();
-        cluster.apply(Kind::POD, "tailkeeper-api-proxy-0", json!({}));
+        let labels = crate::base::labels::children_of("api-proxy", NAME);
+        cluster.apply(Kind::POD, "tailkeeper-api-proxy-0", json!({ "metadata": { "labels": labels } }));
         cluster.write_files("operator", &[("reissue_authkey", "no-authkey")]);
         cluster.drain();
         (Config::stored_key(&secret(&cluster, FRONT_CONFIG).data).is_some(), cluster.names(Kind::POD).len())

@@ -127,7 +127,8 @@ proxyConfig:
   egressWarmUp: true
   # Run the operator in a namespace of its own; see operatorConfig.namespace.
   hardened: false
-  # NetworkPolicies that let only a Service's own namespace use its egress route.
+  # NetworkPolicies that let only a Service's own namespace use its egress route. A TenantPolicy implies them for the
+  # namespaces that it selects.
   egressNetworkPolicies: false
 
 apiServerProxyConfig:

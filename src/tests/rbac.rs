@@ -54,6 +54,14 @@ fn every_kind_can_be_written() {
 }
 
 #[test]
+fn network_policies_can_be_written_beside_the_proxies_and_nowhere_else() {
+    for verb in ["get", "create", "patch", "delete"] {
+        assert!(may(verb, Kind::NETWORK_POLICY, "", None, true), "cannot {verb}");
+        assert!(!may(verb, Kind::NETWORK_POLICY, "", None, false), "can {verb} anywhere");
+    }
+}
+
+#[test]
 fn every_crd_that_we_ship_has_a_descriptor() {
     let crds = include_str!("../../deploy/install.yaml").matches("kind: CustomResourceDefinition").count();
     assert_eq!(crds, kinds::ALL.descriptors().filter(|it| it.crd.is_shipped()).count());

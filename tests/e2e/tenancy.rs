@@ -86,6 +86,36 @@ fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
     w.wait_health("Service", "shop/served", "Ready");
     let workload = w.wait_child("StatefulSet", "served");
 
+    // The API server takes what the policies imply, also where a selector is one that it would refuse.
+    w.apply(
+        "{apiVersion: tailkeeper.dev/v1alpha1, kind: TenantPolicy, metadata: {name: odd}, spec: {namespaceSelector: {
+           matchExpressions: [{key: tier, operator: In, values: [a, no value]}, {key: no key, operator: DoesNotExist},
+                              {key: example.com/owner, operator: Exists}]}}}",
+    );
+    w.apply("{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: out}, spec: {type: egress, replicas: 1}}");
+    w.apply(
+        "{apiVersion: v1, kind: Service, spec: {type: ExternalName, externalName: placeholder, ports: [{port: 80}]},
+          metadata: {name: shared, namespace: default,
+                     annotations: {tailscale.com/tailnet-ip: 100.64.8.7, tailscale.com/proxy-group: out}}}",
+    );
+    w.wait_health("Service", "default/shared", "Ready");
+    let not_a_team = json!({ "key": "team", "operator": "NotIn", "values": ["yes"] });
+    let unselected = json!([
+        { "namespaceSelector": { "matchExpressions": [
+            not_a_team, { "key": "tier", "operator": "NotIn", "values": ["a"] },
+        ] } },
+        { "namespaceSelector": { "matchExpressions": [
+            { "key": "example.com/owner", "operator": "DoesNotExist" }, not_a_team,
+        ] } },
+    ]);
+    let shared_rule = json!({ "from": unselected, "ports": [{ "protocol": "TCP", "port": 10_000 }] });
+    w.wait("NetworkPolicy", "out", |it| it["spec"]["ingress"].items().contains(&shared_rule));
+    let shop = json!({ "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": "shop" } } });
+    assert_eq!(w.wait_child("NetworkPolicy", "served")["spec"]["ingress"], json!([{ "from": [shop] }]));
+    w.settle("");
+    w.assert_nothing_forbidden();
+    let network_policies = w.list("NetworkPolicy", "");
+
     w.must("stop the operator", w.operator().stop());
     let shipped = w.get("ClusterRole", "tailkeeper")["rules"].clone();
     let older = Vec::from_iter(shipped.items().iter().filter(|rule| rule["apiGroups"] != json!(["tailkeeper.dev"])));
@@ -100,12 +130,18 @@ fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
     let gauge = r#"tailkeeper_watch_forbidden{kind="TenantPolicy"} 1"#;
     w.must("wait for the metric", w.operator().wait_http("/metrics", |_, text| text.contains(gauge)));
     w.settle("");
-    let workloads = w.list("StatefulSet", "");
+    let standalone = "tailscale.com/parent-resource-type=svc";
+    let workloads = w.list("StatefulSet", standalone);
     assert!(workloads.len() == 1 && workloads[0]["spec"] == workload["spec"], "{workloads:?}");
+    assert_eq!(w.list("NetworkPolicy", ""), network_policies);
 
     // The operator asks again every 30 s.
     w.patch("ClusterRole", "tailkeeper", json!({ "rules": shipped }));
     w.wait_health("Service", "shop/granted", "Ready");
     w.wait_health("Service", "shop/other", "Invalid");
-    assert_eq!(w.list("StatefulSet", "").len(), 2);
+    assert_eq!(w.list("StatefulSet", standalone).len(), 2);
+
+    w.delete("TenantPolicy", "odd");
+    w.delete("TenantPolicy", "teams");
+    w.wait_list("NetworkPolicy", "", <[_]>::is_empty);
 }

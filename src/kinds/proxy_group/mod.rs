@@ -88,10 +88,11 @@ fn api_server_listeners(_: &View, _group: &Object, _tailnet_domain: Option<&str>
 
 fn close(view: &View, object: &Arc<Object>) -> Vec<Step> {
     let Some(group) = Cached::of(object) else { return Vec::new() };
-    match GroupConfig::close(view, &group) {
-        Some(edit) => vec![edit],
-        None => Vec::new(),
+    let mut steps = plan::isolate_running_pods(view, &group);
+    if let Some(edit) = GroupConfig::close(view, &group) {
+        steps.push(edit);
     }
+    steps
 }
 
 fn report(view: &View, object: &Arc<Object>) -> Option<Report> {

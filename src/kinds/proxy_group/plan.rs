@@ -6,10 +6,10 @@ use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::resolved::{Group, child_meta};
 use super::{METRICS_TYPE, acme, replica, template};
-use crate::apply::{Plan, Step, apply};
+use crate::apply::{Plan, Step};
 use crate::base::labels::FINALIZER;
 use crate::base::{Problem, replica_name, warning};
-use crate::cache::{ObjectExt, View};
+use crate::cache::{Index, ObjectExt, View};
 use crate::converge::unknown_children::Endings;
 use crate::converge::{DesiredState, Parent};
 use crate::group::shared_config_name;
@@ -58,12 +58,7 @@ impl Parent for ProxyGroup {
 
         let config = GroupConfig::of(view, group, &mut plan);
         plan.add(config.edits(view, group));
-
-        // Its Pods go on taking new Services, which may get the ports of former ones.
-        let policy = network_policy::of_group(view, group, &child_meta(group));
-        if let Ok(steps) = apply(view, &group.object.subject(), policy) {
-            plan.add(steps);
-        }
+        plan.add(isolate_running_pods(view, group));
         plan
     }
 
@@ -72,17 +67,31 @@ impl Parent for ProxyGroup {
     }
 }
 
+/// Keeps up the NetworkPolicy of a blocked or held egress group, whose Pods go on forwarding.
+pub fn isolate_running_pods(view: &View, group: &Cached<ProxyGroup>) -> Vec<Step> {
+    if group.spec.type_ != ProxyGroupType::Egress {
+        return Vec::new();
+    }
+    let children = view.members(&Index::Children(group.object.subject()));
+    if !children.iter().any(|child| child.kind == Kind::STATEFUL_SET) {
+        return Vec::new();
+    }
+    let policy = network_policy::of_group(view, group, &child_meta(group));
+    network_policy::keep_current(view, &group.object, policy)
+}
+
 /// Every child but the replicas' Secrets, in the order in which they are applied.
 fn children(view: &View, group: &Group, config: &GroupConfig) -> Vec<Child> {
     let child_meta = &group.child_meta;
     let mut children = Vec::new();
+    // First, so that no other write that fails keeps a route open.
+    if let Some(policy) = network_policy::of_group(view, &group.resource, child_meta) {
+        children.push(policy);
+    }
     if let Some(endpoints) = &group.static_endpoints {
         children.extend(endpoints.services(child_meta));
     }
     children.extend(permissions(view, group));
-    if let Some(policy) = network_policy::of_group(view, &group.resource, child_meta) {
-        children.push(policy);
-    }
     if let Some(config_map) = shared_config_map(group, config) {
         children.push(config_map);
     }

@@ -6,9 +6,10 @@ mod status;
 
 use std::sync::Arc;
 
-use tailkeeper_api::{ProxyGroup, Service, ServiceMode};
+use tailkeeper_api::{ProxyGroup, Service, ServiceMode, TenantPolicy};
 use tailkeeper_engine::{Cached, Kind, Meta, Object};
 
+use super::egress::isolation::AllTenantPolicies;
 use super::egress::{self, EgressIndex};
 use crate::apply::Step;
 use crate::base::labels::FINALIZER;
@@ -72,6 +73,9 @@ fn index(object: &mut Object, _: &Settings) {
     if let Some(index) = EgressIndex::of(object) {
         object.add_to([index]);
     }
+    if object.kind == TenantPolicy::KIND {
+        object.add_to([AllTenantPolicies]);
+    }
 
     let Some(service) = object.body::<Service>() else { return };
     let node_ports = service.spec.ports.iter().map(|port| port.node_port).chain([service.spec.health_check_node_port]);
@@ -103,10 +107,11 @@ fn listeners_while_on_hold(_: &View, object: &Object, _: &ServiceName, _domain: 
 }
 
 fn close(view: &View, service: &Arc<Object>) -> Vec<Step> {
-    match plan::stop_stale_proxy(view, service) {
-        Some(step) => vec![step],
-        None => Vec::new(),
+    let mut steps = plan::isolate_running_proxy(view, service);
+    if let Some(step) = plan::stop_stale_proxy(view, service) {
+        steps.push(step);
     }
+    steps
 }
 
 fn report(view: &View, object: &Arc<Object>) -> Option<Report> {

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
-use tailkeeper_engine::{Cached, Kind, Object};
+use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
 
 use super::role;
 use crate::apply::{Plan, Step};
-use crate::base::labels::FINALIZER;
+use crate::base::labels::{self, FINALIZER};
 use crate::base::{Cause, Problem, problem};
 use crate::cache::{Index, ObjectExt, View};
 use crate::converge::{DesiredState, Parent};
 use crate::kinds::egress::{self, external_name, network_policy};
-use crate::policy::{admit, selection};
+use crate::policy::{admit, selection, tenancy};
 use crate::records::stored::has_our_address;
 use crate::standalone::{StandaloneProxy, identity};
 use crate::tailscale_service;
@@ -37,6 +37,7 @@ impl Parent for Service {
         let mut plan = Plan::of(external_name::restore(view, service));
         if is_blocked {
             plan.add(stop_stale_proxy(view, &service.object));
+            plan.add(isolate_running_proxy(view, &service.object));
         }
         plan.absorb(tailscale_service::plan_precheck(view, &service.object));
         plan
@@ -114,10 +115,28 @@ fn exposed_name(view: &View, service: &Cached<Service>) -> Result<String, Proble
     Ok(service.spec.external_name.clone())
 }
 
+/// Keeps up the NetworkPolicy of the egress proxy that a refused or held Service still has, whatever it asks for now.
+pub fn isolate_running_proxy(view: &View, service: &Object) -> Vec<Step> {
+    let Some(workload) = running_workload(view, service) else { return Vec::new() };
+    // A revoked Service's children are being deleted.
+    if !role::is_egress(workload) || tenancy::revocation(view, service).is_some() {
+        return Vec::new();
+    }
+
+    let mut labels = labels::children_of(role::PARENT_TYPE, &service.meta.name);
+    labels.insert(labels::PARENT_NAMESPACE.into(), service.meta.namespace.to_string());
+    let policy = network_policy::of_proxy(view, service, &ChildMeta::labelled(labels), &workload.meta.name);
+    network_policy::keep_current(view, service, policy)
+}
+
+fn running_workload<'a>(view: &View<'a>, service: &Object) -> Option<&'a Arc<Object>> {
+    let children = view.members(&Index::Children(service.subject()));
+    children.iter().find(|child| child.kind == Kind::STATEFUL_SET && !child.meta.is_deleting())
+}
+
 /// Stops a proxy that forwards to a cluster IP which its Service has given up, as another Service may get that address.
 pub fn stop_stale_proxy(view: &View, service: &Object) -> Option<Step> {
-    let children = view.members(&Index::Children(service.subject()));
-    let workload = children.iter().find(|child| child.kind == Kind::STATEFUL_SET && !child.meta.is_deleting())?;
+    let workload = running_workload(view, service)?;
     let template = workload.field(&["spec", "template"]);
     let destination = pod::main_variable(&template, "TS_DEST_IP")?["value"].as_str()?;
 

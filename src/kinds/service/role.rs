@@ -1,11 +1,23 @@
 //! What a Service's standalone proxy is for, in each mode.
 
+use tailkeeper_engine::Object;
+
 use crate::standalone::{ForwardTarget, ProxyRole, Traffic};
+use crate::workload::pod;
 
 /// The parent type in the labels of a Service's children.
 pub const PARENT_TYPE: &str = "svc";
 /// The proxy type in the labels of an ingress proxy's metrics.
 pub const METRICS_TYPE: &str = "ingress_service";
+
+const TARGET_IP_VARIABLE: &str = "TS_TAILNET_TARGET_IP";
+const TARGET_FQDN_VARIABLE: &str = "TS_TAILNET_TARGET_FQDN";
+
+/// Whether the Pods of this StatefulSet forward from the cluster to the tailnet.
+pub fn is_egress(workload: &Object) -> bool {
+    let template = workload.field(&["spec", "template"]);
+    [TARGET_IP_VARIABLE, TARGET_FQDN_VARIABLE].iter().any(|name| pod::main_variable(&template, name).is_some())
+}
 
 /// A proxy that forwards from the tailnet to a cluster IP.
 pub fn expose_ip(cluster_ip: String) -> ProxyRole {
@@ -28,7 +40,7 @@ pub fn expose_name(dns_name: String) -> ProxyRole {
 /// A proxy that forwards from the cluster to an address on the tailnet.
 pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
     egress(ForwardTarget {
-        variable: "TS_TAILNET_TARGET_IP",
+        variable: TARGET_IP_VARIABLE,
         annotation: "tailscale.com/operator-last-set-ts-tailnet-target-ip",
         address: tailnet_ip.into(),
     })
@@ -37,7 +49,7 @@ pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
 /// A proxy that forwards from the cluster to a MagicDNS name.
 pub fn egress_to_name(fqdn: &str) -> ProxyRole {
     egress(ForwardTarget {
-        variable: "TS_TAILNET_TARGET_FQDN",
+        variable: TARGET_FQDN_VARIABLE,
         annotation: "tailscale.com/operator-last-set-ts-tailnet-target-fqdn",
         address: format!("{}.", fqdn.trim_end_matches('.')),
     })

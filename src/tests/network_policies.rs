@@ -147,7 +147,8 @@ fn label(cluster: &TestCluster, namespace: &str, labels: Value) {
 /// Adds a policy that grants everything.
 fn confine(cluster: &TestCluster, policy: &str, selector: Value) {
     let spec = json!({
-        "namespaceSelector": selector, "hostnames": ["*"], "egressTargets": ["*"], "proxyGroups": ["*"], "standalone": true,
+        "namespaceSelector": selector, "hostnames": ["*"], "egressTargets": ["*"],
+        "proxyGroups": ["*"], "standalone": true,
     });
     cluster.apply(TenantPolicy::KIND, policy, json!({ "spec": spec }));
 }
@@ -206,7 +207,10 @@ fn a_namespace_is_confined_by_its_labels_before_any_pass_has_run() {
 
 #[test]
 fn those_share_that_the_rules_take_as_unselected_whatever_the_selectors() {
-    let expression = |key: &str, operator: &str, values: &[&str]| json!({ "matchExpressions": [{ "key": key, "operator": operator, "values": values }] });
+    let expression = |key: &str, operator: &str, values: &[&str]| {
+        let requirement = json!({ "key": key, "operator": operator, "values": values });
+        json!({ "matchExpressions": [requirement] })
+    };
     let selectors = [
         json!({ "matchLabels": { "team": "yes", "tier": "a" } }),
         json!({ "matchLabels": { "team": "yes", "tier": "b" } }),

@@ -92,7 +92,10 @@ fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
            matchExpressions: [{key: tier, operator: In, values: [a, no value]}, {key: no key, operator: DoesNotExist},
                               {key: example.com/owner, operator: Exists}]}}}",
     );
-    w.apply("{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: out}, spec: {type: egress, replicas: 1}}");
+    w.apply(
+        "{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: out},
+          spec: {type: egress, replicas: 1}}",
+    );
     w.apply(
         "{apiVersion: v1, kind: Service, spec: {type: ExternalName, externalName: placeholder, ports: [{port: 80}]},
           metadata: {name: shared, namespace: default,

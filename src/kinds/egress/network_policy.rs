@@ -39,7 +39,7 @@ pub fn of_proxy(view: &View, service: &Object, meta: &ChildMeta, name: &str) -> 
 
 /// The write that keeps up the policy of a parent whose other children are left as they are.
 ///
-/// A tenant can have its Service refused or suspended, so neither may keep a route open. A hold stops only the deletion.
+/// A tenant can bring about a refusal or a hold, so neither may keep a route open. A hold stops only the deletion.
 pub fn keep_current(view: &View, parent: &Object, wanted: Option<Child>) -> Vec<Step> {
     if let Some(wanted) = wanted {
         // The parent reports a name that is taken once nothing else blocks it.

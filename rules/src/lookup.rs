@@ -48,6 +48,10 @@ pub trait Lookup {
     fn tally(&self, of: &Resource, limited: Limited) -> Option<Tally>;
     fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>>;
     fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>>;
+    /// Whether a Gateway holds a Tailscale Service. Where our records can be seen, its own word does not count.
+    fn holds_name(&self, gateway: &Gateway) -> bool;
+    /// The ProxyGroups that serve a Gateway now, whichever it names.
+    fn serving_groups(&self, gateway: &Gateway) -> Vec<String>;
     fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>>;
     /// Whether a BackendTLSPolicy asks that this port of a Service be verified.
     fn must_be_verified(&self, service: &Service, port: &str) -> bool;

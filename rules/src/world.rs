@@ -7,6 +7,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::Value;
+use tailkeeper_api::annotations::TAILSCALE_SERVICES;
 use tailkeeper_api::gateway::{Gateway, GatewayClass, ReferenceGrant};
 use tailkeeper_api::{
     DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
@@ -203,6 +204,15 @@ impl Lookup for World {
 
     fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>> {
         self.get(Kind::Gateway, namespace, name).and_then(only!(Gateway))
+    }
+
+    /// A world holds none of the operator's records, so the Gateway's annotation must do.
+    fn holds_name(&self, gateway: &Gateway) -> bool {
+        gateway.metadata.annotations.get(TAILSCALE_SERVICES).is_some()
+    }
+
+    fn serving_groups(&self, _gateway: &Gateway) -> Vec<String> {
+        Vec::new()
     }
 
     fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>> {

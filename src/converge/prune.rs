@@ -68,11 +68,13 @@ impl<'a> UnwantedChildren<'a> {
 }
 
 /// Deletes the Pods and the route of an object that a TenantPolicy revokes. Its Secrets are its identity, and stay.
+/// So does its NetworkPolicy, since a Pod may not stop.
 pub fn stop_serving_if_revoked(view: &View, object: &Object) -> Vec<Step> {
     if tenancy::revocation(view, object).is_none() {
         return Vec::new();
     }
     let children = view.members(&Index::Children(object.subject()));
-    let serving = children.iter().filter(|child| child.kind != Kind::SECRET && !child.meta.is_deleting());
+    let kept = [Kind::SECRET, Kind::NETWORK_POLICY];
+    let serving = children.iter().filter(|child| !kept.contains(&child.kind) && !child.meta.is_deleting());
     serving.cloned().map(Step::Delete).collect()
 }

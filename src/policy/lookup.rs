@@ -10,7 +10,7 @@ use tailkeeper_engine::{Cached, Kind, Name, Object};
 use tailkeeper_rules::tenancy::{Limited, Tally, Tenant};
 use tailkeeper_rules::{AccountFacts, Claim, Dependency, Fact, Lookup, Owner, Resource, SecretFacts};
 
-use super::{tally, tenancy};
+use super::{served, tally};
 use crate::cache::{Body, Index, ObjectExt, Secret, View, own_namespace};
 use crate::records::installation;
 
@@ -112,6 +112,16 @@ impl Lookup for View<'_> {
         self.spec_of(Gateway::KIND, &Name::new(namespace, name))?.body()
     }
 
+    fn holds_name(&self, gateway: &Gateway) -> bool {
+        served::holds_name(self, Gateway::KIND, &Name::new(&gateway.metadata.namespace, &gateway.metadata.name))
+    }
+
+    fn serving_groups(&self, gateway: &Gateway) -> Vec<String> {
+        let name = Name::new(&gateway.metadata.namespace, &gateway.metadata.name);
+        let Some(gateway) = self.spec_of(Gateway::KIND, &name) else { return Vec::new() };
+        served::registrations(self, gateway).map(|registration| registration.entry.group.clone()).collect()
+    }
+
     fn reference_grants(&self, namespace: &str) -> Vec<Arc<ReferenceGrant>> {
         let grants = self.members_of_kind::<ReferenceGrant>(&Index::Grants(namespace.into()));
         grants.filter(|grant| !grant.meta().is_deleting()).map(|grant| grant.body).collect()
@@ -165,7 +175,7 @@ fn tenant_policy_indexes(view: &View, namespace: &str) -> Vec<Index> {
 fn as_tenant(view: &View, object: &Arc<Object>) -> Option<Tenant> {
     let resource = object.resource()?;
     // Beside the official operator there are no records of ours, so what is served is not known.
-    let served = if installation::is_reconciled(view) { Some(tenancy::served(view, object)) } else { None };
+    let served = if installation::is_reconciled(view) { Some(served::usages(view, object)) } else { None };
     Some(Tenant { resource, served })
 }
 

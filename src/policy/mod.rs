@@ -6,9 +6,12 @@ pub mod lifecycle;
 mod lookup;
 pub mod proxy_class;
 mod restore;
+pub mod routes;
 pub mod selection;
+pub mod served;
 pub mod tally;
 pub mod tenancy;
+pub mod violators;
 
 pub use admission::{admit, findings, refuse};
 pub use hold::Hold;

@@ -47,7 +47,7 @@ impl Served {
         Some(Self {
             namespace: registration.holder.namespace.as_str().into(),
             uid: registration.holder.uid.clone()?,
-            usage: registration.usage.clone()?,
+            usage: registration.served(),
         })
     }
 }

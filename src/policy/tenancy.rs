@@ -1,39 +1,17 @@
-//! What is served for a tenant, and what its policies say of that.
-//!
-//! A refused or suspended object keeps what it has, whatever its spec says now. So both are judged.
+//! What its policies say of a tenant's object: of what it asks for, and of what is [served] for it.
 
 use tailkeeper_api::TenantPolicy;
 use tailkeeper_engine::{Kind, Missing, Name, Object};
 use tailkeeper_rules::RuleId;
 use tailkeeper_rules::tenancy::{Grants, Usage, Violation};
 
+use super::served;
 use crate::base::{Problem, Settings, problem};
-use crate::cache::{Body, Index, ObjectExt, View};
-use crate::records::parent::ParentRecord;
-use crate::records::registration::Registration;
+use crate::cache::{Body, ObjectExt, View};
 
 /// What the object asks for.
 pub fn usage(settings: &Settings, object: &Object) -> Option<Usage> {
     Usage::of(&object.resource()?, settings)
-}
-
-/// A tailnet may refuse new tags, and then the former ones stay in use.
-pub fn keep_tags(usage: &mut Option<Usage>, former: Option<&Usage>) {
-    let (Some(usage), Some(former)) = (usage, former) else { return };
-    let dropped = Vec::from_iter(former.tags.iter().filter(|tag| !usage.tags.contains(tag)).cloned());
-    usage.tags.extend(dropped);
-}
-
-/// What it asked for when each of its proxies, routes and names was last applied.
-pub fn served(view: &View, object: &Object) -> Vec<Usage> {
-    let mut usages = Vec::new();
-    for child in view.members(&Index::Children(object.subject())) {
-        usages.extend(ParentRecord::of(&child.meta).and_then(|record| record.usage));
-    }
-    for registration in Registration::in_index(view, &Index::RegisteredBy(object.meta.uid.clone())) {
-        usages.extend(registration.usage.clone());
-    }
-    usages
 }
 
 /// `None` for an object that no policy confines.
@@ -52,11 +30,19 @@ fn of_spec(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
     grants.judge(&object.resource()?, None, view).into_iter().next()
 }
 
-fn of_spec_or_served(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
-    if let Some(violation) = of_spec(view, grants, object) {
+fn of_served(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
+    let usages = served::usages(view, object);
+    let mut tags = served::tags_left_on_name(view, object).unwrap_or_default();
+    tags.extend(usages.iter().flat_map(|usage| &usage.tags).cloned());
+    if let Some(mut violation) = grants.of_tags(&tags) {
+        violation.problem.push_str(", which it has until the tailnet accepts a change of its tags");
         return Some(violation);
     }
-    served(view, object).iter().flat_map(|usage| grants.violations(usage)).next()
+    usages.iter().flat_map(|usage| grants.violations(usage)).next()
+}
+
+fn of_spec_or_served(view: &View, grants: &Grants, object: &Object) -> Option<Violation> {
+    of_spec(view, grants, object).or_else(|| of_served(view, grants, object))
 }
 
 /// Whether it asks only for what is granted.
@@ -69,11 +55,17 @@ pub fn violation(view: &View, object: &Object) -> Option<Violation> {
     of_spec_or_served(view, &grants(view, object)?, object)
 }
 
-/// Why an object must not keep what it has.
+/// The first thing that it has and is not granted, whatever it asks for.
+pub fn ungranted_holding(view: &View, object: &Object) -> Option<Problem> {
+    let Violation { problem, permitted, .. } = of_served(view, &grants(view, object)?, object)?;
+    Some(problem!(Invalid, "{problem}; {permitted} [{}]", RuleId::TenantNotGranted))
+}
+
+/// Why an object must not keep what it has. It does not tell whether the object has been cut off yet.
 pub fn revocation(view: &View, object: &Object) -> Option<Problem> {
     let grants = grants(view, object).filter(Grants::revokes)?;
     let Violation { problem, permitted, .. } = of_spec_or_served(view, &grants, object)?;
-    Some(problem!(Revoked, "it is not served: {problem}; {permitted} [{}]", RuleId::TenantNotGranted))
+    Some(problem!(Revoked, "its access is revoked: {problem}; {permitted} [{}]", RuleId::TenantNotGranted))
 }
 
 /// Fails until we know which policies select the object's namespace. What is served once stays served.

@@ -26,7 +26,13 @@ pub struct ParentRecord {
     /// Whether the parent's deletion policy keeps its identity.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
-    /// What the parent asked for when this child was last applied.
+    /// Other tags, which the replica's auth key has. The device has them once it has logged in.
+    #[serde(rename = "keyTags", skip_serializing_if = "Vec::is_empty")]
+    pub key_tags: Vec<String>,
+    /// Whether the device was retained, and has yet to be entered in its new parent's record.
+    #[serde(rename = "takenBack", skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken_back: bool,
+    /// What the parent asked for when this child was last applied, and any other tag that its device may have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// Why the parent was ours then.

@@ -35,12 +35,15 @@ pub struct Registration {
     /// The tags that the holder asked for when its name was taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited_tags: Option<Vec<String>>,
-    /// What the holder asked for when the name was last applied.
+    /// What the holder asked for when the name was last applied, and any other tag that the Tailscale Service may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// Why the holder was ours then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
+    /// For a Gateway, the namespaces whose routes TenantPolicies have let it serve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route_namespaces: Option<BTreeSet<String>>,
 }
 
 /// The object that holds a name.
@@ -84,6 +87,21 @@ impl Registration {
             return None;
         }
         Self::in_file(config_map)
+    }
+
+    /// What is served under the name. A holder whose edit is refused may ask for another name or group.
+    pub fn served(&self) -> Usage {
+        Usage {
+            group: Some(self.entry.group.clone()),
+            hostname: Some(self.entry.name.as_str().into()),
+            ..self.usage.clone().unwrap_or_default()
+        }
+    }
+
+    /// Whether the holder is this object, or was before a restore from backup gave that another UID.
+    pub fn is_for(&self, object: &Object) -> bool {
+        let Holder { kind, namespace, name, uid } = &self.holder;
+        uid.is_some() && kind == object.kind.name && *namespace == object.meta.namespace && *name == object.meta.name
     }
 
     /// The indexes that the registration's ConfigMap belongs in.

@@ -20,8 +20,12 @@ pub struct RetainedDevice {
     pub ordinal: u32,
     pub hostname: String,
     pub tailnet: TailnetName,
+    /// The tags that were last asked for.
     #[serde(default)]
     pub tags: Vec<String>,
+    /// Other tags that the device may have, as after a change that the tailnet refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_tags: Vec<String>,
     /// The UID of the object that is taking it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub taken_by: Option<String>,

@@ -1,15 +1,15 @@
 //! The replicas that a parent wants.
 
 use serde_json::Value;
-use tailkeeper_engine::{Child, Object};
-use tailkeeper_rules::tenancy::Usage;
+use tailkeeper_engine::{Cached, Child, Object};
 use tailkeeper_tailscale::proxy::Config;
 
+use super::devices::DeviceChange;
+use super::key::KeyRecord;
 use crate::cache::{Secret, View};
-use crate::policy::{lifecycle, tenancy};
-use crate::records::DeviceRecord;
+use crate::policy::{lifecycle, served};
 use crate::records::parent::ParentRecord;
-use crate::tailnet::{Access, tags};
+use crate::tailnet::Access;
 
 /// The replicas that a parent wants, with the tailnet that they join and the tags of their devices.
 pub struct DesiredReplicas {
@@ -49,11 +49,10 @@ impl DesiredReplicas {
                 tags: self.tags.clone(),
                 ..lifecycle::parent_record(view, parent)
             };
-            // A TenantPolicy must go on judging the former tags for as long as the device may have them.
-            if let Some(former) = usage_of_tagged_device(view, &replica.name)
-                && !is_known_to_have_tags(view, parent, &replica.name, &self.tags)
+            if record.usage.is_some()
+                && let Some(secret) = view.local::<Secret>(&replica.name)
             {
-                tenancy::keep_tags(&mut record.usage, Some(&former));
+                add_tags_in_use(view, &secret, &mut record);
             }
 
             let state_secret = replica.state_secret.as_mut().unwrap_or(&mut replica.key_secret);
@@ -77,15 +76,26 @@ impl DesiredReplicas {
     }
 }
 
-/// The usage that the replica's state Secret records, if the replica has a device and that usage has tags.
-fn usage_of_tagged_device(view: &View, replica: &str) -> Option<Usage> {
-    let secret = view.local::<Secret>(replica).filter(|secret| secret.state().device().is_some())?;
-    let usage = ParentRecord::of(secret.meta())?.usage?;
-    if usage.tags.is_empty() { None } else { Some(usage) }
-}
+/// Adds the tags that the device in this Secret may have or get, for TenantPolicies to judge.
+///
+/// Only the tailnet can tell that a tag is off. The parent's device record cannot, as its owner can put an old one back.
+fn add_tags_in_use(view: &View, secret: &Cached<Secret>, record: &mut ParentRecord) {
+    let device = secret.state().device();
+    if let Some(key) = KeyRecord::of(secret.meta())
+        && (key.device.is_none() || key.device.as_ref() != device)
+    {
+        let is_other = |tag: &String| !record.tags.contains(tag) && !view.settings.default_tags.contains(tag);
+        record.key_tags = key.tags.into_iter().filter(is_other).collect();
+    }
 
-/// Whether the parent's device record shows that the replica's device has exactly these tags.
-fn is_known_to_have_tags(view: &View, parent: &Object, replica: &str, wanted: &[String]) -> bool {
-    let Some(record) = DeviceRecord::of(view, parent) else { return false };
-    record.devices.get(replica).is_some_and(|entry| !entry.inherited && tags::same(&entry.tags, wanted))
+    let Some(device) = device else { return };
+    let tags = match DeviceChange::of(view, &record.tailnet, device).as_deref() {
+        Some(DeviceChange::Tagged(tags) | DeviceChange::SeenWithTags(tags)) => tags.clone(),
+        Some(DeviceChange::Deleted | DeviceChange::NotFound) => Vec::new(),
+        None => {
+            let stored = ParentRecord::of(secret.meta()).unwrap_or_default();
+            [stored.usage.unwrap_or_default().tags, stored.key_tags].concat()
+        }
+    };
+    served::add_tags(&mut record.usage, &tags, view.settings);
 }

@@ -13,7 +13,7 @@ use crate::apply::{Plan, Step};
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{TailnetName, labels, ordinal, problem};
 use crate::cache::{Index, Secret, View};
-use crate::policy::lifecycle;
+use crate::policy::{lifecycle, served};
 use crate::records::parent::ParentRecord;
 use crate::records::retained::{self, RetainedDevice};
 
@@ -44,10 +44,17 @@ pub fn copy_state(
         return None;
     }
 
-    let (hostname, tags) = match ParentRecord::of(state.meta()) {
-        Some(record) => (record.hostname, record.tags),
-        None => (configured_hostname(secrets).unwrap_or_else(|| state.name().into()), Vec::new()),
+    let ParentRecord { hostname, tags, key_tags, usage, .. } = match ParentRecord::of(state.meta()) {
+        Some(record) => record,
+        None => {
+            let hostname = configured_hostname(secrets).unwrap_or_else(|| state.name().into());
+            ParentRecord { hostname, ..ParentRecord::default() }
+        }
     };
+    let mut other_tags = usage.unwrap_or_default().tags;
+    other_tags.extend(key_tags);
+    other_tags.retain(|tag| !tags.contains(tag));
+
     let record = RetainedDevice {
         kind: parent.kind.name.into(),
         namespace: parent.meta.namespace.to_string(),
@@ -56,6 +63,7 @@ pub fn copy_state(
         hostname: hostname.to_ascii_lowercase(),
         tailnet: tailnet.clone(),
         tags,
+        other_tags,
         taken_by: None,
     };
 
@@ -146,10 +154,18 @@ fn give_to_replica(view: &View, parent: &Object, replica: &DesiredReplica, candi
 
     let empty_state = replica.state_secret.as_ref().unwrap_or(&replica.key_secret);
     let mut state_secret = empty_state.clone().files(identity_files(&retained));
-    let RetainedDevice { tailnet, hostname, tags, .. } = record;
-    ParentRecord { tailnet, hostname, tags, ..lifecycle::parent_record(view, parent) }.put_on(&mut state_secret);
+    record_for_heir(view, parent, record).put_on(&mut state_secret);
     let restore = Step::Create(view.local_name(&replica.name), state_secret);
     Some(Plan::of([restore, Step::Delete(retained.object.clone())]))
+}
+
+/// The record for the state Secret of a device that is taken back. The device still has the tags that it was left with.
+fn record_for_heir(view: &View, parent: &Object, retained: RetainedDevice) -> ParentRecord {
+    let RetainedDevice { tailnet, hostname, tags, other_tags, .. } = retained;
+    let mut record = lifecycle::parent_record(view, parent);
+    served::add_tags(&mut record.usage, &tags, view.settings);
+    served::add_tags(&mut record.usage, &other_tags, view.settings);
+    ParentRecord { tailnet, hostname, tags, is_taken_back: true, ..record }
 }
 
 /// Deletes the retained copy of a device, if an earlier pass restored it to `state_secret` and got no further.

@@ -89,13 +89,7 @@ impl<'a> DeviceTracker<'a> {
         if entry.machine_key.is_none() {
             entry.machine_key = devices::machine_key_in_state(self.view, replica);
         }
-        let step = if !tags::same(&entry.tags, &desired.tags) {
-            self.change_tags(desired, replica, &mut entry)
-        } else if entry.inherited {
-            self.verify_inherited_tags(desired, replica, &mut entry)
-        } else {
-            None
-        };
+        let step = self.reconcile_tags(desired, replica, &mut entry);
         self.record.devices.insert(replica.to_owned(), entry);
         step
     }
@@ -131,16 +125,58 @@ impl<'a> DeviceTracker<'a> {
         let spent_key = key_state.record.as_ref().filter(|key| key.device.as_ref() != Some(device));
         let tags = match spent_key {
             Some(key) => key.tags.clone(),
-            None => self.last_requested_tags(replica).unwrap_or_else(|| desired.tags.clone()),
+            None => self.presumed_tags(desired, replica),
         };
         DeviceEntry { id: device.clone(), tags, inherited: spent_key.is_none(), machine_key: None, awaits_name: None }
     }
 
-    /// The tags that the parent asked for when the replica's state Secret was last written.
-    fn last_requested_tags(&self, replica: &str) -> Option<Vec<String>> {
-        let state_secret = self.view.local::<Secret>(replica)?;
-        let tags = ParentRecord::of(state_secret.meta())?.tags;
-        if tags.is_empty() { None } else { Some(tags) }
+    fn parent_record(&self, replica: &str) -> ParentRecord {
+        let state_secret = self.view.local::<Secret>(replica);
+        state_secret.and_then(|secret| ParentRecord::of(secret.meta())).unwrap_or_default()
+    }
+
+    /// The tags to record for a device that we did not see log in. With none, the desired ones are applied.
+    fn presumed_tags(&self, desired: &DesiredReplicas, replica: &str) -> Vec<String> {
+        let record = self.parent_record(replica);
+        if record.is_taken_back {
+            return Vec::new();
+        }
+        if record.tags.is_empty() { desired.tags.clone() } else { record.tags }
+    }
+
+    /// The next step in learning which tags the device has, or in giving it the desired ones.
+    fn reconcile_tags(&self, desired: &DesiredReplicas, replica: &str, entry: &mut DeviceEntry) -> Option<Step> {
+        let is_edited = !tags::same(&entry.tags, &desired.tags);
+        let Some(change) = self.last_change(&entry.id) else {
+            // An inherited device is read even before a retag, which the tailnet may refuse.
+            if entry.inherited || (!is_edited && self.may_have_other_tags(desired, replica)) {
+                return Some(devices::read_tags(&desired.access, entry.id.clone()));
+            }
+            return if is_edited { self.change_tags(desired, replica, entry) } else { None };
+        };
+
+        let DeviceChange::SeenWithTags(actual) = &*change else {
+            entry.inherited = false;
+            return if is_edited { self.change_tags(desired, replica, entry) } else { None };
+        };
+        if tags::same(actual, &desired.tags) {
+            entry.tags = desired.tags.clone();
+            entry.inherited = false;
+            return None;
+        }
+        // A device that another operator made keeps its tags until the parent's are edited.
+        if entry.inherited && !is_edited {
+            let event = tags::differ_warning(format_args!("the device of {replica}"), actual, &desired.tags);
+            return Some(Step::Warn(self.parent.clone(), event));
+        }
+        entry.inherited = false;
+        self.change_tags(desired, replica, entry)
+    }
+
+    /// Whether TenantPolicies still count a tag that is not desired.
+    fn may_have_other_tags(&self, desired: &DesiredReplicas, replica: &str) -> bool {
+        let usage = self.parent_record(replica).usage.unwrap_or_default();
+        usage.tags.iter().any(|tag| !desired.tags.contains(tag))
     }
 
     /// Takes two passes: the first stores the entry without tags, and the second calls the tailnet.
@@ -157,21 +193,6 @@ impl<'a> DeviceTracker<'a> {
             return None;
         }
         Some(devices::retag(&desired.access, device, desired.tags.clone()))
-    }
-
-    /// Reads the tags of a device that another operator made. If they are not the desired ones, it only warns.
-    fn verify_inherited_tags(&self, desired: &DesiredReplicas, replica: &str, entry: &mut DeviceEntry) -> Option<Step> {
-        let Some(change) = self.last_change(&entry.id) else {
-            return Some(devices::read_tags(&desired.access, entry.id.clone()));
-        };
-        if let DeviceChange::SeenWithTags(actual) = &*change
-            && !tags::same(actual, &desired.tags)
-        {
-            let event = tags::differ_warning(format_args!("the device of {replica}"), actual, &desired.tags);
-            return Some(Step::Warn(self.parent.clone(), event));
-        }
-        entry.inherited = false;
-        None
     }
 
     /// A warning if the spec names another tailnet than the devices are on.

@@ -158,7 +158,7 @@ pub fn pod_problem(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
 /// The problem of a Pod whose Node does not answer.
 ///
 /// It is checked first: such a Pod's status is stale, and once evicted the Pod never finishes terminating.
-fn lost_node(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
+pub(super) fn lost_node(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
     // A Pod that was already unready shows no sign of the loss, so for such a Pod the Node is asked.
     let is_lost = pod.has_lost_node() || (!pod.is_ready() && is_node_silent(view, pod.node()));
     if !is_lost {

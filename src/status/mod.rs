@@ -11,6 +11,7 @@ mod precedence;
 mod provisioning;
 mod replicas;
 mod report;
+mod revocation;
 mod summary;
 pub mod tailnet_faults;
 mod verdict;

@@ -2,13 +2,14 @@
 //!
 //! From the highest precedence to the lowest:
 //!
-//! 1. A TenantPolicy's revocation. It replaces another problem, and is never reported alone.
+//! 1. A TenantPolicy's revocation, or what keeps that from taking effect.
 //! 2. A hold: the object is suspended, is no longer selected, or awaits a restore.
 //! 3. A failed reconcile that only the stored status remembers, unless 5 or 6 finds more than routine progress.
 //! 4. `Terminating`, with the same exception. Obstacles do not count during a deletion.
 //! 5. The spec has not been applied: see [`Provisioning::of`].
 //! 6. What the kind finds wrong, mostly with its Pods. A symptom gives way to the root cause that explains it.
 //! 7. The [`Obstacles`]: the root cause, then the others in the order in which they were added.
+//! 8. Something that it has and is not granted, although its spec fits.
 //!
 //! Among 5 to 7, a minor problem gives way to any other. The table in [`Cause`] says which causes are routine, symptoms
 //! or minor.
@@ -18,6 +19,7 @@ use std::time::Duration;
 use tailkeeper_engine::Object;
 
 use super::provisioning::{OfficialCondition, Provisioning};
+use super::revocation;
 use crate::base::{Cause, Mode, Problem, Rank, Source, problem};
 use crate::cache::{LastPass, ObjectExt, View};
 use crate::policy::{Hold, tenancy};
@@ -41,10 +43,10 @@ pub fn verdict(view: &View, object: &Object, found: Option<Problem>, obstacles: 
         problem = Some(while_held(hold.problem, problem));
     }
 
-    if problem.is_some()
-        && let Some(revocation) = tenancy::revocation(view, object)
-    {
+    if let Some(revocation) = revocation::problem(view, object) {
         problem = Some(revocation);
+    } else if problem.is_none() {
+        problem = tenancy::ungranted_holding(view, object);
     }
     Verdict { problem, recheck }
 }

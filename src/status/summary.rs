@@ -7,7 +7,7 @@ use tailkeeper_engine::Object;
 
 use crate::base::{Problem, READY};
 use crate::cache::{Listing, ObjectExt, View};
-use crate::policy::{lifecycle, selection, tenancy};
+use crate::policy::{lifecycle, selection, served};
 
 /// What a person wants to know of an object, whatever its kind.
 #[derive(Debug, Default)]
@@ -60,7 +60,7 @@ pub fn is_listed(view: &View, object: &Object) -> bool {
 
 /// Whether an object that is no longer ours keeps its proxies, because it is suspended or a setting has changed.
 fn is_still_served(view: &View, object: &Object) -> bool {
-    if lifecycle::is_suspended(object) && !tenancy::served(view, object).is_empty() {
+    if lifecycle::is_suspended(object) && !served::usages(view, object).is_empty() {
         return true;
     }
     selection::deselected_by_setting(view, object).is_some()

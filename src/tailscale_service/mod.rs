@@ -17,6 +17,7 @@ pub mod name;
 mod owners;
 pub mod registry;
 pub mod release;
+mod released;
 pub mod site;
 pub mod state;
 mod stored_config;
@@ -102,10 +103,9 @@ pub fn record_name(view: &View, object: &Arc<Object>) -> Result<Option<Step>, Pr
     check_may_record(view, object, &exposure)?;
 
     let mut record = registry::name_record(view, object);
-    record.enter(exposure.entry);
-    if record.inherited_tags.is_some() && !registry::keeps_tags(view, object) {
-        record.inherited_tags = None;
-    }
+    record.enter(exposure.entry.clone());
+    let is_inherited = record.next.is_none() && registry::keeps_tags(view, object, &exposure.entry);
+    record.inherited_tags = if is_inherited { registry::inherited_tags(view, object, &exposure.entry) } else { None };
 
     if names::is_finalized(object) && NameRecord::verified(view, object).as_ref() == Some(&record) {
         return Ok(None);

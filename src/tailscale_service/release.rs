@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use tailkeeper_engine::{Check, Fact};
+use tailkeeper_engine::Check;
 use tailkeeper_tailscale::api::Service;
 
 use super::claim::{ClaimResult, ClaimStage, Key};
 use super::owners::{self, OwningClusters};
+use super::released::Released;
+pub use super::released::was_released;
 use crate::apply::{Confirmation, Impact, Pass, Step, StepError, tailnet_effect};
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
@@ -16,20 +18,6 @@ use crate::tailnet::Access;
 
 /// Long enough for a group to drop a name from its config.
 const REMEMBER_RELEASE_FOR: Duration = Duration::from_secs(600);
-
-/// The fact that a name has just been released. A group drops a name some time after its record has gone, and must
-/// not take it for an orphan then.
-#[derive(PartialEq)]
-struct Released;
-
-impl Fact for Released {
-    type Key = Key;
-}
-
-/// Whether this process has released the name in the last few minutes.
-pub fn was_released(view: &View, name: &ServiceName, tailnet: &TailnetName) -> bool {
-    view.fact::<Released>(&(tailnet.clone(), name.clone())).is_some()
-}
 
 /// Whether the Tailscale Service lists this installation among its owners.
 pub fn is_ours(view: &View, service: &Service, tailnet: &TailnetName) -> bool {

@@ -11,7 +11,6 @@ use super::entries::Entries;
 use crate::cache::{ConfigMap, Secret, View};
 use crate::group::capacity::Refused;
 use crate::group::{replica_names, shared_config_name};
-use crate::records::NameEntry;
 
 /// A group's config as it is in the cluster.
 #[derive(Default)]
@@ -59,12 +58,6 @@ impl StoredConfig {
         } else {
             self.corrupt_files.insert(FORWARD_FILE);
         }
-    }
-
-    /// Whether the stored config of the entry's group has its name.
-    pub fn serves(view: &View, entry: &NameEntry) -> bool {
-        let Some(group) = view.spec::<ProxyGroup>(&entry.group) else { return false };
-        Self::read(view, &group).has(&entry.name.to_string())
     }
 
     /// The names that the config has, each with `svc:`.

@@ -8,7 +8,6 @@ mod rules;
 
 use std::{fmt, sync::Arc};
 
-use tailkeeper_api::annotations::TAILSCALE_SERVICES;
 use tailkeeper_api::gateway::{DEFAULT_CLASS, Gateway, GatewayClass, ParentRef, Route};
 
 use crate::{FieldPath, Lookup, Resource, finding::quote};
@@ -62,14 +61,15 @@ impl Refusal {
     }
 }
 
+/// Whether we serve the Gateway, and so whether policies judge it.
+///
 /// A class may be absent, as it is from most manifests, and people give other controllers' classes the chart's name too.
 /// A deleted class must not cost its Gateways their names.
 pub fn is_ours(gateway: &Gateway, lookup: &dyn Lookup) -> bool {
     let (name, metadata) = (&gateway.spec.gateway_class_name, &gateway.metadata);
     match lookup.gateway_class(name) {
         Some(class) => class.is_ours(),
-        None if metadata.annotations.get(TAILSCALE_SERVICES).is_some() => true,
-        None => name == DEFAULT_CLASS && metadata.proxy_group().is_some(),
+        None => (name == DEFAULT_CLASS && metadata.proxy_group().is_some()) || lookup.holds_name(gateway),
     }
 }
 

@@ -69,9 +69,30 @@ impl<'a> Grants<'a> {
         usage.map(|it| [self.violations(&it), self.excesses(resource, &it, old, lookup)].concat()).unwrap_or_default()
     }
 
-    /// A route uses its Gateway's group. The name and the tags are for the Gateway's namespace to be granted.
+    /// A route uses the group that its Gateway names, and any that still serves that Gateway. The name and the tags are
+    /// for the Gateway's namespace to be granted.
     pub fn of_attachment(&self, gateway: &Gateway) -> Option<Violation> {
-        self.violations(&Usage { group: Some(gateway.metadata.proxy_group()?.into()), ..Usage::default() }).pop()
+        let mut groups = self.lookup.serving_groups(gateway);
+        if let Some(named) = gateway.metadata.proxy_group() {
+            groups.push(named.into());
+        }
+        groups
+            .into_iter()
+            .find_map(|group| self.first(Aspect::Group, &Usage { group: Some(group), ..Usage::default() }))
+    }
+
+    /// Judges a name alone, as of something that is retained.
+    pub fn of_hostname(&self, hostname: &str) -> Option<Violation> {
+        self.first(Aspect::Hostname, &Usage { hostname: Some(hostname.into()), ..Usage::default() })
+    }
+
+    /// Judges tags that an object has, whether or not it asks for them.
+    pub fn of_tags(&self, tags: &[String]) -> Option<Violation> {
+        self.first(Aspect::Tag, &Usage { tags: tags.into(), ..Usage::default() })
+    }
+
+    fn first(&self, aspect: Aspect, usage: &Usage) -> Option<Violation> {
+        self.violations(usage).into_iter().find(|violation| violation.aspect == aspect)
     }
 
     /// Limits aside, as those depend on the namespace's other objects.

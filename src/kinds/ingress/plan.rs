@@ -30,6 +30,8 @@ impl Parent for Ingress {
     fn urgent_edits(view: &View, ingress: &Cached<Self>, is_blocked: bool) -> Plan {
         let mut plan = if is_blocked {
             Plan::of(serve_config::follow(view, ingress))
+        } else if serve_config::is_revoked(view, ingress) {
+            Plan::of(serve_config::close(view, ingress))
         } else {
             Plan::of(serve_config::close_funnel(view, ingress))
         };

@@ -15,7 +15,7 @@ use crate::apply::Step;
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{Problem, problem};
 use crate::cache::{Index, ObjectExt, Secret, View};
-use crate::policy::{findings, selection};
+use crate::policy::{findings, selection, tenancy};
 use crate::tailscale_service::group_config::GroupConfig;
 use crate::tailscale_service::site;
 
@@ -25,9 +25,14 @@ const MAX_KIB: usize = 480;
 /// The size limit of a serve config to which closing has added paths that only fail.
 const MAX_CLOSED_KIB: usize = MAX_KIB + 8;
 
-/// The serve config that the Ingress asks for. Fails if it is too large.
-pub fn file(view: &View, ingress: &Ingress) -> Result<Vec<u8>, Problem> {
-    file_of(ingress, private_site(view, ingress))
+/// The serve config that the Ingress asks for, or an empty one while it is revoked. Fails if it is too large.
+pub fn file(view: &View, ingress: &Cached<Ingress>) -> Result<Vec<u8>, Problem> {
+    let file = file_of(ingress, private_site(view, ingress))?;
+    if is_revoked(view, ingress) { Ok(to_json(&Site::default())) } else { Ok(file) }
+}
+
+pub fn is_revoked(view: &View, ingress: &Cached<Ingress>) -> bool {
+    tenancy::revocation(view, &ingress.object).is_some()
 }
 
 /// The Ingress's paths, without Funnel.
@@ -99,12 +104,24 @@ pub fn close_funnel(view: &View, ingress: &Cached<Ingress>) -> Option<Step> {
     None
 }
 
+/// Empties the stored config. The Pod of a revoked Ingress is deleted too, but may not stop.
+fn close_everything(view: &View, ingress: &Object) -> Vec<Step> {
+    let empty = Site::default();
+    let mut steps = Vec::new();
+    for secret in child_secrets(view, ingress) {
+        if secret.data.get(STANDALONE_SERVE_FILE).is_some_and(|file| file != to_json(&empty)) {
+            steps.push(write_config(&secret, &empty));
+        }
+    }
+    steps
+}
+
 /// Keeps the stored paths up to date while the Ingress is refused or waits for something. It never opens Funnel.
 ///
 /// Where it is not safe to follow the spec, this only [`close`]s.
 pub fn follow(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
     let is_standalone = ingress.mode(&view.settings.ingress_class) == IngressMode::Standalone;
-    if !is_standalone || has_ignored_access_control(view, ingress) {
+    if !is_standalone || has_ignored_access_control(view, ingress) || is_revoked(view, ingress) {
         return close(view, ingress);
     }
     let mut wanted = private_site(view, ingress);
@@ -130,6 +147,10 @@ pub fn follow(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
 ///
 /// That includes the paths of a deleted backend, whose address may go to another Service.
 pub fn close(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
+    if is_revoked(view, ingress) {
+        return close_everything(view, &ingress.object);
+    }
+
     let mut steps = Vec::new();
     for secret in child_secrets(view, &ingress.object) {
         if let Some(open) = read_config::<Site>(&secret) {

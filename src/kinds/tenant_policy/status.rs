@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use tailkeeper_api::TenantPolicy;
 use tailkeeper_engine::{Cached, Kind};
 
-use crate::cache::{Index, ObjectExt, View};
-use crate::policy::{admit, tenancy};
+use crate::cache::View;
+use crate::policy::{admit, violators};
 use crate::status::Report;
 
 const MAX_LISTED: usize = 20;
 
 pub fn report(view: &View, policy: &Cached<TenantPolicy>) -> Report {
     let namespaces = view.batched(|| selected_namespaces(view, policy));
-    let violators = view.batched(|| violators(view, &namespaces));
+    let violators: BTreeSet<String> =
+        view.batched(|| namespaces.iter().flat_map(|namespace| violators::in_namespace(view, namespace)).collect());
     let mut report = Report::default();
     report.edit(&policy.status, |status| {
         status.namespaces = namespaces.len().try_into().ok();
@@ -33,17 +34,4 @@ fn selected_namespaces<'a>(view: &View<'a>, policy: &TenantPolicy) -> Vec<&'a st
         }
     }
     selected
-}
-
-/// Each object that asks for or has more than is granted, with the first such thing.
-fn violators(view: &View, namespaces: &[&str]) -> BTreeSet<String> {
-    let mut violators = BTreeSet::new();
-    for namespace in namespaces {
-        for object in view.members(&Index::Tenants(namespace.to_string())) {
-            if let Some(violation) = tenancy::violation(view, object) {
-                violators.insert(format!("{}: {}", object.subject(), violation.problem));
-            }
-        }
-    }
-    violators
 }

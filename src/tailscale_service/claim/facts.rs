@@ -101,8 +101,10 @@ pub enum ClaimStage {
         resync_at: Instant,
         /// Whether the name is requeued for `resync_at`. If not, the polls decide whether a resync is needed.
         has_timer: bool,
-        /// The tags that it was left with, where they are not the ones asked for.
-        kept_tags: Option<Vec<String>>,
+        /// The tags that it has. Another cluster that shares it may have set them.
+        tags: Vec<String>,
+        /// Whether it was taken over with other tags than those asked for.
+        keeps_other_tags: bool,
         /// The [`fingerprint`] of the Tailscale Service as it was last read.
         fingerprint: u64,
     },

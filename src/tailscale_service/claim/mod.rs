@@ -40,7 +40,7 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
     }
 
     let existed_before = was_ours || is_reported_gone(exposure);
-    let keeps_tags = registry::keeps_tags(view, &exposure.holder);
+    let keeps_tags = registry::keeps_tags(view, &exposure.holder, &exposure.entry);
     let claim = Claim { key, desired, holder: exposure.holder.clone(), is_edited, keeps_tags, existed_before };
 
     let (impact, verb) = match stage.as_deref() {
@@ -56,7 +56,7 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
 
 /// The plan for a claim that needs no call to the tailnet now. `None` if it is not settled, or its resync is due.
 fn plan_while_settled(exposure: &Exposure, stage: Option<&ClaimStage>) -> Option<Plan> {
-    let Some(ClaimStage::Settled { resync_at, has_timer, kept_tags, .. }) = stage else { return None };
+    let Some(ClaimStage::Settled { resync_at, has_timer, tags, keeps_other_tags, .. }) = stage else { return None };
 
     let mut plan = Plan::default();
     if *has_timer {
@@ -66,9 +66,9 @@ fn plan_while_settled(exposure: &Exposure, stage: Option<&ClaimStage>) -> Option
         }
         plan.recheck_within(*resync_at - now);
     }
-    if let Some(kept_tags) = kept_tags {
+    if *keeps_other_tags {
         let service = format!("Tailscale Service {}", exposure.entry.name);
-        plan.add([Step::Warn(exposure.holder.clone(), tags::differ_warning(service, kept_tags, &exposure.tags))]);
+        plan.add([Step::Warn(exposure.holder.clone(), tags::differ_warning(service, tags, &exposure.tags))]);
     }
     Some(plan)
 }

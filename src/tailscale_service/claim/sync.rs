@@ -179,7 +179,7 @@ impl Claim {
     fn record_settled(&self, pass: &Pass, service: Option<Service>, resync: Resync) {
         let fingerprint = service.as_ref().map_or(0, fingerprint);
         let Service { tags, addrs, .. } = service.unwrap_or_default();
-        let has_kept_other_tags = self.keeps_tags && !tags::same(&tags, &self.desired.tags);
+        let keeps_other_tags = self.keeps_tags && !tags::same(&tags, &self.desired.tags);
         let seconds = match resync {
             Resync::AfterWrite => RESYNC_AFTER_WRITE_SECONDS,
             Resync::Periodic => PERIODIC_RESYNC_SECONDS,
@@ -187,7 +187,8 @@ impl Claim {
         let stage = ClaimStage::Settled {
             resync_at: Instant::now() + Duration::from_secs(fastrand::u64(seconds)),
             has_timer: resync == Resync::AfterWrite || pass.cache.settings.tailnet_poll.is_none(),
-            kept_tags: has_kept_other_tags.then_some(tags),
+            tags,
+            keeps_other_tags,
             fingerprint,
         };
         pass.set_fact(&self.key, stage);

@@ -1,13 +1,10 @@
 //! What becomes of a name that has no owner, and of the records of the holders that are leaving it.
 
-use tailkeeper_engine::Object;
-
 use super::holders::{Holder, NameOnTailnet};
 use super::register::{registration_for, store};
 use crate::apply::{Step, confirmation};
 use crate::base::{Problem, warning};
 use crate::cache::{ObjectExt, View};
-use crate::policy::tenancy;
 use crate::records::Finalizer;
 use crate::records::registration::Registration;
 use crate::tailnet::Cleanup;
@@ -15,7 +12,7 @@ use crate::tailscale_service::{registry, release};
 
 /// What becomes of a name that has no owner, with the steps that bring it about.
 pub enum Disposal {
-    /// It stays on its tailnet, reserved for one namespace, and keeps its registration and certificate.
+    /// It stays on its tailnet, and keeps its certificate and any registration, which reserves it for one namespace.
     Retained(Vec<Step>),
     /// It is given back to its tailnet, or abandoned there for lack of credentials.
     Released(Vec<Step>),
@@ -29,13 +26,20 @@ pub fn dispose(view: &View, on_tailnet: &NameOnTailnet) -> Result<Disposal, Prob
     if registry::reserved_for(view, on_tailnet.name, on_tailnet.tailnet).is_some() {
         return Ok(Disposal::Retained(Vec::new()));
     }
+    // A finalizer that anyone can add must not delete a Tailscale Service that was left behind.
+    let is_held =
+        on_tailnet.registration.is_some() || on_tailnet.leaving.iter().any(|holder| holds_unregistered(view, holder));
+    if !is_held {
+        return Ok(Disposal::Retained(Vec::new()));
+    }
     Ok(Disposal::Released(release_steps(view, on_tailnet)?))
 }
 
 /// The registration that keeps the name, if a holder that is being deleted asks for that and is entitled to it.
 fn registration_to_retain(view: &View, on_tailnet: &NameOnTailnet) -> Option<Registration> {
-    for Holder { object, record } in &on_tailnet.leaving {
-        if !may_retain(view, on_tailnet, object) {
+    for holder in &on_tailnet.leaving {
+        let Holder { object, record } = holder;
+        if !may_retain(view, on_tailnet, holder) {
             continue;
         }
         if let Some(entry) = registry::retained_by(object, record)
@@ -44,18 +48,27 @@ fn registration_to_retain(view: &View, on_tailnet: &NameOnTailnet) -> Option<Reg
             let mut registration = registration_for(view, object, record, entry);
             // From now on the name is kept for the namespace, and belongs to no object.
             registration.holder.uid = None;
+            // Its tags come with it to its next holder.
+            registration.usage = on_tailnet.registration.and_then(|stored| stored.usage.clone());
             return Some(registration);
         }
     }
     None
 }
 
-/// Only the registered holder may retain a name. If none is registered, any may that its tenant policies allow.
-fn may_retain(view: &View, on_tailnet: &NameOnTailnet, object: &Object) -> bool {
+/// Only the registered holder may retain a name, if there is one.
+fn may_retain(view: &View, on_tailnet: &NameOnTailnet, holder: &Holder) -> bool {
     match on_tailnet.registration {
-        Some(registration) => registration.holder.uid.as_ref() == Some(&object.meta.uid),
-        None => tenancy::fits(view, object),
+        Some(registration) => registration.holder.uid.as_ref() == Some(&holder.object.meta.uid),
+        None => holds_unregistered(view, holder),
     }
+}
+
+/// Whether to believe that the holder has a name which is not registered.
+fn holds_unregistered(view: &View, holder: &Holder) -> bool {
+    let Holder { object, record } = holder;
+    registry::trusted_record(view, object).is_some()
+        || record.current.as_ref().is_some_and(|entry| registry::is_plausible_holder(view, object, entry))
 }
 
 /// The step that releases the name or, if there will be no credentials for that, the Events that say so.

@@ -140,6 +140,12 @@ impl Planner<'_> {
                 if let Some(delay) = hold.remaining {
                     self.plan.recheck_within(delay);
                 }
+                if hold.problem.cause == Cause::Suspended
+                    && let Some(owner) = &on_tailnet.owner
+                    && let Some(record) = on_tailnet.owner_record
+                {
+                    self.plan.absorb(owned::plan_while_suspended(self.view, owner, record, on_tailnet.registration));
+                }
             }
             Ownership::Recorded { owner, record } => {
                 self.plan.absorb(owned::plan(self.view, owner, record, on_tailnet.registration));

@@ -11,7 +11,7 @@ use crate::records::installation::owner_of;
 use crate::records::registration::{self, Registration};
 use crate::records::{NameEntry, NameRecord, Record};
 
-/// The registration of one entry in the holder's record, with no usage or selection yet.
+/// The registration of one entry in the holder's record, with no inherited tags, usage or selection yet.
 pub fn registration_for(view: &View, holder: &Object, record: &NameRecord, entry: &NameEntry) -> Registration {
     let is_current = record.current.as_ref().is_some_and(|current| current.is(&entry.name, &entry.tailnet));
     Registration {
@@ -19,9 +19,10 @@ pub fn registration_for(view: &View, holder: &Object, record: &NameRecord, entry
         holder: holder.into(),
         owner_ids: owner_of(view, &entry.name, &entry.tailnet).known,
         retain: is_current && lifecycle::retains(holder),
-        inherited_tags: if is_current { record.inherited_tags.clone() } else { None },
+        inherited_tags: None,
         usage: None,
         selection: None,
+        route_namespaces: None,
     }
 }
 

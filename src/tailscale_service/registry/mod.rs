@@ -3,6 +3,7 @@
 mod precedence;
 mod records;
 mod request;
+mod takeover;
 
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use tailkeeper_engine::Object;
 use tailkeeper_rules::RuleId;
 
 pub use self::precedence::choose_owner;
-pub use self::records::{claimants, holders, keeps_tags, name_record, reserved_for, retained_by};
+pub use self::records::{claimants, holders, name_record, reserved_for, retained_by, trusted_record};
 use self::request::{requested_exposure, usable_exposure};
+pub use self::takeover::{inherited_tags, is_plausible_holder, keeps_tags};
 use super::Exposure;
 use crate::base::{Problem, ServiceName, TailnetName, problem};
 use crate::cache::View;

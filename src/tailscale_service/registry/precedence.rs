@@ -6,13 +6,12 @@ use tailkeeper_engine::Object;
 
 use super::records::{claimants, holders, name_record, reserved_for, trusted_record};
 use super::request::usable_exposure;
+use super::takeover::is_plausible_holder;
 use crate::base::{Cause, ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
 use crate::policy::lifecycle::{is_suspended, is_suspended_or_deselected};
-use crate::policy::tenancy;
 use crate::records::NameEntry;
 use crate::records::registration::{Registered, Registration};
-use crate::tailscale_service::stored_config::StoredConfig;
 
 /// The object that gets a name, and its entry for that name.
 type Winner<'a> = (&'a Arc<Object>, NameEntry);
@@ -81,10 +80,7 @@ impl<'a> Contest<'_, 'a> {
     fn holder_by_finalizer(&self) -> Option<Winner<'a>> {
         for object in self.ranked(claimants(self.view, self.name)) {
             let Some(entry) = name_record(self.view, object).current else { continue };
-            // A name that tenant policies do not grant it must have been its own already.
-            let is_plausible = self.reserved_namespace.is_some()
-                || (tenancy::check_known(self.view, object).is_ok() && tenancy::fits(self.view, object))
-                || StoredConfig::serves(self.view, &entry);
+            let is_plausible = self.reserved_namespace.is_some() || is_plausible_holder(self.view, object, &entry);
             if is_plausible && entry.is(self.name, self.tailnet) {
                 return Some((object, entry));
             }

@@ -10,7 +10,6 @@ use crate::cache::{Index, ObjectExt, View};
 use crate::policy::lifecycle;
 use crate::records::registration::{Registered, Registration};
 use crate::records::{NameEntry, NameRecord, devices, names, seal};
-use crate::tailnet::tags;
 
 /// The names that an object holds: by a record that we wrote or, with none, by its unverified finalizer or annotation.
 pub fn name_record(view: &View, object: &Object) -> NameRecord {
@@ -49,20 +48,11 @@ pub fn trusted_record(view: &View, object: &Object) -> Option<NameRecord> {
 /// The record of an object that has no trusted one. It is only the object's own word.
 fn implied_record(view: &View, object: &Object) -> NameRecord {
     let unsealed = record_with_lost_seal(view, object);
-    let mut record = NameRecord::new(object, implied_entry(view, object, unsealed.as_ref()));
-
-    // An object that is restored from a backup has a new UID, and its predecessor's record.
-    let restored = NameRecord::as_written(object).filter(|written| written.uid() != object.meta.uid);
-    if let Some(earlier) = unsealed.or(restored) {
-        record.inherited_tags = earlier.inherited_tags;
-    } else if record.current.is_some() {
-        record.inherited_tags = Some(object.requested_tags(view.settings));
-    }
-    record
+    NameRecord::new(object, implied_entry(view, object, unsealed.as_ref()))
 }
 
 /// The record in the object's annotation, if we may have written it under a seal that has just been lost.
-fn record_with_lost_seal(view: &View, object: &Object) -> Option<NameRecord> {
+pub fn record_with_lost_seal(view: &View, object: &Object) -> Option<NameRecord> {
     let written = NameRecord::unverified(object)?;
     if seal::may_be_lost(view, object) { Some(written) } else { None }
 }
@@ -125,10 +115,4 @@ pub fn reserved_for(view: &View, name: &ServiceName, tailnet: &TailnetName) -> O
         }
     };
     if is_reserved { Some(registration.holder.namespace.clone()) } else { None }
-}
-
-/// Whether the Tailscale Service is to keep the tags that it had under the official operator.
-pub fn keeps_tags(view: &View, holder: &Object) -> bool {
-    let Some(inherited) = name_record(view, holder).inherited_tags else { return false };
-    tags::same(&inherited, &holder.requested_tags(view.settings))
 }

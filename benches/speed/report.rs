@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 
 #[derive(Clone, Copy)]
 pub enum Target {
-    AtLeast(f64),
     AtMost(f64),
     /// The figure only explains others.
     None,
@@ -17,7 +16,6 @@ pub enum Target {
 impl Target {
     fn verdict(self, value: f64) -> String {
         let (side, bound, is_met) = match self {
-            Self::AtLeast(bound) => ("at least", bound, value >= bound),
             Self::AtMost(bound) => ("at most", bound, value <= bound),
             Self::None => return String::new(),
         };

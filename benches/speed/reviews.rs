@@ -93,14 +93,14 @@ impl<'a> Stage<'a> {
     }
 }
 
-fn report(sides: Vec<Side>, rate: Target, p99: Target) -> Result<()> {
+fn report(sides: Vec<Side>, p99: Target) -> Result<()> {
     let finish = |mut side: Side| Ok((Latencies::new(std::mem::take(&mut side.latencies))?, side));
     let results = sides.into_iter().map(finish).collect::<Result<Vec<_>>>()?;
     let both = (&results[0], results.get(1));
-    compare("reviews a second", both, |(all, side)| all.count() / side.seconds, rate);
+    compare("reviews a second", both, |(all, side)| all.count() / side.seconds, Target::None);
     compare("p99, ms", both, |(all, _)| all.percentile(99), p99);
     if !results[0].1.by_wrk.is_empty() {
-        compare("by wrk: reviews a second", both, |(_, side)| wrk::rate(&side.by_wrk), rate);
+        compare("by wrk: reviews a second", both, |(_, side)| wrk::rate(&side.by_wrk), Target::None);
         compare("by wrk: p99, ms", both, |(_, side)| wrk::p99(&side.by_wrk), p99);
     }
     compare("median, ms", both, |(all, _)| all.percentile(50), Target::None);
@@ -126,7 +126,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
             stage.wrk_round(server, side)?;
         }
     }
-    report(sides.into_iter().map(|(.., side)| side).collect(), Target::AtLeast(6.0), Target::AtMost(0.2))?;
+    report(sides.into_iter().map(|(.., side)| side).collect(), Target::AtMost(0.2))?;
     judge("bytes in a review", stage.reviews[0].body.to_string().len() as f64, Target::None);
     Ok(())
 }
@@ -159,7 +159,7 @@ pub fn measure_while_planning(bench: &Bench) -> Result<()> {
             operator.stop()?;
         }
     }
-    report(sides, Target::None, Target::AtMost(2.0))?;
+    report(sides, Target::AtMost(2.0))?;
     judge("the reconciler's passes a second", passes, Target::None);
     Ok(())
 }

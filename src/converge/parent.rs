@@ -58,7 +58,7 @@ fn desired_state<T: Parent>(view: &View, parent: &Arc<Object>) -> Result<Desired
 /// The steps towards the desired state. A parent with replicas may first have to take back a retained device.
 fn converge<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredState) -> Result<Plan, Problem> {
     if let Some(replicas) = &mut desired.replicas {
-        replicas.replace_owner_references_of_states(view, parent);
+        replicas.tie_states_to_parent_by_record(view, parent);
         // It logged in as `name-1` beside a device that is retained by now. Remove it, so that it can take that one.
         if retain::must_start_over(view, parent, replicas) {
             let no_children = DesiredState { finalizers: desired.finalizers, ..DesiredState::default() };

@@ -59,7 +59,7 @@ impl Permits {
         Some(Permit { backend: backend.clone(), _held: held })
     }
 
-    /// Waits for a permit, first come first served.
+    /// Waits for a permit, first come first served. `None` means a closed semaphore, and nothing closes one.
     pub async fn acquire(&self, backend: &Backend) -> Option<Permit> {
         let held = self.semaphore(backend).acquire_owned().await.ok()?;
         Some(Permit { backend: backend.clone(), _held: held })

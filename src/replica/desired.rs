@@ -41,7 +41,7 @@ impl DesiredReplicas {
     ///
     /// The garbage collector would delete an identity along with an owner that lost its finalizer, or that came back
     /// from a backup with another UID.
-    pub fn replace_owner_references_of_states(&mut self, view: &View, parent: &Object) {
+    pub fn tie_states_to_parent_by_record(&mut self, view: &View, parent: &Object) {
         for replica in &mut self.replicas {
             let mut record = ParentRecord {
                 tailnet: self.access.name.clone(),

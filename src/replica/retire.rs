@@ -130,10 +130,10 @@ impl ReplicaPlan<'_> {
         };
 
         let mut sequence = Vec::new();
+        // A device that is being deleted stays in the record until a later pass sees that it is gone, and its deletion
+        // asks for the confirmation itself.
         if !is_deleting_devices {
-            // A device that is being deleted stays in the record until a later pass sees that it is gone.
             self.tracker.record.devices.remove(&replica.name);
-            // The deletion of a device would have asked for the confirmation itself.
             if !steps.is_empty() {
                 sequence.extend(confirmation.steps());
             }

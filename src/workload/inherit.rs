@@ -3,6 +3,7 @@
 //! A template that runs in place of the one that we generate is *inherited*. Each workload carries a [`TemplateRecord`]
 //! with digests of the user's [`Inputs`] and of the generated template. If the template changes along with an input,
 //! the user has asked for a rollout. If it changes alone, a new release of ours is the cause, and nothing restarts.
+//! Asking for an image that is not running, or for a refresh, is a rollout too. A pin holds back all but a refresh.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

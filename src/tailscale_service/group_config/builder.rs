@@ -190,6 +190,7 @@ impl Builder<'_> {
     }
 
     /// For a holder that is refused or on hold: copies the name's stored entry, less what its holder no longer has open.
+    /// A changed path fails, and so does a new one whose requests a wider path would get.
     fn keep_without_opening(&mut self, owner: &NameOwner) -> Advertisers {
         let name = owner.entry.name.to_string();
         if self.stored.api_server_name.as_ref() == Some(&name) {

@@ -148,6 +148,7 @@ impl Planner<'_> {
                 }
             }
             Ownership::Recorded { owner, record } => {
+                // Registers the name, claims it on the tailnet, completes a rename, and makes the certificate's objects.
                 self.plan.absorb(owned::plan(self.view, owner, record, on_tailnet.registration));
                 self.clean_up(on_tailnet, Vec::new(), None);
             }

@@ -21,7 +21,8 @@ type Winner<'a> = (&'a Arc<Object>, NameEntry);
 /// 1. An object whose record has it, and that still asks for it, is suspended, or is deselected by a changed setting.
 ///    The registered one comes first, since a former holder can put its old record back.
 /// 2. An object that asks for it and has the official operator's finalizer. Anyone can add that, so it counts only
-///    while no record has the name, and no object that it is registered to is still letting go.
+///    while no record has the name, and no object that it is registered to is still letting go. Even then a policy
+///    must grant the name, or it must be reserved for that namespace or be in the group's config already.
 /// 3. The oldest object that asks for it and can use it.
 /// 4. An object whose record has it, and that cannot get what it asks for instead. It is last so that two can swap.
 pub fn choose_owner<'a>(view: &View<'a>, name: &ServiceName, tailnet: &TailnetName) -> Option<Winner<'a>> {

@@ -1,24 +1,30 @@
 //! The loop that writes all status. Each report is a pure function of the cache and the facts, so none waits
 //! for the Tailscale API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Kind, Name, Object, Part, Repeats, Subscriber, Trigger, WriteError, Writer};
-use tokio::sync::Semaphore;
+use tailkeeper_engine::{
+    FairSemaphore, Flow, Kind, Name, Object, Part, Repeats, Subscriber, Trigger, WarningEvent, WriteError, Writer,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::base::{Cause, Problem, Subject, printable};
+use crate::base::{Cause, Problem, Subject, printable, warning};
 use crate::cache::{Cache, Crd, ObjectExt};
 use crate::controller::Kinds;
 use crate::metrics::{Metrics, Outcome};
+use crate::reconciler::flow_of;
 use crate::records::health;
 use crate::status::{Report, is_listed};
 
 const CONCURRENT_WRITES: usize = 16;
+/// How many objects' Events are written at once. They take no permit from status writes.
+const CONCURRENT_EVENTS: usize = 8;
+/// How many Events of one reason a pass publishes, besides the one that counts the rest.
+const EVENTS_PER_REASON: usize = 5;
 /// How long a progress-only status update is deferred. Most objects are Ready by then, which saves that write.
 pub const PROGRESS_DELAY: Duration = Duration::from_millis(2500);
 /// A status write that fails is logged from this many failures in a row.
@@ -30,7 +36,8 @@ pub struct Aggregator {
     kinds: Kinds,
     writer: Arc<Writer>,
     metrics: Arc<Metrics>,
-    permits: Semaphore,
+    permits: Arc<FairSemaphore>,
+    event_permits: Arc<FairSemaphore>,
     progress_delay: Duration,
     /// Since when each object has had a progress-only update that is not written yet.
     deferred_since: Mutex<HashMap<Subject, Instant>>,
@@ -43,6 +50,35 @@ enum Published {
     UpToDate,
     /// The write is left for a later pass, which is queued.
     Deferred,
+}
+
+/// The Events that a pass publishes once it has written the status.
+struct Events {
+    about: Arc<Object>,
+    warnings: Vec<WarningEvent>,
+}
+
+impl Events {
+    /// The first few of each reason, and one that counts the others. `None` if the report has no Event.
+    fn of(object: &Arc<Object>, report: &Report) -> Option<Self> {
+        let mut warnings = Vec::new();
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for event in &report.events {
+            let count = counts.entry(&event.reason).or_default();
+            *count += 1;
+            if *count <= EVENTS_PER_REASON {
+                warnings.push(event.clone());
+            }
+        }
+        for (reason, count) in counts {
+            if count > EVENTS_PER_REASON {
+                let rest = count - EVENTS_PER_REASON;
+                let message = format!("{rest} more like these; correct those that have an Event to see the next");
+                warnings.push(warning(reason, message));
+            }
+        }
+        if warnings.is_empty() { None } else { Some(Self { about: object.clone(), warnings }) }
+    }
 }
 
 /// What must be written to make an object say what its report does.
@@ -63,12 +99,13 @@ impl Aggregator {
         let components = kinds.components.iter().map(|component| component.task.on("")).collect();
         let subjects_of = |object: &Object| if object.is_parent() { vec![object.subject()] } else { Vec::new() };
         Arc::new(Self {
-            subscriber: cache.engine.subscribe("aggregator", components, subjects_of),
+            subscriber: cache.engine.subscribe("aggregator", components, subjects_of, flow_of),
             cache,
             kinds,
             writer,
             metrics,
-            permits: Semaphore::new(CONCURRENT_WRITES),
+            permits: FairSemaphore::new(CONCURRENT_WRITES),
+            event_permits: FairSemaphore::new(CONCURRENT_EVENTS),
             progress_delay,
             deferred_since: Mutex::default(),
             recent_writes: Repeats::default(),
@@ -83,10 +120,18 @@ impl Aggregator {
         let Subject::Parent(kind, name) = &subject else {
             return self.measure_component(&subject).await;
         };
-        let _permit = self.permits.acquire().await;
         let queue = &self.subscriber.queue;
+        let flow = queue.flow(&subject);
+        let permit = self.permits.acquire(&flow).await;
+        let mut events = None;
         // Thousands may wait for a permit at once, so the rest of the pass is boxed.
-        match Box::pin(self.publish(&subject, *kind, name, trigger)).await {
+        let published = Box::pin(self.publish(&subject, *kind, name, trigger, &mut events)).await;
+        drop(permit);
+        if let Some(events) = events {
+            Box::pin(self.record_events(events, &flow)).await;
+        }
+
+        match published {
             Ok(Published::UpToDate) => {
                 self.deferred_since.lock().remove(&subject);
                 queue.succeeded(&subject);
@@ -116,13 +161,14 @@ impl Aggregator {
         }
     }
 
-    /// Writes one object's status and Events.
+    /// Writes one object's status, and sets the `events` that are then to be published.
     async fn publish(
         &self,
         subject: &Subject,
         kind: Kind,
         name: &Name,
         trigger: Trigger,
+        events: &mut Option<Events>,
     ) -> Result<Published, WriteError> {
         let Some((object, report)) = self.observe(subject, kind, name).await else { return Ok(Published::UpToDate) };
         let queue = &self.subscriber.queue;
@@ -137,7 +183,7 @@ impl Aggregator {
         };
         if update.status.is_none() && update.annotations.is_none() {
             if report.has_only_events && trigger != Trigger::Resync {
-                self.record_events(&object, &report).await;
+                *events = Events::of(&object, &report);
             }
             return Ok(Published::UpToDate);
         }
@@ -159,7 +205,7 @@ impl Aggregator {
         self.metrics.status_write(kind.name, Outcome::of_write(&written));
         // A write that seems to have failed may have worked. The next pass would then find nothing new to tell.
         if !matches!(written, Err(WriteError::Stale)) {
-            self.record_events(&object, &report).await;
+            *events = Events::of(&object, &report);
         }
         written?;
         self.recent_writes.note(write);
@@ -188,9 +234,10 @@ impl Aggregator {
         self.progress_delay.checked_sub(since.elapsed()).filter(|rest| !rest.is_zero())
     }
 
-    async fn record_events(&self, object: &Object, report: &Report) {
-        for event in &report.events {
-            self.writer.warn(object, event).await;
+    async fn record_events(&self, events: Events, flow: &Flow) {
+        let _permit = self.event_permits.acquire(flow).await;
+        for event in &events.warnings {
+            self.writer.warn(&events.about, event).await;
         }
     }
 

@@ -6,6 +6,8 @@ mod fleet;
 mod growth;
 mod idle;
 mod load;
+mod neighbour;
+mod noisy;
 mod process;
 mod report;
 mod restart;
@@ -67,6 +69,7 @@ enum Row {
     Restart,
     Idle,
     Growth,
+    Neighbour,
 }
 
 /// What the rows share.
@@ -125,6 +128,7 @@ fn main() -> Result<ExitCode> {
             Row::Restart => restart::measure,
             Row::Idle => idle::measure,
             Row::Growth => growth::measure,
+            Row::Neighbour => neighbour::measure,
         };
         let (row_started, stolen) = (Instant::now(), process::stolen_seconds()?);
         if let Err(error) = measure(&bench) {

@@ -7,6 +7,7 @@
 
 // Each module imports only from the groups above its own.
 mod backoff;
+mod fair;
 mod kind;
 pub mod lease;
 
@@ -33,6 +34,7 @@ pub use cache::{
     Subscriber, View,
 };
 pub use cluster::{ApiError, Cluster, Part};
+pub use fair::{FairPermit, FairSemaphore, Flow};
 pub use kind::{ApiResource, Kind, Name};
 pub use plan::{Check, Child, ChildMeta, FieldOwner, Plan, Step, WarningEvent, changed_fields};
 pub use queue::{Pace, Queue, QueueKey, Trigger};

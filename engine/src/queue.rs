@@ -1,4 +1,4 @@
-//! A work queue that merges repeated wake-ups and never hands out one subject twice at once.
+//! A work queue that merges repeated wake-ups, is fair between namespaces, and never hands out one subject twice at once.
 //!
 //! kube's `Controller` queues objects of one kind, and cannot debounce a burst of changes.
 
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::backoff::Backoff;
+use crate::fair::{FairSemaphore, Flow, RoundRobin};
 use crate::kind::{Kind, Name};
 
 /// A batch closes after this long without a further change.
@@ -66,6 +67,7 @@ impl<K: Clone + Ord + Hash + fmt::Display + Send + Sync + 'static> QueueKey for 
 /// The subjects that wait for a pass, and those whose pass is running.
 pub struct Queue<K> {
     state: Mutex<State<K>>,
+    flow_of: fn(&K) -> Flow,
     /// How many passes in a row have failed, for each subject whose last one did.
     failures: Mutex<HashMap<K, u32>>,
     changed: Notify,
@@ -73,11 +75,15 @@ pub struct Queue<K> {
 
 struct State<K> {
     waiting: HashMap<K, Wait>,
-    /// The waiting subjects that are not running, soonest first.
-    schedule: BTreeSet<(Instant, K)>,
-    running: HashMap<K, Trigger>,
+    schedule: Schedule<K>,
+    running: HashMap<K, Running>,
     /// The earliest start of the next pass, for each subject that is held back.
     not_before: HashMap<K, Instant>,
+}
+
+struct Running {
+    trigger: Trigger,
+    flow: Flow,
 }
 
 #[derive(PartialEq)]
@@ -86,16 +92,19 @@ struct Wait {
     /// How far further changes may put off a batch. For other paces it is `due`.
     deadline: Instant,
     trigger: Trigger,
+    /// Each flow that has woken the subject, and when the pass is due for that flow.
+    flows: Vec<(Flow, Instant)>,
 }
 
 impl Wait {
-    fn new(pace: Pace, trigger: Trigger) -> Self {
+    fn new(pace: Pace, trigger: Trigger, flow: Flow) -> Self {
         let now = Instant::now();
-        match pace {
-            Pace::Now => Self { due: now, deadline: now, trigger },
-            Pace::Batched => Self { due: now + BATCH_QUIET, deadline: now + BATCH_LIMIT, trigger },
-            Pace::After(delay) => Self { due: now + delay, deadline: now + delay, trigger },
-        }
+        let (due, deadline) = match pace {
+            Pace::Now => (now, now),
+            Pace::Batched => (now + BATCH_QUIET, now + BATCH_LIMIT),
+            Pace::After(delay) => (now + delay, now + delay),
+        };
+        Self { due, deadline, trigger, flows: vec![(flow, due)] }
     }
 
     fn put_off_until(&mut self, earliest: Instant) {
@@ -104,29 +113,93 @@ impl Wait {
     }
 
     /// The one wait that serves both this one and a new wake-up.
-    fn merged_with(&self, pace: Pace, trigger: Trigger) -> Self {
-        let new = Self::new(pace, trigger);
+    fn merged_with(&self, pace: Pace, trigger: Trigger, flow: Flow) -> Self {
+        let new = Self::new(pace, trigger, flow.clone());
         // A resync gives way to any pass that has a cause.
         if self.trigger == Trigger::Resync {
             return new;
         }
+
+        // Each further change keeps a batch open, up to its deadline, but only for its own flow.
+        let mut flows = self.flows.clone();
+        match flows.iter_mut().find(|(known, _)| *known == flow) {
+            Some((_, due)) if pace == Pace::Batched => *due = new.due,
+            Some((_, due)) => *due = new.due.min(*due),
+            None => flows.push((flow, new.due)),
+        }
         let deadline = self.deadline.min(new.deadline);
-        // Each further change keeps a batch open, up to its deadline.
-        let due = if pace == Pace::Batched { new.due.min(deadline) } else { new.due.min(self.due) };
+        let due = flows.iter().map(|(_, due)| *due).fold(deadline, Instant::min);
         let trigger = if self.deadline <= new.deadline { self.trigger.clone() } else { new.trigger };
-        Self { due, deadline, trigger }
+        Self { due, deadline, trigger, flows }
     }
 }
 
+/// The waiting subjects that are not running.
+struct Schedule<K> {
+    /// Those that were not yet due at the last look, soonest first.
+    later: BTreeSet<(Instant, K)>,
+    /// The others, each in every flow that has woken it.
+    due: RoundRobin<(Instant, K)>,
+}
+
+impl<K: QueueKey> Schedule<K> {
+    fn insert(&mut self, subject: &K, wait: &Wait) {
+        self.later.insert((wait.due, subject.clone()));
+    }
+
+    fn remove(&mut self, subject: &K, wait: &Wait) {
+        let entry = (wait.due, subject.clone());
+        if !self.later.remove(&entry) {
+            for (flow, _) in &wait.flows {
+                self.due.remove(flow, &entry);
+            }
+        }
+    }
+
+    /// The next flow's oldest subject that is due. If none is, the soonest that will be `within` this time.
+    fn pop(&mut self, waiting: &HashMap<K, Wait>, within: Duration) -> Option<(Flow, K)> {
+        let now = Instant::now();
+        while self.promote_soonest(waiting, now) {}
+        if let Some((flow, (_, subject))) = self.due.pop() {
+            return Some((flow, subject));
+        }
+        self.promote_soonest(waiting, now + within);
+        let (flow, (_, subject)) = self.due.pop()?;
+        Some((flow, subject))
+    }
+
+    /// Moves the soonest subject from `later` to `due`, if it is due by then. Returns whether it was.
+    fn promote_soonest(&mut self, waiting: &HashMap<K, Wait>, by: Instant) -> bool {
+        if self.later.first().is_none_or(|(due, _)| *due > by) {
+            return false;
+        }
+        if let Some((due, subject)) = self.later.pop_first()
+            && let Some(wait) = waiting.get(&subject)
+        {
+            for (flow, _) in &wait.flows {
+                self.due.insert(flow, (due, subject.clone()));
+            }
+        }
+        true
+    }
+}
+
+/// A queue whose subjects are in no namespace.
 impl<K> Default for Queue<K> {
     fn default() -> Self {
+        Self::new(|_| Flow::default())
+    }
+}
+
+impl<K> Queue<K> {
+    pub fn new(flow_of: fn(&K) -> Flow) -> Self {
         let state = State {
             waiting: HashMap::new(),
-            schedule: BTreeSet::new(),
+            schedule: Schedule { later: BTreeSet::new(), due: RoundRobin::default() },
             running: HashMap::new(),
             not_before: HashMap::new(),
         };
-        Self { state: state.into(), failures: Mutex::default(), changed: Notify::new() }
+        Self { state: state.into(), flow_of, failures: Mutex::default(), changed: Notify::new() }
     }
 }
 
@@ -134,12 +207,13 @@ impl<K: QueueKey> Queue<K> {
     /// Queues a subject. If it is queued already, one pass serves both wake-ups.
     pub fn push(&self, subject: &K, pace: Pace, trigger: Trigger) {
         let State { waiting, schedule, running, not_before } = &mut *self.state.lock();
+        let flow = self.flow_to_charge(subject, &trigger, running.get(subject));
         let earlier = waiting.get(subject);
         let mut wait = match earlier {
-            None => Wait::new(pace, trigger),
+            None => Wait::new(pace, trigger, flow),
             // A resync neither cuts a delay short, nor takes the place of a pass that has a cause.
             Some(_) if trigger == Trigger::Resync => return,
-            Some(earlier) => earlier.merged_with(pace, trigger),
+            Some(earlier) => earlier.merged_with(pace, trigger, flow),
         };
         if let Some(not_before) = not_before.get(subject) {
             wait.put_off_until(*not_before);
@@ -148,15 +222,37 @@ impl<K: QueueKey> Queue<K> {
             if wait == *earlier {
                 return;
             }
-            schedule.remove(&(earlier.due, subject.clone()));
+            schedule.remove(subject, earlier);
         }
 
         // A running subject is scheduled when it is done.
         if !running.contains_key(subject) {
-            schedule.insert((wait.due, subject.clone()));
+            schedule.insert(subject, &wait);
             self.changed.notify_one();
         }
         waiting.insert(subject.clone(), wait);
+    }
+
+    /// A subject that is in no namespace is charged to that of the change, and a requeue to that of its pass.
+    fn flow_to_charge(&self, subject: &K, trigger: &Trigger, running: Option<&Running>) -> Flow {
+        let mut flow = (self.flow_of)(subject);
+        if !flow.namespace.is_empty() {
+            return flow;
+        }
+        if let Trigger::Change(_, changed) = trigger {
+            flow.namespace = changed.namespace.as_str().into();
+        } else if let Some(running) = running {
+            flow = running.flow.clone();
+        }
+        flow
+    }
+
+    /// Whom the subject's running pass is charged to.
+    pub fn flow(&self, subject: &K) -> Flow {
+        match self.state.lock().running.get(subject) {
+            Some(running) => running.flow.clone(),
+            None => (self.flow_of)(subject),
+        }
     }
 
     /// Requeues a subject after a delay, although nothing may have changed by then.
@@ -196,15 +292,16 @@ impl<K: QueueKey> Queue<K> {
     pub(crate) fn backlog(&self) -> Vec<(String, Trigger)> {
         let state = self.state.lock();
         let mut backlog = Vec::new();
-        for (subject, trigger) in &state.running {
-            backlog.push((subject.to_string(), trigger.clone()));
+        for (subject, running) in &state.running {
+            backlog.push((subject.to_string(), running.trigger.clone()));
         }
 
         let horizon = Instant::now() + BATCH_LIMIT;
-        for (_, subject) in state.schedule.iter().take_while(|(due, _)| *due <= horizon) {
-            if let Some(wait) = state.waiting.get(subject) {
-                backlog.push((subject.to_string(), wait.trigger.clone()));
-            }
+        let is_pending = |(subject, wait): &(&K, &Wait)| wait.due <= horizon && !state.running.contains_key(*subject);
+        let mut pending: Vec<_> = state.waiting.iter().filter(is_pending).collect();
+        pending.sort_unstable_by_key(|(subject, wait)| (wait.due, *subject));
+        for (subject, wait) in pending {
+            backlog.push((subject.to_string(), wait.trigger.clone()));
         }
         backlog
     }
@@ -214,7 +311,7 @@ impl<K: QueueKey> Queue<K> {
         &self,
         queue: &str,
         stop: &CancellationToken,
-        planning_lock: &tokio::sync::Mutex<()>,
+        planning_lock: &Arc<FairSemaphore>,
         pass: impl Fn(K, Trigger) -> F,
     ) where
         F: Future<Output = ()> + Send + 'static,
@@ -254,11 +351,11 @@ impl<K: QueueKey> Queue<K> {
         while tasks.join_next().await.is_some() {}
     }
 
-    /// The next subject that is due, once the passes that are in line for the lock now have planned.
+    /// The next subject that is due, once each flow that is in line for the lock has planned a pass.
     ///
     /// A subject takes less memory in the queue than as a task that waits for the lock.
-    async fn next_after_planning(&self, planning_lock: &tokio::sync::Mutex<()>) -> (K, Trigger) {
-        drop(planning_lock.lock().await);
+    async fn next_after_planning(&self, planning_lock: &Arc<FairSemaphore>) -> (K, Trigger) {
+        drop(planning_lock.acquire(&Flow::shared("the queue")).await);
         self.next().await
     }
 
@@ -268,7 +365,7 @@ impl<K: QueueKey> Queue<K> {
             if let Some(next) = self.take_due(Duration::ZERO) {
                 return next;
             }
-            let soonest = self.state.lock().schedule.first().map(|(due, _)| *due);
+            let soonest = self.state.lock().schedule.later.first().map(|(due, _)| *due);
             match soonest {
                 Some(due) => {
                     let _ = tokio::time::timeout_at(due, self.changed.notified()).await;
@@ -280,16 +377,13 @@ impl<K: QueueKey> Queue<K> {
 
     /// Hands out a subject that is due `within` this time, without waiting. Call [`Queue::done`] after its pass.
     pub fn take_due(&self, within: Duration) -> Option<(K, Trigger)> {
-        let mut state = self.state.lock();
-        let (soonest, _) = state.schedule.first()?;
-        if *soonest > Instant::now() + within {
-            return None;
-        }
-        let (_, subject) = state.schedule.pop_first()?;
-        let trigger = state.waiting.remove(&subject)?.trigger;
-        state.not_before.remove(&subject);
-        state.running.insert(subject.clone(), trigger.clone());
-        Some((subject, trigger))
+        let State { waiting, schedule, running, not_before } = &mut *self.state.lock();
+        let (flow, subject) = schedule.pop(waiting, within)?;
+        let wait = waiting.remove(&subject)?;
+        schedule.remove(&subject, &wait);
+        not_before.remove(&subject);
+        running.insert(subject.clone(), Running { trigger: wait.trigger.clone(), flow });
+        Some((subject, wait.trigger))
     }
 
     /// Whether a subject that is running has been woken again. If so, the running pass must deal with that wake-up.
@@ -305,10 +399,10 @@ impl<K: QueueKey> Queue<K> {
 
     /// Ends a subject's pass, so that the subject can be handed out again.
     pub fn done(&self, subject: &K) {
-        let mut state = self.state.lock();
-        state.running.remove(subject);
-        if let Some(due) = state.waiting.get(subject).map(|wait| wait.due) {
-            state.schedule.insert((due, subject.clone()));
+        let State { waiting, schedule, running, .. } = &mut *self.state.lock();
+        running.remove(subject);
+        if let Some(wait) = waiting.get(subject) {
+            schedule.insert(subject, wait);
             self.changed.notify_one();
         }
     }
@@ -321,6 +415,63 @@ mod tests {
     use super::*;
 
     const SUBJECT: &str = "subject";
+
+    fn change_in(namespace: &str) -> Trigger {
+        Trigger::Change(Kind::SERVICE, Arc::new(Name::new(namespace, "web")))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn thousands_of_slow_passes_delay_another_namespace_by_a_few() {
+        const PASS: Duration = Duration::from_millis(100);
+        const QUIET: u32 = 5000;
+        let queue = Queue::new(|subject| Flow::of_namespace(if *subject == QUIET { "quiet" } else { "noisy" }));
+        let stop = CancellationToken::new();
+        let lock = FairSemaphore::new(1);
+        for subject in 0..QUIET {
+            queue.push(&subject, Pace::Now, Trigger::Start);
+        }
+        queue.push(&QUIET, Pace::After(10 * PASS), Trigger::Timer);
+        let pass = |subject: u32, _| {
+            let (lock, stop, flow) = (lock.clone(), stop.clone(), queue.flow(&subject));
+            async move {
+                let _planning = lock.acquire(&flow).await;
+                if subject == QUIET {
+                    stop.cancel();
+                } else if !stop.is_cancelled() {
+                    tokio::time::sleep(PASS).await;
+                }
+            }
+        };
+        tokio::time::timeout(14 * PASS, queue.serve("", &stop, &lock, pass)).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn shared_work_runs_once_when_the_first_namespace_that_woke_it_is_served() {
+        let queue = Queue::default();
+        for subject in 0..1000 {
+            queue.push(&subject, Pace::Now, change_in("noisy"));
+        }
+        assert_eq!(queue.next().await.0, 0);
+        queue.push(&999, Pace::Now, change_in("quiet"));
+        let order = Vec::from_iter(std::iter::from_fn(|| Some(queue.take_due(Duration::ZERO)?.0)));
+        assert_eq!((&order[..3], order.len()), (&[1, 999, 2][..], 999));
+        assert_eq!(queue.flow(&999), Flow::of_namespace("quiet"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_namespaces_changes_do_not_keep_anothers_batch_open() {
+        let queue = Queue::default();
+        queue.push(&SUBJECT, Pace::Batched, change_in("quiet"));
+        let start = Instant::now();
+        loop {
+            queue.push(&SUBJECT, Pace::Batched, change_in("noisy"));
+            if queue.next().now_or_never().is_some() {
+                break;
+            }
+            tokio::time::advance(BATCH_QUIET / 2).await;
+        }
+        assert_eq!(start.elapsed(), BATCH_QUIET);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_running_subject_is_handed_out_again_only_when_done() {
@@ -340,7 +491,7 @@ mod tests {
     async fn passes_that_keep_ending_do_not_starve_a_new_subject() {
         let queue = Queue::default();
         let stop = CancellationToken::new();
-        let lock = Arc::new(tokio::sync::Mutex::new(()));
+        let lock = FairSemaphore::new(1);
         let start = Instant::now();
         let step = Duration::from_millis(10);
         for subject in 1..100 {
@@ -358,7 +509,7 @@ mod tests {
                 }
                 // Each joins the line three steps before it gets the lock.
                 tokio::time::sleep(subject.saturating_sub(3) * step).await;
-                let _planning = lock.lock().await;
+                let _planning = lock.acquire(&Flow::default()).await;
                 tokio::time::sleep(step).await;
             }
         };

@@ -55,7 +55,7 @@ impl Rig {
             Ok(object)
         });
         let nowhere = Cluster::connect(kube::Config::new("http://localhost".parse().unwrap())).unwrap();
-        let subscriber = cache.subscribe("test", vec![PASS], |_| Vec::new());
+        let subscriber = cache.subscribe("test", vec![PASS], |_| Vec::new(), |_| crate::Flow::default());
         let rig = Self { writer: Writer::new(nowhere.in_memory(cache.clone()), cache, || true), subscriber };
         rig.create("a", "red");
         rig.create("b", "blue");

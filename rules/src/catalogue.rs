@@ -13,6 +13,10 @@ catalogue! {
             on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder",
             why "Over 100 replicas is most likely a typo, and each replica mints an auth key and joins the tailnet.",
             fix "lower replicas, or switch this rule off if you mean it";
+        SizeLimit = "size-limit", Deny,
+            on "Gateway, Ingress, Service",
+            why "Over 1,000 paths, rules or TLS hosts of an Ingress, or over 100 tags or 4,096 bytes of them, would slow down what other namespaces share.",
+            fix "remove some, or split the object";
         LifecycleAnnotation = "lifecycle-annotation", Deny,
             on "every kind",
             why "`tailkeeper.dev/deletion-policy` is `Retain` or `Delete`, and `tailkeeper.dev/suspend` is `true` or `false`.",

@@ -16,6 +16,7 @@ mod lookup;
 mod resource;
 mod rule;
 mod settings;
+pub mod size;
 pub mod tenancy;
 mod validate;
 mod world;

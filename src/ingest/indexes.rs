@@ -12,6 +12,11 @@ use crate::records::registration::Registration;
 use crate::records::retained::RetainedDevice;
 use crate::records::{NameRecord, devices, names};
 
+/// How many names of one record are indexed. Each gets a pass, and anyone can write a record.
+///
+/// A real one with more still drains: as each former name is released and erased, the next moves up.
+const INDEXED_NAMES: usize = 4;
+
 pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kinds: Kinds) {
     // The later indexes go by the owner and the claims, so those come first.
     let is_local = object.meta.namespace == settings.namespace;
@@ -46,7 +51,7 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
 fn of_parent(object: &Object, settings: &Settings) -> Vec<Index> {
     let mut indexes = Vec::new();
     if let Some(record) = NameRecord::unverified(object) {
-        for entry in record.all() {
+        for entry in record.all().take(INDEXED_NAMES) {
             indexes.push(Index::Holders(entry.name.clone()));
             indexes.push(Index::TailnetUsers(entry.tailnet.clone()));
         }

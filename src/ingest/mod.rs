@@ -2,6 +2,7 @@
 
 mod coverage;
 mod indexes;
+mod oversized;
 
 pub use coverage::Coverage;
 
@@ -34,6 +35,9 @@ fn parse(kind: Kind, json: &str, settings: &Settings, kinds: Kinds, samples: &Sa
     };
     let mut object = Object::new(kind, json, decoded)?;
     object.descriptor = descriptor.map(|descriptor| descriptor as _);
+    if descriptor.is_some() && kind.is_namespaced {
+        oversized::drop_annotations(&mut object);
+    }
     indexes::add_to_indexes(&mut object, json, settings, kinds);
 
     let is_local = object.meta.namespace == settings.namespace_of(kind);

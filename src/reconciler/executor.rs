@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tailkeeper_engine::{Pace, Trigger, Writer};
+use tailkeeper_engine::{Flow, Pace, Trigger, Writer};
 use tokio_util::sync::CancellationToken;
 
 use super::permits::{Backend, Permit, Permits};
@@ -72,9 +72,10 @@ impl Executor {
             }
 
             drop(planned);
+            let flow = pass.subscriber.queue.flow(&pass.subject);
             permit = match &backend {
-                Backend::ApiServer => self.permits.acquire(&backend).await,
-                Backend::Tailnet(_) => Box::pin(self.wait_for_tailnet(&backend, &pass)).await,
+                Backend::ApiServer => Some(self.permits.acquire(&backend, &flow).await),
+                Backend::Tailnet(_) => Box::pin(self.wait_for_tailnet(&backend, &flow, &pass)).await,
             };
         }
     }
@@ -154,13 +155,13 @@ impl Executor {
     /// While a tailnet has no permit free, all that comes before a call to it is done anyway, such as closing Funnel.
     ///
     /// It gives up if the subject goes meanwhile.
-    async fn wait_for_tailnet(&self, tailnet: &Backend, pass: &Pass) -> Option<Permit> {
+    async fn wait_for_tailnet(&self, tailnet: &Backend, flow: &Flow, pass: &Pass) -> Option<Permit> {
         // Made once, so that it keeps its place in the line.
-        let mut permit = pin!(self.permits.acquire(tailnet));
+        let mut permit = pin!(self.permits.acquire(tailnet, flow));
         let mut has_run_partly = false;
         loop {
             if let Ok(permit) = tokio::time::timeout(PARTIAL_PASS_INTERVAL, &mut permit).await {
-                return permit;
+                return Some(permit);
             }
             let was_woken = pass.subscriber.queue.take_wake_up(&pass.subject);
             if has_run_partly && !was_woken {
@@ -168,7 +169,7 @@ impl Executor {
             }
             has_run_partly = true;
 
-            let _permit = self.permits.acquire(&Backend::ApiServer).await;
+            let _permit = self.permits.acquire(&Backend::ApiServer, flow).await;
             let mut sequences = self.plan(pass).await?.plan.sequences;
             for steps in &mut sequences {
                 if let Some(first_call) = steps.iter().position(|step| Backend::of_step(step) != Backend::ApiServer) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tailkeeper_engine::{FairPermit, FairSemaphore, Flow};
 
 use crate::apply::{Plan, Step};
 use crate::base::TailnetName;
@@ -39,7 +39,7 @@ impl Backend {
 /// The right to take a plan's steps.
 pub struct Permit {
     backend: Backend,
-    _held: OwnedSemaphorePermit,
+    _held: FairPermit,
 }
 
 impl Permit {
@@ -50,25 +50,25 @@ impl Permit {
 }
 
 #[derive(Default)]
-pub struct Permits(Mutex<HashMap<Backend, Arc<Semaphore>>>);
+pub struct Permits(Mutex<HashMap<Backend, Arc<FairSemaphore>>>);
 
 impl Permits {
     /// A permit, if one is free now.
     pub fn try_acquire(&self, backend: &Backend) -> Option<Permit> {
-        let held = self.semaphore(backend).try_acquire_owned().ok()?;
+        let held = self.semaphore(backend).try_acquire()?;
         Some(Permit { backend: backend.clone(), _held: held })
     }
 
-    /// Waits for a permit, first come first served. `None` means a closed semaphore, and nothing closes one.
-    pub async fn acquire(&self, backend: &Backend) -> Option<Permit> {
-        let held = self.semaphore(backend).acquire_owned().await.ok()?;
-        Some(Permit { backend: backend.clone(), _held: held })
+    /// Waits for a permit, which the waiting flows get round-robin.
+    pub async fn acquire(&self, backend: &Backend, flow: &Flow) -> Permit {
+        let held = self.semaphore(backend).acquire(flow).await;
+        Permit { backend: backend.clone(), _held: held }
     }
 
-    fn semaphore(&self, backend: &Backend) -> Arc<Semaphore> {
+    fn semaphore(&self, backend: &Backend) -> Arc<FairSemaphore> {
         let mut semaphores = self.0.lock();
         // Tailnets come and go, so a semaphore is dropped when no pass holds or awaits it.
         semaphores.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
-        semaphores.entry(backend.clone()).or_insert_with(|| Arc::new(Semaphore::new(PERMITS_PER_BACKEND))).clone()
+        semaphores.entry(backend.clone()).or_insert_with(|| FairSemaphore::new(PERMITS_PER_BACKEND)).clone()
     }
 }

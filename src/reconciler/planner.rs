@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tailkeeper_engine::{Kind, Name, Object, Subscriber};
 
+use super::flow::flow_of;
 use crate::apply::{Instances, Plan, Task};
 use crate::base::Subject;
 use crate::cache::{Cache, ObjectExt, SpecVersion, View};
@@ -36,7 +37,7 @@ fn tasks(kinds: Kinds) -> impl Iterator<Item = &'static Task> {
 pub fn subscribe(cache: &Cache, kinds: Kinds) -> Arc<Subscriber<Subject>> {
     let singletons = tasks(kinds).filter(|task| matches!(task.instances, Instances::One));
     let fixed_subjects = singletons.map(|task| task.on("")).collect();
-    cache.engine.subscribe("reconciler", fixed_subjects, move |object| subjects_of(object, kinds))
+    cache.engine.subscribe("reconciler", fixed_subjects, move |object| subjects_of(object, kinds), flow_of)
 }
 
 /// The subjects that exist because this object does.

@@ -135,6 +135,19 @@ impl Pairs {
     }
 
     fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+        let Packed { text, bounds } = self.0.as_deref()?;
+        let key_at = |bounds: &Bounds| &text[bounds.key_start as usize..bounds.value_start as usize];
+        let found = bounds.get(bounds.binary_search_by_key(&key, key_at).ok()?)?;
+        Some(&text[found.value_start as usize..found.end as usize])
+    }
+
+    /// Removes the pairs whose key and value pass the test.
+    pub fn remove_if(&mut self, is_unwanted: impl Fn(&str, &str) -> bool) {
+        if !self.iter().any(|(key, value)| is_unwanted(key, value)) {
+            return;
+        }
+        let kept = self.iter().filter(|(key, value)| !is_unwanted(key, value));
+        let map: BTreeMap<CompactString, CompactString> = kept.map(|(key, value)| (key.into(), value.into())).collect();
+        *self = map.into();
     }
 }

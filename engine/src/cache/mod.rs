@@ -28,6 +28,7 @@ pub use subscriber::{Backlog, Subscriber};
 pub use topic::{Fact, IndexKey};
 pub use view::{CacheSizes, View};
 
+use crate::fair::Flow;
 use crate::kind::Kind;
 use crate::queue::{QueueKey, Trigger};
 use facts::{FactOwner, Facts};
@@ -69,8 +70,9 @@ impl Cache {
         name: &'static str,
         fixed_subjects: Vec<K>,
         subjects_of: impl Fn(&Object) -> Vec<K> + Send + Sync + 'static,
+        flow_of: fn(&K) -> Flow,
     ) -> Arc<Subscriber<K>> {
-        let subscriber = Arc::new(Subscriber::new(name, self.clone(), fixed_subjects, Box::new(subjects_of)));
+        let subscriber = Arc::new(Subscriber::new(name, self.clone(), fixed_subjects, Box::new(subjects_of), flow_of));
         let contents = self.contents.read();
         let mut subscribers = self.subscribers.lock();
         subscribers.retain(|subscriber| subscriber.strong_count() > 0);
@@ -82,7 +84,7 @@ impl Cache {
     /// Waits until `look` finds something, looking again whenever what it read changes.
     pub async fn until<R>(self: &Arc<Self>, look: impl Fn(&View) -> Option<R>) -> R {
         const ONLY_SUBJECT: u8 = 0;
-        let subscriber = self.subscribe("", vec![ONLY_SUBJECT], |_| Vec::new());
+        let subscriber = self.subscribe("", vec![ONLY_SUBJECT], |_| Vec::new(), |_| Flow::default());
         loop {
             subscriber.queue.next().await;
             // The reads are recorded only for a subject that is still there, hence the `Some`.

@@ -10,6 +10,7 @@ use super::readers::Readers;
 use super::store::Store;
 use super::topic::Topic;
 use super::{Cache, Object, View};
+use crate::fair::{FairSemaphore, Flow};
 use crate::queue::{Pace, Queue, QueueKey, Trigger};
 
 /// The passes of one queue that are running or about to, each with what woke it.
@@ -29,7 +30,7 @@ pub struct Subscriber<K> {
     fixed_subjects: Vec<K>,
     subjects_of: SubjectsOf<K>,
     /// Lets one pass read at a time. A thousand at once would keep admission and the Lease's renewal waiting.
-    planning_lock: tokio::sync::Mutex<()>,
+    planning_lock: Arc<FairSemaphore>,
     readers: parking_lot::Mutex<Readers<K>>,
 }
 
@@ -39,14 +40,15 @@ impl<K: QueueKey> Subscriber<K> {
         cache: Arc<Cache>,
         fixed_subjects: Vec<K>,
         subjects_of: SubjectsOf<K>,
+        flow_of: fn(&K) -> Flow,
     ) -> Self {
         Self {
-            queue: Queue::default(),
+            queue: Queue::new(flow_of),
             name,
             cache,
             fixed_subjects,
             subjects_of,
-            planning_lock: Default::default(),
+            planning_lock: FairSemaphore::new(1),
             readers: Default::default(),
         }
     }
@@ -70,7 +72,7 @@ impl<K: QueueKey> Subscriber<K> {
     ///
     /// `None` says that the subject is gone. Only an object that gives rise to it then brings it back.
     pub async fn read<R>(&self, subject: &K, read: impl FnOnce(&View) -> Option<R>) -> Option<R> {
-        let _planning = self.planning_lock.lock().await;
+        let _planning = self.planning_lock.acquire(&self.queue.flow(subject)).await;
         tokio::task::yield_now().await;
 
         // Held until the reads are recorded, so that no change falls in between.

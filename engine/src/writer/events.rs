@@ -19,11 +19,19 @@ use crate::sha256_hex;
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 /// With the backoff, that is about five minutes.
 const RETRIES: u32 = 14;
+/// How often the Events that have expired are forgotten.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct EventRecorder {
-    /// When each recent Event was published, by its name.
-    published: Arc<Mutex<HashMap<String, Instant>>>,
+    published: Arc<Mutex<Published>>,
+}
+
+#[derive(Default)]
+struct Published {
+    /// When each recent Event was published.
+    by_name: HashMap<String, Instant>,
+    last_pruned: Option<Instant>,
 }
 
 impl EventRecorder {
@@ -44,7 +52,7 @@ impl EventRecorder {
         let published = self.published.clone();
         tokio::spawn(async move {
             if let Err(error) = retry(&cluster, &path, &event, first_error).await {
-                published.lock().remove(&name);
+                published.lock().by_name.remove(&name);
                 tracing::debug!(%error, "cannot publish an Event");
             }
         });
@@ -53,17 +61,21 @@ impl EventRecorder {
     /// Records an Event as published, and returns false if it already was.
     fn insert_if_new(&self, name: &str) -> bool {
         let mut published = self.published.lock();
-        published.retain(|_, since| since.elapsed() < EVENT_LIFETIME);
-        if published.contains_key(name) {
+        if published.last_pruned.is_none_or(|at| at.elapsed() >= PRUNE_INTERVAL) {
+            published.by_name.retain(|_, since| since.elapsed() < EVENT_LIFETIME);
+            published.last_pruned = Some(Instant::now());
+        }
+        if published.by_name.get(name).is_some_and(|since| since.elapsed() < EVENT_LIFETIME) {
             return false;
         }
-        published.insert(name.to_owned(), Instant::now());
+        published.by_name.insert(name.to_owned(), Instant::now());
         true
     }
 }
 
+/// The name leaves out the object's generation, so that an edit does not repeat the faults that it leaves as they are.
 fn event_name(Object { meta, .. }: &Object, warning: &WarningEvent) -> String {
-    let digest = sha256_hex(format!("{} {} {} {}", meta.uid, meta.generation, warning.reason, warning.message));
+    let digest = sha256_hex(format!("{} {} {}", meta.uid, warning.reason, warning.message));
     let prefix = truncated(&meta.name, 200).trim_end_matches(['.', '-']);
     format!("{prefix}.{}", truncated(&digest, 16))
 }
@@ -109,4 +121,21 @@ async fn retry(cluster: &Cluster, path: &str, event: &Value, mut last_error: Api
         }
     }
     Err(last_error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kind::Kind;
+
+    #[test]
+    fn an_edit_repeats_no_event_and_a_new_fault_has_its_own() {
+        let recorder = EventRecorder::default();
+        for (generation, message, is_new) in [(1, "a", true), (2, "a", false), (2, "b", true)] {
+            let json = json!({ "metadata": { "name": "web", "uid": "u", "generation": generation } }).to_string();
+            let object = Object::new(Kind::INGRESS, &json, Ok(Arc::new(()))).unwrap();
+            let warning = WarningEvent { reason: "Invalid".into(), message: message.into() };
+            assert_eq!(recorder.insert_if_new(&event_name(&object, &warning)), is_new);
+        }
+    }
 }

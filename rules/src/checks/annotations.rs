@@ -12,6 +12,9 @@ use crate::{
     finding::{nearest, quote},
 };
 
+/// For how many unknown keys of one object the nearest known one is sought, which is slow.
+const MAX_SUGGESTIONS: usize = 16;
+
 /// Without one of these, an object may be open to more than its author meant.
 const RESTRICTING: [&str; 3] = [TAGS, PROXY_GROUP, PROXY_CLASS];
 
@@ -35,8 +38,14 @@ impl Review<'_> {
         let entries: Vec<_> = entries.filter(|(key, _)| key.starts_with(PREFIX)).collect();
         // Settings are often left in place while exposure is switched off.
         let is_parked = entries.contains(&(EXPOSE, Switch::EXPOSE.off));
+        let mut unknown_keys = 0;
         for &(key, value) in entries.iter().take(super::MAX_FINDINGS_PER_RULE.into()) {
             if !is_known(key) {
+                unknown_keys += 1;
+                if unknown_keys > MAX_SUGGESTIONS {
+                    self.report(RuleId::AnnotationUnknown, FieldPath::annotation(key), "is not a known annotation");
+                    continue;
+                }
                 let current = annotations::ALL
                     .iter()
                     .filter(|known| **known != OLD_TAILNET_IP)
@@ -104,6 +113,9 @@ impl Review<'_> {
 
     /// `old` is given where the object had a device of its own and keeps it.
     pub(super) fn tags_annotation(&mut self, metadata: &Metadata, old: Option<&Metadata>) {
+        if let Some(too_large) = crate::size::of_tags(metadata, self.settings) {
+            return self.findings.push(too_large);
+        }
         let field = || FieldPath::annotation(TAGS);
         let tags = metadata.tags().unwrap_or_default();
         let faults = tags.iter().filter_map(|tag| Some((tag, tag.parse::<Tag>().err()?)));

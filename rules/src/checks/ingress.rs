@@ -11,7 +11,7 @@ use tailkeeper_api::{
 };
 
 use super::{Review, annotations::Reader, names};
-use crate::{FieldPath, RuleId, finding::quote, gateway::OWN_DOMAINS};
+use crate::{FieldPath, RuleId, finding::quote, gateway::OWN_DOMAINS, size};
 
 const STANDALONE: Reader = Reader::new(
     "an Ingress without a ProxyGroup",
@@ -63,6 +63,11 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
         }
     }
     review.contested_claims(&source);
+    if let Some(too_large) = size::of_ingress(ingress, review.settings) {
+        review.findings.push(too_large);
+        // Funnel is closed on the word of these, so they are judged at any size.
+        return review.foreign_annotations(ingress);
+    }
     tls(review, ingress);
     review.foreign_annotations(ingress);
     let domain = likely_domain(ingress);

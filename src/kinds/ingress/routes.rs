@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tailkeeper_api::{Ingress, KeptPath};
 use tailkeeper_engine::{Name, Object, WarningEvent};
+use tailkeeper_rules::size;
 
 use crate::base::listener::{Action, Backend, Route, WebProtocol};
 use crate::base::{Listener, Problem, problem, warning};
@@ -62,8 +63,16 @@ pub fn listeners_on_group(
     Ok(listeners(&ingress, tailnet_domain))
 }
 
+/// Whether the rules refuse the Ingress for its size. Its paths are then read only to close what is open.
+pub fn is_past_limits(view: &View, ingress: &Ingress) -> bool {
+    size::of_ingress(ingress, view.settings).is_some()
+}
+
 /// A warning for each rule that is skipped and each path that fails. Fails if nothing at all is served.
 pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> Result<Vec<WarningEvent>, Problem> {
+    if is_past_limits(view, ingress) {
+        return Ok(Vec::new());
+    }
     let mut warnings = skipped_rules(ingress, tailnet_domain);
     let mut serves_any = false;
     for path in ingress.kept_paths(tailnet_domain) {

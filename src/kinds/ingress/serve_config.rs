@@ -124,6 +124,9 @@ pub fn follow(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
     if !is_standalone || has_ignored_access_control(view, ingress) || is_revoked(view, ingress) {
         return close(view, ingress);
     }
+    if routes::is_past_limits(view, ingress) {
+        return close(view, ingress);
+    }
     let mut wanted = private_site(view, ingress);
     let is_too_large = file_of(ingress, wanted.clone()).is_err();
     if is_too_large {

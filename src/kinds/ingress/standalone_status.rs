@@ -45,7 +45,9 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
     if let Some(certificate) = proxy.certificate() {
         report.add_certificate(view, &certificate);
     }
-    report.obstacles.add(backends::problem(view, &listeners));
+    if !routes::is_past_limits(view, ingress) {
+        report.obstacles.add(backends::problem(view, &listeners));
+    }
     report.obstacles.add(site::unsupported(view, &workload, &listeners));
 
     let problem = match provisioning {

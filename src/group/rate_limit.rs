@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 const INTERVAL_PER_ENTRY: Duration = Duration::from_millis(20);
-const MAX_INTERVAL: Duration = Duration::from_secs(2);
+/// Short, since every tenant of the group waits it out, however few entries are its own.
+const MAX_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The least time between two rewrites of a group's config that has so many entries.
 ///

@@ -99,8 +99,8 @@ fn is_child(object: &Value) -> bool {
     object.namespace() == NAMESPACE && object.name() != PARTNER_LOGIN
 }
 
-/// Takes the objects away while no operator runs, and starts one that waits so many seconds for a restore.
-fn wipe<'a>(rig: &mut Rig, objects: impl Iterator<Item = &'a Value> + Clone, wait: &str) {
+/// Stops the operator, and takes the objects away.
+fn wipe<'a>(rig: &Rig, objects: impl Iterator<Item = &'a Value> + Clone) {
     let w = &rig.w;
     w.must("stop the operator", w.operator().stop());
     // The workloads go first, or a proxy would make its Secret again.
@@ -114,7 +114,10 @@ fn wipe<'a>(rig: &mut Rig, objects: impl Iterator<Item = &'a Value> + Clone, wai
         }
         w.wait_list("Pod", "", |pods| pods.iter().all(|pod| !is_child(pod) || pod.name().starts_with("tailkeeper")));
     }
-    rig.w.replace_operator(&operator().env("TAILKEEPER_RESTORE_WAIT_SECONDS", wait));
+}
+
+fn start_operator(rig: &mut Rig, restore_wait_seconds: &str) {
+    rig.w.replace_operator(&operator().env("TAILKEEPER_RESTORE_WAIT_SECONDS", restore_wait_seconds));
     rig.w.wait_exists("Secret", "tailkeeper-seal");
 }
 
@@ -135,7 +138,8 @@ fn identities(rig: &Rig) -> BTreeSet<String> {
 fn restore(rig: &mut Rig, label: &str, order: Order) {
     rig.go_to(label, Stage::Created);
     let (mut backup, before) = (stored(rig), identities(rig));
-    wipe(rig, backup.iter(), "600");
+    wipe(rig, backup.iter());
+    start_operator(rig, "600");
     rig.scope.random.shuffle(&mut backup);
     let is_early = |(place, object): &(usize, &Value)| match order {
         Order::ParentsFirst => !is_child(object),
@@ -164,7 +168,19 @@ fn restore(rig: &mut Rig, label: &str, order: Order) {
 fn lose_namespace(rig: &mut Rig, label: &str) {
     rig.go_to(label, Stage::Created);
     let (lost, before) = (stored(rig), services(rig));
-    wipe(rig, lost.iter().filter(|it| is_child(it)), "2");
+    wipe(rig, lost.iter().filter(|it| is_child(it)));
+    delete_devices_of_tenants(rig, &lost);
+    start_operator(rig, "2");
     rig.converge(&format!("{label}, made anew"), &rig.names(), &mut ());
     assert_eq!(services(rig), before, "{label}");
+}
+
+/// What the manual asks of the administrator: without the seal's key, nothing proves the records on Ingresses and Services.
+fn delete_devices_of_tenants(rig: &Rig, objects: &[Value]) {
+    for object in objects {
+        if ["Ingress", "Service"].contains(&object["kind"].text()) {
+            let record = object["metadata"]["annotations"]["tailkeeper.dev/devices"].text();
+            rig.w.tailnet().edit(|state| state.devices.retain(|_, device| !record.contains(&device.id)));
+        }
+    }
 }

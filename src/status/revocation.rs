@@ -92,6 +92,12 @@ fn group_forwarding(view: &View, object: &Object) -> Option<Problem> {
         if config_map.egress().is_some_and(|config| config.0.contains_key(&key)) {
             return Some(problem!(Invalid, "the config of ProxyGroup {group:?} still has its entry"));
         }
+        for pod in live_pods(view, Subject::Parent(ProxyGroup::KIND, Name::global(group))) {
+            let Some(secret) = view.local::<Secret>(pod.name()) else { continue };
+            if secret.egress().confirmation(&key).is_some() && secret.state().is_from(&pod.meta().uid) {
+                return Some(waiting_for(view, &pod, "still forwards to its target"));
+            }
+        }
     }
     None
 }

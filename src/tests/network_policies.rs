@@ -347,6 +347,20 @@ fn a_front_that_lags_behind_does_not_open_the_port_of_another() {
 }
 
 #[test]
+fn a_namespaces_own_proxy_reaches_its_routes_and_no_others() {
+    let cluster = with_routes(Settings::default());
+    cluster.apply(Kind::SERVICE, "shop/web", exposed("web", None));
+    confine(&cluster, "all", json!({}));
+    cluster.settle();
+
+    let labels = child(&cluster, Kind::POD, "shop", "web").json()["metadata"]["labels"].take();
+    let proxy = Client { pod: labels.clone(), ..Client::of(&cluster, "tailscale") };
+    assert_eq!(reached_by(&cluster, &proxy), ["shop"]);
+    let impostor = Client { pod: labels, ..Client::of(&cluster, "wiki") };
+    assert_eq!(reached_by(&cluster, &impostor), ["wiki"]);
+}
+
+#[test]
 fn probes_metrics_static_endpoints_and_other_proxies_stay_open() {
     let cluster = with_routes(Settings::default());
     let addresses = json!([{ "type": "ExternalIP", "address": "203.0.113.7" }]);

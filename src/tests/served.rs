@@ -290,6 +290,23 @@ fn a_finalizer_neither_takes_nor_deletes_a_name_that_is_not_granted() {
 }
 
 #[test]
+fn at_a_take_over_an_older_object_with_a_forged_finalizer_does_not_get_a_name_that_it_is_not_granted() {
+    let cluster = confined();
+    put(&cluster, Kind::SERVICE, OBJECT, exposed("red", Some("in")));
+    put(&cluster, Kind::SERVICE, "blue/s", exposed("blue", Some("in")));
+    hand_over(&cluster, "tag:k8s");
+    let records = json!({ DEVICES: null, TAILSCALE_SERVICES: null });
+    cluster.apply(Kind::SERVICE, "blue/s", json!({ "metadata": { "annotations": records } }));
+    cluster.apply(Kind::SERVICE, OBJECT, exposed("blue", Some("in")));
+    restart(&cluster);
+
+    let record =
+        |name| cluster.get(Kind::SERVICE, name).unwrap().meta.annotation(TAILSCALE_SERVICES).map(str::to_owned);
+    assert!(record("blue/s").is_some_and(|record| record.contains("blue")));
+    assert!(!record(OBJECT).is_some_and(|record| record.contains("blue")));
+}
+
+#[test]
 fn a_retained_name_that_is_no_longer_granted_is_a_violation() {
     for group in [None, Some("in")] {
         let cluster = confined();
@@ -385,6 +402,9 @@ fn what_a_group_may_still_serve_is_not_reported_as_cut_off() {
     put(&cluster, ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: "true" })));
     set(&cluster, json!({ "egressTargets": [] }));
     assert!(message(&cluster, Kind::SERVICE, "red/db").contains("may still be served"));
-    put(&cluster, ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: null })));
+    cluster.apply(ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: null })));
+    cluster.drain();
+    assert!(message(&cluster, Kind::SERVICE, "red/db").contains("still forwards"));
+    cluster.settle();
     assert_eq!(cluster.problem(Kind::SERVICE, "red/db"), Some(Cause::Revoked));
 }

@@ -11,6 +11,7 @@ use tailkeeper_tailscale::proxy::LOCAL_PORT;
 use super::isolation::{Isolation, Sharing};
 use super::{EgressIndex, config_name, route};
 use crate::apply::{Step, apply};
+use crate::base::labels;
 use crate::cache::{ConfigMap, Index, ObjectExt, View};
 use crate::policy::Hold;
 
@@ -29,7 +30,7 @@ pub fn of_group(view: &View, group: &Cached<ProxyGroup>, meta: &ChildMeta) -> Op
 /// The policy for a standalone egress proxy, which opens every port to the Service's namespace.
 pub fn of_proxy(view: &View, service: &Object, meta: &ChildMeta, name: &str) -> Option<Child> {
     policy(view, service, meta, name, |sharing| {
-        let mut peers = vec![in_namespace(&service.meta.namespace)];
+        let mut peers = peers_of(view, &service.meta.namespace);
         if sharing.includes(view, &service.meta.namespace) {
             peers.extend(sharing_peers(sharing));
         }
@@ -87,7 +88,7 @@ fn group_rules(view: &View, group: &Cached<ProxyGroup>, sharing: &Sharing) -> Ve
     // One that shares has its own rule too, so that it keeps its routes at the moment that a policy selects it.
     let mut shared = Ports::new();
     for (namespace, ports) in match_ports_by_namespace(view, group.name(), &forwarded) {
-        rules.push(json!({ "from": [in_namespace(&namespace)], "ports": port_list(&ports) }));
+        rules.push(json!({ "from": peers_of(view, &namespace), "ports": port_list(&ports) }));
         if sharing.includes(view, &namespace) {
             shared.extend(ports);
         }
@@ -146,6 +147,13 @@ fn match_ports_by_namespace(view: &View, group: &str, forwarded: &HashMap<Port, 
 
 fn port_list(ports: &Ports) -> Value {
     ports.iter().map(|(protocol, port)| json!({ "protocol": protocol, "port": port })).collect()
+}
+
+/// A namespace's Pods and its standalone proxies, one of which may have its egress Service as a backend.
+fn peers_of(view: &View, namespace: &str) -> Vec<Value> {
+    let mut proxies = in_namespace(&view.settings.namespace);
+    proxies["podSelector"] = json!({ "matchLabels": { labels::PARENT_NAMESPACE: namespace } });
+    vec![in_namespace(namespace), proxies]
 }
 
 fn in_namespace(name: &str) -> Value {

@@ -6,7 +6,7 @@ use tailkeeper_engine::Object;
 
 use super::records::{claimants, holders, name_record, reserved_for, trusted_record};
 use super::request::usable_exposure;
-use super::takeover::is_plausible_holder;
+use super::takeover::{is_granted, is_plausible_holder};
 use crate::base::{Cause, ServiceName, TailnetName};
 use crate::cache::{ObjectExt, View};
 use crate::policy::lifecycle::{is_suspended, is_suspended_or_deselected};
@@ -79,7 +79,11 @@ impl<'a> Contest<'_, 'a> {
 
     /// Rule 2: an object that asks for the name, and whose finalizer says that it has it already.
     fn holder_by_finalizer(&self) -> Option<Winner<'a>> {
-        for object in self.ranked(claimants(self.view, self.name)) {
+        // That a group serves the name does not tell for whom, so those that may have it come first.
+        let mut candidates = self.ranked(claimants(self.view, self.name));
+        candidates.sort_by_cached_key(|object| !is_granted(self.view, object));
+
+        for object in candidates {
             let Some(entry) = name_record(self.view, object).current else { continue };
             let is_plausible = self.reserved_namespace.is_some() || is_plausible_holder(self.view, object, &entry);
             if is_plausible && entry.is(self.name, self.tailnet) {

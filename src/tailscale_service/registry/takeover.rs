@@ -19,8 +19,12 @@ fn is_taken_over(view: &View, entry: &NameEntry) -> bool {
 
 /// Whether to believe an object that has only its own word for a name: it may have the name anyway, or has taken it over.
 pub fn is_plausible_holder(view: &View, object: &Object, entry: &NameEntry) -> bool {
-    let is_granted = tenancy::check_known(view, object).is_ok() && tenancy::fits(view, object);
-    is_granted || is_taken_over(view, entry)
+    is_granted(view, object) || is_taken_over(view, entry)
+}
+
+/// Whether the TenantPolicies are known, and let the object have what it asks for.
+pub fn is_granted(view: &View, object: &Object) -> bool {
+    tenancy::check_known(view, object).is_ok() && tenancy::fits(view, object)
 }
 
 /// The tags that the holder asked for when it took the name over. `None` if it did not, or has changed them since.

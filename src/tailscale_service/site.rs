@@ -19,8 +19,8 @@ pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
             Listener::Web(protocol, port, routes) => {
                 site.listen(host, *port, listener.needs_certificate(), handlers(view, *protocol, routes));
             }
-            Listener::Tcp(port, Some(route)) => site.forward(*port, Some(route.backend), route.proxy_protocol),
-            Listener::Tcp(port, None) => site.forward(*port, None, None),
+            Listener::Tcp(port, Some(route), _) => site.forward(*port, Some(route.backend), route.proxy_protocol),
+            Listener::Tcp(port, None, _) => site.forward(*port, None, None),
             Listener::AllPorts(_) | Listener::ApiServer => {}
         }
     }
@@ -31,11 +31,15 @@ pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
 }
 
 /// The handlers of one web port. No route is ever left out, since a wider one would get its requests.
-fn handlers(view: &View, protocol: WebProtocol, routes: &[Route]) -> Handlers {
+pub fn handlers(view: &View, protocol: WebProtocol, routes: &[Route]) -> Handlers {
     let mut prefixes = Handlers::new();
     let mut exact = Handlers::new();
     let mut impossible = Vec::new();
     for route in routes {
+        // The group adds their handlers.
+        if matches!(route.action, Action::Attached(_)) {
+            continue;
+        }
         let handler = match protocol {
             WebProtocol::Redirect => Handler::redirect_to_https(),
             WebProtocol::Http | WebProtocol::Https => handler(view, route),
@@ -72,30 +76,16 @@ fn handler(view: &View, route: &Route) -> Handler {
             Handler::proxy(&backends::origin_url(*address, *is_https), route.path.mount())
         }
         Action::Redirect(handler) => handler.clone(),
-        Action::Fail => Handler::FAIL,
+        Action::Fail | Action::Attached(_) => Handler::FAIL,
     }
 }
 
 /// The first thing in the listeners that the proxies of this StatefulSet are too old to serve.
 pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
-    for feature in listeners.iter().filter_map(required_feature) {
-        let image = image::running(view, workload)?;
-        if let Err(problem) = feature.check(&image) {
-            return Some(problem);
-        }
+    if !listeners.iter().any(|listener| matches!(listener, Listener::Web(WebProtocol::Redirect, ..))) {
+        return None;
     }
-    None
-}
-
-/// What the listener needs that not every release of the proxy has.
-fn required_feature(listener: &Listener) -> Option<Feature> {
-    let is_redirect = |route: &Route| matches!(route.action, Action::Redirect(_));
-    match listener {
-        Listener::Web(WebProtocol::Redirect, ..) => Some(Feature::Redirect),
-        Listener::Web(..) if listener.routes().iter().any(is_redirect) => Some(Feature::RouteRedirect),
-        Listener::Tcp(_, Some(route)) if route.proxy_protocol.is_some() => Some(Feature::RouteProxyProtocol),
-        _ => None,
-    }
+    Feature::Redirect.check(&image::running(view, workload)?).err()
 }
 
 /// For `tailkeeper plan`: which requests that `open` gives to a backend would no longer reach it.

@@ -12,11 +12,11 @@ use crate::base::Cause;
 use crate::cache::{Body, ConfigMap};
 use crate::tailscale_service;
 
-const GATEWAY: &str = "shop/gw";
+pub const GATEWAY: &str = "shop/gw";
 const HOST: &str = "git.tail1.ts.net";
 
 /// The Services `shop/a`, `shop/b` and `team/c` have the addresses 10.96.0.1 to 3.
-fn with_listeners(listeners: Value) -> TestCluster {
+pub fn with_listeners(listeners: Value) -> TestCluster {
     let cluster = TestCluster::new();
     cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 1));
     set_class(&cluster, "ours", CONTROLLER);
@@ -38,11 +38,11 @@ fn with_listeners(listeners: Value) -> TestCluster {
     cluster
 }
 
-fn listener(protocol: &str, port: u16) -> Value {
+pub fn listener(protocol: &str, port: u16) -> Value {
     json!({ "name": format!("l{port}"), "protocol": protocol, "port": port, "allowedRoutes": { "namespaces": { "from": "All" } } })
 }
 
-fn plain() -> TestCluster {
+pub fn plain() -> TestCluster {
     with_listeners(json!([listener("HTTP", 80)]))
 }
 
@@ -63,24 +63,24 @@ fn route(cluster: &TestCluster, kind: Kind, name: &str, mut spec: Value) {
     cluster.settle();
 }
 
-fn http(cluster: &TestCluster, name: &str, rules: impl IntoIterator<Item = Value>) {
+pub fn http(cluster: &TestCluster, name: &str, rules: impl IntoIterator<Item = Value>) {
     route(cluster, HttpRoute::KIND, name, json!({ "rules": Value::from_iter(rules) }));
 }
 
-fn rule(path: &str, service: &str) -> Value {
+pub fn rule(path: &str, service: &str) -> Value {
     json!({ "matches": [{ "path": { "value": path } }], "backendRefs": [{ "name": service, "port": 80 }] })
 }
 
-fn with(mut value: Value, changes: Value) -> Value {
+pub fn with(mut value: Value, changes: Value) -> Value {
     json_patch::merge(&mut value, &changes);
     value
 }
 
-fn login() -> Value {
+pub fn login() -> Value {
     json!({ "filters": [{ "type": "ExtensionRef" }] })
 }
 
-fn serve_config(cluster: &TestCluster) -> Value {
+pub fn serve_config(cluster: &TestCluster) -> Value {
     let config = cluster.get(Kind::CONFIG_MAP, "pg-ingress-config").unwrap().body::<ConfigMap>().unwrap();
     serde_json::from_slice(config.binary_data.get("serve-config.json").unwrap_or(b"{}")).unwrap()
 }
@@ -99,7 +99,7 @@ fn handlers_on(cluster: &TestCluster, port: u16) -> String {
     Vec::from_iter(all.as_object().into_iter().flatten().map(describe)).join(" ")
 }
 
-fn handlers(cluster: &TestCluster) -> String {
+pub fn handlers(cluster: &TestCluster) -> String {
     handlers_on(cluster, 80)
 }
 
@@ -234,12 +234,15 @@ fn a_guard_holds_in_a_group_that_has_no_room_for_it() {
     http(&cluster, "shop/wide", [rule("/", "a")]);
     http(&cluster, "shop/big", (0..230).map(long).chain([with(rule("/admin", "a"), login())]));
     let served = Vec::from_iter(handlers(&cluster).split(' ').filter(|it| !it.ends_with("=500")).map(str::to_owned));
-    assert_eq!((served, cluster.problem(Gateway::KIND, GATEWAY)), (vec!["/=1".into()], Some(Cause::GroupFull)));
+    assert_eq!((served, cluster.problem(HttpRoute::KIND, "shop/big")), (vec!["/=1".into()], Some(Cause::GroupFull)));
     assert!(handlers(&cluster).ends_with(" /admin=500"));
     // With no room even to fail each path, the wider one fails.
     http(&cluster, "shop/big", []);
     http(&cluster, "shop/big", (0..460).map(long).chain([with(rule("/admin", "a"), login())]));
-    assert_eq!((handlers(&cluster), cluster.problem(Gateway::KIND, GATEWAY)), ("/=500".into(), Some(Cause::GroupFull)));
+    assert_eq!(
+        (handlers(&cluster), cluster.problem(HttpRoute::KIND, "shop/big")),
+        ("/=500 /admin=500".into(), Some(Cause::GroupFull))
+    );
     http(&cluster, "shop/big", [with(rule("/admin", "a"), login())]);
     assert_eq!(handlers(&cluster), "/=1 /admin=500");
 }

@@ -57,15 +57,11 @@ impl Listeners<'_> {
         }
     }
 
-    fn closeness_of(&self, route: &Route) -> Option<Closeness> {
+    /// How closely the route's hostnames name the Gateway. `None` if all are other names.
+    pub fn closeness_of(&self, route: &Route) -> Option<Closeness> {
         match &route.spec.hostnames[..] {
             [] => Some(Closeness::Any),
             hostnames => hostnames.iter().filter_map(|hostname| self.host.closeness(Some(hostname))).max(),
         }
-    }
-
-    /// How closely the route, on this listener, names the Gateway.
-    pub fn closeness(&self, listener: &Listener, route: &Route) -> Closeness {
-        listener.closeness.max(self.closeness_of(route)).unwrap_or(Closeness::Any)
     }
 }

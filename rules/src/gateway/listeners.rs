@@ -25,7 +25,8 @@ pub struct Listener<'a> {
     pub spec: &'a ListenerSpec,
     pub index: usize,
     protocol: Option<Protocol>,
-    pub(super) closeness: Option<Closeness>,
+    /// How closely its hostname names the Gateway. `None` if it is another name.
+    pub closeness: Option<Closeness>,
     /// Why its port stays closed.
     pub refusal: Option<Refusal>,
 }

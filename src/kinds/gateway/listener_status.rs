@@ -60,7 +60,12 @@ pub fn listener_status(
         Some(kind) => json!([{ "group": GROUP, "kind": kind.as_str() }]),
         None => json!([]),
     };
-    let attached_routes = attachments.iter().filter(|attachment| attachment.route.serves_any_rule()).count();
+    let attached_routes = attachments
+        .iter()
+        .filter(|attachment| {
+            attachment.listeners.contains(listener.index) && attachment.route.summary().serves_any_rule()
+        })
+        .count();
     json!({
         "name": listener.spec.name,
         "supportedKinds": supported_kinds,

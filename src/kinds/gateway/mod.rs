@@ -1,15 +1,21 @@
 //! The Gateway API. A Gateway is a Tailscale Service on a ProxyGroup, and its routes are that one's serve config.
 
+mod actions;
+mod attached_rule;
 mod attachments;
 mod class;
 mod conditions;
+mod guards;
 mod listener_status;
+mod paths;
 mod plan;
 mod policies;
 mod route;
 mod route_index;
 mod route_rules;
 mod route_status;
+mod route_summary;
+mod routing;
 mod status;
 mod superseded;
 mod table;

@@ -1,10 +1,10 @@
-//! The indexes by which the routes of a Gateway are found.
+//! The index by which the routes of a Gateway are found.
 
 use std::collections::BTreeSet;
 
 use tailkeeper_engine::{IndexKey, Name, Object};
-use tailkeeper_rules::gateway;
 
+use super::route_summary::RouteSummary;
 use crate::base::Settings;
 use crate::cache::ObjectExt;
 
@@ -12,24 +12,38 @@ use crate::cache::ObjectExt;
 pub enum RouteIndex {
     /// The routes that name this Gateway.
     Parent(Name),
-    /// The routes of this Gateway with a rule for this mount point, or for a pattern if that is `None`. With it, one
-    /// route's status need not read all other routes.
-    Mount(Name, Option<String>),
 }
 
 impl IndexKey for RouteIndex {}
 
-/// Indexes a route of any kind under each Gateway that it names.
+/// Indexes a route of any kind under each Gateway that it names, and keeps its summary with it.
 pub fn index_route(object: &mut Object, _: &Settings) {
     let Some(resource) = object.resource() else { return };
     let Some(route) = resource.route() else { return };
 
-    let matches = route.rules().iter().flat_map(|rule| rule.matches());
-    let mounts: BTreeSet<Option<String>> = matches.map(|matcher| gateway::mount(&matcher.path)).collect();
     let gateways: BTreeSet<(&str, &str)> = route.gateways().collect();
-    for (namespace, name) in gateways {
-        let gateway = Name::new(namespace, name);
-        object.add_to(mounts.iter().map(|mount| RouteIndex::Mount(gateway.clone(), mount.clone())));
-        object.add_to([RouteIndex::Parent(gateway)]);
+    object.add_to(gateways.into_iter().map(|(namespace, name)| RouteIndex::Parent(Name::new(namespace, name))));
+    object.add_to([RouteSummary::of(route)]);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use tailkeeper_api::gateway::HttpRoute;
+
+    use super::*;
+    use crate::cache::Body;
+
+    #[test]
+    fn a_route_has_one_entry_for_each_parent_however_many_paths_it_has() {
+        let parents = Value::from_iter((0..32).map(|index| json!({ "name": format!("absent{index}") })));
+        let matches = Value::from_iter((0..128).map(|index| json!({ "path": { "value": format!("/{index}") } })));
+        let route = json!({
+            "metadata": { "namespace": "team", "name": "r", "uid": "1", "resourceVersion": "1" },
+            "spec": { "parentRefs": parents, "rules": [{ "matches": matches }] },
+        });
+        let cache = crate::ingest::new_cache(Settings::default(), crate::kinds::ALL);
+        let route = cache.engine.learn(HttpRoute::KIND, &route.to_string()).unwrap();
+        assert_eq!(route.indexes::<RouteIndex>().count(), 32);
     }
 }

@@ -17,6 +17,8 @@ pub struct RouteRules {
     refusals: Vec<Refusal>,
     serves_any: bool,
     backends: Vec<Result<Backend, Refusal>>,
+    /// The first rule that is refused, or else the first backend that cannot answer.
+    pub problem: Option<Problem>,
 }
 
 impl RouteRules {
@@ -28,7 +30,11 @@ impl RouteRules {
         for (index, rule) in rules.iter().enumerate() {
             backends.extend(gateway::backends(route.body(), index, rule, view));
         }
-        Self { serves_any: refusals.len() < rules.len(), refusals, backends }
+        let problem = match refusals.first() {
+            Some(refusal) => Some(Problem::new(Cause::Invalid, refusal)),
+            None => backends.iter().find_map(|backend| backend_problem(view, backend)),
+        };
+        Self { serves_any: refusals.len() < rules.len(), refusals, backends, problem }
     }
 
     /// The route's conditions for one parent. `parent_refusal` is why that parent does not take it, if it does not.
@@ -48,14 +54,6 @@ impl RouteRules {
             conditions.push(Condition::new(PARTIALLY_INVALID, true, Reason::UnsupportedValue, message));
         }
         conditions
-    }
-
-    /// The first rule that is refused, or else the first backend that cannot answer.
-    pub fn problem(&self, view: &View) -> Option<Problem> {
-        if let Some(refusal) = self.refusals.first() {
-            return Some(Problem::new(Cause::Invalid, refusal));
-        }
-        self.backends.iter().find_map(|backend| backend_problem(view, backend))
     }
 }
 

@@ -9,12 +9,16 @@ use tailkeeper_rules::gateway::{self, Listener, Listeners, Parent, Protocol, Rea
 use super::attachments::{AnyRoute, name_of};
 use super::conditions::PROGRAMMED;
 use super::route_rules::{PARTIALLY_INVALID, RouteRules};
-use super::{status, superseded};
+use super::status;
 use crate::base::{Cause, Condition, Problem, ServiceName, Stage, problem};
 use crate::cache::{Body, View};
 use crate::policy::tenancy;
 use crate::records::{health, stored};
 use crate::status::Report;
+use crate::tailscale_service::group_config::{RouteKey, RouteVerdict};
+
+/// How many addresses a route's health lists. It could have one for each listener of each parent.
+const MAX_ADDRESSES: usize = 64;
 
 pub fn report(view: &View, route: &AnyRoute) -> Report {
     let object = &route.object;
@@ -40,6 +44,8 @@ pub fn report(view: &View, route: &AnyRoute) -> Report {
             problems.push(problem);
         }
     }
+
+    report.summary.addresses.truncate(MAX_ADDRESSES);
 
     // The CRD requires the list even if it is empty, and `Report::set` would remove it.
     let entries = Value::Array(entries);
@@ -105,10 +111,10 @@ impl Outcome {
             Err(refusal) => return Self::refused(rules, &refusal),
         };
 
-        let problem = rules
-            .problem(view)
-            .or_else(|| superseded::problem(view, route, &listeners, &attached))
-            .or_else(|| gateway_problem(view, &parent.gateway));
+        let problem = match verdict(view, route, &parent.gateway) {
+            Some(no_room) if no_room.cause == Cause::GroupFull => Some(no_room),
+            superseded => rules.problem.clone().or(superseded).or_else(|| gateway_problem(view, &parent.gateway)),
+        };
 
         let mut addresses = Vec::new();
         if let Some(tailnet_domain) = &tailnet_domain {
@@ -125,6 +131,19 @@ impl Outcome {
         };
         Self { conditions: rules.conditions(Some(refusal)), problem: Some(problem), addresses: Vec::new() }
     }
+}
+
+/// Why the Gateway's group does not give the route all its paths. Until the group has said, the stored status stands.
+fn verdict(view: &View, route: &AnyRoute, gateway: &Gateway) -> Option<Problem> {
+    let object = view.spec_of(Gateway::KIND, &name_of(gateway))?;
+    if let Some(verdict) = view.fact::<RouteVerdict>(&RouteKey::new(object, &route.object)) {
+        return verdict.0.clone();
+    }
+    // A group says nothing of the routes of a Gateway that it does not serve.
+    if gateway_problem(view, gateway).is_some() {
+        return None;
+    }
+    health::problem(&route.object).filter(|problem| matches!(problem.cause, Cause::GroupFull | Cause::Superseded))
 }
 
 /// `None` for a listener that is not served.

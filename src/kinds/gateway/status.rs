@@ -5,7 +5,7 @@ use tailkeeper_api::gateway::Gateway;
 use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::gateway::{self, Listeners, Refusal};
 
-use super::attachments::Attachments;
+use super::attachments::{Attachment, attachments};
 use super::conditions::{ACCEPTED, PROGRAMMED, true_unless_refused};
 use super::listener_status::{GatewayProgress, listener_status};
 use super::plan;
@@ -15,6 +15,7 @@ use crate::group;
 use crate::records::{health, stored};
 use crate::status::Report;
 use crate::tailscale_service::state::ExposureState;
+use crate::workload::image::{self, Feature};
 
 pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
     let object = &gateway.object;
@@ -32,7 +33,11 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
     let mut report = Report::default();
     report.obstacles.add(first_refusal(&listeners).map(|refusal| Problem::new(Cause::Invalid, refusal)));
     if !object.meta.is_deleting() {
-        report_status(view, object, &listeners, &state, &mut report);
+        let attachments = view.batched(|| attachments(view, &gateway.body, &listeners));
+        report_status(view, object, &listeners, &attachments, &state, &mut report);
+        if let Ok(exposure) = &state.exposure {
+            report.obstacles.add(unsupported(view, exposure.group.name(), &attachments));
+        }
     }
     state.finish(view, object, "InvalidGatewayConfiguration", report)
 }
@@ -65,17 +70,39 @@ fn first_refusal(listeners: &Listeners) -> Option<Refusal> {
     listeners.all.iter().find_map(|listener| listener.refusal.clone().or_else(|| listener.unserved_kind()))
 }
 
+/// The first thing that a route asks for, and that the group's proxies are too old to serve.
+fn unsupported(view: &View, group: &str, attachments: &[Attachment]) -> Option<Problem> {
+    for Attachment { route, .. } in attachments {
+        let feature = if route.summary().has_redirect {
+            Feature::RouteRedirect
+        } else if matches!(gateway::proxy_protocol(route.body()), Ok(Some(_))) {
+            Feature::RouteProxyProtocol
+        } else {
+            continue;
+        };
+        // Both features came with the same release.
+        return feature.check(&image::running(view, group)?).err();
+    }
+    None
+}
+
 /// Reports the Gateway's listeners, addresses and conditions.
-fn report_status(view: &View, object: &Object, listeners: &Listeners, state: &ExposureState, report: &mut Report) {
+fn report_status(
+    view: &View,
+    object: &Object,
+    listeners: &Listeners,
+    attachments: &[Attachment],
+    state: &ExposureState,
+    report: &mut Report,
+) {
     let stored_status: Value = object.status();
     let problem = state.problem(view);
     let programmed = programmed_condition(problem.as_ref());
 
-    let attachments = view.batched(|| Attachments::all(view, listeners));
     let progress = GatewayProgress::of(view, state, problem.as_ref(), &programmed);
     let mut statuses = Vec::new();
     for listener in &listeners.all {
-        statuses.push(listener_status(object, listener, attachments.on(listener), &progress, &stored_status));
+        statuses.push(listener_status(object, listener, attachments, &progress, &stored_status));
     }
     report.set(&stored_status, "listeners", statuses);
 

@@ -1,4 +1,4 @@
-//! What one listener does with each path, by the Gateway API's precedence. A TCP listener has the one path `/`.
+//! What one web listener does with each path, by the Gateway API's precedence.
 //!
 //! A proxy takes the longest prefix, so a rule that is refused keeps its path and fails the requests. Left out, it would
 //! hand them to a wider route.
@@ -6,12 +6,25 @@
 use std::collections::BTreeMap;
 
 use tailkeeper_api::Matching;
-use tailkeeper_api::gateway::{Match, PathMatch, Redirect, Rule};
-use tailkeeper_rules::gateway::{self, Backend, Closeness};
+use tailkeeper_api::gateway::{Match, PathMatch};
+use tailkeeper_rules::gateway::{Closeness, Protocol};
 use tailkeeper_tailscale::proxy::mounts::prefixes;
 
-use super::attachments::{AnyRoute, Attachment};
-use crate::cache::View;
+use super::attached_rule::{AttachedRule, Target};
+use super::attachments::AnyRoute;
+use super::guards::{OpenPath, PatternGuards, UnlistedRoutes};
+use super::paths::claimed_path;
+
+/// A listener that is served.
+pub struct Port {
+    /// The listener's place in its Gateway.
+    pub index: usize,
+    pub name: String,
+    pub number: u16,
+    pub protocol: Protocol,
+    /// How closely the listener's hostname names the Gateway.
+    pub closeness: Closeness,
+}
 
 /// The rule that wins each path of one listener.
 pub struct Table<'a> {
@@ -20,17 +33,8 @@ pub struct Table<'a> {
 
 pub struct Entry<'a> {
     pub route: &'a AnyRoute,
-    pub target: Target<'a>,
+    pub target: &'a Target<'a>,
     rank: Rank,
-}
-
-/// What happens to the requests for a path.
-pub enum Target<'a> {
-    Backend(Backend),
-    Redirect(&'a Redirect),
-    Fail,
-    /// Fails the requests that the rule is there to keep from a backend. Unlike `Fail`, it is never shadowed.
-    Guard,
 }
 
 /// The precedence of two rules for one path. The fields are compared in order, and the higher rank wins.
@@ -46,23 +50,28 @@ struct Rank {
 }
 
 impl<'a> Table<'a> {
-    /// The table of a listener that has these routes.
-    pub fn of(view: &View, attachments: &'a [Attachment]) -> Self {
+    /// The table of a listener that has these rules. Of two with the same rank, the earlier wins.
+    pub fn of(port: &Port, rules: &[&'a AttachedRule<'a>], unlisted: &UnlistedRoutes<'a>) -> Self {
         let mut table = Self { entries: BTreeMap::new() };
-        let mut pattern_guards = Vec::new();
-        for rule in rules_oldest_first(attachments) {
+        let mut pattern_guards = PatternGuards::default();
+        for rule in rules {
             for matcher in rule.spec.matches() {
-                if rule.is_guard() && !matcher.path.is_literal() {
-                    pattern_guards.push(rule);
+                if rule.is_guard && !matcher.path.is_literal() {
+                    pattern_guards.add(rule);
                 } else {
-                    table.insert_if_higher(view, rule, matcher);
+                    table.insert_if_higher(port, rule, matcher);
                 }
             }
         }
 
         table.drop_shadowed();
-        for guard in pattern_guards {
-            table.close_guarded_paths(view, guard);
+        for (path, entry) in &mut table.entries {
+            let Target::Backend(backend) = entry.target else { continue };
+            let open = OpenPath { mount: path.mount(), route: entry.route, service: &backend.service };
+            if let Some(route) = pattern_guards.closing(&open).or_else(|| unlisted.closing(port.index, &open)) {
+                entry.route = route;
+                entry.target = &Target::Guard;
+            }
         }
         table
     }
@@ -79,13 +88,13 @@ impl<'a> Table<'a> {
     }
 
     /// Gives the match's path to the rule, unless an earlier rule has it with at least the same rank.
-    fn insert_if_higher(&mut self, view: &View, rule: AttachedRule<'a>, matcher: &Match) {
+    fn insert_if_higher(&mut self, port: &Port, rule: &'a AttachedRule<'a>, matcher: &Match) {
         let Some(path) = claimed_path(&matcher.path) else { return };
-        let rank = rule.rank(matcher);
+        let rank = Rank::of(port, rule, matcher);
         if self.entries.get(&path).is_some_and(|earlier| earlier.rank >= rank) {
             return;
         }
-        self.entries.insert(path, Entry { route: rule.route(), target: rule.target(view), rank });
+        self.entries.insert(path, Entry { route: &rule.attachment.route, target: &rule.target, rank });
     }
 
     /// Drops the entries that a proxy would pick for their longer path, although another rule takes precedence.
@@ -116,104 +125,17 @@ impl<'a> Table<'a> {
         self.wider_entries(path)
             .any(|wider| wider.rank.is_served_or_guard && wider.rank.closeness > entry.rank.closeness)
     }
-
-    /// Nobody can tell which paths a pattern guards, so it closes every path that its author is entitled to close.
-    ///
-    /// From the Gateway's namespace, that is each path with a backend. From another namespace, it is the paths of that
-    /// namespace's routes and Services, and those that lead to a backend of the guard itself.
-    fn close_guarded_paths(&mut self, view: &View, guard: AttachedRule<'a>) {
-        let namespace = &guard.route().object.meta.namespace;
-        let guarded_services: Vec<_> = guard.resolved_backends(view).map(|backend| backend.service).collect();
-        for entry in self.entries.values_mut() {
-            let Target::Backend(Backend { service, .. }) = &entry.target else { continue };
-            let may_close = guard.attachment.is_in_gateway_namespace
-                || service.metadata.namespace == namespace
-                || entry.route.object.meta.namespace == namespace
-                || guarded_services.contains(service);
-            if may_close {
-                entry.route = guard.route();
-                entry.target = Target::Guard;
-            }
-        }
-    }
 }
 
-/// One rule of a route that is attached to the listener.
-#[derive(Clone, Copy)]
-struct AttachedRule<'a> {
-    attachment: &'a Attachment,
-    /// The rule's place in its route.
-    index: usize,
-    spec: &'a Rule,
-    is_refused: bool,
-}
-
-/// The rules in the order that breaks a tie in rank: the older route wins, and within a route the first rule.
-fn rules_oldest_first(attachments: &[Attachment]) -> Vec<AttachedRule<'_>> {
-    let mut attachments: Vec<&Attachment> = attachments.iter().collect();
-    attachments.sort_by_key(|attachment| attachment.route.object.meta.seniority());
-
-    let mut rules = Vec::new();
-    for attachment in attachments {
-        let route = attachment.route.body();
-        for (index, spec) in route.rules().iter().enumerate() {
-            let is_refused = !gateway::rule_refusals(route, index, spec).is_empty();
-            rules.push(AttachedRule { attachment, index, spec, is_refused });
-        }
-    }
-    rules
-}
-
-impl<'a> AttachedRule<'a> {
-    fn route(self) -> &'a AnyRoute {
-        &self.attachment.route
-    }
-
-    /// Whether the rule may be there to keep requests from a backend.
-    fn is_guard(self) -> bool {
-        gateway::is_guard(self.spec)
-    }
-
-    fn rank(self, matcher: &Match) -> Rank {
-        Rank {
-            is_served_or_guard: !self.is_refused || self.is_guard(),
-            closeness: self.attachment.closeness,
+impl Rank {
+    fn of(port: &Port, rule: &AttachedRule, matcher: &Match) -> Self {
+        Self {
+            is_served_or_guard: !rule.is_refused || rule.is_guard,
+            closeness: port.closeness.max(rule.attachment.closeness),
             is_exact: matcher.path.type_() == PathMatch::EXACT,
             has_method: matcher.method.is_some(),
             headers: matcher.headers.len(),
             query_params: matcher.query_params.len(),
         }
     }
-
-    fn target(self, view: &View) -> Target<'a> {
-        let redirect = self.spec.filters.first().and_then(|filter| filter.redirect());
-        if let Some(redirect) = redirect
-            && !self.is_refused
-        {
-            return Target::Redirect(redirect);
-        }
-        if self.is_guard() {
-            return Target::Guard;
-        }
-        if self.is_refused {
-            return Target::Fail;
-        }
-        let backend = self.resolved_backends(view).next();
-        backend.map_or(Target::Fail, Target::Backend)
-    }
-
-    fn resolved_backends(self, view: &'a View) -> impl Iterator<Item = Backend> + 'a {
-        gateway::backends(self.route().body(), self.index, self.spec, view).filter_map(Result::ok)
-    }
-}
-
-/// The path as a key of the table. `None` for a pattern.
-pub fn literal_path(path: &PathMatch) -> Option<Matching> {
-    let mount = gateway::mount(path)?;
-    Some(if gateway::is_exact(path) { Matching::Exact(mount) } else { Matching::Prefix(mount) })
-}
-
-/// The key that a match competes for: its path, or for a pattern the prefix that its requests would have.
-fn claimed_path(path: &PathMatch) -> Option<Matching> {
-    literal_path(path).or_else(|| gateway::literal_prefix(path).map(Matching::Prefix))
 }

@@ -1,5 +1,6 @@
 //! Works out a group's next config from the stored one and the owners of its names.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -11,8 +12,11 @@ use tailkeeper_tailscale::proxy::serve::{Added, Changed, Site};
 use super::GroupConfig;
 use super::advertising::{self, Advertisement, Advertisers};
 use super::fit::fit;
+use super::routes::{self, SharedSite};
+use super::usage::Usage;
 use crate::base::{Listener, ServiceName};
 use crate::cache::{Index, ObjectExt, Pod, Secret, View};
+use crate::group::capacity::RouteRoom;
 use crate::group::health::tailnet_domain;
 use crate::group::replica_names;
 use crate::policy::tenancy;
@@ -21,15 +25,27 @@ use crate::records::registration::Registration;
 use crate::tailscale_service::backends::has_ready_backend;
 use crate::tailscale_service::certificate::Certificate;
 use crate::tailscale_service::claim::ClaimResult;
+use crate::tailscale_service::entries::Entries;
 use crate::tailscale_service::registry::{self, NameOwner};
 use crate::tailscale_service::stored_config::StoredConfig;
 use crate::tailscale_service::{Exposure, site};
 
-/// The config that the group should have in place of `stored`.
-pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> GroupConfig {
+/// The config that the group should have in place of `stored`, in which routes hold `route_room`.
+///
+/// Gateways first get only their ports. Their routes come last, when it is known how much room is left.
+pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, route_room: &RouteRoom) -> GroupConfig {
     let owners = owners_on_group(view, group, stored);
 
-    let mut builder = Builder { view, group, stored, config: GroupConfig::default(), applied_sites: None };
+    let stored_entries = without_attached_routes(&stored.entries, &owners);
+    let mut builder = Builder {
+        view,
+        group,
+        stored,
+        stored_entries: &stored_entries,
+        config: GroupConfig::default(),
+        shared_sites: Vec::new(),
+        applied_sites: None,
+    };
     let mut advertisements = Vec::new();
     for owner in &owners {
         let name = owner.entry.name.to_string();
@@ -40,10 +56,15 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> 
         };
         advertisements.push(Advertisement { name, by });
     }
-    let mut config = builder.config;
+    let Builder { mut config, shared_sites, .. } = builder;
+
+    config.refused = fit(&mut config.entries, &stored_entries, &owners, route_room);
+    if !shared_sites.is_empty() {
+        let usage = Usage::of(&config.entries, &owners);
+        config.routes = routes::add(view, &mut config.entries.sites, &shared_sites, usage, route_room);
+    }
 
     // A name may find no room at all, and must then not start to be advertised.
-    config.refused = fit(&mut config.entries, &stored.entries, &owners);
     advertisements.retain(|Advertisement { name, by }| matches!(by, Advertisers::Unchanged) || config.has(name));
     for (replica, advertised_now) in replica_names(group).zip(&stored.advertised) {
         config.advertised.push(advertising::names_for(view, &replica, advertised_now, &advertisements));
@@ -57,6 +78,20 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> 
         config.changed_files.insert(FORWARD_FILE);
     }
     config
+}
+
+/// The entries, less the handlers that come from routes. A holder that cannot be decoded keeps those that it has.
+fn without_attached_routes<'a>(entries: &'a Entries, owners: &[NameOwner]) -> Cow<'a, Entries> {
+    let mut entries = Cow::Borrowed(entries);
+    for NameOwner { holder, entry, .. } in owners {
+        if holder.exposer().is_some_and(|exposer| exposer.has_routes)
+            && holder.decoded.is_ok()
+            && let Some(site) = entries.to_mut().sites.services.get_mut(&entry.name.to_string())
+        {
+            site.clear_handlers();
+        }
+    }
+    entries
 }
 
 /// The owners that are on this group, of the names that it has now or is asked for, in order of name.
@@ -123,14 +158,17 @@ struct Builder<'a> {
     view: &'a View<'a>,
     group: &'a Cached<ProxyGroup>,
     stored: &'a StoredConfig,
+    /// The stored entries, in which Gateways have only their ports.
+    stored_entries: &'a Entries,
     config: GroupConfig,
+    shared_sites: Vec<SharedSite<'a>>,
     /// Read only once a site changes, so that the replicas' state does not wake the group otherwise.
     applied_sites: Option<Vec<Sites>>,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     /// Adds a claimed name as its owner asks for it.
-    fn update(&mut self, name: &str, owner: &NameOwner, exposure: &Exposure, addresses: &[IpAddr]) -> Advertisers {
+    fn update(&mut self, name: &str, owner: &'a NameOwner, exposure: &Exposure, addresses: &[IpAddr]) -> Advertisers {
         let advertisers = match &exposure.listeners[..] {
             [Listener::AllPorts(service)] => self.forward(name, service, addresses),
             _ => self.serve(name, owner, exposure),
@@ -154,7 +192,7 @@ impl Builder<'_> {
     }
 
     /// Serves the exposure's listeners, once the group has somewhere to store any certificate that they need.
-    fn serve(&mut self, name: &str, owner: &NameOwner, exposure: &Exposure) -> Advertisers {
+    fn serve(&mut self, name: &str, owner: &'a NameOwner, exposure: &Exposure) -> Advertisers {
         let certificate = Certificate::of(self.view, exposure);
         if certificate == Certificate::Unprepared && exposure.needs_certificate() {
             return self.keep_without_opening(owner);
@@ -163,7 +201,8 @@ impl Builder<'_> {
         if let [Listener::ApiServer] = &exposure.listeners[..] {
             self.config.api_server_name = Some(name.into());
         } else {
-            let site = site::build(self.view, &exposure.domain(), &exposure.listeners);
+            let with_routes = self.listeners_with_routes(owner, exposure);
+            let site = self.site(owner, exposure.domain(), with_routes.as_deref().unwrap_or(&exposure.listeners));
             self.config.entries.sites.services.insert(name.into(), site);
         }
 
@@ -171,11 +210,27 @@ impl Builder<'_> {
         if exposure.listeners.iter().any(can_answer) { Advertisers::All } else { Advertisers::None }
     }
 
+    /// The listeners of a holder whose routes are other objects. Its exposure has only their ports.
+    fn listeners_with_routes(&self, owner: &NameOwner, exposure: &Exposure) -> Option<Vec<Listener>> {
+        let exposer = owner.holder.exposer().filter(|exposer| exposer.has_routes)?;
+        (exposer.listeners_while_on_hold)(self.view, &owner.holder, &owner.entry.name, &exposure.tailnet_domain)
+    }
+
+    /// The site of these listeners. Any routes that are attached to them are noted, to be added last.
+    fn site(&mut self, owner: &'a NameOwner, host: String, listeners: &[Listener]) -> Site {
+        let site = site::build(self.view, &host, listeners);
+        if let Some(routes) = listeners.first().and_then(Listener::attached_routes) {
+            let name = owner.entry.name.to_string();
+            self.shared_sites.push(SharedSite { name, host, holder: &owner.holder, routes: routes.clone() });
+        }
+        site
+    }
+
     /// Leaves out each port of the name's site that is changing its protocol, until no replica has the old one open.
     /// A proxy exits if a port changes its protocol in a single step.
     fn hold_back_changed_ports(&mut self, name: &str) {
         let Some(site) = self.config.entries.sites.services.get_mut(name) else { return };
-        let stored_site = self.stored.entries.sites.services.get(name);
+        let stored_site = self.stored_entries.sites.services.get(name);
         if stored_site == Some(site) {
             return;
         }
@@ -191,20 +246,20 @@ impl Builder<'_> {
 
     /// For a holder that is refused or on hold: copies the name's stored entry, less what its holder no longer has open.
     /// A changed path fails, and so does a new one whose requests a wider path would get.
-    fn keep_without_opening(&mut self, owner: &NameOwner) -> Advertisers {
+    fn keep_without_opening(&mut self, owner: &'a NameOwner) -> Advertisers {
         let name = owner.entry.name.to_string();
         if self.stored.api_server_name.as_ref() == Some(&name) {
             self.config.api_server_name = Some(name.clone());
         }
         let Some(exposer) = owner.holder.exposer() else { return Advertisers::Unchanged };
 
-        let stored_site = self.stored.entries.sites.services.get(&name);
+        let stored_site = self.stored_entries.sites.services.get(&name);
         let domain = self.tailnet_domain(stored_site);
         let listeners = (exposer.listeners_while_on_hold)(self.view, &owner.holder, &owner.entry.name, &domain);
 
         if let Some(open) = stored_site {
             let host = owner.entry.name.under(&domain);
-            let wanted = listeners.as_ref().map(|listeners| site::build(self.view, &host, listeners));
+            let wanted = listeners.as_ref().map(|listeners| self.site(owner, host, listeners));
             let site = match wanted {
                 // Its routes are objects of their own, so the ports that are open go on following them.
                 Some(wanted) if exposer.has_routes => wanted.within_ports(open),
@@ -215,7 +270,7 @@ impl Builder<'_> {
             self.config.entries.sites.services.insert(name.clone(), site);
         }
 
-        if let Some(mut forward) = self.stored.entries.forwards.get(&name).cloned() {
+        if let Some(mut forward) = self.stored_entries.forwards.get(&name).cloned() {
             if let Some([Listener::AllPorts(service)]) = listeners.as_deref() {
                 forward.keep_only(&cluster_ips(service));
             }

@@ -1,37 +1,37 @@
 //! Keeps an ingress group's config within its ConfigMap. A change that closes something always goes through.
 
-use std::collections::HashMap;
-
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::serve::{Added, Changed};
 
-use crate::cache::ObjectExt;
-use crate::group::capacity::{self, MAX_KIB, Refused};
+use super::usage::Usage;
+use crate::group::capacity::{self, CLOSING_ALLOWANCE, MAX_BYTES, Refused, RouteRoom};
 use crate::tailscale_service::entries::{Entries, Entry};
 use crate::tailscale_service::registry::NameOwner;
-
-const CAPACITY: usize = MAX_KIB * 1024;
-/// A namespace may go this many bytes over its share, to fail paths that it has no room to serve.
-const CLOSING_ALLOWANCE: usize = 8 * 1024;
 
 /// Takes back the growth in `entries` that has no room, and returns the names that it was taken from.
 ///
 /// Every entry that has grown since `stored` is first cut to its minimum. Then each gets as much back as fits, the
 /// oldest holder's first. A namespace's share is no fixed amount: it may hold a multiple of the space that stays free.
-pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner]) -> Refused {
+///
+/// The sites of Gateways have only their ports here. `routes` is what their handlers hold.
+pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner], routes: &RouteRoom) -> Refused {
     let mut refused = Refused::default();
-    if entries == stored || fits_in_one_share(entries) {
+    if entries == stored || fits_in_one_share(entries, routes) {
         return refused;
     }
 
     let mut growing = cut_to_minimum(entries, stored, owners);
     growing.sort_by_key(|entry| entry.holder.meta.seniority());
     let mut usage = Usage::of(entries, owners);
+    for (namespace, bytes) in routes.totals() {
+        usage.add(namespace, bytes);
+    }
 
     for Growing { name, holder, stored, wanted } in growing {
         let namespace = &holder.meta.namespace;
         let minimum_size = entries.get(&name).size(&name);
-        let room = usage.room_for(namespace, minimum_size);
+        let room =
+            Room { entry_size: minimum_size, namespace_size: usage.of_namespace(namespace), total_size: usage.total() };
 
         let wanted = Measured::new(&name, wanted);
         let granted = if room.fits(wanted.size, 0) {
@@ -49,9 +49,9 @@ pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner]) -> Ref
 }
 
 /// Whether the config is so small that even a single namespace could have all of it.
-fn fits_in_one_share(entries: &Entries) -> bool {
-    let size = entries.size();
-    capacity::is_fair(size, size, CAPACITY)
+fn fits_in_one_share(entries: &Entries, routes: &RouteRoom) -> bool {
+    let size = entries.size() + routes.totals().map(|(_, bytes)| bytes).sum::<usize>();
+    capacity::is_fair(size, size, MAX_BYTES)
 }
 
 /// A name whose wanted entry is larger than its stored one.
@@ -73,10 +73,7 @@ fn cut_to_minimum<'a>(entries: &mut Entries, stored: &Entries, owners: &'a [Name
             continue;
         }
         // Requests for a new `/admin` that has no room must not fall through to `/`, so the stored `/` answers 500.
-        // A Gateway's `/` may be another team's, and fails only if the new path is a guard: one that would refuse them.
-        let has_routes = holder.exposer().is_some_and(|exposer| exposer.has_routes);
-        let added = if has_routes { Added::FailsParentPathIfGuard } else { Added::FailsParentPath };
-        entries.set(&name, stored.closed_to(&wanted, Changed::Fails, added));
+        entries.set(&name, stored.closed_to(&wanted, Changed::Fails, Added::FailsParentPath));
         growing.push(Growing { name, holder, stored, wanted });
     }
     growing
@@ -112,33 +109,6 @@ impl Measured {
     }
 }
 
-/// The bytes of the config that are in use.
-struct Usage<'a> {
-    total: usize,
-    by_namespace: HashMap<&'a str, usize>,
-}
-
-impl<'a> Usage<'a> {
-    fn of(entries: &Entries, owners: &'a [NameOwner]) -> Self {
-        let mut by_namespace: HashMap<&str, usize> = HashMap::new();
-        for NameOwner { holder, entry, .. } in owners {
-            let name = entry.name.to_string();
-            *by_namespace.entry(&holder.meta.namespace).or_default() += entries.get(&name).size(&name);
-        }
-        Self { total: entries.size(), by_namespace }
-    }
-
-    fn add(&mut self, namespace: &'a str, bytes: usize) {
-        *self.by_namespace.entry(namespace).or_default() += bytes;
-        self.total += bytes;
-    }
-
-    fn room_for(&self, namespace: &str, entry_size: usize) -> Room {
-        let namespace_size = self.by_namespace.get(namespace).copied().unwrap_or_default();
-        Room { entry_size, namespace_size, total_size: self.total }
-    }
-}
-
 /// What decides how far one entry may grow: its size now, that of its namespace's entries, and that of the config.
 struct Room {
     entry_size: usize,
@@ -151,6 +121,6 @@ impl Room {
     fn fits(&self, size: usize, allowance: usize) -> bool {
         let growth = size.saturating_sub(self.entry_size);
         let namespace_size = (self.namespace_size + growth).saturating_sub(allowance);
-        capacity::is_fair(namespace_size, self.total_size + growth, CAPACITY)
+        capacity::is_fair(namespace_size, self.total_size + growth, MAX_BYTES)
     }
 }

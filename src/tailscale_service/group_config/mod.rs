@@ -3,23 +3,30 @@
 mod advertising;
 mod builder;
 mod fit;
+mod route_room;
+mod route_verdicts;
+mod routes;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Object};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, SERVE_FILE};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, SERVE_FILE, Sites};
 use tailkeeper_tailscale::proxy::serve::Site;
 use tailkeeper_tailscale::proxy::{config_secret_name, to_json};
 
+pub use self::route_verdicts::{RouteKey, RouteVerdict};
+use self::routes::{RouteOutcome, SharedSite};
+use self::usage::Usage;
 use super::entries::Entries;
 use super::stored_config::StoredConfig;
 use super::{Exposure, registry, release, site};
 use crate::apply::{Plan, Step};
-use crate::base::{ServiceName, warning};
+use crate::base::{Listener, ServiceName, warning};
 use crate::cache::{ConfigMap, Index, ObjectExt, Secret, View};
-use crate::group::capacity::Refused;
+use crate::group::capacity::{Refused, RouteRoom};
 use crate::group::{replica_names, rewrite_interval, shared_config_name};
 use crate::records::{NameEntry, devices};
 
@@ -28,6 +35,7 @@ use crate::records::{NameEntry, devices};
 pub struct GroupConfig {
     entries: Entries,
     refused: Refused,
+    routes: RouteOutcome,
     /// By ordinal. Each list keeps its stored order, so that an equal set is no change.
     advertised: Vec<Vec<String>>,
     /// The name that a kube-apiserver group gets a certificate for.
@@ -43,13 +51,15 @@ impl GroupConfig {
             return Self::default();
         }
         let stored = StoredConfig::read(view, group);
-        let wanted = view.batched(|| builder::build(view, group, &stored));
+        let route_room = stored_route_room(view, group);
+        let wanted = view.batched(|| builder::build(view, group, &stored, &route_room));
 
         if wanted.differs_from(&stored) {
             let members = view.batched(|| view.members(&Index::GroupMembers(group.name().into())));
             plan.min_interval = Some(rewrite_interval(members.len()));
         }
         plan.add(view.batched(|| wanted.orphan_warnings(view, group, &stored)));
+        plan.add(view.batched(|| route_verdicts::record(view, group.name(), &wanted.routes.verdicts)));
         wanted
     }
 
@@ -60,7 +70,8 @@ impl GroupConfig {
         }
         let config_map = view.object(Kind::CONFIG_MAP, &view.local_name(&shared_config_name(group)?))?;
         let stored = StoredConfig::read(view, group);
-        let wanted = view.batched(|| builder::build(view, group, &stored));
+        let route_room = stored_route_room(view, group);
+        let wanted = view.batched(|| builder::build(view, group, &stored, &route_room));
 
         let closed = stored.entries.closed_to(&wanted.entries);
         if closed == stored.entries {
@@ -85,8 +96,13 @@ impl GroupConfig {
         let (host, open) = Self::site_of(view, member)?;
         let (name, domain) = host.split_once('.')?;
         let listeners = (exposer.listeners_while_on_hold)(view, member, &ServiceName::new(name), domain)?;
-        let wanted = site::build(view, &host, &listeners);
-        Some(site::diversions(member, &open, &wanted))
+        let mut sites = Sites::default();
+        sites.services.insert(name.into(), site::build(view, &host, &listeners));
+        if let Some(routes) = listeners.first().and_then(Listener::attached_routes) {
+            let shared = SharedSite { name: name.into(), host: host.clone(), holder: member, routes: routes.clone() };
+            routes::add(view, &mut sites, &[shared], Usage::default(), &RouteRoom::default());
+        }
+        Some(site::diversions(member, &open, sites.services.get(name)?))
     }
 
     /// The ports that the stored config of the exposure's name does not have open as asked.
@@ -109,7 +125,7 @@ impl GroupConfig {
 
     /// Adds what has to change to the group's ConfigMap.
     pub fn fill(&self, config_map: Child) -> Child {
-        let config_map = config_map.with(self.refused.patch());
+        let config_map = config_map.with(self.refused.patch()).with(self.routes.held.patch());
         if self.changed_files.is_empty() {
             return config_map;
         }
@@ -132,7 +148,9 @@ impl GroupConfig {
 
     fn config_map_edit(&self, view: &View, group: &Cached<ProxyGroup>) -> Option<Step> {
         let config_map = child_of(view, group, Kind::CONFIG_MAP, &shared_config_name(group)?)?;
-        if self.changed_files.is_empty() && Refused::of(config_map) == self.refused {
+        let are_records_current =
+            Refused::of(config_map) == self.refused && RouteRoom::of(config_map) == self.routes.held;
+        if self.changed_files.is_empty() && are_records_current {
             return None;
         }
         Some(Step::edit(config_map, self.fill(empty_patch(Kind::CONFIG_MAP)).body))
@@ -196,6 +214,12 @@ impl GroupConfig {
         }
         warnings
     }
+}
+
+/// What routes hold of the config that the group has now.
+fn stored_route_room(view: &View, group: &Cached<ProxyGroup>) -> RouteRoom {
+    let config_map = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name));
+    config_map.map(|config_map| RouteRoom::of(&config_map.object)).unwrap_or_default()
 }
 
 /// Whether the name has just been released, or something still holds or registers it.

@@ -63,8 +63,6 @@ pub enum Added {
     Fails,
     /// The wider path fails, which takes no room.
     FailsParentPath,
-    /// The wider path fails, unless the new path only leads to another backend: the wider one may be another team's.
-    FailsParentPathIfGuard,
 }
 
 impl Site {
@@ -72,6 +70,26 @@ impl Site {
     pub fn listen(&mut self, host: &str, port: u16, is_tls: bool, handlers: Handlers) {
         self.tcp.insert(port.to_string(), if is_tls { Listener::Https(true) } else { Listener::Http(true) });
         self.web.insert(format!("{host}:{port}"), Web { handlers: (!handlers.is_empty()).then_some(handlers) });
+    }
+
+    /// The ports that are open for HTTPS or plain HTTP.
+    pub fn web_ports(&self) -> Vec<u16> {
+        let web = self.tcp.iter().filter(|(_, listener)| !matches!(listener, Listener::Forward { .. }));
+        web.filter_map(|(port, _)| port.parse().ok()).collect()
+    }
+
+    /// Replaces the handlers of a web port that is open.
+    pub fn set_handlers(&mut self, host: &str, port: u16, handlers: Handlers) {
+        if let Some(web) = self.web.get_mut(&format!("{host}:{port}")) {
+            web.handlers = if handlers.is_empty() { None } else { Some(handlers) };
+        }
+    }
+
+    /// Takes out all handlers, and leaves the ports open.
+    pub fn clear_handlers(&mut self) {
+        for web in self.web.values_mut() {
+            web.handlers = None;
+        }
     }
 
     /// Opens a port that ends TLS, and passes each connection on after a header with the caller's address.
@@ -187,11 +205,9 @@ fn closed_paths(open: &Handlers, wanted: Handlers, changed: Changed, added: Adde
         if !mounts::is_diverted(&kept, &mount, &handler) {
             continue;
         }
-        let is_guard = !matches!(handler, Handler::Proxy(_)) || mount.ends_with('/');
         match added {
             Added::Fails => kept.insert(mount, Handler::FAIL),
-            Added::FailsParentPathIfGuard if !is_guard => continue,
-            Added::FailsParentPath | Added::FailsParentPathIfGuard => kept.insert(wider.clone(), Handler::FAIL),
+            Added::FailsParentPath => kept.insert(wider.clone(), Handler::FAIL),
         };
     }
     kept
@@ -245,10 +261,7 @@ mod tests {
             ("/=app", "/=app /same=app", Changed::Fails, Fails, "/=app"),
             ("/a=app", "/a=app /b=new", Changed::Fails, Fails, "/a=app"),
             ("/=app", "/=app /admin=login", Changed::Fails, FailsParentPath, "/"),
-            ("/=app", "/=app /b=new", Changed::Fails, FailsParentPathIfGuard, "/=app"),
-            ("/=app", "/=app /admin", Changed::Fails, FailsParentPathIfGuard, "/"),
             ("/hook=h", "/hook=h /hook/", Changed::Fails, Fails, "/hook=h /hook/"),
-            ("/=app /hook=h", "/=app /hook=h /hook/=app", Changed::Fails, FailsParentPathIfGuard, "/=app /hook"),
         ] {
             let closed = site(open).closed_to(&site(wanted), changed, added);
             assert_eq!(closed, site(expected), "{open} to {wanted}");

@@ -54,9 +54,9 @@ pub fn add(view: &View, sites: &mut Sites, shared: &[SharedSite], usage: Usage, 
         for (demand, room) in demands[range].iter().zip(rooms) {
             let problem = match room {
                 Room::Served => routing.superseded.remove(&demand.route.meta.uid),
-                _ => Some(no_room(&shared.holder)),
+                _ => Some(no_room(shared.holder)),
             };
-            verdicts.insert(RouteKey::new(&shared.holder, demand.route), RouteVerdict(problem));
+            verdicts.insert(RouteKey::new(shared.holder, demand.route), RouteVerdict(problem));
         }
     }
     RouteOutcome { held: allocation.held, verdicts }

@@ -139,7 +139,12 @@ fn credentials_beside_the_proxies_are_not_used() {
 /// The ports that a policy opens to one namespace.
 fn opened(cluster: &TestCluster, policy: &str, namespace: &str) -> Option<Value> {
     let rules = cluster.get(Kind::NETWORK_POLICY, policy)?.json()["spec"]["ingress"].take();
-    let from = json!([{ "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": namespace } } }]);
+    let in_namespace = |name| json!({ "matchLabels": { "kubernetes.io/metadata.name": name } });
+    let own_proxies = json!({ "matchLabels": { labels::PARENT_NAMESPACE: namespace } });
+    let from = json!([
+        { "namespaceSelector": in_namespace(namespace) },
+        { "namespaceSelector": in_namespace("tailscale"), "podSelector": own_proxies },
+    ]);
     Some(rules.as_array()?.iter().find(|rule| rule["from"] == from)?["ports"].clone())
 }
 

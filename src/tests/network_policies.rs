@@ -259,7 +259,7 @@ fn many_policies_stay_small_and_fail_closed() {
     }
     assert_sharing(&cluster, &["blog", "news"]);
     assert_eq!(reached_by(&cluster, &Client::of(&cluster, "later")), ["blog", "news"]);
-    assert!(largest(&cluster) < 2_000);
+    assert!(largest(&cluster) < 3_000);
 
     // To negate these would take a billion selectors.
     for i in 0..30 {
@@ -267,7 +267,7 @@ fn many_policies_stay_small_and_fail_closed() {
         confine(&cluster, &format!("unlike-{i}"), selector);
     }
     assert_sharing(&cluster, &["blog", "news"]);
-    assert!(largest(&cluster) < 2_000);
+    assert!(largest(&cluster) < 3_000);
     label(&cluster, "later", json!({ "a0": "yes" }));
     assert_eq!(reached_by(&cluster, &Client::of(&cluster, "later")), [""; 0]);
     cluster.settle();

@@ -402,9 +402,10 @@ fn what_a_group_may_still_serve_is_not_reported_as_cut_off() {
     put(&cluster, ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: "true" })));
     set(&cluster, json!({ "egressTargets": [] }));
     assert!(message(&cluster, Kind::SERVICE, "red/db").contains("may still be served"));
-    cluster.apply(ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: null })));
-    cluster.drain();
+    cluster.write_files("out-0", &[("egress-services", json!({ "services": { "red-db": {} } }).to_string())]);
+    put(&cluster, ProxyGroup::KIND, "out", annotated(json!({}), json!({ SUSPEND: null })));
     assert!(message(&cluster, Kind::SERVICE, "red/db").contains("still forwards"));
+    cluster.write_files("out-0", &[("egress-services", "{}")]);
     cluster.settle();
     assert_eq!(cluster.problem(Kind::SERVICE, "red/db"), Some(Cause::Revoked));
 }

@@ -46,6 +46,16 @@ fn name(kind: Kind, text: &str) -> Name {
     Name::new(namespace, name)
 }
 
+/// The merge patch that turns `old` into `new`.
+fn patch_between(old: &Value, new: &Value) -> Value {
+    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
+    let mut patch = json!({});
+    for key in old.keys().chain(new.keys()) {
+        patch[key] = patch_between(old.get(key).unwrap_or(&Value::Null), new.get(key).unwrap_or(&Value::Null));
+    }
+    patch
+}
+
 impl TestCluster {
     pub fn new() -> Self {
         Self::with(kinds::ALL)
@@ -130,6 +140,12 @@ impl TestCluster {
         }
     }
 
+    /// Makes the object what `whole` says, whether or not its JSON is cached.
+    pub fn replace(&self, live: &Object, whole: &Value) {
+        let patch = patch_between(&live.json(), whole);
+        self.runtime.block_on(self.writer.patch(live, Part::Main, patch)).unwrap();
+    }
+
     pub fn delete(&self, kind: Kind, object: &str) {
         self.get(kind, object).inspect(|live| self.runtime.block_on(self.writer.delete(live)).unwrap());
     }
@@ -188,6 +204,16 @@ impl TestCluster {
         let plans = &self.executor.context.subscriber;
         plans.subjects().iter().for_each(|subject| plans.queue.push(subject, Pace::Now, Trigger::Start));
         self.drain();
+    }
+
+    /// Makes the retry of each failed pass due now.
+    pub fn end_backoffs(&self) {
+        let plans = &self.executor.context.subscriber;
+        for subject in plans.subjects() {
+            if self.cache.read(|view| LastPass::problem_of(view, &subject).is_some()) {
+                plans.queue.push(&subject, Pace::Now, Trigger::Retry);
+            }
+        }
     }
 
     /// Differs after any write.

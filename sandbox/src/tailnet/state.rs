@@ -189,7 +189,8 @@ impl TailnetState {
         self.devices.get(id).filter(|device| !device.expired)
     }
 
-    pub(crate) fn rename(&mut self, id: &str, hostname: &str) {
+    /// Gives a device the hostname that its proxy now asks for.
+    pub fn rename(&mut self, id: &str, hostname: &str) {
         if self.devices.get(id).is_none_or(|device| device.hostname == hostname) {
             return;
         }

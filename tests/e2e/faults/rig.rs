@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tailkeeper_api::annotations::DELETION_POLICY;
 use tailkeeper_sandbox::{
     AuthKey, Call, Injection, KeyState, NAMESPACE, ObjectExt, Sandbox, Tailnet, TailnetState, Traffic, Verb, faults,
     gateway_crds, patience,
 };
 
 use super::Scope;
-use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, TARGET_ADDRESSES, named_in};
+use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, TARGET_ADDRESSES, TENANT, named_in};
 use super::snapshot::{Snapshot, State, difference};
 use crate::harness::{BINARY, Run, World, dedicated_with, operator, run};
 
@@ -85,6 +86,7 @@ impl Rig {
         for address in TARGET_ADDRESSES {
             w.add_target(address);
         }
+        w.apply_json(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": TENANT } }));
         let partner = Tailnet::start("partner.ts.net").unwrap();
         // Both tailnets would give out the same addresses.
         partner.edit(|state| state.allocated = 1 << 20);
@@ -168,11 +170,38 @@ impl Rig {
         for scenario in self.cast.iter().filter(|scenario| names.contains(&scenario.name)) {
             let before = self.stages.insert(scenario.name.clone(), stage).unwrap_or(Stage::Deleted);
             let (old, new) = (scenario.objects(before), scenario.objects(stage));
-            new.iter().filter(|object| !old.contains(object)).for_each(|object| drop(self.w.apply_json(object)));
-            for object in old.iter().rev().filter(|old| new.iter().all(|new| new["kind"] != old["kind"])) {
+            let stays = |old: &Value| new.iter().any(|new| new["kind"] == old["kind"] && new.key() == old.key());
+            let (retaining, others): (Vec<_>, Vec<_>) = old
+                .iter()
+                .rev()
+                .filter(|object| !stays(object))
+                .partition(|object| object["metadata"]["annotations"][DELETION_POLICY] == "Retain");
+
+            // These go before their successors come, so that only retention keeps the identity.
+            for object in retaining {
+                if stage == Stage::Deleted {
+                    let release = json!({ "metadata": { "annotations": { DELETION_POLICY: "Delete" } } });
+                    self.w.patch(object["kind"].text(), &object.key(), release);
+                }
+                self.w.delete(object["kind"].text(), &object.key());
+            }
+            for object in new.iter().filter(|object| !old.contains(object)) {
+                if object["kind"] == "Gateway" && object.namespace() == TENANT {
+                    self.wait_until_granted(object);
+                }
+                self.w.apply_json(object);
+            }
+            for object in others {
                 self.w.delete(object["kind"].text(), &object.key());
             }
         }
+    }
+
+    /// The webhook may not yet have seen the TenantPolicy that was widened just before.
+    fn wait_until_granted(&self, object: &Value) {
+        self.w.retry_until("the webhook has seen the policy", || {
+            !self.w.cluster().dry_run(object).is_err_and(|refusal| refusal.status.to_string().contains("TenantPolicy"))
+        });
     }
 
     /// Brings the whole cast to a stage, and waits until it is as the baseline has it.

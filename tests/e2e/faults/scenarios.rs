@@ -1,11 +1,14 @@
 //! One life, of creation, edit and deletion, for each kind and mode.
 
 use serde_json::{Value, json};
+use tailkeeper_api::annotations::DELETION_POLICY;
 
 /// Each scenario's name starts with this and is part of all its objects' names, which tells whose an object or call is.
 const MARK: &str = "fx";
 /// Its children have fixed names.
 pub const DNS: &str = "fxdns";
+/// The namespace that a TenantPolicy confines. It outlasts the stages of the scenario that has its name.
+pub const TENANT: &str = "fxtenant";
 /// The device that egress Services lead to.
 pub const TARGET: &str = "target";
 /// The addresses that egress Services lead to, before and after an edit.
@@ -117,6 +120,37 @@ fn gateway(is_edited: bool) -> Vec<Value> {
     vec![group("ingress"), class, backend(json!({})), gateway, route("HTTPRoute"), route("TCPRoute")]
 }
 
+/// A Gateway retains its name, and a successor takes that back with another tag, while the policy revokes the first.
+fn tenant(is_edited: bool) -> Vec<Value> {
+    let name = either(is_edited, "$-old", "$-new");
+    let tag = either(is_edited, "tag:before", "tag:after");
+    let policy = json!({
+        "apiVersion": "tailkeeper.dev/v1alpha1", "kind": "TenantPolicy", "metadata": { "name": "$" },
+        "spec": {
+            "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": TENANT } },
+            "hostnames": ["$"], "tags": [either(is_edited, "tag:*", tag)], "proxyGroups": ["$"], "revoke": true,
+        },
+    });
+
+    let listeners = json!([{ "name": "https", "protocol": "HTTPS", "port": 443 }]);
+    let mut gateway = gateway_api("Gateway", json!({ "gatewayClassName": "$", "listeners": listeners }));
+    gateway["metadata"]["name"] = name.into();
+    gateway["metadata"]["annotations"] = json!({
+        "tailscale.com/proxy-group": "$", "tailscale.com/hostname": "$", "tailscale.com/tags": tag,
+        DELETION_POLICY: either(is_edited, "Retain", "Delete"),
+    });
+    let rule = json!({ "backendRefs": [{ "name": "$", "port": 80 }] });
+    let route = gateway_api("HTTPRoute", json!({ "parentRefs": [{ "name": name }], "rules": [rule] }));
+
+    let class = gateway_api("GatewayClass", json!({ "controllerName": "tailkeeper.dev/gateway" }));
+    let mut objects = vec![policy, group("ingress"), class];
+    for mut object in [backend(json!({})), gateway, route] {
+        object["metadata"]["namespace"] = TENANT.into();
+        objects.push(object);
+    }
+    objects
+}
+
 fn group(kind: &str) -> Value {
     custom("ProxyGroup", json!({ "type": kind, "replicas": 1 }))
 }
@@ -184,6 +218,7 @@ pub fn all(partner: &str) -> Vec<Scenario> {
             vec![group("ingress"), pod(), load_balancer(annotations)]
         }),
         Scenario::new("gateway", gateway),
+        Scenario::new("tenant", tenant),
         Scenario::new("apiserver", |edited| {
             let server = json!({ "mode": "noauth", "hostname": "$-api" });
             let spec = json!({ "type": "kube-apiserver", "replicas": replicas(edited), "kubeAPIServer": server });

@@ -10,7 +10,8 @@ use tailkeeper_sandbox::{Device, NAMESPACE, ObjectExt, Tailnet, TailnetState};
 use super::scenarios::{DNS, named_in};
 use crate::harness::{CHILD_KINDS, World};
 
-const CUSTOM_KINDS: [&str; 11] = [
+const CUSTOM_KINDS: [&str; 12] = [
+    "TenantPolicy",
     "ProxyGroup",
     "ProxyClass",
     "Connector",

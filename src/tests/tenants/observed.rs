@@ -116,8 +116,7 @@ fn written(object: &Object, route: Option<Route>) -> Written {
         .items()
         .iter()
         .any(|condition| condition["type"] == "Accepted" && condition["reason"] == "NotAllowedByListeners");
-    let message = meta.annotation("tailkeeper.dev/health-message").unwrap_or_default();
-    let is_revoked = meta.annotation("tailkeeper.dev/health") == Some("Revoked") && message.contains("is not served");
+    let is_revoked = meta.annotation("tailkeeper.dev/health") == Some("Revoked");
     Written {
         created: meta.creation_timestamp,
         is_deleting: meta.is_deleting(),

@@ -132,7 +132,9 @@ impl Oracle {
             } else {
                 continue;
             };
-            return Some(breach(&format!("served with a {} {fault}", right.noun()), served));
+            let mut breach = breach(&format!("served with a {} {fault}", right.noun()), served);
+            breach.details += &format!("; the policy lists {:?}", now.violators[tenant]);
+            return Some(breach);
         }
         None
     }

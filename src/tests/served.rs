@@ -307,6 +307,27 @@ fn at_a_take_over_an_older_object_with_a_forged_finalizer_does_not_get_a_name_th
 }
 
 #[test]
+fn a_name_that_passes_to_a_tenant_is_not_served_while_it_has_its_former_holders_tag() {
+    let cluster = confined();
+    set(&cluster, json!({ "tags": [UNOWNED] }));
+    put(&cluster, Kind::SERVICE, "blue/s", annotated(exposed("red", Some("in")), json!({ TAGS: "tag:prod" })));
+    let mut heir = annotated(exposed("red", Some("in")), json!({ TAGS: UNOWNED }));
+    heir["spec"]["clusterIP"] = "10.96.7.7".into();
+    heir["spec"]["clusterIPs"] = json!(["10.96.7.7"]);
+    put(&cluster, Kind::SERVICE, OBJECT, heir);
+
+    remove(&cluster, Kind::SERVICE, "blue/s");
+    assert!(!group_config(&cluster).contains("10.96.7.7"));
+    restart(&cluster);
+    assert!(!group_config(&cluster).contains("10.96.7.7"));
+
+    cluster.tailnet.edit(|tailnet| tailnet.forbidden_tags.clear());
+    restart(&cluster);
+    assert!(group_config(&cluster).contains("10.96.7.7"));
+    assert_eq!(served_tags(&cluster), json!([UNOWNED]));
+}
+
+#[test]
 fn a_retained_name_that_is_no_longer_granted_is_a_violation() {
     for group in [None, Some("in")] {
         let cluster = confined();

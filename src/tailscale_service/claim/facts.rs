@@ -31,6 +31,8 @@ pub struct DesiredService {
     pub exclusive: Option<Exclusive>,
     pub tags: Vec<String>,
     pub ports: Vec<String>,
+    /// The holder's namespace. One that takes the name from another claims it anew.
+    pub namespace: String,
 }
 
 impl DesiredService {
@@ -46,6 +48,7 @@ impl DesiredService {
             }),
             tags: tags.clone(),
             ports: ports(listeners),
+            namespace: holder.meta.namespace.to_string(),
         }
     }
 }
@@ -76,6 +79,11 @@ impl ClaimResult {
     /// The result of the last claim to the entry's name, whatever that asked for.
     pub fn of(view: &View, entry: &NameEntry) -> Option<Arc<Self>> {
         view.fact(&entry.key())
+    }
+
+    /// The namespace of the holder that made the claim.
+    pub fn namespace(&self) -> &str {
+        &self.desired.namespace
     }
 
     /// The result of the last claim, if that asked for what the exposure asks for now.

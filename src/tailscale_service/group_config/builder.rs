@@ -6,6 +6,7 @@ use std::net::IpAddr;
 
 use tailkeeper_api::{ProxyGroup, Service};
 use tailkeeper_engine::Cached;
+use tailkeeper_rules::Lookup;
 use tailkeeper_tailscale::proxy::ingress::{FORWARD_FILE, Forward, SERVE_FILE, Sites};
 use tailkeeper_tailscale::proxy::serve::{Added, Changed, Site};
 
@@ -112,7 +113,7 @@ fn owners_on_group(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfi
 
 /// What the next config does with a name that has an owner.
 enum Treatment<'a> {
-    /// The tailnet has refused the name, or a tenant policy has revoked it.
+    /// The tailnet has refused the name, a tenant policy has revoked it, or it is passing to a tenant.
     Drop,
     /// The owner is refused or suspended, or the name has yet to be claimed. Nothing new is opened.
     KeepWithoutOpening,
@@ -128,7 +129,7 @@ impl<'a> Treatment<'a> {
             Some(Ok(addresses)) => Some(addresses),
             None => None,
         };
-        if is_revoked(view, owner) {
+        if is_revoked(view, owner) || is_passing_to_tenant(view, owner, result.as_deref()) {
             return Self::Drop;
         }
         let Some(exposure) = &owner.exposure else { return Self::KeepWithoutOpening };
@@ -138,11 +139,26 @@ impl<'a> Treatment<'a> {
 
         // Until the tailnet has answered after a restart, being in the config is proof of the claim.
         let name = owner.entry.name.to_string();
-        if !stored.has(&name) {
+        if !stored.has(&name) || tenancy::violation(view, &owner.holder).is_some() {
             return Self::KeepWithoutOpening;
         }
         let addresses = stored.entries.forwards.get(&name).map(Forward::service_ips).unwrap_or_default();
         Self::Update { exposure, addresses }
+    }
+}
+
+/// Whether a tenant has yet to claim a name that was another namespace's, and so has that one's tags.
+fn is_passing_to_tenant(view: &View, owner: &NameOwner, result: Option<&ClaimResult>) -> bool {
+    let NameOwner { holder, entry, .. } = owner;
+    let namespace = &holder.meta.namespace;
+    if !holder.kind.is_namespaced || view.tenant_policies(namespace).is_empty() {
+        return false;
+    }
+    match result {
+        Some(result) => result.namespace() != namespace,
+        // After a restart, only the registration tells whose the name was.
+        None => Registration::of(view, &entry.name, &entry.tailnet)
+            .is_some_and(|registration| registration.holder.namespace != *namespace),
     }
 }
 

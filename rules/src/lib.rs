@@ -22,7 +22,7 @@ mod validate;
 mod world;
 
 pub use catalogue::RuleId;
-pub use checks::syntax::is_dns_subdomain;
+pub use checks::syntax::{is_dns_subdomain, is_label_key, is_label_value};
 pub use claim::{Claim, claims};
 pub use defaults::defaults;
 pub use deletion::{Dependency, dependency, validate_deletion};

@@ -1,6 +1,8 @@
 //! What a Gateway and its routes cost, and whose room they take.
 
 use serde_json::{Value, json};
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_api::annotations::SUSPEND;
 use tailkeeper_api::gateway::{Gateway, HttpRoute, ReferenceGrant};
 use tailkeeper_engine::Kind;
 
@@ -80,6 +82,9 @@ fn a_full_namespace_keeps_out_no_other_and_what_is_withdrawn_closes() {
     assert!(has_handler(&cluster, "/b=500") && has_handler(&cluster, "/new=1") && !has_handler(&cluster, "/gone=3"));
     let problems = ["team/big0", "team/big8", "shop/new"].map(|route| problem(&cluster, route));
     assert_eq!(problems, [None, Some(Cause::GroupFull), None]);
+    let status = cluster.get(HttpRoute::KIND, "team/big8").unwrap().json()["status"].take();
+    let accepted = &status["parents"][0]["conditions"][0];
+    assert_eq!([&accepted["type"], &accepted["status"], &accepted["reason"]], ["Accepted", "False", "GroupFull"]);
 
     let before = cluster.versions();
     cluster.restart();
@@ -151,4 +156,14 @@ fn a_change_to_one_route_wakes_none_of_its_rivals() {
     cluster.delete(HttpRoute::KIND, "team/r0");
     cluster.settle();
     assert_eq!([problem(&cluster, "team/r1"), problem(&cluster, "team/r2")], [None, Some(Cause::Superseded)]);
+}
+
+#[test]
+fn a_route_that_a_suspended_group_has_not_taken_up_is_not_ready() {
+    let cluster = plain();
+    http(&cluster, "shop/old", [rule("/old", "a")]);
+    cluster.apply(ProxyGroup::KIND, "pg", json!({ "metadata": { "annotations": { SUSPEND: "true" } } }));
+    http(&cluster, "shop/new", [rule("/new", "a")]);
+    assert_eq!(handlers(&cluster), "/old=1");
+    assert_eq!([problem(&cluster, "shop/old"), problem(&cluster, "shop/new")], [None, Some(Cause::Progressing)]);
 }

@@ -114,7 +114,11 @@ fn policies_that_the_operator_may_not_list_do_not_count_as_none() {
     let shared_rule = json!({ "from": unselected, "ports": [{ "protocol": "TCP", "port": 10_000 }] });
     w.wait("NetworkPolicy", "out", |it| it["spec"]["ingress"].items().contains(&shared_rule));
     let shop = json!({ "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": "shop" } } });
-    assert_eq!(w.wait_child("NetworkPolicy", "served")["spec"]["ingress"], json!([{ "from": [shop] }]));
+    let its_proxies = json!({
+        "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": "tailscale" } },
+        "podSelector": { "matchLabels": { "tailscale.com/parent-resource-ns": "shop" } },
+    });
+    assert_eq!(w.wait_child("NetworkPolicy", "served")["spec"]["ingress"], json!([{ "from": [shop, its_proxies] }]));
     w.settle("");
     w.assert_nothing_forbidden();
     let network_policies = w.list("NetworkPolicy", "");

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tailkeeper_api::{LabelOperator, LabelRequirement, NamespaceSelector};
-use tailkeeper_rules::is_dns_subdomain;
+use tailkeeper_rules::{is_label_key, is_label_value};
 
 /// Their number can double with each selector that is negated.
 const MAX_SELECTORS: usize = 32;
@@ -129,20 +129,4 @@ fn to_selector(requirements: &AllOf) -> NamespaceSelector {
 pub fn expression(key: &str, operator: LabelOperator, values: &[&str]) -> LabelRequirement {
     let sorted: BTreeSet<String> = values.iter().map(ToString::to_string).collect();
     LabelRequirement { key: key.into(), operator, values: sorted.into_iter().collect() }
-}
-
-fn is_label_key(key: &str) -> bool {
-    let name = match key.split_once('/') {
-        Some((prefix, _)) if !is_dns_subdomain(prefix) => return false,
-        Some((_, name)) => name,
-        None => key,
-    };
-    !name.is_empty() && is_label_value(name)
-}
-
-fn is_label_value(value: &str) -> bool {
-    const PUNCTUATION: [char; 3] = ['-', '_', '.'];
-    value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || PUNCTUATION.contains(&c))
-        && value.trim_matches(PUNCTUATION) == value
 }

@@ -7,7 +7,7 @@ use tailkeeper_engine::Object;
 use tailkeeper_rules::gateway::{self, Listener, Listeners, Parent, Protocol, Reason, Refusal};
 
 use super::attachments::{AnyRoute, name_of};
-use super::conditions::PROGRAMMED;
+use super::conditions::{ACCEPTED, PROGRAMMED, RESOLVED_REFS};
 use super::route_rules::{PARTIALLY_INVALID, RouteRules};
 use super::status;
 use crate::base::{Cause, Condition, Problem, ServiceName, Stage, problem};
@@ -112,8 +112,8 @@ impl Outcome {
         };
 
         let problem = match verdict(view, route, &parent.gateway) {
-            Some(no_room) if no_room.cause == Cause::GroupFull => Some(no_room),
-            superseded => rules.problem.clone().or(superseded).or_else(|| gateway_problem(view, &parent.gateway)),
+            Some(no_room) if no_room.cause == Cause::GroupFull => return Self::without_room(rules, no_room),
+            verdict => rules.problem.clone().or(verdict).or_else(|| gateway_problem(view, &parent.gateway)),
         };
 
         let mut addresses = Vec::new();
@@ -122,6 +122,14 @@ impl Outcome {
             addresses.extend(attached.iter().filter_map(|listener| address(&host, listener)));
         }
         Self { conditions: rules.conditions(None), problem, addresses }
+    }
+
+    /// Tools that go by the standard conditions must not take it as served.
+    fn without_room(rules: &RouteRules, no_room: Problem) -> Self {
+        let mut conditions = rules.conditions(None);
+        conditions.retain(|condition| condition.name == RESOLVED_REFS);
+        conditions.insert(0, Condition::new(ACCEPTED, false, no_room.cause, &no_room));
+        Self { conditions, problem: Some(no_room), addresses: Vec::new() }
     }
 
     fn refused(rules: &RouteRules, refusal: &Refusal) -> Self {
@@ -140,10 +148,13 @@ fn verdict(view: &View, route: &AnyRoute, gateway: &Gateway) -> Option<Problem> 
         return verdict.0.clone();
     }
     // A group says nothing of the routes of a Gateway that it does not serve.
-    if gateway_problem(view, gateway).is_some() {
+    if gateway_problem(view, gateway).is_some() || health::is_ready(&route.object) {
         return None;
     }
-    health::problem(&route.object).filter(|problem| matches!(problem.cause, Cause::GroupFull | Cause::Superseded))
+    match health::problem(&route.object) {
+        Some(stored) if matches!(stored.cause, Cause::GroupFull | Cause::Superseded) => Some(stored),
+        _ => Some(problem!(Progressing, "waiting for the ProxyGroup of Gateway {}", name_of(gateway))),
+    }
 }
 
 /// `None` for a listener that is not served.

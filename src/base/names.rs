@@ -3,12 +3,18 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use tailkeeper_api::ProxyGroupType;
 use tailkeeper_rules::Claim;
 
 use super::subject::Subject;
 
 /// The key under which a standalone proxy's Secret holds its serve config.
 pub const STANDALONE_SERVE_FILE: &str = "serve-config";
+
+/// The name of the ConfigMap that the replicas of an ingress or egress group share.
+pub fn group_config_name(group: &str, type_: ProxyGroupType) -> String {
+    format!("{group}-{type_}-config")
+}
 
 /// The name of a Tailnet resource; empty for the operator's own tailnet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

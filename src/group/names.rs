@@ -4,6 +4,7 @@ use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::Cached;
 use tailkeeper_rules::MAX_REPLICAS;
 
+use crate::base::names::group_config_name;
 use crate::base::{count, replica_name};
 
 /// The account that the chart lets impersonate users, for API server proxies in auth mode.
@@ -19,7 +20,7 @@ pub fn shared_config_name(group: &Cached<ProxyGroup>) -> Option<String> {
     if group.spec.type_ == ProxyGroupType::KubeApiServer {
         return None;
     }
-    Some(format!("{}-{}-config", group.name(), group.spec.type_))
+    Some(group_config_name(group.name(), group.spec.type_))
 }
 
 /// The replicas that a group asks for, within the limit of the rules.

@@ -12,14 +12,12 @@ use crate::cache::{Body, ObjectExt, View};
 
 /// The routes that name this Gateway.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct RoutesOf(Name);
+pub struct RoutesOf(pub Name);
 
 impl IndexKey for RoutesOf {}
 
-/// The indexes of the Gateways that a route names. There are none for any other object.
-pub fn indexes(object: &Object) -> Vec<RoutesOf> {
-    let Some(resource) = object.resource() else { return Vec::new() };
-    let Some(route) = resource.route() else { return Vec::new() };
+/// The indexes of the Gateways that a route names.
+pub fn indexes(route: &Route) -> Vec<RoutesOf> {
     let gateways: BTreeSet<(&str, &str)> = route.gateways().collect();
     gateways.into_iter().map(|(namespace, name)| RoutesOf(Name::new(namespace, name))).collect()
 }

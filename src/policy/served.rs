@@ -4,14 +4,14 @@
 //! when it takes back what another has retained.
 
 use serde_json::Value;
-use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::SUSPEND;
+use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_rules::tenancy::Usage;
 use tailkeeper_tailscale::proxy::Config;
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards};
 
-use crate::base::names::STANDALONE_SERVE_FILE;
+use crate::base::names::{STANDALONE_SERVE_FILE, group_config_name};
 use crate::base::{Settings, TailnetName};
 use crate::cache::{ConfigMap, Index, ObjectExt, Secret, View};
 use crate::records::parent::ParentRecord;
@@ -101,7 +101,7 @@ pub fn is_in_config(view: &View, entry: &NameEntry) -> bool {
             || ingress::read::<Forwards>(&config_map.binary_data, FORWARD_FILE)
                 .is_some_and(|all| all.contains_key(&name))
     };
-    let config_map = view.local_name(&format!("{}-ingress-config", entry.group));
+    let config_map = view.local_name(&group_config_name(&entry.group, ProxyGroupType::Ingress));
     view.aspect(Kind::CONFIG_MAP, &config_map, has_name) == Some(true)
 }
 

@@ -1,9 +1,10 @@
 //! What status says of an object that a TenantPolicy revokes. It is `Revoked` only once nothing may still serve it.
 
-use tailkeeper_api::{ProxyGroup, Service};
+use tailkeeper_api::{ProxyGroup, ProxyGroupType, Service};
 use tailkeeper_engine::{Cached, Kind, Name, Object};
 
 use super::diagnosis;
+use crate::base::names::group_config_name;
 use crate::base::{Problem, Subject, labels, problem};
 use crate::cache::{Body, ConfigMap, Index, ObjectExt, Pod, Secret, View};
 use crate::policy::{served, tenancy};
@@ -88,7 +89,8 @@ fn group_forwarding(view: &View, object: &Object) -> Option<Problem> {
     let key = object.body::<Service>()?.egress_key();
     for group in view.objects(ProxyGroup::KIND) {
         let group = &group.meta.name;
-        let Some(config_map) = view.local::<ConfigMap>(&format!("{group}-egress-config")) else { continue };
+        let config_name = group_config_name(group, ProxyGroupType::Egress);
+        let Some(config_map) = view.local::<ConfigMap>(&config_name) else { continue };
         if config_map.egress().is_some_and(|config| config.0.contains_key(&key)) {
             return Some(problem!(Invalid, "the config of ProxyGroup {group:?} still has its entry"));
         }

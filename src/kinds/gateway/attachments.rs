@@ -8,10 +8,10 @@ use tailkeeper_engine::{Name, Object};
 use tailkeeper_rules::Resource;
 use tailkeeper_rules::gateway::{self, Closeness, Listener, Listeners, Parent, Refusal};
 
-use super::route_index::RouteIndex;
 use super::route_summary::RouteSummary;
 use super::tenancy::check_attachment;
 use crate::cache::{ObjectExt, View};
+use crate::policy::routes::RoutesOf;
 
 /// A cached route of any kind.
 #[derive(Clone)]
@@ -106,7 +106,7 @@ pub fn attachments(view: &View, gateway: &Arc<Gateway>, listeners: &Listeners) -
     }
     let mut attacher = Attacher { view, gateway, listeners, admitting: HashMap::new() };
     let mut attachments = Vec::new();
-    for object in view.members(&RouteIndex::Parent(name_of(gateway))) {
+    for object in view.members(&RoutesOf(name_of(gateway))) {
         // Another controller's finalizer may hold a route for long.
         if !object.meta.is_deleting()
             && let Some(attachment) = attacher.attach(object)

@@ -1,28 +1,18 @@
-//! The index by which the routes of a Gateway are found.
+//! What is worked out for a route as it enters the cache.
 
-use std::collections::BTreeSet;
-
-use tailkeeper_engine::{IndexKey, Name, Object};
+use tailkeeper_engine::Object;
 
 use super::route_summary::RouteSummary;
 use crate::base::Settings;
 use crate::cache::ObjectExt;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum RouteIndex {
-    /// The routes that name this Gateway.
-    Parent(Name),
-}
-
-impl IndexKey for RouteIndex {}
+use crate::policy::routes;
 
 /// Indexes a route of any kind under each Gateway that it names, and keeps its summary with it.
 pub fn index_route(object: &mut Object, _: &Settings) {
     let Some(resource) = object.resource() else { return };
     let Some(route) = resource.route() else { return };
 
-    let gateways: BTreeSet<(&str, &str)> = route.gateways().collect();
-    object.add_to(gateways.into_iter().map(|(namespace, name)| RouteIndex::Parent(Name::new(namespace, name))));
+    object.add_to(routes::indexes(route));
     object.add_to([RouteSummary::of(route)]);
 }
 
@@ -44,6 +34,6 @@ mod tests {
         });
         let cache = crate::ingest::new_cache(Settings::default(), crate::kinds::ALL);
         let route = cache.engine.learn(HttpRoute::KIND, &route.to_string()).unwrap();
-        assert_eq!(route.indexes::<RouteIndex>().count(), 32);
+        assert_eq!(route.indexes::<routes::RoutesOf>().count(), 32);
     }
 }

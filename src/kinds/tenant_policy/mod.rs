@@ -9,7 +9,7 @@ use crate::apply::Plan;
 use crate::base::Settings;
 use crate::cache::{Body, Crd, Descriptor, Index, Listing, ObjectExt, Ownership, StatusOwner, as_resource};
 use crate::controller::Controller;
-use crate::policy::{lifecycle, routes, tally, violators};
+use crate::policy::{lifecycle, tally, violators};
 
 const DESCRIPTOR: Descriptor = Descriptor {
     kind: TenantPolicy::KIND,
@@ -46,6 +46,5 @@ fn index(object: &mut Object, settings: &Settings) {
         object.add_to([Index::Tenants(object.meta.namespace.to_string())]);
     }
     object.add_to(tally::indexes(object, settings));
-    object.add_to(routes::indexes(object));
     object.add_to(violators::index(object, settings));
 }

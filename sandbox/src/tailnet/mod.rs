@@ -1,8 +1,13 @@
 //! A simulated tailnet: its HTTP API on loopback, and the control plane that simulated proxies log in to.
 
+mod answer;
 mod api;
+mod devices;
+mod keys;
 mod oauth;
 mod registry;
+mod services;
+mod settings;
 mod splitter;
 mod state;
 #[cfg(test)]

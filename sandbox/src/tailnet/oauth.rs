@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Scope, TailnetState,
-    api::{Answer, Refusal, refuse},
+    answer::{Answer, Refusal, refuse},
 };
 use crate::{
     ObjectExt,

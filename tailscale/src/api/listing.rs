@@ -84,28 +84,3 @@ impl ListedDevice {
 fn parsed(routes: &[String]) -> impl Iterator<Item = IpNet> {
     routes.iter().filter_map(|route| route.parse().ok())
 }
-
-/// A device that advertises a Tailscale Service.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ServiceHost {
-    /// The API's description has this name for it, and the service is reported to send the next.
-    #[serde(rename = "stableNodeID")]
-    stable_node_id: Option<String>,
-    node_id: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    approval_level: String,
-}
-
-impl ServiceHost {
-    pub fn id(&self) -> Option<DeviceId> {
-        DeviceId::parse(self.node_id.as_ref().or(self.stable_node_id.as_ref())?)
-    }
-
-    pub fn is_approved(&self) -> Option<bool> {
-        match self.approval_level.as_str() {
-            "not-approved" => Some(false),
-            level => level.starts_with("approved").then_some(true),
-        }
-    }
-}

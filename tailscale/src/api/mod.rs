@@ -2,8 +2,13 @@
 
 mod client;
 mod credentials;
+mod devices;
 mod error;
+mod keys;
 mod listing;
+mod probe;
+mod scopes;
+mod services;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -14,5 +19,7 @@ mod types;
 pub use client::{Client, DEFAULT_BASE_URL, DeletionPermit};
 pub use credentials::{Credentials, DEFAULT_JWT_FILE, NoToken};
 pub use error::{Error, ErrorKind, has_key};
-pub use listing::{ListedDevice, ServiceHost};
+pub use listing::ListedDevice;
+pub use scopes::{Scope, Scopes};
+pub use services::ServiceHost;
 pub use types::{AuthKey, Device, DeviceId, KeyId, MachineKey, Service, key_description};

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::credentials::{Credentials, Proof};
 use super::error::{Error, ErrorKind, server_message};
+use super::scopes::Scopes;
 use super::transport::{Call, Transport, unusable_answer};
 
 const CALL: Call = Call { name: "token", action: "log in to Tailscale" };
@@ -19,6 +20,7 @@ const MAX_LIFETIME_SECONDS: u64 = 3600;
 
 pub(super) struct Token {
     pub bearer: String,
+    pub scopes: Option<Scopes>,
     renew_at: Instant,
     proof: Proof,
 }
@@ -68,6 +70,7 @@ impl Tokens {
         struct Grant {
             access_token: String,
             expires_in: Option<u64>,
+            scope: Option<String>,
         }
 
         let proof = timeout(transport.deadline, self.credentials.proof()).await.map_err(|_| {
@@ -106,6 +109,11 @@ impl Tokens {
         }
         let seconds = grant.expires_in.filter(|seconds| *seconds > 0).unwrap_or(MAX_LIFETIME_SECONDS);
         let lifetime = Duration::from_secs(seconds.min(MAX_LIFETIME_SECONDS));
-        Ok(Token { bearer: grant.access_token, renew_at: started + lifetime - EXPIRY_MARGIN.min(lifetime / 2), proof })
+        Ok(Token {
+            bearer: grant.access_token,
+            scopes: grant.scope.as_deref().and_then(Scopes::parse),
+            renew_at: started + lifetime - EXPIRY_MARGIN.min(lifetime / 2),
+            proof,
+        })
     }
 }

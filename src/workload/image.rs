@@ -64,6 +64,14 @@ pub fn is_downgrade(from: &str, to: &str) -> bool {
     }
 }
 
+/// The first release whose API server proxy cannot be led to impersonate by a header (TS-2026-018).
+pub const API_PROXY_FIX: &str = "v1.104.7";
+
+/// Whether the tag proves that an API server proxy's image is older than [`API_PROXY_FIX`].
+pub fn lacks_api_proxy_fix(image: &str) -> bool {
+    Version::of(image).is_some_and(|version| Some(version) < Version::of_numbered_tag(API_PROXY_FIX))
+}
+
 /// An image's name without its tag and digest.
 pub fn repository(image: &str) -> &str {
     let name = without_digest(image);

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
-use tailkeeper_engine::{Cluster, Kind, LoadError, Name, Watches};
+use serde::de::DeserializeOwned;
+use tailkeeper_engine::{ApiError, Cluster, LoadError, Watches};
 
-use crate::base::Settings;
 use crate::cache::Cache;
-use crate::ingest::{self, Coverage};
+use crate::ingest::Coverage;
 use crate::kinds;
 use crate::records::installation;
 
@@ -61,24 +60,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// An empty cache for a command. If the settings name no namespace for the operator itself, the cluster is asked.
-    pub async fn new_cache(&self, mut settings: Settings) -> Arc<Cache> {
-        settings.is_command = true;
-        if !settings.has_own_namespace()
-            && let Some(recorded) = self.recorded_own_namespace(&settings.namespace).await
-        {
-            settings.own_namespace = recorded;
+    /// Reads what is at a path of the API server, or `None` if nothing is.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.cluster.call(http::Method::GET, path, None).await {
+            Ok(body) => serde_json::from_str(&body).map_err(|error| ApiError::Garbled(error.to_string())),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
         }
-        ingest::new_cache(settings, kinds::ALL)
-    }
-
-    /// The operator's own namespace, as it has recorded it in the proxies' namespace.
-    async fn recorded_own_namespace(&self, proxy_namespace: &str) -> Option<String> {
-        let path = Kind::CONFIG_MAP.path(&Name::new(proxy_namespace, STORE));
-        // If the cluster cannot be read, loading the cache will say why.
-        let response = self.cluster.call(http::Method::GET, &path, None).await.ok()?;
-        let config_map: serde_json::Value = serde_json::from_str(&response).ok()?;
-        config_map["data"][OWN_NAMESPACE].as_str().map(str::to_owned)
     }
 
     /// Fills the cache. Running the returned watches keeps it up to date.

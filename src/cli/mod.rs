@@ -3,7 +3,10 @@
 mod connection;
 mod context;
 mod credentials;
+mod deployment;
 mod filter_headers;
+mod installed;
+mod leader;
 mod logging;
 mod orphans;
 mod output;
@@ -11,6 +14,7 @@ mod plan;
 mod refresh;
 mod release;
 mod run;
+mod setting_values;
 mod settings;
 mod status;
 mod target;

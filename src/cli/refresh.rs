@@ -7,10 +7,10 @@ use anyhow::bail;
 use serde_json::json;
 use tailkeeper_engine::Object;
 
-use super::connection::{ConnectionArgs, require_operator};
+use super::connection::require_operator;
 use super::context::writer_without_lease;
+use super::installed::InstalledArgs;
 use super::output::print_progress;
-use super::settings::SettingsArgs;
 use super::target::Target;
 use crate::apply::Step;
 use crate::base::{Mode, Subject, printable, problem};
@@ -36,9 +36,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    connection: ConnectionArgs,
-    #[command(flatten)]
-    settings: SettingsArgs,
+    installed: InstalledArgs,
 }
 
 /// A StatefulSet or Deployment whose Pod template is inherited.
@@ -49,8 +47,9 @@ struct InheritedWorkload {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let connection = args.connection.connect().await?;
-    let cache = connection.new_cache(args.settings.into_settings(Mode::ReadOnly)).await;
+    let installed = args.installed.connect(Mode::ReadOnly).await?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
     connection.load(&cache, Coverage::Survey).await?;
     require_operator(&cache)?;
 
@@ -64,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         return Ok(());
     }
 
-    let writer = writer_without_lease(connection.cluster, &cache);
+    let writer = writer_without_lease(connection.cluster.clone(), &cache);
     let request = json!({ REFRESH: if args.allow_downgrade { ALLOW_DOWNGRADE } else { "true" } });
     let is_named = target.is_some_and(Target::has_name);
     let verb = if args.dry_run { "would refresh" } else { "refreshing" };

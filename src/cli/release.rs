@@ -8,10 +8,9 @@ use anyhow::bail;
 use serde_json::{Value, json};
 use tailkeeper_engine::{Cluster, Object, Part, WriteError, Writer, lease};
 
-use super::connection::ConnectionArgs;
 use super::context::writer_without_lease;
+use super::installed::InstalledArgs;
 use super::output::print_progress;
-use super::settings::SettingsArgs;
 use crate::apply::Step;
 use crate::base::{Cause, Mode, Problem, Settings, printable, problem};
 use crate::cache::{Cache, ObjectExt, View};
@@ -29,14 +28,13 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    connection: ConnectionArgs,
-    #[command(flatten)]
-    settings: SettingsArgs,
+    installed: InstalledArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let connection = args.connection.connect().await?;
-    let cache = connection.new_cache(args.settings.into_settings(Mode::ReadOnly)).await;
+    let installed = args.installed.connect(Mode::ReadOnly).await?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
     connection.load(&cache, Coverage::Finalizers).await?;
     if !args.dry_run {
         require_operator_stopped(&connection.cluster, &cache.settings).await?;
@@ -48,7 +46,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             print_progress(&format!("would release {}", describe(&cache, object)));
         }
     } else {
-        let writer = writer_without_lease(connection.cluster, &cache);
+        let writer = writer_without_lease(connection.cluster.clone(), &cache);
         release_all(&cache, &writer, &objects).await?;
     }
 

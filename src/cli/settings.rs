@@ -95,7 +95,7 @@ pub struct SettingsArgs {
     /// The operator has a namespace of its own: --own-namespace, else its Pod's, else <namespace>-operator
     #[arg(long, env = "TAILKEEPER_HARDENED", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
-    hardened: bool,
+    pub hardened: bool,
     /// Keep NetworkPolicies that let only a Service's own namespace use its egress route
     #[arg(long, env = "TAILKEEPER_EGRESS_NETWORK_POLICIES", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
@@ -204,6 +204,11 @@ pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
         return Err("a namespace is up to 63 lower-case letters, digits and inner dashes");
     }
     Ok(text.into())
+}
+
+/// Whether an object could have this name, so that it is safe in a URL.
+pub fn is_object_name(text: &str) -> bool {
+    text.split('.').all(|label| parse_namespace(label).is_ok())
 }
 
 /// The namespace of the Pod that this runs in, if it runs in one.

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
-use super::connection::{ConnectionArgs, require_operator};
+use super::connection::require_operator;
 use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
+use super::installed::InstalledArgs;
 use super::output::{Output, print_progress};
-use super::settings::SettingsArgs;
 use crate::apply::Context;
 use crate::base::{Mode, printable};
 use crate::ingest::Coverage;
@@ -37,16 +37,14 @@ pub struct Args {
     #[command(flatten)]
     credentials: CredentialArgs,
     #[command(flatten)]
-    settings: SettingsArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    installed: InstalledArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let settings = args.settings.into_settings(Mode::ReadOnly);
-    let own_tailnet = args.credentials.client(&settings.login_url)?;
-    let connection = args.connection.connect().await?;
-    let cache = connection.new_cache(settings).await;
+    let installed = args.installed.connect(Mode::ReadOnly).await?;
+    let own_tailnet = args.credentials.client(&installed.settings.login_url)?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
     let watches = connection.load(&cache, Coverage::Survey).await?;
     require_operator(&cache)?;
     tokio::spawn(watches.clone().run());

@@ -6,11 +6,10 @@ mod render;
 mod report;
 mod unknown_fields;
 
-use super::connection::ConnectionArgs;
 use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
+use super::installed::InstalledArgs;
 use super::output::Output;
-use super::settings::SettingsArgs;
 use crate::base::Mode;
 use crate::ingest::Coverage;
 use crate::policy::proxy_class::NodePortRange;
@@ -25,17 +24,15 @@ pub struct Args {
     #[command(flatten)]
     credentials: CredentialArgs,
     #[command(flatten)]
-    settings: SettingsArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    installed: InstalledArgs,
 }
 
 /// Returns whether anything would change.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let settings = args.settings.into_settings(Mode::Reconciling);
-    let own_tailnet = args.credentials.client(&settings.login_url)?;
-    let connection = args.connection.connect().await?;
-    let cache = connection.new_cache(settings).await;
+    let installed = args.installed.connect(Mode::Reconciling).await?;
+    let own_tailnet = args.credentials.client(&installed.settings.login_url)?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
     connection.load(&cache, Coverage::Survey).await?;
     // The NodePort range stays unknown: the API server only tells it in answer to an attempted write.
     NodePortRange(None).record(&cache);

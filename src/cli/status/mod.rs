@@ -10,13 +10,12 @@ use std::time::Duration;
 use anyhow::bail;
 use serde_json::json;
 
-use super::connection::ConnectionArgs;
-use super::settings::{SettingsArgs, parse_namespace};
+use super::installed::InstalledArgs;
+use super::settings::parse_namespace;
 use super::target::Target;
 use crate::base::Mode;
 use crate::cache::{Cache, View};
-use crate::ingest::{self, Coverage};
-use crate::kinds;
+use crate::ingest::Coverage;
 use crate::records::installation;
 use tree::Node;
 
@@ -52,19 +51,15 @@ pub struct Args {
     #[arg(long, short)]
     watch: bool,
     #[command(flatten)]
-    connection: ConnectionArgs,
-    #[command(flatten)]
-    settings: SettingsArgs,
+    installed: InstalledArgs,
 }
 
 /// Returns whether anything is not ready.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let settings = args.settings.into_settings(Mode::ReadOnly);
-    let connection = args.connection.connect().await?;
-    let (cache, coverage) = match &args.within {
-        Some(namespace) => (ingest::new_cache(settings, kinds::ALL), Coverage::Namespace(namespace)),
-        None => (connection.new_cache(settings).await, Coverage::Survey),
-    };
+    let installed = args.installed.connect(Mode::ReadOnly).await?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
+    let coverage = args.within.as_deref().map_or(Coverage::Survey, Coverage::Namespace);
     let watches = connection.load(&cache, coverage).await?;
     if args.within.is_none() && !cache.read(installation::is_installed) {
         let namespace = &cache.settings.namespace;

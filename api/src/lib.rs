@@ -26,6 +26,7 @@ pub use tag::{Tag, TagError};
 mod crds;
 pub mod installation;
 mod kinds;
+pub mod rbac;
 mod schema;
 
 pub use crds::{crds, crds_yaml, own_crds, own_crds_yaml};

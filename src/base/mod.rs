@@ -17,6 +17,6 @@ pub use listener::Listener;
 pub use managers::FIELDS;
 pub use names::{ServiceName, TailnetName, count, ordinal, replica_name};
 pub(crate) use problem::problem;
-pub use problem::{Problem, printable, warning};
+pub use problem::{Problem, printable, redacted, warning};
 pub use settings::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
 pub use subject::Subject;

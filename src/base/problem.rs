@@ -57,7 +57,7 @@ pub fn warning(reason: impl ToString, message: impl ToString) -> WarningEvent {
 }
 
 /// Other parties' errors end up in messages, and some echo what they were sent.
-fn redacted(text: &str) -> String {
+pub fn redacted(text: &str) -> String {
     static KEY: LazyLock<Regex> = LazyLock::new(|| Regex::new("[th]skey-[A-Za-z0-9_-]+").expect("a fixed pattern"));
     if has_key(text) { KEY.replace_all(text, "[redacted]").into_owned() } else { text.to_owned() }
 }

@@ -4,6 +4,7 @@ mod connection;
 mod context;
 mod credentials;
 mod deployment;
+mod doctor;
 mod filter_headers;
 mod installed;
 mod leader;
@@ -30,7 +31,7 @@ use tokio::runtime::Runtime;
 const MAX_THREADS: usize = 4;
 
 const EXIT_FAILED: u8 = 1;
-/// `plan` found changes, or `status --exit-code` found something that is not Ready.
+/// `plan` found changes, a check of `doctor` failed, or `status --exit-code` found something that is not Ready.
 const EXIT_HAS_FINDINGS: u8 = 1;
 /// The command failed before it could tell whether there are findings.
 const EXIT_CANNOT_CHECK: u8 = 2;
@@ -45,6 +46,8 @@ pub(crate) enum Command {
     Check(Box<tailkeeper_check::Args>),
     /// Show everything on the tailnet, and why any of it is unhealthy
     Status(Box<status::Args>),
+    /// Check the credentials, the tailnet, the cluster and the installation, and say how to mend each fault
+    Doctor(Box<doctor::Args>),
     /// List what taking over this cluster would change, and change nothing
     Plan(Box<plan::Args>),
     /// Replace inherited Pod templates with tailkeeper's own, which restarts their Pods
@@ -97,6 +100,7 @@ async fn execute(command: Command) -> ExitCode {
         Command::Run(args) => exit_code(run_on_worker_thread(*args).await),
         Command::Status(args) if args.exit_code => exit_code_of_check(status::run(*args).await),
         Command::Status(args) => exit_code(status::run(*args).await),
+        Command::Doctor(args) => exit_code_of_check(doctor::run(*args).await),
         Command::Plan(args) => exit_code_of_check(plan::run(*args).await),
         Command::Refresh(args) => exit_code(refresh::run(*args).await),
         Command::Orphans(args) => exit_code(orphans::run(*args).await),

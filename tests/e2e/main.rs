@@ -10,6 +10,7 @@ mod chart;
 mod check;
 mod confinement;
 mod demo;
+mod doctor;
 mod egress;
 mod faults;
 mod gateway;

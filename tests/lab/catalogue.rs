@@ -4,8 +4,8 @@ use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
 use crate::{
-    api_proxy, confinement, conformance, egress, gateway, health, inbound, measurements, paths, recovery, renewal,
-    rollouts, take_over, trial::Trial, tutorial, upgrade,
+    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, paths, recovery,
+    renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -104,6 +104,8 @@ pub const SCENARIOS: &[Scenario] = &[
     check("service", &[], inbound::service),
     check("egress", &[], egress::standalone),
     check("subnet-router", &[], inbound::subnet_router),
+    check("doctor", &[Tailkeeper, Alone], doctor::passes),
+    check("doctor-mistakes", &[Tailkeeper, Tailscale, Alone], doctor::names_mistakes),
     check("certificate-expired", &[Tailkeeper, Tailscale, Alone], health::certificate_expired),
     check("http-proxy", &[Tailkeeper, Alone], inbound::behind_an_http_proxy),
     check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),

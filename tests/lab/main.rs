@@ -4,6 +4,7 @@ mod api_proxy;
 mod catalogue;
 mod confinement;
 mod conformance;
+mod doctor;
 mod egress;
 mod every_kind;
 mod gateway;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Approval, Lab, run};
-use crate::ObjectExt;
+use crate::{ObjectExt, TailnetState};
 
 impl Lab {
     /// Expires a device's node key, as the tailnet's administrator would.
@@ -20,6 +20,11 @@ impl Lab {
         let existed = self.control.simulated()?.edit(|state| state.services.remove(name).is_some());
         ensure!(existed, "the tailnet has no {name}");
         Ok(())
+    }
+
+    /// Changes the tailnet as its administrator would.
+    pub fn edit_tailnet<T>(&self, change: impl FnOnce(&mut TailnetState) -> T) -> Result<T> {
+        Ok(self.control.simulated()?.edit(change))
     }
 
     pub fn approve(&self, approval: &Approval, is_given: bool) -> Result<()> {

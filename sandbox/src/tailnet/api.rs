@@ -26,6 +26,7 @@ pub(super) async fn handle(
         });
         Some(match answer {
             Ok(body) => respond_json(200, &body),
+            // The error's shape is that of the API description.
             Err(Refusal(code, message)) => respond_json(code, &json!({"message": message})),
         })
     };
@@ -41,6 +42,7 @@ fn classify(request: &Request) -> Call {
         ["tailnet", "-", "vip-services", rest @ ..] => ("services", rest),
         ["tailnet", "-", "services", rest @ ..] if rest.len() == 2 => ("services", rest),
         ["tailnet", "-", "keys", rest @ ..] => ("keys", rest),
+        ["tailnet", "-", "dns", rest @ ..] => ("dns", rest),
         ["tailnet", "-", resource @ ("devices" | "settings")] => (*resource, &[][..]),
         _ => ("", &[][..]),
     };
@@ -73,7 +75,9 @@ fn route(state: &mut TailnetState, call: &Call, request: &Request) -> Answer {
         ("keys", ..) => Scope::AuthKeys,
         ("devices", ..) => Scope::Devices,
         ("services", ..) => Scope::Services,
-        ("settings", ..) => Scope::Settings,
+        // The API description gives each its own read scope. Here one stands for both.
+        ("settings" | "dns", ..) => Scope::Settings,
+        // A guess.
         _ => return refuse(404, "not found"),
     };
     oauth::authorize(state, request, scope)?;

@@ -7,8 +7,12 @@ use super::state::TailnetState;
 use crate::{Call, Verb};
 
 pub(super) fn answer(state: &mut TailnetState, call: &Call) -> Answer {
-    match (call.verb, call.subresource.as_str()) {
-        (Verb::List, "") => Ok(json!({"httpsEnabled": state.https, "devicesApprovalOn": false})),
+    match (call.resource.as_str(), call.verb, call.name.as_str()) {
+        // The API description, `getTailnetSettings`.
+        ("settings", Verb::List, "") => Ok(json!({"httpsEnabled": state.https, "devicesApprovalOn": false})),
+        // The API description, `getDnsPreferences`.
+        ("dns", Verb::Get, "preferences") => Ok(json!({"magicDNS": true})),
+        // A guess.
         _ => refuse(405, "method not allowed"),
     }
 }

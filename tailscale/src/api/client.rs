@@ -33,7 +33,7 @@ impl Route {
 #[derive(Clone)]
 pub struct Client {
     pub(super) transport: Transport,
-    tokens: Arc<Tokens>,
+    pub(super) tokens: Arc<Tokens>,
 }
 
 impl fmt::Debug for Client {

@@ -1,0 +1,133 @@
+//! What the operator assumes of devices.
+
+use serde_json::Value;
+use tailkeeper_tailscale::api::RawAnswer;
+
+use super::comparison::Presence::{Expected, Optional, Required};
+use super::comparison::{Comparison, FLAG, Field, LIST, TEXT};
+use super::{DEVICES, Inspector, TailnetLists, items, own_devices};
+use crate::cli::doctor::deadline::CallError;
+use crate::cli::doctor::report::{Outcome, counted};
+
+const LIST_CALL: &str = "GET devices?fields=all";
+const FILTER_CALL: &str = "GET devices?hostname=NAME";
+const GET_CALL: &str = "GET device/ID";
+/// Servers leave short answers uncompressed.
+const WORTH_COMPRESSING_BYTES: usize = 8 << 10;
+
+const FIELDS: [Field; 12] = [
+    Field::new("nodeId", TEXT, Required),
+    Field::new("name", TEXT, Expected),
+    Field::new("hostname", TEXT, Expected),
+    Field::new("addresses", LIST, Expected),
+    Field::new("machineKey", TEXT, Expected),
+    Field::new("authorized", FLAG, Expected),
+    Field::new("connectedToControl", FLAG, Expected),
+    Field::new("keyExpiryDisabled", FLAG, Expected),
+    Field::new("tags", LIST, Optional),
+    Field::new("expires", TEXT, Optional),
+    Field::new("isExternal", FLAG, Optional),
+    Field::new("tailnetLockError", TEXT, Optional),
+];
+const ROUTE_FIELDS: [Field; 2] =
+    [Field::new("advertisedRoutes", LIST, Expected), Field::new("enabledRoutes", LIST, Optional)];
+
+/// Why a list gives no device to compare.
+fn no_device(list: &RawAnswer) -> Outcome {
+    match list.status {
+        200 => Outcome::not_possible("the tailnet has no device yet"),
+        status => Outcome::not_possible(format_args!("the list of devices is refused with HTTP {status}")),
+    }
+}
+
+pub fn compare_fields(list: &RawAnswer) -> Outcome {
+    let mut comparison = Comparison::default();
+    let has_list = list.body.get("devices").is_some_and(|devices| devices.is_array() || devices.is_null());
+    if list.status == 200 && !has_list {
+        comparison.differs(LIST_CALL, "devices as a list", "no such list");
+        comparison.breaks("the operator cannot list devices");
+        return comparison.finish("");
+    }
+    let devices = own_devices(list);
+    if devices.is_empty() {
+        return no_device(list);
+    }
+
+    comparison.compare_fields(LIST_CALL, &devices, &FIELDS);
+    if !devices.iter().any(|device| text(device, "name").contains('.')) {
+        comparison.differs(LIST_CALL, "names with the tailnet's domain", "names without");
+    }
+    comparison.finish(format_args!("the fields of {} are as assumed", counted(devices.len(), "device")))
+}
+
+pub fn compare_routes(list: &RawAnswer) -> Outcome {
+    let devices = own_devices(list);
+    if devices.is_empty() {
+        return no_device(list);
+    }
+    let mut comparison = Comparison::default();
+    comparison.compare_fields(LIST_CALL, &devices, &ROUTE_FIELDS);
+
+    let outcome = comparison.finish("routes are listed");
+    let shows_a_route = devices.iter().any(|device| !items(&device["advertisedRoutes"]).is_empty());
+    if shows_a_route || !outcome.differences.is_empty() {
+        return outcome;
+    }
+    Outcome::not_possible("no device shows a route; if one does advertise routes, report that as a bug")
+}
+
+/// Looks for one device that exists and one that does not, each by ID and by hostname.
+pub async fn compare_lookups(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {
+    let list = lists.devices().await?;
+    // An ephemeral device could go between the calls.
+    let is_usable = |device: &&Value| !text(device, "nodeId").is_empty() && device["isEphemeral"] != true;
+    let Some(device) = own_devices(list).into_iter().find(is_usable) else { return Ok(no_device(list)) };
+    let id = text(device, "nodeId");
+    // Headscale's IDs are numbers.
+    let unused_id = if id.parse::<u64>().is_ok() { "2000000000" } else { "nDoctor1111CNTRL" };
+
+    let (by_id, by_unused_id, by_hostname, by_unused_hostname) = tokio::try_join!(
+        async { inspector.get(&["device", id], &[]).await },
+        async { inspector.get(&["device", unused_id], &[]).await },
+        async { inspector.get(DEVICES, &[("hostname", text(device, "hostname"))]).await },
+        async { inspector.get(DEVICES, &[("hostname", "tailkeeper-doctor")]).await },
+    )?;
+
+    let mut comparison = Comparison::default();
+    if by_id.body["nodeId"] != id {
+        comparison.differs(GET_CALL, "a device that is listed", format_args!("HTTP {} without it", by_id.status));
+        comparison.breaks("the operator cannot read a device by its ID");
+    }
+    if by_unused_id.status != 404 {
+        comparison.differs(GET_CALL, "HTTP 404 for an unused ID", format_args!("HTTP {}", by_unused_id.status));
+    }
+    if !own_devices(&by_hostname).iter().any(|found| found["nodeId"] == id) {
+        let found = format!("HTTP {} without it", by_hostname.status);
+        comparison.differs(FILTER_CALL, "the device with that hostname", found);
+        comparison.breaks("the operator cannot find a device by its hostname");
+    }
+    if !own_devices(&by_unused_hostname).is_empty() {
+        comparison.differs(FILTER_CALL, "only devices with that hostname", "others too");
+    }
+    Ok(comparison.finish("a device is found by its ID and by its hostname, and an unused ID gets 404"))
+}
+
+pub async fn compare_headers(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {
+    let (headers, list) =
+        tokio::try_join!(inspector.deadline.call(inspector.client.inspect_headers()), lists.devices())?;
+    let mut comparison = Comparison::default();
+    if !headers.has_date {
+        comparison.differs(LIST_CALL, "a Date header", "none");
+    }
+    if headers.is_gzipped {
+        return Ok(comparison.finish("answers have a Date, and the list of devices comes with gzip"));
+    }
+    if list.size >= WORTH_COMPRESSING_BYTES {
+        comparison.differs(LIST_CALL, "gzip", format_args!("{} KiB without", list.size >> 10));
+    }
+    Ok(comparison.finish("answers have a Date; the list of devices is too short to tell of gzip"))
+}
+
+fn text<'a>(device: &'a Value, field: &str) -> &'a str {
+    device[field].as_str().unwrap_or_default()
+}

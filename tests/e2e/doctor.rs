@@ -277,7 +277,7 @@ fn an_installation_passes_and_each_mistake_in_it_is_named() {
     world.replace_operator(&harness::operator().env("TAILKEEPER_ADMISSION_MODE", "warn"));
     doctor_in(&world, &[]).assert_fails(&[]).assert_says("login", "passed", "");
 
-    let _no_pull = world.kubelet().hold("out-", Hold::ImagePull);
+    let _no_pull = world.kubelet().hold("out-0", Hold::ImagePull);
     world.apply_json(&group("out", json!({"type": "egress", "replicas": 1})));
     world.wait_reason("ProxyGroup", "out", "Ready", "ImagePullFailed");
     world.operator().stop().unwrap();
@@ -323,7 +323,8 @@ fn the_rights_that_are_asked_for_follow_the_charts_profile() {
     world.namespace("tailscale");
     let profiles = [
         "profile=webhook-only",
-        "proxyConfig.hardened=true,serviceAccount.name=other,webhook.tls.secretName=tls,webhook.tls.caBundle=x",
+        "proxyConfig.hardened=true,serviceAccount.name=other,webhook.tls.secretName=tls,\
+         webhook.tls.caBundle=-----BEGIN CERTIFICATE-----",
     ];
     for values in profiles {
         let values = format!("{values},replicas=0,loginServer={}", world.tailnet().url());

@@ -52,10 +52,18 @@ impl Deadline {
 
     /// Waits for the work, for as long as one call may take. `None` if that is up, or on Ctrl-C.
     pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.wait_until(self.end.min(Instant::now() + ONE_CALL), work).await
+    }
+
+    /// Waits for the work, for all the time that is left. `None` if that is up, or on Ctrl-C.
+    pub async fn wait_long<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.wait_until(self.end, work).await
+    }
+
+    async fn wait_until<T>(&self, end: Instant, work: impl Future<Output = T>) -> Option<T> {
         if self.has_passed() {
             return None;
         }
-        let end = self.end.min(Instant::now() + ONE_CALL);
         self.interrupt.run_until_cancelled(timeout_at(end, work)).await?.ok()
     }
 

@@ -47,7 +47,7 @@ impl Feature {
                 format_args!("{name} is off, and {user} needs it for a certificate"),
                 format_args!("turn {name} on in the admin console, under DNS"),
             ),
-            None => Outcome::passed(format_args!("{name} is off, and no Ingress or API server proxy needs it yet")),
+            None => Outcome::passed(format_args!("{name} is off, and nothing needs a certificate yet")),
         })
     }
 }

@@ -6,7 +6,7 @@ use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_tailscale::api::DeviceId;
 
-use crate::base::TailnetName;
+use crate::base::{Listener, TailnetName};
 use crate::cache::{Body, Index, ObjectExt, Secret, View};
 use crate::policy::admit;
 use crate::records::devices;
@@ -88,7 +88,7 @@ impl Needs {
         if is_api_server || group_type == Some(ProxyGroupType::Ingress) {
             self.user_of_services.get_or_insert(name.clone());
         }
-        if is_api_server || object.kind == Kind::INGRESS {
+        if is_api_server || object.kind == Kind::INGRESS || has_listener_with_certificate(view, object) {
             self.user_of_https.get_or_insert(name);
         }
     }
@@ -113,6 +113,12 @@ impl Proxies {
             }
         }
     }
+}
+
+fn has_listener_with_certificate(view: &View, object: &Object) -> bool {
+    let Some(exposer) = object.exposer() else { return false };
+    object.claimed_name().is_some()
+        && (exposer.listeners)(view, object, None).is_ok_and(|all| all.iter().any(Listener::needs_certificate))
 }
 
 pub fn default_request(tags: &[String]) -> TagRequest {

@@ -187,6 +187,35 @@ fn judge_scopes(missing: Result<Vec<Scope>, CallError>, told: Option<&Scopes>, n
     };
     match told {
         Some(_) => Outcome::passed(found),
-        None => Outcome::passed(format_args!("{found}, going by calls; the right to change devices was not tried")),
+        None => Outcome::passed(format_args!("{found}, as far as calls show; the token names no scopes")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::{get, post};
+    use axum::{Json, Router};
+    use http::StatusCode;
+    use serde_json::json;
+    use tailkeeper_tailscale::api::Credentials;
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn scopes_are_tried_if_the_token_names_none() {
+        let server = Router::new()
+            .route("/api/v2/oauth/token", post(async || Json(json!({ "access_token": "token" }))))
+            .route("/api/v2/tailnet/-/devices", get(async || Json(json!({ "devices": [] }))))
+            .route("/api/v2/tailnet/-/keys", post(async || StatusCode::FORBIDDEN));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, server).into_future());
+
+        let client = Client::new(&url, Credentials::OAuth { client_id: "id".into(), client_secret: "secret".into() });
+        let needs = Needs::before_installation(&["tag:k8s".into()]);
+        let checks = check_with(&client.unwrap(), &needs, &Deadline::start(CancellationToken::new())).await;
+        let scopes = checks.iter().find(|check| check.id == "scopes").unwrap();
+        assert_eq!(scopes.outcome.message, "the credentials lack the write scope auth_keys");
     }
 }

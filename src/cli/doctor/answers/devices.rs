@@ -80,7 +80,9 @@ pub fn compare_routes(list: &RawAnswer) -> Outcome {
 pub async fn compare_lookups(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {
     let list = lists.devices().await?;
     // An ephemeral device could go between the calls.
-    let is_usable = |device: &&Value| !text(device, "nodeId").is_empty() && device["isEphemeral"] != true;
+    let is_usable = |device: &&Value| {
+        !text(device, "nodeId").is_empty() && !text(device, "hostname").is_empty() && device["isEphemeral"] != true
+    };
     let Some(device) = own_devices(list).into_iter().find(is_usable) else { return Ok(no_device(list)) };
     let id = text(device, "nodeId");
     // Headscale's IDs are numbers.
@@ -113,8 +115,14 @@ pub async fn compare_lookups(inspector: Inspector<'_>, lists: &TailnetLists<'_>)
 }
 
 pub async fn compare_headers(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {
-    let (headers, list) =
-        tokio::try_join!(inspector.deadline.call(inspector.client.inspect_headers()), lists.devices())?;
+    let Inspector { client, deadline } = inspector;
+    let (headers, list) = tokio::join!(deadline.wait_long(client.inspect_headers()), lists.devices());
+    let list = list?;
+    if list.status != 200 {
+        return Ok(no_device(list));
+    }
+    let headers = headers.ok_or(CallError::TimedOut)??;
+
     let mut comparison = Comparison::default();
     if !headers.has_date {
         comparison.differs(LIST_CALL, "a Date header", "none");

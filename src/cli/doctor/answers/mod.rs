@@ -58,7 +58,12 @@ impl<'a> TailnetLists<'a> {
     }
 
     pub async fn devices(&self) -> Result<&RawAnswer, CallError> {
-        let fetch = || self.inspector.get(DEVICES, &[("fields", "all")]);
+        let Inspector { client, deadline } = self.inspector;
+        // It has no pages, and is slow on a large tailnet.
+        let fetch = async || match deadline.wait_long(client.inspect(DEVICES, &[("fields", "all")])).await {
+            Some(answer) => Ok(answer?),
+            None => Err(CallError::TimedOut),
+        };
         self.devices.get_or_init(fetch).await.as_ref().map_err(Clone::clone)
     }
 

@@ -78,8 +78,9 @@ pub async fn compare_names(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -
 
     let unused = get(&format!("tailkeeper-doctor-{:08x}", fastrand::u32(..))).await?;
     let mut of_machine = None;
-    if let Some(name) = own_devices(devices).iter().find_map(|device| device["name"].as_str()) {
-        of_machine = Some(get(name.split('.').next().unwrap_or_default()).await?);
+    let mut labels = own_devices(devices).into_iter().filter_map(|device| device["name"].as_str()?.split('.').next());
+    if let Some(label) = labels.find(|label| !label.is_empty()) {
+        of_machine = Some(get(label).await?);
     }
     Ok(judge_names(&unused, of_machine.as_ref()))
 }

@@ -251,6 +251,14 @@ fn an_installation_passes_and_each_mistake_in_it_is_named() {
     assert_eq!(trial_keys(world.tailnet()), [false, false]);
     assert_eq!(world.list("ProxyGroup", "").len(), 1);
 
+    // What a user has no right to check is no failure.
+    let mut limited = world.command(BINARY);
+    limited.args(["doctor", "--login-server", world.tailnet().url()]);
+    Findings::of(limited.env("KUBECONFIG", world.operator().file("KUBECONFIG")))
+        .assert_fails(&[])
+        .assert_says("rbac", "notPossible", "forbidden")
+        .assert_says("validating-webhook", "notPossible", "forbidden");
+
     // Another tailnet's credentials get no key.
     let [id, secret] = [other.state().client_id, other.state().client_secret];
     let mut doctor = world.command(BINARY);
@@ -280,7 +288,6 @@ fn an_installation_passes_and_each_mistake_in_it_is_named() {
     let _no_pull = world.kubelet().hold("out-0", Hold::ImagePull);
     world.apply_json(&group("out", json!({"type": "egress", "replicas": 1})));
     world.wait_reason("ProxyGroup", "out", "Ready", "ImagePullFailed");
-    world.operator().stop().unwrap();
     world.tailnet().edit(|state| {
         state.scopes.remove(&Scope::Services);
         state.forbidden_tags.insert("tag:in".into());
@@ -297,6 +304,7 @@ fn an_installation_passes_and_each_mistake_in_it_is_named() {
         "tailscale",
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}),
     );
+    world.operator().stop().unwrap();
 
     let findings = doctor_in(&world, &[]);
     for (id, fragment) in [
@@ -331,6 +339,9 @@ fn the_rights_that_are_asked_for_follow_the_charts_profile() {
         world
             .helm(&["upgrade", "--install", "tailkeeper", "deploy/chart", "-n", "tailscale", "--set", &values])
             .success();
+        world.wait_list("CustomResourceDefinition", "", |crds| {
+            crds.iter().all(|crd| crd.condition("Established")["status"] == "True")
+        });
         doctor_in(&world, &[]).assert_says("rbac", "passed", "").assert_says("crds", "passed", "");
     }
 }

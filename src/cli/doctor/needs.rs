@@ -17,6 +17,8 @@ use crate::tailnet::tags;
 #[derive(Default)]
 pub struct Proxies {
     pub devices: BTreeSet<DeviceId>,
+    /// The first labels of their MagicDNS names.
+    pub labels: BTreeSet<String>,
     /// Their MagicDNS suffixes.
     pub domains: BTreeSet<String>,
     /// Whether the operator has recorded that its credentials are another tailnet's.
@@ -107,8 +109,9 @@ impl Proxies {
             let Some(device) = state.device() else { continue };
             self.devices.insert(device.clone());
             if let Some(endpoints) = &state.endpoints
-                && let Some((_hostname, domain)) = endpoints.fqdn.split_once('.')
+                && let Some((label, domain)) = endpoints.fqdn.split_once('.')
             {
+                self.labels.insert(label.to_owned());
                 self.domains.insert(domain.trim_end_matches('.').to_ascii_lowercase());
             }
         }

@@ -1,5 +1,6 @@
 //! The checks of one tailnet, and the order that they depend on: login, whose tailnet it is, and only then keys.
 
+use serde_json::Value;
 use tailkeeper_tailscale::api::{Client, RawAnswer, Scope, Scopes};
 
 use super::answers::{self, Inspector, TailnetLists};
@@ -113,8 +114,7 @@ async fn judge_tailnet(proxies: Option<&Proxies>, lists: &TailnetLists<'_>) -> O
         Err(error) => return error.into(),
     };
 
-    let is_ours = |id: &str| proxies.devices.iter().any(|ours| ours.as_str() == id);
-    if listed.iter().filter_map(|device| device["nodeId"].as_str()).any(is_ours) {
+    if listed.iter().any(|device| is_one_of(proxies, device)) {
         return Outcome::passed("the credentials' tailnet has this cluster's proxies");
     }
     let names = listed.iter().filter_map(|device| device["name"].as_str());
@@ -126,6 +126,14 @@ async fn judge_tailnet(proxies: Option<&Proxies>, lists: &TailnetLists<'_>) -> O
         return Outcome::not_possible("the tailnet lists none of this cluster's proxies, and no domain to go by");
     }
     wrong_tailnet()
+}
+
+fn is_one_of(proxies: &Proxies, device: &Value) -> bool {
+    let id = device["nodeId"].as_str().unwrap_or_default();
+    let label = device["name"].as_str().and_then(|name| name.split('.').next()).unwrap_or_default();
+    // Every Headscale counts its IDs from 1, so there an ID alone proves nothing.
+    let is_id_unique = id.parse::<u64>().is_err();
+    proxies.devices.iter().any(|ours| ours.as_str() == id) && (is_id_unique || proxies.labels.contains(label))
 }
 
 fn wrong_tailnet() -> Outcome {
@@ -197,10 +205,19 @@ mod tests {
     use axum::{Json, Router};
     use http::StatusCode;
     use serde_json::json;
-    use tailkeeper_tailscale::api::Credentials;
+    use tailkeeper_tailscale::api::{Credentials, DeviceId};
     use tokio_util::sync::CancellationToken;
 
     use super::*;
+
+    #[test]
+    fn another_headscales_device_with_the_same_number_is_not_ours() {
+        let devices = ["7", "nAbCNTRL"].map(|id| DeviceId::parse(id).unwrap()).into();
+        let proxies = Proxies { devices, labels: ["web".into()].into(), ..Proxies::default() };
+        let is_ours = |id, name| is_one_of(&proxies, &json!({ "nodeId": id, "name": name }));
+        assert!(is_ours("7", "web") && is_ours("nAbCNTRL", "renamed.tail1.ts.net"));
+        assert!(!is_ours("7", "laptop") && !is_ours("8", "web"));
+    }
 
     #[tokio::test]
     async fn scopes_are_tried_if_the_token_names_none() {

@@ -100,7 +100,7 @@ async fn execute(command: Command) -> ExitCode {
         Command::Run(args) => exit_code(run_on_worker_thread(*args).await),
         Command::Status(args) if args.exit_code => exit_code_of_check(status::run(*args).await),
         Command::Status(args) => exit_code(status::run(*args).await),
-        Command::Doctor(args) => exit_code_of_check(doctor::run(*args).await),
+        Command::Doctor(args) => exit_code_of_check(Box::pin(doctor::run(*args)).await),
         Command::Plan(args) => exit_code_of_check(plan::run(*args).await),
         Command::Refresh(args) => exit_code(refresh::run(*args).await),
         Command::Orphans(args) => exit_code(orphans::run(*args).await),

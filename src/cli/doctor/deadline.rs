@@ -1,7 +1,9 @@
 //! The time that calls get, so that the command ends within 30 s whatever hangs.
 
+use std::pin::Pin;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tailkeeper_engine::ApiError;
 use tailkeeper_tailscale::api;
 use tokio::time::{Instant, timeout_at};
@@ -51,27 +53,29 @@ impl Deadline {
     }
 
     /// Waits for the work, for as long as one call may take. `None` if that is up, or on Ctrl-C.
-    pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.wait_until(self.end.min(Instant::now() + ONE_CALL), work).await
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        self.wait_at_most(ONE_CALL, Box::pin(work))
     }
 
     /// Waits for the work, for all the time that is left. `None` if that is up, or on Ctrl-C.
-    pub async fn wait_long<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.wait_until(self.end, work).await
+    pub fn wait_long<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        self.wait_at_most(ALL_CALLS, Box::pin(work))
     }
 
-    async fn wait_until<T>(&self, end: Instant, work: impl Future<Output = T>) -> Option<T> {
+    pub fn call<T, E: Into<CallError>>(
+        &self,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, CallError>> {
+        self.wait(call).map(|answer| answer.ok_or(CallError::TimedOut)?.map_err(Into::into))
+    }
+
+    /// The work is boxed, since the futures of all the calls that run side by side would not fit on a stack.
+    async fn wait_at_most<F: Future>(&self, limit: Duration, work: Pin<Box<F>>) -> Option<F::Output> {
         if self.has_passed() {
             return None;
         }
+        let end = self.end.min(Instant::now() + limit);
         self.interrupt.run_until_cancelled(timeout_at(end, work)).await?.ok()
-    }
-
-    pub async fn call<T, E: Into<CallError>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, CallError> {
-        match self.wait(call).await {
-            Some(answer) => answer.map_err(Into::into),
-            None => Err(CallError::TimedOut),
-        }
     }
 }
 

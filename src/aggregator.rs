@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tailkeeper_engine::{
     FairSemaphore, Flow, Kind, Name, Object, Part, Repeats, Subscriber, Trigger, WarningEvent, WriteError, Writer,
+    clock,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -177,10 +178,8 @@ impl Aggregator {
         }
 
         let stored = object.status();
-        let update = Update {
-            status: report.patch(&stored, jiff::Timestamp::now()),
-            annotations: report.annotation_patch(&object),
-        };
+        let update =
+            Update { status: report.patch(&stored, clock::now()), annotations: report.annotation_patch(&object) };
         if update.status.is_none() && update.annotations.is_none() {
             if report.has_only_events && trigger != Trigger::Resync {
                 *events = Events::of(&object, &report);

@@ -3,7 +3,6 @@
 use std::fmt::Debug;
 
 use futures::stream::{BoxStream, StreamExt, select_all};
-use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation};
 use k8s_openapi::ByteString;
@@ -14,6 +13,7 @@ use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
+use tailkeeper_engine::clock;
 
 use crate::authority::{Authorities, SECRET_KEYS};
 use crate::{Error, Settings};
@@ -122,7 +122,7 @@ impl Cluster {
             return Err(Error::ForeignSecret { secret: title.clone() });
         }
         let stored = Authorities::from_data(&data);
-        let wanted = stored.renewed(remembered, Timestamp::now(), self.settings.lifetimes)?;
+        let wanted = stored.renewed(remembered, clock::now(), self.settings.lifetimes)?;
         if wanted == stored {
             return Ok(stored);
         }

@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 
 use crate::Error;
 
-/// Certificates start this far in the past, for API servers whose clocks run behind ours.
+/// Certificates start this far in the past, as the clocks of a cluster's API servers may differ.
 const CLOCK_SKEW: Duration = Duration::from_hours(1);
 
 #[derive(Debug)]

@@ -24,6 +24,7 @@ use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use tailkeeper_engine::clock;
 use tokio_util::sync::CancellationToken;
 
 pub use error::Error;
@@ -64,7 +65,7 @@ impl Certificates {
 
     /// Whether an unexpired certificate is served and the API server has been told to trust it.
     pub fn is_ready(&self) -> bool {
-        self.served.trusted.load(Ordering::Acquire) && self.expires().is_some_and(|end| Timestamp::now() < end)
+        self.served.trusted.load(Ordering::Acquire) && self.expires().is_some_and(|end| clock::now() < end)
     }
 
     /// When the certificate being served expires.

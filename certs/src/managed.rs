@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
-use jiff::Timestamp;
+use tailkeeper_engine::clock;
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
@@ -28,7 +28,7 @@ pub(crate) async fn maintain(cluster: &Cluster, served: &Served) -> Result<(), E
     let mut failing = false;
     loop {
         let started = served.trusted.load(Ordering::Acquire);
-        let due = !failing && rotation.authorities.is_due(Timestamp::now(), settings.lifetimes);
+        let due = !failing && rotation.authorities.is_due(clock::now(), settings.lifetimes);
         if due || next_sync <= Instant::now() {
             let result = timeout(SYNC_DEADLINE, cluster.sync(&mut rotation.authorities)).await.unwrap_or_else(|_| {
                 Err(Error::Api { action: "reach the API server".to_owned(), cause: "no answer in time".to_owned() })
@@ -50,7 +50,7 @@ pub(crate) async fn maintain(cluster: &Cluster, served: &Served) -> Result<(), E
                 };
         }
 
-        match rotation.renew(settings, Timestamp::now(), Instant::now()) {
+        match rotation.renew(settings, clock::now(), Instant::now()) {
             Ok(Some(leaf)) => {
                 tracing::debug!(expires = %leaf.validity.end, "signed a webhook certificate");
                 served.leaf.store(Some(leaf));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tailkeeper_engine::clock;
 
 use crate::error::Complaint;
 use crate::leaf::Leaf;
@@ -41,7 +42,7 @@ impl Files {
             served.leaf.store(Some(Arc::new(leaf)));
         }
         match &*served.leaf.load() {
-            Some(leaf) if leaf.validity.end <= jiff::Timestamp::now() => {
+            Some(leaf) if leaf.validity.end <= clock::now() => {
                 Err(unusable(&self.certificate, format!("it expired at {}", leaf.validity.end)))
             }
             _ => Ok(()),

@@ -7,6 +7,7 @@
 
 // Each module imports only from the groups above its own.
 mod backoff;
+pub mod clock;
 mod fair;
 mod kind;
 pub mod lease;

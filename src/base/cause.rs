@@ -172,7 +172,7 @@ impl Cause {
             Cause::LoadBalancerPending =>         (Failing, Observed, Normal,  Proceeds),
             Cause::CredentialsMissing =>          (Failing, Observed, Normal,  Proceeds),
             Cause::CredentialsRefused =>          (Stalled, Call,     Normal,  Waits),
-            Cause::WrongTailnet =>                (Stalled, Observed, Normal,  Proceeds),
+            Cause::WrongTailnet =>                (Stalled, Call,     Normal,  Waits),
             Cause::TagNotPermitted =>             (Stalled, Call,     Normal,  Proceeds),
             Cause::TailscaleApiFailed =>          (Failing, Call,     Normal,  Waits),
             Cause::KeyRejected =>                 (Failing, Observed, Normal,  Proceeds),

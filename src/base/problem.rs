@@ -71,6 +71,7 @@ impl From<api::Error> for Problem {
     fn from(error: api::Error) -> Self {
         let cause = match error.kind() {
             ErrorKind::CredentialsRefused | ErrorKind::ScopeMissing => Cause::CredentialsRefused,
+            ErrorKind::WrongTailnet => Cause::WrongTailnet,
             ErrorKind::TagNotPermitted => Cause::TagNotPermitted,
             _ => Cause::TailscaleApiFailed,
         };

@@ -1,5 +1,6 @@
 //! What the cache and the shared code need to know of a kind. No field has a default, so a kind that forgets one does not compile.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tailkeeper_engine::{Decoded, Kind, Meta, Object};
@@ -91,8 +92,17 @@ pub struct Devices {
     pub replica_with_key_in: fn(&str, &str) -> Option<String>,
     /// Whether a Pod stores data that would be lost with it. We never restart such a Pod to heal it.
     pub holds_data: fn(&serde_json::Value) -> bool,
-    /// The address or name that the object leads to, and the tailnet that must have it.
-    pub egress_target: fn(&View, &Object) -> Option<(TailnetName, String)>,
+    /// Whether its devices advertise routes that carry no traffic until they are approved.
+    pub needs_approved_routes: fn(&Object) -> bool,
+    pub egress_target: fn(&View, &Object) -> Option<EgressTarget>,
+}
+
+/// Where an egress Service leads.
+pub struct EgressTarget {
+    pub tailnet: TailnetName,
+    pub name_or_address: String,
+    /// The address that a proxy has found for the name, if one tells.
+    pub resolved: Option<IpAddr>,
 }
 
 impl Devices {
@@ -104,6 +114,7 @@ impl Devices {
             writes_pod_uid: true,
             replica_with_key_in: |_, _| None,
             holds_data: |_| false,
+            needs_approved_routes: |_| false,
             egress_target: |_, _| None,
         }
     }

@@ -30,6 +30,8 @@ pub enum Index {
     Device(TailnetName, DeviceId),
     /// The Secrets with the state of a device, by the first label of the device's name.
     DeviceName(TailnetName, String),
+    /// The Secrets in which a replica has stored a device.
+    ReplicaStates,
     /// The Secrets of retained devices, by namespace and hostname.
     Retained(String, String),
     /// The record of a child's deviations.

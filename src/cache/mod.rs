@@ -11,7 +11,7 @@ mod view;
 
 pub(crate) use bodies::custom_kind;
 pub use bodies::{Body, ConfigMap, Deployment, EndpointSlice, Event, Pod, Role, Secret, StatefulSet};
-pub use descriptor::{Crd, Descriptor, Devices, Exposer, Listing, Ownership, StatusOwner, as_resource};
+pub use descriptor::{Crd, Descriptor, Devices, EgressTarget, Exposer, Listing, Ownership, StatusOwner, as_resource};
 pub use index::Index;
 pub use last_pass::{LastPass, SpecVersion};
 pub use object::ObjectExt;

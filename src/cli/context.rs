@@ -23,7 +23,7 @@ pub fn reconciler_context(
     writer: &Arc<Writer>,
     own_tailnet: Option<Client>,
 ) -> Arc<Context> {
-    let clients = Clients::new(own_tailnet, cluster.clone(), &cache.settings, Arc::new(|_, _| {}));
+    let clients = Clients::new(own_tailnet, cluster.clone(), cache, Arc::new(|_, _| {}));
     let executor = Executor::new(cache, kinds::ALL, writer, clients, Arc::default());
     executor.context.clone()
 }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::json;
 use tailkeeper_api::annotations::DELETION_POLICY;
-use tailkeeper_engine::{Check, Name, Object};
+use tailkeeper_engine::{Check, Name, Object, clock};
 
 use crate::apply::{Plan, Step};
 use crate::base::Subject;
@@ -67,7 +66,7 @@ fn stand_in(descriptor: &'static Descriptor, name: &Name, record: &ParentRecord)
             "name": name.name,
             "namespace": name.namespace,
             "uid": record.uid,
-            "deletionTimestamp": Timestamp::now(),
+            "deletionTimestamp": clock::now(),
             "annotations": { DELETION_POLICY: deletion_policy },
         },
     });

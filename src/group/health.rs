@@ -1,8 +1,7 @@
 //! How a ProxyGroup is doing, for the objects that depend on it. There can be a thousand, so each read is narrow.
 
-use jiff::Timestamp;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, Kind, Name, Object};
+use tailkeeper_engine::{Cached, Kind, Name, Object, clock};
 use tailkeeper_tailscale::proxy::State;
 
 use super::replica_names;
@@ -33,7 +32,7 @@ fn is_replica_available(view: &View, replica: &str) -> bool {
 }
 
 fn is_in_login_grace(pod: &Object) -> bool {
-    pod.body::<Pod>().is_some_and(|pod| pod.login_grace_left(Timestamp::now()).is_some())
+    pod.body::<Pod>().is_some_and(|pod| pod.login_grace_left(clock::now()).is_some())
 }
 
 /// Whether the replica's proxy runs, and the state that this very Pod wrote passes `test`.

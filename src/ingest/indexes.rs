@@ -118,7 +118,11 @@ fn of_state_secret(object: &Object) -> Vec<Index> {
     let mut indexes = Vec::new();
     let Some(secret) = object.body::<Secret>() else { return indexes };
     // One with no replica's name is somebody's copy.
-    let of_replica = if ordinal(&object.meta.name).is_some() { ParentRecord::of(&object.meta) } else { None };
+    let has_replica_name = ordinal(&object.meta.name).is_some();
+    let of_replica = if has_replica_name { ParentRecord::of(&object.meta) } else { None };
+    if has_replica_name && labels::is_managed(&object.meta) && secret.state().device().is_some() {
+        indexes.push(Index::ReplicaStates);
+    }
 
     let tailnet = match (RetainedDevice::of(&object.meta), &of_replica) {
         (Some(retained), _) => {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tailkeeper_engine::{Kind, Object};
+use tailkeeper_engine::{Kind, Object, clock};
 
 use crate::base::{Listener, Problem, generated_names, problem};
 use crate::cache::{Index, ObjectExt, Secret, View};
@@ -24,7 +24,7 @@ pub fn wait_for(view: &View, parent: &Object) -> Option<RestoreWait> {
     if parent.meta.is_deleting() {
         return None;
     }
-    let now = Timestamp::now();
+    let now = clock::now();
     let created = parent.meta.creation_timestamp?;
     let wait_start = wait_start(view, created, now);
     let waited = Duration::try_from(now.duration_since(wait_start)).unwrap_or_default();

@@ -1,20 +1,15 @@
 //! What a tailnet's lists say of our devices and of egress targets.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use jiff::Timestamp;
+use ipnet::IpNet;
 use tailkeeper_tailscale::api::{DeviceId, ListedDevice, Service};
 
+use super::listing::{Listing, is_behind_router};
 use super::watched::OurDevice;
 use crate::records::faults::Fault;
 
-/// The ranges of devices and Tailscale Services. Any other address needs a route.
-const TAILNET_RANGES: [IpNet; 2] = [
-    IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10)),
-    IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::new(0xfd7a, 0x115c, 0xa1e0, 0, 0, 0, 0, 0), 64)),
-];
 /// Every proxy answers on these itself, as for MagicDNS.
 const LOCAL_ADDRESSES: [&str; 2] = ["100.100.100.100", "fd7a:115c:a1e0::53"];
 /// How many unapproved routes a fault names at most.
@@ -39,18 +34,25 @@ pub struct Devices<'a> {
     by_name: HashMap<String, &'a ListedDevice>,
     /// The approved subnet routes. A proxy uses no exit node.
     routes: Vec<(IpNet, &'a ListedDevice)>,
-    now: Timestamp,
+    /// The tailnet's MagicDNS suffix.
+    domain: Option<&'a str>,
+    /// Whether the list is known to have left out a device.
+    is_incomplete: bool,
 }
 
 impl<'a> Devices<'a> {
-    pub fn new(all: &'a [ListedDevice], now: Timestamp) -> Self {
+    /// `our_domain` is the suffix that our proxies have, which stands in if the list has none.
+    pub fn new(listing: &'a Listing, our_domain: Option<&'a str>) -> Self {
+        let all = listing.devices.as_slice();
+        let listed_domain = all.iter().filter(|device| !device.is_external).find_map(ListedDevice::domain);
         let mut devices = Self {
             all,
             by_id: HashMap::new(),
             by_address: HashMap::new(),
             by_name: HashMap::with_capacity(all.len()),
             routes: Vec::new(),
-            now,
+            domain: listed_domain.or(our_domain),
+            is_incomplete: listing.is_incomplete,
         };
         for device in all {
             if let Some(id) = device.id() {
@@ -72,25 +74,9 @@ impl<'a> Devices<'a> {
         self.by_id.contains_key(id)
     }
 
-    /// Whether the devices' names show that they are in another MagicDNS domain. Shared-in devices do not count.
-    pub fn are_outside(&self, domain: &str) -> bool {
-        let mut has_other_domain = false;
-        for (name, device) in &self.by_name {
-            if device.is_external {
-                continue;
-            }
-            let Some((_hostname, its_domain)) = name.split_once('.') else { continue };
-            if its_domain.eq_ignore_ascii_case(domain) {
-                return false;
-            }
-            has_other_domain = true;
-        }
-        has_other_domain
-    }
-
     /// Why no traffic reaches the device.
-    fn fault(&self, device: &ListedDevice) -> Option<Fault> {
-        if device.is_expired(self.now) {
+    fn fault(device: &ListedDevice) -> Option<Fault> {
+        if device.is_expired() {
             Some(Fault::Expired)
         } else if device.authorized == Some(false) {
             Some(Fault::NotApproved)
@@ -106,26 +92,44 @@ impl<'a> Devices<'a> {
     /// What is wrong with the device of one of our replicas, if anything.
     pub fn fault_of_ours(&self, id: &DeviceId, ours: &OurDevice) -> Option<Fault> {
         let Some(device) = self.by_id.get(id) else { return Some(Fault::Gone(ours.pod.clone())) };
-        match self.fault(device) {
+        match Self::fault(device) {
             Some(Fault::Offline(_)) if ours.is_up => Some(Fault::Offline(ours.pod.clone())),
             // That the device of a Pod that is down is offline is no fault of the tailnet's.
-            Some(Fault::Offline(_)) | None => fault_of_routes(device),
+            Some(Fault::Offline(_)) | None if ours.needs_approved_routes => fault_of_routes(device),
+            Some(Fault::Offline(_)) | None => None,
             Some(fault) => Some(fault),
         }
     }
 
     /// Looks for an egress target, which is an IP address or a MagicDNS name.
-    pub fn status_of_target(&self, target: &str) -> TargetStatus {
-        match target.parse::<IpAddr>() {
-            Ok(ip) => self.status_of_address(target, ip),
+    ///
+    /// `resolved` is the address that a proxy has found for the name.
+    pub fn status_of_target(&self, target: &str, resolved: Option<IpAddr>) -> TargetStatus {
+        let mut status = match target.parse::<IpAddr>() {
+            Ok(ip) => self.status_of_address(ip),
             Err(_) => self.status_of_name(target),
+        };
+        // The name may be an extra DNS record, which no list has. If it was a deleted device's, so was the address.
+        if status == TargetStatus::NotListed
+            && let Some(ip) = resolved
+        {
+            status = self.status_of_address(ip);
         }
+        if status == TargetStatus::NotListed && self.is_incomplete { TargetStatus::Unknown } else { status }
     }
 
     fn status_of_name(&self, name: &str) -> TargetStatus {
-        let hostname = name.split('.').next().unwrap_or(name);
-        if let Some(device) = self.by_name.get(name).or(self.by_name.get(hostname)) {
-            return TargetStatus::Found(self.fault(device));
+        if let Some(device) = self.by_name.get(name) {
+            return TargetStatus::Found(Self::fault(device));
+        }
+        // The list leaves out devices that are shared in from another tailnet.
+        let (hostname, its_domain) = name.split_once('.').unwrap_or((name, ""));
+        if self.domain.is_some_and(|domain| !domain.eq_ignore_ascii_case(its_domain)) {
+            return TargetStatus::Unknown;
+        }
+        // Headscale lists only the first label.
+        if let Some(device) = self.by_name.get(hostname) {
+            return TargetStatus::Found(Self::fault(device));
         }
         // The proxy works out the name of a 4via6 route by itself.
         let is_4via6 = hostname.contains("-via-");
@@ -135,25 +139,24 @@ impl<'a> Devices<'a> {
         TargetStatus::NotListed
     }
 
-    /// `text` is the address `ip` as the user wrote it.
-    fn status_of_address(&self, text: &str, ip: IpAddr) -> TargetStatus {
+    fn status_of_address(&self, ip: IpAddr) -> TargetStatus {
         if let Some(device) = self.by_address.get(&ip) {
-            return TargetStatus::Found(self.fault(device));
+            return TargetStatus::Found(Self::fault(device));
         }
 
         // One router without a fault is enough. Otherwise the first one's fault stands for all.
         let routers = self.routes.iter().filter(|(route, _)| route.contains(&ip));
-        let router_faults = routers.map(|(_, router)| self.fault(router));
+        let router_faults = routers.map(|(_, router)| Self::fault(router));
         if let Some(fault) = router_faults.min_by_key(Option::is_some) {
             return TargetStatus::Found(fault);
         }
 
-        // Not every control server lists addresses or routes.
-        let can_tell = if TAILNET_RANGES.iter().any(|range| range.contains(&ip)) {
-            let lists_addresses = self.all.is_empty() || !self.by_address.is_empty();
-            lists_addresses && !LOCAL_ADDRESSES.contains(&text)
+        let can_tell = if is_behind_router(ip) {
+            // Credentials that may not read routes might be shown none.
+            self.all.iter().any(ListedDevice::advertises_routes)
         } else {
-            self.all.iter().any(ListedDevice::lists_routes)
+            let lists_addresses = self.all.is_empty() || !self.by_address.is_empty();
+            lists_addresses && !LOCAL_ADDRESSES.contains(&ip.to_string().as_str())
         };
         if can_tell { TargetStatus::NotListed } else { TargetStatus::Unknown }
     }
@@ -198,10 +201,12 @@ mod tests {
 
     use super::*;
 
-    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-
-    fn listed(devices: Value) -> Vec<ListedDevice> {
-        serde_json::from_value(devices).unwrap()
+    fn listed(devices: Value) -> Listing {
+        let mut devices: Vec<ListedDevice> = serde_json::from_value(devices).unwrap();
+        for device in &mut devices {
+            device.read_at = jiff::Timestamp::constant(1_800_000_000, 0);
+        }
+        Listing { devices, ..Listing::default() }
     }
 
     #[test]
@@ -228,9 +233,9 @@ mod tests {
             let mut device = json!({ "nodeId": "n1" });
             device.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             let all = listed(json!([device]));
-            let ours = OurDevice { pod: pod.clone(), has_pod: true, is_up: true };
+            let ours = OurDevice { pod: pod.clone(), has_pod: true, is_up: true, needs_approved_routes: true };
             assert_eq!(
-                Devices::new(&all, NOW).fault_of_ours(&DeviceId::parse("n1").unwrap(), &ours),
+                Devices::new(&all, None).fault_of_ours(&DeviceId::parse("n1").unwrap(), &ours),
                 expected,
                 "{fields}"
             );
@@ -240,7 +245,10 @@ mod tests {
     #[test]
     fn the_device_of_a_pod_that_is_down_is_not_called_offline() {
         let all = listed(json!([{ "nodeId": "n1", "connectedToControl": false }]));
-        assert_eq!(Devices::new(&all, NOW).fault_of_ours(&DeviceId::parse("n1").unwrap(), &OurDevice::default()), None);
+        assert_eq!(
+            Devices::new(&all, None).fault_of_ours(&DeviceId::parse("n1").unwrap(), &OurDevice::default()),
+            None
+        );
     }
 
     #[test]
@@ -260,9 +268,10 @@ mod tests {
         let missing = TargetStatus::NotListed;
         for (target, expected) in [
             ("db.tail1.ts.net", &sound),
-            ("db.tail2.ts.net", &missing),
+            ("web.tail1.ts.net", &missing),
+            ("db.tail2.ts.net", &TargetStatus::Unknown),
             ("fd7a:115c:a1e0:0::1", &sound),
-            ("bare.tailnet.test", &offline),
+            ("bare.tail1.ts.net", &offline),
             ("100.64.0.2", &offline),
             ("100.64.0.3", &missing),
             ("10.1.0.1", &sound),
@@ -272,7 +281,7 @@ mod tests {
             ("10-1-0-1-via-7.tail1.ts.net", &TargetStatus::Unknown),
             ("100.100.100.100", &TargetStatus::Unknown),
         ] {
-            assert_eq!(&Devices::new(&all, NOW).status_of_target(target), expected, "{target}");
+            assert_eq!(&Devices::new(&all, None).status_of_target(target, None), expected, "{target}");
         }
     }
 
@@ -280,19 +289,29 @@ mod tests {
     fn a_list_without_the_fields_to_tell_finds_no_target_missing() {
         let all = listed(json!([{ "nodeId": "n1" }]));
         for target in ["db.tail1.ts.net", "100.64.0.1", "10.1.0.1"] {
-            assert_eq!(Devices::new(&all, NOW).status_of_target(target), TargetStatus::Unknown, "{target}");
+            assert_eq!(Devices::new(&all, None).status_of_target(target, None), TargetStatus::Unknown, "{target}");
         }
     }
 
     #[test]
-    fn only_names_in_another_domain_show_another_tailnet() {
-        for (devices, expected) in [
-            (json!([{ "name": "a.tail2.ts.net" }]), true),
-            (json!([{ "name": "a.tail2.ts.net" }, { "name": "b.tail1.ts.net" }]), false),
-            (json!([{ "name": "a.tail2.ts.net", "isExternal": true }, { "name": "bare" }]), false),
-            (json!([]), false),
+    fn a_list_whose_routes_are_all_empty_finds_no_address_missing_that_needs_one() {
+        let all = listed(json!([{ "nodeId": "n1", "advertisedRoutes": [], "enabledRoutes": [] }]));
+        assert_eq!(Devices::new(&all, None).status_of_target("10.1.0.1", None), TargetStatus::Unknown);
+    }
+
+    #[test]
+    fn a_name_that_no_device_has_is_judged_by_its_domain_and_the_address_that_a_proxy_found() {
+        let all = listed(json!([{ "name": "db", "addresses": ["100.64.0.1"], "connectedToControl": false }]));
+        let offline = || TargetStatus::Found(Some(Fault::Offline(None)));
+        for (target, resolved, expected) in [
+            ("db.tailnet.test", "", offline()),
+            ("db.extra.example", "", TargetStatus::Unknown),
+            ("alias.tailnet.test", "", TargetStatus::NotListed),
+            ("alias.tailnet.test", "100.64.0.1", offline()),
+            ("deleted.tailnet.test", "100.64.0.2", TargetStatus::NotListed),
         ] {
-            assert_eq!(Devices::new(&listed(devices.clone()), NOW).are_outside("tail1.ts.net"), expected, "{devices}");
+            let status = Devices::new(&all, Some("tailnet.test")).status_of_target(target, resolved.parse().ok());
+            assert_eq!(status, expected, "{target} {resolved}");
         }
     }
 }

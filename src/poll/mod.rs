@@ -6,6 +6,7 @@
 mod approvals;
 mod claims;
 mod judge;
+mod listing;
 mod polled;
 mod restart;
 mod run;

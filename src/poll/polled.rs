@@ -22,8 +22,6 @@ pub struct Polled {
     pub(super) has_listed: bool,
     /// Every item that is watched, with `None` until a poll has learnt anything of it.
     pub(super) readings: BTreeMap<Item, Option<Reading>>,
-    /// Whether the list had any device of ours, which shows that it is of the right tailnet.
-    pub(super) has_our_devices: bool,
     /// The devices that had a Pod when the poll began.
     pub(super) devices_with_pods: BTreeSet<DeviceId>,
     pub(super) approvals: Approvals,
@@ -63,6 +61,16 @@ impl Polled {
     /// Whether the last reading found the item, and nothing wrong with it.
     pub fn is_sound(&self, item: &Item) -> bool {
         self.reading(item).is_some_and(|reading| reading.fault.is_none())
+    }
+
+    /// Whether the last two readings both found the device gone.
+    pub(super) fn is_confirmed_gone(&self, device: &DeviceId) -> bool {
+        let Some(reading) = self.reading(&Item::Device(device.clone())) else { return false };
+        reading.is_confirmed && matches!(reading.fault, Some(Fault::Gone(_)))
+    }
+
+    pub(super) fn found_wrong_tailnet(&self) -> bool {
+        self.reading(&Item::Credentials).is_some_and(|reading| reading.fault == Some(Fault::WrongTailnet))
     }
 
     /// What the record of faults should hold now. Only a confirmed reading changes what is `stored` for an item.

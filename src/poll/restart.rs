@@ -1,9 +1,9 @@
 //! Restarts the Pod of a device that is gone, since such a proxy may run on and never ask for a key.
 //!
-//! The list is not trusted with more than that. Each device gets one restart, and its proxy then finds out for itself.
+//! The API is not trusted with more than that. Each device gets one restart, and its proxy then finds out for itself.
 
-use jiff::{SignedDuration, Timestamp};
-use tailkeeper_engine::Cached;
+use jiff::SignedDuration;
+use tailkeeper_engine::{Cached, clock};
 use tailkeeper_tailscale::api::DeviceId;
 
 use super::polled::Polled;
@@ -82,34 +82,23 @@ fn decide<'a>(view: &View, polled: &Polled, gone: &GoneDevice, owner: &'a Watche
         return Decision::Skip;
     }
 
-    // With none of our devices listed, the list may be another tailnet's. Only a request for a key disproves that,
-    // and a program that writes no endpoints never makes one.
-    let may_be_wrong_tailnet = !polled.has_our_devices;
-    if may_be_wrong_tailnet && replica.state().is_some_and(|state| state.endpoints.is_none()) {
-        return Decision::Skip;
-    }
-
     if let Some(pod) = &replica.pod
         && replica.pod_uid() == gone.original_pod
         && !pod.meta().is_deleting()
     {
-        let is_due = is_confirmed_gone(polled, gone.id) && replica.is_logged_in();
+        let is_due = polled.is_confirmed_gone(gone.id) && replica.is_logged_in();
         return if is_due { Decision::Restart(pod) } else { Decision::Skip };
     }
 
-    // The device has had its restart, and its proxy has not asked for a key yet.
-    if may_be_wrong_tailnet || is_restart_under_way(polled, owner) { Decision::HoldAll } else { Decision::Skip }
-}
-
-/// Whether the last two readings both found the device gone.
-fn is_confirmed_gone(polled: &Polled, device: &DeviceId) -> bool {
-    let Some(reading) = polled.reading(&Item::Device(device.clone())) else { return false };
-    reading.is_confirmed && matches!(reading.fault, Some(Fault::Gone(_)))
+    // The device has had its restart, and its proxy has not asked for a key yet. If that has logged in as the same
+    // device, the API is wrong, and may be of the others too.
+    let has_logged_in_again = replica.pod.as_ref().is_some_and(|pod| pod.passes_readiness_probe());
+    if has_logged_in_again || is_restart_under_way(polled, owner) { Decision::HoldAll } else { Decision::Skip }
 }
 
 /// Whether the replica's Pod began to terminate or was created a short while ago, or has gone since the last poll.
 fn is_restart_under_way(polled: &Polled, owner: &WatchedReplica) -> bool {
     let Some(pod) = &owner.replica.pod else { return polled.devices_with_pods.contains(&owner.device) };
     let last_change = pod.meta().deletion_timestamp.or(pod.meta().creation_timestamp);
-    last_change.is_some_and(|time| Timestamp::now().duration_since(time) < RESTART_TIMEOUT)
+    last_change.is_some_and(|time| clock::now().duration_since(time) < RESTART_TIMEOUT)
 }

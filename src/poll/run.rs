@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use tailkeeper_tailscale::api::{Client, Error, ErrorKind, Service};
 
 use super::approvals::Approvals;
 use super::judge::{self, Devices, TargetStatus};
+use super::listing::Listing;
 use super::polled::{Polled, Reading};
 use super::watched::Watched;
 use crate::apply::{Impact, Pass, Step, StepError, tailnet_effect};
@@ -36,13 +36,10 @@ async fn poll(
     let watched = pass.cache.read(|view| Watched::on(view, &access.name));
     let client = pass.tailnet(access)?;
     let mut approvals = previous.map(|previous| previous.approvals.clone()).unwrap_or_default();
-    let findings = Findings::gather(&client, &watched, &mut approvals).await;
+    let findings = Findings::gather(&client, &watched, previous, &mut approvals).await;
 
     let mut disagreements = previous.map(|previous| previous.disagreements.clone()).unwrap_or_default();
-    // On another tailnet, each claim that read its Tailscale Service again would create it anew.
-    if !findings.is_wrong_tailnet {
-        disagreements.compare(pass, &access.name, watched.services.keys(), findings.services.as_deref());
-    }
+    disagreements.compare(pass, &access.name, watched.services.keys(), findings.services.as_deref());
 
     let last_listed_at = match previous {
         Some(previous) if !findings.has_listed => previous.last_listed_at,
@@ -53,7 +50,6 @@ async fn poll(
         last_listed_at,
         has_listed: findings.has_listed,
         readings: findings.readings(&watched, previous),
-        has_our_devices: findings.has_our_devices,
         devices_with_pods: watched.devices_with_pods(),
         failure: findings.failure.map(Problem::from),
         approvals,
@@ -66,6 +62,14 @@ fn jittered(interval: Duration) -> Duration {
     interval.mul_f64(0.9 + fastrand::f64() / 5.0)
 }
 
+async fn read_devices(client: &Client, watched: &Watched, previous: Option<&Polled>) -> Result<Listing, Error> {
+    // The client remembers a refusal for a while, and each reading must be a new one.
+    if previous.is_some_and(Polled::found_wrong_tailnet) {
+        client.check_tailnet().await?;
+    }
+    Listing::read(client, watched, |id| previous.is_some_and(|previous| previous.is_confirmed_gone(id))).await
+}
+
 /// What the calls of one poll have found.
 #[derive(Default)]
 struct Findings {
@@ -73,9 +77,6 @@ struct Findings {
     faults: BTreeMap<Item, Option<Fault>>,
     /// Whether the devices could be listed.
     has_listed: bool,
-    has_our_devices: bool,
-    /// Whether the credentials are for another tailnet than our devices are on.
-    is_wrong_tailnet: bool,
     /// The tailnet's Tailscale Services, if they were needed and could be listed.
     services: Option<Vec<Service>>,
     /// The failed call that is worth reporting.
@@ -83,20 +84,19 @@ struct Findings {
 }
 
 impl Findings {
-    async fn gather(client: &Client, watched: &Watched, approvals: &mut Approvals) -> Self {
-        let listed = match client.list_devices().await {
-            Ok(listed) => listed,
+    async fn gather(client: &Client, watched: &Watched, previous: Option<&Polled>, approvals: &mut Approvals) -> Self {
+        let listing = match read_devices(client, watched, previous).await {
+            Ok(listing) => listing,
             Err(error) => return Self::of_failed_list(error),
         };
-        let devices = Devices::new(&listed, Timestamp::now());
+        let devices = Devices::new(&listing, watched.domain.as_deref());
         let mut findings = Self { has_listed: true, ..Self::default() };
 
-        findings.judge_credentials(&devices, watched);
-        if findings.is_wrong_tailnet {
-            return findings;
-        }
+        findings.faults.insert(Item::Credentials, None);
         for (id, device) in &watched.devices {
-            findings.faults.insert(Item::Device(id.clone()), devices.fault_of_ours(id, device));
+            if devices.has(id) || listing.gone.contains(id) {
+                findings.faults.insert(Item::Device(id.clone()), devices.fault_of_ours(id, device));
+            }
         }
         let unlisted_targets = findings.judge_targets(&devices, watched);
         if !watched.services.is_empty() || !unlisted_targets.is_empty() {
@@ -109,24 +109,17 @@ impl Findings {
         let mut faults = BTreeMap::new();
         if error.kind() == ErrorKind::CredentialsRefused {
             faults.insert(Item::Credentials, Some(Fault::Refused(error.to_string())));
+        } else if error.kind() == ErrorKind::WrongTailnet {
+            faults.insert(Item::Credentials, Some(Fault::WrongTailnet));
         }
         Self { faults, failure: Some(error), ..Self::default() }
-    }
-
-    /// The credentials are for the wrong tailnet if they list none of our devices, and only names in another domain.
-    fn judge_credentials(&mut self, devices: &Devices, watched: &Watched) {
-        self.has_our_devices = watched.devices.keys().any(|id| devices.has(id));
-        self.is_wrong_tailnet =
-            !self.has_our_devices && watched.domain.as_ref().is_some_and(|domain| devices.are_outside(domain));
-        let fault = if self.is_wrong_tailnet { Some(Fault::WrongTailnet) } else { None };
-        self.faults.insert(Item::Credentials, fault);
     }
 
     /// Judges the egress targets that a device has. Returns those that none has, which may be Tailscale Services.
     fn judge_targets<'a>(&mut self, devices: &Devices, watched: &'a Watched) -> Vec<&'a str> {
         let mut unlisted = Vec::new();
-        for target in &watched.targets {
-            match devices.status_of_target(target) {
+        for (target, resolved) in &watched.targets {
+            match devices.status_of_target(target, *resolved) {
                 TargetStatus::Found(fault) => {
                     self.faults.insert(Item::Target(target.clone()), fault);
                 }

@@ -1,13 +1,15 @@
 //! What this cluster has on a tailnet, and what it needs there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::api::DeviceId;
+use tailkeeper_tailscale::proxy::State;
 
 use crate::base::{ServiceName, TailnetName};
-use crate::cache::{Index, ObjectExt, Secret, View};
+use crate::cache::{EgressTarget, Index, ObjectExt, Secret, View};
 use crate::records::devices;
 use crate::records::faults::{self, Fault, Faults, Item};
 use crate::status::Replica;
@@ -22,8 +24,8 @@ pub struct Watched {
     pub devices: BTreeMap<DeviceId, OurDevice>,
     /// The MagicDNS suffix of our devices.
     pub domain: Option<String>,
-    /// The names and addresses that egress Services lead to.
-    pub targets: BTreeSet<String>,
+    /// The names and addresses that egress Services lead to, each name with any address that a proxy has found for it.
+    pub targets: BTreeMap<String, Option<IpAddr>>,
     pub services: BTreeMap<ServiceName, OurService>,
 }
 
@@ -34,6 +36,7 @@ pub struct OurDevice {
     pub has_pod: bool,
     /// Whether its Pod looks logged in.
     pub is_up: bool,
+    pub needs_approved_routes: bool,
 }
 
 /// A Tailscale Service that an object in this cluster holds.
@@ -75,7 +78,8 @@ impl Watched {
 
         for parent in view.parents().filter(|parent| !parent.meta.is_deleting()) {
             if let Some(target) = egress_target(view, parent, tailnet) {
-                watched.targets.insert(target);
+                let resolved = watched.targets.entry(target.name_or_address).or_default();
+                *resolved = resolved.or(target.resolved);
             }
             if let Some(name) = held_service(view, parent, tailnet) {
                 let is_unapproved = stored.contains_key(&Item::Service(name.clone()));
@@ -83,12 +87,12 @@ impl Watched {
             }
         }
 
-        for WatchedReplica { replica, device, .. } in replicas(view, tailnet) {
+        for WatchedReplica { parent, replica, device } in replicas(view, tailnet) {
             watched.add_as_host(&replica, &device);
             if watched.domain.is_none() {
-                watched.domain = magic_dns_suffix(&replica);
+                watched.domain = replica.state().and_then(State::domain).map(str::to_owned);
             }
-            let ours = OurDevice::of(&replica, &device, &stored);
+            let ours = OurDevice::of(parent, &replica, &device, &stored);
             watched.devices.insert(device, ours);
         }
         watched
@@ -110,7 +114,7 @@ impl Watched {
     pub fn items(&self) -> impl Iterator<Item = Item> {
         let devices = self.devices.keys().cloned().map(Item::Device);
         let services = self.services.keys().cloned().map(Item::Service);
-        let targets = self.targets.iter().cloned().map(Item::Target);
+        let targets = self.targets.keys().cloned().map(Item::Target);
         devices.chain(services).chain(targets).chain([Item::Credentials])
     }
 
@@ -120,19 +124,14 @@ impl Watched {
 }
 
 impl OurDevice {
-    fn of(replica: &Replica, id: &DeviceId, stored: &Faults) -> Self {
+    fn of(parent: &Object, replica: &Replica, id: &DeviceId, stored: &Faults) -> Self {
         let pod = match stored.get(&Item::Device(id.clone())) {
             Some(Fault::Gone(original_pod)) => original_pod.clone(),
             _ => replica.pod_uid().cloned(),
         };
-        Self { pod, has_pod: replica.pod.is_some(), is_up: replica.is_logged_in() }
+        let needs_approved_routes = parent.devices().is_some_and(|devices| (devices.needs_approved_routes)(parent));
+        Self { pod, has_pod: replica.pod.is_some(), is_up: replica.is_logged_in(), needs_approved_routes }
     }
-}
-
-fn magic_dns_suffix(replica: &Replica) -> Option<String> {
-    let endpoints = replica.state()?.endpoints.as_ref()?;
-    let (_hostname, suffix) = endpoints.fqdn.split_once('.')?;
-    Some(suffix.to_owned())
 }
 
 /// The Tailscale Service that the parent holds, if that is on this tailnet.
@@ -146,9 +145,9 @@ fn held_service(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<S
 }
 
 /// Where an egress Service leads, if that is on this tailnet.
-fn egress_target(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<String> {
-    let (its_tailnet, target) = (parent.devices()?.egress_target)(view, parent)?;
-    if its_tailnet == *tailnet && is_name_or_address(&target) { Some(target) } else { None }
+fn egress_target(view: &View, parent: &Object, tailnet: &TailnetName) -> Option<EgressTarget> {
+    let target = (parent.devices()?.egress_target)(view, parent)?;
+    if target.tailnet == *tailnet && is_name_or_address(&target.name_or_address) { Some(target) } else { None }
 }
 
 /// Any team can write a target, and the record of faults has a size limit that all share.

@@ -41,7 +41,7 @@ pub fn target_key(target: Target) -> String {
 pub enum Fault {
     /// Tailscale refused the credentials, with this message.
     Refused(String),
-    /// The credentials list the devices of another domain.
+    /// The credentials are for another tailnet than our devices are on.
     WrongTailnet,
     /// A device of ours has left the tailnet. With the UID of its Pod then, so that a later Pod is not restarted.
     Gone(Option<String>),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use ring::hmac;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tailkeeper_engine::{Kind, Object};
+use tailkeeper_engine::{Kind, Object, clock};
 
 use super::record::Record;
 use crate::base::{Problem, problem};
@@ -103,7 +103,7 @@ pub fn key_creation(view: &View) -> KeyCreation {
 pub fn may_be_lost(view: &View, object: &Object) -> bool {
     let KeyCreation::At(key_created) = key_creation(view) else { return false };
     let is_object_older = object.meta.creation_timestamp.is_none_or(|created| created < key_created);
-    let key_age = Timestamp::now().duration_since(key_created).unsigned_abs();
+    let key_age = clock::now().duration_since(key_created).unsigned_abs();
     is_object_older && key_age < view.settings.restore_wait + RESEAL_PERIOD
 }
 

@@ -103,9 +103,11 @@ fn rename(access: &Access, device: ClaimedDevice, name: String) -> Step {
 }
 
 async fn rename_if_free(pass: &Pass, access: &Access, device: &ClaimedDevice, name: &str) -> Result<(), StepError> {
+    let Proof::Proved(found) = device.prove(pass, access).await? else { return Ok(()) };
+    let full_name = found.name.replacen(found.label(), name, 1);
+
     let client = pass.tailnet(access)?;
-    let listed = client.list_devices().await?;
-    if let Some(holder) = listed.iter().find(|other| other.label() == name) {
+    if let Some(holder) = client.find_device_named(&full_name).await? {
         // An older proxy takes its name out of its state while it starts, so a name of ours can look free.
         if let Some(holder) = holder.id()
             && holder != device.id
@@ -116,9 +118,6 @@ async fn rename_if_free(pass: &Pass, access: &Access, device: &ClaimedDevice, na
         return Ok(());
     }
 
-    if let Proof::Disproved = device.prove(pass, access).await? {
-        return Ok(());
-    }
     client.reset_device_name(&device.id, name).await?;
     tracing::info!(tailnet = %access.name, "done: rename device {} to {}", device.id, printable(name));
     Ok(())

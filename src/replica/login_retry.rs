@@ -6,18 +6,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::json;
-use tailkeeper_engine::{Fact, Kind, Object};
+use tailkeeper_engine::{Cached, Fact, Object, clock};
 use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::REISSUE_KEY;
 
 use crate::apply::{Impact, Pass, Plan, Step, StepError, tailnet_effect};
 use crate::base::TailnetName;
-use crate::cache::{Secret, View};
+use crate::cache::{Pod, Secret, View};
 use crate::tailnet::Access;
 
-/// The time between two checks of a device. The tailnet learns within it that a proxy has disconnected.
+/// The time between two checks of a device.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A check that is older no longer counts as the first of two in a row.
 const CHECK_MAX_AGE: Duration = CHECK_INTERVAL.saturating_mul(6);
@@ -47,7 +47,7 @@ impl Fact for LastCheck {
 pub async fn check_device(pass: &Pass, access: &Access, device: &DeviceId) -> Result<DeviceStatus, StepError> {
     let fact_key = (access.name.clone(), device.clone());
     let found = pass.tailnet(access)?.get_listed_device(device).await?;
-    let Some(valid) = found.filter(|found| !found.is_expired(Timestamp::now())) else {
+    let Some(valid) = found.filter(|found| !found.is_expired()) else {
         pass.set_fact(&fact_key, LastCheck::GoneOrExpired);
         return Ok(DeviceStatus::GoneOrExpired);
     };
@@ -76,30 +76,39 @@ pub fn plan(view: &View, access: &Access, state_secret: &str, pod: &str) -> Opti
     };
 
     let description = format!("retry the login of {state_secret}, unless device {device} is gone");
-    let retry = LoginRetry { state_secret: secret.object.clone(), device, was_online, pod: PodState::of(view, pod) };
+    let pod = view.local::<Pod>(pod).filter(|pod| !pod.meta().is_deleting());
+    let retry = LoginRetry {
+        state_secret: secret.object.clone(),
+        device,
+        was_online,
+        passes_probe: pod.as_ref().is_some_and(|pod| pod.passes_readiness_probe()),
+        pod: PodState::of(view, pod.as_ref()),
+    };
     let step =
         tailnet_effect(access, Impact::Write, description, async move |pass, access| retry.run(&pass, &access).await);
     Some(Plan::of([step]))
 }
 
-/// Whether the proxy's Pod can be restarted for another try.
+/// What can be done with the proxy's Pod for another try.
 enum PodState {
     /// There is none, or it is terminating.
     Absent,
-    /// It has only just started, or holds data that a restart would lose.
-    MustStay,
+    /// It has only just started.
+    Young,
+    /// A restart would lose its data.
+    HoldsData,
     Restartable(Arc<Object>),
 }
 
 impl PodState {
-    fn of(view: &View, name: &str) -> Self {
-        let live = view.object(Kind::POD, &view.local_name(name));
-        let Some(pod) = live.filter(|pod| !pod.meta.is_deleting()) else { return Self::Absent };
-
-        let created = pod.meta.creation_timestamp;
-        let is_young = created.is_some_and(|created| Timestamp::now().duration_since(created) < MIN_POD_AGE);
-        let holds_data = view.holds_data(pod);
-        if is_young || holds_data { Self::MustStay } else { Self::Restartable(pod.clone()) }
+    fn of(view: &View, pod: Option<&Cached<Pod>>) -> Self {
+        let Some(pod) = pod else { return Self::Absent };
+        if view.holds_data(&pod.object) {
+            return Self::HoldsData;
+        }
+        let created = pod.meta().creation_timestamp;
+        let is_young = created.is_some_and(|created| clock::now().duration_since(created) < MIN_POD_AGE);
+        if is_young { Self::Young } else { Self::Restartable(pod.object.clone()) }
     }
 }
 
@@ -109,6 +118,8 @@ struct LoginRetry {
     device: DeviceId,
     /// Whether the check before this one found the device online.
     was_online: bool,
+    /// Whether the proxy itself says that it is logged in.
+    passes_probe: bool,
     pod: PodState,
 }
 
@@ -117,18 +128,19 @@ impl LoginRetry {
         match check_device(pass, access, &self.device).await? {
             // The next pass answers the request.
             DeviceStatus::GoneOrExpired => Ok(()),
-            // Online twice in a row: the proxy has logged in after all, and left its request behind.
-            DeviceStatus::Online if self.was_online => self.withdraw_request(pass).await,
-            DeviceStatus::Online => Ok(()),
-            DeviceStatus::Offline => self.retry_offline(pass).await,
+            DeviceStatus::Online if !self.was_online => Ok(()),
+            // The proxy has logged in after all, and left its request behind. The tailnet's word alone may be stale.
+            DeviceStatus::Online if self.passes_probe => self.withdraw_request(pass).await,
+            DeviceStatus::Online if matches!(self.pod, PodState::HoldsData) => self.withdraw_request(pass).await,
+            DeviceStatus::Online | DeviceStatus::Offline => self.try_again(pass).await,
         }
     }
 
     /// A proxy that has asked for a key waits for it with no further try, so only a new Pod logs in again.
-    async fn retry_offline(&self, pass: &Pass) -> Result<(), StepError> {
+    async fn try_again(&self, pass: &Pass) -> Result<(), StepError> {
         match &self.pod {
             PodState::Absent => self.withdraw_request(pass).await,
-            PodState::MustStay => Ok(()),
+            PodState::Young | PodState::HoldsData => Ok(()),
             PodState::Restartable(pod) => {
                 tracing::warn!("{} could not log in although its device exists, and gets a restart", pod.meta.name);
                 self.withdraw_request(pass).await?;

@@ -40,9 +40,10 @@ impl Controllers {
     pub(super) async fn run(self, service: &Service) -> anyhow::Result<()> {
         let Service { cluster, cache, health, .. } = service;
         let elector = Elector::new(cluster.client(), &cache.settings.namespace, &self.identity);
-        let clients = self.own_tailnet.clone().map(|own_tailnet| {
-            Clients::new(Some(own_tailnet), cluster.clone(), &cache.settings, health.metrics.call_observer())
-        });
+        let clients = self
+            .own_tailnet
+            .clone()
+            .map(|own_tailnet| Clients::new(Some(own_tailnet), cluster.clone(), cache, health.metrics.call_observer()));
         let candidate = Candidate {
             controllers: self,
             service,

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use tailkeeper_engine::{Cached, Object};
+use tailkeeper_engine::{Cached, Object, clock};
 use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::certificate::Validity;
 use tailkeeper_tailscale::proxy::{Endpoints, State};
@@ -87,7 +86,7 @@ impl Replica {
         let ordinal = ordinal(&name)?;
         let pod = view.local::<Pod>(&name).filter(|pod| pod.object.owner() == Some(&parent.subject()));
         let secret = view.local::<Secret>(&name);
-        let login_grace_left = pod.as_ref().and_then(|pod| pod.login_grace_left(Timestamp::now()));
+        let login_grace_left = pod.as_ref().and_then(|pod| pod.login_grace_left(clock::now()));
         let writes_pod_uid = parent.devices().is_some_and(|devices| devices.writes_pod_uid);
         Some(Self { ordinal, name, pod, secret, writes_pod_uid, login_grace_left })
     }

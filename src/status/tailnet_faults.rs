@@ -17,8 +17,8 @@ pub fn of_device(view: &View, tailnet: &TailnetName, replica: &Replica) -> Optio
     let problem = match device_fault(view, tailnet, replica)? {
         Fault::Gone(_) => problem!(
             DeviceGone,
-            "the tailnet no longer lists the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
-             this stays, check that the credentials are this tailnet's, and only then delete Secret {name} and the Pod"
+            "the tailnet no longer has the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
+             this stays, delete Secret {name} and the Pod"
         ),
         // A device that was seen offline under an earlier Pod says nothing of this one.
         Fault::Offline(pod_uid) if replica.is_logged_in() && replica.pod_uid() == pod_uid.as_ref() => problem!(
@@ -107,7 +107,8 @@ pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
         ),
         _ => problem!(
             WrongTailnet,
-            "the credentials of {tailnet} are another tailnet's than its proxies are on; put the right ones back"
+            "the credentials of {tailnet} are for another tailnet than its proxies are on, so running proxies go on but \
+             nothing can change; put the right ones back"
         ),
     };
     Some(problem)

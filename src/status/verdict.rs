@@ -1,7 +1,6 @@
 //! Adds findings to a report, and records the verdict as the `Ready` condition, after the kstatus conventions.
 
-use jiff::Timestamp;
-use tailkeeper_engine::Object;
+use tailkeeper_engine::{Object, clock};
 
 use super::certificate::ServedCertificate;
 use super::precedence::{self, Obstacles};
@@ -69,7 +68,7 @@ impl Report {
             self.summary.certificate_expiry = Some(expiry);
         }
 
-        let now = Timestamp::now();
+        let now = clock::now();
         self.obstacles.add(certificate.problem(view, now));
         self.recheck_within(certificate.next_change(now));
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tailkeeper_api::Tailnet;
-use tailkeeper_engine::{Name, Object};
+use tailkeeper_engine::{Name, Object, clock};
 
 use super::access::Access;
 use crate::base::{Problem, TailnetName};
@@ -43,5 +43,5 @@ impl Cleanup {
 }
 
 fn is_past_grace_period(object: &Arc<Object>) -> bool {
-    object.meta.deletion_timestamp.is_some_and(|since| Timestamp::now().duration_since(since) >= GRACE_PERIOD)
+    object.meta.deletion_timestamp.is_some_and(|since| clock::now().duration_since(since) >= GRACE_PERIOD)
 }

@@ -10,18 +10,18 @@ use tailkeeper_engine::{ApiError, Cluster, Kind, Name};
 use tailkeeper_tailscale::api::{Client, Credentials, NoToken};
 
 use super::access::{Access, Login};
-use crate::base::{Problem, Settings, TailnetName, problem};
-use crate::cache::View;
+use super::known_devices;
+use crate::base::{Problem, TailnetName, problem};
+use crate::cache::{Cache, View};
 
-/// One API client per tailnet, rebuilt when its credentials change.
+/// One API client per tailnet, rebuilt when its credentials change. None calls another tailnet than its proxies are on.
 pub struct Clients {
     /// The client of the operator's own tailnet. Only the commands `plan` and `orphans` run without one.
     own: Option<Client>,
     /// The client of each Tailnet, with the credentials that it was built from.
     named: Mutex<HashMap<TailnetName, (Access, Client)>>,
     cluster: Cluster,
-    /// The operator's ServiceAccount, whose tokens prove its identity to federated tailnets.
-    account: Name,
+    cache: Arc<Cache>,
     observer: CallObserver,
 }
 
@@ -29,14 +29,19 @@ pub struct Clients {
 pub type CallObserver = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
 
 impl Clients {
-    pub fn new(own: Option<Client>, cluster: Cluster, settings: &Settings, observer: CallObserver) -> Arc<Self> {
-        Arc::new(Self {
-            own: own.map(|client| observed(client, &observer)),
-            named: Mutex::default(),
-            cluster,
-            account: Name::new(&settings.own_namespace, &settings.service_account),
-            observer,
-        })
+    pub fn new(own: Option<Client>, cluster: Cluster, cache: &Arc<Cache>, observer: CallObserver) -> Arc<Self> {
+        let mut clients = Self { own: None, named: Mutex::default(), cluster, cache: cache.clone(), observer };
+        clients.own = own.map(|client| clients.set_up(client, TailnetName::OWN));
+        Arc::new(clients)
+    }
+
+    /// Has the client report its calls, and refuse any tailnet but the one that these proxies are on.
+    fn set_up(&self, client: Client, tailnet: TailnetName) -> Client {
+        let observer = self.observer.clone();
+        let cache = self.cache.clone();
+        client
+            .with_observer(move |call| observer(call.call, call.status))
+            .only_on_tailnet_of(move || cache.read(|view| known_devices::on(view, &tailnet)))
     }
 
     /// Drops the credentials of Tailnets that are gone.
@@ -58,7 +63,7 @@ impl Clients {
             Login::OAuth { client_id, client_secret } => Credentials::OAuth { client_id, client_secret },
             Login::Federated { client_id, audience } => self.federated_credentials(client_id, audience),
         };
-        let client = observed(Client::new(&access.login_url, credentials)?, &self.observer);
+        let client = self.set_up(Client::new(&access.login_url, credentials)?, access.name.clone());
         named.insert(access.name.clone(), (access.clone(), client.clone()));
         Ok(client)
     }
@@ -70,15 +75,10 @@ impl Clients {
     /// Credentials that log in with a fresh token of the operator's ServiceAccount.
     fn federated_credentials(&self, client_id: String, audience: String) -> Credentials {
         let cluster = self.cluster.clone();
-        let account = self.account.clone();
+        let account = Name::new(&self.cache.settings.own_namespace, &self.cache.settings.service_account);
         let source = move || identity_token(cluster.clone(), account.clone(), audience.clone()).boxed();
         Credentials::JwtSource { client_id, source: Box::new(source) }
     }
-}
-
-fn observed(client: Client, observer: &CallObserver) -> Client {
-    let observer = observer.clone();
-    client.with_observer(move |call| observer(call.call, call.status))
 }
 
 /// Asks the API server for a token of the ServiceAccount, by a TokenRequest.

@@ -4,6 +4,7 @@ mod access;
 mod cleanup;
 mod clients;
 pub mod credentials;
+mod known_devices;
 pub mod tags;
 
 pub use access::Access;

@@ -104,7 +104,7 @@ impl ExposureState {
             // That is a refusal, which the verdict reports.
             Cause::TailscaleServiceTaken => false,
             // After a restart, a name that cannot be read is served as it was.
-            Cause::CredentialsRefused | Cause::TailscaleApiFailed => {
+            Cause::CredentialsRefused | Cause::WrongTailnet | Cause::TailscaleApiFailed => {
                 let is_served =
                     self.advertising > 0 && !self.is_renaming && !object.meta.is_deleting() && !has_own_proxy(object);
                 !(is_served && entry.is_some_and(|entry| is_unread(view, entry)))

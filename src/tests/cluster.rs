@@ -96,12 +96,8 @@ impl TestCluster {
         let writer = Writer::new(cluster.clone().in_memory(cache.engine.clone()), cache.engine.clone(), || true);
         let (state, metrics) = (tailnet.state(), Arc::new(Metrics::default()));
         let credentials = Credentials::OAuth { client_id: state.client_id, client_secret: state.client_secret };
-        let clients = Clients::new(
-            Client::new(tailnet.url(), credentials).ok(),
-            cluster,
-            &cache.settings,
-            metrics.call_observer(),
-        );
+        let clients =
+            Clients::new(Client::new(tailnet.url(), credentials).ok(), cluster, &cache, metrics.call_observer());
         let executor = reconciler::Executor::new(&cache, kinds, &writer, clients, metrics.clone());
         let aggregator = Aggregator::new(cache.clone(), kinds, writer.clone(), metrics, Duration::ZERO);
         let this = Self { cache, kinds, tailnet, writer, executor, aggregator, created: Cell::new(0), runtime };
@@ -162,6 +158,17 @@ impl TestCluster {
             reports.done(&subject);
         });
         plan.or(report).is_some()
+    }
+
+    /// Runs a pass, after waiting for a timer if none is due.
+    pub fn step_when_due(&self) {
+        if self.step() {
+            return;
+        }
+        let plans = &self.executor.context.subscriber.queue;
+        let (subject, trigger) = self.runtime.block_on(plans.next());
+        self.runtime.block_on(self.executor.clone().pass(subject.clone(), trigger));
+        plans.done(&subject);
     }
 
     /// Runs passes until both queues are empty.
@@ -285,12 +292,14 @@ impl TestCluster {
             return false;
         };
         if self.get(Kind::POD, pod).is_none() {
+            let main = &template["spec"]["containers"][0];
             let status = json!({
                 "phase": "Running", "podIPs": [{ "ip": format!("10.244.0.{ordinal}") }],
-                "conditions": [{ "type": "Ready", "status": "True" }], "containerStatuses": [{ "state": { "running": {} } }],
+                "conditions": [{ "type": "Ready", "status": "True" }],
+                "containerStatuses": [{ "name": main["name"], "ready": true, "state": { "running": {} } }],
             });
             let metadata = json!({ "labels": template["metadata"]["labels"] });
-            let spec = json!({ "volumes": template["spec"]["volumes"] });
+            let spec = json!({ "volumes": template["spec"]["volumes"], "containers": [main] });
             self.apply(Kind::POD, pod, json!({ "metadata": metadata, "spec": spec, "status": status }));
         }
         let mut files = vec![("pod_uid", self.get(Kind::POD, pod).unwrap().meta.uid.clone())];

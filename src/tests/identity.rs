@@ -276,6 +276,20 @@ fn a_request_for_a_key_costs_no_device_that_is_valid() {
 }
 
 #[test]
+fn a_request_for_a_key_is_not_simply_withdrawn_on_the_tailnets_word_that_the_device_is_online() {
+    for passes_probe in [true, false] {
+        let cluster = with_group();
+        let main = json!({ "name": "tailscale", "ready": passes_probe, "state": { "running": {} } });
+        cluster.apply(Kind::POD, "pg-0", json!({ "status": { "containerStatuses": [main] } }));
+        cluster.write_files("pg-0", &[("reissue_authkey", "")]);
+        while cluster.get(Kind::SECRET, "pg-0").unwrap().json()["data"].get("reissue_authkey").is_some() {
+            cluster.step_when_due();
+        }
+        assert_eq!(cluster.get(Kind::POD, "pg-0").is_some(), passes_probe, "one that may still wait needs a restart");
+    }
+}
+
+#[test]
 fn a_suspended_object_with_a_forged_finalizer_holds_up_nobody() {
     let cluster = with_group();
     cluster.apply(Kind::SERVICE, "shop/s", exposed("x", Some("pg")));

@@ -6,7 +6,7 @@ use tailkeeper_engine::Kind;
 use tailkeeper_sandbox::{Call, Device, Fault, Scope, TailnetState};
 
 use super::cluster::{TestCluster, egress, exposed, group};
-use crate::base::{Cause, TailnetName};
+use crate::base::{Cause, Settings, TailnetName};
 use crate::cache::Body;
 use crate::records::stored;
 
@@ -88,6 +88,16 @@ fn each_fault_of_a_device_comes_and_goes_with_two_readings_and_outlasts_a_restar
 }
 
 #[test]
+fn a_device_has_expired_only_by_the_control_servers_own_clock() {
+    let cluster = with_connectors(&["c"]);
+    cluster.tailnet.edit(|tailnet| device(tailnet, "c").expired = true);
+    let behind = Fault::Date(jiff::SignedDuration::from_hours(-2));
+    let _clock = cluster.tailnet.traffic().inject(move |call| (call.resource == "devices").then(|| behind.clone()));
+    (0..2).for_each(|_| cluster.poll());
+    assert_eq!(cluster.problem(Connector::KIND, "c"), None);
+}
+
+#[test]
 fn readings_that_disagree_or_fail_change_nothing() {
     let cluster = with_connectors(&["c"]);
     let set_online = |is_online| cluster.tailnet.edit(|tailnet| device(tailnet, "c").online = is_online);
@@ -132,7 +142,9 @@ fn pods_whose_devices_are_gone_restart_one_at_a_time_and_get_new_ones() {
         assert_eq!(pods.len(), 2, "one Pod is being replaced");
         cluster.settle();
         let restarted = cluster.names(Kind::POD).into_iter().find(|pod| !pods.contains(pod)).unwrap();
-        cluster.apply(Kind::POD, &restarted, json!({ "metadata": { "creationTimestamp": jiff::Timestamp::now() } }));
+        let starting = json!({ "containerStatuses": [{ "name": "tailscale", "state": { "running": {} } }] });
+        let metadata = json!({ "creationTimestamp": jiff::Timestamp::now() });
+        cluster.apply(Kind::POD, &restarted, json!({ "metadata": metadata, "status": starting }));
         cluster.poll();
         assert_eq!(cluster.names(Kind::POD).len(), 3, "the next waits for {restarted}");
         cluster.write_files(&restarted, &[("reissue_authkey", "")]);
@@ -143,35 +155,144 @@ fn pods_whose_devices_are_gone_restart_one_at_a_time_and_get_new_ones() {
     assert_eq!((cluster.tailnet.state().devices.len(), cluster.names(Kind::SECRET)), (3, all));
 }
 
+/// Polls six times, across a restart of the operator. Returns how many Pods that has replaced.
+fn restarts_in_six_polls(cluster: &TestCluster) -> usize {
+    let pods = pod_uids(cluster);
+    for round in 0..6 {
+        cluster.poll();
+        cluster.settle();
+        if round == 3 {
+            cluster.restart();
+        }
+    }
+    pod_uids(cluster).iter().filter(|uid| !pods.contains(uid)).count()
+}
+
 #[test]
-fn another_tailnets_list_deletes_nothing_and_costs_one_restart_at_most() {
-    for (stranger, cause, restarts) in [(Some("x.tail2.ts.net"), Cause::WrongTailnet, 0), (None, Cause::DeviceGone, 1)]
-    {
-        let cluster = with_connectors(&["a", "b", "c"]);
-        let (pods, secrets, mark) = (pod_uids(&cluster), cluster.names(Kind::SECRET), cluster.tailnet.traffic().mark());
+fn a_device_that_only_the_list_lacks_is_not_gone() {
+    let cluster = with_connectors(&["a", "b", "c"]);
+    cluster.apply(Kind::SERVICE, "shop/db", egress("db.tail1.ts.net", None));
+    cluster.tailnet.add_device("db");
+    cluster.settle();
+    for unlisted in [&["a", "b", "c", "db", "shop-db"][..], &["b", "c", "db"]] {
         cluster.tailnet.edit(|tailnet| {
-            tailnet.devices.clear();
-            if let Some(name) = stranger {
-                tailnet.add_device("x", &[]);
-                device(tailnet, "x").name = name.into();
+            for device in tailnet.devices.values_mut() {
+                device.is_listed = !unlisted.contains(&device.hostname.as_str());
             }
         });
-        for round in 0..6 {
-            cluster.poll();
-            cluster.settle();
-            // However long ago the restart was.
-            for pod in cluster.names(Kind::POD) {
-                cluster.apply(Kind::POD, &pod, json!({ "metadata": { "creationTimestamp": "2020-01-01T00:00:00Z" } }));
-            }
-            if round == 3 {
-                cluster.restart();
-            }
-        }
-        assert_eq!(cluster.problem(Connector::KIND, "b"), Some(cause));
-        assert_eq!(pod_uids(&cluster).iter().filter(|uid| !pods.contains(uid)).count(), restarts);
-        assert_eq!(cluster.names(Kind::SECRET), secrets);
-        assert!(cluster.tailnet.traffic().changes_since(mark).iter().all(|call| call.uri.ends_with("/events")));
+        assert_eq!(restarts_in_six_polls(&cluster), 0);
+        assert!(cluster.get(Kind::CONFIG_MAP, RECORD).is_none());
     }
+}
+
+#[test]
+fn a_proxy_that_logs_in_as_a_device_that_is_said_to_be_gone_ends_the_restarts() {
+    let cluster = with_connectors(&["a", "b", "c", "d"]);
+    let secrets = cluster.names(Kind::SECRET);
+    ["a", "b", "c"].iter().for_each(|name| delete_device(&cluster, name));
+    assert_eq!(restarts_in_six_polls(&cluster), 1);
+    assert_eq!(cluster.problem(Connector::KIND, "b"), Some(Cause::DeviceGone));
+    assert_eq!(cluster.names(Kind::SECRET), secrets);
+}
+
+/// Has the credentials lead to a tailnet with this one device, or none. Returns the tailnet as it was.
+fn swap_tailnet(cluster: &TestCluster, stranger: Option<&str>) -> TailnetState {
+    let ours = cluster.tailnet.state();
+    cluster.tailnet.edit(|tailnet| {
+        tailnet.suffix = "tail2.ts.net".into();
+        tailnet.tokens.clear();
+        tailnet.devices.clear();
+        tailnet.services.clear();
+        tailnet.keys.clear();
+        if let Some(hostname) = stranger {
+            tailnet.add_device(hostname, &[]);
+        }
+    });
+    ours
+}
+
+#[test]
+fn credentials_for_another_tailnet_change_nothing_and_all_goes_on_once_they_are_right() {
+    let cluster = with_names(2);
+    for name in ["a", "b"] {
+        cluster.apply(Connector::KIND, name, json!({ "spec": { "exitNode": true, "hostname": name } }));
+    }
+    cluster.settle();
+    let config = || cluster.get(Kind::CONFIG_MAP, "pg-ingress-config").unwrap().json();
+    let (config_before, mark) = (config(), cluster.tailnet.traffic().mark());
+    let ours = swap_tailnet(&cluster, Some("stranger"));
+
+    // No poll has told of it yet.
+    cluster.restart();
+    cluster.apply(Kind::SERVICE, "shop/new", exposed("new", None));
+    cluster.set_endpoint("shop/new", true);
+    cluster.settle();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/new"), Some(Cause::WrongTailnet));
+    assert_eq!(restarts_in_six_polls(&cluster), 0);
+    assert_eq!(config(), config_before);
+    assert_eq!(cluster.problem(Connector::KIND, "a"), Some(Cause::WrongTailnet));
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s0"), None, "its traffic flows");
+
+    cluster.delete(Connector::KIND, "b");
+    cluster.delete(Kind::SERVICE, "shop/s1");
+    cluster.settle();
+    assert_eq!(cluster.problem(Connector::KIND, "b"), Some(Cause::WrongTailnet));
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/s1"), Some(Cause::WrongTailnet));
+    let changes = cluster.tailnet.traffic().changes_since(mark);
+    let on_tailnet = changes.iter().filter(|call| call.uri.starts_with("/api/v2/") && call.resource != "oauth");
+    assert_eq!(Vec::from_iter(on_tailnet.map(|call| &call.uri)), [""; 0]);
+
+    cluster.tailnet.edit(|tailnet| *tailnet = ours);
+    (0..2).for_each(|_| cluster.poll());
+    cluster.end_backoffs();
+    cluster.settle();
+    let hostnames = Vec::from_iter(cluster.tailnet.devices("").into_iter().map(|device| device.hostname));
+    assert_eq!(hostnames, ["a", "new", "pg-0"]);
+    assert_eq!(Vec::from_iter(cluster.tailnet.state().services.into_keys()), ["svc:x0"]);
+    assert_eq!(cluster.problem(Connector::KIND, "a"), None);
+}
+
+#[test]
+fn new_credentials_for_a_tailnet_with_no_devices_count_only_once_a_proxy_is_turned_away() {
+    let cluster = with_connectors(&["a", "b"]).reopen(Settings::default());
+    swap_tailnet(&cluster, None);
+    cluster.apply(Connector::KIND, "new", json!({ "spec": { "exitNode": true } }));
+    cluster.settle();
+    assert_eq!(cluster.problem(Connector::KIND, "new"), Some(Cause::WrongTailnet));
+    assert_eq!(cluster.tailnet.state().keys, []);
+
+    cluster.write_files(&cluster.names(Kind::POD)[0], &[("reissue_authkey", "")]);
+    cluster.poll();
+    cluster.poll();
+    cluster.end_backoffs();
+    cluster.settle();
+    assert_eq!(cluster.problem(Connector::KIND, "new"), None);
+}
+
+#[test]
+fn routes_are_asked_for_only_when_something_depends_on_them() {
+    let query_of_list = |cluster: &TestCluster| {
+        cluster.settle();
+        let mark = cluster.tailnet.traffic().mark();
+        cluster.poll();
+        let calls = cluster.tailnet.traffic().since(mark);
+        calls.iter().find_map(|call| call.uri.strip_prefix("/api/v2/tailnet/-/devices")).unwrap().to_owned()
+    };
+    let cluster = TestCluster::polling();
+    assert_eq!(query_of_list(&cluster), "?hostname=tailkeeper-probe");
+
+    cluster.apply(Connector::KIND, "c", json!({ "spec": { "appConnector": {}, "hostname": "c" } }));
+    cluster.apply(Kind::SERVICE, "shop/db", egress("db.tail1.ts.net", None));
+    assert_eq!(query_of_list(&cluster), "");
+
+    let mut by_route = egress("", None);
+    by_route["metadata"]["annotations"] = json!({ "tailscale.com/tailnet-ip": "10.1.0.1" });
+    cluster.apply(Kind::SERVICE, "shop/routed", by_route);
+    assert_eq!(query_of_list(&cluster), "?fields=all");
+
+    cluster.tailnet.edit(|tailnet| unapprove(tailnet, &["192.0.2.1/32"]));
+    (0..2).for_each(|_| cluster.poll());
+    assert_eq!(cluster.problem(Connector::KIND, "c"), None, "an app connector's routes are not judged");
 }
 
 #[test]

@@ -7,8 +7,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tailkeeper_sandbox::{ApiError, NAMESPACE, ObjectExt, OperatorSpec, Sandbox, patience};
+use tailkeeper_sandbox::{ApiError, Fault, NAMESPACE, ObjectExt, OperatorSpec, Sandbox, patience};
+use tailkeeper_tailscale::proxy::certificate::Validity;
 
 use crate::harness::{World, dedicated_with, operator};
 
@@ -116,6 +118,19 @@ fn replicas_share_one_ca_and_mend_a_wiped_bundle() {
     assert_eq!(w.get("Secret", "tailkeeper-ca"), secret);
     let key = secret.data("ca.key").unwrap();
     assert!(replicas.iter().all(|replica| !replica.log().contains(key.lines().nth(1).unwrap())));
+}
+
+#[test]
+fn certificates_are_dated_by_the_api_servers_clock() {
+    let w = failing_closed();
+    let behind = SignedDuration::from_hours(2);
+    let _clock = w.traffic().inject(move |_| Some(Fault::Date(-behind)));
+    let replica = w.must("start a replica", w.spawn_operator(&webhook()));
+    w.must("wait for the replica", replica.wait_ready());
+
+    let authority = w.get("Secret", "tailkeeper-ca").data("ca.crt").unwrap();
+    let start = Validity::read(authority.as_bytes()).unwrap().start;
+    assert!(start < Timestamp::now() - behind, "an API server with that clock would not trust it before {start}");
 }
 
 #[test]

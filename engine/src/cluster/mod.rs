@@ -7,15 +7,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, Stream, TryStreamExt};
-use http::{Method, Request, header};
+use futures::{AsyncBufReadExt, Stream, TryFutureExt, TryStreamExt};
+use http::{Method, Request, Response, header};
+use kube::client::ClientBuilder;
 use serde_json::Value;
+use tower::util::MapFutureLayer;
 
 pub use error::ApiError;
 
-use crate::MANAGER;
 use crate::cache::Cache;
 use crate::kind::{Kind, Name};
+use crate::{MANAGER, clock};
 use memory::Memory;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -53,7 +55,8 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let agent = concat!("tailkeeper/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into()?, memory: None, versions: Arc::default() })
+        let client = ClientBuilder::try_from(config)?.with_layer(&MapFutureLayer::new(learn_the_time)).build();
+        Ok(Self { client, memory: None, versions: Arc::default() })
     }
 
     /// A cluster whose objects are those of the cache, and are written nowhere else. Only [`Self::call`] goes out.
@@ -114,6 +117,14 @@ impl Cluster {
         let body = within_deadline(self.client.request_stream(request(Method::GET, path, None)?)).await?;
         Ok(body.lines().map_err(|error| ApiError::unreachable(&error)))
     }
+}
+
+/// Shows each reply to the [`clock`].
+fn learn_the_time<Body, Error>(
+    call: impl Future<Output = Result<Response<Body>, Error>>,
+) -> impl Future<Output = Result<Response<Body>, Error>> {
+    let sent = jiff::Timestamp::now();
+    call.inspect_ok(move |reply| clock::observe(reply.headers(), sent))
 }
 
 async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -20,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use crate::clock;
 use candidate::{Candidate, Decision};
 
 /// The name of the Lease.
@@ -80,12 +80,12 @@ impl Leadership {
     }
 }
 
-/// Who has renewed the Lease lately, by our own clock.
+/// Who has renewed the Lease lately.
 pub async fn live_holder(client: Client, namespace: &str) -> kube::Result<Option<String>> {
     let lease = Api::<Lease>::namespaced(client, namespace).get_opt(NAME).await?;
     let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
     let is_fresh =
-        spec.renew_time.is_some_and(|renewed| Timestamp::now().duration_since(renewed.0).unsigned_abs() < DURATION);
+        spec.renew_time.is_some_and(|renewed| clock::now().duration_since(renewed.0).unsigned_abs() < DURATION);
     if !is_fresh {
         return Ok(None);
     }
@@ -205,7 +205,7 @@ impl Elector {
             None => self.api.get_opt(NAME).await?,
         };
         let spec = live.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
-        match self.candidate.decide(spec.as_ref(), Timestamp::now(), Instant::now()) {
+        match self.candidate.decide(spec.as_ref(), clock::now(), Instant::now()) {
             Decision::WaitUntil(expiry) => {
                 self.leadership.set(None);
                 Ok(expiry.min(started + RENEW_PERIOD))

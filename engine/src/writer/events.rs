@@ -13,7 +13,7 @@ use crate::cache::Object;
 use crate::cluster::{ApiError, Cluster};
 use crate::kind::escaped;
 use crate::plan::WarningEvent;
-use crate::sha256_hex;
+use crate::{clock, sha256_hex};
 
 /// How long an API server keeps an Event by default. A fault that comes back later gets a new one.
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
@@ -83,7 +83,7 @@ fn event_name(Object { meta, .. }: &Object, warning: &WarningEvent) -> String {
 fn manifest(cluster: &Cluster, name: &str, Object { kind, meta, .. }: &Object, warning: &WarningEvent) -> Value {
     json!({
         "metadata": { "name": name },
-        "eventTime": format!("{:.6}", jiff::Timestamp::now()),
+        "eventTime": format!("{:.6}", clock::now()),
         "reportingController": "tailkeeper.dev/operator",
         "reportingInstance": "tailkeeper",
         "action": "Reconcile",

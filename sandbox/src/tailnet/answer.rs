@@ -21,6 +21,7 @@ pub(super) fn is_label(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }
 
+/// The status and its text are those in users' bug reports.
 pub(super) fn permitted_tags(state: &TailnetState, tags: &Value) -> Result<Vec<String>, Refusal> {
     let tags: Vec<_> = tags.items().iter().map(|tag| tag.text().to_owned()).collect();
     let permitted = |tag: &str| tag.strip_prefix("tag:").is_some_and(is_label) && !state.forbidden_tags.contains(tag);

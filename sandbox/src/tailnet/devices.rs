@@ -11,17 +11,24 @@ pub(super) fn answer(state: &mut TailnetState, call: &Call, request: &Request) -
     let name = call.name.as_str();
     match (call.verb, call.subresource.as_str()) {
         (Verb::List, "") => Ok(list_devices(state, request)),
-        (Verb::Get, "") => Ok(device_json(find_device(state, name)?)),
+        // The API description: 404 for a device that is not found, and `fields` as on the list.
+        (Verb::Get, "") => {
+            let device = find_device(state, name)?.clone();
+            Ok(requested_fields(state, &device, request))
+        }
+        // The description lists no 404 here. The official operator expects one for a device that is gone.
         (Verb::Delete, "") => {
             let id = find_device(state, name)?.id.clone();
             state.devices.remove(&id);
             Ok(Value::Null)
         }
+        // The API description.
         (Verb::Create, "tags") => {
             let tags = permitted_tags(state, &call.json()["tags"])?;
             find_device(state, name)?.tags = tags;
             Ok(Value::Null)
         }
+        // The API description: an empty name is made from the hostname again.
         (Verb::Create, "name") if call.json()["name"] == "" => {
             let Device { id, hostname, .. } = find_device(state, name)?.clone();
             find_device(state, name)?.name = state.free_name(&hostname, &id);
@@ -32,6 +39,7 @@ pub(super) fn answer(state: &mut TailnetState, call: &Call, request: &Request) -
 }
 
 fn find_device<'a>(state: &'a mut TailnetState, id: &str) -> Result<&'a mut Device, Refusal> {
+    // The API description: 400 for an invalid ID, and either ID in a path.
     if id.is_empty() {
         return refuse(400, "invalid device");
     }
@@ -39,6 +47,7 @@ fn find_device<'a>(state: &'a mut TailnetState, id: &str) -> Result<&'a mut Devi
     state.devices.values_mut().find(|it| it.id == id || Some(it.legacy_id) == legacy_id).ok_or_else(not_found)
 }
 
+/// The API description: exact filters on top-level fields, and no pages. tailscale/tailscale#8707: no shared-in device.
 fn list_devices(state: &TailnetState, request: &Request) -> Value {
     let filters = query_pairs(request);
     let wanted = |device: &Value| {
@@ -47,18 +56,23 @@ fn list_devices(state: &TailnetState, request: &Request) -> Value {
             other => other.to_string().trim_matches('"') == value,
         })
     };
-    let listed = |device: &Device| {
-        let mut answer = device_json(device);
-        if filters.contains(&("fields".into(), "all".into())) {
-            let enabled = device.advertised_routes.iter().filter(|route| !state.unapproved.contains(*route));
-            answer["enabledRoutes"] = enabled.cloned().collect();
-            answer["advertisedRoutes"] = json!(device.advertised_routes);
-        }
-        answer
-    };
-    json!({"devices": state.devices.values().map(listed).filter(wanted).collect::<Value>()})
+    let listed =
+        state.devices.values().filter(|device| device.is_listed).map(|device| requested_fields(state, device, request));
+    json!({"devices": listed.filter(wanted).collect::<Value>()})
 }
 
+/// The API description: routes come only with `fields=all`.
+fn requested_fields(state: &TailnetState, device: &Device, request: &Request) -> Value {
+    let mut answer = device_json(device);
+    if query_pairs(request).contains(&("fields".into(), "all".into())) {
+        let enabled = device.advertised_routes.iter().filter(|route| !state.unapproved.contains(*route));
+        answer["enabledRoutes"] = enabled.cloned().collect();
+        answer["advertisedRoutes"] = json!(device.advertised_routes);
+    }
+    answer
+}
+
+/// The API description's fields. Tailscale's Go client says that `lastSeen` is absent while a device is connected.
 fn device_json(device: &Device) -> Value {
     let mut answer = json!({
         "id": device.legacy_id.to_string(),

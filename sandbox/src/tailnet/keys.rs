@@ -14,13 +14,14 @@ pub(super) fn answer(state: &mut TailnetState, call: &Call, request: &Request) -
     match (call.verb, call.subresource.as_str()) {
         (Verb::Create, "") if name.is_empty() => create_key(state, &call.json()),
         (Verb::List, "") => {
-            // Without it, a token is shown only OAuth clients.
+            // The API description: without it, a token is shown only OAuth clients.
             let wants_all = request.uri().query() == Some("all=true");
             Ok(
                 json!({"keys": state.keys.iter().filter(|key| wants_all && key.is_valid()).map(key_json).collect::<Value>()}),
             )
         }
         (Verb::Get, "") => Ok(key_json(find_key(state, name)?)),
+        // The API description has a 404. That a spent key gets it is a guess.
         (Verb::Delete, "") => {
             let key = find_key(state, name)?;
             if !key.is_valid() {
@@ -37,6 +38,7 @@ fn find_key<'a>(state: &'a mut TailnetState, id: &str) -> Result<&'a mut AuthKey
     state.keys.iter_mut().find(|key| key.id == id).ok_or_else(not_found)
 }
 
+/// The API description: the limits on the description and the expiry. The texts of the refusals are guesses.
 fn create_key(state: &mut TailnetState, body: &Value) -> Answer {
     let options = &body["capabilities"]["devices"]["create"];
     let tags = permitted_tags(state, &options["tags"])?;
@@ -58,6 +60,7 @@ fn create_key(state: &mut TailnetState, body: &Value) -> Answer {
     Ok(answer)
 }
 
+/// The API description's fields. That a spent key shows as revoked is a guess.
 fn key_json(key: &AuthKey) -> Value {
     let options = json!({"reusable": key.reusable, "ephemeral": key.ephemeral, "preauthorized": key.preauthorized, "tags": key.tags});
     let mut answer = json!({

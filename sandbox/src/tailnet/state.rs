@@ -69,6 +69,8 @@ pub struct Device {
     /// These two show only in the API and to real nodes.
     pub authorized: bool,
     pub locked_out: bool,
+    /// Clear this to have the API's list leave the device out.
+    pub is_listed: bool,
     pub advertised_routes: Vec<String>,
     pub advertised_services: Vec<String>,
 }
@@ -150,6 +152,7 @@ impl TailnetState {
             expired: false,
             authorized: true,
             locked_out: false,
+            is_listed: true,
             advertised_routes: Vec::new(),
             advertised_services: Vec::new(),
         };

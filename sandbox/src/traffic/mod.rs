@@ -91,6 +91,8 @@ pub enum Fault {
     Throttle { seconds: u32 },
     /// Holds the request for a while and then lets it through.
     Delay(Duration),
+    /// Lets the request through, and dates the reply by a clock that is this far ahead.
+    Date(jiff::SignedDuration),
     /// Closes the connection and applies nothing.
     LostRequest,
     /// Applies the request and closes the connection without answering.
@@ -205,6 +207,12 @@ impl Traffic {
             Some(Fault::Delay(delay)) => {
                 tokio::time::sleep(delay).await;
                 apply.await?
+            }
+            Some(Fault::Date(ahead)) => {
+                let mut response = apply.await?;
+                let date = (jiff::Timestamp::now() + ahead).strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+                response.headers_mut().insert(http::header::DATE, date.try_into().ok()?);
+                response
             }
             Some(Fault::LostRequest) => return None,
             Some(Fault::LostReply) => return apply.await.and(None),

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 /// A proxy that cannot log in gives up after a minute. This is how long such a run lasts, in seconds.
 const FAILED_BOOT: Range<i64> = 58..70;
@@ -25,6 +27,14 @@ struct Spec {
     node_name: String,
     service_account_name: String,
     readiness_gates: Vec<Gate>,
+    containers: Vec<Container>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: CompactString,
+    readiness_probe: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -62,6 +72,7 @@ pub struct PodCondition {
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     last_state: ContainerState,
+    ready: bool,
     pub name: String,
     pub image: String,
     pub state: ContainerState,
@@ -124,6 +135,13 @@ impl Pod {
     fn main(&self) -> Option<&ContainerStatus> {
         let all = &self.status.container_statuses;
         all.iter().find(|it| OWN_CONTAINERS.contains(&it.name.as_str())).or(all.first())
+    }
+
+    /// Whether the proxy has a readiness probe and passes it, which it does only once it has logged in.
+    pub fn passes_readiness_probe(&self) -> bool {
+        let Some(status) = self.main() else { return false };
+        let main = self.spec.containers.iter().find(|container| container.name == status.name);
+        status.ready && main.is_some_and(|main| main.readiness_probe.is_some())
     }
 
     /// Whether there is evidence that the proxy is not running. Sidecars are not judged.

@@ -28,7 +28,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
     finalizers: &[FINALIZER],
     status: StatusOwner::Operator,
     listing: Listing::Always("cn"),
-    devices: Some(Devices { tailnet, ..Devices::proxies(tags) }),
+    devices: Some(Devices { tailnet, needs_approved_routes, ..Devices::proxies(tags) }),
     exposer: None,
 };
 
@@ -52,6 +52,11 @@ fn tailnet(object: &Object) -> Option<String> {
 fn tags(object: &Object) -> Option<Vec<String>> {
     let connector = object.body::<Connector>()?;
     Some(connector.spec.tags.clone())
+}
+
+/// An app connector's routes come and go with DNS, and the API may not show those that the policy approves.
+fn needs_approved_routes(object: &Object) -> bool {
+    object.body::<Connector>().is_some_and(|connector| connector.spec.app_connector.is_none())
 }
 
 fn report(view: &View, object: &Arc<Object>) -> Option<Report> {

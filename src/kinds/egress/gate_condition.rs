@@ -1,8 +1,7 @@
 //! The Pod condition behind the egress readiness gate.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Cached, Object, Part};
+use tailkeeper_engine::{Cached, Object, Part, clock};
 
 use crate::apply::Step;
 use crate::cache::Pod;
@@ -24,7 +23,7 @@ pub fn open(pod: &Cached<Pod>) -> Step {
     let mut conditions = status["conditions"].as_array().cloned().unwrap_or_default();
     conditions.retain(|condition| condition["type"] != GATE);
 
-    let now = format!("{:.0}", Timestamp::now());
+    let now = format!("{:.0}", clock::now());
     conditions.push(json!({ "type": GATE, "status": "True", "lastTransitionTime": now }));
     Step::Edit(pod.object.clone(), Part::Status, json!({ "status": { "conditions": conditions } }))
 }

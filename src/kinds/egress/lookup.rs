@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tailkeeper_api::{ProxyGroup, Target};
-use tailkeeper_engine::{Backoff, Cached, sha256_hex};
+use tailkeeper_engine::{Backoff, Cached, clock, sha256_hex};
 
 use super::{config, config_name, route};
 use crate::apply::{Plan, Step, Task};
@@ -93,7 +93,7 @@ fn next_lookup(view: &View, config_map: &Cached<ConfigMap>, names: &BTreeSet<Str
     }
 
     let digest = sha256_hex(json!(names).to_string());
-    let now = Timestamp::now();
+    let now = clock::now();
     let last = LastLookup::in_file(&config_map.object).filter(|last| last.names == digest);
     let tries = match last {
         None => 1,

@@ -32,6 +32,8 @@ pub mod slices;
 pub mod status;
 mod warm_up;
 
+pub use route::resolved_address;
+
 use tailkeeper_engine::{IndexKey, Kind, Meta, Name, Object};
 
 use crate::base::labels;

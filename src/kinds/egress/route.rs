@@ -164,6 +164,12 @@ impl EgressPod {
     }
 }
 
+/// The address that a replica of the group has found for the name that this egress Service leads to.
+pub fn resolved_address(view: &View, group: &str, service: &Name) -> Option<IpAddr> {
+    let key = Service::egress_key_of(&service.namespace, &service.name);
+    replicas(view, group, &key).iter().find_map(|replica| replica.rules.as_ref()?.resolved_address())
+}
+
 /// All that a route reads of a Pod, so that other changes to the Pod wake nothing.
 #[derive(Hash)]
 struct RunningPod {

@@ -4,10 +4,9 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::{self, Endpoint, EndpointConditions, EndpointPort};
 use tailkeeper_api::{Service, ServicePort};
-use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta, Object};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Meta, Object, clock};
 
 use super::route::{self, AddressType, EgressPod, EgressRoute};
 use super::warm_up::WarmUp;
@@ -90,8 +89,8 @@ fn remaining_grace_period(route: &EgressRoute) -> Option<Duration> {
         return None;
     }
     let created = route.front.meta().creation_timestamp?;
-    // Our clock may be behind the API server's as well as ahead of it.
-    let age = Timestamp::now().duration_since(created).unsigned_abs();
+    // The time is known only to a second or two, so the front may seem to be from the future.
+    let age = clock::now().duration_since(created).unsigned_abs();
     GRACE_PERIOD.checked_sub(age)
 }
 

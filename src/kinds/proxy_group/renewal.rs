@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, IndexKey, Kind, Object};
+use tailkeeper_engine::{Cached, IndexKey, Kind, Object, clock};
 
 use super::held_certificates::{self, caching_replicas};
 use super::serving::Serving;
@@ -61,7 +61,7 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
         return Some(Plan::of(config_map.map(|config_map| Step::Delete(config_map.object))));
     }
 
-    let now = Timestamp::now();
+    let now = clock::now();
     let record = held_certificates::updated(config_map.as_ref().map(read_record), &secrets, &replicas, now);
     let mut plan = store_record(view, &group, &record);
 

@@ -34,6 +34,7 @@ const DESCRIPTOR: Descriptor = Descriptor {
         tags: |object| Some(object.body::<Recorder>()?.tags()),
         writes_pod_uid: false,
         holds_data: has_volatile_recordings,
+        needs_approved_routes: |_| false,
         egress_target: |_, _| None,
         replica_with_key_in: key_secret::replica_with_key_in,
     }),

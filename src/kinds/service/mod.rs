@@ -15,7 +15,7 @@ use crate::apply::Step;
 use crate::base::labels::FINALIZER;
 use crate::base::{Listener, Problem, ServiceName, Settings, Subject, TailnetName};
 use crate::cache::{
-    Body, Crd, Descriptor, Devices, Exposer, Index, Listing, Ownership, StatusOwner, View, as_resource,
+    Body, Crd, Descriptor, Devices, EgressTarget, Exposer, Index, Listing, Ownership, StatusOwner, View, as_resource,
 };
 use crate::controller::Controller;
 use crate::records::{devices, faults};
@@ -82,13 +82,18 @@ fn index(object: &mut Object, _: &Settings) {
     object.add_to(node_ports.filter(|port| *port != 0).map(Index::NodePort));
 }
 
-fn egress_target(view: &View, object: &Object) -> Option<(TailnetName, String)> {
+fn egress_target(view: &View, object: &Object) -> Option<EgressTarget> {
     match object.body::<Service>()?.mode(view.settings.default_load_balancer) {
-        ServiceMode::Egress(target) => Some((TailnetName::OWN, faults::target_key(target))),
-        ServiceMode::GroupEgress { group, target } => {
-            let group = view.spec::<ProxyGroup>(group)?;
-            Some((devices::tailnet_of(&group.object), faults::target_key(target)))
-        }
+        ServiceMode::Egress(target) => Some(EgressTarget {
+            tailnet: TailnetName::OWN,
+            name_or_address: faults::target_key(target),
+            resolved: None,
+        }),
+        ServiceMode::GroupEgress { group, target } => Some(EgressTarget {
+            tailnet: devices::tailnet_of(&view.spec::<ProxyGroup>(group)?.object),
+            name_or_address: faults::target_key(target),
+            resolved: egress::resolved_address(view, group, &object.name()),
+        }),
         _ => None,
     }
 }

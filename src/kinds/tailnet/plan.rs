@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tailkeeper_api::Tailnet;
 use tailkeeper_engine::{Cached, Fact, Object};
+use tailkeeper_tailscale::api::ErrorKind;
 
 use crate::apply::{Impact, Plan, tailnet_effect};
 use crate::base::labels::FINALIZER;
@@ -82,6 +83,8 @@ fn probe(view: &View, tailnet: &Cached<Tailnet>) -> Result<Plan, Problem> {
     Ok(Plan::of([tailnet_effect(&access, Impact::Read, description, async move |pass, access| {
         let refusal = match pass.tailnet(&access)?.probe().await {
             Err(error) if error.is_transient() => return Err(error.into()),
+            // They are valid, and what is served on the Tailnet stays Ready. The polls report this.
+            Err(error) if error.kind() == ErrorKind::WrongTailnet => None,
             result => result.err().map(Problem::from),
         };
         pass.set_fact(&access.name, LastCheck(Instant::now()));

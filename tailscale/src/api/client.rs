@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::credentials::Credentials;
 use super::error::{Error, ErrorKind, server_message};
+use super::guard::{Guard, KnownDevice};
 use super::scopes::{Scope, Scopes};
 use super::throttle::CallPermit;
 use super::token::{Token, Tokens};
@@ -34,6 +35,7 @@ impl Route {
 pub struct Client {
     pub(super) transport: Transport,
     tokens: Arc<Tokens>,
+    guard: Option<Arc<Guard>>,
 }
 
 impl fmt::Debug for Client {
@@ -45,7 +47,7 @@ impl fmt::Debug for Client {
 impl Client {
     /// Makes no call; the first call logs in.
     pub fn new(base_url: &str, credentials: Credentials) -> Result<Self, Error> {
-        Ok(Self { transport: Transport::new(base_url)?, tokens: Arc::new(Tokens::new(credentials)) })
+        Ok(Self { transport: Transport::new(base_url)?, tokens: Arc::new(Tokens::new(credentials)), guard: None })
     }
 
     /// Reports every HTTP exchange to `observer`.
@@ -53,6 +55,31 @@ impl Client {
     pub fn with_observer(mut self, observer: impl Fn(Observation) + Send + Sync + 'static) -> Self {
         self.transport.observer = Some(Arc::new(observer));
         self
+    }
+
+    /// Has each call fail with [`ErrorKind::WrongTailnet`], unless the credentials are for these devices' tailnet.
+    #[must_use]
+    pub fn only_on_tailnet_of(mut self, known_devices: impl Fn() -> Vec<KnownDevice> + Send + Sync + 'static) -> Self {
+        self.guard = Some(Arc::new(Guard::new(Box::new(known_devices))));
+        self
+    }
+
+    /// Checks afresh that the credentials are for the right tailnet.
+    pub async fn check_tailnet(&self) -> Result<(), Error> {
+        if let Some(guard) = &self.guard {
+            guard.forget().await;
+        }
+        self.token(None).await?;
+        Ok(())
+    }
+
+    /// A token for the right tailnet, other than `refused`, which the API has just turned down.
+    pub(super) async fn token(&self, refused: Option<&Arc<Token>>) -> Result<Arc<Token>, Error> {
+        let token = self.tokens.get(&self.transport, refused).await?;
+        if let Some(guard) = &self.guard {
+            guard.check(Self { guard: None, ..self.clone() }, &token).await?;
+        }
+        Ok(token)
     }
 
     /// Without a trailing slash.
@@ -67,7 +94,7 @@ impl Client {
 
     /// Logs in and waits for any rate limit, so that a deletion can follow the caller's last check without delay.
     pub async fn deletion_permit(&self) -> Result<DeletionPermit, Error> {
-        let token = self.tokens.get(&self.transport, None).await?;
+        let token = self.token(None).await?;
         let permit = self.transport.permit(Call { name: "", action: "delete anything" }).await?;
         Ok(DeletionPermit { client: self.clone(), token, permit })
     }
@@ -99,7 +126,7 @@ impl Client {
             if let Some(body) = body {
                 request = request.json(body);
             }
-            let token = self.tokens.get(&self.transport, refused.as_ref()).await?;
+            let token = self.token(refused.as_ref()).await?;
             let reply = self.transport.send(route.call, request.bearer_auth(&token.bearer)).await?;
             match reply.status {
                 StatusCode::UNAUTHORIZED if refused.is_none() => refused = Some(token),
@@ -120,7 +147,7 @@ pub struct DeletionPermit {
 
 impl DeletionPermit {
     pub(super) async fn delete(self, route: &Route, path: &[&str]) -> Result<(), Error> {
-        let Self { client: Client { transport, tokens }, token, permit } = self;
+        let Self { client: Client { transport, tokens, .. }, token, permit } = self;
         let request = transport.request(route.call, route.method.clone(), path, &[])?.bearer_auth(&token.bearer);
         let reply = transport.send_once(route.call, request, permit).await?;
         match reply.status {

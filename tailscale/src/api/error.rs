@@ -16,6 +16,8 @@ pub enum ErrorKind {
     ScopeMissing,
     /// The credentials may not assign one of the tags.
     TagNotPermitted,
+    /// The credentials are for another tailnet than the proxies are on. The call was not made.
+    WrongTailnet,
     /// Tailscale asked for a pause.
     RateLimited {
         wait: Duration,

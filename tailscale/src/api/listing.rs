@@ -37,10 +37,13 @@ pub struct ListedDevice {
     expires: Option<Timestamp>,
     #[serde(deserialize_with = "or_default")]
     tailnet_lock_error: String,
-    advertised_routes: Option<Vec<String>>,
-    /// Headscale leaves it out while no route is approved, so only the field above tells whether routes are listed.
+    #[serde(deserialize_with = "or_default")]
+    advertised_routes: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     enabled_routes: Vec<String>,
+    /// When it was read, by the control server's clock.
+    #[serde(skip)]
+    pub read_at: Timestamp,
 }
 
 impl ListedDevice {
@@ -53,6 +56,12 @@ impl ListedDevice {
         self.name.split('.').next().unwrap_or_default()
     }
 
+    /// The rest of its name, which is its tailnet's MagicDNS suffix.
+    pub fn domain(&self) -> Option<&str> {
+        let (_label, domain) = self.name.trim_end_matches('.').split_once('.')?;
+        Some(domain)
+    }
+
     pub fn is_online(&self) -> bool {
         self.connected_to_control == Some(true)
     }
@@ -61,23 +70,22 @@ impl ListedDevice {
         self.addresses.iter().filter_map(|address| address.parse().ok())
     }
 
-    pub fn is_expired(&self, now: Timestamp) -> bool {
-        !self.key_expiry_disabled && self.expires.is_some_and(|expiry| expiry <= now)
+    pub fn is_expired(&self) -> bool {
+        !self.key_expiry_disabled && self.expires.is_some_and(|expiry| expiry <= self.read_at)
     }
 
     pub fn is_locked_out(&self) -> bool {
         !self.tailnet_lock_error.is_empty()
     }
 
-    pub fn lists_routes(&self) -> bool {
-        self.advertised_routes.is_some()
+    pub fn advertises_routes(&self) -> bool {
+        !self.advertised_routes.is_empty()
     }
 
     /// The advertised routes that are approved, or those that are not.
     pub fn routes(&self, is_approved: bool) -> impl Iterator<Item = IpNet> {
         let enabled: std::collections::HashSet<IpNet> = parsed(&self.enabled_routes).collect();
-        parsed(self.advertised_routes.as_deref().unwrap_or_default())
-            .filter(move |route| enabled.contains(route) == is_approved)
+        parsed(&self.advertised_routes).filter(move |route| enabled.contains(route) == is_approved)
     }
 }
 

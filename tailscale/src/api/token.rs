@@ -25,6 +25,14 @@ pub(super) struct Token {
     proof: Proof,
 }
 
+impl Token {
+    /// The ID of the OAuth client or federated identity that it was issued to.
+    pub fn client_id(&self) -> &str {
+        let (Proof::OAuth { client_id, .. } | Proof::Jwt { client_id, .. }) = &self.proof;
+        client_id
+    }
+}
+
 enum State {
     Empty,
     Held(Arc<Token>),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, RETRY_AFTER};
+use http::header::{ACCEPT, DATE, RETRY_AFTER};
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -48,6 +48,8 @@ pub(super) struct Call {
 pub(super) struct Reply {
     pub status: StatusCode,
     pub body: Vec<u8>,
+    /// When it was sent, by the server's clock. A time in it is compared with this, as our clock may be wrong.
+    pub date: Timestamp,
 }
 
 impl Reply {
@@ -188,7 +190,9 @@ impl Transport {
         let network = |error| Error::network(call.action, self.base_url(), &error);
         let mut response = request.send().await.map_err(network)?;
         let status = response.status();
-        let asked = response.headers().get(RETRY_AFTER).and_then(|v| retry_after(v.to_str().ok()?, Timestamp::now()));
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let date = header(DATE).and_then(parse_date).unwrap_or_else(Timestamp::now);
+        let asked = header(RETRY_AFTER).and_then(|text| retry_after(text, date));
         let wait = match status {
             StatusCode::TOO_MANY_REQUESTS => asked.or(Some(DEFAULT_WAIT)),
             StatusCode::SERVICE_UNAVAILABLE => asked,
@@ -210,7 +214,7 @@ impl Transport {
                 return Err(Error::new(ErrorKind::Other, message));
             }
         }
-        Ok(Reply { status, body })
+        Ok(Reply { status, body, date })
     }
 }
 
@@ -242,10 +246,11 @@ fn is_loopback(url: &Url) -> bool {
 pub(super) fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
     let wait = match header.trim().parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
-            date.duration_since(now).try_into().unwrap_or_default()
-        }
+        Err(_) => parse_date(header)?.duration_since(now).try_into().unwrap_or_default(),
     };
     Some(wait.min(MAX_WAIT))
+}
+
+fn parse_date(header: &str) -> Option<Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()
 }

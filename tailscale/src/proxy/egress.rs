@@ -215,6 +215,14 @@ impl Rules {
         self.tailnet_target == entry.tailnet_target && self.ports == entry.ports
     }
 
+    /// An address that the proxy found for the target's name. It keeps that even after the target is deleted.
+    pub fn resolved_address(&self) -> Option<IpAddr> {
+        if self.tailnet_target.fqdn.is_empty() {
+            return None;
+        }
+        self.target_ips.as_ref()?.first()?.parse().ok()
+    }
+
     /// A proxy confirms a name that it could not find on the tailnet too, and then forwards nothing.
     pub fn is_unresolved(&self) -> bool {
         !self.tailnet_target.fqdn.is_empty() && self.target_ips.as_ref().is_none_or(Vec::is_empty)

@@ -85,6 +85,20 @@ impl State {
         self.rejected_key.is_none() && self.corrupt.is_empty()
     }
 
+    /// The MagicDNS suffix of the device's tailnet, from wherever it is recorded.
+    pub fn domain(&self) -> Option<&str> {
+        let name = match &self.endpoints {
+            Some(endpoints) => &endpoints.fqdn,
+            None => &self.profile.as_ref()?.login_name,
+        };
+        // The login name of a device with no tag is its user's address.
+        if name.contains('@') {
+            return None;
+        }
+        let (_hostname, domain) = name.split_once('.')?;
+        Some(domain)
+    }
+
     /// The device that the state belongs to, from wherever it is recorded.
     pub fn device(&self) -> Option<&DeviceId> {
         self.profile.as_ref().map(|profile| &profile.node_id).or(self.device_id.as_ref())

@@ -18,7 +18,7 @@ pub use hostname::{Hostname, HostnameError};
 pub use ingress::*;
 pub use metadata::{ForeignKey, Metadata, OurKeys};
 pub use path::{Matching, PathFault};
-pub use reach::Reach;
+pub use reach::{Reach, is_tailnet_address};
 pub use route::{Route, RouteError};
 pub use service::*;
 pub use tag::{Tag, TagError};

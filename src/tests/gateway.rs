@@ -362,7 +362,7 @@ fn a_listener_that_cannot_be_served_is_closed_and_the_others_go_on() {
         (listener("UDP", 53), "!Accepted=UnsupportedProtocol"),
         (listener("HTTP", 443), "!Accepted=PortUnavailable"),
         (with(listener("HTTP", 81), json!({ "hostname": "shop.example.com" })), "!Accepted=UnsupportedValue"),
-        (named("wider", listener("HTTP", 80)), "!Accepted=PortUnavailable Conflicted=HostnameConflict"),
+        (named("wider", listener("HTTP", 80)), "!Accepted=UnsupportedValue !Conflicted=NoConflicts"),
     ] {
         edit(&cluster, json!({ "listeners": [with(listener("HTTP", 80), json!({ "hostname": HOST })), second] }));
         let gateway = status(&cluster, Gateway::KIND, GATEWAY);
@@ -512,4 +512,67 @@ fn a_backend_that_is_to_be_verified_gets_no_requests() {
     cluster.delete(BackendTlsPolicy::KIND, "shop/verify");
     cluster.settle();
     assert_eq!(handlers(&cluster), "/=1 /pay=2");
+}
+
+#[test]
+fn a_broken_backend_of_weight_0_is_unresolved_and_takes_no_request() {
+    let cluster = plain();
+    cluster.set_endpoint("shop/b", false);
+    for (canary, expected) in [("absent", "Accepted=Accepted !ResolvedRefs=BackendNotFound"), ("b", SERVED)] {
+        let backends = json!([{ "name": canary, "port": 80, "weight": 0 }, { "name": "a", "port": 80 }]);
+        http(&cluster, "shop/r", [json!({ "backendRefs": backends })]);
+        assert_eq!(verdict(&cluster, "shop/r"), expected);
+        assert_eq!((handlers(&cluster).as_str(), cluster.problem(HttpRoute::KIND, "shop/r")), ("/=1", None));
+    }
+}
+
+#[test]
+fn a_route_attaches_to_a_refused_listener_and_is_not_served_there() {
+    let foreign = with(listener("HTTP", 81), json!({ "hostname": "shop.example.com" }));
+    let cluster = plain();
+    edit(&cluster, json!({ "listeners": [listener("HTTP", 80), foreign] }));
+    let on_81 = json!({ "parentRefs": [{ "name": "gw", "port": 81 }], "rules": [rule("/only", "b")] });
+    http(&cluster, "shop/both", [rule("/", "a")]);
+    route(&cluster, HttpRoute::KIND, "shop/only", on_81.clone());
+    route(&cluster, HttpRoute::KIND, "shop/named", with(on_81, json!({ "hostnames": [HOST] })));
+
+    let gateway = status(&cluster, Gateway::KIND, GATEWAY);
+    assert_eq!([0, 1].map(|i| gateway["listeners"][i]["attachedRoutes"].clone()), [1, 2]);
+    assert_eq!(verdict(&cluster, "shop/only"), "Accepted=ListenerNotServed ResolvedRefs=ResolvedRefs");
+    assert!(verdict(&cluster, "shop/named").starts_with("!Accepted=NoMatchingListenerHostname"));
+    let problems = ["shop/both", "shop/only"].map(|name| cluster.problem(HttpRoute::KIND, name));
+    assert_eq!(problems, [None, Some(Cause::GatewayFailing)]);
+    assert_eq!((handlers(&cluster).as_str(), &site(&cluster)["TCP"]), ("/=1", &json!({ "80": { "HTTP": true } })));
+}
+
+#[test]
+fn a_route_that_waited_on_a_refused_listener_is_new_to_a_tenant_policy() {
+    let foreign = with(listener("HTTP", 81), json!({ "hostname": "shop.example.com" }));
+    let cluster = plain();
+    edit(&cluster, json!({ "listeners": [listener("HTTP", 80), foreign] }));
+    http(&cluster, "team/old", [rule("/old", "c")]);
+    let parents = json!([{ "name": "gw", "namespace": "shop", "port": 81 }]);
+    route(&cluster, HttpRoute::KIND, "team/waiting", json!({ "parentRefs": parents, "rules": [rule("/new", "c")] }));
+
+    let selector = json!({ "matchLabels": { "kubernetes.io/metadata.name": "team" } });
+    cluster.apply(TenantPolicy::KIND, "team", json!({ "spec": { "namespaceSelector": selector } }));
+    edit(&cluster, json!({ "listeners": [listener("HTTP", 80), listener("HTTP", 81)] }));
+    assert_eq!(handlers_on(&cluster, 81), "/old=3");
+}
+
+#[test]
+fn listeners_on_one_port_conflict_only_if_their_hostnames_are_the_same() {
+    let cluster = plain();
+    let named = |name: &str, hostname: &str| with(listener("HTTP", 81), json!({ "name": name, "hostname": hostname }));
+    for (hostname, expected) in [
+        (HOST, "!Accepted=PortUnavailable Conflicted=HostnameConflict"),
+        ("git", "!Accepted=UnsupportedValue !Conflicted=NoConflicts"),
+    ] {
+        edit(&cluster, json!({ "listeners": [listener("HTTP", 80), named("one", HOST), named("two", hostname)] }));
+        let gateway = status(&cluster, Gateway::KIND, GATEWAY);
+        for index in [1, 2] {
+            assert!(conditions(&gateway["listeners"][index]).starts_with(expected), "{gateway:#}");
+        }
+        assert_eq!(site(&cluster)["TCP"], json!({ "80": { "HTTP": true } }));
+    }
 }

@@ -1,13 +1,14 @@
 //! What Pod templates get by default, and NetworkPolicies. The lab runs such Pods.
 
 use serde_json::{Value, json};
-use tailkeeper_api::{ProxyClass, ProxyGroup, Tailnet};
+use tailkeeper_api::{Connector, PeerRelay, ProxyClass, ProxyGroup, Tailnet};
 use tailkeeper_engine::{Kind, Object};
 
-use super::cluster::{TestCluster, egress, group, ingress};
+use super::cluster::{TestCluster, egress, exposed, group, ingress};
 use crate::base::{Settings, TailnetName, labels};
 use crate::cache::Body;
 use crate::records::deviations::Deviations;
+use crate::records::template::{self, TemplateRecord};
 use crate::tailnet::Access;
 
 fn only_pod(cluster: &TestCluster) -> Value {
@@ -79,16 +80,62 @@ fn a_proxy_that_forwards_every_port_is_probed_by_its_command() {
     assert_eq!(main["securityContext"], json!({ "privileged": true }));
 }
 
+/// A proxy of each kind that runs tailscaled, all with a class that accepts routes or does not.
+fn every_proxy(accepts_routes: bool) -> TestCluster {
+    let cluster = with_backend();
+    cluster.apply(ProxyClass::KIND, "class", json!({ "spec": { "tailscale": { "acceptRoutes": accepts_routes } } }));
+    for type_ in ["egress", "ingress"] {
+        cluster.apply(ProxyGroup::KIND, type_, json!({ "spec": { "type": type_, "proxyClass": "class" } }));
+    }
+    cluster.apply(Connector::KIND, "exit", json!({ "spec": { "exitNode": true, "proxyClass": "class" } }));
+    cluster.apply(PeerRelay::KIND, "relay", json!({ "spec": { "proxyClass": "class" } }));
+    for (kind, name, mut object) in [
+        (Kind::INGRESS, "shop/site", ingress("site", None)),
+        (Kind::SERVICE, "shop/in", exposed("in", None)),
+        (Kind::SERVICE, "shop/out", egress("db.tail1.ts.net", None)),
+    ] {
+        object["metadata"]["annotations"]["tailscale.com/proxy-class"] = "class".into();
+        cluster.apply(kind, name, object);
+    }
+    cluster.settle();
+    assert_eq!(cluster.names(Kind::STATEFUL_SET).len(), 7);
+    cluster
+}
+
 #[test]
 fn a_proxy_that_accepts_routes_is_probed_by_its_command() {
-    for (accepts, way) in [(true, "exec"), (false, "httpGet")] {
-        let cluster = TestCluster::new();
-        cluster.apply(ProxyClass::KIND, "class", json!({ "spec": { "tailscale": { "acceptRoutes": accepts } } }));
-        cluster.apply(ProxyGroup::KIND, "out", json!({ "spec": { "type": "egress", "proxyClass": "class" } }));
-        let main = only_pod(&cluster)["containers"][0].take();
+    for (accepts_routes, with_http_probes) in [(true, 0), (false, 6)] {
+        let workloads = every_proxy(accepts_routes).all(Kind::STATEFUL_SET);
         for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
-            assert!(main[probe][way].is_object(), "{}", main[probe]);
+            let count = |way: &str| {
+                let pointer = format!("/spec/template/spec/containers/0/{probe}/{way}");
+                workloads.iter().filter(|workload| workload.json().pointer(&pointer).is_some()).count()
+            };
+            assert_eq!((count("httpGet"), count("exec")), (with_http_probes, 7 - with_http_probes), "{probe}");
         }
+    }
+}
+
+#[test]
+fn a_running_proxy_keeps_the_http_probes_of_an_earlier_release() {
+    let cluster = every_proxy(true);
+    let mut earlier = Vec::new();
+    for workload in cluster.all(Kind::STATEFUL_SET) {
+        let mut template = workload.json()["spec"]["template"].take();
+        let probe = &mut template["spec"]["containers"][0]["livenessProbe"];
+        probe.as_object_mut().unwrap().remove("exec");
+        probe["httpGet"] = json!({ "path": "/healthz", "port": 9002 });
+        let mut record = TemplateRecord::of(&workload).unwrap();
+        record.generated = "earlier".into();
+        let metadata = json!({ "annotations": { template::ANNOTATION: json!(record).to_string() } });
+        let patch = json!({ "metadata": metadata, "spec": { "template": template } });
+        cluster.apply(Kind::STATEFUL_SET, &workload.meta.name, patch);
+        earlier.push((workload.meta.name.to_string(), template));
+    }
+
+    cluster.restart();
+    for (name, template) in earlier {
+        assert_eq!(cluster.get(Kind::STATEFUL_SET, &name).unwrap().json()["spec"]["template"], template, "{name}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where a Recorder keeps its recordings.
+//! Where a Recorder keeps its recordings, and how it gets a new auth key.
 
 use serde_json::{Value, json};
 use tailkeeper_api::Recorder;
@@ -7,7 +7,7 @@ use tailkeeper_engine::Kind;
 use super::cluster::TestCluster;
 use crate::apply::{Plan, Step};
 use crate::base::Settings;
-use crate::cache::Body;
+use crate::cache::{Body, Secret};
 
 fn workload(cluster: &TestCluster) -> Value {
     cluster.settle();
@@ -52,4 +52,35 @@ fn a_recorder_that_came_with_an_empty_dir_keeps_its_pod_and_says_so() {
     assert_eq!((&after["metadata"]["uid"], &after["spec"]), (&before["metadata"]["uid"], &before["spec"]));
     let is_told = |step: &Step| matches!(step, Step::Warn(_, event) if event.reason == "RecordingsNotKept");
     assert!(cluster.plan_everything().0.iter().flat_map(Plan::steps).any(is_told));
+}
+
+fn auth_key(cluster: &TestCluster) -> String {
+    let secret = cluster.get(Kind::SECRET, "rec-auth-0").unwrap().body::<Secret>().unwrap();
+    secret.data.text("authkey").unwrap().to_owned()
+}
+
+#[test]
+fn a_recorder_that_asks_for_a_key_gets_one_and_has_one_device() {
+    for has_logged_in in [false, true] {
+        let cluster = TestCluster::new();
+        cluster.apply(Recorder::KIND, "rec", json!({ "spec": { "enableUI": true } }));
+        cluster.drain();
+        if has_logged_in {
+            cluster.settle();
+            // A recorder stores only its profile.
+            cluster.apply(Kind::SECRET, "rec-0", json!({ "data": { "device_id": null, "device_fqdn": null } }));
+            cluster.tailnet.edit(|tailnet| tailnet.devices.values_mut().for_each(|device| device.expired = true));
+        }
+
+        let rejected = auth_key(&cluster);
+        cluster.write_files("rec-0", &[("reissue_authkey", &rejected)]);
+        cluster.drain();
+        let answer = auth_key(&cluster);
+        assert!(answer != rejected && cluster.tailnet.state().devices.is_empty(), "{has_logged_in}");
+
+        cluster.restart();
+        cluster.settle();
+        assert_eq!((auth_key(&cluster), cluster.tailnet.state().devices.len()), (answer, 1));
+        assert_eq!(cluster.problem(Recorder::KIND, "rec"), None);
+    }
 }

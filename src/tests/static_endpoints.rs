@@ -1,4 +1,4 @@
-//! The node ports of Connectors, beside those of groups.
+//! The node ports of Connectors, beside those of groups, and the addresses that both advertise.
 
 use serde_json::{Value, json};
 use tailkeeper_api::{Connector, ProxyClass, ProxyGroup};
@@ -8,6 +8,8 @@ use super::cluster::TestCluster;
 use crate::base::{Cause, labels, replica_name};
 use crate::cache::Body;
 use crate::converge::Parent;
+use crate::records::template;
+use crate::workload::static_endpoints;
 
 fn set_ports(cluster: &TestCluster, last: u16) {
     let ports = json!({ "nodePort": { "ports": [{ "port": 30_000, "endPort": last }] } });
@@ -103,4 +105,79 @@ fn a_port_that_another_operator_chose_outlasts_its_services() {
     node_port_services(&cluster).iter().for_each(|service| cluster.delete(Kind::SERVICE, service));
     cluster.settle();
     assert_eq!((listen_port(&cluster), node_port_services(&cluster).len()), (Some(4242), 2));
+}
+
+fn set_node(cluster: &TestCluster, name: &str, addresses: &[(&str, &str)]) {
+    let addresses = Value::from_iter(addresses.iter().map(|(type_, ip)| json!({ "type": type_, "address": ip })));
+    cluster.apply(Kind::NODE, name, json!({ "status": { "addresses": addresses } }));
+}
+
+/// A group `pg` of one replica with static endpoints, and a Node `a` with these addresses.
+fn with_group(addresses: &[(&str, &str)]) -> TestCluster {
+    let cluster = TestCluster::new();
+    set_node(&cluster, "a", addresses);
+    set_ports(&cluster, 30_001);
+    let spec = json!({ "type": "ingress", "replicas": 1, "proxyClass": "direct" });
+    cluster.apply(ProxyGroup::KIND, "pg", json!({ "spec": spec }));
+    cluster
+}
+
+fn group_endpoints(cluster: &TestCluster) -> Value {
+    cluster.settle();
+    json!(cluster.cache.read(|view| static_endpoints::advertised(view, "pg-0-config")))
+}
+
+#[test]
+fn internal_ips_are_advertised_while_no_selected_node_has_an_external_one() {
+    let cluster = with_group(&[("InternalIP", "192.168.1.10")]);
+    assert_eq!(group_endpoints(&cluster), json!(["192.168.1.10:30000"]));
+    assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), None);
+
+    cluster.delete(Kind::NODE, "a");
+    cluster.settle();
+    set_node(&cluster, "b", &[("InternalIP", "192.168.1.11")]);
+    assert_eq!(group_endpoints(&cluster), json!(["192.168.1.11:30000"]));
+
+    set_node(&cluster, "c", &[("InternalIP", "192.168.1.12"), ("ExternalIP", "203.0.113.7")]);
+    assert_eq!(group_endpoints(&cluster), json!(["203.0.113.7:30000"]));
+}
+
+#[test]
+fn a_nodes_tailnet_address_is_no_endpoint() {
+    let cluster = with_group(&[("InternalIP", "100.101.102.103"), ("InternalIP", "fd7a:115c:a1e0::1")]);
+    assert_eq!(group_endpoints(&cluster), json!([]));
+    assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::StaticEndpointsUnavailable));
+}
+
+#[test]
+fn a_replica_gives_up_external_ips_for_internal_ones_only_once_its_service_is_deleted() {
+    let cluster = with_group(&[("InternalIP", "192.168.1.10"), ("ExternalIP", "203.0.113.7")]);
+    assert_eq!(group_endpoints(&cluster), json!(["203.0.113.7:30000"]));
+    set_node(&cluster, "a", &[("InternalIP", "192.168.1.10")]);
+    assert_eq!(group_endpoints(&cluster), json!(["203.0.113.7:30000"]));
+    assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::StaticEndpointsUnavailable));
+
+    cluster.delete(Kind::SERVICE, "pg-0-nodeport");
+    assert_eq!(group_endpoints(&cluster), json!(["192.168.1.10:30000"]));
+}
+
+#[test]
+fn a_running_group_gets_internal_ips_by_its_users_change_and_not_by_a_take_over() {
+    for is_taken_over in [false, true] {
+        let cluster = with_group(&[("InternalIP", "192.168.1.10")]);
+        cluster.apply(ProxyClass::KIND, "direct", json!({ "spec": { "staticEndpoints": null } }));
+        cluster.settle();
+        let template = || cluster.get(Kind::STATEFUL_SET, "pg").unwrap().json()["spec"]["template"].take();
+        let before = template();
+
+        set_ports(&cluster, 30_001);
+        if is_taken_over {
+            let annotations = json!({ template::ANNOTATION: null });
+            cluster.apply(Kind::STATEFUL_SET, "pg", json!({ "metadata": { "annotations": annotations } }));
+            assert_eq!((group_endpoints(&cluster), node_port_services(&cluster).len()), (json!([]), 0));
+            assert_eq!(template(), before);
+        } else {
+            assert_eq!(group_endpoints(&cluster), json!(["192.168.1.10:30000"]));
+        }
+    }
 }

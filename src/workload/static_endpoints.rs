@@ -1,11 +1,12 @@
-//! A node port per replica, advertised on Nodes' public addresses so that peers connect directly.
+//! A node port per replica, advertised on Nodes' addresses so that peers connect directly.
 
 use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::core::v1::EnvVar;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use tailkeeper_api::{NodePortSettings, Protocol, Service, ServicePort};
-use tailkeeper_engine::{Child, ChildMeta, Kind, Object, sha256_hex};
+use serde_json::json;
+use tailkeeper_api::{NodePortSettings, Protocol, Service, ServicePort, is_tailnet_address};
+use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Object, sha256_hex};
 use tailkeeper_tailscale::proxy::Config;
 
 use super::pod;
@@ -16,6 +17,8 @@ use crate::cache::{Index, ObjectExt, Secret, StatefulSet, View};
 
 const ADDRESSES_PER_REPLICA: usize = 2;
 const PORT_VARIABLE: &str = "PORT";
+/// The annotation of a NodePort Service whose replica advertises InternalIPs.
+const INTERNAL_IPS: &str = "tailkeeper.dev/internal-ips";
 
 /// The replicas of a ProxyGroup or Connector.
 pub struct Proxies<'a> {
@@ -32,8 +35,17 @@ pub struct StaticEndpoints {
     workload: String,
     /// The UDP port that every replica listens on.
     pub target_port: u16,
+    address_type: AddressType,
     /// In ordinal order.
     replicas: Vec<ReplicaEndpoints>,
+}
+
+/// Which of the Nodes' addresses are advertised.
+#[derive(Clone, Copy, PartialEq)]
+enum AddressType {
+    External,
+    /// For want of any ExternalIP, as on bare metal.
+    Internal,
 }
 
 struct ReplicaEndpoints {
@@ -69,14 +81,32 @@ impl Proxies<'_> {
         if port == 0 { None } else { Some(port) }
     }
 
-    /// The port of a replica's NodePort Service, if that exists.
-    fn live_service_port(&self, view: &View, ordinal: u32) -> Option<ServicePort> {
+    /// A replica's NodePort Service, if that exists.
+    fn live_service(&self, view: &View, ordinal: u32) -> Option<Cached<Service>> {
         let service = view.local::<Service>(&NodePortSettings::service_name(&self.parent.meta.name, ordinal))?;
         // A group and a Connector of one name ask for the same Services, so the owner counts.
         if service.object.owner() != Some(&self.parent.subject()) {
             return None;
         }
-        service.spec.ports.first().cloned()
+        Some(service)
+    }
+
+    fn live_service_port(&self, view: &View, ordinal: u32) -> Option<ServicePort> {
+        self.live_service(view, ordinal)?.spec.ports.first().cloned()
+    }
+
+    /// Fails for a replica that advertises ExternalIPs, as peers that reach it there may not reach an InternalIP.
+    fn check_internal_ips(&self, view: &View, ordinal: u32, advertised: &[SocketAddr]) -> Result<(), Problem> {
+        let Some(service) = self.live_service(view, ordinal) else { return Ok(()) };
+        if advertised.is_empty() || service.meta().annotation(INTERNAL_IPS).is_some() {
+            return Ok(());
+        }
+        let why = format!(
+            "no Node that the ProxyClass selects has an ExternalIP any longer; check \
+             spec.staticEndpoints.nodePort.selector, or delete Service {} to advertise InternalIPs instead",
+            service.object.name()
+        );
+        Err(unavailable(&replica_name(self.workload, ordinal), &why))
     }
 
     /// The node port that a replica has now, if the class still allows it.
@@ -98,7 +128,7 @@ impl StaticEndpoints {
     pub fn choose(view: &View, proxies: &Proxies, settings: &NodePortSettings) -> Result<Self, Problem> {
         // Lazy, so that only a change to a port that was considered causes a reconcile.
         let mut free_ports = allowed_ports(settings).filter(|port| is_free(view, *port));
-        let available = node_addresses(view, settings);
+        let (address_type, available) = node_addresses(view, settings);
 
         let mut replicas = Vec::new();
         for ordinal in 0..proxies.replicas {
@@ -109,19 +139,28 @@ impl StaticEndpoints {
                 return Err(unavailable(&replica, why));
             };
 
-            let config_secret = (proxies.config_secret)(&replica);
-            let addresses = pick_addresses(&available, &advertised(view, &config_secret));
+            let advertised = advertised(view, &(proxies.config_secret)(&replica));
+            let addresses = pick_addresses(&available, &advertised);
             if addresses.is_empty() {
-                let why = "no Node that the ProxyClass selects has an ExternalIP; check \
-                           spec.staticEndpoints.nodePort.selector";
+                let why = "no Node that the ProxyClass selects has an ExternalIP, or an InternalIP outside the \
+                           tailnet's range; check spec.staticEndpoints.nodePort.selector";
                 return Err(unavailable(&replica, why));
             }
+            if address_type == AddressType::Internal {
+                proxies.check_internal_ips(view, ordinal, &advertised)?;
+            }
             replicas.push(ReplicaEndpoints { node_port, addresses });
+        }
+
+        // The official operator refuses such a group, so a template that was taken over from it may lack the port.
+        if address_type == AddressType::Internal && !proxies.can_listen(view) {
+            replicas.clear();
         }
 
         Ok(Self {
             parent: proxies.parent.meta.name.to_string(),
             workload: proxies.workload.to_owned(),
+            address_type,
             target_port: proxies.target_port(view),
             replicas,
         })
@@ -147,6 +186,8 @@ impl StaticEndpoints {
 
         let selector = labels::from([(POD_NAME, &replica_name(&self.workload, ordinal))]);
         let service = child_meta.child(Kind::SERVICE, NodePortSettings::service_name(&self.parent, ordinal));
+        let mark = if self.address_type == AddressType::Internal { Some("true") } else { None };
+        let service = service.with(json!({ "metadata": { "annotations": { INTERNAL_IPS: mark } } }));
         service.spec(pod::service(Some("NodePort"), Some(selector), vec![port]))
     }
 }
@@ -173,16 +214,19 @@ fn is_free(view: &View, node_port: u16) -> bool {
     view.members(&Index::NodePort(node_port.into())).is_empty()
 }
 
-/// The external IPs of the Nodes that the class selects.
-fn node_addresses(view: &View, settings: &NodePortSettings) -> Vec<IpAddr> {
-    let mut addresses = Vec::new();
+/// The ExternalIPs of the Nodes that the class selects, or their InternalIPs if they have none.
+fn node_addresses(view: &View, settings: &NodePortSettings) -> (AddressType, Vec<IpAddr>) {
+    let mut external = Vec::new();
+    let mut internal = Vec::new();
     for node in view.batched(|| view.all::<Node>()) {
         let is_selected = settings.selector.iter().all(|(key, value)| node.meta().label(key) == Some(value));
         if is_selected {
-            addresses.extend(node.external_ips());
+            external.extend(node.ips("ExternalIP"));
+            // A cluster may itself run on a tailnet, and the way to such a Node is no direct one.
+            internal.extend(node.ips("InternalIP").filter(|address| !is_tailnet_address(*address)));
         }
     }
-    addresses
+    if external.is_empty() { (AddressType::Internal, internal) } else { (AddressType::External, external) }
 }
 
 /// Picks a replica's addresses. Those that peers already know come first, so that a new Node changes nothing.

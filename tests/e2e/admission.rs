@@ -129,6 +129,15 @@ fn kubectl_shows_every_fault() {
     for line in ["* spec.replicas: is 1000", "[replicas-limit]\n", "* spec.proxyClass: ", "[reference-invalid]\n"] {
         assert!(refusal.contains(line), "{refusal}");
     }
+
+    // Of several denials, kubectl prints the messages and not the details.
+    let mut second = two_faults();
+    second["metadata"]["name"] = "faulty-too".into();
+    let file = w.must("write", w.write_file("faulty.yaml", format!("{}\n{second}", two_faults())));
+    let refusals = w.kubectl(&["apply", "-f", &file.display().to_string()]).stderr;
+    for object in [r#"ProxyGroup "faulty" is invalid"#, r#"ProxyGroup "faulty-too" is invalid"#] {
+        assert!(refusals.contains(object), "{refusals}");
+    }
 }
 
 #[test]

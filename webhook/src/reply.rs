@@ -98,7 +98,8 @@ fn warning_lines(findings: &[&Finding]) -> Vec<String> {
     lines
 }
 
-/// kubectl prints the causes and drops the message; other clients do the opposite. So each holds every fault.
+/// kubectl prints the details of a lone denial, but only the messages of several, as other clients do of any. So each
+/// names the object and holds every fault.
 fn denial_status<'a>(request: &'a AdmissionRequest, denials: &[&Finding]) -> Status<'a> {
     let mut causes = Vec::new();
     for finding in denials.iter().take(MAX_LISTED) {
@@ -111,7 +112,8 @@ fn denial_status<'a>(request: &'a AdmissionRequest, denials: &[&Finding]) -> Sta
     let lines: Vec<String> = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
     let name = request.name.as_deref().unwrap_or_default();
     let details = Details { group: &request.kind.group, kind: &request.kind.kind, name, causes };
-    Status { status: "Failure", code: 422, reason: "Invalid", message: lines.join("\n"), details }
+    let message = format!("{} is invalid: {}", request.describe_object(), lines.join("\n"));
+    Status { status: "Failure", code: 422, reason: "Invalid", message, details }
 }
 
 /// Says how many findings are beyond [`MAX_LISTED`], if any are.

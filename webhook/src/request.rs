@@ -68,6 +68,16 @@ impl<'a> AdmissionRequest<'a> {
         self.operation == "DELETE"
     }
 
+    /// The object's kind and name, with its namespace if it has one: `Ingress "shop/web"`.
+    pub fn describe_object(&self) -> String {
+        let name = self.name.as_deref().unwrap_or_default();
+        let full_name = match self.namespace.as_deref() {
+            None | Some("") => name.to_owned(),
+            Some(namespace) => format!("{namespace}/{name}"),
+        };
+        format!("{} {full_name:?}", self.kind.kind)
+    }
+
     /// Decodes `object`. A missing one is read as `null`.
     pub fn decode_object(&self, kind: Kind) -> Result<Resource, DecodeError> {
         let json = self.object.map_or("null", RawValue::get);

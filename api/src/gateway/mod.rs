@@ -25,6 +25,8 @@ pub const GROUP: &str = "gateway.networking.k8s.io";
 pub const CONTROLLER: &str = "tailkeeper.dev/gateway";
 /// The class that the chart makes.
 pub const DEFAULT_CLASS: &str = "tailscale";
+/// The reason of a route's `Accepted` while every listener that it is attached to is refused.
+pub const LISTENER_NOT_SERVED: &str = "ListenerNotServed";
 
 /// A value of which we only need to know that it is there.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CONTROLLER, GROUP, Rule, also};
+use super::{CONTROLLER, GROUP, LISTENER_NOT_SERVED, Rule, also};
 use crate::Metadata;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -120,6 +120,14 @@ struct ParentCondition {
     #[serde(rename = "type")]
     type_: String,
     status: String,
+    #[serde(default)]
+    reason: String,
+}
+
+impl ParentCondition {
+    fn says_served(&self) -> bool {
+        self.type_ == "Accepted" && self.status == "True" && self.reason != LISTENER_NOT_SERVED
+    }
 }
 
 impl Route {
@@ -144,10 +152,10 @@ impl Route {
         self.our_status().next().is_some()
     }
 
-    /// Whether its status says that we have accepted it for this parent.
+    /// Whether its status says that we have accepted it for this parent, on a listener that is served.
     pub fn was_accepted_by(&self, parent: &ParentRef) -> bool {
         let entries = self.our_status().filter(|entry| entry.parent_ref == *parent);
-        entries.flat_map(|entry| &entry.conditions).any(|it| it.type_ == "Accepted" && it.status == "True")
+        entries.flat_map(|entry| &entry.conditions).any(ParentCondition::says_served)
     }
 
     fn our_status(&self) -> impl Iterator<Item = &ParentStatus> {

@@ -184,7 +184,7 @@ pub struct NodePortSettings {
     /// The node ports to choose from: one at least for each replica. They must not overlap another class's.
     #[schemars(length(min = 1))]
     pub ports: Vec<PortRange>,
-    /// Labels of the nodes whose ExternalIP addresses are advertised. Defaults to all nodes.
+    /// Labels of the nodes whose ExternalIPs are advertised, or else their InternalIPs. Defaults to all nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub selector: BTreeMap<String, String>,
 }

@@ -34,7 +34,7 @@ pub fn advice(resource: &Resource, settings: &Settings, key: &str, value: &str) 
             "put it on a Service of type ExternalName"
         }
         (Resource::Ingress(_), FUNNEL | FORWARD_CLUSTER_TRAFFIC) if value == "true" => {
-            "only a standalone proxy can, so remove either this or tailscale.com/proxy-group"
+            "remove this annotation, or remove tailscale.com/proxy-group to give this Ingress a proxy of its own"
         }
         (Resource::Ingress(_), HTTP_ENDPOINT) => "name a ProxyGroup, or use tailscale.com/http-redirect",
         (Resource::Service(_), FUNNEL | HTTP_REDIRECT | HTTP_ENDPOINT | FORWARD_CLUSTER_TRAFFIC)

@@ -4,7 +4,9 @@ use tailkeeper_api::annotations::{DELETION_POLICY, PROXY_PROTOCOL, SUSPEND};
 use tailkeeper_api::gateway::{Route, RouteKind};
 
 use super::{Review, annotations::Reader};
-use crate::gateway::{Listeners, Parent, Reason, Scheme, backends, is_guard, parents, rule_refusals};
+use crate::gateway::{
+    Listeners, Parent, Reason, Refusal, Scheme, backends, idle_backend_refusals, is_guard, parents, rule_refusals,
+};
 use crate::{FieldPath, RuleId, finding::quote};
 
 const ON_GATEWAY: &str = "put it on the Gateway, or remove it";
@@ -25,7 +27,7 @@ pub fn check(review: &mut Review, route: &Route) {
     let (parents, lookup) = (parents(route, review.lookup), review.lookup);
     let mut attached = Vec::new();
     for parent in &parents {
-        match Listeners::of(&parent.gateway, None).attach(route, parent, lookup) {
+        match Listeners::of(&parent.gateway, None).serving(route, parent, lookup) {
             Ok(_) => attached.push(parent),
             Err(refusal) => {
                 review.refusals(if is_served { RuleId::RouteNotAttached } else { RuleId::RouteUnsupported }, [refusal])
@@ -44,7 +46,7 @@ pub fn check(review: &mut Review, route: &Route) {
         let mut refusals = rule_refusals(route, index, rule);
         // The wider route is admitted all the same, perhaps by the same `kubectl apply`.
         if let Some(first) = refusals.first_mut().filter(|_| is_guard(rule)) {
-            first.fix += "; a denied route keeps no request from a wider one";
+            first.fix += "; while this route is denied, any route with a shorter path gets this rule's requests";
         }
         review.refusals(RuleId::RouteUnsupported, refusals);
         for backend in backends(route, index, rule, lookup) {
@@ -54,16 +56,18 @@ pub fn check(review: &mut Review, route: &Route) {
                     review.report(RuleId::RouteBackendH2c, backend.field, problem);
                 }
                 Ok(_) => {}
-                Err(refusal) => {
-                    let is_absent = matches!(refusal.reason, Reason::BackendNotFound | Reason::RefNotPermitted);
-                    review.refusals(
-                        if is_absent { RuleId::RouteBackendMissing } else { RuleId::RouteBackendUnusable },
-                        [refusal],
-                    );
-                }
+                Err(refusal) => unusable_backend(review, refusal),
             }
         }
+        for refusal in idle_backend_refusals(route, index, rule, lookup) {
+            unusable_backend(review, refusal);
+        }
     }
+}
+
+fn unusable_backend(review: &mut Review, refusal: Refusal) {
+    let is_absent = matches!(refusal.reason, Reason::BackendNotFound | Reason::RefNotPermitted);
+    review.refusals(if is_absent { RuleId::RouteBackendMissing } else { RuleId::RouteBackendUnusable }, [refusal]);
 }
 
 fn hostnames(review: &mut Review, route: &Route, parents: &[&Parent]) {

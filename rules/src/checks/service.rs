@@ -1,14 +1,12 @@
 //! Service.
 
-use std::{
-    net::{IpAddr, Ipv4Addr},
-    sync::Arc,
-};
+use std::{net::IpAddr, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::{
     Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, Target,
     annotations::{EXPOSE, HOSTNAME, OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, TAGS, TAILNET_FQDN, TAILNET_IP},
+    is_tailnet_address,
 };
 
 use super::{Review, annotations::Reader, names, syntax};
@@ -161,11 +159,7 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
 /// `class` is that of the proxies. One that does not exist yet may turn out to accept routes.
 fn routed_target(review: &mut Review, target: Target, class: Option<&str>, fix: &str) {
     let Target::Ip(text) = target else { return };
-    let is_behind_router = text.parse().is_ok_and(|address| match address {
-        IpAddr::V4(address) => address.to_bits() >> 22 != Ipv4Addr::new(100, 64, 0, 0).to_bits() >> 22,
-        // 4via6 addresses lie within the tailnet's range.
-        IpAddr::V6(address) => !matches!(address.segments(), [0xfd7a, 0x115c, 0xa1e0, part, ..] if part != 0xb1a),
-    });
+    let is_behind_router = text.parse().is_ok_and(|address| !is_tailnet_address(address));
     let accepts = |name| review.lookup.proxy_class(name).is_none_or(|class| class.accepts_routes());
     if is_behind_router && !class.is_some_and(accepts) {
         let key = if review.resource.annotation(TAILNET_IP) == Some(text) { TAILNET_IP } else { OLD_TAILNET_IP };

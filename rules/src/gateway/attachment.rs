@@ -6,8 +6,19 @@ use super::{Closeness, Listener, Listeners, OWN_DOMAINS, Parent, Reason, Refusal
 use crate::{Lookup, finding::quote};
 
 impl Listeners<'_> {
-    /// The served listeners that take the route through this parent. A refusal tells nothing of the Gateway but what the
-    /// route asked, since the two may be in different namespaces.
+    /// The listeners that take the route through this parent, and are served.
+    pub fn serving(&self, route: &Route, parent: &Parent, lookup: &dyn Lookup) -> Result<Vec<&Listener<'_>>, Refusal> {
+        let mut listeners = self.attach(route, parent, lookup)?;
+        listeners.retain(|listener| listener.served().is_some());
+        if listeners.is_empty() {
+            let problem = format!("Gateway {} has no listener there that is served", quote(&parent.reference.name));
+            return Err(Refusal::new(Reason::NoMatchingParent, parent.field(), problem, "see the Gateway's status"));
+        }
+        Ok(listeners)
+    }
+
+    /// The listeners that take the route through this parent, even refused ones. A refusal tells nothing of the Gateway
+    /// but what the route asked, since the two may be in different namespaces.
     pub fn attach(&self, route: &Route, parent: &Parent, lookup: &dyn Lookup) -> Result<Vec<&Listener<'_>>, Refusal> {
         let (reference, kind) = (parent.reference, route.kind.as_str());
         let mut listeners = Vec::from_iter(&self.all);
@@ -37,13 +48,9 @@ impl Listeners<'_> {
         keep(&|it| self.admits(it, &route.metadata.namespace, lookup), Reason::NotAllowedByListeners, lack, fix)?;
         let fix = format!("remove spec.hostnames, or give the Gateway's tailnet name; {OWN_DOMAINS}");
         let is_for_us = self.closeness_of(route).is_some();
-        keep(&|_| is_for_us, Reason::NoMatchingListenerHostname, "for any of this route's hostnames", &fix)?;
-        keep(
-            &|it| it.served().is_some(),
-            Reason::NoMatchingParent,
-            "there that is served",
-            "see the Gateway's status",
-        )?;
+        // A listener for a name that is not the Gateway's shares no hostname with a route for the Gateway's name.
+        let shares_hostname = |it: &Listener| is_for_us && (it.closeness.is_some() || route.spec.hostnames.is_empty());
+        keep(&shares_hostname, Reason::NoMatchingListenerHostname, "for any of this route's hostnames", &fix)?;
         Ok(listeners)
     }
 

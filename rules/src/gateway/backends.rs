@@ -31,8 +31,24 @@ pub fn backends<'a>(
     rule: &'a Rule,
     lookup: &'a dyn Lookup,
 ) -> impl Iterator<Item = Result<Backend, Refusal>> + 'a {
-    let field = move |i| FieldPath::new("spec.rules").index(index).field("backendRefs").index(i);
-    rule.weighted_backends().map(move |(i, reference)| resolve(route, reference, field(i), lookup))
+    rule.weighted_backends().map(move |(i, reference)| resolve(route, reference, backend_field(index, i), lookup))
+}
+
+/// Why the backends of weight 0 in the rule with this index could not be used, were they to get traffic.
+pub fn idle_backend_refusals(route: &Route, index: usize, rule: &Rule, lookup: &dyn Lookup) -> Vec<Refusal> {
+    let mut refusals = Vec::new();
+    for (i, reference) in rule.backend_refs.iter().enumerate() {
+        if reference.weight == Some(0)
+            && let Err(refusal) = resolve(route, reference, backend_field(index, i), lookup)
+        {
+            refusals.push(refusal);
+        }
+    }
+    refusals
+}
+
+fn backend_field(rule_index: usize, backend_index: usize) -> FieldPath {
+    FieldPath::new("spec.rules").index(rule_index).field("backendRefs").index(backend_index)
 }
 
 fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn Lookup) -> Result<Backend, Refusal> {

@@ -116,10 +116,18 @@ impl<'a> Listener<'a> {
             let problem = format!("listener {name} has port {port} too, with another protocol");
             return Some(Refusal::new(Reason::ProtocolConflict, self.field("port"), problem, "give each its own port"));
         }
-        (other.closeness >= self.closeness).then(|| {
-            let problem = format!("listener {name} matches the Gateway's one name on port {port} too");
-            Refusal::new(Reason::HostnameConflict, self.field("port"), problem, "keep one listener for each port")
-        })
+        if other.closeness < self.closeness {
+            return None;
+        }
+
+        let problem = format!("listener {name} matches the Gateway's one name on port {port} too");
+        // The Gateway API lets web listeners differ in their hostname alone, so those are in no conflict.
+        let is_distinct = self.protocol != Some(Protocol::Tcp) && other.spec.hostname != self.spec.hostname;
+        if is_distinct {
+            let fix = "several hostnames on one port are not supported, so keep one listener for each port";
+            return Some(Refusal::new(Reason::UnsupportedValue, self.field("port"), problem, fix));
+        }
+        Some(Refusal::new(Reason::HostnameConflict, self.field("port"), problem, "keep one listener for each port"))
     }
 
     fn fitting_kind(&self) -> Option<RouteKind> {

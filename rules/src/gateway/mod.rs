@@ -11,7 +11,7 @@ use std::{fmt, sync::Arc};
 use tailkeeper_api::gateway::{DEFAULT_CLASS, Gateway, GatewayClass, ParentRef, Route};
 
 use crate::{FieldPath, Lookup, Resource, finding::quote};
-pub use backends::{Backend, Scheme, backends};
+pub use backends::{Backend, Scheme, backends, idle_backend_refusals};
 pub use host::{Closeness, Host};
 pub use listeners::{Listener, Listeners, Protocol};
 pub use rules::{is_exact, is_guard, literal_prefix, mount, proxy_protocol, rule_refusals};

@@ -62,7 +62,7 @@ impl<'a> Grants<'a> {
         if let Some(route) = resource.route() {
             // The group of a Gateway that does not admit the route is not for this namespace to learn.
             let mut parents = gateway::parents(route, lookup);
-            parents.retain(|it| gateway::Listeners::of(&it.gateway, None).attach(route, it, lookup).is_ok());
+            parents.retain(|it| gateway::Listeners::of(&it.gateway, None).serving(route, it, lookup).is_ok());
             return parents.iter().filter_map(|parent| self.of_attachment(&parent.gateway)).collect();
         }
         let usage = Usage::of(resource, self.settings).filter(|_| !gateway::is_foreign(resource, lookup));

@@ -83,6 +83,8 @@ fn a_route_is_judged_only_if_a_parent_is_ours() {
         (json!({"spec": {"hostnames": ["shop.example.com"]}}), "warn route-not-attached"),
         (json!({"spec": {"hostnames": ["shop-web", "shop.example.com"]}}), "warn route-hostname-ignored"),
         (backend(json!({"name": "absent"})), "warn route-backend-missing"),
+        (backend(json!({"name": "absent", "weight": 0})), "warn route-backend-missing"),
+        (backend(json!({"port": 81, "weight": 0})), ""),
         (backend(json!({"port": 99})), "warn route-backend-unusable"),
         (backend(json!({"port": 81})), "warn route-backend-h2c"),
         (json!({"metadata": {"annotations": {"tailkeeper.dev/suspend": "true"}}}), "warn annotation-ignored"),
@@ -129,4 +131,12 @@ fn a_custom_domain_on_an_ingress_leads_to_its_page() {
     assert!(
         judge(&[ingress])[0].fix.ends_with("docs/own-domains.md") && repository().join("docs/own-domains.md").exists()
     );
+}
+
+#[test]
+fn a_denied_guard_says_where_its_requests_go() {
+    let rules = json!([{"filters": [{"type": "ExtensionRef"}]}]);
+    let route = object("HTTPRoute", "shop", json!({"parentRefs": [{"name": "web"}], "rules": rules}));
+    let fix = &judge(&[gateway(), route])[0].fix;
+    assert!(fix.contains("any route with a shorter path gets this rule's requests"), "{fix}");
 }

@@ -116,7 +116,11 @@ fn a_misplaced_setting_is_told_where_it_belongs() {
     for (object, entries, advice) in [
         (&ingress, vec![("hostname", "modem")], r#"spec.tls[0].hosts[0], since it is now called "home-modem-ingress""#),
         (&ingress, vec![on_group, ("proxy-class", "a")], "set spec.proxyClass of the ProxyGroup"),
-        (&ingress, vec![on_group, ("funnel", "true")], "remove either this or tailscale.com/proxy-group"),
+        (
+            &ingress,
+            vec![on_group, ("funnel", "true")],
+            "remove tailscale.com/proxy-group to give this Ingress a proxy of its own",
+        ),
         (&plain, vec![("expose", "true"), ("funnel", "true")], "put it on an Ingress"),
         (&plain, vec![on_group, ("tailnet-ip", "100.64.0.1"), ("tags", "tag:a")], "set spec.tags of the ProxyGroup"),
         (&plain, vec![("tailnet-ip", "db.tail1.ts.net")], "this is a MagicDNS name; use tailscale.com/tailnet-fqdn"),

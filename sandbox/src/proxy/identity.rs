@@ -55,6 +55,7 @@ impl Proxy<'_> {
         let Some((key, mut profile)) = self.profile() else { return Ok(()) };
         profile["AdvertiseServices"] = json!(self.advertised());
         if let Some(device) = device {
+            profile["AdvertiseRoutes"] = json!(device.advertised_routes);
             profile["Config"]["UserProfile"] = json!({"LoginName": device.name});
         }
         self.state.set(&key, &format!("{profile:#}")).await

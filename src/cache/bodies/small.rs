@@ -39,9 +39,10 @@ impl Node {
         self.status.is_silent
     }
 
-    pub fn external_ips(&self) -> impl Iterator<Item = IpAddr> {
-        let external = self.status.addresses.iter().filter(|address| address.r#type == "ExternalIP");
-        external.filter_map(|address| address.address.parse().ok())
+    /// Its addresses of one type, such as `ExternalIP`.
+    pub fn ips(&self, type_: &str) -> impl Iterator<Item = IpAddr> {
+        let of_type = self.status.addresses.iter().filter(move |address| address.r#type == type_);
+        of_type.filter_map(|address| address.address.parse().ok())
     }
 }
 

@@ -1,7 +1,10 @@
 //! Connector: standalone proxies that advertise routes.
 
+mod advertised_routes;
 mod plan;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

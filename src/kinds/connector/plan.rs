@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use tailkeeper_api::{Connector, Route};
 use tailkeeper_engine::Cached;
 use tailkeeper_rules::RuleId;
-use tailkeeper_tailscale::proxy::{AppConnector, Config, Data, TailscaledConfig};
+use tailkeeper_tailscale::proxy::{AppConnector, TailscaledConfig};
 
+use super::advertised_routes::AdvertisedRoutes;
 use crate::base::{Problem, count, replica_name};
-use crate::cache::{Secret, View};
+use crate::cache::View;
 use crate::converge::{DesiredState, Parent};
 use crate::policy::{findings, refuse};
+use crate::replica::DesiredReplica;
 use crate::standalone::{ProxyRole, StandaloneProxy, Traffic};
 use crate::workload::static_endpoints::{Proxies, StaticEndpoints};
 
@@ -31,8 +33,7 @@ impl Parent for Connector {
 
         let mut replicas = Vec::new();
         for ordinal in 0..connector.replicas() {
-            let config = resolved.replica_config(view, connector, &routes, ordinal);
-            replicas.push(resolved.proxy.replica(count(ordinal), config));
+            replicas.push(resolved.replica(view, connector, &routes, ordinal));
         }
         let node_port_services = match &resolved.static_endpoints {
             Some(endpoints) => endpoints.services(&resolved.proxy.child_meta).collect(),
@@ -80,18 +81,22 @@ impl Resolved {
         Ok(Self { proxy, static_endpoints: Some(endpoints) })
     }
 
-    fn replica_config(&self, view: &View, connector: &Connector, routes: &[String], ordinal: i32) -> TailscaledConfig {
-        let stored = view.local::<Secret>(&replica_name(&self.proxy.name, count(ordinal)));
+    fn replica(&self, view: &View, connector: &Connector, routes: &[String], ordinal: i32) -> DesiredReplica {
+        let advertised = AdvertisedRoutes::of(view, &replica_name(&self.proxy.name, count(ordinal)), routes);
         let static_endpoints = match &self.static_endpoints {
             Some(endpoints) => endpoints.of(count(ordinal)),
             None => Vec::new(),
         };
-        TailscaledConfig {
-            advertise_routes: advertised(routes, stored.as_ref().map(|secret| &secret.data)),
+        let config = TailscaledConfig {
+            advertise_routes: advertised.field(),
             app_connector: Some(AppConnector { advertise: connector.spec.app_connector.is_some() }),
             static_endpoints,
             ..self.proxy.config(connector.device_hostname(ordinal))
-        }
+        };
+
+        let mut replica = self.proxy.replica(count(ordinal), config);
+        replica.key_secret = advertised.annotate(replica.key_secret);
+        replica
     }
 }
 
@@ -112,17 +117,6 @@ fn routes(connector: &Connector) -> Vec<String> {
     routes.iter().map(Route::to_string).collect()
 }
 
-/// The value of a config's `AdvertiseRoutes`, given the config Secret as it is stored.
-///
-/// A proxy keeps its routes when the field goes, so a config that ever had the field keeps it, if only as `[]`.
-fn advertised(routes: &[String], stored: Option<&Data>) -> Option<Vec<String>> {
-    if !routes.is_empty() {
-        return Some(routes.to_vec());
-    }
-    let had_field = Config::stored_field::<Vec<String>>(stored?, "/AdvertiseRoutes").is_some();
-    if had_field { Some(Vec::new()) } else { None }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -135,13 +129,5 @@ mod tests {
         let spec = json!({ "exitNode": true, "subnetRouter": { "advertiseRoutes": written } });
         let connector = Connector::new("c", serde_json::from_value(spec).unwrap());
         assert_eq!(routes(&connector), ["0.0.0.0/0", "::/0", "10.2.0.0/16", "fd00::/16", "10.1.0.0/24"]);
-    }
-
-    #[test]
-    fn only_a_config_that_had_routes_gets_an_empty_list() {
-        let after = |config: &str| advertised(&[], Some(&[("cap-107.hujson", config)].into_iter().collect()));
-        assert_eq!(after(r#"{"AdvertiseRoutes":["10.0.0.0/8"]}"#), Some(vec![]));
-        assert_eq!(after(r#"{"AdvertiseRoutes":[]}"#), Some(vec![]));
-        assert_eq!((after("{}"), advertised(&[], None)), (None, None));
     }
 }

@@ -93,10 +93,19 @@ impl ListenerSet {
 /// A route on a Gateway.
 pub struct Attachment {
     pub route: AnyRoute,
+    /// The listeners that take it, even refused ones.
     pub listeners: ListenerSet,
     /// How closely the route's own hostnames name the Gateway.
     pub closeness: Closeness,
     pub is_in_gateway_namespace: bool,
+}
+
+/// Leaves out the routes that only refused listeners take.
+pub fn on_served_listeners(mut attachments: Vec<Attachment>, listeners: &Listeners) -> Vec<Attachment> {
+    let served = listeners.all.iter().filter(|listener| listener.served().is_some());
+    let served = ListenerSet::of(served.map(|listener| listener.index));
+    attachments.retain(|attachment| attachment.listeners.count_among(served) > 0);
+    attachments
 }
 
 /// The routes that a Gateway's listeners take, the oldest first.
@@ -133,6 +142,7 @@ struct Request<'a> {
     kind: &'static str,
     section_name: Option<String>,
     port: Option<u16>,
+    has_hostnames: bool,
 }
 
 impl<'a> Attacher<'a> {
@@ -167,6 +177,7 @@ impl<'a> Attacher<'a> {
             kind: route.kind.as_str(),
             section_name: parent.reference.section_name.clone(),
             port: parent.reference.port,
+            has_hostnames: !route.spec.hostnames.is_empty(),
         };
         *self.admitting.entry(request).or_insert_with(|| {
             let admitting = self.listeners.attach(route, parent, self.view).unwrap_or_default();

@@ -7,7 +7,7 @@ use tailkeeper_api::gateway::Gateway;
 use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::gateway::{Closeness, Listeners, Protocol};
 
-use super::attachments::attachments;
+use super::attachments::{attachments, on_served_listeners};
 use super::class;
 use super::routing::GatewayRoutes;
 use super::table::Port;
@@ -69,7 +69,7 @@ pub fn no_listener_served(listeners: &Listeners) -> Option<Problem> {
 
 /// Translates the Gateway's served listeners to those of a proxy, with the routes that are attached to them.
 fn listeners_with_routes(view: &View, gateway: &Arc<Gateway>, listeners: &Listeners, host: String) -> Vec<Listener> {
-    let attachments = attachments(view, gateway, listeners);
+    let attachments = on_served_listeners(attachments(view, gateway, listeners), listeners);
     let routes = Arc::new(GatewayRoutes { host, ports: served_ports(listeners), attachments });
 
     let mut translated = Vec::new();

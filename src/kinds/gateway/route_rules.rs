@@ -16,7 +16,8 @@ pub struct RouteRules {
     /// The first refusal of each rule that has one.
     refusals: Vec<Refusal>,
     serves_any: bool,
-    backends: Vec<Result<Backend, Refusal>>,
+    /// The first backend that cannot be used, even if it gets no traffic.
+    unresolved: Option<Refusal>,
     /// The first rule that is refused, or else the first backend that cannot answer.
     pub problem: Option<Problem>,
 }
@@ -27,14 +28,17 @@ impl RouteRules {
         let refusals: Vec<Refusal> =
             route.refusals_by_rule().filter_map(|refusals| refusals.into_iter().next()).collect();
         let mut backends = Vec::new();
+        let mut idle_refusals = Vec::new();
         for (index, rule) in rules.iter().enumerate() {
             backends.extend(gateway::backends(route.body(), index, rule, view));
+            idle_refusals.extend(gateway::idle_backend_refusals(route.body(), index, rule, view));
         }
         let problem = match refusals.first() {
             Some(refusal) => Some(Problem::new(Cause::Invalid, refusal)),
             None => backends.iter().find_map(|backend| backend_problem(view, backend)),
         };
-        Self { serves_any: refusals.len() < rules.len(), refusals, backends, problem }
+        let unresolved = backends.into_iter().filter_map(Result::err).chain(idle_refusals).next();
+        Self { serves_any: refusals.len() < rules.len(), refusals, unresolved, problem }
     }
 
     /// The route's conditions for one parent. `parent_refusal` is why that parent does not take it, if it does not.
@@ -44,7 +48,7 @@ impl RouteRules {
             None if self.serves_any => None,
             None => self.refusals.first(),
         };
-        let unresolved = self.backends.iter().find_map(|backend| backend.as_ref().err());
+        let unresolved = self.unresolved.as_ref();
         let mut conditions =
             vec![true_unless_refused(ACCEPTED, refusal), true_unless_refused(RESOLVED_REFS, unresolved)];
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tailkeeper_api::gateway::{CONTROLLER, Gateway};
+use tailkeeper_api::gateway::{CONTROLLER, Gateway, LISTENER_NOT_SERVED};
 use tailkeeper_engine::Object;
 use tailkeeper_rules::gateway::{self, Listener, Listeners, Parent, Protocol, Reason, Refusal};
 
@@ -111,6 +111,12 @@ impl Outcome {
             Err(refusal) => return Self::refused(rules, &refusal),
         };
 
+        if attached.iter().all(|listener| listener.served().is_none())
+            && let Some(refusal) = attached.iter().find_map(|listener| listener.refusal.as_ref())
+        {
+            return Self::on_refused_listener(rules, parent, refusal.reason);
+        }
+
         let problem = match verdict(view, route, &parent.gateway) {
             Some(no_room) if no_room.cause == Cause::GroupFull => return Self::without_room(rules, no_room),
             verdict => rules.problem.clone().or(verdict).or_else(|| gateway_problem(view, &parent.gateway)),
@@ -130,6 +136,24 @@ impl Outcome {
         conditions.retain(|condition| condition.name == RESOLVED_REFS);
         conditions.insert(0, Condition::new(ACCEPTED, false, no_room.cause, &no_room));
         Self { conditions, problem: Some(no_room), addresses: Vec::new() }
+    }
+
+    /// Attachment does not depend on a listener's status. Only the reason is passed on, as the listener's message may be
+    /// for the Gateway's namespace alone.
+    fn on_refused_listener(rules: &RouteRules, parent: &Parent, reason: Reason) -> Self {
+        let problem = problem!(
+            GatewayFailing,
+            "{}: Gateway {} does not serve this route's listener ({reason}); see its status",
+            parent.field(),
+            name_of(&parent.gateway)
+        );
+        let mut conditions = rules.conditions(None);
+        for condition in &mut conditions {
+            if condition.name == ACCEPTED && condition.is_true() {
+                *condition = Condition::new(ACCEPTED, true, LISTENER_NOT_SERVED, &problem);
+            }
+        }
+        Self { conditions, problem: Some(problem), addresses: Vec::new() }
     }
 
     fn refused(rules: &RouteRules, refusal: &Refusal) -> Self {

@@ -5,7 +5,7 @@ use tailkeeper_api::gateway::Gateway;
 use tailkeeper_engine::{Cached, Object};
 use tailkeeper_rules::gateway::{self, Listeners, Refusal};
 
-use super::attachments::{Attachment, attachments};
+use super::attachments::{Attachment, attachments, on_served_listeners};
 use super::conditions::{ACCEPTED, PROGRAMMED, true_unless_refused};
 use super::listener_status::{GatewayProgress, listener_status};
 use super::plan;
@@ -36,7 +36,8 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
         let attachments = view.batched(|| attachments(view, &gateway.body, &listeners));
         report_status(view, object, &listeners, &attachments, &state, &mut report);
         if let Ok(exposure) = &state.exposure {
-            report.obstacles.add(unsupported(view, exposure.group.name(), &attachments));
+            let served = on_served_listeners(attachments, &listeners);
+            report.obstacles.add(unsupported(view, exposure.group.name(), &served));
         }
     }
     state.finish(view, object, "InvalidGatewayConfiguration", report)

@@ -47,6 +47,8 @@ pub struct Profile {
     /// For a tagged device, its MagicDNS name.
     pub login_name: String,
     pub advertised_services: Vec<String>,
+    /// Those of its config, and those that an app connector has added by itself.
+    pub advertised_routes: Vec<String>,
 }
 
 impl State {
@@ -103,6 +105,7 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
     #[serde(default, rename_all = "PascalCase")]
     struct Preferences {
         advertise_services: Option<Vec<String>>,
+        advertise_routes: Option<Vec<String>>,
         config: Option<Login>,
     }
     #[derive(Default, Deserialize)]
@@ -124,6 +127,7 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
         node_id,
         login_name: login.user_profile.unwrap_or_default().login_name,
         advertised_services: preferences.advertise_services.unwrap_or_default(),
+        advertised_routes: preferences.advertise_routes.unwrap_or_default(),
     }))
 }
 

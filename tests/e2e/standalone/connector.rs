@@ -91,6 +91,7 @@ fn an_app_connector_gives_up_its_routes_and_its_role() {
 
     edit(w, name, json!({ "appConnector": { "routes": null } }));
     wait_routes(w, "saas-apps-0", &[]);
+    w.wait("Secret", secret.name(), |secret| secret.data_json("cap-107.hujson").get("AdvertiseRoutes").is_none());
     let status = edit(w, name, json!({ "appConnector": null, "exitNode": true }))["status"].take();
     assert_eq!((&status["isAppConnector"], &status["isExitNode"]), (&json!(false), &json!(true)));
     remove(w, KIND, name, name);

@@ -143,3 +143,20 @@ async fn a_common_kind_gets_the_same_reply_however_it_is_spaced_and_whatever_it_
     }
     assert!(replies.len() > 6, "{replies:#?}");
 }
+
+#[tokio::test]
+async fn the_message_of_a_denial_names_its_object() {
+    let webhook = Webhook::start().await;
+    let mut service = review(Value::Null);
+    let request = &mut service["request"];
+    request["kind"] = json!({"kind": "Service"});
+    request["namespace"] = "shop".into();
+    request["object"] = json!({"metadata": {"name": "pool", "annotations": {"tailscale.com/expose": true}}});
+    for (review, start) in [
+        (two_faults_and_a_doubt(), "ProxyGroup \"pool\" is invalid: spec.replicas: "),
+        (service, "Service \"shop/pool\" is invalid: metadata.annotations"),
+    ] {
+        let response = webhook.ask("/validate", &review).await;
+        assert!(response["status"]["message"].as_str().unwrap().starts_with(start), "{response}");
+    }
+}

@@ -3552,8 +3552,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Labels of the nodes whose ExternalIP addresses are advertised. Defaults to all
-                          nodes.
+                          Labels of the nodes whose ExternalIPs are advertised, or else their
+                          InternalIPs. Defaults to all nodes.
                         type: object
                     required:
                     - ports

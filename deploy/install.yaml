@@ -6233,7 +6233,7 @@ spec:
             - name: PROXY_FIREWALL_MODE
               value: "auto"
             - name: PROXY_IMAGE
-              value: "tailscale/tailscale:v1.102.5"
+              value: "tailscale/tailscale:v1.104.7"
             - name: PROXY_TAGS
               value: "tag:k8s"
             - name: TAILKEEPER_ADMISSION_MODE
@@ -6302,6 +6302,8 @@ metadata:
   name: tailkeeper
   labels:
     app.kubernetes.io/name: tailkeeper
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: defaults.tailkeeper.dev
     admissionReviewVersions: [v1]
@@ -6355,6 +6357,8 @@ metadata:
   name: tailkeeper
   labels:
     app.kubernetes.io/name: tailkeeper
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: resources.tailkeeper.dev
     admissionReviewVersions: [v1]

@@ -28,6 +28,7 @@ serviceAccount:
   # The subject of workload identity tokens. Use "operator" to keep a trust rule made for the official operator.
   name: tailkeeper
 
+# For the operator's Pods and every Pod that it makes. Each Secret must be in the namespace of those Pods.
 imagePullSecrets: []
 
 operatorConfig:
@@ -111,9 +112,9 @@ proxyConfig:
     # Defaults to the Tailscale version in Chart.yaml. Proxies that were taken over keep their image.
     tag: ""
     digest: ""
-  # A whole image reference. Empty means tailscale/k8s-proxy:latest.
+  # A whole image reference. Empty means tailscale/k8s-proxy of that default version.
   kubeAPIServerImage: ""
-  # Likewise. Empty leaves a Recorder the image that it runs, and gives a new one tailscale/tsrecorder:stable.
+  # Likewise. Empty leaves a Recorder the image that it runs, and gives a new one tailscale/tsrecorder of that version.
   recorderImage: ""
   # Comma-separated.
   defaultTags: tag:k8s
@@ -138,7 +139,7 @@ apiServerProxyConfig:
   mode: "false"
 
 webhook:
-  # Private GKE clusters let the API server reach 10250 with no firewall rule.
+  # Private GKE clusters let the API server reach 10250 with no firewall rule. On EKS Fargate it is the kubelet's.
   port: 10250
   # enforce, or warn to turn every denial into a warning.
   mode: enforce

@@ -3,6 +3,7 @@
 mod cause;
 mod condition;
 pub mod generated_names;
+pub mod images;
 pub mod labels;
 pub mod listener;
 pub mod managers;
@@ -13,10 +14,11 @@ mod subject;
 
 pub use cause::{Cause, READY, Rank, Source, Stage};
 pub use condition::{Condition, ConditionStatus};
+pub use images::DEFAULT_K8S_PROXY_IMAGE;
 pub use listener::Listener;
 pub use managers::FIELDS;
 pub use names::{ServiceName, TailnetName, count, ordinal, replica_name};
 pub(crate) use problem::problem;
 pub use problem::{Problem, printable, warning};
-pub use settings::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
+pub use settings::{ApiProxySettings, Mode, Settings};
 pub use subject::Subject;

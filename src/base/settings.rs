@@ -2,8 +2,6 @@
 
 use tailkeeper_engine::Kind;
 
-pub const DEFAULT_K8S_PROXY_IMAGE: &str = "tailscale/k8s-proxy:latest";
-
 #[derive(Clone, Debug, derive_more::Deref)]
 pub struct Settings {
     /// The settings that rules depend on too.

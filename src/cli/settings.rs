@@ -64,7 +64,7 @@ pub struct SettingsArgs {
           default_value = "tag:k8s-operator")]
     initial_tags: Vec<String>,
     /// The image of proxies
-    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/tailscale:latest")]
+    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = crate::base::images::DEFAULT_PROXY_IMAGE)]
     proxy_image: String,
     /// Take the tag of --proxy-image for a default, which reaches a running proxy only with another change
     #[arg(long, env = "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", value_name = "BOOL", value_parser = BoolishValueParser::new(),
@@ -73,7 +73,7 @@ pub struct SettingsArgs {
     /// The image of API server proxies
     #[arg(long, env = "K8S_PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_K8S_PROXY_IMAGE)]
     k8s_proxy_image: String,
-    /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder:stable]
+    /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder of the default release]
     #[arg(long, env = "TAILKEEPER_RECORDER_IMAGE", value_name = "IMAGE")]
     recorder_image: Option<String>,
     /// The tags of devices whose resource names none

@@ -14,7 +14,7 @@ use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
 use crate::records::{DeviceRecord, devices};
 use crate::replica::{ReplicaPlan, retain};
-use crate::workload::{self, inherit};
+use crate::workload::{self, inherit, pull_secrets};
 
 /// The plan for one parent of kind `T`: its urgent edits, and then the steps towards its desired state.
 pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
@@ -77,6 +77,9 @@ fn converge<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredSt
 
 /// Adds finalizers, writes the wanted children, prunes the others, and removes finalizers once nothing is left.
 fn write_and_prune<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: DesiredState) -> Result<Plan, Problem> {
+    for child in &mut desired.children {
+        pull_secrets::add_to(view, child);
+    }
     let image_warning = choose_pod_template(view, parent, &mut desired)?;
     let unwanted = UnwantedChildren::of::<T>(view, parent, &desired);
 

@@ -26,6 +26,9 @@ pub struct TemplateRecord {
     pub image: String,
     /// Whether a user had chosen that image.
     pub is_image_named: bool,
+    /// The Tailscale release of the default images at that time. Without one, they were `latest` and `stable`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_release: Option<String>,
     /// When the official operator had last written the workload. A later write of its makes the record void.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub official_write: Option<Timestamp>,

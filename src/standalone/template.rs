@@ -118,6 +118,8 @@ fn env(settings: &Settings, role: &ProxyRole, listen_port: Option<u16>) -> Vec<E
     }
     if role.forwards_cluster_traffic() {
         env.push(var("EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS", "true"));
+        // From v1.104 a proxy otherwise serves only what arrives through its tunnel. Older ones ignore this.
+        env.push(var("TS_SERVE_ALLOW_ALL_INTERFACES", "true"));
     }
     if let Some(firewall_mode) = pod::firewall_mode(settings) {
         env.push(firewall_mode);

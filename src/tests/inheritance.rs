@@ -116,9 +116,12 @@ fn every_kind_keeps_what_it_finds_through_restarts_other_edits_and_tampering() {
     let is_changed = |(now, generated): (&Value, &Value)| now != generated;
     let changed =
         Vec::from_iter(templates(&cluster).iter().zip(&generated).filter(|it| is_changed(*it)).map(|it| it.0.clone()));
-    // With no image set for it, a Recorder stays on the one that it runs.
-    assert_eq!(Vec::from_iter(changed.iter().map(|it| &it["spec"]["containers"][0]["name"])), ["recorder"]);
-    assert_eq!((differences(&cluster).len(), cluster.fresh_writes().len()), (0, 0));
+    // With no image set for it, a Recorder stays on the one that it runs. The nameserver's is newer than its default.
+    assert_eq!(
+        Vec::from_iter(changed.iter().map(|it| &it["spec"]["containers"][0]["name"])),
+        ["recorder", "nameserver"]
+    );
+    assert_eq!((differences(&cluster).len(), cluster.fresh_writes().len()), (1, 0));
     assert_eq!(cluster.get(SET, "pg").unwrap().meta.annotation(REFRESH), None);
 }
 

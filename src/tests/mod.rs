@@ -13,6 +13,7 @@ mod gateway_cost;
 mod hardening;
 mod health;
 mod identity;
+mod images;
 mod inheritance;
 mod layers;
 mod least_privilege;

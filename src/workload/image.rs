@@ -6,6 +6,7 @@ use regex::Regex;
 use tailkeeper_api::ProxyClass;
 use tailkeeper_engine::{Kind, Object};
 
+use crate::base::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_RELEASE};
 use crate::base::{Problem, Settings, problem};
 use crate::cache::{StatefulSet, View};
 
@@ -64,6 +65,26 @@ pub fn is_downgrade(from: &str, to: &str) -> bool {
     }
 }
 
+/// Whether an image is a stable, numbered release from the same repository as `other`, and a later one.
+pub fn is_later_release(image: &str, other: &str) -> bool {
+    let is_numbered = tag(image).is_some_and(|tag| tag.starts_with("v1."));
+    is_numbered && repository(image) == repository(other) && is_downgrade(image, other)
+}
+
+/// What an image of the default release may have been before an upgrade of ours changed that release.
+///
+/// Empty for any other image, and if `earlier_release`, which is that of a workload's record, is still the default.
+pub fn earlier_defaults(image: &str, earlier_release: Option<&str>) -> Vec<String> {
+    if tag(image) != Some(DEFAULT_RELEASE) || earlier_release == Some(DEFAULT_RELEASE) {
+        return Vec::new();
+    }
+    let with_tag = |tag: &str| format!("{}:{tag}", repository(image));
+    match earlier_release {
+        Some(release) => vec![with_tag(release)],
+        None => vec![with_tag("latest"), with_tag("stable")],
+    }
+}
+
 /// The first release whose API server proxy cannot be led to impersonate by a header (TS-2026-018).
 pub const API_PROXY_FIX: &str = "v1.104.7";
 
@@ -104,6 +125,14 @@ pub fn named<'a>(settings: &'a Settings, class: Option<&'a ProxyClass>) -> Optio
         return Some(image);
     }
     if settings.proxy_image_is_default { None } else { Some(&settings.proxy_image) }
+}
+
+/// The image that a user has chosen for an API server group, in its class or in a setting. `None` for the default.
+pub fn named_for_api_server<'a>(settings: &'a Settings, class: Option<&'a ProxyClass>) -> Option<&'a str> {
+    if let Some(image) = of_class(class) {
+        return Some(image);
+    }
+    if settings.k8s_proxy_image == DEFAULT_K8S_PROXY_IMAGE { None } else { Some(&settings.k8s_proxy_image) }
 }
 
 /// What we may ask of a proxy that not every release can do.
@@ -197,6 +226,15 @@ mod tests {
         assert!(["t:v1.104.0", "t:v1.104", "t:stable", "t@sha256:0", "t:v1.2.3", "t:1.90"].into_iter().all(passes));
         let refusal = Feature::SharedAcmeAccount.check("t:v1.102.3").unwrap_err();
         assert!(refusal.message().starts_with("a shared ACME account needs Tailscale v1.104 or later"));
+    }
+
+    #[test]
+    fn only_an_image_of_the_default_release_had_another_before_an_upgrade() {
+        let default = format!("t:{DEFAULT_RELEASE}");
+        assert_eq!(earlier_defaults(&default, None), ["t:latest", "t:stable"]);
+        assert_eq!(earlier_defaults(&default, Some("v1.100.1")), ["t:v1.100.1"]);
+        assert!(earlier_defaults(&default, Some(DEFAULT_RELEASE)).is_empty());
+        assert!(earlier_defaults("t:v1.102.3", None).is_empty());
     }
 
     #[test]

@@ -13,6 +13,7 @@ use super::inputs::{IMAGE, Inputs};
 pub use super::pod::main_image;
 use super::running::RunningWorkload;
 use super::{DEBUG_VARIABLE, image, pod, rbac};
+use crate::base::images::DEFAULT_RELEASE;
 use crate::base::warning;
 use crate::cache::{Deployment, StatefulSet};
 use crate::records::template::{ANNOTATION, Inherited, TemplateRecord};
@@ -53,6 +54,7 @@ pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs
         generated: sha256_hex(generated.to_string())[..16].into(),
         image: main_image(&generated).into(),
         is_image_named: inputs.named_image.is_some(),
+        default_release: Some(DEFAULT_RELEASE.into()),
         official_write: live.and_then(last_official_write),
         inherited: None,
     };
@@ -120,7 +122,7 @@ fn refresh_request<'a>(live: &'a Object, inputs: &Inputs) -> Option<&'a str> {
 
 /// Compares the record of the last write with that of this one. Only a change by the user causes a rollout.
 fn decide_by_changes(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &Inputs) -> Decision {
-    let changed_inputs = inputs.changed_since(&earlier.inputs);
+    let changed_inputs = inputs.changed_since(earlier);
     // With no inputs listed, nothing can show that a change was not the user's.
     let is_changed_by_user = !changed_inputs.is_empty() || inputs.digests.is_empty();
     let already_runs_image = running_image(earlier) == now.image;
@@ -143,6 +145,10 @@ fn decide_by_changes(earlier: &TemplateRecord, now: &TemplateRecord, inputs: &In
 
 /// Whether the user has asked for the generated image, by naming it or by no longer naming the running one.
 fn is_image_requested(earlier: &TemplateRecord, now: &TemplateRecord) -> bool {
+    // A record may call a default image named, and nobody has asked for the default that follows it.
+    if image::earlier_defaults(&now.image, earlier.default_release.as_deref()).contains(&earlier.image) {
+        return false;
+    }
     if now.is_image_named {
         return !earlier.is_image_named || earlier.image != now.image;
     }

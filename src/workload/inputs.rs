@@ -10,6 +10,7 @@ use tailkeeper_engine::{Cached, sha256_hex};
 
 use super::image;
 use crate::base::Settings;
+use crate::records::template::TemplateRecord;
 
 /// The name of the input that gives the first container its image.
 pub(super) const IMAGE: &str = "image";
@@ -22,6 +23,8 @@ pub(super) const IMAGE: &str = "image";
 pub struct Inputs {
     /// Each input's digest, by its name.
     pub(super) digests: BTreeMap<String, String>,
+    /// The values of those inputs that are images, by name.
+    images: BTreeMap<&'static str, String>,
     /// The first container's image, if a user has chosen it.
     pub(super) named_image: Option<String>,
     /// A kind's own annotation of the workload that asks for a refresh.
@@ -42,9 +45,7 @@ impl Inputs {
 
     /// Adds an input under a name of its own.
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        let mut value = json!(value);
-        value.sort_all_objects();
-        self.digests.insert(name.into(), sha256_hex(value.to_string())[..8].into());
+        self.digests.insert(name.into(), digest(value));
         self
     }
 
@@ -55,7 +56,13 @@ impl Inputs {
 
     /// Adds the setting that gives the first container its image.
     pub fn with_image(self, setting: &str) -> Self {
-        self.with(IMAGE, setting)
+        self.with_other_image(IMAGE, setting)
+    }
+
+    /// Adds a setting that gives any container its image, under a name of its own.
+    pub fn with_other_image(mut self, name: &'static str, setting: &str) -> Self {
+        self.images.insert(name, setting.into());
+        self.with(name, setting)
     }
 
     /// Notes the first container's image, if a user has chosen it in any way.
@@ -73,15 +80,29 @@ impl Inputs {
         Self { refresh_annotation: Some(annotation), ..self }
     }
 
-    /// The names of the inputs whose digests differ from the `earlier` ones.
-    pub(super) fn changed_since(&self, earlier: &BTreeMap<String, String>) -> Vec<&str> {
+    /// The names of the inputs that the user has changed since the `earlier` record was written.
+    pub(super) fn changed_since(&self, earlier: &TemplateRecord) -> Vec<&str> {
         let mut changed = Vec::new();
         for (name, digest) in &self.digests {
             // An input that only one side has came or went with a release, which is no change of the user's.
-            if earlier.get(name).is_some_and(|earlier_digest| earlier_digest != digest) {
+            let Some(earlier_digest) = earlier.inputs.get(name) else { continue };
+            if earlier_digest != digest && !self.is_new_default(name, earlier_digest, earlier) {
                 changed.push(name.as_str());
             }
         }
         changed
     }
+
+    /// Whether an input is an image that has only gone from the default of an earlier release of ours to today's.
+    fn is_new_default(&self, name: &str, earlier_digest: &str, earlier: &TemplateRecord) -> bool {
+        let Some(setting) = self.images.get(name) else { return false };
+        let defaults = image::earlier_defaults(setting, earlier.default_release.as_deref());
+        defaults.iter().any(|default| digest(default) == earlier_digest)
+    }
+}
+
+fn digest(value: impl Serialize) -> String {
+    let mut value = json!(value);
+    value.sort_all_objects();
+    sha256_hex(value.to_string())[..8].into()
 }

@@ -11,6 +11,7 @@ mod inputs;
 mod metrics;
 pub mod pod;
 mod probes;
+pub mod pull_secrets;
 pub mod rbac;
 mod revision;
 mod running;

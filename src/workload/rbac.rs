@@ -5,7 +5,7 @@ use tailkeeper_engine::{Child, ChildMeta, Kind};
 
 use crate::cache::View;
 
-/// The chart's ServiceAccount, and its Role. Inherited standalone proxies run as it, and new ones take its pull secrets.
+/// The chart's ServiceAccount, and its Role. Inherited standalone proxies run as it, and all Pods take its pull secrets.
 pub const SHARED_ACCOUNT: &str = "proxies";
 
 /// A rule on a resource of the core API group.

@@ -15,6 +15,12 @@ kind: ProxyClass
 metadata: {name: overlapping}
 spec: {staticEndpoints: {nodePort: {ports: [{port: 30001}, {port: 30001}]}}}";
 
+/// Tailscale's image of this name, of the release that the chart and the binary default to.
+pub fn default_image(name: &str) -> String {
+    let chart = parse_yaml(include_str!("../../deploy/chart/Chart.yaml")).unwrap();
+    format!("tailscale/{name}:{}", chart[0]["annotations"]["tailkeeper.dev/tailscale-version"].text())
+}
+
 fn template(args: &[&str]) -> Run {
     let mut helm = Command::new(Tool::Helm.locate().expect("find helm"));
     run(helm.env("KUBECONFIG", "/nonexistent").args(["template", "tailkeeper", CHART, "-n", NAMESPACE]).args(args))

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::chart::default_image;
 use crate::harness::{Run, World, dedicated, operator, tailkeeper};
 use crate::proxy_group::{KIND, group, ready_group, wait_key_dropped};
 
@@ -64,7 +65,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     assert_eq!((upgraded.code, &restart["pods"]), (Some(1), &json!(["steady-0"])));
     assert_eq!(
         restart["because"][0],
-        r#"spec.containers[tailscale].image ("tailscale/tailscale:latest" to "tailscale/tailscale:v2")"#
+        format!(r#"spec.containers[tailscale].image ("{}" to "tailscale/tailscale:v2")"#, default_image("tailscale"))
     );
 
     // The log names whichever the operator sees first, the Deployment or its Pod. The Deployment alone must do.

@@ -121,3 +121,34 @@ fn loose_types_are_converted_and_our_defaults_give_way() {
     assert!(pod["spec"]["securityContext"]["runAsNonRoot"].is_null());
     assert_eq!(container(&objects)["resources"]["requests"]["memory"], "48Mi");
 }
+
+#[test]
+fn aks_is_told_to_leave_both_webhook_configurations_alone() {
+    const ENFORCER: &str = "admissions.enforcer/disabled";
+    for (annotations, expected) in [
+        (json!({}), json!({ENFORCER: "true"})),
+        (json!({"a": "b"}), json!({ENFORCER: "true", "a": "b"})),
+        (json!({ENFORCER: "false"}), json!({ENFORCER: "false"})),
+    ] {
+        let objects = render(json!({"webhook": {"annotations": annotations}}));
+        for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+            assert_eq!(of_kind(&objects, kind)["metadata"]["annotations"], expected, "{kind}");
+        }
+    }
+}
+
+#[test]
+fn every_account_of_the_chart_has_its_pull_secrets() {
+    for hardened in [false, true] {
+        let objects = render(json!({
+            "imagePullSecrets": [{"name": "mirror"}],
+            "apiServerProxyConfig": {"mode": "true"},
+            "proxyConfig": {"hardened": hardened},
+        }));
+        let accounts: Vec<_> = objects.iter().filter(|object| object["kind"] == "ServiceAccount").collect();
+        assert!(accounts.iter().any(|account| account.key().ends_with("proxies")));
+        for account in accounts {
+            assert_eq!(account["imagePullSecrets"], json!([{"name": "mirror"}]), "{}", account.key());
+        }
+    }
+}

@@ -1,7 +1,7 @@
 {{- include "tailkeeper.tidy" . -}}
 {{- /* What the proxies need from the installation. The official chart owns objects of the same names. */ -}}
 {{- if include "tailkeeper.full" . }}
-{{- /* Inherited proxies run as it, and outlive the release. New ones take its pull secrets. */}}
+{{- /* Inherited proxies run as it, and outlive the release. Every Pod that the operator makes takes its pull secrets. */}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

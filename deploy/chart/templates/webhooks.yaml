@@ -1,10 +1,9 @@
 {{- include "tailkeeper.tidy" . -}}
 {{- define "tailkeeper.configurationMetadata" -}}
 {{ include "tailkeeper.clusterMetadata" . }}
-{{- with .Values.webhook.annotations }}
+{{- /* AKS would otherwise rewrite each namespaceSelector, and a server-side apply of ours would then conflict. */}}
 annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+  {{- merge (dict) .Values.webhook.annotations (dict "admissions.enforcer/disabled" "true") | toYaml | nindent 2 }}
 {{- end }}
 
 {{- /* Takes the root, a failure policy if it is not the one that is set, and the path to call. */}}

@@ -2,8 +2,8 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use super::{
     ACME_PORT, LOGIN_HOST, Predecessor, Stage,
@@ -87,6 +87,11 @@ pub(super) fn build(stage: &Stage, predecessor: Option<&Predecessor>) -> Result<
     if let Some(version) = predecessor.map(|it| it.version.as_str()).filter(|version| *version != TAILSCALE) {
         all.extend([Image::Proxy, Image::OfficialOperator].map(|image| (image, version, predecessor::PROGRAMS)));
     }
+    // The official chart's values name no tag, so after a take-over new proxies ask for that of our chart.
+    let default_tag = charts_default_tag()?;
+    if predecessor.is_some() && !all.iter().any(|(image, tag, _)| *image == Image::Proxy && *tag == default_tag) {
+        all.push((Image::Proxy, &default_tag, "bin"));
+    }
     if stage.path(EARLIER).exists() {
         all.push((Image::Tailkeeper, EARLIER, EARLIER));
     }
@@ -94,6 +99,13 @@ pub(super) fn build(stage: &Stage, predecessor: Option<&Predecessor>) -> Result<
         let builds = all.into_iter().map(|(image, tag, bin)| threads.spawn(move || build_one(stage, image, tag, bin)));
         Vec::from_iter(builds).into_iter().try_for_each(|it| it.join().expect("an image's build does not panic"))
     })
+}
+
+/// The tag that the chart gives the proxies' image where the values name none.
+fn charts_default_tag() -> Result<String> {
+    let chart: Value = serde_saphyr::from_str(&fs::read_to_string(source("deploy/chart/Chart.yaml"))?)?;
+    let tag = chart["annotations"]["tailkeeper.dev/tailscale-version"].as_str();
+    Ok(tag.context("Chart.yaml names no Tailscale version")?.into())
 }
 
 /// `bin` is the stage's folder of its programs.

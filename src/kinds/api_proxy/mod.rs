@@ -23,7 +23,7 @@ use crate::records::installation;
 use crate::replica::{self, ClaimedDevice, DesiredReplica, DesiredReplicas};
 use crate::tailnet::Access;
 use crate::workload::image::{self, Feature};
-use crate::workload::{abandoned_pods, inherit, rbac};
+use crate::workload::{abandoned_pods, inherit, pull_secrets, rbac};
 
 /// Of its StatefulSet and Role, and of the ServiceAccount that the chart makes for it.
 pub const NAME: &str = "tailkeeper-api-proxy";
@@ -107,6 +107,7 @@ fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<P
     let (workload, inputs) = template::workload(view, settings, class.as_ref(), operator, &meta);
     // In order, a Pod that cannot start would never be replaced.
     let mut workload = workload.stateful_set(&meta).initially(json!({ "spec": { "podManagementPolicy": "Parallel" } }));
+    pull_secrets::add_to(view, &mut workload);
     let live = live_child(view, &subject, &workload)?;
     let event = inherit::choose_template(&mut workload, live.map(AsRef::as_ref), &inputs);
     let [role, binding] = permissions(view, &meta);

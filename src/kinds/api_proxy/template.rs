@@ -10,8 +10,8 @@ use tailkeeper_tailscale::proxy::{config_secret_name, to_json};
 
 use super::{AUTHENTICATOR_STATE, NAME, POD};
 use crate::base::names::STANDALONE_SERVE_FILE;
-use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Settings, labels};
-use crate::cache::{View, own_namespace};
+use crate::base::{ApiProxySettings, Settings, labels};
+use crate::cache::{StatefulSet, View, own_namespace};
 use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, class_env, image};
 
@@ -24,8 +24,6 @@ const HOSTS_FILE: &str = "hosts";
 /// Access to the cluster must not hang on a registry.
 const KEPT_ON_NODE: &str = "IfNotPresent";
 const OPERATOR: &str = "tailkeeper";
-/// In place of `latest`, since where and how the authenticator listens is no promise of Tailscale's.
-const TESTED_AUTHENTICATOR: &str = "tailscale/k8s-proxy:v1.102.5";
 
 pub fn files(is_open: bool) -> [(&'static str, Vec<u8>); 2] {
     let mut site = Site::default();
@@ -36,7 +34,7 @@ pub fn files(is_open: bool) -> [(&'static str, Vec<u8>); 2] {
 }
 
 pub fn authenticator_image(settings: &Settings) -> &str {
-    if settings.k8s_proxy_image == DEFAULT_K8S_PROXY_IMAGE { TESTED_AUTHENTICATOR } else { &settings.k8s_proxy_image }
+    &settings.k8s_proxy_image
 }
 
 /// The operator's own Pod. The filter has its image, and the proxy runs where it may, as the official one does.
@@ -56,7 +54,7 @@ pub fn workload(
     let settings = view.settings;
     let own = operator.containers.first().cloned().unwrap_or_default();
     let inputs = Inputs::of_proxy(settings, class)
-        .with("apiServerImage", &settings.k8s_proxy_image)
+        .with_other_image("apiServerImage", &settings.k8s_proxy_image)
         .with("ownRepository", own.image.as_deref().map(image::repository))
         .with("placement", (&operator.node_selector, &operator.tolerations, &operator.priority_class_name))
         .with("mode", proxy.mode)
@@ -85,6 +83,12 @@ pub fn workload(
     if let Some(class) = class {
         workload.apply_class(class, ClassFeatures { telemetry: false, certificates: false });
     }
+    if image::named(settings, class.map(|class| &**class)).is_none()
+        && let Some(newer) = newer_official_image(view)
+        && let Some(front) = workload.main()
+    {
+        front.image = Some(newer);
+    }
     // The authenticator has the health port.
     let hardening = Hardening { is_unprivileged: true, health: HealthCheck::Command };
     workload.harden(view, class.map(|it| &**it), hardening);
@@ -101,6 +105,27 @@ pub fn workload(
         pod.priority_class_name = operator.priority_class_name;
     }
     (workload, inputs)
+}
+
+/// The image for a first Pod, if the official operator was of a newer release than the default. It is then inherited.
+///
+/// That operator ran this device in its own process, so only the images of its proxies tell its release. They do not
+/// show that the authenticator's image was published for it, so that one stays the default.
+fn newer_official_image(view: &View) -> Option<String> {
+    if view.local::<StatefulSet>(NAME).is_some() {
+        return None;
+    }
+    let mut newest = view.settings.proxy_image.clone();
+    for workload in view.objects(Kind::STATEFUL_SET) {
+        if let Some(workload) = workload.body::<StatefulSet>()
+            && workload.metadata.official_write.is_some()
+            && let Some(running) = &workload.spec.template.image
+            && image::is_later_release(running, &newest)
+        {
+            newest.clone_from(running);
+        }
+    }
+    if newest == view.settings.proxy_image { None } else { Some(newest) }
 }
 
 fn front(settings: &Settings, config: VolumeMount) -> Container {

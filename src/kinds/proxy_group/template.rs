@@ -23,13 +23,10 @@ use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, i
 /// The settings that the template follows. An inherited template is replaced only once one of these changes.
 pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
     let inputs = match group.type_() {
-        ProxyGroupType::KubeApiServer => {
-            let image = image::of_class(group.class()).unwrap_or(&settings.k8s_proxy_image);
-            Inputs::default()
-                .with_class(group.class.as_ref())
-                .with_image(&settings.k8s_proxy_image)
-                .with_named_image(Some(image))
-        }
+        ProxyGroupType::KubeApiServer => Inputs::default()
+            .with_class(group.class.as_ref())
+            .with_image(&settings.k8s_proxy_image)
+            .with_named_image(image::named_for_api_server(settings, group.class())),
         ProxyGroupType::Egress | ProxyGroupType::Ingress => Inputs::of_proxy(settings, group.class.as_ref()),
     };
     let acme_tailnet = if acme::is_requested(settings, &group.resource) { Some(&group.access.name) } else { None };

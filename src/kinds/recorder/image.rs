@@ -2,10 +2,10 @@
 //!
 //! The official operator runs the recorder of its own version, which no setting of ours can be known to match.
 
+use crate::base::images::DEFAULT_RECORDER_IMAGE;
 use crate::cache::{StatefulSet, View};
 use crate::workload::{Workload, inherit};
 
-const FALLBACK: &str = "tailscale/tsrecorder:stable";
 /// A user's annotation of the StatefulSet that asks for the default image.
 pub const FOLLOW_DEFAULT: &str = "tailkeeper.dev/follows-default-image";
 /// Marks one whose image the spec named. Removing it from the spec returns to the default, so that a bad one can be
@@ -24,7 +24,7 @@ pub fn choose(view: &View, workload: &mut Workload) -> Option<String> {
     let image = match (&named, live) {
         (Some(named), _) => named.clone(),
         (None, Some(live)) if live.meta().annotation(NAMED).is_none() => inherit::settled_image(&live.object),
-        (None, _) => FALLBACK.into(),
+        (None, _) => DEFAULT_RECORDER_IMAGE.into(),
     };
     workload.main()?.image = Some(image);
     named

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tailkeeper_sandbox::{Call, Family, Fault, Hold, ObjectExt, Sandbox, Verb, faults};
 
 use super::{custom, edit, ready, remove};
+use crate::chart::default_image;
 use crate::harness::{World, dedicated, dedicated_with, operator};
 use crate::proxy_group::causes::expect_cause;
 use crate::proxy_group::row;
@@ -23,7 +24,7 @@ fn the_nameserver_follows_the_oldest_config_and_keeps_its_address() {
     let w = &dedicated();
     let pulling = w.kubelet().hold("nameserver-*", Hold::ImagePull);
     w.apply_file("examples/dns-config.yaml");
-    expect_cause(w, KIND, "ts-dns", "ImagePullFailed", "tailscale/k8s-nameserver:stable");
+    expect_cause(w, KIND, "ts-dns", "ImagePullFailed", &default_image("k8s-nameserver"));
     pulling.release();
     let config = ready(w, KIND, "ts-dns");
     let service = w.get("Service", "nameserver");

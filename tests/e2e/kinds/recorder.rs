@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use tailkeeper_sandbox::{Call, Device, Fault, Hold, ObjectExt, faults};
 
 use super::{custom, edit, ready, remove, replace_device, variables, wait_tag};
+use crate::chart::default_image;
 use crate::harness::{World, shared};
 use crate::proxy_group::causes::expect_cause;
 use crate::proxy_group::{pod_spec, row};
@@ -22,7 +23,7 @@ fn the_example_with_a_ui_is_edited_and_deleted() {
     assert_eq!(row(&ready(w, KIND, "sessions"), READY), ["True", "RecorderCreated", "RecorderCreated"]);
     wait_listed(w, "sessions", &w.tailnet().device("sessions-0").unwrap());
     let pod = pod_spec(w, "sessions");
-    assert_eq!(pod["containers"][0]["image"], "tailscale/tsrecorder:stable");
+    assert_eq!(pod["containers"][0]["image"], default_image("tsrecorder"));
     assert_eq!(variables(&pod)[6..], ["TSRECORDER_DST=/data/recordings", "TSRECORDER_UI=true"]);
 
     wait_listed(w, "sessions", &replace_device(w, "sessions-0"));
@@ -130,11 +131,11 @@ fn an_image_goes_when_the_spec_stops_naming_it() {
         w.wait("StatefulSet", name, |workload| workload["spec"]["template"]["spec"]["containers"][0]["image"] == image)
     };
     custom(w, KIND, name, json!({ "enableUI": true }));
-    wait_image("tailscale/tsrecorder:stable");
+    wait_image(&default_image("tsrecorder"));
     edit(w, KIND, name, json!({ "statefulSet": { "pod": { "container": { "image": "typo" } } } }));
     wait_image("typo");
     edit(w, KIND, name, json!({ "statefulSet": null }));
-    wait_image("tailscale/tsrecorder:stable");
+    wait_image(&default_image("tsrecorder"));
     ready(w, KIND, name);
     remove(w, KIND, name);
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tailkeeper_sandbox::{Call, Device, NAMESPACE, ObjectExt, TARGET_PREFIX, Tailnet};
 
 use super::PopulatedCluster;
+use crate::chart::default_image;
 use crate::harness::CHILD_KINDS;
 
 /// What proxies write to their Secrets, and so says nothing about an operator.
@@ -40,7 +41,7 @@ const ADDED: &[&str] = &[
     r"\.template\.spec\.(topologySpreadConstraints|volumes(\[.*-tmp\])?)$",
     r"\.template\.spec\.securityContext\.(runAs\w+|seccompProfile|sysctls)$",
     r"\.containers\[0\]\.(\w+Probe|securityContext|resources\.requests|volumeMounts(\[.*-tmp\])?)$",
-    r"\.containers\[0\]\.env\[(HOME|TS_ENABLE_HEALTH_CHECK)\]$",
+    r"\.containers\[0\]\.env\[(HOME|TS_ENABLE_HEALTH_CHECK|TS_SERVE_ALLOW_ALL_INTERFACES)\]$",
     r"^StatefulSet .*: \.spec\.(volumeClaimTemplates|persistentVolumeClaimRetentionPolicy)$",
 ];
 /// What it may have where we have nothing.
@@ -253,10 +254,15 @@ impl Aliases {
         }
         aliases.names.extend(names);
         // Each operator has its own idea of the current version.
-        for set in objects.iter().filter(|object| object["kind"] == "StatefulSet") {
-            let image = set["spec"]["template"]["spec"]["containers"][0]["image"].text();
-            if image.starts_with("tailscale/tsrecorder:") {
+        for workload in objects {
+            let image = workload["spec"]["template"]["spec"]["containers"][0]["image"].text();
+            let Some((name, tag)) = image.strip_prefix("tailscale/").and_then(|it| it.split_once(':')) else {
+                continue;
+            };
+            if name == "tsrecorder" {
                 aliases.add(image, "<default recorder image>");
+            } else if matches!(tag, "latest" | "stable") || image == default_image(name) {
+                aliases.add(image, format!("<default {name} image>"));
             }
         }
         ["cap-141", "cap-145"].into_iter().for_each(|version| aliases.add(version, "cap-<relay version>"));

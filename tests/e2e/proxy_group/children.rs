@@ -3,8 +3,9 @@
 use serde_json::json;
 use tailkeeper_sandbox::ObjectExt;
 
-use super::{KIND, READY, class, config, env, group, pod_spec, row, wait_key_dropped};
-use crate::harness::shared;
+use super::{KIND, READY, class, config, env, group, pod_spec, ready_group, row, wait_key_dropped};
+use crate::chart::default_image;
+use crate::harness::{dedicated, shared};
 
 #[test]
 fn a_class_is_merged_in_and_what_it_drops_goes_again() {
@@ -36,7 +37,7 @@ fn a_class_is_merged_in_and_what_it_drops_goes_again() {
         pod["containers"][0]["resources"],
         json!({ "limits": { "memory": "1Gi" }, "requests": { "cpu": "1m", "memory": "1Mi" } })
     );
-    assert_eq!(pod["initContainers"][0]["image"], "tailscale/tailscale:latest");
+    assert_eq!(pod["initContainers"][0]["image"], default_image("tailscale"));
     let mut env = env(pod);
     assert_eq!(env.pop().as_deref(), Some("TS_ENABLE_HEALTH_CHECK=true"));
     assert_eq!((env[0].as_str(), env.last().unwrap().as_str()), ("TS_USERSPACE=false", "TS_USERSPACE=true"));
@@ -148,4 +149,21 @@ fn a_disruption_budget_gives_way_to_a_users_own() {
         "spec": { "minAvailable": 1, "selector": { "matchLabels": { "tailscale.com/parent-resource": "budgeted" } } },
     }));
     w.wait_gone("PodDisruptionBudget", "budgeted");
+}
+
+#[test]
+fn a_groups_pods_pull_with_the_secrets_that_the_chart_gives_the_shared_account() {
+    let w = dedicated();
+    let mirror = json!([{ "name": "mirror" }]);
+    ready_group(&w, "mirrored", json!({ "replicas": 1 }));
+    let running = w.get("Pod", "mirrored-0");
+
+    w.patch("ServiceAccount", "proxies", json!({ "imagePullSecrets": mirror }));
+    w.wait("ServiceAccount", "mirrored", |account| account["imagePullSecrets"] == mirror);
+    w.settle("");
+    assert_eq!(w.get("Pod", "mirrored-0").uid(), running.uid());
+
+    w.delete("Pod", "mirrored-0");
+    w.wait("Pod", "mirrored-0", |pod| pod["spec"]["imagePullSecrets"] == mirror);
+    w.assert_nothing_forbidden();
 }

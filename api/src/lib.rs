@@ -6,6 +6,7 @@
 pub mod annotations;
 pub mod gateway;
 mod hostname;
+pub mod images;
 mod ingress;
 mod metadata;
 mod path;

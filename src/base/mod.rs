@@ -3,7 +3,6 @@
 mod cause;
 mod condition;
 pub mod generated_names;
-pub mod images;
 pub mod labels;
 pub mod listener;
 pub mod managers;
@@ -14,7 +13,6 @@ mod subject;
 
 pub use cause::{Cause, READY, Rank, Source, Stage};
 pub use condition::{Condition, ConditionStatus};
-pub use images::DEFAULT_K8S_PROXY_IMAGE;
 pub use listener::Listener;
 pub use managers::FIELDS;
 pub use names::{ServiceName, TailnetName, count, ordinal, replica_name};

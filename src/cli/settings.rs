@@ -5,12 +5,13 @@ use std::time::Duration;
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use tailkeeper_api::KubeApiServerMode;
+use tailkeeper_api::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_PROXY_IMAGE};
 use tailkeeper_check::{exactly_true, tag};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
-use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
+use crate::base::{ApiProxySettings, Mode, Settings};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -64,7 +65,7 @@ pub struct SettingsArgs {
           default_value = "tag:k8s-operator")]
     initial_tags: Vec<String>,
     /// The image of proxies
-    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = crate::base::images::DEFAULT_PROXY_IMAGE)]
+    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_PROXY_IMAGE)]
     proxy_image: String,
     /// Take the tag of --proxy-image for a default, which reaches a running proxy only with another change
     #[arg(long, env = "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", value_name = "BOOL", value_parser = BoolishValueParser::new(),

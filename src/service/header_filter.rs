@@ -1,8 +1,7 @@
 //! Stands between the API server proxy's two stock programs, and takes `X-Forwarded-For` out of each request.
 //!
-//! Before v1.104.7, an authenticator that does not know a caller's address looks up the one in that header instead. A peer
-//! that may reach the operator's device and not the authenticator's could then pass for anyone. A user may still name
-//! such an image. Every release takes the caller's address from the PROXY protocol's header, which passes unchanged.
+//! An authenticator such as v1.102.5 that does not know a caller's address looks up the one in that header instead. A
+//! peer that may reach the operator's device and not the authenticator's could then pass for anyone.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -8,13 +8,13 @@ use tailkeeper_api::{Connector, DnsConfig, KubeApiServerMode, PeerRelay, ProxyCl
 use tailkeeper_engine::{Kind, Object};
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::base::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_PROXY_IMAGE, DEFAULT_RELEASE};
 use crate::base::{ApiProxySettings, Settings};
 use crate::cache::Body;
 use crate::kinds::api_proxy::NAME as API_PROXY;
 use crate::records::template::ANNOTATION;
 use crate::workload::image::lacks_api_proxy_fix;
 use crate::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
+use tailkeeper_api::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_PROXY_IMAGE, DEFAULT_RELEASE};
 
 /// How many workloads [`with_every_kind`] makes.
 const WORKLOADS: usize = 11;

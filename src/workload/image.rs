@@ -6,9 +6,9 @@ use regex::Regex;
 use tailkeeper_api::ProxyClass;
 use tailkeeper_engine::{Kind, Object};
 
-use crate::base::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_RELEASE};
 use crate::base::{Problem, Settings, problem};
 use crate::cache::{StatefulSet, View};
+use tailkeeper_api::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_RELEASE};
 
 /// The release that a tag stands for. Older ones compare as less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,10 +13,10 @@ use super::inputs::{IMAGE, Inputs};
 pub use super::pod::main_image;
 use super::running::RunningWorkload;
 use super::{DEBUG_VARIABLE, image, pod, rbac};
-use crate::base::images::DEFAULT_RELEASE;
 use crate::base::warning;
 use crate::cache::{Deployment, StatefulSet};
 use crate::records::template::{ANNOTATION, Inherited, TemplateRecord};
+use tailkeeper_api::images::DEFAULT_RELEASE;
 
 /// The annotation of a workload that asks for the generated template. It is removed once that is done.
 pub const REFRESH: &str = "tailkeeper.dev/refresh";

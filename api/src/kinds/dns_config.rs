@@ -51,7 +51,7 @@ pub struct NameserverImage {
     /// Repository, with no tag. Defaults to `tailscale/k8s-nameserver`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
-    /// Tag. Defaults to `stable`.
+    /// Tag. Defaults to the Tailscale release of the operator's other images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
 }
@@ -95,9 +95,15 @@ impl DnsConfig {
     /// The image reference, after defaults.
     pub fn image(&self) -> String {
         let image = self.spec.nameserver.image.as_ref();
-        let repo = image.and_then(|image| non_empty(&image.repo)).unwrap_or("tailscale/k8s-nameserver");
-        let tag = image.and_then(|image| non_empty(&image.tag)).unwrap_or("stable");
+        let repo =
+            image.and_then(|image| non_empty(&image.repo)).unwrap_or(crate::images::DEFAULT_NAMESERVER_REPOSITORY);
+        let tag = self.named_tag().unwrap_or(crate::images::DEFAULT_RELEASE);
         format!("{repo}:{tag}")
+    }
+
+    /// The image's tag, if the spec names one.
+    pub fn named_tag(&self) -> Option<&str> {
+        non_empty(&self.spec.nameserver.image.as_ref()?.tag)
     }
 
     /// The cluster IP that the spec asks for.

@@ -13,7 +13,6 @@ use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Labels, Object};
 
 use super::active;
 use crate::apply::{Plan, Step};
-use crate::base::images::{DEFAULT_NAMESERVER_REPOSITORY, DEFAULT_RELEASE};
 use crate::base::labels::{self, FINALIZER};
 use crate::base::{Problem, warning};
 use crate::cache::View;
@@ -44,25 +43,11 @@ impl Parent for DnsConfig {
         ];
 
         let spec = config.object.json()["spec"].take();
-        let named_image = if named_tag(config).is_some() { Some(image(config)) } else { None };
+        let named_image = if config.named_tag().is_some() { Some(config.image()) } else { None };
         let template_inputs = Inputs::default().with("spec", spec).with_named_image(named_image.as_deref());
         let extra = Plan::of(cluster_ip_warning(view, config));
         Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: None, extra })
     }
-}
-
-fn image(config: &DnsConfig) -> String {
-    let repository = named_repository(config).unwrap_or(DEFAULT_NAMESERVER_REPOSITORY);
-    let tag = named_tag(config).unwrap_or(DEFAULT_RELEASE);
-    format!("{repository}:{tag}")
-}
-
-fn named_repository(config: &DnsConfig) -> Option<&str> {
-    config.spec.nameserver.image.as_ref()?.repo.as_deref().filter(|repository| !repository.is_empty())
-}
-
-fn named_tag(config: &DnsConfig) -> Option<&str> {
-    config.spec.nameserver.image.as_ref()?.tag.as_deref().filter(|tag| !tag.is_empty())
 }
 
 fn child_labels(view: &View, config: &Cached<DnsConfig>) -> Labels {
@@ -114,7 +99,7 @@ fn pod_template(config: &DnsConfig) -> PodTemplateSpec {
     let mount = VolumeMount { name: RECORDS.into(), mount_path: "/config".into(), ..Default::default() };
     let container = Container {
         name: NAME.into(),
-        image: Some(image(config)),
+        image: Some(config.image()),
         image_pull_policy: Some("IfNotPresent".into()),
         ports: Some(vec![tcp, udp]),
         volume_mounts: Some(vec![mount]),

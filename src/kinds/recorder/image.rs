@@ -2,9 +2,9 @@
 //!
 //! The official operator runs the recorder of its own version, which no setting of ours can be known to match.
 
-use crate::base::images::DEFAULT_RECORDER_IMAGE;
 use crate::cache::{StatefulSet, View};
 use crate::workload::{Workload, inherit};
+use tailkeeper_api::images::DEFAULT_RECORDER_IMAGE;
 
 /// A user's annotation of the StatefulSet that asks for the default image.
 pub const FOLLOW_DEFAULT: &str = "tailkeeper.dev/follows-default-image";

@@ -27,6 +27,8 @@ pub enum Cause {
     /// It was deleted on the tailnet, and cannot be made again.
     TailscaleServiceGone,
     TailscaleServiceNotApproved,
+    /// It declares a port that the group does not serve, so the group gets none of its traffic.
+    TailscaleServicePortsMissing,
     NoBackends,
     StaticEndpointsUnavailable,
     /// No path of an Ingress leads to a usable Service.
@@ -162,6 +164,7 @@ impl Cause {
             Cause::TailscaleServiceTaken =>       (Stalled, Call,     Normal,  Proceeds),
             Cause::TailscaleServiceGone =>        (Failing, Call,     Normal,  Proceeds),
             Cause::TailscaleServiceNotApproved => (Failing, Observed, Normal,  Proceeds),
+            Cause::TailscaleServicePortsMissing => (Failing, Observed, Normal, Proceeds),
             Cause::NoBackends =>                  (Failing, Observed, Normal,  Proceeds),
             Cause::StaticEndpointsUnavailable =>  (Failing, Cache,    Normal,  Proceeds),
             Cause::NoValidBackends =>             (Failing, Cache,    Normal,  Proceeds),

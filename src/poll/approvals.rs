@@ -1,20 +1,24 @@
-//! Whether a group may host each Tailscale Service. That takes a call per name, so a poll makes only so many.
+//! Whether the tailnet accepts a group as the host of each Tailscale Service. That takes a call per name, so a poll
+//! checks only so many.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use tailkeeper_tailscale::api::{Client, DeviceId, ServiceHost};
+use tailkeeper_tailscale::api::{Client, DeviceId, Error, ServiceHost};
 
 use super::watched::OurService;
 use crate::base::ServiceName;
 use crate::records::faults::{Fault, Item};
+use crate::tailscale_service::ports;
 
-/// The most calls in one poll for urgent names: those that are new, have new hosts or are not approved.
+/// The most checks in one poll for urgent names: those that are new, have new hosts or have a fault.
 const URGENT_CALLS: usize = 25;
-/// The most calls in one poll for all other names.
+/// The most checks in one poll for all other names.
 const ROUTINE_CALLS: usize = 1;
 /// For how many calls a name stays urgent without an answer, as while the tailnet has yet to hear of its hosts.
 const URGENT_ATTEMPTS: u8 = 3;
+/// How many declared ports a fault names at most.
+const PORTS_NAMED: usize = 10;
 
 /// The last check of each Tailscale Service's approval, which decides the names that the next poll checks.
 #[derive(Clone, Default)]
@@ -31,11 +35,10 @@ struct LastCheck {
 }
 
 /// What the tailnet says of our devices as hosts of one Tailscale Service.
-#[derive(Clone, Copy)]
 enum Approval {
-    /// At least one of them is approved.
+    /// At least one of them is approved, and is not known to lack a port.
     Approved,
-    NotApproved,
+    Refused(Fault),
     /// The call failed, or its reply tells of none of them.
     Unknown,
 }
@@ -52,18 +55,16 @@ impl Approvals {
 
         let mut found = Vec::new();
         for (name, service) in self.due(services) {
-            let reply = client.list_service_hosts(&name.to_string()).await;
-            let approval = match &reply {
-                Ok(hosts) => Approval::of(service, hosts),
-                Err(_) => Approval::Unknown,
-            };
-            self.record_check(name, service, approval);
+            let reply = Approval::read(client, name, service).await;
+            let should_stop = reply.as_ref().is_err_and(Error::is_transient);
+            let approval = reply.unwrap_or(Approval::Unknown);
+            self.record_check(name, service, &approval);
             match approval {
                 Approval::Approved => found.push((Item::Service(name.clone()), None)),
-                Approval::NotApproved => found.push((Item::Service(name.clone()), Some(Fault::NotApproved))),
+                Approval::Refused(fault) => found.push((Item::Service(name.clone()), Some(fault))),
                 Approval::Unknown => {}
             }
-            if reply.is_err_and(|error| error.is_transient()) {
+            if should_stop {
                 break;
             }
         }
@@ -85,10 +86,10 @@ impl Approvals {
         self.last_checks.get(name).map_or(URGENT_ATTEMPTS, |last| last.urgent_attempts_left)
     }
 
-    fn record_check(&mut self, name: &ServiceName, service: &OurService, approval: Approval) {
+    fn record_check(&mut self, name: &ServiceName, service: &OurService, approval: &Approval) {
         let urgent_attempts_left = match approval {
             Approval::Approved => 0,
-            Approval::NotApproved => URGENT_ATTEMPTS,
+            Approval::Refused(_) => URGENT_ATTEMPTS,
             Approval::Unknown => self.urgent_attempts_left(name).saturating_sub(1),
         };
         let check = LastCheck { at: Instant::now(), hosts: service.hosts.clone(), urgent_attempts_left };
@@ -97,18 +98,26 @@ impl Approvals {
 }
 
 impl Approval {
-    fn of(service: &OurService, listed_hosts: &[ServiceHost]) -> Self {
-        let mut approval = Self::Unknown;
-        for host in listed_hosts {
-            if !host.id().is_some_and(|id| service.hosts.contains(&id)) {
-                continue;
-            }
-            match host.is_approved() {
-                Some(true) => return Self::Approved,
-                Some(false) => approval = Self::NotApproved,
-                None => {}
-            }
+    async fn read(client: &Client, name: &ServiceName, service: &OurService) -> Result<Self, Error> {
+        let mut hosts = client.list_service_hosts(&name.to_string()).await?;
+        hosts.retain(|host| host.id().is_some_and(|id| service.hosts.contains(&id)));
+
+        let approved: Vec<&ServiceHost> = hosts.iter().filter(|host| host.is_approved() == Some(true)).collect();
+        if approved.is_empty() {
+            let awaits_approval = hosts.iter().any(|host| host.is_approved() == Some(false));
+            return Ok(if awaits_approval { Self::Refused(Fault::NotApproved) } else { Self::Unknown });
         }
-        approval
+        if approved.iter().any(|host| !host.is_misconfigured()) {
+            return Ok(Self::Approved);
+        }
+
+        // A host that forwards every port has no serve config, and what the server calls that is not documented.
+        let Some(mut found) = client.get_service(&name.to_string()).await? else { return Ok(Self::Unknown) };
+        if !ports::are_validated(&found.ports) {
+            return Ok(Self::Approved);
+        }
+        found.ports.sort();
+        found.ports.truncate(PORTS_NAMED);
+        Ok(Self::Refused(Fault::PortsMissing(found.ports)))
     }
 }

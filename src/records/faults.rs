@@ -55,6 +55,8 @@ pub enum Fault {
     /// With the first few routes that await approval.
     RoutesNotApproved(Vec<String>),
     ExitNodeNotApproved,
+    /// No approved host of ours serves all the ports that a Tailscale Service declares. With the first few of those.
+    PortsMissing(Vec<String>),
 }
 
 pub type Faults = BTreeMap<Item, Fault>;

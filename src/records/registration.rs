@@ -3,6 +3,7 @@
 //! It outlasts the holder's annotation and finalizer, the seal and the owner ID, and a holder that asked to retain it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,21 @@ pub struct Registration {
     /// For a Gateway, the namespaces whose routes TenantPolicies have let it serve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub route_namespaces: Option<BTreeSet<String>>,
+    /// `None` until the tailnet has granted the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Observed>,
+}
+
+/// A Tailscale Service as it was last read, for those who cannot ask its tailnet or must not wait for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    pub addresses: Vec<IpAddr>,
+    /// The ports that it declares, in the Tailscale API's words.
+    pub ports: Vec<String>,
+    /// Whether another cluster is among its owners.
+    #[serde(rename = "shared", skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
 /// The object that holds a name.

@@ -86,11 +86,17 @@ pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<P
     Some(problem!(TargetOffline, "the device that has or routes {key} {state}"))
 }
 
-/// The problem of a Tailscale Service that none of its group's replicas is approved to host.
+/// The problem of a Tailscale Service that none of its group's replicas is approved, or fit, to host.
 pub fn of_service(view: &View, entry: &NameEntry) -> Option<Problem> {
     let NameEntry { name, tailnet, group } = entry;
-    // Whichever fault is recorded for a Tailscale Service, it is reported as a missing approval.
-    faults::of(view, tailnet, Item::Service(name.clone()))?;
+    if let Fault::PortsMissing(declared) = faults::of(view, tailnet, Item::Service(name.clone()))? {
+        return Some(problem!(
+            TailscaleServicePortsMissing,
+            "the tailnet sends {name} only to hosts that serve all of {}, and finds none in ProxyGroup {group:?}; give \
+             the name the same ports in each cluster that shares it, or else see the logs of the group's Pods",
+            declared.join(", ")
+        ));
+    }
     Some(problem!(
         TailscaleServiceNotApproved,
         "no replica of ProxyGroup {group:?} is approved to host {name}; approve them on the admin console's Services \

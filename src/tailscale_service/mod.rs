@@ -15,18 +15,21 @@ mod entries;
 pub mod group_config;
 pub mod name;
 mod owners;
+pub mod ports;
 pub mod registry;
 pub mod release;
 mod released;
 pub mod site;
 pub mod state;
 mod stored_config;
+mod summary;
 
 use std::sync::Arc;
 
 use tailkeeper_api::{ProxyGroup, annotations};
 use tailkeeper_engine::{Cached, Object};
 
+pub use self::summary::{NameSummary, summary};
 use crate::apply::{Plan, Step};
 use crate::base::labels::FINALIZER;
 use crate::base::{Listener, Problem, TailnetName, problem};

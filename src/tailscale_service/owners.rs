@@ -77,6 +77,11 @@ impl OwningClusters {
         self.refs.is_empty()
     }
 
+    /// Whether any owner is another cluster.
+    pub fn has_other_than(&self, id: &OwnerId) -> bool {
+        self.refs.iter().any(|owner| !owner.is(id))
+    }
+
     /// These owners and the installation. Fails if it, or another owner, does not share.
     ///
     /// Within this cluster the registry has decided, so an entry of ours is taken over whichever object made it.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tailkeeper_engine::Check;
-use tailkeeper_tailscale::api::Service;
+use tailkeeper_tailscale::api::{ErrorKind, Service};
 
 use super::claim::{ClaimResult, ClaimStage, Key};
 use super::owners::{self, OwningClusters};
@@ -102,6 +102,7 @@ impl Release {
 
         let other_owners = owners.without(&self.owner);
         if other_owners.is_empty() {
+            pass.tailnet(access)?.check_may_write_services().await?;
             let permit = self.confirmation.permit(pass, access).await?;
             permit.delete_service(&self.name).await?;
         } else {
@@ -118,7 +119,12 @@ impl Release {
     }
 
     async fn read_if_ours(&self, pass: &Pass, access: &Access) -> Result<Option<OwnedService>, StepError> {
-        let Some(service) = pass.tailnet(access)?.get_service(&self.name).await? else { return Ok(None) };
+        let service = match pass.tailnet(access)?.get_service(&self.name).await {
+            Ok(Some(service)) => service,
+            Ok(None) => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::NameOfDevice => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
         match OwningClusters::of(&service) {
             Ok(owners) if owners.position(&self.owner).is_some() => Ok(Some(OwnedService { service, owners })),
             _ => Ok(None),

@@ -144,7 +144,7 @@ fn one_name_has_https_from_two_namespaces_and_tcp_and_a_restart_writes_nothing()
         "Web": { format!("{HOST}:8443"): { "Handlers": handlers }, format!("{HOST}:443"): { "Handlers": null } },
     });
     assert_eq!(site(&cluster), expected);
-    assert_eq!(cluster.tailnet.state().services["svc:git"]["ports"], json!(["tcp:8443", "tcp:22", "tcp:23"]));
+    assert_eq!(cluster.tailnet.state().services["svc:git"]["ports"], json!(["do-not-validate"]));
     let gateway = status(&cluster, Gateway::KIND, GATEWAY);
     assert_eq!(conditions(&gateway), "Accepted=Accepted Programmed=Programmed");
     assert_eq!([0, 1, 2].map(|i| gateway["listeners"][i]["attachedRoutes"].clone()), [2, 1, 0]);

@@ -36,6 +36,7 @@ mod served;
 mod settings;
 mod sharing;
 mod static_endpoints;
+mod tailscale_services;
 mod tenancy;
 mod tenants;
 mod wake_ups;

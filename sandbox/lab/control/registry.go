@@ -19,6 +19,8 @@ type tailnet struct {
 	HTTPS    bool
 	Devices  map[tailcfg.StableNodeID]device
 	Services map[tailcfg.ServiceName][]netip.Addr
+	// The TCP ports that a node must serve to get a Service's traffic.
+	DeclaredPorts map[tailcfg.ServiceName][]uint16
 	// The routes and Services that no node may have.
 	Unapproved []string
 }
@@ -45,6 +47,8 @@ type report struct {
 	Online   bool                  `json:"online"`
 	Routes   []netip.Prefix        `json:"routes,omitempty"`
 	Services []tailcfg.ServiceName `json:"services,omitempty"`
+	// The TCP ports that it serves for each Service.
+	ServicePorts map[tailcfg.ServiceName][]uint16 `json:"servicePorts,omitempty"`
 }
 
 // registryClient is the base URL of sandbox/src/tailnet/registry.rs.

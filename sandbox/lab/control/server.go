@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tailscale.com/tailcfg"
+	"tailscale.com/types/ipproto"
 	"tailscale.com/types/key"
 )
 
@@ -32,8 +33,31 @@ func (n *node) online() bool { return n.streams > 0 }
 // admitted tells whether the node and its peers know of each other.
 func (n *node) admitted() bool { return !n.deleted && !n.device.Expired && n.device.Authorized }
 
-func (n *node) advertises(name tailcfg.ServiceName) bool {
-	return slices.ContainsFunc(n.services, func(s *tailcfg.VIPService) bool { return s.Name == name && s.Active })
+// hosts tells whether the node advertises the Service and serves every declared port. Tailscale's control server
+// leaves other nodes out: see tailscale/tailscale#17692 and #18442.
+func (n *node) hosts(name tailcfg.ServiceName, declared []uint16) bool {
+	for _, service := range n.services {
+		if service.Name == name && service.Active {
+			served := tcpPorts(service)
+			return !slices.ContainsFunc(declared, func(port uint16) bool { return !slices.Contains(served, port) })
+		}
+	}
+	return false
+}
+
+// tcpPorts is never nil, so that its JSON is a list.
+func tcpPorts(service *tailcfg.VIPService) []uint16 {
+	ports := []uint16{}
+	for _, served := range service.Ports {
+		// 0 stands for every protocol.
+		if served.Proto != 0 && served.Proto != int(ipproto.TCP) {
+			continue
+		}
+		for port := int(served.Ports.First); port <= int(served.Ports.Last); port++ {
+			ports = append(ports, uint16(port))
+		}
+	}
+	return ports
 }
 
 type server struct {
@@ -90,8 +114,10 @@ func (s *server) update(n *node, change func()) {
 	change()
 	hostinfo := n.said.Hostinfo
 	told := report{ID: n.id, Hostname: hostinfo.Hostname, Online: n.online(), Routes: hostinfo.RoutableIPs}
+	told.ServicePorts = map[tailcfg.ServiceName][]uint16{}
 	for _, service := range n.services {
 		if service.Active {
+			told.ServicePorts[service.Name] = tcpPorts(service)
 			told.Services = append(told.Services, service.Name)
 		}
 	}
@@ -111,7 +137,7 @@ func (s *server) elect() {
 			candidates[route.String()] = append(candidates[route.String()], n)
 		}
 		for name := range s.tailnet.Services {
-			if n.advertises(name) {
+			if n.hosts(name, s.tailnet.DeclaredPorts[name]) {
 				candidates[name.String()] = append(candidates[name.String()], n)
 			}
 		}

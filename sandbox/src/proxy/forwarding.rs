@@ -1,5 +1,6 @@
 //! containerboot's serve, egress and ingress loops: each reads a mounted file and confirms it in the state Secret.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,13 +22,16 @@ pub(super) struct Forwarding<'a> {
     ingress: File,
     /// The domains in the serve config last applied.
     domains: Vec<String>,
+    /// The TCP ports of each Tailscale Service in the serve config last applied.
+    pub service_ports: BTreeMap<String, BTreeSet<u16>>,
 }
 
 impl<'a> Forwarding<'a> {
     pub fn open(container: &'a Container) -> Self {
         let named_by = |variable| container.open(container.env(variable).unwrap_or_default());
         let (serve, ingress) = (named_by("TS_SERVE_CONFIG"), named_by("TS_INGRESS_PROXIES_CONFIG_PATH"));
-        Self { container, serve, egress: egress_file(container), ingress, domains: Vec::new() }
+        let egress = egress_file(container);
+        Self { container, serve, egress, ingress, domains: Vec::new(), service_ports: BTreeMap::new() }
     }
 
     pub async fn changed(&mut self) {
@@ -79,6 +83,8 @@ impl<'a> Forwarding<'a> {
             state.set(&serve_key(state), &config.to_string()).await?;
             let hosts = members(&config["Services"]).flat_map(|(_, service)| members(&service["Web"]));
             self.domains = hosts.filter_map(|(host, _)| host.strip_suffix(":443")).map(str::to_owned).collect();
+            let ports = |service: &Value| members(&service["TCP"]).filter_map(|(port, _)| port.parse().ok()).collect();
+            self.service_ports = members(&config["Services"]).map(|(name, it)| (name.clone(), ports(it))).collect();
         }
         state.set("https_endpoint", domain).await
     }

@@ -156,6 +156,9 @@ impl<'a> Proxy<'a> {
                 _ => pod_ips(container),
             }));
             let mut domains = forwarding.apply(&mut self.state, &self.tailnet, https.then_some(&device.name)).await?;
+            if forwarding.service_ports != device.service_ports {
+                self.edit_device(|device| device.service_ports = forwarding.service_ports.clone());
+            }
             domains.extend(self.config.certified_service.iter().map(|service| self.domain_of(service)));
             issuer.certify(domains);
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Scope, TailnetState,
-    answer::{Answer, Refusal, refuse},
+    answer::{Answer, Refusal, not_found, refuse},
 };
 use crate::{
     ObjectExt,
@@ -19,6 +19,7 @@ use crate::{
 pub(super) fn client_credentials(state: &mut TailnetState, request: &Request) -> Answer {
     let form = form_pairs(request.body());
     if lookup(&form, "grant_type").is_some_and(|grant| grant != "client_credentials") {
+        // RFC 6749, section 5.2. The words are a guess.
         return refuse(400, "unsupported grant type");
     }
     let presented = match authorization(request, "Basic ") {
@@ -40,30 +41,44 @@ pub(super) fn exchange(state: &mut TailnetState, request: &Request) -> Answer {
 }
 
 pub(super) fn authorize(state: &TailnetState, request: &Request, scope: Scope) -> Result<(), Refusal> {
-    let known = authorization(request, "Bearer ").is_some_and(|token| state.tokens.contains(token));
-    if !known || state.refuse_credentials {
+    let token = authorization(request, "Bearer ").unwrap_or_default();
+    // A guess: a token is revoked once its credential loses a scope.
+    let has_lost_scope = state.token_scopes.get(token).is_some_and(|issued| !issued.is_subset(&state.scopes));
+    if !state.tokens.contains(token) || has_lost_scope || state.refuse_credentials {
+        // The status is RFC 6750's, and the words are from memory of users' reports: a guess.
         return refuse(401, "API token invalid");
     }
-    if !state.scopes.contains(&scope) {
-        return refuse(403, "calling actor does not have enough permissions to perform this function");
+    if state.scopes.contains(&scope) {
+        return Ok(());
     }
-    Ok(())
+    if scope == Scope::Services {
+        // tailscale/tailscale#19471 and #19881 show it for the list. For one Service it is a guess.
+        return Err(not_found());
+    }
+    // The API's description has the 403. The words are a guess.
+    refuse(403, "calling actor does not have enough permissions to perform this function")
 }
 
 fn issue(state: &mut TailnetState, valid: bool) -> Answer {
     if !valid || state.refuse_credentials {
+        // RFC 6749, section 5.2. The words are a guess.
         return refuse(401, "API token invalid");
     }
     let token = format!("tskey-api-{}", random_text(32));
     state.tokens.insert(token.clone());
+    state.token_scopes.insert(token.clone(), state.scopes.clone());
     let scopes = state.scopes.iter().map(|scope| match scope {
         Scope::Devices => "devices:core",
         Scope::AuthKeys => "auth_keys",
         Scope::Services => "services",
         Scope::Settings => "feature_settings:read",
     });
-    let scope = scopes.collect::<Vec<_>>().join(" ");
-    Ok(json!({"access_token": token, "token_type": "Bearer", "expires_in": state.token_seconds, "scope": scope}))
+    // RFC 6749, section 5.1, where `scope` is optional. Headscale's port of this call has the same members.
+    let mut grant = json!({"access_token": token, "token_type": "Bearer", "expires_in": state.token_seconds});
+    if state.tells_scopes {
+        grant["scope"] = scopes.collect::<Vec<_>>().join(" ").into();
+    }
+    Ok(grant)
 }
 
 fn authorization<'a>(request: &'a Request, scheme: &str) -> Option<&'a str> {

@@ -1,12 +1,13 @@
 //! What the lab's control server asks of the tailnet on behalf of real nodes. Its client is `lab/control/registry.go`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use futures::{FutureExt, stream};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Device, Tailnet, TailnetState};
+use super::{Device, Tailnet, TailnetState, services::declared_ports};
 use crate::{
     runtime::Spawner,
     server::{Request, Response, respond, respond_json, serve},
@@ -29,6 +30,8 @@ struct Report {
     routes: Vec<String>,
     #[serde(default)]
     services: Vec<String>,
+    #[serde(default, rename = "servicePorts")]
+    service_ports: BTreeMap<String, BTreeSet<u16>>,
 }
 
 impl Tailnet {
@@ -74,7 +77,11 @@ fn snapshot(state: &TailnetState) -> Value {
     let device = |it: &Device| json!({"name": it.name, "addresses": it.addresses, "tags": it.tags, "expired": it.expired, "authorized": it.authorized});
     let devices: Map<_, _> = state.devices.iter().map(|(id, it)| (id.clone(), device(it))).collect();
     let services: Map<_, _> = state.services.iter().map(|(name, it)| (name.clone(), it["addrs"].clone())).collect();
-    json!({"suffix": state.suffix, "https": state.https, "devices": devices, "services": services, "unapproved": state.unapproved})
+    let ports: Map<_, _> = state.services.iter().map(|(name, it)| (name.clone(), json!(declared_ports(it)))).collect();
+    json!({
+        "suffix": state.suffix, "https": state.https, "devices": devices, "services": services, "declaredPorts": ports,
+        "unapproved": state.unapproved,
+    })
 }
 
 fn log_in(state: &mut TailnetState, login: Login) -> Option<String> {
@@ -89,5 +96,6 @@ fn record(state: &mut TailnetState, report: Report) {
         device.online = report.online;
         device.advertised_routes = report.routes;
         device.advertised_services = report.services;
+        device.service_ports = report.service_ports;
     }
 }

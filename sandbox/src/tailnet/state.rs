@@ -71,6 +71,8 @@ pub struct Device {
     pub locked_out: bool,
     pub advertised_routes: Vec<String>,
     pub advertised_services: Vec<String>,
+    /// The TCP ports in its serve config, by `svc:` name. For a name that is absent, it counts as serving every port.
+    pub service_ports: BTreeMap<String, BTreeSet<u16>>,
 }
 
 /// Tests read and change this freely, through [`Tailnet::state`](super::Tailnet::state) and
@@ -88,7 +90,11 @@ pub struct TailnetState {
     pub refuse_credentials: bool,
     /// The access tokens that are honoured. Clear this to revoke them.
     pub tokens: BTreeSet<String>,
+    /// The scopes that each token was issued with.
+    pub(super) token_scopes: BTreeMap<String, BTreeSet<Scope>>,
     pub token_seconds: u32,
+    /// Whether the answer with a token names its scopes.
+    pub tells_scopes: bool,
     /// Like most real credentials, the simulated one starts without [`Scope::Settings`].
     pub scopes: BTreeSet<Scope>,
     /// The credential owns every tag but these.
@@ -101,6 +107,8 @@ pub struct TailnetState {
     pub stored_logins: BTreeSet<String>,
     /// Tailscale Services as the API shows them, by `svc:` name.
     pub services: BTreeMap<String, Value>,
+    /// Whether listing the Tailscale Services fails with 404 while there are none.
+    pub empty_service_list_is_404: bool,
     /// The routes and `svc:` names that no device is approved for. All else is approved as it is advertised.
     pub unapproved: BTreeSet<String>,
     /// How many addresses have been given out.
@@ -117,13 +125,16 @@ impl TailnetState {
             audience: None,
             refuse_credentials: false,
             tokens: BTreeSet::new(),
+            token_scopes: BTreeMap::new(),
             token_seconds: 3600,
+            tells_scopes: true,
             scopes: [Scope::Devices, Scope::AuthKeys, Scope::Services].into(),
             forbidden_tags: BTreeSet::new(),
             keys: Vec::new(),
             devices: BTreeMap::new(),
             stored_logins: BTreeSet::new(),
             services: BTreeMap::new(),
+            empty_service_list_is_404: false,
             unapproved: BTreeSet::new(),
             allocated: 0,
         }
@@ -152,6 +163,7 @@ impl TailnetState {
             locked_out: false,
             advertised_routes: Vec::new(),
             advertised_services: Vec::new(),
+            service_ports: BTreeMap::new(),
         };
         self.devices.insert(device.id.clone(), device.clone());
         device

@@ -89,7 +89,24 @@ fn a_service_keeps_its_addresses_and_cannot_take_a_device_s_name() {
     assert_eq!(api.call("PUT", path, stored.clone()), (200, stored));
 
     api.tailnet.add_device("db");
-    assert_eq!(api.call("PUT", "tailnet/-/vip-services/svc:db", json!({"name": "svc:db"})).0, 400);
+    assert_eq!(api.call("PUT", "tailnet/-/vip-services/svc:db", json!({"name": "svc:db"})).0, 409);
+    assert_eq!(api.call("GET", "tailnet/-/vip-services/svc:db", Value::Null).0, 400);
+}
+
+#[test]
+fn a_host_is_ready_only_with_every_declared_port() {
+    let api = Api::new();
+    let id = api.tailnet.add_device("host").id;
+    for (declared, expected) in [("tcp:80", "ready"), ("tcp:80-81", "partial"), ("do-not-validate", "ready")] {
+        api.tailnet.edit(|tailnet| {
+            tailnet.services.insert("svc:shop".into(), json!({"ports": [declared]}));
+            let host = tailnet.devices.get_mut(&id).unwrap();
+            host.advertised_services = vec!["svc:shop".into()];
+            host.service_ports.insert("svc:shop".into(), [80, 443].into());
+        });
+        let listed = api.call("GET", "tailnet/-/services/svc:shop/devices", Value::Null).1;
+        assert_eq!(listed["hosts"][0]["configured"], expected, "{declared}");
+    }
 }
 
 #[test]

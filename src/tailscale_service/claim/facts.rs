@@ -14,11 +14,9 @@ use crate::base::{Listener, Problem, ServiceName, TailnetName};
 use crate::cache::View;
 use crate::records::NameEntry;
 use crate::records::installation::{OwnerId, owner_of};
-use crate::tailscale_service::Exposure;
+use crate::records::registration::Observed;
 use crate::tailscale_service::owners::Exclusive;
-
-/// What the Tailscale API takes in place of a list of ports.
-const ANY_PORT: &str = "do-not-validate";
+use crate::tailscale_service::{Exposure, ports};
 
 /// Identifies a Tailscale Service.
 pub type Key = (TailnetName, ServiceName);
@@ -30,6 +28,7 @@ pub struct DesiredService {
     /// Set for an API server proxy, which shares its name with no other cluster.
     pub exclusive: Option<Exclusive>,
     pub tags: Vec<String>,
+    /// What it declares if it is new.
     pub ports: Vec<String>,
     /// The holder's namespace. One that takes the name from another claims it anew.
     pub namespace: String,
@@ -47,19 +46,10 @@ impl DesiredService {
                 uid: holder.meta.uid.clone(),
             }),
             tags: tags.clone(),
-            ports: ports(listeners),
+            ports: ports::initial(exposure),
             namespace: holder.meta.namespace.to_string(),
         }
     }
-}
-
-/// The listeners' ports, as the Tailscale API takes them.
-fn ports(listeners: &[Listener]) -> Vec<String> {
-    let is_every_port = listeners.iter().any(|listener| listener.port().is_none());
-    if is_every_port || listeners.is_empty() {
-        return vec![ANY_PORT.into()];
-    }
-    listeners.iter().filter_map(Listener::port).map(|port| format!("tcp:{port}")).collect()
 }
 
 /// What came of the last claim to a name.
@@ -113,6 +103,7 @@ pub enum ClaimStage {
         tags: Vec<String>,
         /// Whether it was taken over with other tags than those asked for.
         keeps_other_tags: bool,
+        observed: Observed,
         /// The [`fingerprint`] of the Tailscale Service as it was last read.
         fingerprint: u64,
     },

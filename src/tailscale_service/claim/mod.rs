@@ -5,16 +5,18 @@
 //! it is resynced every few minutes.
 
 mod facts;
+mod own_proxy;
 mod sync;
 
 use std::time::{Duration, Instant};
 
 use self::facts::DesiredService;
 pub use self::facts::{ClaimResult, ClaimStage, Key, fingerprint};
+use self::own_proxy::OwnProxy;
 use self::sync::Claim;
 use super::{Exposure, registry};
 use crate::apply::{Impact, Plan, Step, tailnet_effect};
-use crate::base::{Cause, Problem, problem};
+use crate::base::{Cause, Problem, problem, warning};
 use crate::cache::View;
 use crate::records::{NameEntry, stored};
 use crate::tailnet::{Access, tags};
@@ -56,7 +58,9 @@ pub fn plan(view: &View, exposure: &Exposure) -> Result<Plan, Problem> {
 
 /// The plan for a claim that needs no call to the tailnet now. `None` if it is not settled, or its resync is due.
 fn plan_while_settled(exposure: &Exposure, stage: Option<&ClaimStage>) -> Option<Plan> {
-    let Some(ClaimStage::Settled { resync_at, has_timer, tags, keeps_other_tags, .. }) = stage else { return None };
+    let Some(ClaimStage::Settled { resync_at, has_timer, tags, keeps_other_tags, observed, .. }) = stage else {
+        return None;
+    };
 
     let mut plan = Plan::default();
     if *has_timer {
@@ -69,6 +73,14 @@ fn plan_while_settled(exposure: &Exposure, stage: Option<&ClaimStage>) -> Option
     if *keeps_other_tags {
         let service = format!("Tailscale Service {}", exposure.entry.name);
         plan.add([Step::Warn(exposure.holder.clone(), tags::differ_warning(service, tags, &exposure.tags))]);
+    }
+    if observed.is_shared {
+        let message = format!(
+            "another cluster serves Tailscale Service {} too, so callers may land there; if that is not intended, choose \
+             another hostname in one of them",
+            exposure.entry.name
+        );
+        plan.add([Step::Warn(exposure.holder.clone(), warning("TailscaleServiceShared", message))]);
     }
     Some(plan)
 }
@@ -107,6 +119,7 @@ pub fn plan_precheck(view: &View, exposure: &Exposure) -> Result<Plan, Problem> 
     };
     let access = Access::to(view, &exposure.entry.tailnet)?;
     let description = format!("read Tailscale Service {}", exposure.entry.name);
-    let precheck = async move |pass, access| claim.precheck(&pass, &access).await;
+    let own_proxy = OwnProxy::of(view, exposure);
+    let precheck = async move |pass, access| claim.precheck(&pass, &access, &own_proxy).await;
     Ok(Plan::of([tailnet_effect(&access, Impact::Read, description, precheck)]))
 }

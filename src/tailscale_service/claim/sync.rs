@@ -7,13 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tailkeeper_engine::Object;
-use tailkeeper_tailscale::api::Service;
+use tailkeeper_tailscale::api::{Client, Error, ErrorKind, Service};
 
 use super::facts::{ClaimResult, ClaimStage, DesiredService, Key, fingerprint};
+use super::own_proxy::OwnProxy;
 use crate::apply::{Pass, Step, StepError};
 use crate::base::{Problem, problem, warning};
+use crate::records::registration::Observed;
 use crate::tailnet::{Access, tags};
 use crate::tailscale_service::owners::{self, OwningClusters, Refusal};
+use crate::tailscale_service::ports;
 
 const COMMENT: &str = "This Tailscale Service is managed by the Tailscale Kubernetes Operator, do not modify";
 const RESYNC_AFTER_WRITE_SECONDS: Range<u64> = 10..20;
@@ -27,6 +30,14 @@ enum Resync {
     /// Soon, since another cluster may have written at the same moment.
     AfterWrite,
     Periodic,
+}
+
+/// Which machine has a name.
+#[derive(PartialEq)]
+enum Bearer {
+    OwnProxy,
+    OtherMachine,
+    NotListed,
 }
 
 /// One attempt to claim a name.
@@ -44,23 +55,53 @@ pub struct Claim {
 
 impl Claim {
     /// Records whether the name could be claimed. It writes nothing to the tailnet.
-    pub async fn precheck(&self, pass: &Pass, access: &Access) -> Result<(), StepError> {
-        let found = pass.tailnet(access)?.get_service(&self.name()).await?;
-        if found.is_none() {
-            pass.tailnet(access)?.probe_services().await?;
+    pub async fn precheck(&self, pass: &Pass, access: &Access, own_proxy: &OwnProxy) -> Result<(), StepError> {
+        let client = pass.tailnet(access)?;
+        let is_name_of_other_machine = match client.get_service(&self.name()).await {
+            Ok(Some(found)) => {
+                self.needed_write(Some(&found)).map_err(|refusal| self.refuse(pass, refusal))?;
+                false
+            }
+            // A server may say only on a write that a machine has the name, and by then the proxy would be gone.
+            Ok(None) => {
+                client.probe_services().await?;
+                self.name_bearer(&client, own_proxy).await? == Bearer::OtherMachine
+            }
+            Err(error) if error.kind() == ErrorKind::NameOfDevice => {
+                self.name_bearer(&client, own_proxy).await? != Bearer::OwnProxy
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if is_name_of_other_machine {
+            return Err(self.refuse(pass, self.taken_by_machine()));
         }
-        self.needed_write(found.as_ref()).inspect_err(|refusal| self.record_result(pass, Err(refusal.clone())))?;
+        client.check_may_write_services().await?;
 
         pass.set_fact(&self.key, ClaimStage::Prechecked(Instant::now()));
         pass.remove_fact::<ClaimResult>(&self.key);
         Ok(())
     }
 
+    async fn name_bearer(&self, client: &Client, own_proxy: &OwnProxy) -> Result<Bearer, Error> {
+        // The usual case needs no list, which is large on a large tailnet.
+        if own_proxy.has_name {
+            return Ok(Bearer::OwnProxy);
+        }
+        let (_tailnet, name) = &self.key;
+        let devices = client.list_devices().await?;
+        let bearer =
+            devices.iter().find(|device| !device.is_external && device.label().eq_ignore_ascii_case(name.as_str()));
+        Ok(match bearer {
+            Some(device) if own_proxy.is(device) => Bearer::OwnProxy,
+            Some(_) => Bearer::OtherMachine,
+            None => Bearer::NotListed,
+        })
+    }
+
     /// Takes the claim one stage further. It writes to the tailnet only if `stage` is a pending write.
     pub async fn settle(&self, pass: &Pass, access: &Access, stage: Option<&ClaimStage>) -> Result<(), StepError> {
         let found = self.read(pass, access, stage).await?;
-        let needed_write =
-            self.needed_write(found.as_ref()).inspect_err(|refusal| self.record_result(pass, Err(refusal.clone())))?;
+        let needed_write = self.needed_write(found.as_ref()).map_err(|refusal| self.refuse(pass, refusal))?;
         let Some(service) = needed_write else {
             self.record_settled(pass, found, Resync::Periodic);
             return Ok(());
@@ -92,12 +133,22 @@ impl Claim {
                 return Ok(found.as_deref().cloned());
             }
         }
-        Ok(pass.tailnet(access)?.get_service(&self.name()).await?)
+        match pass.tailnet(access)?.get_service(&self.name()).await {
+            Ok(found) => Ok(found),
+            Err(error) if error.kind() == ErrorKind::NameOfDevice => {
+                // No write is pending any more.
+                pass.remove_fact::<ClaimStage>(&self.key);
+                Err(self.refuse(pass, self.taken_by_machine()))
+            }
+            // The write will tell: it makes the tailnet's first Tailscale Service, or fails for want of the scope.
+            Err(error) if error.kind() == ErrorKind::ScopeInDoubt => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// What to write in place of `found`, if anything. Fails if the Tailscale Service cannot be ours.
     fn needed_write(&self, found: Option<&Service>) -> Result<Option<Service>, Problem> {
-        let DesiredService { owner, exclusive, ports, .. } = &self.desired;
+        let DesiredService { owner, exclusive, .. } = &self.desired;
         let owners_before = match found {
             Some(found) => OwningClusters::of(found).map_err(|refusal| self.taken(&refusal))?,
             None => OwningClusters::default(),
@@ -108,15 +159,19 @@ impl Claim {
             _ => &self.desired.tags,
         };
 
+        let ports = self.ports_to_declare(found);
+
         if let Some(found) = found
             && owners == owners_before
         {
-            // Only the first owner, or one whose object was just edited, corrects tags and ports. Clusters that
-            // disagree would otherwise overwrite each other at every resync.
-            let is_primary_owner = owners_before.position(owner) == Some(0);
-            let may_correct = is_primary_owner || self.is_edited;
-            let is_as_desired = tags::same(tags, &found.tags) && tags::same(ports, &found.ports);
-            if is_as_desired || !may_correct {
+            // Clusters that disagree must not overwrite each other at every resync. So unless our object was just
+            // edited, only the first owner corrects tags, and only a sole one ports: the official operator puts its
+            // own back.
+            let may_correct_tags = self.is_edited || owners.position(owner) == Some(0);
+            let may_correct_ports = self.is_edited || !owners.has_other_than(owner);
+            let corrects_tags = may_correct_tags && !tags::same(tags, &found.tags);
+            let corrects_ports = may_correct_ports && ports != found.ports;
+            if !corrects_tags && !corrects_ports {
                 return Ok(None);
             }
         }
@@ -124,12 +179,21 @@ impl Claim {
         let mut service = Service {
             name: self.name(),
             tags: tags.clone(),
-            ports: ports.clone(),
+            ports,
             comment: COMMENT.into(),
             ..found.cloned().unwrap_or_default()
         };
         owners.store(&mut service);
         Ok(Some(service))
+    }
+
+    fn ports_to_declare(&self, found: Option<&Service>) -> Vec<String> {
+        match found {
+            Some(found) if ports::fit(&found.ports, &self.desired.ports) => found.ports.clone(),
+            None if !self.existed_before => self.desired.ports.clone(),
+            // The name is being served, perhaps with other ports than are asked for now.
+            _ => ports::not_validated(),
+        }
     }
 
     /// Writes `service` in place of `found`, and returns what is read back. Fails if that does not list us as an owner.
@@ -145,14 +209,17 @@ impl Claim {
         let was_deleted = self.existed_before && found.is_none();
 
         if let Err(error) = client.put_service(service).await {
-            if was_deleted && !error.is_transient() {
-                let gone = problem!(
+            return Err(match error.kind() {
+                ErrorKind::NameOfDevice => self.refuse(pass, self.taken_by_machine()),
+                // Without the scope, a Tailscale Service that exists may look deleted.
+                ErrorKind::ScopeMissing => error.into(),
+                _ if was_deleted && !error.is_transient() => problem!(
                     TailscaleServiceGone,
                     "{name} was deleted on the tailnet, and cannot be made again: {error}"
-                );
-                return Err(gone.into());
-            }
-            return Err(error.into());
+                )
+                .into(),
+                _ => error.into(),
+            });
         }
         if was_deleted {
             let message = format!("{name} was deleted on the tailnet, and has been made again with new addresses");
@@ -178,7 +245,17 @@ impl Claim {
     /// Records that the Tailscale Service is ours, its addresses, and when to read it again.
     fn record_settled(&self, pass: &Pass, service: Option<Service>, resync: Resync) {
         let fingerprint = service.as_ref().map_or(0, fingerprint);
-        let Service { tags, addrs, .. } = service.unwrap_or_default();
+        let service = service.unwrap_or_default();
+        let is_shared = OwningClusters::of(&service).is_ok_and(|owners| owners.has_other_than(&self.desired.owner));
+        let Service { tags, addrs, mut ports, .. } = service;
+        let addresses: Vec<IpAddr> = addrs.iter().filter_map(|address| address.parse().ok()).collect();
+
+        // These are stored, so the order in which the server lists them must not count as a change.
+        let mut sorted_addresses = addresses.clone();
+        sorted_addresses.sort();
+        ports.sort();
+        let observed = Observed { addresses: sorted_addresses, ports, is_shared };
+
         let keeps_other_tags = self.keeps_tags && !tags::same(&tags, &self.desired.tags);
         let seconds = match resync {
             Resync::AfterWrite => RESYNC_AFTER_WRITE_SECONDS,
@@ -189,12 +266,17 @@ impl Claim {
             has_timer: resync == Resync::AfterWrite || pass.cache.settings.tailnet_poll.is_none(),
             tags,
             keeps_other_tags,
+            observed,
             fingerprint,
         };
         pass.set_fact(&self.key, stage);
-
-        let addresses = addrs.iter().filter_map(|address| address.parse().ok()).collect();
         self.record_result(pass, Ok(addresses));
+    }
+
+    /// Records that the name cannot be ours, and returns that as the step's error.
+    fn refuse(&self, pass: &Pass, refusal: Problem) -> StepError {
+        self.record_result(pass, Err(refusal.clone()));
+        refusal.into()
     }
 
     fn record_result(&self, pass: &Pass, verdict: Result<Vec<IpAddr>, Problem>) {
@@ -205,6 +287,12 @@ impl Claim {
     fn name(&self) -> String {
         let (_tailnet, name) = &self.key;
         name.to_string()
+    }
+
+    fn taken_by_machine(&self) -> Problem {
+        let name = self.name();
+        let fix = "rename or delete that on the admin console's Machines page, or choose another hostname";
+        problem!(TailscaleServiceTaken, "cannot own Tailscale Service {name}: a machine has its name; {fix}")
     }
 
     fn taken(&self, refusal: &Refusal) -> Problem {

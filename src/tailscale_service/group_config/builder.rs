@@ -21,15 +21,15 @@ use crate::group::capacity::RouteRoom;
 use crate::group::health::tailnet_domain;
 use crate::group::replica_names;
 use crate::policy::tenancy;
-use crate::records::devices;
 use crate::records::registration::Registration;
+use crate::records::{NameEntry, devices};
 use crate::tailscale_service::backends::has_ready_backend;
 use crate::tailscale_service::certificate::Certificate;
 use crate::tailscale_service::claim::ClaimResult;
 use crate::tailscale_service::entries::Entries;
 use crate::tailscale_service::registry::{self, NameOwner};
 use crate::tailscale_service::stored_config::StoredConfig;
-use crate::tailscale_service::{Exposure, site};
+use crate::tailscale_service::{Exposure, ports, site};
 
 /// The config that the group should have in place of `stored`, in which routes hold `route_room`.
 ///
@@ -65,6 +65,10 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, rou
         config.routes = routes::add(view, &mut config.entries.sites, &shared_sites, usage, route_room);
     }
 
+    for owner in &owners {
+        keep_declared_ports(view, &owner.entry, &mut config.entries.sites, &stored.entries.sites);
+    }
+
     // A name may find no room at all, and must then not start to be advertised.
     advertisements.retain(|Advertisement { name, by }| matches!(by, Advertisers::Unchanged) || config.has(name));
     for (replica, advertised_now) in replica_names(group).zip(&stored.advertised) {
@@ -79,6 +83,21 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, rou
         config.changed_files.insert(FORWARD_FILE);
     }
     config
+}
+
+/// Keeps listening, with nothing behind it, on each port that is closing while the Tailscale Service may still declare it.
+/// A replica without that port would get no traffic on the others either.
+fn keep_declared_ports(view: &View, entry: &NameEntry, sites: &mut Sites, stored: &Sites) {
+    let name = entry.name.to_string();
+    let (Some(site), Some(stored_site)) = (sites.services.get_mut(&name), stored.services.get(&name)) else { return };
+    for port in stored_site.ports_closed_in(site) {
+        // Read only now, so that a registration does not wake the group otherwise.
+        let registration = Registration::of(view, &entry.name, &entry.tailnet);
+        let observed = registration.as_ref().and_then(|registration| registration.observed.as_ref());
+        if observed.is_none_or(|observed| ports::require(&observed.ports, port)) {
+            site.keep_listening(stored_site, port);
+        }
+    }
 }
 
 /// The entries, less the handlers that come from routes. A holder that cannot be decoded keeps those that it has.

@@ -50,6 +50,7 @@ fn registration_to_retain(view: &View, on_tailnet: &NameOnTailnet) -> Option<Reg
             registration.holder.uid = None;
             // Its tags come with it to its next holder.
             registration.usage = on_tailnet.registration.and_then(|stored| stored.usage.clone());
+            registration.observed = on_tailnet.registration.and_then(|stored| stored.observed.clone());
             return Some(registration);
         }
     }

@@ -9,7 +9,7 @@ use crate::apply::{Plan, Step, apply};
 use crate::base::Problem;
 use crate::cache::{ObjectExt, View};
 use crate::policy::{routes, served, tenancy};
-use crate::records::registration::{Registered, Registration};
+use crate::records::registration::{Observed, Registered, Registration};
 use crate::records::selection::Selection;
 use crate::records::{Finalizer, NameRecord};
 use crate::tailscale_service::claim::{self, ClaimResult, ClaimStage};
@@ -49,7 +49,19 @@ fn registration(view: &View, owner: &NameOwner, record: &NameRecord, stored: Opt
         usage: usage(view, owner, stored),
         selection: selection(view, owner, stored),
         route_namespaces: routes::permitted_namespaces(view, holder),
+        observed: observed(view, owner, stored),
         ..registration_for(view, holder, record, entry)
+    }
+}
+
+/// The Tailscale Service as its claim left it. While the claim is under way, what is stored stands.
+fn observed(view: &View, owner: &NameOwner, stored: Option<&Registered>) -> Option<Observed> {
+    if ClaimResult::of(view, &owner.entry).is_some_and(|result| result.verdict.is_err()) {
+        return None;
+    }
+    match view.fact::<ClaimStage>(&owner.entry.key()).as_deref() {
+        Some(ClaimStage::Settled { observed, .. }) => Some(observed.clone()),
+        _ => stored?.observed.clone(),
     }
 }
 

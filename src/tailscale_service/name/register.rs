@@ -11,7 +11,7 @@ use crate::records::installation::owner_of;
 use crate::records::registration::{self, Registration};
 use crate::records::{NameEntry, NameRecord, Record};
 
-/// The registration of one entry in the holder's record, with no inherited tags, usage or selection yet.
+/// The registration of one entry in the holder's record, with no inherited tags, usage or selection yet, and nothing observed.
 pub fn registration_for(view: &View, holder: &Object, record: &NameRecord, entry: &NameEntry) -> Registration {
     let is_current = record.current.as_ref().is_some_and(|current| current.is(&entry.name, &entry.tailnet));
     Registration {
@@ -23,6 +23,7 @@ pub fn registration_for(view: &View, holder: &Object, record: &NameRecord, entry
         usage: None,
         selection: None,
         route_namespaces: None,
+        observed: None,
     }
 }
 

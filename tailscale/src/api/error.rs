@@ -14,6 +14,10 @@ pub enum ErrorKind {
     CredentialsRefused,
     /// The credentials are valid but lack the scope for this call.
     ScopeMissing,
+    /// Either that scope is missing or the tailnet has no Tailscale Services yet, and nothing tells which.
+    ScopeInDoubt,
+    /// A device has the name, so no Tailscale Service has it or can have it.
+    NameOfDevice,
     /// The credentials may not assign one of the tags.
     TagNotPermitted,
     /// Tailscale asked for a pause.
@@ -81,6 +85,8 @@ impl Error {
         } else if status.is_redirection() {
             let fix = "set the login server to the address that it redirects to";
             Self::new(ErrorKind::Other, format!("cannot {action}: the Tailscale API redirects (HTTP {code}); {fix}"))
+        } else if matches!(status, StatusCode::BAD_REQUEST | StatusCode::CONFLICT) && said.contains("not a service") {
+            Self::new(ErrorKind::NameOfDevice, format!("cannot {action}: a machine has its name ({said})"))
         } else {
             Self::new(ErrorKind::Other, format!("cannot {action}: the Tailscale API answered {said}"))
         }

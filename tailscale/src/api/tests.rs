@@ -158,12 +158,66 @@ async fn credential_files_are_checked_trimmed_and_reloaded() {
 
 #[tokio::test]
 async fn a_404_means_gone_whatever_its_body() {
-    let (client, _) = serve([(); 5].map(|()| (StatusCode::NOT_FOUND, "<html>").into_response())).await;
+    let (client, _) = serve([(); 7].map(|()| (StatusCode::NOT_FOUND, "<html>").into_response())).await;
     client.deletion_permit().await.unwrap().delete_device(&device()).await.unwrap();
     client.deletion_permit().await.unwrap().delete_service("svc:web").await.unwrap();
     client.revoke_key(&KeyId::parse("k1").unwrap()).await.unwrap();
     assert_eq!(client.get_service("svc:web").await, Ok(None));
     assert_eq!(client.list_keys().await.unwrap_err().kind(), ErrorKind::Other);
+}
+
+#[tokio::test]
+async fn a_name_of_a_device_is_known_whichever_call_says_so() {
+    for (status, message) in [(400, "name exists but is not a service"), (409, "name is in use but is not a service")] {
+        let (client, _) = serve([(); 2].map(|()| reply(status, json!({ "message": message })))).await;
+        let service = Service { name: "svc:web".into(), ..Service::default() };
+        assert_eq!(client.get_service("svc:web").await.unwrap_err().kind(), ErrorKind::NameOfDevice);
+        assert_eq!(client.put_service(&service).await.unwrap_err().kind(), ErrorKind::NameOfDevice);
+    }
+}
+
+/// A client whose token has these scopes, and whose calls get these statuses.
+async fn serve_scoped(scope: &str, statuses: &[u16]) -> (Client, Shared) {
+    let (client, script) = serve(statuses.iter().map(|status| reply(*status, json!({})))).await;
+    script.lock().token_replies.push_back(reply(200, json!({ "access_token": "bearer", "scope": scope })));
+    (client, script)
+}
+
+#[tokio::test]
+async fn a_404_on_the_list_of_services_is_empty_only_on_a_server_without_them() {
+    for (scope, without_token, expected) in [
+        ("devices:core", 404, Ok(Vec::new())),
+        ("all", 404, Ok(Vec::new())),
+        ("devices:core", 401, Err(ErrorKind::ScopeMissing)),
+        ("", 401, Err(ErrorKind::ScopeInDoubt)),
+        ("services", 401, Err(ErrorKind::Other)),
+        ("services", 503, Err(ErrorKind::Transient)),
+    ] {
+        let (client, script) = serve_scoped(scope, &[404, without_token]).await;
+        assert_eq!(client.list_services().await.map_err(|error| error.kind()), expected, "{scope} {without_token}");
+        assert_eq!(script.lock().calls[1].authorization, "");
+    }
+    let urls =
+        [DEFAULT_BASE_URL, "https://api.tailscale.com:443", "https://nottailscale.com", "http://a/.tailscale.com"];
+    assert_eq!(urls.map(services::is_run_by_tailscale), [true, true, false, false]);
+}
+
+#[tokio::test]
+async fn a_service_is_absent_only_for_credentials_that_could_see_it() {
+    let cases: [(&str, &[u16], _); 5] = [
+        ("services", &[404], Ok(None)),
+        ("", &[404, 200], Ok(None)),
+        ("", &[404, 403], Err(ErrorKind::ScopeMissing)),
+        ("", &[404, 404, 401], Err(ErrorKind::ScopeInDoubt)),
+        ("devices:core", &[404, 404, 401], Err(ErrorKind::ScopeMissing)),
+    ];
+    for (scope, statuses, expected) in cases {
+        let (client, script) = serve_scoped(scope, statuses).await;
+        assert_eq!(client.get_service("svc:web").await.map_err(|error| error.kind()), expected, "{scope} {statuses:?}");
+        assert_eq!(script.lock().calls.len(), statuses.len());
+    }
+    let (reader, _) = serve_scoped("services:read", &[]).await;
+    assert_eq!(reader.check_may_write_services().await.unwrap_err().kind(), ErrorKind::ScopeMissing);
 }
 
 #[tokio::test]

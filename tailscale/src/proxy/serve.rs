@@ -126,6 +126,19 @@ impl Site {
         }
     }
 
+    /// Listens on a port as `earlier` does, and serves nothing there. The protocol stays, so a proxy takes it in one step.
+    pub fn keep_listening(&mut self, earlier: &Self, port: u16) {
+        let Some(listener) = earlier.tcp.get(&port.to_string()) else { return };
+        if let Listener::Forward { .. } = listener {
+            self.forward(port, None, None);
+            return;
+        }
+        self.tcp.insert(port.to_string(), listener.clone());
+        for address in earlier.web.keys().filter(|address| address.ends_with(&format!(":{port}"))) {
+            self.web.insert(address.clone(), Web { handlers: None });
+        }
+    }
+
     /// Only the ports that `earlier` has open for the same protocol.
     pub fn within_ports(mut self, earlier: &Self) -> Self {
         self.hold_back_changed_ports(earlier);

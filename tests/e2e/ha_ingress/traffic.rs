@@ -38,7 +38,7 @@ fn port_80_serves_or_redirects_even_before_there_is_a_certificate() {
     // The group's config does not wait for the tailnet.
     w.wait_tailnet(|tailnet| tailnet.services["svc:plain-site"]["ports"] != json!(["tcp:443"]));
     let site = tailscale_service(w, "plain-site");
-    assert_eq!((&site["ports"], &site["tags"]), (&json!(["tcp:443", "tcp:80"]), &json!(["tag:a", "tag:b"])));
+    assert_eq!((&site["ports"], &site["tags"]), (&json!(["do-not-validate"]), &json!(["tag:a", "tag:b"])));
 
     unissued.release();
     annotate(w, "Ingress", &key, json!({ "tailscale.com/http-endpoint": null, "tailscale.com/http-redirect": "true" }));

@@ -132,7 +132,9 @@ fn without_the_scope_a_name_is_not_called_gone_and_its_deletion_waits() {
         (0..2).for_each(|_| cluster.poll());
         assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None);
         cluster.restart();
-        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None, "{tells_scopes} {is_403}");
+        // Where the token does not tell, it takes a failed write to learn that the scope is missing.
+        let expected = if tells_scopes { None } else { Some(Cause::CredentialsRefused) };
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), expected, "{is_403}");
 
         cluster.delete(Kind::SERVICE, SERVICE);
         cluster.settle();

@@ -30,7 +30,7 @@ fn list_services(state: &TailnetState) -> Answer {
 }
 
 fn get_service(state: &TailnetState, name: &str) -> Answer {
-    if is_name_of_device(state, name) {
+    if !state.services.contains_key(name) && is_name_of_device(state, name) {
         // Inferred from tailscale/tailscale#18399 and from clients that read before they write.
         return refuse(400, "name exists but is not a service");
     }

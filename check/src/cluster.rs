@@ -21,16 +21,16 @@ use crate::schema::Schemas;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct ClusterArgs {
+pub struct ClusterArgs {
     /// Audit the objects in the cluster; with PATH, judge the files as changes to that cluster
     #[arg(long)]
     cluster: bool,
     /// Kubeconfig to use in place of KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE", requires = "cluster")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// Context to use in place of the kubeconfig's current one
     #[arg(long, value_name = "NAME", requires = "cluster")]
-    context: Option<String>,
+    pub context: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -27,6 +27,7 @@ use clap::ColorChoice;
 use tailkeeper_api::{Tag, TagError, Tailnet};
 use tailkeeper_rules::{RuleId, Settings, UnknownRule};
 
+pub use crate::cluster::ClusterArgs;
 use crate::judge::Judge;
 use crate::output::Format;
 pub use crate::schema::unknown_fields;
@@ -60,8 +61,11 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", default_value_t)]
     color: ColorChoice,
     #[command(flatten, next_help_heading = "Cluster")]
-    cluster: cluster::ClusterArgs,
-    #[command(flatten, next_help_heading = "The operator's settings")]
+    pub cluster: ClusterArgs,
+    #[command(
+        flatten,
+        next_help_heading = "The operator's settings (with --cluster, its Deployment has the defaults)"
+    )]
     operator: OperatorArgs,
 }
 
@@ -123,10 +127,29 @@ impl From<OperatorArgs> for Settings {
     }
 }
 
+/// The operator whose verdicts are wanted.
+pub struct Operator {
+    pub settings: Settings,
+    pub login_url: String,
+    /// Where it runs, if that is not the proxies' namespace.
+    pub own_namespace: Option<String>,
+}
+
+impl From<OperatorArgs> for Operator {
+    fn from(args: OperatorArgs) -> Self {
+        Self { login_url: args.login_server.clone(), own_namespace: args.own_namespace.clone(), settings: args.into() }
+    }
+}
+
 /// Runs the command and prints its report.
 pub async fn run(args: Args) -> ExitCode {
-    let (login_url, own_namespace) = (args.operator.login_server.clone(), args.operator.own_namespace.clone());
-    let mut judge = Judge::new(args.operator.into(), args.namespace);
+    run_as(args, None).await
+}
+
+/// Runs the command with the settings of an `installed` operator, if there is one, in place of those in `args`.
+pub async fn run_as(args: Args, installed: Option<Operator>) -> ExitCode {
+    let Operator { settings, login_url, own_namespace } = installed.unwrap_or_else(|| args.operator.into());
+    let mut judge = Judge::new(settings, args.namespace);
     judge.world.set_login_url(&login_url);
     own_namespace.inspect(|namespace| judge.world.set_own_namespace(namespace));
     judge.set_variables(variables::Variables(args.set.into_iter().collect()));

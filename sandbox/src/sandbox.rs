@@ -24,6 +24,17 @@ use crate::{
 
 const INSTALL_MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/install.yaml");
 
+/// Commands take their settings from the Deployment, so it must name no image that the sandbox's operator is not given.
+fn install_manifest() -> Result<Vec<Value>> {
+    let mut objects = read_manifest(Path::new(INSTALL_MANIFEST))?;
+    for object in &mut objects {
+        if let Some(Value::Array(env)) = object.pointer_mut("/spec/template/spec/containers/0/env") {
+            env.retain(|variable| !variable["name"].text().contains("_IMAGE"));
+        }
+    }
+    Ok(objects)
+}
+
 #[derive(Clone, Default)]
 pub struct SandboxBuilder {
     family: Family,
@@ -69,7 +80,7 @@ impl SandboxBuilder {
 
     /// Starts everything but the operator.
     pub fn start(self) -> Result<Sandbox> {
-        let mut objects = if self.bare { Vec::new() } else { read_manifest(Path::new(INSTALL_MANIFEST))? };
+        let mut objects = if self.bare { Vec::new() } else { install_manifest()? };
         objects.extend(self.extra_objects);
 
         let (tasks, workspace) = (Tasks::default(), Arc::new(Workspace::new()?));
@@ -224,7 +235,7 @@ impl Sandbox {
 
     /// Creates the objects of `deploy/install.yaml` that the cluster lacks, and so leaves the official CRDs in place.
     pub fn install_beside(&self) -> Result<()> {
-        for object in read_manifest(Path::new(INSTALL_MANIFEST))? {
+        for object in install_manifest()? {
             match self.cluster.create(&object) {
                 Err(error) if error.code != 409 => {
                     return Err(error).with_context(|| format!("create {}", object.key()));

@@ -18,10 +18,10 @@ use crate::records::installation;
 pub struct ConnectionArgs {
     /// The kubeconfig file [default: $KUBECONFIG, the Pod's ServiceAccount, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    pub context: Option<String>,
 }
 
 impl ConnectionArgs {

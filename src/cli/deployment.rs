@@ -62,6 +62,10 @@ impl OperatorDeployment {
         Some(Self { object, namespace, name, runs_controllers, values, unknown_values })
     }
 
+    pub fn keeps_controllers_running(&self) -> bool {
+        self.runs_controllers && self.desired_replicas() > 0 && self.object.metadata.deletion_timestamp.is_none()
+    }
+
     pub fn desired_replicas(&self) -> i32 {
         self.object.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1)
     }
@@ -97,4 +101,66 @@ fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
         expanded = expanded.replace(&format!("$({name})"), value);
     }
     expanded
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::base::{Mode, Settings};
+
+    fn read(name: &str, arguments: &[&str], env: Value) -> Option<OperatorDeployment> {
+        let containers = json!([{ "name": "mesh" }, { "name": "main", "args": arguments, "env": env }]);
+        let template = json!({ "spec": { "serviceAccountName": "keeper", "containers": containers } });
+        let metadata = json!({ "name": name, "namespace": "ops" });
+        let object = json!({ "metadata": metadata, "spec": { "selector": {}, "template": template } });
+        OperatorDeployment::read(serde_json::from_value(object).unwrap())
+    }
+
+    fn settings(values: &SettingValues) -> Settings {
+        values.parse().unwrap().into_settings(Mode::ReadOnly)
+    }
+
+    #[test]
+    fn flags_win_over_variables_and_what_this_release_lacks_is_passed_over() {
+        let arguments = ["run", "--newer", "x", "--hardened", "-n", "proxies", "--ingress-class=$(CLASS)", "--newer=y"];
+        let env = json!([
+            { "name": "CLASS", "value": "edge" },
+            { "name": "OPERATOR_INGRESS_CLASS_NAME", "value": "other" },
+            { "name": "OPERATOR_SERVICE_ACCOUNT_NAME", "valueFrom": { "fieldRef": { "fieldPath": "spec.serviceAccountName" } } },
+            { "name": "PROXY_TAGS", "value": "tag:a,tag:b" },
+            { "name": "PROXY_DEFAULT_CLASS", "value": "" },
+            { "name": "OPERATOR_LOGIN_SERVER", "valueFrom": { "secretKeyRef": { "name": "s", "key": "k" } } },
+            { "name": "PROXY_FIREWALL_MODE", "value": "newer" },
+        ]);
+        let deployment = read("tailkeeper", &arguments, env).unwrap();
+        let settings = settings(&deployment.values);
+        assert_eq!([&settings.namespace, &settings.own_namespace], ["proxies", "ops"]);
+        assert_eq!([&settings.ingress_class, &settings.service_account], ["edge", "keeper"]);
+        assert_eq!(settings.default_tags, ["tag:a", "tag:b"]);
+        assert_eq!(deployment.unknown_values, ["OPERATOR_LOGIN_SERVER", "PROXY_FIREWALL_MODE"]);
+        assert!(deployment.runs_controllers && settings.default_proxy_class.is_none());
+    }
+
+    #[test]
+    fn the_webhook_alone_is_found_and_another_deployment_is_not() {
+        let webhook = read("tailkeeper", &["run", "--components=webhook"], json!([])).unwrap();
+        assert!(!webhook.runs_controllers && settings(&webhook.values).namespace == "ops");
+        assert!(read("other", &["run"], json!([])).is_none());
+    }
+
+    #[test]
+    fn an_image_that_the_user_names_is_no_default() {
+        let env = json!([
+            { "name": "PROXY_IMAGE", "value": "a:1" },
+            { "name": "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", "value": "true" },
+        ]);
+        let deployed = read("tailkeeper", &["run"], env).unwrap().values;
+        assert!(settings(&deployed).proxy_image_is_default);
+        let mut given = SettingValues::default();
+        given.set_if_absent("PROXY_IMAGE", "a:2");
+        let settings = settings(&given.laid_over(deployed));
+        assert!(settings.proxy_image == "a:2" && !settings.proxy_image_is_default);
+    }
 }

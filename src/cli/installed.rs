@@ -61,6 +61,13 @@ impl Installed {
         self.deployment.as_ref().ok()?.as_ref()
     }
 
+    /// Brings `deployment` up to date. The settings stay as they are.
+    pub async fn read_deployment_again(&mut self) {
+        let mut values = SettingValues::default();
+        values.set_if_absent(NAMESPACE, &self.settings.namespace);
+        self.deployment = find_deployment(&self.connection, &mut values).await;
+    }
+
     /// An empty cache, for [`Connection::load`].
     pub fn new_cache(&self) -> Arc<Cache> {
         ingest::new_cache(self.settings.clone(), kinds::ALL)

@@ -1,19 +1,20 @@
-//! Tells whether an operator holds the Lease now. The times in the Lease are another machine's, so they are not read.
+//! Tells whether an operator holds the Lease now. No two machines' clocks are compared.
 
 use std::time::Duration;
 
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1::Pod;
+use jiff::fmt::rfc2822::DateTimeParser;
+use k8s_openapi::api::coordination::v1::Lease;
 use tailkeeper_engine::{ApiError, lease};
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::settings::is_object_name;
 use crate::base::Settings;
 
 /// A leader renews the Lease every two seconds, so it would have missed two renewals by then.
 const RENEWAL_WAIT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The age of a renewal that is on time, in the whole seconds that the API server gives.
+const MAX_AGE_SECONDS: i64 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Leader {
@@ -24,7 +25,7 @@ pub enum Leader {
     Unknown(String),
 }
 
-/// Answers at once if the holder's Pod is ready, or if nobody holds the Lease and no replica is ready to take it.
+/// Answers at once if the Lease has just been renewed, or if nobody holds it and no replica is ready to take it.
 pub async fn find(connection: &Connection, settings: &Settings, has_ready_replicas: bool) -> Leader {
     let first = match read_lease(connection, settings).await {
         Ok(first) => first,
@@ -32,12 +33,12 @@ pub async fn find(connection: &Connection, settings: &Settings, has_ready_replic
     };
     match holder(&first) {
         None if !has_ready_replicas => Leader::Nobody,
-        Some(pod) if is_ready(connection, &settings.own_namespace, pod).await => Leader::Running(pod.into()),
+        Some(holder) if is_just_written(connection, &first).await => Leader::Running(holder.into()),
         _ => wait_for_renewal(connection, settings, &first).await,
     }
 }
 
-/// Takes only a renewal for proof, as a Pod stays ready for a moment after its Deployment and its rights have gone.
+/// Takes only a further renewal for proof, so an operator that has stopped a moment ago counts as stopped.
 pub async fn find_by_renewal(connection: &Connection, settings: &Settings) -> Leader {
     match read_lease(connection, settings).await {
         Ok(first) if holder(&first).is_none() => Leader::Nobody,
@@ -46,7 +47,7 @@ pub async fn find_by_renewal(connection: &Connection, settings: &Settings) -> Le
     }
 }
 
-async fn wait_for_renewal(connection: &Connection, settings: &Settings, first: &LeaseSpec) -> Leader {
+async fn wait_for_renewal(connection: &Connection, settings: &Settings, first: &Lease) -> Leader {
     let deadline = Instant::now() + RENEWAL_WAIT;
     while Instant::now() < deadline {
         tokio::time::sleep(POLL_INTERVAL).await;
@@ -54,7 +55,7 @@ async fn wait_for_renewal(connection: &Connection, settings: &Settings, first: &
             Ok(current) => current,
             Err(error) => return Leader::Unknown(error.to_string()),
         };
-        if current != *first
+        if current.spec != first.spec
             && let Some(holder) = holder(&current)
         {
             return Leader::Running(holder.into());
@@ -64,24 +65,25 @@ async fn wait_for_renewal(connection: &Connection, settings: &Settings, first: &
 }
 
 /// A Lease that does not exist reads as one that nobody holds.
-async fn read_lease(connection: &Connection, settings: &Settings) -> Result<LeaseSpec, ApiError> {
+async fn read_lease(connection: &Connection, settings: &Settings) -> Result<Lease, ApiError> {
     let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}", settings.namespace, lease::NAME);
-    let lease: Option<Lease> = connection.get(&path).await?;
-    Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
+    Ok(connection.get(&path).await?.unwrap_or_default())
 }
 
-fn holder(lease: &LeaseSpec) -> Option<&str> {
-    lease.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-async fn is_ready(connection: &Connection, namespace: &str, pod: &str) -> bool {
-    if !is_object_name(pod) {
-        return false;
-    }
-    let Ok(Some(pod)) = connection.get::<Pod>(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await else {
-        return false;
-    };
-    let conditions = pod.status.and_then(|status| status.conditions).unwrap_or_default();
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+/// Both times are the API server's: it stamps each write in `managedFields`, and dates each reply.
+async fn is_just_written(connection: &Connection, lease: &Lease) -> bool {
+    let entries = lease.metadata.managed_fields.iter().flatten();
+    let Some(written) = entries.filter_map(|entry| entry.time.as_ref()).map(|time| time.0).max() else { return false };
+    let Some(now) = server_time(connection).await else { return false };
+    (0..=MAX_AGE_SECONDS).contains(&now.duration_since(written).as_secs())
+}
+
+async fn server_time(connection: &Connection) -> Option<jiff::Timestamp> {
+    let request = http::Request::get("/version").body(kube::client::Body::empty()).ok()?;
+    let reply = tokio::time::timeout(RENEWAL_WAIT, connection.cluster.client().send(request)).await.ok()?.ok()?;
+    DateTimeParser::new().parse_timestamp(reply.headers().get(http::header::DATE)?.as_bytes()).ok()
 }

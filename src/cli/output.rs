@@ -15,7 +15,15 @@ impl Output {
             Self::Text => findings.to_string(),
             Self::Json => format!("{:#}\n", serde_json::json!(findings)),
         };
-        std::io::stdout().write_all(text.as_bytes())
+        ignore_closed_pipe(std::io::stdout().write_all(text.as_bytes()))
+    }
+}
+
+/// A reader that leaves early, such as `head`, changes nothing about the findings, and so about the exit code.
+pub fn ignore_closed_pipe(written: std::io::Result<()>) -> std::io::Result<()> {
+    match written {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
     }
 }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::{Value, json};
-use tailkeeper_engine::{Cluster, Object, Part, WriteError, Writer, lease};
+use tailkeeper_engine::{Object, Part, WriteError, Writer};
 
 use super::context::writer_without_lease;
-use super::installed::InstalledArgs;
+use super::installed::{Installed, InstalledArgs};
+use super::leader::{self, Leader};
 use super::output::print_progress;
 use crate::apply::Step;
-use crate::base::{Cause, Mode, Problem, Settings, printable, problem};
+use crate::base::{Cause, Mode, Problem, printable, problem};
 use crate::cache::{Cache, ObjectExt, View};
 use crate::ingest::Coverage;
 use crate::kinds::{self, rollout};
@@ -37,7 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let cache = installed.new_cache();
     connection.load(&cache, Coverage::Finalizers).await?;
     if !args.dry_run {
-        require_operator_stopped(&connection.cluster, &cache.settings).await?;
+        require_operator_stopped(&installed).await?;
     }
 
     let objects = cache.read(objects_to_release);
@@ -56,15 +57,29 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn require_operator_stopped(cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {
-    if let Some(holder) = lease::live_holder(cluster.client(), &settings.namespace).await? {
-        let namespace = &settings.own_namespace;
-        bail!(
-            "tailkeeper is running as {holder:?} and would put the finalizers back. Stop it first: \
-             kubectl -n {namespace} scale deployment tailkeeper --replicas=0"
-        );
+async fn require_operator_stopped(installed: &Installed) -> anyhow::Result<()> {
+    let holder = match leader::find_by_renewal(&installed.connection, &installed.settings).await {
+        Leader::Nobody => return Ok(()),
+        Leader::Running(holder) => holder,
+        Leader::Unknown(cause) => bail!("cannot tell whether tailkeeper has stopped: {}", printable(&cause)),
+    };
+    bail!("tailkeeper is running as {holder:?} and would put the finalizers back. {}", how_to_stop(installed));
+}
+
+fn how_to_stop(installed: &Installed) -> String {
+    let scale = |namespace: &str, name: &str| {
+        format!("Stop it first: kubectl -n {namespace} scale deployment {name} --replicas=0")
+    };
+    match &installed.deployment {
+        Ok(Some(deployment)) if deployment.keeps_controllers_running() => {
+            scale(&deployment.namespace, &deployment.name)
+        }
+        Ok(_) => {
+            "No Deployment keeps it running, so wait until its Pod has ended, or stop that process; then run this again"
+                .into()
+        }
+        Err(_) => scale(&installed.settings.own_namespace, "tailkeeper"),
     }
-    Ok(())
 }
 
 fn objects_to_release(view: &View) -> Vec<Arc<Object>> {

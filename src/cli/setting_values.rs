@@ -10,6 +10,9 @@ use super::settings::SettingsArgs;
 pub const NAMESPACE: &str = "OPERATOR_NAMESPACE";
 pub const OWN_NAMESPACE: &str = "TAILKEEPER_OWN_NAMESPACE";
 
+pub const SETTINGS_HELP: &str = "A setting that you do not give is taken from tailkeeper's Deployment, before any default shown \
+                                 here. Every setting of `tailkeeper run` is accepted.";
+
 /// Whoever gives the first of a pair does not want the second from elsewhere, as that would change its meaning.
 const QUALIFIERS: [(&str, &str); 3] = [
     ("PROXY_IMAGE", "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT"),
@@ -100,7 +103,13 @@ impl SettingValues {
         for arg in definition.get_arguments() {
             let (Some(long), Some(variable)) = (arg.get_long(), variable_of(arg)) else { continue };
             for value in self.0.get(variable).into_iter().flatten() {
-                words.push(format!("--{long}={value}"));
+                if arg.get_value_delimiter().is_none() {
+                    words.push(format!("--{long}={value}"));
+                    continue;
+                }
+                // `check` accepts empty entries in a list.
+                let entries = value.split(',').filter(|entry| !entry.trim().is_empty());
+                words.extend(entries.map(|entry| format!("--{long}={entry}")));
             }
         }
         let parser = definition.no_binary_name(true).mut_args(|arg| arg.env(None));

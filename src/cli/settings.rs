@@ -140,7 +140,7 @@ impl SettingsArgs {
                 namespace,
                 ingress_class: self.ingress_class,
                 default_load_balancer: self.default_load_balancer,
-                default_proxy_class: self.default_proxy_class,
+                default_proxy_class: self.default_proxy_class.filter(|class| !class.is_empty()),
                 default_tags: self.proxy_tags,
                 operator_tags: self.initial_tags,
                 disabled: self.disable_rules.into_iter().collect(),
@@ -204,11 +204,6 @@ pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
         return Err("a namespace is up to 63 lower-case letters, digits and inner dashes");
     }
     Ok(text.into())
-}
-
-/// Whether an object could have this name, so that it is safe in a URL.
-pub fn is_object_name(text: &str) -> bool {
-    text.split('.').all(|label| parse_namespace(label).is_ok())
 }
 
 /// The namespace of the Pod that this runs in, if it runs in one.

@@ -15,6 +15,7 @@ mod faults;
 mod gateway;
 mod ha_ingress;
 mod identity;
+mod installed;
 mod kinds;
 mod leadership;
 mod migration;

@@ -87,6 +87,10 @@ fn a_team_sees_why_its_apps_are_down(w: &World) {
     }
     let elsewhere = as_team(w, &["status", "--in", "default", "--exit-code"]);
     assert!(elsewhere.code == Some(2) && elsewhere.stderr.contains("in namespace default"), "{elsewhere:?}");
+    let everything = as_team(w, &["status"]);
+    assert!(everything.code == Some(1) && everything.stderr.contains("--in NAMESPACE"), "{everything:?}");
+    let own = as_team(w, &["status", "--in", "shop"]).success();
+    assert!(own.contains("cannot tell whether an operator runs") && own.contains("svc:"), "{own}");
     let no_operator = w.tailkeeper(&["status", "-n", "shop"]);
     assert!(no_operator.code == Some(1) && no_operator.stderr.contains("no operator is in namespace shop"));
     wait_metric(w, r#"tailkeeper_object_ready{kind="Ingress",namespace="shop",name="shared",reason="NoBackends"} 0"#);

@@ -16,6 +16,9 @@ fn finalizers_are_released_only_once_the_operator_has_stopped() {
     w.patch(KIND, "leaving", json!({ "metadata": { "finalizers": finalizers } }));
     let refused = w.tailkeeper(&["release"]);
     assert!(refused.code == Some(1) && refused.stderr.contains("Stop it first"), "{}", refused.stderr);
+    w.delete_and_wait("Deployment", "tailkeeper");
+    let uninstalled = w.tailkeeper(&["release"]);
+    assert!(uninstalled.code == Some(1) && uninstalled.stderr.contains("wait until its Pod"), "{uninstalled:?}");
 
     w.operator().stop().unwrap();
     w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");

@@ -52,7 +52,7 @@ fn a_missing_crd_is_named_and_done_without() {
     let w = dedicated_with(Sandbox::builder());
     w.delete_and_wait("CustomResourceDefinition", "peerrelays.tailscale.com");
     // An older official operator has no such kind, and the commands work beside it.
-    assert_eq!(w.tailkeeper(&["status"]).success(), "Nothing is on the tailnet yet.\n");
+    assert!(w.tailkeeper(&["status"]).success().ends_with("Nothing is on the tailnet yet.\n"));
 
     w.delete_and_wait("CustomResourceDefinition", "recorders.tailscale.com");
     assert!(w.tailkeeper(&["status"]).stderr.contains("not installed: recorders.tailscale.com."));

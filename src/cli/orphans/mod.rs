@@ -13,14 +13,16 @@ use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
 use super::installed::InstalledArgs;
 use super::output::{Output, print_progress};
+use super::setting_values::{SETTINGS_HELP, show_settings};
 use crate::apply::Context;
 use crate::base::{Mode, printable};
 use crate::ingest::Coverage;
 use find::find_orphans;
-use orphan::{Orphan, State};
+use orphan::{Orphan, Orphans, State};
 use remove::remove_orphan;
 
 #[derive(clap::Args)]
+#[command(mut_args(show_settings(&["login-server", "proxy-tags"])), after_help = SETTINGS_HELP)]
 pub struct Args {
     /// Only those with these names, such as `svc:web` or `web`
     #[arg(value_name = "NAME")]
@@ -53,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut orphans = find_orphans(&context).await;
     if !args.names.is_empty() {
-        keep_only_named(&mut orphans.items, &args.names)?;
+        keep_only_named(&mut orphans, &args.names)?;
     }
     args.output.print(&orphans)?;
     if !args.delete {
@@ -73,13 +75,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Fails if one of the names is not an orphan's.
-fn keep_only_named(orphans: &mut Vec<Orphan>, names: &[String]) -> anyhow::Result<()> {
+fn keep_only_named(orphans: &mut Orphans, names: &[String]) -> anyhow::Result<()> {
     for name in names {
-        if !orphans.iter().any(|orphan| orphan.name == *name) {
-            bail!("no orphan is called {name:?}; run `tailkeeper orphans` to see what there is");
+        if orphans.items.iter().any(|orphan| orphan.name == *name) {
+            continue;
         }
+        if let Some(note) = orphans.notes.first() {
+            bail!("cannot tell whether an orphan is called {name:?}: {}", printable(note));
+        }
+        bail!("no orphan is called {name:?}; run `tailkeeper orphans` to see what there is");
     }
-    orphans.retain(|orphan| names.contains(&orphan.name));
+    orphans.items.retain(|orphan| names.contains(&orphan.name));
     Ok(())
 }
 
@@ -114,9 +120,9 @@ async fn delete_if_unchanged(context: &Arc<Context>, approved: &[Orphan]) -> any
     let mut remaining = total;
     for orphan in current.iter().filter(|orphan| approved.contains(orphan)) {
         match remove_orphan(context, orphan).await {
-            Ok(()) => {
+            Ok(removal) => {
                 remaining -= 1;
-                print_progress(&format!("deleted {}", printable(&orphan.name)));
+                print_progress(&printable(&removal.describe(&orphan.name)));
             }
             Err(problem) => eprintln!("error: {}", printable(&format!("{}: {problem}", orphan.name))),
         }

@@ -69,7 +69,9 @@ impl fmt::Display for Orphans {
         for orphan in &self.items {
             write!(f, "{orphan}")?;
         }
-        if self.items.is_empty() {
+        if !self.notes.is_empty() {
+            writeln!(f, "Not every tailnet could be listed, so what is left behind there is not known.")?;
+        } else if self.items.is_empty() {
             writeln!(f, "Nothing is retained or left behind.")?;
         }
         if self.items.iter().any(|orphan| orphan.state == State::Unproven) {

@@ -10,13 +10,39 @@ use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
 use super::installed::InstalledArgs;
 use super::output::Output;
+use super::setting_values::{SETTINGS_HELP, show_settings};
 use crate::base::Mode;
 use crate::ingest::Coverage;
 use crate::policy::proxy_class::NodePortRange;
 use dry_run::DryRun;
 use report::PlanReport;
 
+/// The settings that change what the operator would write.
+const SHOWN_SETTINGS: &[&str] = &[
+    "own-namespace",
+    "login-server",
+    "ingress-class",
+    "default-load-balancer",
+    "shared-acme-account-key",
+    "operator-secret",
+    "api-server-proxy",
+    "hostname",
+    "initial-tags",
+    "proxy-image",
+    "k8s-proxy-image",
+    "recorder-image",
+    "proxy-tags",
+    "proxy-firewall-mode",
+    "default-proxy-class",
+    "proxy-priority-class",
+    "disruption-budgets",
+    "egress-network-policies",
+    "disable-rules",
+    "cluster-domain",
+];
+
 #[derive(clap::Args)]
+#[command(mut_args(show_settings(SHOWN_SETTINGS)), after_help = SETTINGS_HELP)]
 pub struct Args {
     /// The form of the output
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]

@@ -208,13 +208,42 @@ fn restart_caused_by(view: &View, write: &Write) -> Option<Restart> {
     })
 }
 
+/// Owners of different kinds may have one name, and one Deployment's name may begin with another's.
 fn is_pod_of(pod: &Object, workload: &WriteRequest) -> bool {
     let Some(owner) = pod.meta.controller() else { return false };
-    let owner_name: &str = &owner.name;
-    if owner_name == workload.name {
-        return true;
+    if workload.kind != Kind::DEPLOYMENT.name {
+        return *owner.kind == *workload.kind && *owner.name == *workload.name;
     }
     // A Deployment's Pods belong to a ReplicaSet, which is called `<deployment>-<hash>`.
-    workload.kind == Kind::DEPLOYMENT.name
-        && owner_name.rsplit_once('-').is_some_and(|(deployment, _hash)| deployment == workload.name)
+    let Some(hash) = pod.meta.label("pod-template-hash") else { return false };
+    &*owner.kind == "ReplicaSet" && *owner.name == format!("{}-{hash}", workload.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tests::cluster::TestCluster;
+
+    #[test]
+    fn only_a_workloads_own_pods_would_restart() {
+        let cluster = TestCluster::new();
+        for (pod, kind, owner) in [
+            ("nameserver-0", "StatefulSet", "nameserver"),
+            ("nameserver-5d8-x", "ReplicaSet", "nameserver-5d8"),
+            ("nameserver-eu-0", "StatefulSet", "nameserver-eu"),
+            ("nameserver-job", "Job", "nameserver"),
+        ] {
+            let owners = json!([{ "apiVersion": "apps/v1", "kind": kind, "name": owner, "controller": true }]);
+            let metadata = json!({ "ownerReferences": owners, "labels": { "pod-template-hash": "5d8" } });
+            cluster.apply(Kind::POD, pod, json!({ "metadata": metadata }));
+        }
+        for (kind, pod) in [("StatefulSet", "nameserver-0"), ("Deployment", "nameserver-5d8-x")] {
+            let request =
+                WriteRequest { kind, namespace: "tailscale".into(), name: "nameserver".into(), verb: "delete" };
+            let write = Write { request, fields: BTreeSet::new() };
+            assert_eq!(cluster.cache.read(|view| restart_caused_by(view, &write)).unwrap().pods, [pod]);
+        }
+    }
 }

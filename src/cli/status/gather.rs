@@ -3,19 +3,21 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::PROXY_GROUP;
+use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Name, Object};
 
-use super::tree::{Health, Node, Replica};
+use super::advisories;
+use super::tree::{Health, Node, Replica, TailscaleService};
 use crate::base::{Problem, Subject, TailnetName, problem};
 use crate::cache::{Body, Index, Listing, ObjectExt, View, official};
 use crate::cli::target::{Target, listed_kinds};
 use crate::installation::least_privilege;
 use crate::kinds::{self, api_proxy};
 use crate::records::template::Inherited;
-use crate::records::{health, installation};
+use crate::records::{NameEntry, NameRecord, health, installation};
 use crate::status::{self, Summary, tailnet_faults};
+use crate::tailscale_service::registry;
 use crate::workload::inherit;
 
 /// Works out each object's status as the aggregator would, whether or not the operator runs.
@@ -50,7 +52,12 @@ pub fn from_stored_status(view: &View, target: Option<&Target>) -> Vec<Node> {
         // The annotation counts too, since an app's team need not know the operator's settings, such as its ingress class.
         let is_ours = object.is_parent() && (object.is_ours(view) || object.meta.annotation(health::HEALTH).is_some());
         if is_ours && target.is_none_or(|target| target.matches(&object.subject())) {
-            nodes.push(node_from_summary(object, status::health::summary(object)));
+            let mut node = node_from_summary(object, status::health::summary(object));
+            // The seal is in a Secret, which the team cannot read. A forged record would mislead only its author.
+            if let Some(entry) = NameRecord::unverified(object).and_then(|record| record.current) {
+                node.tailscale_service = Some(published_service(&entry, &node));
+            }
+            nodes.push(node);
         }
     }
     nodes
@@ -84,6 +91,7 @@ fn operator_nodes(view: &View) -> Vec<Node> {
         let mut node =
             Node { kind: "APIServerProxy", name, health: Health::from(problem), addresses, ..Node::default() };
         add_inherited_template(&mut node, view, &api_proxy::TASK.on(""));
+        node.warnings = advisories::of_operators_device(view, &api_proxy::TASK.on(""));
         nodes.push(node);
     }
     nodes
@@ -107,11 +115,31 @@ fn operator_problem(view: &View) -> Option<Problem> {
 fn object_node(view: &View, object: &Arc<Object>) -> Node {
     let mut node = node_from_summary(object, kinds::ALL.report(view, object).summary);
     add_inherited_template(&mut node, view, &object.subject());
+    node.tailscale_service = tailscale_service_of(view, object, &node);
     if let Some(group) = object.body::<ProxyGroup>() {
+        if group.spec.type_ == ProxyGroupType::KubeApiServer {
+            node.warnings = advisories::of_api_server_group(view, &object.subject());
+        }
         node.variant = Some(group.spec.type_.as_str());
         node.serves = member_nodes(view, &object.meta.name);
     }
     node
+}
+
+/// The Tailscale Service that the object holds, if it holds one.
+fn tailscale_service_of(view: &View, object: &Object, node: &Node) -> Option<TailscaleService> {
+    object.exposer()?;
+    let entry = registry::name_record(view, object).current?;
+    if registry::is_held_by_another(view, object, &entry) {
+        return None;
+    }
+    Some(published_service(&entry, node))
+}
+
+/// A Tailscale Service, with those of its addresses that the object publishes.
+fn published_service(entry: &NameEntry, node: &Node) -> TailscaleService {
+    let addresses = node.addresses.iter().filter_map(|address| address.parse().ok()).collect();
+    TailscaleService { name: entry.name.to_string(), addresses, shared: false }
 }
 
 /// The nodes of the objects that a ProxyGroup serves.
@@ -149,5 +177,66 @@ fn add_inherited_template(node: &mut Node, view: &View, owner: &Subject) {
     if let Some((_workload, inherited)) = Inherited::of(view, owner) {
         node.refresh_closes = inherit::weaknesses(&inherited);
         node.inherited = Some(inherited.differences);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tailkeeper_engine::Kind;
+
+    use super::*;
+    use crate::cli::status::render;
+    use crate::tests::cluster::{TestCluster, exposed, group};
+
+    #[test]
+    fn an_object_on_a_group_shows_its_tailscale_service() {
+        let cluster = TestCluster::new();
+        cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 1));
+        cluster.apply(Kind::SERVICE, "shop/web", exposed("web", Some("pg")));
+        cluster.apply(Kind::SERVICE, "shop/alone", exposed("alone", None));
+        cluster.set_endpoint("shop/web", true);
+        cluster.settle();
+
+        let target = "service".parse().ok();
+        for gather in [from_cluster, from_stored_status] {
+            let nodes = cluster.cache.read(|view| gather(view, target.as_ref()));
+            let service_of = |name: &str| json!(nodes.iter().find(|node| node.name == name))["tailscaleService"].take();
+            assert_eq!(service_of("web")["name"], "svc:web");
+            assert!(service_of("alone").is_null());
+            assert!(render::tree(&nodes).contains("  svc:web"));
+        }
+    }
+
+    #[test]
+    fn a_running_api_server_proxy_without_the_fix_is_named() {
+        let cluster = TestCluster::new();
+        cluster.apply(ProxyGroup::KIND, "api", group("kube-apiserver", 1));
+        cluster.apply(ProxyGroup::KIND, "in", group("ingress", 1));
+        cluster.apply(Kind::SERVICE_ACCOUNT, api_proxy::NAME, json!({}));
+        let shown_with = |image: &str| {
+            for (parent_type, parent, container) in [
+                ("proxygroup", "api", "tailscale"),
+                ("proxygroup", "in", "tailscale"),
+                ("api-proxy", api_proxy::NAME, "authenticator"),
+            ] {
+                let labels = crate::base::labels::children_of(parent_type, parent);
+                let status =
+                    json!({ "containerStatuses": [{ "name": container, "image": image, "state": { "running": {} } }] });
+                cluster.apply(
+                    Kind::POD,
+                    &format!("{parent}-0"),
+                    json!({ "metadata": { "labels": labels }, "status": status }),
+                );
+            }
+            cluster.cache.read(|view| {
+                let device = advisories::of_operators_device(view, &api_proxy::TASK.on(""));
+                render::tree(&from_cluster(view, None)) + &device.concat()
+            })
+        };
+        let old = shown_with("tailscale/k8s-proxy:v1.102.5");
+        assert!(old.contains("v1.102.5 in api-0 lacks") && old.contains("in tailkeeper-api-proxy-0 lacks"), "{old}");
+        assert!(!old.contains("in in-0 lacks"), "{old}");
+        assert!(!shown_with("tailscale/k8s-proxy:v1.104.7").contains("TS-2026-018"));
     }
 }

@@ -3,10 +3,25 @@
 use anstyle::{AnsiColor, Style};
 use tailkeeper_engine::Name;
 
+use super::operator::Operator;
 use super::tree::{Health, Node, Replica};
 use crate::base::printable;
 
 const DIM: Style = Style::new().dimmed();
+const WARNING: Style = AnsiColor::Yellow.on_default();
+const FAULT: Style = AnsiColor::Red.on_default();
+
+/// What goes above the tree, unless an operator is known to run.
+pub fn banner(operator: &Operator) -> String {
+    match operator {
+        Operator::Running | Operator::Official => String::new(),
+        Operator::NotRunning { message } => format!(
+            "{FAULT}{}{FAULT:#}\nNo change is applied, and what is marked stale may have failed since.\n\n",
+            printable(message)
+        ),
+        Operator::Unknown { message } => format!("{DIM}note: {}{DIM:#}\n", printable(message)),
+    }
+}
 
 /// Draws the nodes as a tree, with their states in one column.
 pub fn tree(nodes: &[Node]) -> String {
@@ -68,6 +83,15 @@ fn node_row(node: &Node, indent: Indent) -> Row {
     if node.replicas.iter().any(|replica| replica.health == node.health) {
         row.message = None;
     }
+    row.warnings = node.warnings.clone();
+    if let Some(service) = &node.tailscale_service
+        && service.shared
+    {
+        row.warnings.push(format!(
+            "another cluster serves {} too, so callers may land there; if that is not meant, choose another hostname",
+            service.name
+        ));
+    }
     if let Some(fields) = &node.inherited {
         row.notes.push(format!("inherited Pod template; a refresh changes {}", fields.join(", ")));
     }
@@ -79,6 +103,9 @@ fn node_row(node: &Node, indent: Indent) -> Row {
 
 fn node_details(node: &Node) -> Vec<String> {
     let mut details = Vec::new();
+    if node.stale {
+        details.push("(stale)".into());
+    }
     if let (Some(ready), Some(desired)) = (node.ready_replicas, node.desired_replicas) {
         details.push(format!("{ready}/{desired}"));
     }
@@ -86,6 +113,11 @@ fn node_details(node: &Node) -> Vec<String> {
         details.push(variant.into());
     }
     details.extend_from_slice(&node.addresses);
+    if let Some(service) = &node.tailscale_service {
+        let addresses = service.addresses.iter().map(ToString::to_string);
+        details.extend(addresses.filter(|address| !node.addresses.contains(address)));
+        details.push(service.name.clone());
+    }
     if !node.tags.is_empty() {
         details.push(node.tags.join(","));
     }
@@ -119,6 +151,7 @@ struct Row {
     details: String,
     /// What is wrong.
     message: Option<String>,
+    warnings: Vec<String>,
     notes: Vec<String>,
 }
 
@@ -136,6 +169,7 @@ impl Row {
             style: colour.on_default(),
             details: printable(&details.join("  ")),
             message: if health.ready { None } else { Some(health.message.clone()) },
+            warnings: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -163,6 +197,9 @@ impl Row {
                 text += &format!("{continuation}  {style}{}{style:#}\n", printable(line));
             }
         }
+        for warning in &self.warnings {
+            text += &format!("{continuation}  {WARNING}{}{WARNING:#}\n", printable(warning));
+        }
         for note in &self.notes {
             text += &format!("{continuation}  {DIM}{}{DIM:#}\n", printable(note));
         }
@@ -174,6 +211,23 @@ impl Row {
 mod tests {
     use super::*;
     use crate::base::problem;
+    use crate::cli::status::tree::TailscaleService;
+
+    #[test]
+    fn a_shared_name_is_shown_with_each_address_once() {
+        let addresses = vec![[100, 100, 0, 1].into(), [100, 100, 0, 2].into()];
+        let service = Node {
+            kind: "Service",
+            name: "web".into(),
+            health: None.into(),
+            addresses: vec!["100.100.0.1".into()],
+            tailscale_service: Some(TailscaleService { name: "svc:web".into(), addresses, shared: true }),
+            ..Node::default()
+        };
+        let text = anstream::adapter::strip_str(&tree(&[service])).to_string();
+        let expected = "Service web  Ready  100.100.0.1  100.100.0.2  svc:web\n   another cluster serves svc:web too";
+        assert!(text.starts_with(expected), "{text}");
+    }
 
     #[test]
     fn a_replicas_cause_is_shown_once_and_cannot_steer_the_terminal() {

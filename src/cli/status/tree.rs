@@ -35,9 +35,28 @@ pub struct Node {
     /// What that template leaves open, and a refresh would close.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refresh_closes: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tailscale_service: Option<TailscaleService>,
+    /// What needs attention, although it does not keep traffic from flowing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Whether no operator runs, so that its health may be out of date.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
     pub replicas: Vec<Replica>,
     /// The Ingresses, Services and Gateways on a ProxyGroup.
     pub serves: Vec<Node>,
+}
+
+/// The name under which a ProxyGroup serves an object.
+#[derive(Serialize)]
+pub struct TailscaleService {
+    /// With `svc:`, as a grant names it.
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+    /// Whether another cluster serves it too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
 }
 
 #[derive(Serialize)]
@@ -70,6 +89,13 @@ impl Node {
     /// Whether it, or anything that it serves, is not ready.
     pub fn has_fault(&self) -> bool {
         !self.health.ready || self.serves.iter().any(Self::has_fault)
+    }
+}
+
+pub fn mark_stale(nodes: &mut [Node]) {
+    for node in nodes {
+        node.stale = true;
+        mark_stale(&mut node.serves);
     }
 }
 

@@ -96,7 +96,7 @@ pub struct SettingsArgs {
     /// The operator has a namespace of its own: --own-namespace, else its Pod's, else <namespace>-operator
     #[arg(long, env = "TAILKEEPER_HARDENED", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
-    hardened: bool,
+    pub hardened: bool,
     /// Keep NetworkPolicies that let only a Service's own namespace use its egress route
     #[arg(long, env = "TAILKEEPER_EGRESS_NETWORK_POLICIES", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
@@ -141,7 +141,7 @@ impl SettingsArgs {
                 namespace,
                 ingress_class: self.ingress_class,
                 default_load_balancer: self.default_load_balancer,
-                default_proxy_class: self.default_proxy_class,
+                default_proxy_class: self.default_proxy_class.filter(|class| !class.is_empty()),
                 default_tags: self.proxy_tags,
                 operator_tags: self.initial_tags,
                 disabled: self.disable_rules.into_iter().collect(),

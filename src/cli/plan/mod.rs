@@ -6,18 +6,43 @@ mod render;
 mod report;
 mod unknown_fields;
 
-use super::connection::ConnectionArgs;
 use super::context::{reconciler_context, writer_without_lease};
 use super::credentials::CredentialArgs;
+use super::installed::InstalledArgs;
 use super::output::Output;
-use super::settings::SettingsArgs;
+use super::setting_values::{SETTINGS_HELP, show_settings};
 use crate::base::Mode;
 use crate::ingest::Coverage;
 use crate::policy::proxy_class::NodePortRange;
 use dry_run::DryRun;
 use report::PlanReport;
 
+/// The settings that change what the operator would write.
+const SHOWN_SETTINGS: &[&str] = &[
+    "own-namespace",
+    "login-server",
+    "ingress-class",
+    "default-load-balancer",
+    "shared-acme-account-key",
+    "operator-secret",
+    "api-server-proxy",
+    "hostname",
+    "initial-tags",
+    "proxy-image",
+    "k8s-proxy-image",
+    "recorder-image",
+    "proxy-tags",
+    "proxy-firewall-mode",
+    "default-proxy-class",
+    "proxy-priority-class",
+    "disruption-budgets",
+    "egress-network-policies",
+    "disable-rules",
+    "cluster-domain",
+];
+
 #[derive(clap::Args)]
+#[command(mut_args(show_settings(SHOWN_SETTINGS)), after_help = SETTINGS_HELP)]
 pub struct Args {
     /// The form of the output
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
@@ -25,17 +50,15 @@ pub struct Args {
     #[command(flatten)]
     credentials: CredentialArgs,
     #[command(flatten)]
-    settings: SettingsArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    installed: InstalledArgs,
 }
 
 /// Returns whether anything would change.
 pub async fn run(args: Args) -> anyhow::Result<bool> {
-    let settings = args.settings.into_settings(Mode::Reconciling);
-    let own_tailnet = args.credentials.client(&settings.login_url)?;
-    let connection = args.connection.connect().await?;
-    let cache = connection.new_cache(settings).await;
+    let installed = args.installed.connect(Mode::Reconciling).await?;
+    let own_tailnet = args.credentials.client(&installed.settings.login_url)?;
+    let connection = &installed.connection;
+    let cache = installed.new_cache();
     connection.load(&cache, Coverage::Survey).await?;
     // The NodePort range stays unknown: the API server only tells it in answer to an attempted write.
     NodePortRange(None).record(&cache);

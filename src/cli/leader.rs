@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use jiff::fmt::rfc2822::DateTimeParser;
 use k8s_openapi::api::coordination::v1::Lease;
-use tailkeeper_engine::{ApiError, lease};
+use tailkeeper_engine::{ApiError, clock, lease};
 use tokio::time::Instant;
 
 use super::connection::Connection;
@@ -33,7 +32,7 @@ pub async fn find(connection: &Connection, settings: &Settings, has_ready_replic
     };
     match holder(&first) {
         None if !has_ready_replicas => Leader::Nobody,
-        Some(holder) if is_just_written(connection, &first).await => Leader::Running(holder.into()),
+        Some(holder) if is_just_written(&first) => Leader::Running(holder.into()),
         _ => wait_for_renewal(connection, settings, &first).await,
     }
 }
@@ -74,16 +73,9 @@ fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// Both times are the API server's: it stamps each write in `managedFields`, and dates each reply.
-async fn is_just_written(connection: &Connection, lease: &Lease) -> bool {
+/// The API server stamps each write in `managedFields`.
+fn is_just_written(lease: &Lease) -> bool {
     let entries = lease.metadata.managed_fields.iter().flatten();
     let Some(written) = entries.filter_map(|entry| entry.time.as_ref()).map(|time| time.0).max() else { return false };
-    let Some(now) = server_time(connection).await else { return false };
-    (0..=MAX_AGE_SECONDS).contains(&now.duration_since(written).as_secs())
-}
-
-async fn server_time(connection: &Connection) -> Option<jiff::Timestamp> {
-    let request = http::Request::get("/version").body(kube::client::Body::empty()).ok()?;
-    let reply = tokio::time::timeout(RENEWAL_WAIT, connection.cluster.client().send(request)).await.ok()?.ok()?;
-    DateTimeParser::new().parse_timestamp(reply.headers().get(http::header::DATE)?.as_bytes()).ok()
+    (0..=MAX_AGE_SECONDS).contains(&clock::now().duration_since(written).as_secs())
 }

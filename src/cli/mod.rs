@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod connection;
 mod context;
 mod credentials;
@@ -42,7 +43,7 @@ pub(crate) enum Command {
     /// Run the operator
     Run(Box<run::Args>),
     /// Judge manifests as the admission webhook would, without a cluster
-    Check(Box<tailkeeper_check::Args>),
+    Check(Box<check::Args>),
     /// Show everything on the tailnet, and why any of it is unhealthy
     Status(Box<status::Args>),
     /// List what taking over this cluster would change, and change nothing
@@ -103,7 +104,7 @@ async fn execute(command: Command) -> ExitCode {
         Command::Release(args) => exit_code(release::run(*args).await),
         Command::FilterHeaders(args) => exit_code(filter_headers::run(args).await),
         Command::Completions { shell } => exit_code(print_completions(shell)),
-        Command::Check(args) => tailkeeper_check::run(*args).await,
+        Command::Check(args) => check::run(*args).await,
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::json;
-use tailkeeper_engine::{Child, ChildMeta, Kind, Object};
+use tailkeeper_engine::{Child, ChildMeta, Kind, Object, clock};
 use tailkeeper_tailscale::proxy::NO_HTTPS;
 
 use super::Exposure;
@@ -139,7 +139,7 @@ pub fn warn_if_overdue(view: &View, exposure: &Exposure) -> Plan {
     }
     let Some(created) = created.flatten() else { return Plan::default() };
 
-    let time_left = OVERDUE_AFTER - Timestamp::now().duration_since(created);
+    let time_left = OVERDUE_AFTER - clock::now().duration_since(created);
     // Only a negative time does not convert.
     match Duration::try_from(time_left) {
         Ok(time_left) => Plan::after(time_left),

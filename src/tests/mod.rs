@@ -9,7 +9,6 @@ mod evidence;
 mod files;
 mod fuzz;
 mod gateway;
-mod gateway_cost;
 mod hardening;
 mod health;
 mod identity;

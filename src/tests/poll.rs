@@ -367,6 +367,8 @@ fn at_rest_a_poll_makes_the_same_calls_for_many_devices_and_names_as_for_few() {
         let calls = cluster.tailnet.traffic().since(mark).into_iter().filter(|call| call.uri.starts_with("/api/v2/"));
         // The search for stray keys has a timer of its own, which may run out at any time.
         let calls = calls.filter(|call| call.resource != "keys");
+        // So has the one read that follows the writing of a Tailscale Service.
+        let calls = calls.filter(|call| !call.uri.contains("vip-services/"));
         Vec::from_iter(calls.map(|it| format!("{} {}", it.resource, it.subresource)))
     };
     assert_eq!(calls_at_rest(10, 1), ["devices ", "services ", "services devices"]);

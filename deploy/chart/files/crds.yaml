@@ -290,7 +290,7 @@ spec:
                         description: Repository, with no tag. Defaults to `tailscale/k8s-nameserver`.
                         type: string
                       tag:
-                        description: Tag. Defaults to `stable`.
+                        description: Tag. Defaults to the Tailscale release of the operator's other images.
                         type: string
                     type: object
                   pod:

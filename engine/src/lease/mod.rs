@@ -80,18 +80,6 @@ impl Leadership {
     }
 }
 
-/// Who has renewed the Lease lately.
-pub async fn live_holder(client: Client, namespace: &str) -> kube::Result<Option<String>> {
-    let lease = Api::<Lease>::namespaced(client, namespace).get_opt(NAME).await?;
-    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
-    let is_fresh =
-        spec.renew_time.is_some_and(|renewed| clock::now().duration_since(renewed.0).unsigned_abs() < DURATION);
-    if !is_fresh {
-        return Ok(None);
-    }
-    Ok(spec.holder_identity.filter(|holder| !holder.is_empty()))
-}
-
 /// Acquires and renews the Lease for this replica.
 pub struct Elector {
     /// The Lease as our last attempt left it.

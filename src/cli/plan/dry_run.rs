@@ -178,7 +178,7 @@ impl DryRun {
             if let Some(annotations) = report.annotation_patch(parent) {
                 self.record_patch(parent, &json!({ "metadata": { "annotations": annotations } }));
             }
-            if let Some(patch) = report.patch(&parent.status(), jiff::Timestamp::now()) {
+            if let Some(patch) = report.patch(&parent.status(), tailkeeper_engine::clock::now()) {
                 self.record_write("update", parent.kind, parent.name(), status_fields(&patch));
             }
         }

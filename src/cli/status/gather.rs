@@ -17,7 +17,7 @@ use crate::kinds::{self, api_proxy};
 use crate::records::template::Inherited;
 use crate::records::{NameEntry, NameRecord, health, installation};
 use crate::status::{self, Summary, tailnet_faults};
-use crate::tailscale_service::registry;
+use crate::tailscale_service::{self, NameSummary, registry};
 use crate::workload::inherit;
 
 /// Works out each object's status as the aggregator would, whether or not the operator runs.
@@ -128,6 +128,10 @@ fn object_node(view: &View, object: &Arc<Object>) -> Node {
 
 /// The Tailscale Service that the object holds, if it holds one.
 fn tailscale_service_of(view: &View, object: &Object, node: &Node) -> Option<TailscaleService> {
+    if let Some(NameSummary { name, addresses, is_shared }) = tailscale_service::summary(view, object) {
+        return Some(TailscaleService { name: name.to_string(), addresses, shared: is_shared });
+    }
+    // The tailnet has yet to answer.
     object.exposer()?;
     let entry = registry::name_record(view, object).current?;
     if registry::is_held_by_another(view, object, &entry) {

@@ -1,9 +1,9 @@
 //! The entry for each listener in the status of a Gateway.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tailkeeper_api::gateway::GROUP;
 use tailkeeper_engine::Object;
+use tailkeeper_engine::clock;
 use tailkeeper_rules::gateway::{Listener, Protocol, Reason, Refusal};
 
 use super::attachments::Attachment;
@@ -54,7 +54,7 @@ pub fn listener_status(
         programmed_condition(listener, progress),
     ];
     let conditions = conditions.map(|condition| condition.observing(gateway));
-    let conditions = Condition::merge(stored_entry(stored_status, listener), conditions, &[], Timestamp::now());
+    let conditions = Condition::merge(stored_entry(stored_status, listener), conditions, &[], clock::now());
 
     let supported_kinds = match listener.kind() {
         Some(kind) => json!([{ "group": GROUP, "kind": kind.as_str() }]),

@@ -1,9 +1,9 @@
 //! The status of a route: an entry for each parent that is ours, among those of other controllers.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tailkeeper_api::gateway::{CONTROLLER, Gateway, LISTENER_NOT_SERVED};
 use tailkeeper_engine::Object;
+use tailkeeper_engine::clock;
 use tailkeeper_rules::gateway::{self, Listener, Listeners, Parent, Protocol, Reason, Refusal};
 
 use super::attachments::{AnyRoute, name_of};
@@ -78,7 +78,7 @@ fn is_our_entry_for(entry: &Value, parent: &Parent) -> bool {
 fn set_entry(entries: &mut Vec<Value>, route: &Object, parent: &Parent, conditions: Vec<Condition>) {
     let existing = entries.iter_mut().find(|entry| is_our_entry_for(entry, parent));
     let conditions = conditions.into_iter().map(|condition| condition.observing(route));
-    let conditions = Condition::merge(existing.as_deref(), conditions, &[PARTIALLY_INVALID], Timestamp::now());
+    let conditions = Condition::merge(existing.as_deref(), conditions, &[PARTIALLY_INVALID], clock::now());
     let entry = json!({ "parentRef": parent.reference, "controllerName": CONTROLLER, "conditions": conditions });
     match existing {
         Some(existing) => *existing = entry,

@@ -18,6 +18,7 @@ use super::*;
 struct Seen {
     line: String,
     authorization: String,
+    accepts_gzip: bool,
     body: String,
 }
 
@@ -34,7 +35,8 @@ type Shared = Arc<Mutex<Script>>;
 
 async fn answer(State(script): State<Shared>, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
     let authorization = headers.get("authorization").map(|v| v.to_str().unwrap().to_owned()).unwrap_or_default();
-    let seen = Seen { line: format!("{method} {uri}"), authorization, body };
+    let accepts_gzip = headers.get("accept-encoding").is_some_and(|encodings| encodings == "gzip");
+    let seen = Seen { line: format!("{method} {uri}"), authorization, accepts_gzip, body };
     let mut script = script.lock();
     if uri.path().starts_with("/api/v2/oauth/") {
         script.logins.push(seen);
@@ -353,4 +355,28 @@ async fn a_name_is_reset_or_else_set() {
     }
     let bodies = Vec::from_iter(script.lock().calls.iter().map(|call| call.body.clone()));
     assert_eq!(bodies, ["", "", "web"].map(|name| json!({ "name": name }).to_string()));
+}
+
+fn gzipped(body: &[u8]) -> Response {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, body).unwrap();
+    ([("content-encoding", "gzip")], encoder.finish().unwrap()).into_response()
+}
+
+#[tokio::test]
+async fn a_list_may_come_compressed() {
+    let (client, script) = serve([gzipped(br#"{"devices":[{"nodeId":"n1"}]}"#)]).await;
+    assert_eq!(client.list_devices().await.unwrap()[0].id(), Some(device()));
+    assert!(script.lock().calls[0].accepts_gzip);
+}
+
+#[tokio::test]
+async fn one_device_is_found_by_a_filter_even_where_the_server_ignores_that() {
+    let devices = json!([{ "nodeId": "n1", "name": "a", "machineKey": "mkey:1" }, { "nodeId": "n2", "name": "b" }]);
+    let (client, script) = serve([(); 2].map(|()| reply(200, json!({ "devices": devices })))).await;
+    assert_eq!(client.find_devices(&MachineKey::parse("mkey:1").unwrap()).await.unwrap(), [device()]);
+    assert_eq!(client.find_device_named("a").await.unwrap().unwrap().id(), Some(device()));
+
+    let lines = Vec::from_iter(script.lock().calls.iter().map(|call| call.line.clone()));
+    assert_eq!(lines, ["GET /api/v2/tailnet/-/devices?machineKey=mkey%3A1", "GET /api/v2/tailnet/-/devices?name=a"]);
 }

@@ -1,5 +1,7 @@
 //! Gateways and routes with no webhook in the way: what the group serves, and what status says.
 
+mod cost;
+
 use serde_json::{Value, json};
 use tailkeeper_api::gateway::{
     BackendTlsPolicy, CONTROLLER, Gateway, GatewayClass, GrpcRoute, HttpRoute, ReferenceGrant, TcpRoute,

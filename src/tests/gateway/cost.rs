@@ -6,12 +6,12 @@ use tailkeeper_api::annotations::SUSPEND;
 use tailkeeper_api::gateway::{Gateway, HttpRoute, ReferenceGrant};
 use tailkeeper_engine::Kind;
 
-use super::cluster::{TestCluster, ingress};
-use super::gateway::{GATEWAY, handlers, http, listener, login, plain, rule, serve_config, with, with_listeners};
+use super::{GATEWAY, handlers, http, listener, login, plain, rule, serve_config, with, with_listeners};
 use crate::base::Cause;
 use crate::cache::{Body, ObjectExt};
 use crate::group::capacity::MAX_KIB;
 use crate::tailscale_service::registry;
+use crate::tests::cluster::{TestCluster, ingress};
 
 /// A rule with 128 paths of 1,000 characters.
 fn large_rule(prefix: &str, service: &str) -> Value {

@@ -5,12 +5,13 @@ use std::time::Duration;
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use tailkeeper_api::KubeApiServerMode;
+use tailkeeper_api::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_PROXY_IMAGE};
 use tailkeeper_check::{exactly_true, tag};
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::api::DEFAULT_BASE_URL;
 
 use super::logging::Level;
-use crate::base::{ApiProxySettings, DEFAULT_K8S_PROXY_IMAGE, Mode, Settings};
+use crate::base::{ApiProxySettings, Mode, Settings};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -64,7 +65,7 @@ pub struct SettingsArgs {
           default_value = "tag:k8s-operator")]
     initial_tags: Vec<String>,
     /// The image of proxies
-    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = "tailscale/tailscale:latest")]
+    #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_PROXY_IMAGE)]
     proxy_image: String,
     /// Take the tag of --proxy-image for a default, which reaches a running proxy only with another change
     #[arg(long, env = "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", value_name = "BOOL", value_parser = BoolishValueParser::new(),
@@ -73,7 +74,7 @@ pub struct SettingsArgs {
     /// The image of API server proxies
     #[arg(long, env = "K8S_PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_K8S_PROXY_IMAGE)]
     k8s_proxy_image: String,
-    /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder:stable]
+    /// The image of Recorders that name none [default: the one they run, else tailscale/tsrecorder of the default release]
     #[arg(long, env = "TAILKEEPER_RECORDER_IMAGE", value_name = "IMAGE")]
     recorder_image: Option<String>,
     /// The tags of devices whose resource names none
@@ -140,7 +141,7 @@ impl SettingsArgs {
                 namespace,
                 ingress_class: self.ingress_class,
                 default_load_balancer: self.default_load_balancer,
-                default_proxy_class: self.default_proxy_class,
+                default_proxy_class: self.default_proxy_class.filter(|class| !class.is_empty()),
                 default_tags: self.proxy_tags,
                 operator_tags: self.initial_tags,
                 disabled: self.disable_rules.into_iter().collect(),
@@ -204,11 +205,6 @@ pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
         return Err("a namespace is up to 63 lower-case letters, digits and inner dashes");
     }
     Ok(text.into())
-}
-
-/// Whether an object could have this name, so that it is safe in a URL.
-pub fn is_object_name(text: &str) -> bool {
-    text.split('.').all(|label| parse_namespace(label).is_ok())
 }
 
 /// The namespace of the Pod that this runs in, if it runs in one.

@@ -41,7 +41,7 @@ pub fn target_key(target: Target) -> String {
 pub enum Fault {
     /// Tailscale refused the credentials, with this message.
     Refused(String),
-    /// The credentials list the devices of another domain.
+    /// The credentials are for another tailnet than our devices are on.
     WrongTailnet,
     /// A device of ours has left the tailnet. With the UID of its Pod then, so that a later Pod is not restarted.
     Gone(Option<String>),
@@ -55,6 +55,8 @@ pub enum Fault {
     /// With the first few routes that await approval.
     RoutesNotApproved(Vec<String>),
     ExitNodeNotApproved,
+    /// No approved host of ours serves all the ports that a Tailscale Service declares. With the first few of those.
+    PortsMissing(Vec<String>),
 }
 
 pub type Faults = BTreeMap<Item, Fault>;

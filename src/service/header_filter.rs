@@ -1,7 +1,7 @@
 //! Stands between the API server proxy's two stock programs, and takes `X-Forwarded-For` out of each request.
 //!
-//! When the authenticator does not know a caller's address, it looks up the one in that header instead. A peer that may
-//! reach the operator's device and not the authenticator's could then pass for anyone.
+//! An authenticator such as v1.102.5 that does not know a caller's address looks up the one in that header instead. A
+//! peer that may reach the operator's device and not the authenticator's could then pass for anyone.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -17,8 +17,8 @@ pub fn of_device(view: &View, tailnet: &TailnetName, replica: &Replica) -> Optio
     let problem = match device_fault(view, tailnet, replica)? {
         Fault::Gone(_) => problem!(
             DeviceGone,
-            "the tailnet no longer lists the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
-             this stays, check that the credentials are this tailnet's, and only then delete Secret {name} and the Pod"
+            "the tailnet no longer has the device of {name}, whose Pod gets a restart so that it asks for a new one; if \
+             this stays, delete Secret {name} and the Pod"
         ),
         // A device that was seen offline under an earlier Pod says nothing of this one.
         Fault::Offline(pod_uid) if replica.is_logged_in() && replica.pod_uid() == pod_uid.as_ref() => problem!(
@@ -86,11 +86,17 @@ pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<P
     Some(problem!(TargetOffline, "the device that has or routes {key} {state}"))
 }
 
-/// The problem of a Tailscale Service that none of its group's replicas is approved to host.
+/// The problem of a Tailscale Service that none of its group's replicas is approved, or fit, to host.
 pub fn of_service(view: &View, entry: &NameEntry) -> Option<Problem> {
     let NameEntry { name, tailnet, group } = entry;
-    // Whichever fault is recorded for a Tailscale Service, it is reported as a missing approval.
-    faults::of(view, tailnet, Item::Service(name.clone()))?;
+    if let Fault::PortsMissing(declared) = faults::of(view, tailnet, Item::Service(name.clone()))? {
+        return Some(problem!(
+            TailscaleServicePortsMissing,
+            "the tailnet sends {name} only to hosts that serve all of {}, and finds none in ProxyGroup {group:?}; give \
+             the name the same ports in each cluster that shares it, or else see the logs of the group's Pods",
+            declared.join(", ")
+        ));
+    }
     Some(problem!(
         TailscaleServiceNotApproved,
         "no replica of ProxyGroup {group:?} is approved to host {name}; approve them on the admin console's Services \
@@ -107,7 +113,8 @@ pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
         ),
         _ => problem!(
             WrongTailnet,
-            "the credentials of {tailnet} are another tailnet's than its proxies are on; put the right ones back"
+            "the credentials of {tailnet} are for another tailnet than its proxies are on, so running proxies go on but \
+             nothing can change; put the right ones back"
         ),
     };
     Some(problem)

@@ -290,7 +290,7 @@ spec:
                         description: Repository, with no tag. Defaults to `tailscale/k8s-nameserver`.
                         type: string
                       tag:
-                        description: Tag. Defaults to `stable`.
+                        description: Tag. Defaults to the Tailscale release of the operator's other images.
                         type: string
                     type: object
                   pod:
@@ -3501,8 +3501,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Labels of the nodes whose ExternalIP addresses are advertised. Defaults to all
-                          nodes.
+                          Labels of the nodes whose ExternalIPs are advertised, or else their
+                          InternalIPs. Defaults to all nodes.
                         type: object
                     required:
                     - ports

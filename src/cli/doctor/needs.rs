@@ -1,28 +1,29 @@
 //! What a cluster needs of one tailnet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Kind, Name, Object};
-use tailkeeper_tailscale::api::DeviceId;
 
 use crate::base::{Listener, TailnetName};
-use crate::cache::{Body, Index, ObjectExt, Secret, View};
+use crate::cache::{Body, ObjectExt, View};
 use crate::policy::admit;
 use crate::records::devices;
 use crate::records::faults::{self, Fault, Item};
 use crate::tailnet::tags;
 
-/// The proxies that are on a tailnet already, which tell whether credentials are that tailnet's.
-#[derive(Default)]
-pub struct Proxies {
-    pub devices: BTreeSet<DeviceId>,
-    /// The first labels of their MagicDNS names.
-    pub labels: BTreeSet<String>,
-    /// Their MagicDNS suffixes.
-    pub domains: BTreeSet<String>,
-    /// Whether the operator has recorded that its credentials are another tailnet's.
-    pub is_reported_elsewhere: bool,
+/// What the cluster says of the tailnet that its proxies are on.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Proxies {
+    /// Its objects could not be read.
+    #[default]
+    Unknown,
+    /// There is no installation yet.
+    None,
+    /// The client knows their devices, and can tell whether it is on their tailnet.
+    Known,
+    /// The operator has recorded that its credentials are another tailnet's.
+    Elsewhere,
 }
 
 #[derive(Default)]
@@ -33,8 +34,7 @@ pub struct Needs {
     pub user_of_services: Option<String>,
     /// An object that needs certificates.
     pub user_of_https: Option<String>,
-    /// `None` if the cluster's objects could not be read.
-    pub proxies: Option<Proxies>,
+    pub proxies: Proxies,
 }
 
 pub struct TagRequest {
@@ -49,7 +49,7 @@ impl Needs {
             tags: vec![default_request(default_tags)],
             user_of_services: None,
             user_of_https: Some("every Ingress and API server proxy".into()),
-            proxies: Some(Proxies::default()),
+            proxies: Proxies::None,
         }
     }
 
@@ -63,21 +63,22 @@ impl Needs {
             }
         }
 
-        let is_reported_elsewhere = faults::of(view, tailnet, Item::Credentials) == Some(Fault::WrongTailnet);
-        let mut proxies = Proxies { is_reported_elsewhere, ..Proxies::default() };
+        needs.proxies = match faults::of(view, tailnet, Item::Credentials) {
+            Some(Fault::WrongTailnet) => Proxies::Elsewhere,
+            _ => Proxies::Known,
+        };
+
         // In order, so that the same objects are named on each run.
         let parents: BTreeMap<_, _> = view.parents().map(|parent| ((parent.kind, parent.name()), parent)).collect();
         for parent in parents.into_values() {
             if tailnet_of(view, parent).as_ref() != Some(tailnet) {
                 continue;
             }
-            proxies.add_replicas(view, parent);
             // The operator mints no key for an object that is refused, as for tags that a TenantPolicy withholds.
             if !parent.meta.is_deleting() && parent.is_ours(view) && admit(view, parent).is_ok() {
                 needs.add_object(view, parent);
             }
         }
-        needs.proxies = Some(proxies);
         needs
     }
 
@@ -98,22 +99,6 @@ impl Needs {
     fn add_tags(&mut self, tags: Vec<String>, requester: &str) {
         if !self.tags.iter().any(|known| tags::same(&known.tags, &tags)) {
             self.tags.push(TagRequest { tags, requester: requester.into() });
-        }
-    }
-}
-
-impl Proxies {
-    fn add_replicas(&mut self, view: &View, parent: &Object) {
-        for secret in view.members_of_kind::<Secret>(&Index::Children(parent.subject())) {
-            let state = secret.state();
-            let Some(device) = state.device() else { continue };
-            self.devices.insert(device.clone());
-            if let Some(endpoints) = &state.endpoints
-                && let Some((label, domain)) = endpoints.fqdn.split_once('.')
-            {
-                self.labels.insert(label.to_owned());
-                self.domains.insert(domain.trim_end_matches('.').to_ascii_lowercase());
-            }
         }
     }
 }

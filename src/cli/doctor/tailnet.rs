@@ -1,7 +1,6 @@
 //! The checks of one tailnet, and the order that they depend on: login, whose tailnet it is, and only then keys.
 
-use serde_json::Value;
-use tailkeeper_tailscale::api::{Client, RawAnswer, Scope, Scopes};
+use tailkeeper_tailscale::api::{Client, ErrorKind, RawAnswer, Scope, Scopes};
 
 use super::answers::{self, Inspector, TailnetLists};
 use super::deadline::{CallError, Deadline};
@@ -33,10 +32,9 @@ pub async fn check(name: TailnetName, login: Login, needs: Needs, deadline: &Dea
 }
 
 fn without_login(login: Outcome, needs: &Needs) -> Vec<Check> {
-    let is_reported_elsewhere = needs.proxies.as_ref().is_some_and(|proxies| proxies.is_reported_elsewhere);
     let mut checks = vec![Check::new("login", login)];
     for id in AFTER_LOGIN.into_iter().chain(answers::IDS) {
-        if id == "same-tailnet" && is_reported_elsewhere {
+        if id == "same-tailnet" && needs.proxies == Proxies::Elsewhere {
             checks.push(Check::new(id, wrong_tailnet()));
         } else {
             checks.push(Check::new(id, Outcome::not_possible("needs a login")));
@@ -54,7 +52,7 @@ async fn check_with(client: &Client, needs: &Needs, deadline: &Deadline) -> Vec<
     let lists = TailnetLists::new(inspector);
 
     let try_tags = async {
-        let same_tailnet = judge_tailnet(needs.proxies.as_ref(), &lists).await;
+        let same_tailnet = judge_tailnet(client, needs.proxies, deadline).await;
         let trials = match why_no_key(&same_tailnet, scopes.as_ref(), needs) {
             Some(reason) => Err(Outcome::not_possible(reason)),
             None => Ok(Trials::run(client, deadline, &needs.tags).await),
@@ -100,40 +98,21 @@ fn why_no_key(same_tailnet: &Outcome, scopes: Option<&Scopes>, needs: &Needs) ->
 }
 
 /// Whether the credentials are those of the tailnet that the proxies are on.
-async fn judge_tailnet(proxies: Option<&Proxies>, lists: &TailnetLists<'_>) -> Outcome {
-    let Some(proxies) = proxies else { return Outcome::not_possible("needs the cluster's objects") };
-    if proxies.is_reported_elsewhere {
-        return wrong_tailnet();
+async fn judge_tailnet(client: &Client, proxies: Proxies, deadline: &Deadline) -> Outcome {
+    match proxies {
+        Proxies::Unknown => return Outcome::not_possible("needs the cluster's objects"),
+        Proxies::None => return Outcome::passed("before an installation, any tailnet will do"),
+        Proxies::Elsewhere => return wrong_tailnet(),
+        Proxies::Known => {}
     }
-    if proxies.devices.is_empty() {
-        return Outcome::passed("no proxy is known that could be on another tailnet");
+    match deadline.call(client.check_tailnet()).await {
+        Ok(()) => Outcome::passed("no proxy of this cluster is on another tailnet than the credentials"),
+        Err(CallError::Tailnet(error)) if error.kind() == ErrorKind::WrongTailnet => wrong_tailnet(),
+        Err(CallError::Tailnet(error)) if error.kind() == ErrorKind::ScopeMissing => {
+            Outcome::not_possible("needs the scope devices:core")
+        }
+        Err(error) => error.into(),
     }
-    let listed = match lists.devices().await {
-        Ok(answer) if answer.status == 200 => answers::own_devices(answer),
-        Ok(_) => return Outcome::not_possible("the credentials may not list devices"),
-        Err(error) => return error.into(),
-    };
-
-    if listed.iter().any(|device| is_one_of(proxies, device)) {
-        return Outcome::passed("the credentials' tailnet has this cluster's proxies");
-    }
-    let names = listed.iter().filter_map(|device| device["name"].as_str());
-    let domains: Vec<&str> = names.filter_map(|name| Some(name.split_once('.')?.1.trim_end_matches('.'))).collect();
-    if domains.iter().any(|domain| proxies.domains.contains(&domain.to_ascii_lowercase())) {
-        return Outcome::passed("the credentials' tailnet has the proxies' domain, though none of their devices");
-    }
-    if domains.is_empty() || proxies.domains.is_empty() {
-        return Outcome::not_possible("the tailnet lists none of this cluster's proxies, and no domain to go by");
-    }
-    wrong_tailnet()
-}
-
-fn is_one_of(proxies: &Proxies, device: &Value) -> bool {
-    let id = device["nodeId"].as_str().unwrap_or_default();
-    let label = device["name"].as_str().and_then(|name| name.split('.').next()).unwrap_or_default();
-    // Every Headscale counts its IDs from 1, so there an ID alone proves nothing.
-    let is_id_unique = id.parse::<u64>().is_err();
-    proxies.devices.iter().any(|ours| ours.as_str() == id) && (is_id_unique || proxies.labels.contains(label))
 }
 
 fn wrong_tailnet() -> Outcome {
@@ -205,19 +184,10 @@ mod tests {
     use axum::{Json, Router};
     use http::StatusCode;
     use serde_json::json;
-    use tailkeeper_tailscale::api::{Credentials, DeviceId};
+    use tailkeeper_tailscale::api::Credentials;
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-
-    #[test]
-    fn another_headscales_device_with_the_same_number_is_not_ours() {
-        let devices = ["7", "nAbCNTRL"].map(|id| DeviceId::parse(id).unwrap()).into();
-        let proxies = Proxies { devices, labels: ["web".into()].into(), ..Proxies::default() };
-        let is_ours = |id, name| is_one_of(&proxies, &json!({ "nodeId": id, "name": name }));
-        assert!(is_ours("7", "web") && is_ours("nAbCNTRL", "renamed.tail1.ts.net"));
-        assert!(!is_ours("7", "laptop") && !is_ours("8", "web"));
-    }
 
     #[tokio::test]
     async fn scopes_are_tried_if_the_token_names_none() {

@@ -43,7 +43,8 @@ impl Parent for DnsConfig {
         ];
 
         let spec = config.object.json()["spec"].take();
-        let template_inputs = Inputs::default().with("spec", spec).with_named_image(Some(&config.image()));
+        let named_image = if config.named_tag().is_some() { Some(config.image()) } else { None };
+        let template_inputs = Inputs::default().with("spec", spec).with_named_image(named_image.as_deref());
         let extra = Plan::of(cluster_ip_warning(view, config));
         Ok(DesiredState { finalizers: vec![FINALIZER], children, template_inputs, replicas: None, extra })
     }

@@ -1,9 +1,9 @@
 //! The status of a route: an entry for each parent that is ours, among those of other controllers.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
-use tailkeeper_api::gateway::{CONTROLLER, Gateway};
+use tailkeeper_api::gateway::{CONTROLLER, Gateway, LISTENER_NOT_SERVED};
 use tailkeeper_engine::Object;
+use tailkeeper_engine::clock;
 use tailkeeper_rules::gateway::{self, Listener, Listeners, Parent, Protocol, Reason, Refusal};
 
 use super::attachments::{AnyRoute, name_of};
@@ -78,7 +78,7 @@ fn is_our_entry_for(entry: &Value, parent: &Parent) -> bool {
 fn set_entry(entries: &mut Vec<Value>, route: &Object, parent: &Parent, conditions: Vec<Condition>) {
     let existing = entries.iter_mut().find(|entry| is_our_entry_for(entry, parent));
     let conditions = conditions.into_iter().map(|condition| condition.observing(route));
-    let conditions = Condition::merge(existing.as_deref(), conditions, &[PARTIALLY_INVALID], Timestamp::now());
+    let conditions = Condition::merge(existing.as_deref(), conditions, &[PARTIALLY_INVALID], clock::now());
     let entry = json!({ "parentRef": parent.reference, "controllerName": CONTROLLER, "conditions": conditions });
     match existing {
         Some(existing) => *existing = entry,
@@ -111,6 +111,12 @@ impl Outcome {
             Err(refusal) => return Self::refused(rules, &refusal),
         };
 
+        if attached.iter().all(|listener| listener.served().is_none())
+            && let Some(refusal) = attached.iter().find_map(|listener| listener.refusal.as_ref())
+        {
+            return Self::on_refused_listener(rules, parent, refusal.reason);
+        }
+
         let problem = match verdict(view, route, &parent.gateway) {
             Some(no_room) if no_room.cause == Cause::GroupFull => return Self::without_room(rules, no_room),
             verdict => rules.problem.clone().or(verdict).or_else(|| gateway_problem(view, &parent.gateway)),
@@ -130,6 +136,24 @@ impl Outcome {
         conditions.retain(|condition| condition.name == RESOLVED_REFS);
         conditions.insert(0, Condition::new(ACCEPTED, false, no_room.cause, &no_room));
         Self { conditions, problem: Some(no_room), addresses: Vec::new() }
+    }
+
+    /// Attachment does not depend on a listener's status. Only the reason is passed on, as the listener's message may be
+    /// for the Gateway's namespace alone.
+    fn on_refused_listener(rules: &RouteRules, parent: &Parent, reason: Reason) -> Self {
+        let problem = problem!(
+            GatewayFailing,
+            "{}: Gateway {} does not serve this route's listener ({reason}); see its status",
+            parent.field(),
+            name_of(&parent.gateway)
+        );
+        let mut conditions = rules.conditions(None);
+        for condition in &mut conditions {
+            if condition.name == ACCEPTED && condition.is_true() {
+                *condition = Condition::new(ACCEPTED, true, LISTENER_NOT_SERVED, &problem);
+            }
+        }
+        Self { conditions, problem: Some(problem), addresses: Vec::new() }
     }
 
     fn refused(rules: &RouteRules, refusal: &Refusal) -> Self {

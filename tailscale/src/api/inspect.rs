@@ -1,4 +1,6 @@
 //! Calls that show the API's answers as they come, so that they can be compared with what the other calls assume.
+//!
+//! The reads work on any tailnet. Minting a key is guarded like every other write.
 
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, DATE};
 use http::{Method, StatusCode};

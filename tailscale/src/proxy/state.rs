@@ -47,6 +47,8 @@ pub struct Profile {
     /// For a tagged device, its MagicDNS name.
     pub login_name: String,
     pub advertised_services: Vec<String>,
+    /// Those of its config, and those that an app connector has added by itself.
+    pub advertised_routes: Vec<String>,
 }
 
 impl State {
@@ -85,6 +87,20 @@ impl State {
         self.rejected_key.is_none() && self.corrupt.is_empty()
     }
 
+    /// The MagicDNS suffix of the device's tailnet, from wherever it is recorded.
+    pub fn domain(&self) -> Option<&str> {
+        let name = match &self.endpoints {
+            Some(endpoints) => &endpoints.fqdn,
+            None => &self.profile.as_ref()?.login_name,
+        };
+        // The login name of a device with no tag is its user's address.
+        if name.contains('@') {
+            return None;
+        }
+        let (_hostname, domain) = name.split_once('.')?;
+        Some(domain)
+    }
+
     /// The device that the state belongs to, from wherever it is recorded.
     pub fn device(&self) -> Option<&DeviceId> {
         self.profile.as_ref().map(|profile| &profile.node_id).or(self.device_id.as_ref())
@@ -103,6 +119,7 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
     #[serde(default, rename_all = "PascalCase")]
     struct Preferences {
         advertise_services: Option<Vec<String>>,
+        advertise_routes: Option<Vec<String>>,
         config: Option<Login>,
     }
     #[derive(Default, Deserialize)]
@@ -124,6 +141,7 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
         node_id,
         login_name: login.user_profile.unwrap_or_default().login_name,
         advertised_services: preferences.advertise_services.unwrap_or_default(),
+        advertised_routes: preferences.advertise_routes.unwrap_or_default(),
     }))
 }
 

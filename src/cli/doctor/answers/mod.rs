@@ -73,7 +73,7 @@ impl<'a> TailnetLists<'a> {
 }
 
 /// The devices in a list, but for those shared from another tailnet, which lack many fields.
-pub fn own_devices(list: &RawAnswer) -> Vec<&Value> {
+fn own_devices(list: &RawAnswer) -> Vec<&Value> {
     items(&list.body["devices"]).iter().filter(|device| device["isExternal"] != true).collect()
 }
 

@@ -99,7 +99,8 @@ pub(super) fn tailscale(version: &str) -> Result<PathBuf> {
 
 /// The folder of `control` and `web`. Go rebuilds them only if their source has changed.
 pub(super) fn own_programs() -> Result<PathBuf> {
-    let folder = cache().join("lab-programs");
+    // Not in the cache, which another checkout may fill from other source at the same moment.
+    let folder = std::path::absolute(source("target/lab-programs"))?;
     run(go_install(&folder).current_dir(source("sandbox/lab")).arg("./..."))?;
     Ok(folder)
 }

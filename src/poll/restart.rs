@@ -92,7 +92,7 @@ fn decide<'a>(view: &View, polled: &Polled, gone: &GoneDevice, owner: &'a Watche
 
     // The device has had its restart, and its proxy has not asked for a key yet. If that has logged in as the same
     // device, the API is wrong, and may be of the others too.
-    let has_logged_in_again = replica.pod.as_ref().is_some_and(|pod| pod.passes_readiness_probe());
+    let has_logged_in_again = replica.is_logged_in() && replica.state().is_some_and(|state| state.endpoints.is_some());
     if has_logged_in_again || is_restart_under_way(polled, owner) { Decision::HoldAll } else { Decision::Skip }
 }
 

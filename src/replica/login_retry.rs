@@ -19,8 +19,10 @@ use crate::tailnet::Access;
 
 /// The time between two checks of a device.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
-/// A check that is older no longer counts as the first of two in a row.
+/// A check that is older does not count as the one before the next.
 const CHECK_MAX_AGE: Duration = CHECK_INTERVAL.saturating_mul(6);
+/// How long a device must be online for that to count without its proxy's word. The API may lag behind a disconnection.
+const SURELY_ONLINE: Duration = Duration::from_secs(120);
 /// How long a Pod may try to log in before it is restarted.
 const MIN_POD_AGE: SignedDuration = SignedDuration::from_secs(30);
 
@@ -29,14 +31,18 @@ const MIN_POD_AGE: SignedDuration = SignedDuration::from_secs(30);
 pub enum DeviceStatus {
     GoneOrExpired,
     Offline,
-    Online,
+    OnlineFor(Duration),
 }
 
 /// The result of the last [`check_device`].
 #[derive(PartialEq)]
 enum LastCheck {
     GoneOrExpired,
-    Valid { at: Instant, is_online: bool },
+    /// `online_since` is the time of the first of the checks in a row that have found it online.
+    Valid {
+        at: Instant,
+        online_since: Option<Instant>,
+    },
 }
 
 impl Fact for LastCheck {
@@ -52,9 +58,17 @@ pub async fn check_device(pass: &Pass, access: &Access, device: &DeviceId) -> Re
         return Ok(DeviceStatus::GoneOrExpired);
     };
 
-    let is_online = valid.is_online();
-    pass.set_fact(&fact_key, LastCheck::Valid { at: Instant::now(), is_online });
-    Ok(if is_online { DeviceStatus::Online } else { DeviceStatus::Offline })
+    let now = Instant::now();
+    if !valid.is_online() {
+        pass.set_fact(&fact_key, LastCheck::Valid { at: now, online_since: None });
+        return Ok(DeviceStatus::Offline);
+    }
+    let online_since = match pass.cache.read(|view| view.fact::<LastCheck>(&fact_key)).as_deref() {
+        Some(LastCheck::Valid { at, online_since: Some(since) }) if at.elapsed() < CHECK_MAX_AGE => *since,
+        _ => now,
+    };
+    pass.set_fact(&fact_key, LastCheck::Valid { at: now, online_since: Some(online_since) });
+    Ok(DeviceStatus::OnlineFor(now - online_since))
 }
 
 /// What to do in place of answering a request for a key. `None` if it is to be answered.
@@ -63,24 +77,19 @@ pub fn plan(view: &View, access: &Access, state_secret: &str, pod: &str) -> Opti
     let device = secret.state().profile.as_ref()?.node_id.clone();
 
     let last_check = view.fact::<LastCheck>(&(access.name.clone(), device.clone()));
-    let was_online = match last_check.as_deref() {
-        None => false,
+    match last_check.as_deref() {
         Some(LastCheck::GoneOrExpired) => return None,
-        Some(LastCheck::Valid { at, is_online }) => {
-            let age = at.elapsed();
-            if age < CHECK_INTERVAL {
-                return Some(Plan::after(CHECK_INTERVAL.saturating_sub(age)));
-            }
-            *is_online && age < CHECK_MAX_AGE
+        Some(LastCheck::Valid { at, .. }) if at.elapsed() < CHECK_INTERVAL => {
+            return Some(Plan::after(CHECK_INTERVAL.saturating_sub(at.elapsed())));
         }
-    };
+        Some(LastCheck::Valid { .. }) | None => {}
+    }
 
     let description = format!("retry the login of {state_secret}, unless device {device} is gone");
     let pod = view.local::<Pod>(pod).filter(|pod| !pod.meta().is_deleting());
     let retry = LoginRetry {
         state_secret: secret.object.clone(),
         device,
-        was_online,
         passes_probe: pod.as_ref().is_some_and(|pod| pod.passes_readiness_probe()),
         pod: PodState::of(view, pod.as_ref()),
     };
@@ -93,31 +102,29 @@ pub fn plan(view: &View, access: &Access, state_secret: &str, pod: &str) -> Opti
 enum PodState {
     /// There is none, or it is terminating.
     Absent,
-    /// It has only just started.
-    Young,
-    /// A restart would lose its data.
-    HoldsData,
+    /// It has only just started, or holds data that a restart would lose.
+    MustStay,
     Restartable(Arc<Object>),
 }
 
 impl PodState {
     fn of(view: &View, pod: Option<&Cached<Pod>>) -> Self {
         let Some(pod) = pod else { return Self::Absent };
-        if view.holds_data(&pod.object) {
-            return Self::HoldsData;
-        }
         let created = pod.meta().creation_timestamp;
         let is_young = created.is_some_and(|created| clock::now().duration_since(created) < MIN_POD_AGE);
-        if is_young { Self::Young } else { Self::Restartable(pod.object.clone()) }
+        if is_young || view.holds_data(&pod.object) { Self::MustStay } else { Self::Restartable(pod.object.clone()) }
     }
+}
+
+/// Whether a proxy has logged in after all, and left its request behind. An inherited Pod may have no probe.
+fn has_logged_in(online_for: Duration, passes_probe: bool) -> bool {
+    online_for >= if passes_probe { CHECK_INTERVAL } else { SURELY_ONLINE }
 }
 
 /// Checks a device, and has its proxy log in again if the device is still valid.
 struct LoginRetry {
     state_secret: Arc<Object>,
     device: DeviceId,
-    /// Whether the check before this one found the device online.
-    was_online: bool,
     /// Whether the proxy itself says that it is logged in.
     passes_probe: bool,
     pod: PodState,
@@ -128,11 +135,11 @@ impl LoginRetry {
         match check_device(pass, access, &self.device).await? {
             // The next pass answers the request.
             DeviceStatus::GoneOrExpired => Ok(()),
-            DeviceStatus::Online if !self.was_online => Ok(()),
-            // The proxy has logged in after all, and left its request behind. The tailnet's word alone may be stale.
-            DeviceStatus::Online if self.passes_probe => self.withdraw_request(pass).await,
-            DeviceStatus::Online if matches!(self.pod, PodState::HoldsData) => self.withdraw_request(pass).await,
-            DeviceStatus::Online | DeviceStatus::Offline => self.try_again(pass).await,
+            DeviceStatus::OnlineFor(time) if has_logged_in(time, self.passes_probe) => {
+                self.withdraw_request(pass).await
+            }
+            DeviceStatus::OnlineFor(_) => Ok(()),
+            DeviceStatus::Offline => self.try_again(pass).await,
         }
     }
 
@@ -140,7 +147,7 @@ impl LoginRetry {
     async fn try_again(&self, pass: &Pass) -> Result<(), StepError> {
         match &self.pod {
             PodState::Absent => self.withdraw_request(pass).await,
-            PodState::Young | PodState::HoldsData => Ok(()),
+            PodState::MustStay => Ok(()),
             PodState::Restartable(pod) => {
                 tracing::warn!("{} could not log in although its device exists, and gets a restart", pod.meta.name);
                 self.withdraw_request(pass).await?;

@@ -202,6 +202,12 @@ impl TestCluster {
         self.drain();
     }
 
+    /// The reconciler's client for the operator's own tailnet.
+    pub fn own_client(&self) -> Client {
+        let access = self.cache.read(|view| Access::unchecked(view, &TailnetName::OWN)).unwrap();
+        self.executor.context.clients.get(&access).unwrap()
+    }
+
     /// Goes over everything as a new leader would, with the reports first.
     pub fn restart(&self) {
         self.cache.engine.forget_all_facts();

@@ -276,17 +276,21 @@ fn a_request_for_a_key_costs_no_device_that_is_valid() {
 }
 
 #[test]
-fn a_request_for_a_key_is_not_simply_withdrawn_on_the_tailnets_word_that_the_device_is_online() {
-    for passes_probe in [true, false] {
-        let cluster = with_group();
-        let main = json!({ "name": "tailscale", "ready": passes_probe, "state": { "running": {} } });
-        cluster.apply(Kind::POD, "pg-0", json!({ "status": { "containerStatuses": [main] } }));
-        cluster.write_files("pg-0", &[("reissue_authkey", "")]);
-        while cluster.get(Kind::SECRET, "pg-0").unwrap().json()["data"].get("reissue_authkey").is_some() {
-            cluster.step_when_due();
-        }
-        assert_eq!(cluster.get(Kind::POD, "pg-0").is_some(), passes_probe, "one that may still wait needs a restart");
+fn a_request_for_a_key_stays_while_only_the_tailnet_says_that_the_device_is_online() {
+    let cluster = with_group();
+    let not_ready = json!({ "name": "tailscale", "ready": false, "state": { "running": {} } });
+    cluster.apply(Kind::POD, "pg-0", json!({ "status": { "containerStatuses": [not_ready] } }));
+    let (mark, device) = (cluster.tailnet.traffic().mark(), cluster.tailnet.device("pg-0").unwrap().id);
+    cluster.write_files("pg-0", &[("reissue_authkey", "")]);
+
+    let reads = || cluster.tailnet.traffic().since(mark).iter().filter(|call| call.name == device).count();
+    cluster.drain();
+    let first_check = reads();
+    while reads() == first_check {
+        cluster.step_when_due();
     }
+    assert!(cluster.get(Kind::SECRET, "pg-0").unwrap().json()["data"].get("reissue_authkey").is_some());
+    assert!(cluster.get(Kind::POD, "pg-0").is_some(), "it may be an inherited Pod that works");
 }
 
 #[test]

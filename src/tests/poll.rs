@@ -253,7 +253,7 @@ fn credentials_for_another_tailnet_change_nothing_and_all_goes_on_once_they_are_
 }
 
 #[test]
-fn new_credentials_for_a_tailnet_with_no_devices_count_only_once_a_proxy_is_turned_away() {
+fn new_credentials_for_a_tailnet_with_no_devices_count_only_once_every_proxy_is_turned_away() {
     let cluster = with_connectors(&["a", "b"]).reopen(Settings::default());
     swap_tailnet(&cluster, None);
     cluster.apply(Connector::KIND, "new", json!({ "spec": { "exitNode": true } }));
@@ -261,12 +261,29 @@ fn new_credentials_for_a_tailnet_with_no_devices_count_only_once_a_proxy_is_turn
     assert_eq!(cluster.problem(Connector::KIND, "new"), Some(Cause::WrongTailnet));
     assert_eq!(cluster.tailnet.state().keys, []);
 
-    cluster.write_files(&cluster.names(Kind::POD)[0], &[("reissue_authkey", "")]);
-    cluster.poll();
-    cluster.poll();
-    cluster.end_backoffs();
+    for (pod, expected) in cluster.names(Kind::POD).iter().zip([Some(Cause::WrongTailnet), None]) {
+        cluster.write_files(pod, &[("reissue_authkey", "")]);
+        cluster.runtime.block_on(cluster.own_client().check_tailnet()).ok();
+        cluster.end_backoffs();
+        cluster.settle();
+        assert_eq!(cluster.problem(Connector::KIND, "new"), expected);
+    }
+}
+
+#[test]
+fn a_command_knows_the_tailnet_by_a_retained_device_too() {
+    let cluster = with_connectors(&["a"]);
+    let retain = json!({ "tailkeeper.dev/deletion-policy": "Retain" });
+    cluster.apply(Connector::KIND, "a", json!({ "metadata": { "annotations": retain } }));
+    cluster.delete(Connector::KIND, "a");
     cluster.settle();
-    assert_eq!(cluster.problem(Connector::KIND, "new"), None);
+
+    for is_command in [true, false] {
+        let reopened = cluster.reopen(Settings { is_command, ..Settings::default() });
+        swap_tailnet(&reopened, Some("stranger"));
+        let is_refused = reopened.runtime.block_on(reopened.own_client().check_tailnet()).is_err();
+        assert_eq!(is_refused, is_command, "a cluster with no proxy left may move to another tailnet");
+    }
 }
 
 #[test]

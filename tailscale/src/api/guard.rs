@@ -121,8 +121,8 @@ async fn judge(client: &Client, token: &Arc<Token>, known: &[KnownDevice], was_a
 
     match evidence {
         Evidence::SameTailnet => Ok(()),
-        // All its devices may have been deleted. A proxy that is turned away bears that out.
-        Evidence::Empty if was_accepted || known.iter().any(|device| device.is_rejected) => Ok(()),
+        // All its devices may have been deleted. Proxies that are all turned away bear that out.
+        Evidence::Empty if was_accepted || known.iter().all(|device| device.is_rejected) => Ok(()),
         Evidence::Empty | Evidence::OtherTailnet => Err(Error::new(
             ErrorKind::WrongTailnet,
             "the Tailscale credentials are for another tailnet than the proxies are on; put the right ones back",
@@ -134,7 +134,8 @@ async fn look_for(client: &Client, known: &[KnownDevice]) -> Result<Evidence, Er
     for device in known.iter().take(SINGLE_LOOKUPS) {
         match client.get_listed_device(&device.id).await {
             Ok(Some(found)) if !found.is_external => return Ok(Evidence::SameTailnet),
-            Err(error) if error.is_transient() => return Err(error),
+            // A proxy names its own device, so no failure for one of them may be the last word.
+            Err(error) if error.is_transient() => break,
             // It is not known how Tailscale refuses to show a foreign device.
             Ok(_) | Err(_) => {}
         }

@@ -380,3 +380,12 @@ async fn one_device_is_found_by_a_filter_even_where_the_server_ignores_that() {
     let lines = Vec::from_iter(script.lock().calls.iter().map(|call| call.line.clone()));
     assert_eq!(lines, ["GET /api/v2/tailnet/-/devices?machineKey=mkey%3A1", "GET /api/v2/tailnet/-/devices?name=a"]);
 }
+
+#[tokio::test]
+async fn a_device_that_cannot_be_read_does_not_keep_the_tailnet_from_being_known() {
+    let listed = reply(200, json!({ "devices": [{ "nodeId": "n1" }] }));
+    let (client, _) = serve([reply(500, json!({})), listed]).await;
+    let client = client.only_on_tailnet_of(|| vec![KnownDevice { id: device(), domain: None, is_rejected: false }]);
+    client.check_tailnet().await.unwrap();
+    assert_eq!(DeviceId::parse(&"n".repeat(70_000)), None);
+}

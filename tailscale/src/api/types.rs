@@ -7,6 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
+/// A proxy writes its own ID, and a very long one would make any call with it fail.
+const LONGEST_ID: usize = 128;
+
 macro_rules! identifier {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -18,7 +21,9 @@ macro_rules! identifier {
             /// `None` for text that cannot be an ID, such as an empty string.
             pub fn parse(text: &str) -> Option<Self> {
                 let text = text.trim();
-                let usable = text.contains(|c: char| c != '.') && !text.contains(char::is_control);
+                let usable = text.len() <= LONGEST_ID
+                    && text.contains(|c: char| c != '.')
+                    && !text.contains(char::is_control);
                 usable.then(|| Self(text.to_owned()))
             }
 

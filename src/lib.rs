@@ -9,6 +9,7 @@ mod cache;
 pub mod cli;
 mod controller;
 mod converge;
+mod doctor;
 mod group;
 mod ingest;
 mod installation;

@@ -1,30 +1,24 @@
 //! `tailkeeper doctor`: checks what the operator depends on, and changes nothing.
 
-mod answers;
-mod cluster;
-mod deadline;
-mod features;
 mod logins;
-mod needs;
 mod process;
-mod report;
-mod tags;
-mod tailnet;
 
 use anyhow::{Context, bail};
 use tokio::runtime::Handle;
 
 use super::credentials::CredentialArgs;
 use super::installed::{Installed, InstalledArgs};
+use super::leader::Leader;
 use super::output::Output;
 use super::setting_values::show_settings;
 use crate::base::{Mode, TailnetName, printable};
+use crate::doctor::cluster;
+use crate::doctor::deadline::{CallError, Deadline};
+use crate::doctor::needs::Needs;
+use crate::doctor::report::{Check, Outcome, Report, Verdict};
+use crate::doctor::tailnet::{self, Login};
 use crate::service::shutdown_on_signal;
-use deadline::Deadline;
-use needs::Needs;
 use process::Process;
-use report::{Check, Outcome, Report, Verdict};
-use tailnet::Login;
 
 #[derive(clap::Args)]
 #[command(mut_args(show_settings(&["login-server", "proxy-tags"])))]
@@ -85,7 +79,12 @@ async fn check_before_installation(
 
     let check_cluster = async {
         let connection = connect(deadline, async move { connection.connect().await }).await;
-        cluster::check_before_installation(connection, &settings.namespace, deadline).await
+        cluster::check_before_installation(
+            connection.map(|connection| connection.cluster),
+            &settings.namespace,
+            deadline,
+        )
+        .await
     };
     let (mut checks, of_tailnet) =
         tokio::join!(check_cluster, tailnet::check(TailnetName::OWN, login, needs, deadline));
@@ -102,13 +101,42 @@ async fn check_installation(
     let installed = connect(deadline, async move { args.connect(Mode::ReadOnly).await }).await?;
     let process = find_process(&installed)?;
     let own = credentials.client(&installed.settings.login_url)?;
+    let operator = process.operator();
 
-    let (mut checks, of_tailnets) = tokio::join!(
-        cluster::check_installation(&installed, &process, deadline),
+    let (leader, of_cluster, of_tailnets) = tokio::join!(
+        check_leader(&installed, &process, deadline),
+        cluster::check_installation(&installed.connection.cluster, &installed.settings, &operator, deadline),
         logins::check_tailnets(&installed, &process, &given, own, deadline),
     );
+    let mut checks = vec![Check::new("leader", leader)];
+    checks.extend(of_cluster);
     checks.extend(of_tailnets);
     Ok(checks)
+}
+
+async fn check_leader(installed: &Installed, process: &Process<'_>, deadline: &Deadline) -> Outcome {
+    let deployment = process.deployment;
+    if !deployment.runs_controllers {
+        return Outcome::not_possible("this installation runs only the webhook, which needs no leader");
+    }
+    let (namespace, name) = (&deployment.namespace, &deployment.name);
+    match deadline.wait(installed.leader()).await {
+        Some(Leader::Running(holder)) => Outcome::passed(format_args!("{holder} holds the Lease")),
+        Some(Leader::Nobody) if deployment.desired_replicas() == 0 => Outcome::failed(
+            format_args!("no operator leads, as Deployment {namespace}/{name} is scaled to 0"),
+            "scale it up",
+        ),
+        Some(Leader::Nobody) => Outcome::failed(
+            format_args!(
+                "no operator leads; {} of the {} replicas of Deployment {namespace}/{name} are ready",
+                deployment.ready_replicas(),
+                deployment.desired_replicas()
+            ),
+            format_args!("see why with `kubectl -n {namespace} logs deployment/{name}`"),
+        ),
+        Some(Leader::Unknown(reason)) => Outcome::not_possible(reason),
+        None => CallError::TimedOut.into(),
+    }
 }
 
 /// Connects on a thread of its own, since a kubeconfig's credential plugin blocks the thread that runs it.

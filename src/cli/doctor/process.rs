@@ -5,6 +5,8 @@ use tailkeeper_tailscale::api::DEFAULT_JWT_FILE;
 
 use crate::cli::deployment::OperatorDeployment;
 use crate::cli::setting_values::flag_values;
+use crate::doctor::operator::Operator;
+use crate::kinds;
 
 /// The operator's container, as its Deployment has it.
 pub struct Process<'a> {
@@ -51,14 +53,19 @@ impl<'a> Process<'a> {
         lists.is_empty() || lists.iter().any(|list| list.split(',').any(|listed| listed == component))
     }
 
-    /// Whether it makes the webhook's certificate itself.
-    pub fn has_own_ca(&self) -> bool {
-        self.runs("webhook") && self.value("--tls-cert-file", "TAILKEEPER_TLS_CERT_FILE").is_none()
-    }
-
-    pub fn webhook_port(&self) -> String {
+    pub fn operator(&self) -> Operator {
+        let runs_webhook = self.runs("webhook");
         let address = flag_values(&self.words, &["--webhook-addr".into()]).pop().unwrap_or_default();
-        address.rsplit_once(':').map_or("10250", |(_host, port)| port).to_owned()
+        Operator {
+            namespace: self.deployment.namespace.clone(),
+            name: self.deployment.name.clone(),
+            kinds: kinds::ALL,
+            ready_replicas: self.deployment.ready_replicas(),
+            runs_controllers: self.deployment.runs_controllers,
+            runs_webhook,
+            has_own_ca: runs_webhook && self.value("--tls-cert-file", "TAILKEEPER_TLS_CERT_FILE").is_none(),
+            webhook_port: address.rsplit_once(':').map_or("10250", |(_host, port)| port).to_owned(),
+        }
     }
 
     pub fn credentials(&self) -> CredentialSource {

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use tailkeeper_engine::{Kind, Name};
 
 use super::api::{Api, items, text};
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::process::Process;
-use crate::cli::doctor::report::{Outcome, counted, name_some};
+use crate::doctor::deadline::CallError;
+use crate::doctor::operator::Operator;
+use crate::doctor::report::{Outcome, counted, name_some};
 
-pub async fn check(api: Api<'_>, process: &Process<'_>) -> Result<Outcome, CallError> {
+pub async fn check(api: Api<'_>, operator: &Operator) -> Result<Outcome, CallError> {
     let mut shipped = tailkeeper_api::own_crds();
     // Beside the official operator, the CRDs of tailscale.com are that operator's.
-    if process.deployment.runs_controllers {
+    if operator.runs_controllers {
         shipped.extend(tailkeeper_api::crds());
     }
 

@@ -10,14 +10,13 @@ use tailkeeper_engine::{Need, Watch};
 
 use super::api::Api;
 use crate::base::Settings;
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::process::Process;
-use crate::cli::doctor::report::{Outcome, counted, name_some};
+use crate::doctor::deadline::CallError;
+use crate::doctor::operator::Operator;
+use crate::doctor::report::{Outcome, counted, name_some};
 use crate::ingest::Coverage;
-use crate::kinds;
 
 /// The chart with its default values.
-const MANIFEST: &str = include_str!("../../../../deploy/install.yaml");
+const MANIFEST: &str = include_str!("../../../deploy/install.yaml");
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const REVIEWS_AT_ONCE: usize = 16;
 
@@ -37,8 +36,8 @@ struct Right {
     verb: String,
 }
 
-pub async fn check(api: Api<'_>, settings: &Settings, process: &Process<'_>) -> Result<Outcome, CallError> {
-    let rights = needed_rights(settings, process);
+pub async fn check(api: Api<'_>, settings: &Settings, operator: &Operator) -> Result<Outcome, CallError> {
+    let rights = needed_rights(settings, operator);
     let review = async |right| Ok::<_, CallError>((right, is_allowed(api, settings, right).await?));
     let answers: Vec<_> = stream::iter(&rights).map(review).buffered(REVIEWS_AT_ONCE).try_collect().await?;
 
@@ -59,16 +58,16 @@ pub async fn check(api: Api<'_>, settings: &Settings, process: &Process<'_>) -> 
     ))
 }
 
-fn needed_rights(settings: &Settings, process: &Process) -> BTreeSet<Right> {
+fn needed_rights(settings: &Settings, operator: &Operator) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     // The watches follow the profile and the operator's namespace, which the manifest has only one case of.
-    let coverage = if process.deployment.runs_controllers { Coverage::Everything } else { Coverage::Admission };
-    for watch in coverage.watches(settings, kinds::ALL) {
+    let coverage = if operator.runs_controllers { Coverage::Everything } else { Coverage::Admission };
+    for watch in coverage.watches(settings, operator.kinds) {
         if watch.need != Need::IfPermitted {
             rights.extend(rights_to_watch(&watch));
         }
     }
-    if !process.deployment.runs_controllers {
+    if !operator.runs_controllers {
         return rights;
     }
 
@@ -80,7 +79,7 @@ fn needed_rights(settings: &Settings, process: &Process) -> BTreeSet<Right> {
             target.namespace.clone_from(&settings.own_namespace);
             target.name.clone_from(&settings.service_account);
         }
-        if target.resource.ends_with("webhookconfigurations") && verb == "patch" && !process.has_own_ca() {
+        if target.resource.ends_with("webhookconfigurations") && verb == "patch" && !operator.has_own_ca {
             continue;
         }
         // Its keys are in its own namespace, where it deletes nothing.

@@ -11,9 +11,9 @@ use tailkeeper_rules::RuleId;
 use super::api::{Api, items, text};
 use crate::base::Settings;
 use crate::cache::Body;
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::process::Process;
-use crate::cli::doctor::report::{Check, Outcome};
+use crate::doctor::deadline::CallError;
+use crate::doctor::operator::Operator;
+use crate::doctor::report::{Check, Outcome};
 
 /// The rules that the faulty group breaks. Any one will do, since each can be switched off.
 const BROKEN_RULES: [RuleId; 3] = [RuleId::ReplicasLimit, RuleId::ReferenceInvalid, RuleId::AnnotationUnknown];
@@ -35,10 +35,10 @@ enum Reply {
     Unknown(String),
 }
 
-pub async fn check(api: Api<'_>, settings: &Settings, process: &Process<'_>) -> [Check; 2] {
+pub async fn check(api: Api<'_>, settings: &Settings, operator: &Operator) -> [Check; 2] {
     let (validating, mutating) = tokio::join!(
-        Webhook::Validating.check(api, settings, process),
-        Webhook::Mutating.check(api, settings, process)
+        Webhook::Validating.check(api, settings, operator),
+        Webhook::Mutating.check(api, settings, operator)
     );
     [Check::new("validating-webhook", validating), Check::new("mutating-webhook", mutating)]
 }
@@ -51,8 +51,8 @@ impl Webhook {
         }
     }
 
-    async fn check(self, api: Api<'_>, settings: &Settings, process: &Process<'_>) -> Result<Outcome, CallError> {
-        if !process.runs("webhook") {
+    async fn check(self, api: Api<'_>, settings: &Settings, operator: &Operator) -> Result<Outcome, CallError> {
+        if !operator.runs_webhook {
             return Ok(Outcome::not_possible("this installation runs no webhook"));
         }
         let kind = self.configuration_kind();
@@ -70,7 +70,7 @@ impl Webhook {
             Ok(Some(configuration)) if lacks_ca_bundle(&configuration) => {
                 format!("{kind} tailkeeper has no caBundle; see the operator's log, or set webhook.tls.caBundle")
             }
-            _ => network_fix(process),
+            _ => network_fix(operator),
         };
         Ok(Outcome::failed(message, fix))
     }
@@ -151,15 +151,14 @@ fn lacks_ca_bundle(configuration: &Value) -> bool {
     items(&configuration["webhooks"]).iter().any(|webhook| text(&webhook["clientConfig"]["caBundle"]).is_empty())
 }
 
-fn network_fix(process: &Process) -> String {
-    let deployment = process.deployment;
-    let namespace = &deployment.namespace;
-    if deployment.ready_replicas() == 0 {
-        return format!("no replica of Deployment {namespace}/{} is ready; start one", deployment.name);
+fn network_fix(operator: &Operator) -> String {
+    let namespace = &operator.namespace;
+    if operator.ready_replicas == 0 {
+        return format!("no replica of Deployment {namespace}/{} is ready; start one", operator.name);
     }
     format!(
         "let the API server reach Service {namespace}/tailkeeper and port {} of its Pods: check firewalls and \
          NetworkPolicies, or set webhook.port or operatorConfig.hostNetwork",
-        process.webhook_port()
+        operator.webhook_port
     )
 }

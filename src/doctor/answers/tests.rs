@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tailkeeper_tailscale::api::RawAnswer;
 
 use super::{devices, services};
-use crate::cli::doctor::report::{Outcome, Verdict};
+use crate::doctor::report::{Outcome, Verdict};
 
 fn answer(status: u16, body: Value) -> RawAnswer {
     RawAnswer { status, body, size: 0 }
@@ -81,5 +81,7 @@ fn a_host_may_have_either_name_for_its_id() {
     assert_finds(&with(json!({ "nodeId": "nSECRET", "approvalLevel": "approved:auto" })), Verdict::Passed, 0);
     assert_finds(&with(json!({ "stableNodeID": "nSECRET", "approvalLevel": "not-approved" })), Verdict::Passed, 0);
     assert_finds(&with(json!({ "id": "nSECRET", "approvalLevel": "secret" })), Verdict::Passed, 2);
+    let unready = json!({ "nodeId": "nSECRET", "approvalLevel": "approved:auto", "configured": "secret" });
+    assert_finds(&with(unready), Verdict::Passed, 1);
     assert_finds(&with(json!({ "nodeId": "nSECRET", "approvalLevel": 1 })), Verdict::Failed, 1);
 }

@@ -7,12 +7,12 @@ mod pod_security;
 mod rbac;
 mod webhook;
 
+use tailkeeper_engine::Cluster;
+
 use super::deadline::{CallError, Deadline};
-use super::process::Process;
+use super::operator::Operator;
 use super::report::{Check, Outcome};
-use crate::cli::connection::Connection;
-use crate::cli::installed::Installed;
-use crate::cli::leader::Leader;
+use crate::base::Settings;
 use api::Api;
 use pod_security::Privileged;
 
@@ -22,7 +22,7 @@ const POD_SECURITY: &str = "pod-security";
 const MIN_MINOR_VERSION: u32 = 30;
 
 pub async fn check_before_installation(
-    connection: anyhow::Result<Connection>,
+    cluster: anyhow::Result<Cluster>,
     namespace: &str,
     deadline: &Deadline,
 ) -> Vec<Check> {
@@ -30,11 +30,11 @@ pub async fn check_before_installation(
         let outcome = Outcome::not_possible(reason);
         vec![Check::new(VERSION, outcome.clone()), Check::new(POD_SECURITY, outcome)]
     };
-    let connection = match connection {
-        Ok(connection) => connection,
+    let cluster = match cluster {
+        Ok(cluster) => cluster,
         Err(error) => return without_cluster(format!("{error:#}")),
     };
-    let api = Api { cluster: &connection.cluster, deadline };
+    let api = Api { cluster: &cluster, deadline };
     match check_version(api).await {
         Ok(version) => {
             let pod_security = pod_security::check(api, namespace, Privileged::Assumed).await;
@@ -44,21 +44,23 @@ pub async fn check_before_installation(
     }
 }
 
-pub async fn check_installation(installed: &Installed, process: &Process<'_>, deadline: &Deadline) -> Vec<Check> {
-    let api = Api { cluster: &installed.connection.cluster, deadline };
-    let settings = &installed.settings;
-    let (version, pod_security, leader, webhooks, crds, rbac, images) = tokio::join!(
+pub async fn check_installation(
+    cluster: &Cluster,
+    settings: &Settings,
+    operator: &Operator,
+    deadline: &Deadline,
+) -> Vec<Check> {
+    let api = Api { cluster, deadline };
+    let (version, pod_security, webhooks, crds, rbac, images) = tokio::join!(
         check_version(api),
         pod_security::check(api, &settings.namespace, Privileged::IfInUse),
-        check_leader(installed, process, deadline),
-        webhook::check(api, settings, process),
-        crds::check(api, process),
-        rbac::check(api, settings, process),
+        webhook::check(api, settings, operator),
+        crds::check(api, operator),
+        rbac::check(api, settings, operator),
         images::check(api, settings),
     );
 
-    let mut checks =
-        vec![Check::new(VERSION, version), Check::new(POD_SECURITY, pod_security), Check::new("leader", leader)];
+    let mut checks = vec![Check::new(VERSION, version), Check::new(POD_SECURITY, pod_security)];
     checks.extend(webhooks);
     checks.extend([Check::new("crds", crds), Check::new("rbac", rbac)]);
     checks.extend(images);
@@ -82,39 +84,14 @@ fn judge_version(version: &str) -> Outcome {
     }
 }
 
-async fn check_leader(installed: &Installed, process: &Process<'_>, deadline: &Deadline) -> Outcome {
-    let deployment = process.deployment;
-    if !deployment.runs_controllers {
-        return Outcome::not_possible("this installation runs only the webhook, which needs no leader");
-    }
-    let (namespace, name) = (&deployment.namespace, &deployment.name);
-    match deadline.wait(installed.leader()).await {
-        Some(Leader::Running(holder)) => Outcome::passed(format_args!("{holder} holds the Lease")),
-        Some(Leader::Nobody) if deployment.desired_replicas() == 0 => Outcome::failed(
-            format_args!("no operator leads, as Deployment {namespace}/{name} is scaled to 0"),
-            "scale it up",
-        ),
-        Some(Leader::Nobody) => Outcome::failed(
-            format_args!(
-                "no operator leads; {} of the {} replicas of Deployment {namespace}/{name} are ready",
-                deployment.ready_replicas(),
-                deployment.desired_replicas()
-            ),
-            format_args!("see why with `kubectl -n {namespace} logs deployment/{name}`"),
-        ),
-        Some(Leader::Unknown(reason)) => Outcome::not_possible(reason),
-        None => CallError::TimedOut.into(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::doctor::report::Verdict::{Failed, NotPossible, Passed};
+    use crate::doctor::report::Verdict::{Failed, NotPossible, Passed};
 
     #[test]
     fn the_oldest_version_that_passes_is_the_charts() {
-        let chart = include_str!("../../../../deploy/chart/Chart.yaml");
+        let chart = include_str!("../../../deploy/chart/Chart.yaml");
         assert!(chart.contains(&format!("kubeVersion: \">=1.{MIN_MINOR_VERSION}.0-0\"")));
         let verdicts = ["v1.30.0-eks-1", "v1.29.9+k3s1", "v1.100.1", ""].map(|version| judge_version(version).result);
         assert_eq!(verdicts, [Passed, Failed, Passed, NotPossible]);

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tailkeeper_engine::{Kind, Name};
 
 use super::api::{Api, items, text};
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::report::Outcome;
+use crate::doctor::deadline::CallError;
+use crate::doctor::report::Outcome;
 
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
 const REFUSED: &str = "the proxies of Services, Connectors, and ingress and egress groups";

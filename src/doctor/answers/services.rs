@@ -8,8 +8,8 @@ use tailkeeper_tailscale::api::{RawAnswer, Scope, Scopes};
 use super::comparison::Presence::{Expected, Optional, Required};
 use super::comparison::{Comparison, Field, LIST, MAP, TEXT};
 use super::{Inspector, SERVICES, TailnetLists, items, own_devices};
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::report::{Outcome, counted};
+use crate::doctor::deadline::CallError;
+use crate::doctor::report::{Outcome, counted};
 
 const LIST_CALL: &str = "GET vip-services";
 const GET_CALL: &str = "GET vip-services/NAME";
@@ -26,11 +26,10 @@ const FIELDS: [Field; 6] = [
     Field::new("comment", TEXT, Optional),
     Field::new("annotations", MAP, Optional),
 ];
-const HOST_FIELDS: [Field; 4] = [
+const HOST_FIELDS: [Field; 3] = [
     Field::new("stableNodeID", TEXT, Optional),
     Field::new("nodeId", TEXT, Optional),
     Field::new("approvalLevel", TEXT, Expected),
-    Field::new("configured", TEXT, Optional),
 ];
 
 fn no_list(list: &RawAnswer) -> Outcome {
@@ -107,7 +106,7 @@ pub fn judge_names(unused: &RawAnswer, of_machine: Option<&RawAnswer>) -> Outcom
     comparison.finish(format_args!("an unused name gets 404, and a machine's name {status}"))
 }
 
-/// An operator writes `tcp:PORT` or `do-not-validate`, and writes again for as long as it reads back anything else.
+/// An operator writes `tcp:PORT` or `do-not-validate`, so any other form is the server's doing.
 pub fn compare_ports(list: &RawAnswer) -> Outcome {
     if list.status != 200 {
         return no_list(list);
@@ -182,5 +181,8 @@ pub fn judge_hosts(answer: &RawAnswer) -> Outcome {
         comparison.differs(HOSTS_CALL, "approvalLevel as not-approved or approved:HOW", "another value");
     }
     let ready = hosts.iter().filter(|host| host["configured"] == "ready").count();
+    if ready == 0 && hosts.iter().any(|host| !host["configured"].is_null()) {
+        comparison.differs(HOSTS_CALL, "configured as ready on a host that serves", "other values only");
+    }
     comparison.finish(format_args!("the fields of {} are as assumed; {ready} ready", counted(hosts.len(), "host")))
 }

@@ -8,8 +8,8 @@ use tailkeeper_engine::Kind;
 
 use super::api::{Api, items, text};
 use crate::base::Settings;
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::report::{Check, Outcome, counted, name_some};
+use crate::doctor::deadline::CallError;
+use crate::doctor::report::{Check, Outcome, counted, name_some};
 
 const IDS: [&str; 3] = ["images", "proxy-image", "api-proxy-image"];
 const PULL_FAILURES: [&str; 5] =

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use crate::cli::doctor::report::{Difference, Outcome, counted};
+use crate::doctor::report::{Difference, Outcome, counted};
 
 /// How much the operator relies on a field's being there.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,17 +1,21 @@
 //! What the operator assumes of devices.
 
+use futures::future::try_join_all;
 use serde_json::Value;
 use tailkeeper_tailscale::api::RawAnswer;
 
 use super::comparison::Presence::{Expected, Optional, Required};
 use super::comparison::{Comparison, FLAG, Field, LIST, TEXT};
 use super::{DEVICES, Inspector, TailnetLists, items, own_devices};
-use crate::cli::doctor::deadline::CallError;
-use crate::cli::doctor::report::{Outcome, counted};
+use crate::doctor::deadline::CallError;
+use crate::doctor::report::{Outcome, counted};
 
 const LIST_CALL: &str = "GET devices?fields=all";
-const FILTER_CALL: &str = "GET devices?hostname=NAME";
+const HOSTNAME_CALL: &str = "GET devices?hostname=NAME";
 const GET_CALL: &str = "GET device/ID";
+/// Each field that the operator filters the list by, with its call.
+const FILTERS: [(&str, &str); 3] =
+    [("hostname", HOSTNAME_CALL), ("name", "GET devices?name=NAME"), ("machineKey", "GET devices?machineKey=KEY")];
 /// Servers leave short answers uncompressed.
 const WORTH_COMPRESSING_BYTES: usize = 8 << 10;
 
@@ -69,49 +73,60 @@ pub fn compare_routes(list: &RawAnswer) -> Outcome {
     comparison.compare_fields(LIST_CALL, &devices, &ROUTE_FIELDS);
 
     let outcome = comparison.finish("routes are listed");
-    let shows_a_route = devices.iter().any(|device| !items(&device["advertisedRoutes"]).is_empty());
+    let shows_a_route = devices.iter().any(|device| advertises_routes(device));
     if shows_a_route || !outcome.differences.is_empty() {
         return outcome;
     }
     Outcome::not_possible("no device shows a route; if one does advertise routes, report that as a bug")
 }
 
-/// Looks for one device that exists and one that does not, each by ID and by hostname.
+/// Looks for one device that exists and one that does not, by ID and by each filter.
 pub async fn compare_lookups(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {
     let list = lists.devices().await?;
     // An ephemeral device could go between the calls.
-    let is_usable = |device: &&Value| {
-        !text(device, "nodeId").is_empty() && !text(device, "hostname").is_empty() && device["isEphemeral"] != true
-    };
-    let Some(device) = own_devices(list).into_iter().find(is_usable) else { return Ok(no_device(list)) };
+    let is_usable = |device: &&Value| !text(device, "nodeId").is_empty() && device["isEphemeral"] != true;
+    let usable = own_devices(list).into_iter().filter(is_usable);
+    let Some(device) = usable.max_by_key(|device| advertises_routes(device)) else { return Ok(no_device(list)) };
     let id = text(device, "nodeId");
     // Headscale's IDs are numbers.
     let unused_id = if id.parse::<u64>().is_ok() { "2000000000" } else { "nDoctor1111CNTRL" };
 
-    let (by_id, by_unused_id, by_hostname, by_unused_hostname) = tokio::try_join!(
-        async { inspector.get(&["device", id], &[]).await },
+    let filters = FILTERS.iter().filter(|(field, _call)| !text(device, field).is_empty());
+    let filtered = filters.map(async |(field, call)| {
+        let answer = inspector.get(DEVICES, &[(field, text(device, field))]).await?;
+        Ok((*call, answer))
+    });
+    let (by_id, by_unused_id, by_unused_hostname, filtered) = tokio::try_join!(
+        async { inspector.get(&["device", id], &[("fields", "all")]).await },
         async { inspector.get(&["device", unused_id], &[]).await },
-        async { inspector.get(DEVICES, &[("hostname", text(device, "hostname"))]).await },
-        async { inspector.get(DEVICES, &[("hostname", "tailkeeper-doctor")]).await },
+        inspector.get(DEVICES, &[("hostname", "tailkeeper-doctor")]),
+        try_join_all(filtered),
     )?;
 
     let mut comparison = Comparison::default();
     if by_id.body["nodeId"] != id {
         comparison.differs(GET_CALL, "a device that is listed", format_args!("HTTP {} without it", by_id.status));
         comparison.breaks("the operator cannot read a device by its ID");
+    } else if advertises_routes(device) && !advertises_routes(&by_id.body) {
+        comparison.differs(GET_CALL, "the routes that the list shows", "none");
     }
     if by_unused_id.status != 404 {
         comparison.differs(GET_CALL, "HTTP 404 for an unused ID", format_args!("HTTP {}", by_unused_id.status));
     }
-    if !own_devices(&by_hostname).iter().any(|found| found["nodeId"] == id) {
-        let found = format!("HTTP {} without it", by_hostname.status);
-        comparison.differs(FILTER_CALL, "the device with that hostname", found);
-        comparison.breaks("the operator cannot find a device by its hostname");
+    for (call, answer) in filtered {
+        if !own_devices(&answer).iter().any(|found| found["nodeId"] == id) {
+            comparison.differs(call, "the device that matches", format_args!("HTTP {} without it", answer.status));
+            comparison.breaks("the operator cannot find a device by a filter");
+        }
     }
     if !own_devices(&by_unused_hostname).is_empty() {
-        comparison.differs(FILTER_CALL, "only devices with that hostname", "others too");
+        comparison.differs(HOSTNAME_CALL, "only devices with that hostname", "others too");
     }
-    Ok(comparison.finish("a device is found by its ID and by its hostname, and an unused ID gets 404"))
+    Ok(comparison.finish("a device is found by its ID, name, hostname and machine key, and an unused ID gets 404"))
+}
+
+fn advertises_routes(device: &Value) -> bool {
+    !items(&device["advertisedRoutes"]).is_empty()
 }
 
 pub async fn compare_headers(inspector: Inspector<'_>, lists: &TailnetLists<'_>) -> Result<Outcome, CallError> {

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::Value;
 use tailkeeper_engine::{ApiError, Cluster, Kind};
 
-use crate::cli::doctor::deadline::{CallError, Deadline};
+use crate::doctor::deadline::{CallError, Deadline};
 
 #[derive(Clone, Copy)]
 pub struct Api<'a> {

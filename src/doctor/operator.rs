@@ -1,0 +1,18 @@
+//! What the checks need to know of the installed operator, besides its settings.
+
+use crate::controller::Kinds;
+
+pub struct Operator {
+    /// The namespace of its Deployment.
+    pub namespace: String,
+    /// The name of its Deployment.
+    pub name: String,
+    pub kinds: Kinds,
+    pub ready_replicas: i32,
+    /// False in the webhook-only profile.
+    pub runs_controllers: bool,
+    pub runs_webhook: bool,
+    /// Whether it makes the webhook's certificate itself.
+    pub has_own_ca: bool,
+    pub webhook_port: String,
+}

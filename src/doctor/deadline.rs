@@ -9,9 +9,9 @@ use tailkeeper_tailscale::api;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-const ONE_CALL: Duration = Duration::from_secs(8);
+const ONE_CALL: Duration = Duration::from_secs(12);
 /// The rest of the 30 s is for a trial key that is still being minted, and for revoking it.
-const ALL_CALLS: Duration = Duration::from_secs(18);
+const ALL_CALLS: Duration = Duration::from_secs(20);
 
 /// Why a call has no answer that a check could judge.
 #[derive(Clone, Debug, thiserror::Error)]

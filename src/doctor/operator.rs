@@ -8,6 +8,8 @@ pub struct Operator {
     /// The name of its Deployment.
     pub name: String,
     pub kinds: Kinds,
+    /// A Pod with any of these labels is the operator's, or one that it made.
+    pub pod_labels: &'static [(&'static str, &'static str)],
     pub ready_replicas: i32,
     /// False in the webhook-only profile.
     pub runs_controllers: bool,

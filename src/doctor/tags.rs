@@ -15,7 +15,7 @@ const MAX_TRIALS: usize = 20;
 const TRIALS_AT_ONCE: usize = 4;
 /// Neither Ctrl-C nor the deadline cuts these two short, since that could leave a key behind.
 const TIME_TO_MINT: Duration = Duration::from_secs(5);
-const TIME_TO_REVOKE: Duration = Duration::from_secs(5);
+const TIME_TO_REVOKE: Duration = Duration::from_secs(4);
 
 /// How the list of keys showed a trial key while that was valid.
 #[derive(Clone, Copy, PartialEq)]

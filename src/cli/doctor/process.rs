@@ -1,12 +1,21 @@
 //! What the operator's Deployment says beyond its settings: the parts that it runs, and where its credentials are.
 
 use k8s_openapi::api::core::v1::{Container, KeyToPath, PodSpec, Volume};
+use tailkeeper_api::annotations::MANAGED_LABEL;
 use tailkeeper_tailscale::api::DEFAULT_JWT_FILE;
 
 use crate::cli::deployment::OperatorDeployment;
 use crate::cli::setting_values::flag_values;
 use crate::doctor::operator::Operator;
 use crate::kinds;
+
+/// A Pod with one of these labels is the operator's, a proxy, a Recorder or the nameserver.
+const OUR_LABELS: [(&str, &str); 4] = [
+    ("app.kubernetes.io/name", "tailkeeper"),
+    (MANAGED_LABEL, "true"),
+    ("app.kubernetes.io/managed-by", "tailscale-operator"),
+    ("app", "nameserver"),
+];
 
 /// The operator's container, as its Deployment has it.
 pub struct Process<'a> {
@@ -60,6 +69,7 @@ impl<'a> Process<'a> {
             namespace: self.deployment.namespace.clone(),
             name: self.deployment.name.clone(),
             kinds: kinds::ALL,
+            pod_labels: &OUR_LABELS,
             ready_replicas: self.deployment.ready_replicas(),
             runs_controllers: self.deployment.runs_controllers,
             runs_webhook,

@@ -3,26 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use tailkeeper_api::annotations::MANAGED_LABEL;
 use tailkeeper_engine::Kind;
 
 use super::api::{Api, items, text};
 use crate::base::Settings;
 use crate::doctor::deadline::CallError;
+use crate::doctor::operator::Operator;
 use crate::doctor::report::{Check, Outcome, counted, name_some};
 
 const IDS: [&str; 3] = ["images", "proxy-image", "api-proxy-image"];
 const PULL_FAILURES: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable"];
 const FIX: &str = "check the image's name and the imagePullSecrets; `kubectl describe pod` has the registry's answer";
-
-/// A Pod with one of these labels is the operator's, a proxy, a Recorder or the nameserver.
-const OUR_LABELS: [(&str, &str); 4] = [
-    ("app.kubernetes.io/name", "tailkeeper"),
-    (MANAGED_LABEL, "true"),
-    ("app.kubernetes.io/managed-by", "tailscale-operator"),
-    ("app", "nameserver"),
-];
 
 #[derive(Default)]
 struct Pulls {
@@ -31,10 +23,10 @@ struct Pulls {
     failing: BTreeMap<String, String>,
 }
 
-pub async fn check(api: Api<'_>, settings: &Settings) -> Vec<Check> {
+pub async fn check(api: Api<'_>, settings: &Settings, operator: &Operator) -> Vec<Check> {
     let outcomes = match list_pods(api, settings).await {
         Ok(pods) => {
-            let pulls = Pulls::of(&pods);
+            let pulls = Pulls::of(&pods, operator);
             [
                 pulls.judge_all(),
                 pulls.judge_default(&settings.proxy_image),
@@ -55,11 +47,11 @@ async fn list_pods(api: Api<'_>, settings: &Settings) -> Result<Vec<Value>, Call
 }
 
 impl Pulls {
-    fn of(pods: &[Value]) -> Self {
+    fn of(pods: &[Value], operator: &Operator) -> Self {
         let mut pulls = Self::default();
         for pod in pods {
             let metadata = &pod["metadata"];
-            let is_ours = OUR_LABELS.iter().any(|(key, value)| metadata["labels"][key] == *value);
+            let is_ours = operator.pod_labels.iter().any(|(key, value)| metadata["labels"][key] == *value);
             let counts_as_failure = is_ours && metadata["deletionTimestamp"].is_null();
 
             for (image, status) in containers_of(pod) {

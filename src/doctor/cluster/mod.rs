@@ -57,7 +57,7 @@ pub async fn check_installation(
         webhook::check(api, settings, operator),
         crds::check(api, operator),
         rbac::check(api, settings, operator),
-        images::check(api, settings),
+        images::check(api, settings, operator),
     );
 
     let mut checks = vec![Check::new(VERSION, version), Check::new(POD_SECURITY, pod_security)];

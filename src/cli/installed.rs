@@ -6,6 +6,7 @@ use k8s_openapi::List;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use tailkeeper_api::installation::{self, STORE};
 use tailkeeper_engine::{ApiError, Kind, Name};
 
@@ -19,6 +20,7 @@ use crate::cache::Cache;
 use crate::{ingest, kinds};
 
 const WEBHOOK_PATH: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tailkeeper";
+const BINDING_PATH: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/tailkeeper";
 
 // The flags of a command that looks at an installation. Every setting is accepted, and only `-n` is shown in the help;
 // `setting_values::show_settings` shows more. As a doc comment, this would become the command's description.
@@ -80,8 +82,10 @@ impl Installed {
     }
 }
 
-/// Looks in the namespaces that the user or an administrator has named, and adds the operator's own to `values` if it
-/// is on record. Not everywhere: any tenant could make such a Deployment, and have credentials sent to its login server.
+/// Finds the Deployment, and adds the operator's own namespace to `values` if that is on record.
+///
+/// Any tenant could make such a Deployment, and have credentials sent to its login server. So it counts only in the
+/// namespace that the operator's cluster-wide objects name, if the user may read those.
 async fn find_deployment(
     connection: &Connection,
     values: &mut SettingValues,
@@ -89,33 +93,33 @@ async fn find_deployment(
     let named = values.get(NAMESPACE).map(str::to_owned);
     let Ok(assumed) = values.parse().map(|args| args.into_settings(Mode::ReadOnly)) else { return Ok(None) };
 
-    let mut namespaces = vec![assumed.own_namespace.clone(), assumed.namespace.clone()];
+    let mut namespace = assumed.own_namespace.clone();
     if !assumed.has_own_namespace()
         && let Some(recorded) = recorded_own_namespace(connection, &assumed.namespace).await?
     {
         values.set_if_absent(OWN_NAMESPACE, &recorded);
-        namespaces.insert(0, recorded);
+        namespace = recorded;
     }
-    if let Some(namespace) = webhook_namespace(connection).await? {
-        namespaces.insert(0, namespace);
-    }
-    namespaces.dedup();
+    let is_vouched_for = match installed_namespace(connection).await {
+        Ok(Some(installed)) => {
+            namespace = installed;
+            true
+        }
+        Ok(None) => return Ok(None),
+        Err(error) if error.is_forbidden() => false,
+        Err(error) => return Err(error),
+    };
 
-    let mut outcome = Ok(None);
-    for namespace in namespaces {
-        match connection.get::<List<Deployment>>(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await {
-            Ok(list) => {
-                let deployments = list.unwrap_or_default().items.into_iter();
-                for found in deployments.filter_map(OperatorDeployment::read) {
-                    if named.is_none() || found.values.get(NAMESPACE) == named.as_deref() {
-                        return Ok(Some(found));
-                    }
-                }
-            }
-            Err(error) => outcome = Err(error),
+    let list = connection.get::<List<Deployment>>(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await?;
+    for found in list.unwrap_or_default().items.into_iter().filter_map(OperatorDeployment::read) {
+        let is_asked_for = named.is_none() || found.values.get(NAMESPACE) == named.as_deref();
+        // Otherwise it could have the user read another namespace's credentials for it.
+        let keeps_to_itself = found.values.get(OWN_NAMESPACE).or(found.values.get(NAMESPACE)) == Some(&namespace);
+        if is_asked_for && (is_vouched_for || keeps_to_itself) {
+            return Ok(Some(found));
         }
     }
-    outcome
+    Ok(None)
 }
 
 /// The operator's own namespace, as it has recorded it in the proxies' namespace.
@@ -126,12 +130,17 @@ async fn recorded_own_namespace(connection: &Connection, namespace: &str) -> Res
     Ok(recorded.and_then(|namespace| parse_namespace(&namespace).ok()))
 }
 
-/// The namespace that the API server sends admission requests to.
-async fn webhook_namespace(connection: &Connection) -> Result<Option<String>, ApiError> {
-    let configuration = unless_forbidden(connection.get::<ValidatingWebhookConfiguration>(WEBHOOK_PATH).await)?;
+/// The namespace that the API server sends admission requests to, or else that of the account with the operator's rights.
+async fn installed_namespace(connection: &Connection) -> Result<Option<String>, ApiError> {
+    let configuration = connection.get::<ValidatingWebhookConfiguration>(WEBHOOK_PATH).await?;
     let webhooks = configuration.and_then(|configuration| configuration.webhooks).unwrap_or_default();
-    let service = webhooks.into_iter().find_map(|webhook| webhook.client_config.service);
-    Ok(service.and_then(|service| parse_namespace(&service.namespace).ok()))
+    if let Some(service) = webhooks.into_iter().find_map(|webhook| webhook.client_config.service) {
+        return Ok(parse_namespace(&service.namespace).ok());
+    }
+
+    let binding = connection.get::<ClusterRoleBinding>(BINDING_PATH).await?;
+    let subjects = binding.and_then(|binding| binding.subjects).unwrap_or_default();
+    Ok(subjects.into_iter().find_map(|subject| parse_namespace(&subject.namespace?).ok()))
 }
 
 fn unless_forbidden<T>(reply: Result<Option<T>, ApiError>) -> Result<Option<T>, ApiError> {

@@ -160,7 +160,7 @@ async fn revoke(client: &Client, minted: &Result<KeyId, CallError>, description:
     let Ok(keys) = client.list_keys().await else { return false };
     match keys.iter().find(|key| key.description == description) {
         Some(key) => client.revoke_key(&key.id).await.is_ok(),
-        // A request that timed out may yet be carried out.
-        None => !matches!(minted, Err(CallError::TimedOut)),
+        // Unless it was refused, the request may yet be carried out, and the list may lag.
+        None => matches!(minted, Err(CallError::Tailnet(error)) if !error.is_transient()),
     }
 }

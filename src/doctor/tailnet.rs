@@ -102,8 +102,8 @@ async fn judge_tailnet(client: &Client, proxies: Proxies, deadline: &Deadline) -
     match proxies {
         Proxies::Unknown => return Outcome::not_possible("needs the cluster's objects"),
         Proxies::None => return Outcome::passed("before an installation, any tailnet will do"),
-        Proxies::Elsewhere => return wrong_tailnet(),
-        Proxies::Known => {}
+        // What the operator has recorded may be of other credentials than these.
+        Proxies::Known | Proxies::Elsewhere => {}
     }
     match deadline.call(client.check_tailnet()).await {
         Ok(()) => Outcome::passed("no proxy of this cluster is on another tailnet than the credentials"),

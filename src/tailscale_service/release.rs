@@ -1,16 +1,17 @@
 //! Gives a name back to its tailnet.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tailkeeper_engine::Check;
-use tailkeeper_tailscale::api::{ErrorKind, Service};
+use tailkeeper_engine::{Check, Object};
+use tailkeeper_tailscale::api::{Error, ErrorKind, Service};
 
 use super::claim::{ClaimResult, ClaimStage, Key};
 use super::owners::{self, OwningClusters};
 use super::released::Released;
 pub use super::released::was_released;
 use crate::apply::{Confirmation, Impact, Pass, Step, StepError, tailnet_effect};
-use crate::base::{ServiceName, TailnetName};
+use crate::base::{ServiceName, TailnetName, warning};
 use crate::cache::{ObjectExt, View};
 use crate::records::installation::{OwnerId, owner_of};
 use crate::records::registration::Registration;
@@ -36,7 +37,14 @@ pub fn step(view: &View, access: Access, name: &ServiceName, checks: Vec<Check>)
     }
 
     let key = (tailnet.clone(), name.clone());
-    let release = Release { name: name.to_string(), owner: owner_of(view, name, tailnet), confirmation };
+    let registration = Registration::of(view, name, tailnet);
+    let release = Release {
+        name: name.to_string(),
+        owner: owner_of(view, name, tailnet),
+        confirmation,
+        was_never_seen: registration.as_ref().is_some_and(|registration| registration.observed.is_none()),
+        holder: registration.and_then(|registration| registration.live_holder(view).cloned()),
+    };
     tailnet_effect(&access, Impact::Write, format!("release Tailscale Service {name}"), async move |pass, access| {
         mark_released(&pass, key);
         release.run(&pass, &access).await
@@ -85,6 +93,9 @@ struct Release {
     name: String,
     owner: OwnerId,
     confirmation: Confirmation,
+    /// Whether the name is registered, and has never been read back from the tailnet as ours.
+    was_never_seen: bool,
+    holder: Option<Arc<Object>>,
 }
 
 /// A Tailscale Service that lists this installation among its owners.
@@ -123,6 +134,11 @@ impl Release {
             Ok(Some(service)) => service,
             Ok(None) => return Ok(None),
             Err(error) if error.kind() == ErrorKind::NameOfDevice => return Ok(None),
+            // The claim has failed in the same way, as a rule, and the deletion must not wait for a scope that nobody wants.
+            Err(error) if self.was_never_seen && is_for_want_of_scope(&error) => {
+                self.warn_of_doubt(pass, &error).await?;
+                return Ok(None);
+            }
             Err(error) => return Err(error.into()),
         };
         match OwningClusters::of(&service) {
@@ -130,4 +146,16 @@ impl Release {
             _ => Ok(None),
         }
     }
+
+    async fn warn_of_doubt(&self, pass: &Pass, why: &Error) -> Result<(), StepError> {
+        let name = &self.name;
+        let message = format!("if Tailscale Service {name} exists, delete it in the admin console; {why}");
+        tracing::warn!("{message}");
+        let Some(holder) = &self.holder else { return Ok(()) };
+        pass.take(Step::Warn(holder.clone(), warning("TailscaleServiceLeftBehind", message))).await
+    }
+}
+
+fn is_for_want_of_scope(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::ScopeMissing | ErrorKind::ScopeInDoubt)
 }

@@ -161,6 +161,10 @@ fn without_the_scope_a_new_name_and_a_move_say_which_to_add() {
         let refused = problem(&cluster, Kind::SERVICE, SERVICE);
         assert!(refused.message().contains("scope services"), "{refused}");
         assert_eq!(cluster.names(Kind::STATEFUL_SET), workloads);
+
+        cluster.delete(Kind::SERVICE, SERVICE);
+        cluster.settle();
+        assert!(cluster.get(Kind::SERVICE, SERVICE).is_none(), "a name that was never claimed holds up no deletion");
     }
 }
 

@@ -9,9 +9,9 @@ use crate::proxy_group::{KIND, ready_group, wait_key_dropped};
 const IMAGE: &str = "mirror.example/tailscale:v1.200.0";
 
 /// It has no replicas: the test's own operator stands in for them, with the same settings.
-fn apply_deployment(w: &World, namespace: &str, image: &str) {
+fn apply_deployment(w: &World, namespace: &str, proxy_namespace: &str, image: &str) {
     let env = json!([
-        { "name": "OPERATOR_NAMESPACE", "value": "tailscale" },
+        { "name": "OPERATOR_NAMESPACE", "value": proxy_namespace },
         { "name": "OPERATOR_LOGIN_SERVER", "value": w.tailnet().url() },
         { "name": "OPERATOR_INGRESS_CLASS_NAME", "value": "edge" },
         { "name": "PROXY_FIREWALL_MODE", "value": "auto" },
@@ -40,9 +40,9 @@ fn commands_go_by_the_deployment_and_the_lease() {
     let w = dedicated_with(Sandbox::builder()).with_operator(&spec);
     w.delete_and_wait("Deployment", "tailkeeper");
     w.namespace("app");
-    apply_deployment(&w, "app", "not.ours/tailscale:v1");
+    apply_deployment(&w, "app", "app", "not.ours/tailscale:v1");
     w.namespace("ops");
-    apply_deployment(&w, "ops", IMAGE);
+    apply_deployment(&w, "ops", "tailscale", IMAGE);
     ready_group(&w, "steady", json!({ "replicas": 1 }));
     wait_key_dropped(&w, "steady-0");
     w.wait_condition(KIND, "steady", "Ready", "True");
@@ -51,6 +51,8 @@ fn commands_go_by_the_deployment_and_the_lease() {
     w.patch("ValidatingWebhookConfiguration", "tailkeeper", moved);
     w.settle("");
 
+    let tenants = w.tailkeeper(&["doctor", "-n", "app"]);
+    assert!(tenants.stderr.contains("no operator is installed for namespace app"), "{tenants:?}");
     plan_has_the_operators_settings(&w);
     check_has_the_operators_settings(&w);
     status_tells_whether_it_runs(&w);

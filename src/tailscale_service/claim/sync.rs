@@ -13,6 +13,7 @@ use super::facts::{ClaimResult, ClaimStage, DesiredService, Key, fingerprint};
 use super::own_proxy::OwnProxy;
 use crate::apply::{Pass, Step, StepError};
 use crate::base::{Problem, problem, warning};
+use crate::cache::ObjectExt;
 use crate::records::registration::Observed;
 use crate::tailnet::{Access, tags};
 use crate::tailscale_service::owners::{self, OwningClusters, Refusal};
@@ -168,7 +169,9 @@ impl Claim {
             // edited, only the first owner corrects tags, and only a sole one ports: the official operator puts its
             // own back.
             let may_correct_tags = self.is_edited || owners.position(owner) == Some(0);
-            let may_correct_ports = self.is_edited || !owners.has_other_than(owner);
+            // A Gateway asks for the same declaration whatever its listeners, so no edit of it ever shows here.
+            let is_gateway = self.holder.exposer().is_some_and(|exposer| exposer.has_routes);
+            let may_correct_ports = self.is_edited || is_gateway || !owners.has_other_than(owner);
             let corrects_tags = may_correct_tags && !tags::same(tags, &found.tags);
             let corrects_ports = may_correct_ports && ports != found.ports;
             if !corrects_tags && !corrects_ports {

@@ -1,8 +1,6 @@
 //! The desired state of a Connector.
 
-use std::collections::BTreeSet;
-
-use tailkeeper_api::{Connector, Route};
+use tailkeeper_api::Connector;
 use tailkeeper_engine::Cached;
 use tailkeeper_rules::RuleId;
 use tailkeeper_tailscale::proxy::{AppConnector, TailscaledConfig};
@@ -29,11 +27,10 @@ const ROLE: ProxyRole = ProxyRole {
 impl Parent for Connector {
     fn desired_state(view: &View, connector: &Cached<Self>) -> Result<DesiredState, Problem> {
         let resolved = Resolved::of(view, connector)?;
-        let routes = routes(connector);
 
         let mut replicas = Vec::new();
         for ordinal in 0..connector.replicas() {
-            replicas.push(resolved.replica(view, connector, &routes, ordinal));
+            replicas.push(resolved.replica(view, connector, ordinal));
         }
         let node_port_services = match &resolved.static_endpoints {
             Some(endpoints) => endpoints.services(&resolved.proxy.child_meta).collect(),
@@ -81,8 +78,8 @@ impl Resolved {
         Ok(Self { proxy, static_endpoints: Some(endpoints) })
     }
 
-    fn replica(&self, view: &View, connector: &Connector, routes: &[String], ordinal: i32) -> DesiredReplica {
-        let advertised = AdvertisedRoutes::of(view, &replica_name(&self.proxy.name, count(ordinal)), routes);
+    fn replica(&self, view: &View, connector: &Connector, ordinal: i32) -> DesiredReplica {
+        let advertised = AdvertisedRoutes::of(view, connector, &replica_name(&self.proxy.name, count(ordinal)));
         let static_endpoints = match &self.static_endpoints {
             Some(endpoints) => endpoints.of(count(ordinal)),
             None => Vec::new(),
@@ -97,37 +94,5 @@ impl Resolved {
         let mut replica = self.proxy.replica(count(ordinal), config);
         replica.key_secret = advertised.annotate(replica.key_secret);
         replica
-    }
-}
-
-/// Every route that the Connector advertises: in canonical form, sorted, and each once.
-fn routes(connector: &Connector) -> Vec<String> {
-    let mut in_spec = Vec::new();
-    if let Some(router) = &connector.spec.subnet_router {
-        in_spec.extend(&router.advertise_routes);
-    }
-    if let Some(app_connector) = &connector.spec.app_connector {
-        in_spec.extend(&app_connector.routes);
-    }
-
-    let mut routes: BTreeSet<Route> = in_spec.iter().filter_map(|route| route.parse().ok()).collect();
-    if connector.is_exit_node() {
-        routes.extend(Route::DEFAULTS);
-    }
-    routes.iter().map(Route::to_string).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn routes_are_canonical_distinct_and_sorted() {
-        let written = ["10.1.0.0/24", "FD00:0::/16", "10.2.0.0/16", "10.1.0.0/24"];
-        let spec = json!({ "exitNode": true, "subnetRouter": { "advertiseRoutes": written } });
-        let connector = Connector::new("c", serde_json::from_value(spec).unwrap());
-        assert_eq!(routes(&connector), ["0.0.0.0/0", "::/0", "10.2.0.0/16", "fd00::/16", "10.1.0.0/24"]);
     }
 }

@@ -49,6 +49,8 @@ pub struct Profile {
     pub advertised_services: Vec<String>,
     /// Those of its config, and those that an app connector has added by itself.
     pub advertised_routes: Vec<String>,
+    /// The routes that the tailnet's policy gives an app connector, if the tailnet has it store them.
+    pub policy_routes: Vec<String>,
 }
 
 impl State {
@@ -134,7 +136,8 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
     struct User {
         login_name: String,
     }
-    let Some(json) = data.text("_current-profile").and_then(|key| data.get(key)) else { return Ok(None) };
+    let Some(key) = data.text("_current-profile") else { return Ok(None) };
+    let Some(json) = data.get(key) else { return Ok(None) };
     let preferences: Preferences = serde_json::from_slice(json)?;
     let login = preferences.config.unwrap_or_default();
     Ok(DeviceId::parse(&login.node_id).map(|node_id| Profile {
@@ -142,7 +145,19 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
         login_name: login.user_profile.unwrap_or_default().login_name,
         advertised_services: preferences.advertise_services.unwrap_or_default(),
         advertised_routes: preferences.advertise_routes.unwrap_or_default(),
+        policy_routes: read_policy_routes(data, key).unwrap_or_default(),
     }))
+}
+
+/// The daemon goes on without these if it cannot read them, so that does not count as corrupt.
+fn read_policy_routes(data: &Data, profile_key: &str) -> Option<Vec<String>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct RouteInfo {
+        control: Option<Vec<String>>,
+    }
+    let json = data.get(&format!("{profile_key}___routeInfo"))?;
+    serde_json::from_slice::<RouteInfo>(json).ok()?.control
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ pub use operator::{Operator, OperatorSpec};
 pub use pki::certificate;
 pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
-pub use tailnet::{AuthKey, Device, KeyState, Scope, TARGET_PREFIX, Tailnet, TailnetState};
+pub use tailnet::{AuthKey, Device, KeyState, PolicyRule, Scope, TARGET_PREFIX, Tailnet, TailnetState};
 pub use tools::Tool;
 pub use traffic::{Call, Fault, Injection, Traffic, Verb, Watches, faults};
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
 use crate::{
-    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, paths, recovery,
-    renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
+    api_proxy, app_connector, confinement, conformance, doctor, egress, funnel, gateway, health, inbound, measurements,
+    paths, peer_relay, recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -81,6 +81,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 /// The slow ones come first, so that they overlap the rest.
 pub const SCENARIOS: &[Scenario] = &[
     check("target-joins-later", &[Tailkeeper], health::target_joins_later),
+    check("peer-relay", &[Tailkeeper, Tailscale], peer_relay::carries_traffic),
+    check("app-connector", &[Tailkeeper, Tailscale], app_connector::learns_and_keeps_routes),
     check("device-offline", &[Tailkeeper, Tailscale], health::device_offline),
     check("device-deleted", &[Tailkeeper], health::device_deleted),
     check("device-not-approved", &[Tailkeeper, Tailscale], health::device_not_approved),
@@ -104,6 +106,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("service", &[], inbound::service),
     check("egress", &[], egress::standalone),
     check("subnet-router", &[], inbound::subnet_router),
+    check("funnel", &[Tailkeeper, Tailscale, Alone], funnel::opens_and_closes),
     check("doctor", &[Tailkeeper, Alone], doctor::passes),
     check("doctor-mistakes", &[Tailkeeper, Tailscale, Alone], doctor::names_mistakes),
     check("certificate-expired", &[Tailkeeper, Tailscale, Alone], health::certificate_expired),

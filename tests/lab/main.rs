@@ -1,12 +1,14 @@
 //! `cargo lab`: scenarios with real requests, on a real Node. `docs/contributing/lab.md` describes them.
 
 mod api_proxy;
+mod app_connector;
 mod catalogue;
 mod confinement;
 mod conformance;
 mod doctor;
 mod egress;
 mod every_kind;
+mod funnel;
 mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]
@@ -17,6 +19,8 @@ mod load;
 mod measurements;
 mod objects;
 mod paths;
+mod peer_relay;
+mod peers;
 mod recovery;
 mod renewal;
 mod report;

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"tailscale.com/tailcfg"
-	"tailscale.com/types/dnstype"
 )
 
 // The owner of every device that has no tags.
@@ -21,7 +20,7 @@ func (s *server) netmap(n *node) *tailcfg.MapResponse {
 		DERPMap:      s.derp,
 		Domain:       s.tailnet.Suffix,
 		DNSConfig:    s.dns(n),
-		PacketFilter: filter(n),
+		PacketFilter: slices.Concat(filter(n), s.grants(n)),
 		UserProfiles: []tailcfg.UserProfile{profile(n)},
 	}
 	for _, peer := range s.nodes {
@@ -38,7 +37,7 @@ func hidden(outsider, from *node) bool {
 	return strings.HasPrefix(outsider.device.Name, "outsider.") && strings.Contains(from.device.Name, "-authenticator.")
 }
 
-// filter lets everyone in. On the operator's devices it also has the one grant of the lab's policy.
+// filter lets everyone in. On the operator's devices it also has the one grant that every lab has.
 func filter(n *node) []tailcfg.FilterRule {
 	if !slices.Contains(n.device.Tags, "tag:k8s-operator") {
 		return tailcfg.FilterAllowAll
@@ -89,7 +88,8 @@ func (s *server) describe(n *node) *tailcfg.Node {
 
 func (s *server) self(n *node) *tailcfg.Node {
 	self := s.describe(n)
-	self.CapMap = tailcfg.NodeCapMap{tailcfg.NodeAttrDisableCaptivePortalDetection: nil}
+	self.CapMap = s.attributes(n)
+	self.CapMap[tailcfg.NodeAttrDisableCaptivePortalDetection] = nil
 	if s.tailnet.HTTPS {
 		self.CapMap[tailcfg.CapabilityHTTPS] = nil
 	}
@@ -114,7 +114,8 @@ func (s *server) self(n *node) *tailcfg.Node {
 
 func (s *server) dns(n *node) *tailcfg.DNSConfig {
 	suffix := s.tailnet.Suffix
-	config := &tailcfg.DNSConfig{Proxied: true, Domains: []string{suffix}, Routes: map[string][]*dnstype.Resolver{suffix: nil}}
+	config := &tailcfg.DNSConfig{Proxied: true, Domains: []string{suffix}, Routes: s.appDomains(n)}
+	config.Routes[suffix] = nil
 	domains := []string{n.device.Name}
 	for _, name := range slices.Sorted(maps.Keys(s.tailnet.Services)) {
 		domain := name.WithoutPrefix() + "." + suffix

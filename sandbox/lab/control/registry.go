@@ -23,6 +23,7 @@ type tailnet struct {
 	DeclaredPorts map[tailcfg.ServiceName][]uint16
 	// The routes and Services that no node may have.
 	Unapproved []string
+	Policy     []rule
 }
 
 type device struct {

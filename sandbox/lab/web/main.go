@@ -5,10 +5,15 @@
 //	web ask URL      makes ten requests a second, and prints each outcome as a line of JSON
 //	web proxy ADDR   is an HTTP proxy that prints where each tunnel leads
 //	web pause        waits, as a Pod's sandbox does
+//	web funnel PEERAPI URL [HEADER...]
+//	                 makes one request as Funnel would, through the proxy with that peer API
+//
+// At the path /headers, a server answers with the request's headers as JSON.
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -34,9 +39,14 @@ func main() {
 	case len(args) == 2 && args[0] == "ask":
 		ask(stopped, args[1])
 		return
+	case len(args) >= 3 && args[0] == "funnel":
+		if err := funnel(args[1], args[2], args[3:]); err != nil {
+			log.Fatal(err)
+		}
+		return
 	case len(args) == 1 && args[0] == "pause":
 	default:
-		log.Fatal("usage: web serve NAME | ask URL | proxy ADDR | pause")
+		log.Fatal("usage: web serve NAME | ask URL | proxy ADDR | pause | funnel PEERAPI URL [HEADER...]")
 	}
 	<-stopped.Done()
 }
@@ -45,6 +55,10 @@ func greet(name string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
 		w.Header().Set(peerHeader, peer)
+		if r.URL.Path == "/headers" {
+			json.NewEncoder(w).Encode(r.Header)
+			return
+		}
 		fmt.Fprintln(w, name, r.URL.Path, r.Header.Get("Tailscale-User-Login"), r.Header.Get("X-Forwarded-For"))
 	}
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Approval, Lab, run};
-use crate::{ObjectExt, TailnetState};
+use crate::{ObjectExt, PolicyRule, TailnetState};
 
 impl Lab {
     /// Expires a device's node key, as the tailnet's administrator would.
@@ -27,6 +27,10 @@ impl Lab {
         Ok(self.control.simulated()?.edit(change))
     }
 
+    pub fn add_to_policy(&self, rule: PolicyRule) -> Result<()> {
+        self.edit_tailnet(|state| state.policy.push(rule))
+    }
+
     pub fn approve(&self, approval: &Approval, is_given: bool) -> Result<()> {
         self.control.approve(&self.site, approval, is_given)
     }
@@ -34,6 +38,12 @@ impl Lab {
     /// Waits until the control server has noticed that a device is no longer connected.
     pub fn wait_offline(&self, id: &str) -> Result<()> {
         self.control.simulated()?.wait(|state| state.devices.get(id).is_some_and(|device| !device.online)).map(drop)
+    }
+
+    /// Waits until the tailnet no longer has a device.
+    pub fn wait_deleted(&self, id: &str) -> Result<()> {
+        self.control.simulated()?.wait(|state| !state.devices.contains_key(id))?;
+        Ok(())
     }
 
     /// Stops a Pod's container without ending it, so that it can release nothing.

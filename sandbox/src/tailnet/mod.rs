@@ -5,6 +5,7 @@ mod api;
 mod devices;
 mod keys;
 mod oauth;
+mod policy;
 mod registry;
 mod services;
 mod settings;
@@ -27,6 +28,7 @@ use crate::{
     runtime::{Tasks, patiently},
     server::serve_unclaimed,
 };
+pub use policy::PolicyRule;
 use splitter::Splitter;
 pub use state::{AuthKey, Device, KeyState, Scope, TailnetState};
 

@@ -80,7 +80,7 @@ fn snapshot(state: &TailnetState) -> Value {
     let ports: Map<_, _> = state.services.iter().map(|(name, it)| (name.clone(), json!(declared_ports(it)))).collect();
     json!({
         "suffix": state.suffix, "https": state.https, "devices": devices, "services": services, "declaredPorts": ports,
-        "unapproved": state.unapproved,
+        "unapproved": state.unapproved, "policy": state.policy,
     })
 }
 

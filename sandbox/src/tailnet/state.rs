@@ -8,6 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::policy::PolicyRule;
 use crate::json::random_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,6 +114,7 @@ pub struct TailnetState {
     pub empty_service_list_is_404: bool,
     /// The routes and `svc:` names that no device is approved for. All else is approved as it is advertised.
     pub unapproved: BTreeSet<String>,
+    pub policy: Vec<PolicyRule>,
     /// How many addresses have been given out.
     pub allocated: u32,
 }
@@ -138,6 +140,7 @@ impl TailnetState {
             services: BTreeMap::new(),
             empty_service_list_is_404: false,
             unapproved: BTreeSet::new(),
+            policy: Vec::new(),
             allocated: 0,
         }
     }

@@ -105,11 +105,15 @@ pub fn carries_traffic(t: &Trial) -> Result<()> {
     t.wait_true("PeerRelay", t.name, "Ready")?;
     pair.talks_through(&LOAD_BALANCERS, DEFAULT_PORT)?;
 
-    // The new port shows that the session is a new one.
-    t.cluster.patch("PeerRelay", t.name, &json!({"spec": {"replicas": 1, "service": {"port": OTHER_PORT}}}))?;
+    t.cluster.patch("PeerRelay", t.name, &json!({"spec": {"replicas": 1}}))?;
     wait_until_removed(t, 1, &devices[1])?;
+    t.wait("StatefulSet", &format!("peerrelay-{}", t.name), is_rolled_out)?;
+    let pod = t.wait_true("Pod", &replica(t, 0), "Ready")?;
+    // A new port tells a new session from the one that a host may still remember.
+    t.cluster.patch("PeerRelay", t.name, &json!({"spec": {"service": {"port": OTHER_PORT}}}))?;
     pair.talks_through(&LOAD_BALANCERS[..1], OTHER_PORT).context("after scaling down")?;
     ensure!(device_of(t, 0)? == devices[0], "the relay that stays has a new device");
+    ensure!(t.wait_true("Pod", pod.name(), "Ready")?.uid() == pod.uid(), "the new port restarted the relay");
 
     let _cut = pair.cut_off_derp()?;
     t.cluster.patch("PeerRelay", t.name, &json!({"spec": {"replicas": 0}}))?;
@@ -127,6 +131,12 @@ fn replica(t: &Trial, ordinal: usize) -> String {
 fn device_of(t: &Trial, ordinal: usize) -> Result<String> {
     let secret = t.wait("Secret", &replica(t, ordinal), |secret| secret.data("device_id").is_some())?;
     secret.data("device_id").context("the relay has no device")
+}
+
+fn is_rolled_out(stateful_set: &Value) -> bool {
+    let status = &stateful_set["status"];
+    status["observedGeneration"] == stateful_set["metadata"]["generation"]
+        && status["currentRevision"] == status["updateRevision"]
 }
 
 fn wait_until_removed(t: &Trial, ordinal: usize, device: &str) -> Result<()> {

@@ -11,7 +11,7 @@ pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
 pub const DOMAIN: &str = "tailscale.com/domain";
 pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
-/// An annotation of a StatefulSet whose rollout we hold up: the `minReadySeconds` to go back to.
+/// An annotation of a StatefulSet whose rollout an earlier release held up: the `minReadySeconds` to go back to.
 pub const ORIGINAL_MIN_READY_SECONDS: &str = "tailkeeper.dev/min-ready-seconds";
 /// On a ConfigMap or Secret that is one of our records: its type.
 pub const RECORD: &str = "tailkeeper.dev/record";

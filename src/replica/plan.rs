@@ -53,7 +53,10 @@ impl<'a> ReplicaPlan<'a> {
         let state = stored_state(view, replica);
         let has_started = has_pod_started(view, parent, replica, &state);
         let stored = live_key_secret.and_then(Cached::<Secret>::of);
-        let mut key_state = KeyState::new(stored.as_ref(), state, has_started, &replica.config);
+        // A config Secret that a scale-down has emptied needs a first key, as a missing one does.
+        let is_emptied = replica.state_secret.is_some() && stored.as_ref().is_some_and(|secret| secret.is_empty());
+        let key_holder = if is_emptied { None } else { stored.as_ref() };
+        let mut key_state = KeyState::new(key_holder, state, has_started, &replica.config);
 
         if let Some(step) = self.tracker.track(desired, &replica.name, &key_state) {
             self.independent.add([step]);

@@ -4,6 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Volume;
+use serde_json::json;
+use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Cached, Check, Kind, Object};
 use tailkeeper_tailscale::api::DeviceId;
 
@@ -15,8 +18,9 @@ use super::tracker::DeviceTracker;
 use super::{devices, retain, stray};
 use crate::apply::{Confirmation, Plan, Step};
 use crate::base::{Problem, ordinal, warning};
-use crate::cache::{Index, ObjectExt, Secret, StatefulSet, View};
+use crate::cache::{Body, Index, ObjectExt, Secret, StatefulSet, View};
 use crate::policy::lifecycle;
+use crate::records::Record;
 use crate::tailnet::{Access, Cleanup};
 
 /// How far the removal of a parent's unwanted replicas has come.
@@ -139,7 +143,7 @@ impl ReplicaPlan<'_> {
             }
         }
         sequence.extend(steps);
-        sequence.extend(replica.delete_secrets());
+        sequence.extend(replica.delete_secrets(view, parent));
         self.independent.add(sequence);
     }
 }
@@ -253,10 +257,32 @@ impl UnwantedReplica<'_> {
     }
 
     /// The steps that delete the replica's Secrets. The state Secret goes last.
-    fn delete_secrets(&self) -> Vec<Step> {
-        let remaining = self.secrets.iter().rev().filter(|secret| !secret.meta.is_deleting());
-        remaining.map(|&secret| Step::Delete(secret.clone())).collect()
+    ///
+    /// One that another Pod mounts is only emptied. Without it, that Pod could not start again after its Node's reboot.
+    fn delete_secrets(&self, view: &View, parent: &Object) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for &secret in self.secrets.iter().rev().filter(|secret| !secret.meta.is_deleting()) {
+            if !is_mounted_by_group(view, parent, secret) {
+                steps.push(Step::Delete(secret.clone()));
+            } else if secret.body::<Secret>().is_some_and(|secret| !secret.is_empty()) {
+                let emptied = json!({ "metadata": { "annotations": { KeyRecord::KEY: null } }, "data": null });
+                steps.push(Step::edit(secret, emptied));
+            }
+        }
+        steps
     }
+}
+
+/// Whether a Pod of a group mounts the Secret. A group's Pods outlast a scale-down, and other kinds' are replaced.
+fn is_mounted_by_group(view: &View, parent: &Object, secret: &Object) -> bool {
+    if parent.kind != ProxyGroup::KIND || parent.meta.is_deleting() {
+        return false;
+    }
+    view.members(&Index::Pods(parent.subject())).iter().any(|pod| {
+        let volumes: Vec<Volume> = pod.field(&["spec", "volumes"]);
+        let mut mounted = volumes.iter().filter_map(|volume| volume.secret.as_ref()?.secret_name.as_deref());
+        mounted.any(|name| name == secret.meta.name)
+    })
 }
 
 fn left_behind_warning(parent: &Arc<Object>, device: &DeviceId, why: &Problem) -> Step {

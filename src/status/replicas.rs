@@ -51,6 +51,11 @@ impl Replicas {
         Self { wanted, workload, all, gate_failure: |_, _, _| None }
     }
 
+    /// The replicas that are not being scaled away.
+    pub fn wanted_replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.all.iter().filter(|replica| replica.ordinal < self.wanted)
+    }
+
     /// The replicas that are on the tailnet.
     pub fn online(&self) -> impl Iterator<Item = (&Replica, &Endpoints)> {
         self.all.iter().filter_map(|replica| Some((replica, replica.endpoints()?)))

@@ -171,6 +171,15 @@ impl TestCluster {
         plans.done(&subject);
     }
 
+    /// Runs one pass of each instance of the task with this title, and no other.
+    pub fn run_task(&self, title: &str) {
+        for subject in self.executor.context.subscriber.subjects() {
+            if matches!(&subject, Subject::Task(task, _) if *task == title) {
+                self.runtime.block_on(self.executor.clone().pass(subject, Trigger::Start));
+            }
+        }
+    }
+
     /// Runs passes until both queues are empty.
     #[track_caller]
     pub fn drain(&self) {

@@ -141,14 +141,18 @@ fn a_restart_by_kubectl_is_not_taken_back() {
 
 #[test]
 fn a_change_that_feeds_the_template_ends_the_inheritance_but_keeps_a_newer_image() {
-    let scale = |cluster: &TestCluster| cluster.apply(ProxyGroup::KIND, "pg", group("egress", 2));
+    let change = |cluster: &TestCluster| {
+        let pod = json!({ "labels": { "team": "net" } });
+        cluster.apply(ProxyClass::KIND, "class", json!({ "spec": { "statefulSet": { "pod": pod } } }));
+        cluster.apply(ProxyGroup::KIND, "pg", json!({ "spec": { "proxyClass": "class", "replicas": 2 } }));
+    };
     let older = inherited_group("v1.94.2");
-    scale(&older);
+    change(&older);
     older.settle();
     assert_eq!((main_image(&template(&older, SET, "pg")), differences(&older).len()), ("t:v1.102.3", 0));
 
     let newer = inherited_group("v1.106.5");
-    scale(&newer);
+    change(&newer);
     assert_eq!(warnings(&newer), ["ImageKept"]);
     newer.settle();
     assert_eq!(differences(&newer), [[r#"spec.containers[tailscale].image ("t:v1.106.5" to "t:v1.102.3")"#]]);
@@ -208,7 +212,8 @@ fn a_found_template_that_cannot_serve_its_parent_is_replaced() {
     cluster.settle();
     let all = Value::from(templates(&cluster)).to_string();
     assert!(all.contains("10.96.0.77") && !all.contains("pg-1-config"), "{all}");
-    assert_eq!(differences(&cluster).len(), 5);
+    // The group's is only resized.
+    assert_eq!(differences(&cluster).len(), 6);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub mod account;
 mod budget;
 mod class;
+pub mod config_volumes;
 pub mod files;
 mod harden;
 pub mod image;
@@ -13,6 +14,7 @@ pub mod pod;
 mod probes;
 pub mod pull_secrets;
 pub mod rbac;
+pub mod readiness_gate;
 mod revision;
 mod running;
 pub mod static_endpoints;
@@ -23,9 +25,9 @@ pub use harden::Hardening;
 pub use inputs::Inputs;
 pub use metrics::{MetricsTarget, metrics_children};
 pub use probes::HealthCheck;
-pub use revision::{abandoned_pods, has_old_revision};
+pub use revision::{abandoned_pods, has_old_revision, is_status_current};
 
-use k8s_openapi::api::apps::v1::StatefulSetSpec;
+use k8s_openapi::api::apps::v1::{StatefulSetSpec, StatefulSetUpdateStrategy};
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailkeeper_engine::{Child, ChildMeta, Kind, Labels};
@@ -44,6 +46,8 @@ pub struct Workload {
     pub labels: Labels,
     pub annotations: Labels,
     pub template: PodTemplateSpec,
+    /// `None` leaves it as it is in the cluster.
+    pub update_strategy: Option<StatefulSetUpdateStrategy>,
 }
 
 impl Workload {
@@ -68,6 +72,7 @@ impl Workload {
             template: self.template.clone(),
             selector: pod::selector(self.selector.clone()),
             service_name: self.service_name.clone(),
+            update_strategy: self.update_strategy.clone(),
             ..Default::default()
         };
         let child = child_meta.child(Kind::STATEFUL_SET, &self.name).metadata(metadata);

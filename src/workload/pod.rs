@@ -96,10 +96,13 @@ pub fn mounted(volume: Volume, path: impl Into<String>) -> (Volume, VolumeMount)
     (volume, mount)
 }
 
+/// The name of a replica's config volume, before its ordinal.
+pub const CONFIG_VOLUME_PREFIX: &str = "tailscaledconfig-";
+
 /// A replica's config Secret, mounted where its Pod looks for it.
 pub fn config_volume(ordinal: u32, pod: &str, secret: String) -> (Volume, VolumeMount) {
     let secret = Some(SecretVolumeSource { secret_name: Some(secret), ..Default::default() });
-    let volume = Volume { name: format!("tailscaledconfig-{ordinal}"), secret, ..Default::default() };
+    let volume = Volume { name: format!("{CONFIG_VOLUME_PREFIX}{ordinal}"), secret, ..Default::default() };
     mounted(volume, format!("/etc/tsconfig/{pod}"))
 }
 

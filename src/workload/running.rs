@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tailkeeper_engine::{Object, changed_fields};
 
+use super::config_volumes;
 use super::pod::{main_container, main_image};
 use crate::base::FIELDS;
 use crate::records::template::Inherited;
@@ -43,17 +44,26 @@ impl RunningWorkload {
         if !running_targets.is_empty() && running_targets != forwarding_targets(generated) {
             return false;
         }
-        // A template that mounts a Secret for each replica cannot be scaled as it is.
+        // A template that mounts a Secret for each replica cannot be scaled as it is. A group's is resized.
         let is_scaled = self.json["spec"]["replicas"] != *wanted_replicas;
-        !is_scaled || mounted_secrets(self.template()) == mounted_secrets(generated)
+        !is_scaled
+            || config_volumes::is_of_group(generated)
+            || mounted_secrets(self.template()) == mounted_secrets(generated)
     }
 
     /// The running template, to go on running in place of the generated one. `None` if they do not differ.
+    ///
+    /// A group's template gets the config volumes of the generated one, so that scaling replaces nothing else.
     pub fn inherit_template(&self, generated: &Value) -> Option<Inherited> {
-        let workload_patch = FIELDS.patch(&json!({ "spec": { "template": generated } }), &self.json)?;
+        let mut workload = self.json.clone();
+        if config_volumes::is_of_group(generated) {
+            config_volumes::resize(&mut workload["spec"]["template"], generated);
+        }
+        let workload_patch = FIELDS.patch(&json!({ "spec": { "template": generated } }), &workload)?;
         let patch = workload_patch["spec"].get("template")?;
 
-        let mut template = self.template().clone();
+        let mut template = workload["spec"]["template"].take();
+        let differences = changed_fields(patch, &template);
         // Labels and annotations that others add, as `kubectl rollout restart` does, stay theirs to change.
         for map in ["labels", "annotations"] {
             let is_in = |template: &Value, key: &str| template["metadata"][map].get(key).is_some();
@@ -61,7 +71,7 @@ impl RunningWorkload {
                 entries.retain(|key, _| is_in(generated, key) || is_in(patch, key));
             }
         }
-        Some(Inherited { template, differences: changed_fields(patch, self.template()) })
+        Some(Inherited { template, differences })
     }
 
     /// The generated template, with the running images in place of the generated proxy image.

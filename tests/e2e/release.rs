@@ -25,16 +25,20 @@ fn finalizers_are_released_only_once_the_operator_has_stopped() {
     let device = w.tailnet().device("leaving-0").unwrap().id;
     let listed = w.tailkeeper(&["release", "--dry-run"]).success();
     let group = format!("would release ProxyGroup leaving; its devices stay on the tailnet: {device}");
-    assert_eq!(Vec::from_iter(listed.lines()), [&group, "would release ProxyClass leaving-too"]);
+    assert_eq!(
+        Vec::from_iter(listed.lines()),
+        [&group, "would release ProxyClass leaving-too", "would release StatefulSet tailscale/leaving"]
+    );
     assert_eq!(w.get(KIND, "leaving")["metadata"]["finalizers"], finalizers);
 
     let (reader, closed) = std::io::pipe().unwrap();
     drop(reader);
     assert!(w.command(BINARY).arg("release").stdout(closed).status().unwrap().success());
     assert_eq!(w.get(KIND, "leaving")["metadata"]["finalizers"], json!(["example.com/theirs"]));
+    assert_eq!(w.get("StatefulSet", "leaving")["spec"]["updateStrategy"]["type"], "RollingUpdate");
     assert!(w.tailkeeper(&["release"]).success().starts_with("No object"));
 
-    // As if the operator had stopped in the middle of a rollout.
+    // As if an earlier release had stopped in the middle of a rollout.
     let metadata = json!({ "annotations": { "tailkeeper.dev/min-ready-seconds": "2" } });
     w.patch("StatefulSet", "leaving", json!({ "metadata": metadata, "spec": { "minReadySeconds": 30 * 86_400 } }));
     assert_eq!(w.tailkeeper(&["release"]).success(), "released StatefulSet tailscale/leaving\n");

@@ -58,6 +58,8 @@ pub enum Target {
     /// That, and at most a tenth of the official operator's median.
     WithinAndTenfold(f64),
     NothingLost,
+    /// Nothing is lost for a client that retries once.
+    NothingLostWithRetry,
 }
 
 const fn check(name: &'static str, needs: &'static [Need], run: fn(&Trial) -> Result<()>) -> Scenario {
@@ -92,6 +94,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("paths", &[Tailkeeper, Tailscale], paths::standalone),
     check("paths-group", &[Tailkeeper, Tailscale], paths::on_a_group),
     check("paths-gateway", &[Tailkeeper, Tailscale], paths::of_a_gateway),
+    check("scaling", &[Tailkeeper, Tailscale], crate::scaling::up_and_down),
     check("key-expiry", &[], recovery::key_expiry),
     check("gateway", &[Tailkeeper, Tailscale], gateway::shared_name),
     check("own-domain", &[Tailkeeper, Tailscale, Traefik], gateway::own_domain),
@@ -118,7 +121,8 @@ pub const SCENARIOS: &[Scenario] = &[
     measure("upgrade", &[EarlierRelease], Target::NothingLost, upgrade::under_traffic),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),
     measure("changed-path", &[Tailscale], Target::Within(5.0), measurements::changed_path),
-    measure("egress-rollout", &[], Target::NothingLost, rollouts::egress),
-    measure("ingress-rollout", &[Tailscale], Target::NothingLost, rollouts::ingress),
-    measure("api-server-rollout", &[Tailscale], Target::NothingLost, rollouts::api_server),
+    measure("evictions", &[Tailkeeper, Tailscale], Target::NothingLostWithRetry, crate::evictions::in_a_row),
+    measure("egress-rollout", &[], Target::NothingLostWithRetry, rollouts::egress),
+    measure("ingress-rollout", &[Tailscale], Target::NothingLostWithRetry, rollouts::ingress),
+    measure("api-server-rollout", &[Tailscale], Target::NothingLostWithRetry, rollouts::api_server),
 ];

@@ -7,6 +7,7 @@ mod conformance;
 mod doctor;
 mod egress;
 mod every_kind;
+mod evictions;
 mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]
@@ -21,6 +22,7 @@ mod recovery;
 mod renewal;
 mod report;
 mod rollouts;
+mod scaling;
 mod take_over;
 mod trial;
 mod tutorial;

@@ -70,6 +70,9 @@ fn judge(target: Target, figure: &Figure, official: Option<&Figure>) -> (bool, S
             (median(ours) < limit && median(ours) <= tenth, wanted)
         }
         (Target::NothingLost, Figure::Losses { lost, .. }, _) => (lost.iter().all(|it| *it == 0), "none".to_owned()),
+        (Target::NothingLostWithRetry, Figure::Losses { lost, .. }, _) => {
+            (lost.iter().all(|it| *it == 0), "none, for a client that retries once".to_owned())
+        }
         (Target::WithinAndTenfold(limit), Figure::Delays(ours), None) => {
             (median(ours) < limit, format!("under {limit} s; there is no official figure to compare with"))
         }

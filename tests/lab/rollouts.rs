@@ -1,4 +1,4 @@
-//! Rolling restarts of a group of two under load: how many requests are lost, and what came just before.
+//! Rolling restarts of a group of two under load: what a client that retries once loses, and what came just before.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -20,7 +20,8 @@ use crate::{
 
 pub fn egress(t: &Trial) -> Result<()> {
     egress::start_on_a_group(t, 2)?;
-    restart(t, &[Load { subject: "Service", ask: &|| t.ask_from_pod(&cluster_url(t.name)), answer: "server" }])
+    let ask = || t.ask_from_pod(&cluster_url(t.name))?.retrying_once();
+    restart(t, &[Load { subject: "Service", ask: &ask, answer: "server" }], &[])
 }
 
 pub fn ingress(t: &Trial) -> Result<()> {
@@ -32,29 +33,41 @@ pub fn ingress(t: &Trial) -> Result<()> {
     restart(
         t,
         &[
-            Load { subject: "Ingress", ask: &|| t.laptop.ask(&https), answer: t.name },
-            Load { subject: "Service", ask: &|| t.laptop.ask(&tcp), answer: t.name },
+            Load { subject: "Ingress", ask: &|| t.laptop.ask(&https)?.retrying_once(), answer: t.name },
+            Load { subject: "Service", ask: &|| t.laptop.ask(&tcp)?.retrying_once(), answer: t.name },
         ],
+        &[t.name, "rollout-direct"],
     )
 }
 
 pub fn api_server(t: &Trial) -> Result<()> {
     let url = inbound::api_server_group(t)? + "/livez";
-    restart(t, &[Load { subject: "API", ask: &|| t.laptop.ask(&url), answer: "ok" }])
+    restart(t, &[Load { subject: "API", ask: &|| t.laptop.ask(&url)?.retrying_once(), answer: "ok" }], &[t.name])
 }
 
-fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
+/// `services` names the group's Tailscale Services.
+fn restart(t: &Trial, loads: &[Load], services: &[&str]) -> Result<()> {
     settle(loads)?;
     let timeline = Timeline::follow(t)?;
     let mut counts = vec![(Vec::new(), 0); loads.len()];
     for round in 1..=t.rounds {
+        let moves_before = services.iter().map(|service| t.moves(service)).collect::<Result<Vec<_>>>()?;
         let outcomes = under_load(loads, &|| roll(t, round).and_then(|()| settle(loads)))?;
+        for (service, before) in services.iter().zip(moves_before) {
+            let moves = t.moves(service)? - before;
+            t.say(&format!(
+                "svc:{service}, restart {round}: moves {}, with no other host {}",
+                moves.all, moves.to_nowhere
+            ));
+        }
         for ((load, outcomes), (lost, sent)) in loads.iter().zip(outcomes).zip(&mut counts) {
             let mut failures: Vec<_> = outcomes.iter().filter(|it| it.error.is_some()).collect();
             failures.sort_by_key(|it| it.sent);
             let gaps = failures.chunk_by(|a, b| b.sent.duration_since(a.sent) < SignedDuration::from_secs(2));
             let gaps: String = gaps.map(|gap| timeline.explain(gap)).collect();
-            t.say(&format!("{}, restart {round}: lost {} of {}{gaps}", load.subject, failures.len(), outcomes.len()));
+            let retried = outcomes.iter().filter(|outcome| outcome.first_error.is_some()).count();
+            let tally = format!("retried {retried} and lost {} of {}", failures.len(), outcomes.len());
+            t.say(&format!("{}, restart {round}: {tally}{gaps}", load.subject));
             lost.push(failures.len());
             *sent += outcomes.len();
         }
@@ -67,15 +80,17 @@ fn restart(t: &Trial, loads: &[Load]) -> Result<()> {
 
 /// Restarts the group, by kubectl and by its ProxyClass in turn, and waits until both Pods are new and ready.
 fn roll(t: &Trial, round: usize) -> Result<()> {
-    let old = t.cluster.list("Pod", &pod_labels(t))?;
+    let old = t.cluster.list("Pod", &pod_labels(t.name))?;
     // The official operator takes kubectl's annotation off again, which ends the restart after one Pod.
     if round.is_multiple_of(2) || t.setup == Setup::Official {
         change_class(t, round)?;
     } else {
         run(t.command("kubectl").args(["rollout", "restart", "statefulset", t.name, "--namespace", NAMESPACE]))?;
     }
-    let is_new = |pod: &Value| old.iter().all(|old| old.uid() != pod.uid()) && stage(Some(pod)) == "became ready";
-    t.cluster.wait_list("Pod", &pod_labels(t), &mut |pods| pods.len() == old.len() && pods.iter().all(is_new)).map(drop)
+    let is_new = |pod: &Value| old.iter().all(|old| old.uid() != pod.uid()) && is_ready(pod);
+    t.cluster
+        .wait_list("Pod", &pod_labels(t.name), &mut |pods| pods.len() == old.len() && pods.iter().all(is_new))
+        .map(drop)
 }
 
 /// Gives the group a copy of the lab's ProxyClass that annotates its Pods with the round. The copy outlasts the group.
@@ -88,8 +103,14 @@ fn change_class(t: &Trial, round: usize) -> Result<()> {
     Ok(())
 }
 
-fn pod_labels(t: &Trial) -> String {
-    format!("tailscale.com/parent-resource-type=proxygroup,tailscale.com/parent-resource={}", t.name)
+/// The selector of a group's Pods.
+pub fn pod_labels(group: &str) -> String {
+    format!("tailscale.com/parent-resource-type=proxygroup,tailscale.com/parent-resource={group}")
+}
+
+/// Whether the Pod is ready, and not stopping.
+pub fn is_ready(pod: &Value) -> bool {
+    stage(Some(pod)) == "became ready"
 }
 
 fn stage(pod: Option<&Value>) -> &'static str {
@@ -112,7 +133,7 @@ impl Timeline {
     fn follow(t: &Trial) -> Result<Self> {
         let (events, mut stages) = (Arc::<Mutex<Vec<_>>>::default(), BTreeMap::new());
         let shared = events.clone();
-        let following = t.cluster.follow("Pod", &pod_labels(t), move |key, pod| {
+        let following = t.cluster.follow("Pod", &pod_labels(t.name), move |key, pod| {
             let (stage, ordinal) = (stage(pod.as_ref()), key.rsplit('-').next().unwrap_or_default().to_owned());
             if stages.insert(key, stage) != Some(stage) {
                 shared.lock().push((Timestamp::now(), format!("Pod {ordinal} {stage}")));

@@ -26,7 +26,7 @@ func main() {
 	stopped, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "serve":
-		go func() { log.Fatal(http.ListenAndServe(":80", greet(args[1]))) }()
+		go func() { log.Fatal(http.ListenAndServe(":80", withWebSockets(args[1], greet(args[1])))) }()
 	case len(args) == 0:
 		go func() { log.Fatal(http.ListenAndServe(":80", greet("web"))) }()
 	case len(args) == 2 && args[0] == "proxy":

@@ -9,6 +9,7 @@ mod headscale;
 mod host;
 mod images;
 mod install;
+mod moves;
 mod namespaces;
 mod node;
 mod packages;

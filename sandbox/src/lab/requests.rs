@@ -1,7 +1,9 @@
 //! Ten requests a second for one URL, each on a new connection. `lab/web/ask.go` makes them.
+//!
+//! With a `ws:` or `wss:` URL they are messages on one WebSocket, which is never opened again.
 
 use std::{
-    io::{BufRead, BufReader, Lines},
+    io::{BufRead, BufReader, Lines, Write},
     process::{Child, ChildStdout, Command, Stdio},
     time::Instant,
 };
@@ -13,6 +15,7 @@ use serde::Deserialize;
 use crate::patience;
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub sent: Timestamp,
     pub ended: Timestamp,
@@ -20,6 +23,8 @@ pub struct Outcome {
     pub body: String,
     /// Why there was no 200 within two seconds.
     pub error: Option<String>,
+    /// Why the first attempt failed, if there was a second.
+    pub first_error: Option<String>,
     /// The address that the server saw, which is a proxy's if there was one.
     pub peer: Option<String>,
     /// The end of the server's certificate.
@@ -38,6 +43,13 @@ impl Requests {
         let mut child = web.args(["ask", url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
         Ok(Self { url: url.to_owned(), child, lines })
+    }
+
+    /// From now on, a request that is refused, reset or unanswered for two seconds is sent once more a second later,
+    /// on a new connection. One that gets a response is not, whatever its status.
+    pub fn retrying_once(mut self) -> Result<Self> {
+        writeln!(self.child.stdin.as_mut().context("no pipe")?, "retry")?;
+        Ok(self)
     }
 
     /// The next request to end, well or badly.

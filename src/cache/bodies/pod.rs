@@ -60,8 +60,9 @@ struct PodIp {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct PodCondition {
+    last_transition_time: Option<Timestamp>,
     pub r#type: String,
     pub status: String,
     pub reason: String,
@@ -120,6 +121,11 @@ impl Pod {
 
     pub fn is_ready(&self) -> bool {
         self.is_true("Ready")
+    }
+
+    /// When the Pod last became ready, by its Node's clock. `None` unless it is ready.
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        self.condition("Ready").filter(|ready| ready.status == "True")?.last_transition_time
     }
 
     /// The readiness gates that have not passed yet.

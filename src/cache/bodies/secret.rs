@@ -34,6 +34,10 @@ impl From<WireSecret> for Secret {
 }
 
 impl Secret {
+    pub fn is_empty(&self) -> bool {
+        self.data.keys().next().is_none()
+    }
+
     /// The Secret read as a proxy's state.
     pub fn state(&self) -> &State {
         self.state.get_or_init(|| Box::new(State::read(&self.data)))

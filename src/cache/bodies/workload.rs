@@ -85,6 +85,16 @@ impl WorkloadSpec {
     pub fn replaces_all_pods(&self) -> bool {
         self.update_strategy.rolling_update.as_ref().is_some_and(|rolling| rolling.partition == Some(0))
     }
+
+    /// Whether a person holds some Pods back from a new template with a partition.
+    pub fn is_partitioned(&self) -> bool {
+        self.update_strategy.rolling_update.as_ref().is_some_and(|rolling| rolling.partition > Some(0))
+    }
+
+    /// Whether Kubernetes leaves a Pod on its old template until somebody deletes it.
+    pub fn updates_on_delete(&self) -> bool {
+        self.update_strategy.type_.as_deref() == Some("OnDelete")
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -2,12 +2,15 @@
 
 mod acme;
 mod api_server;
+mod gate;
 mod held_certificates;
+mod next_pod;
 mod plan;
 mod renewal;
 mod replica;
 mod resolved;
 pub mod rollout;
+mod scaling;
 mod serving;
 mod status;
 mod template;
@@ -62,7 +65,7 @@ pub const CONTROLLER: Controller = Controller {
     descriptor: &DESCRIPTOR,
     plan: converge::plan::<ProxyGroup>,
     close,
-    tasks: &[rollout::TASK, renewal::TASK],
+    tasks: &[gate::TASK, rollout::TASK, renewal::TASK],
     report,
 };
 

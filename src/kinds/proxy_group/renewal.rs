@@ -136,6 +136,12 @@ fn is_safe_to_restart(view: &View, group: &Cached<ProxyGroup>, replicas: &Replic
         return false;
     }
 
+    // The rollout may be stopping another Pod at this moment.
+    let is_rolled_by_us = replicas.workload.as_ref().is_some_and(|workload| workload.spec.updates_on_delete());
+    if is_rolled_by_us && replicas.is_rolling() {
+        return false;
+    }
+
     let tailnet = devices::tailnet_of(&group.object);
     let serving = Serving::of(view, group);
     let services = serving.served_by(view, replica);

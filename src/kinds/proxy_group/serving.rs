@@ -6,10 +6,11 @@ use std::net::IpAddr;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
+use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use crate::cache::{ConfigMap, Secret, View};
 use crate::group::shared_config_name;
-use crate::status::Replica;
+use crate::status::{Replica, Replicas};
 
 /// Tells what the replicas of one group serve.
 pub struct Serving {
@@ -48,6 +49,19 @@ impl Serving {
         }
         served
     }
+}
+
+/// The Tailscale Services that any replica's config tells it to advertise.
+///
+/// One config is not enough: that of an added replica lists an exposed Service only once it has the rules for it.
+pub fn configured_services(view: &View, replicas: &Replicas) -> BTreeSet<String> {
+    let mut services = BTreeSet::new();
+    for replica in replicas.wanted_replicas() {
+        let Some(config) = view.local::<Secret>(&config_secret_name(&replica.name)) else { continue };
+        let advertised = Config::stored_field::<Vec<String>>(&config.data, "/AdvertiseServices");
+        services.extend(advertised.unwrap_or_default());
+    }
+    services
 }
 
 fn stored_forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Forwards> {

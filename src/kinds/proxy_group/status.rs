@@ -7,10 +7,11 @@ use tailkeeper_engine::Cached;
 use tailkeeper_tailscale::proxy::config_secret_name;
 
 use super::api_server::{self, ApiServer};
+use super::gate;
 use super::resolved::Group;
 use crate::base::{Cause, Condition, Problem, count};
 use crate::cache::View;
-use crate::kinds::egress::gate;
+use crate::kinds::egress;
 use crate::status::{OfficialCondition, Provisioning, ReplicaCount, Replicas, Report};
 use crate::workload::static_endpoints;
 
@@ -23,7 +24,10 @@ const OFFICIAL: OfficialCondition = OfficialCondition { name: READY, failure_rea
 pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
     let object = &group.object;
     let mut replicas = Replicas::observe(view, object, group.name(), count(group.replicas()));
-    replicas.gate_failure = gate::failure;
+    replicas.gate_failure = match group.spec.type_ {
+        ProxyGroupType::Egress => egress::gate::failure,
+        ProxyGroupType::Ingress | ProxyGroupType::KubeApiServer => gate::failure,
+    };
 
     let mut report = Report::default();
     let devices = devices(view, &replicas);

@@ -1,26 +1,32 @@
 //! The Pod templates of the three types of group.
 //!
-//! Any change to a template restarts the Pods, even one to the order of a list.
+//! Any change to a template but its size restarts the Pods, even one to the order of a list.
 
+use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, Container, EnvVar, HTTPGetAction, Lifecycle, LifecycleHandler, PodReadinessGate, PodSpec,
     PodTemplateSpec, Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::json;
 use tailkeeper_api::ProxyGroupType;
 use tailkeeper_tailscale::proxy::{LOCAL_PORT, config_secret_name};
 
-use super::acme;
 use super::resolved::Group;
+use super::scaling::{Scale, ScaledRevisions};
+use super::{acme, gate, rollout};
 use crate::base::{Settings, replica_name};
 use crate::cache::View;
 use crate::group::shared_config_name;
-use crate::kinds::egress::gate::GATE;
+use crate::kinds::egress;
+use crate::records::Record;
 use crate::workload::pod::{self, DownwardField, var};
 use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, image, static_endpoints};
 
 /// The settings that the template follows. An inherited template is replaced only once one of these changes.
+///
+/// The number of replicas is not among them: a running template is resized in place.
 pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
     let inputs = match group.type_() {
         ProxyGroupType::KubeApiServer => Inputs::default()
@@ -32,7 +38,6 @@ pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
     let acme_tailnet = if acme::is_requested(settings, &group.resource) { Some(&group.access.name) } else { None };
     inputs
         .with("firewall", &settings.firewall_mode)
-        .with("replicas", group.replicas())
         .with("type", (group.type_().as_str(), group.resource.is_auth_mode()))
         .with("port", group.static_endpoints.as_ref().map(|endpoints| endpoints.target_port))
         .with("acme", acme_tailnet)
@@ -40,11 +45,13 @@ pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
 
 /// The group's StatefulSet, with its ProxyClass and its hardening applied.
 pub fn workload(view: &View, group: &Group) -> Workload {
+    let live = rollout::stateful_set(view, &group.resource);
+    let scale = Scale::of(view, group, live.as_ref());
     let mut workload = Workload {
         name: group.name().into(),
-        replicas: group.replicas(),
+        replicas: scale.replicas,
         selector: group.child_meta.labels.clone(),
-        template: pod_template(view.settings, group),
+        template: pod_template(view.settings, group, scale.replicas),
         ..Default::default()
     };
     if let Some(class) = group.class() {
@@ -59,15 +66,25 @@ pub fn workload(view: &View, group: &Group) -> Workload {
         }
     };
     workload.harden(view, group.class(), hardening);
+
+    // A person who holds Pods back with a partition keeps the rollout in their own hands.
+    if !live.is_some_and(|live| live.spec.is_partitioned()) {
+        let on_delete = StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None };
+        workload.update_strategy = Some(on_delete);
+    }
+    if let Some(record) = scale.record {
+        workload.annotations.insert(ScaledRevisions::KEY.into(), json!(record).to_string());
+    }
     workload
 }
 
-fn pod_template(settings: &Settings, group: &Group) -> PodTemplateSpec {
+fn pod_template(settings: &Settings, group: &Group, replicas: u32) -> PodTemplateSpec {
     let mut pod = match shared_config_name(&group.resource) {
-        Some(shared_config) => forwarding_pod(settings, group, shared_config),
+        Some(shared_config) => forwarding_pod(settings, group, replicas, shared_config),
         None => api_server_pod(settings, group),
     };
     pod.service_account_name = Some(group.account().into());
+    pod.readiness_gates = readiness_gate(group).map(|gate| vec![PodReadinessGate { condition_type: gate.into() }]);
 
     let metadata = ObjectMeta {
         // These three have no effect on Pods, but a template without them is a new revision.
@@ -80,6 +97,14 @@ fn pod_template(settings: &Settings, group: &Group) -> PodTemplateSpec {
     PodTemplateSpec { metadata: Some(metadata), spec: Some(pod) }
 }
 
+fn readiness_gate(group: &Group) -> Option<&'static str> {
+    match group.type_() {
+        ProxyGroupType::Ingress | ProxyGroupType::KubeApiServer => Some(gate::GATE),
+        ProxyGroupType::Egress if drains(group) => Some(egress::gate::GATE),
+        ProxyGroupType::Egress => None,
+    }
+}
+
 /// Whether Pods wait for egress traffic to reach them, and to leave them. Both need the default health port.
 fn drains(group: &Group) -> bool {
     let container = group.class().and_then(|class| class.tailscale_container());
@@ -89,8 +114,8 @@ fn drains(group: &Group) -> bool {
 }
 
 /// The Pod of an egress or an ingress group.
-fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> PodSpec {
-    let (volumes, mounts) = config_volumes(group, shared_config).into_iter().unzip();
+fn forwarding_pod(settings: &Settings, group: &Group, replicas: u32, shared_config: String) -> PodSpec {
+    let (volumes, mounts) = config_volumes(group, replicas, shared_config).into_iter().unzip();
     let main = Container {
         security_context: pod::privileged(),
         env: Some(forwarding_env(settings, group)),
@@ -102,15 +127,14 @@ fn forwarding_pod(settings: &Settings, group: &Group, shared_config: String) -> 
         init_containers: Some(vec![pod::sysctler(settings)]),
         containers: vec![main],
         volumes: Some(volumes),
-        readiness_gates: drains(group).then(|| vec![PodReadinessGate { condition_type: GATE.into() }]),
         ..Default::default()
     }
 }
 
 /// The config Secret of every replica, as all Pods have one template, and then the shared ConfigMap.
-fn config_volumes(group: &Group, shared_config: String) -> Vec<(Volume, VolumeMount)> {
+fn config_volumes(group: &Group, replicas: u32, shared_config: String) -> Vec<(Volume, VolumeMount)> {
     let mut volumes = Vec::new();
-    for ordinal in 0..group.replicas() {
+    for ordinal in 0..replicas {
         let replica = replica_name(group.name(), ordinal);
         volumes.push(pod::config_volume(ordinal, &replica, config_secret_name(&replica)));
     }

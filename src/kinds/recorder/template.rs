@@ -83,6 +83,7 @@ pub fn workload(
         labels: set.labels,
         annotations: set.annotations,
         template: PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) },
+        update_strategy: None,
     }
 }
 

@@ -355,6 +355,8 @@ fn is_safer_default(path: &str, official: &Value, ours: &Value) -> bool {
         "serviceAccount" | "serviceAccountName" => {
             official == "proxies" && path.starts_with(&format!("StatefulSet {NAMESPACE}/{}:", ours.text()))
         }
+        "updateStrategy" => *ours == json!({"type": "OnDelete"}),
+        "readinessGates" => official.is_null() && *ours == json!([{"conditionType": "tailkeeper.dev/serving"}]),
         "cpu" => official == "1m" && ours == "10m",
         "memory" => official == "1Mi" && ours == "64Mi",
         _ => false,

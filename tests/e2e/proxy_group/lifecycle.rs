@@ -33,7 +33,8 @@ fn a_surplus_replica_keeps_its_device_and_rights_until_its_pod_has_stopped() {
 
     stopping.release();
     w.wait_gone("Secret", "shrink-1");
-    w.wait_gone("Secret", "shrink-1-config");
+    // The Pod that stays still mounts it.
+    assert!(w.get("Secret", "shrink-1-config")["data"].is_null());
     assert!(w.tailnet().device("shrink-1").is_none() && w.tailnet().device("shrink-0").is_some());
     w.wait("Role", "shrink", |role| role["rules"][0]["resourceNames"] == json!(["shrink-0-config", "shrink-0"]));
     w.wait_gone("PodDisruptionBudget", "shrink");

@@ -124,6 +124,7 @@ fn another_releases_template_stays_until_a_refresh_and_the_operators_device_serv
     w.must("stop the operator", w.operator().stop());
     let args = "/spec/template/spec/initContainers/0/args";
     let edit = |value: &str| json!([{"op": "replace", "path": args, "value": [value]}]);
+    w.patch("StatefulSet", "older", json!({"spec": {"updateStrategy": {"type": "RollingUpdate"}}}));
     w.patch("StatefulSet", "older", edit("found"));
     w.patch("StatefulSet", "older", json!({"metadata": {"annotations": {"tailkeeper.dev/template": null}}}));
     let pod = w.wait("Pod", "older-0", |pod| pod["spec"]["initContainers"][0]["args"][0] == "found");

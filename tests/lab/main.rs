@@ -9,6 +9,7 @@ mod doctor;
 mod egress;
 mod every_kind;
 mod funnel;
+mod evictions;
 mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]
@@ -25,6 +26,7 @@ mod recovery;
 mod renewal;
 mod report;
 mod rollouts;
+mod scaling;
 mod take_over;
 mod trial;
 mod tutorial;

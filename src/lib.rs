@@ -26,4 +26,5 @@ mod tailnet;
 mod tailscale_service;
 #[cfg(test)]
 mod tests;
+mod wave;
 mod workload;

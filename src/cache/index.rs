@@ -16,6 +16,10 @@ pub enum Index {
     Pods(Subject),
     /// The Pods that we write files for.
     FileReaders,
+    /// The StatefulSets whose new Pod template waits for its turn.
+    AwaitingTurn,
+    /// The StatefulSet that has the turn.
+    HavingTurn,
     /// The objects that ask for one name.
     Claim(Claim),
     /// The objects that run on one group or class.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
-use tailkeeper_engine::Object;
+use tailkeeper_engine::{Kind, Object};
 
 use super::connection::require_operator;
 use super::context::writer_without_lease;
@@ -18,6 +18,7 @@ use crate::cache::{Cache, ObjectExt, View};
 use crate::ingest::Coverage;
 use crate::kinds::has_volatile_recordings;
 use crate::records::template::{Inherited, TemplateRecord};
+use crate::records::turn::{self, Turn};
 use crate::workload::image::may_downgrade;
 use crate::workload::inherit::{ALLOW_DOWNGRADE, REFRESH, main_image};
 
@@ -26,7 +27,7 @@ pub struct Args {
     /// A kind or one object, such as `pg`, `proxygroup/ingress` or `ingress/shop/web`
     #[arg(value_name = "KIND[/NAMESPACE][/NAME]", required_unless_present = "all")]
     target: Option<Target>,
-    /// Everything that is inherited, at once
+    /// Everything that is inherited, one workload at a time
     #[arg(long, conflicts_with = "target")]
     all: bool,
     /// Replace an image even by one that may be older
@@ -64,7 +65,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let writer = writer_without_lease(connection.cluster.clone(), &cache);
-    let request = json!({ REFRESH: if args.allow_downgrade { ALLOW_DOWNGRADE } else { "true" } });
     let is_named = target.is_some_and(Target::has_name);
     let verb = if args.dry_run { "would refresh" } else { "refreshing" };
     for InheritedWorkload { owner, workload, inherited } in &selected {
@@ -74,13 +74,26 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             continue;
         }
         if !args.dry_run {
-            let annotate = Step::Annotate(workload.clone(), request.clone());
+            let mut request = json!({ REFRESH: if args.allow_downgrade { ALLOW_DOWNGRADE } else { "true" } });
+            // An object that is named does not wait for others.
+            if is_named
+                && workload.kind == Kind::STATEFUL_SET
+                && matches!(Turn::of(workload), None | Some(Turn::Waiting))
+            {
+                request[turn::ANNOTATION] = Turn::Now.as_str().into();
+            }
+            let annotate = Step::Annotate(workload.clone(), request);
             writer.take(annotate).await.map_err(|error| problem!(WriteFailed, "{error}; run this again"))?;
         }
         print_progress(&printable(&format!("{verb} {owner}: {}", inherited.differences.join(", "))));
         if !args.allow_downgrade {
             warn_if_image_is_kept(workload, inherited);
         }
+    }
+    if !is_named && selected.len() > 1 {
+        print_progress(
+            "They go one at a time, and stop at the first that fails; `tailkeeper status` shows what waits.",
+        );
     }
     Ok(())
 }

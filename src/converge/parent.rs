@@ -14,7 +14,7 @@ use crate::cache::{ObjectExt, View};
 use crate::policy::tenancy;
 use crate::records::{DeviceRecord, devices};
 use crate::replica::{ReplicaPlan, retain};
-use crate::workload::{self, inherit, pull_secrets};
+use crate::workload::{self, inherit, line, pull_secrets};
 
 /// The plan for one parent of kind `T`: its urgent edits, and then the steps towards its desired state.
 pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
@@ -35,6 +35,9 @@ pub fn plan<T: Parent>(view: &View, parent: &Arc<Object>) -> Plan {
         Ok(steps) => plan.absorb(steps),
         Err(problem) => {
             plan.add(stop_serving_if_revoked(view, parent));
+            if problem.cause != Cause::Progressing {
+                plan.add(line::leave(view, &parent.subject()));
+            }
             plan.absorb(Plan::from(problem));
         }
     }
@@ -132,7 +135,7 @@ fn choose_pod_template(
 ) -> Result<Option<WarningEvent>, Problem> {
     let Some(workload) = desired.children.iter_mut().find(|child| child.kind.is_workload()) else { return Ok(None) };
     let live = live_child(view, &parent.subject(), workload)?;
-    Ok(inherit::choose_template(workload, live.map(AsRef::as_ref), &desired.template_inputs))
+    Ok(inherit::choose_template(view, workload, live.map(AsRef::as_ref), &desired.template_inputs))
 }
 
 /// The writes of the children, in order, with the steps for the replicas' Secrets just ahead of the first workload.

@@ -10,6 +10,7 @@ use crate::records::deviations::Deviations;
 use crate::records::parent::ParentRecord;
 use crate::records::registration::Registration;
 use crate::records::retained::RetainedDevice;
+use crate::records::turn::Turn;
 use crate::records::{NameRecord, devices, names};
 
 /// How many names of one record are indexed. Each gets a pass, and anyone can write a record.
@@ -25,6 +26,7 @@ pub fn add_to_indexes(object: &mut Object, json: &str, settings: &Settings, kind
             object.add_to([Index::Pods(owner), Index::FileReaders]);
         } else {
             object.add_to([Index::Children(owner)]);
+            object.add_to(Turn::of(object).and_then(Turn::index));
         }
     }
     if let Some(resource) = object.resource() {

@@ -19,6 +19,7 @@ use crate::base::TailnetName;
 use crate::cache::{Body, Cache, View};
 use crate::poll::{self, Polled};
 use crate::tailnet::CallObserver;
+use crate::wave;
 use objects::Objects;
 
 /// Labels whose values come from a fixed set.
@@ -48,6 +49,7 @@ pub struct Metrics {
     pub standing_down: Gauge,
     credentials_valid: Family<Labels<1>, Gauge>,
     poll_age: Family<Labels<1>, Gauge>,
+    rollout_waiting: Family<Labels<1>, Gauge>,
 }
 
 /// How a pass or a write ended.
@@ -129,6 +131,7 @@ impl Default for Metrics {
             ),
             credentials_valid: all.add("credentials_valid", "1 while a tailnet's credentials work"),
             poll_age: all.add("tailnet_poll_age_seconds", "Time since a tailnet's devices were last listed"),
+            rollout_waiting: all.add("rollout_waiting", "Workloads whose new Pod template waits for this workload"),
             registry: all.0,
         }
     }
@@ -164,6 +167,7 @@ impl Metrics {
         cache.read(|view| {
             self.sample_cache(view);
             self.sample_tailnets(view);
+            self.sample_wave(view);
         });
     }
 
@@ -178,6 +182,15 @@ impl Metrics {
             self.cached_objects.get_or_create(&[("kind", kind.label())]).set(count as i64);
         }
         self.cached_facts.set(sizes.facts as i64);
+    }
+
+    fn sample_wave(&self, view: &View) {
+        self.rollout_waiting.clear();
+        if self.leader.get() == 0 || self.standing_down.get() == 1 {
+            return;
+        }
+        let workload = wave::having_turn(view).map(|workload| workload.meta.name.to_string()).unwrap_or_default();
+        self.rollout_waiting.get_or_create(&[("workload", workload)]).set(wave::waiting(view).len() as i64);
     }
 
     fn sample_tailnets(&self, view: &View) {

@@ -13,10 +13,10 @@ use crate::converge::{self, leftovers};
 use crate::installation::{self, least_privilege};
 use crate::policy::{Hold, lifecycle};
 use crate::records::parent;
-use crate::{poll, replica, tailscale_service, workload};
+use crate::{poll, replica, tailscale_service, wave, workload};
 
 /// The tasks that belong to no one kind.
-const SHARED_TASKS: [Task; 8] = [
+const SHARED_TASKS: [Task; 9] = [
     installation::TASK,
     replica::stray::OWN_TASK,
     replica::stray::TASK,
@@ -25,6 +25,7 @@ const SHARED_TASKS: [Task; 8] = [
     tailscale_service::name::TASK,
     workload::files::TASK,
     least_privilege::TASK,
+    wave::TASK,
 ];
 
 fn tasks(kinds: Kinds) -> impl Iterator<Item = &'static Task> {

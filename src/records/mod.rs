@@ -19,6 +19,7 @@ pub mod seal;
 pub mod selection;
 pub mod stored;
 pub mod template;
+pub mod turn;
 
 pub use devices::DeviceRecord;
 pub use names::{Finalizer, NameEntry, NameRecord};

@@ -20,6 +20,9 @@ pub const ANNOTATION: &str = "tailkeeper.dev/template";
 pub struct TemplateRecord {
     /// A digest of each thing that users can set and that feeds the template.
     pub inputs: BTreeMap<String, String>,
+    /// The ProxyClass that the object chose, or empty if it has the default. Earlier releases did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
     /// A digest of the template that was generated from the inputs.
     pub generated: String,
     /// The image of that template's first container.

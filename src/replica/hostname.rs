@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use tailkeeper_engine::Fact;
+use tailkeeper_engine::{Fact, Object};
 use tailkeeper_tailscale::api::DeviceId;
 use tailkeeper_tailscale::proxy::State;
 
@@ -14,13 +14,14 @@ use super::proof::{ClaimedDevice, Proof};
 use super::tracker::DeviceTracker;
 use crate::apply::{Impact, Pass, Step, StepError, tailnet_effect};
 use crate::base::{ServiceName, TailnetName, printable};
-use crate::cache::{Index, View};
+use crate::cache::{Index, Secret, View};
+use crate::records::DeviceRecord;
 use crate::records::parent::ParentRecord;
 use crate::records::registration::Registration;
 use crate::tailnet::Access;
 
 /// How long a [`RenameSettled`] counts. That is long enough for the next pass to clear `awaits_name` in the record.
-const SETTLED_FOR: Duration = Duration::from_secs(60);
+pub const SETTLED_FOR: Duration = Duration::from_secs(60);
 /// Up to this number, devices that ask for one name get it in the order of their numbers.
 const HIGHEST_ORDERED_NUMBER: u32 = 100;
 
@@ -28,6 +29,13 @@ const HIGHEST_ORDERED_NUMBER: u32 = 100;
 #[derive(PartialEq)]
 struct RenameSettled {
     at: Instant,
+    outcome: Rename,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rename {
+    Done,
+    NotPossible,
 }
 
 impl Fact for RenameSettled {
@@ -45,6 +53,36 @@ pub fn number(state: &State, wanted: &str) -> Option<u32> {
 pub fn is_ours(view: &View, tailnet: &TailnetName, name: &str) -> bool {
     !view.members(&Index::DeviceName(tailnet.clone(), name.into())).is_empty()
         || Registration::of(view, &ServiceName::new(name), tailnet).is_some()
+}
+
+/// Whether the replica's device is numbered beside a name of ours, and the parent's record has yet to say so.
+pub fn has_unrecorded_wait(view: &View, parent: &Object, replica: &str) -> bool {
+    let Some(secret) = view.local::<Secret>(replica) else { return false };
+    let Some(ParentRecord { tailnet, hostname, .. }) = ParentRecord::of(secret.meta()) else { return false };
+    if number(secret.state(), &hostname).is_none() || !is_ours(view, &tailnet, &hostname) {
+        return false;
+    }
+    let Some(record) = DeviceRecord::of(view, parent) else { return true };
+    record.devices.get(replica).is_none_or(|device| device.awaits_name.is_none())
+}
+
+/// Whether a device of the parent waits for a name that is free by now, or has just been given it.
+pub fn is_about_to_be_renamed(view: &View, parent: &Object) -> bool {
+    let Some(record) = DeviceRecord::of(view, parent) else { return false };
+    for (replica, device) in &record.devices {
+        let Some(secret) = view.local::<Secret>(replica) else { continue };
+        let Some(ParentRecord { hostname, .. }) = ParentRecord::of(secret.meta()) else { continue };
+        if number(secret.state(), &hostname).is_none() || is_ours(view, &record.tailnet, &hostname) {
+            continue;
+        }
+        let settled = view.fact::<RenameSettled>(&(record.tailnet.clone(), device.id.clone()));
+        let is_renamed =
+            settled.is_some_and(|settled| settled.outcome == Rename::Done && settled.at.elapsed() < SETTLED_FOR);
+        if device.awaits_name.is_some() || is_renamed {
+            return true;
+        }
+    }
+    false
 }
 
 /// Records whether the replica's device waits for its name, and returns the rename once that name is free.
@@ -96,14 +134,14 @@ fn is_wanted_by_lower_number(view: &View, tailnet: &TailnetName, wanted: &str, n
 fn rename(access: &Access, device: ClaimedDevice, name: String) -> Step {
     let description = format!("rename device {} to {name}", device.id);
     tailnet_effect(access, Impact::Write, description, async move |pass, access| {
-        rename_if_free(&pass, &access, &device, &name).await?;
-        pass.set_fact(&(access.name, device.id), RenameSettled { at: Instant::now() });
+        let outcome = rename_if_free(&pass, &access, &device, &name).await?;
+        pass.set_fact(&(access.name, device.id), RenameSettled { at: Instant::now(), outcome });
         Ok(())
     })
 }
 
-async fn rename_if_free(pass: &Pass, access: &Access, device: &ClaimedDevice, name: &str) -> Result<(), StepError> {
-    let Proof::Proved(found) = device.prove(pass, access).await? else { return Ok(()) };
+async fn rename_if_free(pass: &Pass, access: &Access, device: &ClaimedDevice, name: &str) -> Result<Rename, StepError> {
+    let Proof::Proved(found) = device.prove(pass, access).await? else { return Ok(Rename::NotPossible) };
     let full_name = found.name.replacen(found.label(), name, 1);
 
     let client = pass.tailnet(access)?;
@@ -115,10 +153,10 @@ async fn rename_if_free(pass: &Pass, access: &Access, device: &ClaimedDevice, na
         {
             return Err(StepError::Stale);
         }
-        return Ok(());
+        return Ok(Rename::NotPossible);
     }
 
     client.reset_device_name(&device.id, name).await?;
     tracing::info!(tailnet = %access.name, "done: rename device {} to {}", device.id, printable(name));
-    Ok(())
+    Ok(Rename::Done)
 }

@@ -71,7 +71,7 @@ impl StandaloneProxy {
     pub fn annotated(view: &View, parent: &Arc<Object>, metadata: &Metadata, role: ProxyRole) -> Result<Self, Problem> {
         let class = metadata.proxy_class(view.settings.default_proxy_class.as_deref());
         let proxy = Self::resolve(view, parent, role, class, &metadata.tags().unwrap_or_default())?;
-        // This comes last: a Tailscale Service is released only once nothing else is in the way.
+        // This comes last, so that a fault of the spec is reported first.
         tailscale_service::check_released(view, parent)?;
         Ok(proxy)
     }

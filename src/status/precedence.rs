@@ -24,6 +24,7 @@ use crate::base::{Cause, Mode, Problem, Rank, Source, problem};
 use crate::cache::{LastPass, ObjectExt, View};
 use crate::policy::{Hold, tenancy};
 use crate::records::{failure, stored};
+use crate::replica::hostname;
 
 /// Whether an object works.
 pub struct Verdict {
@@ -37,6 +38,15 @@ pub struct Verdict {
 pub fn verdict(view: &View, object: &Object, found: Option<Problem>, obstacles: Obstacles) -> Verdict {
     let mut problem = own_problem(view, object, found, obstacles);
     let mut recheck = None;
+
+    // The proxy of an object that leaves its group is numbered until its own Tailscale Service has gone.
+    if problem.as_ref().is_some_and(|problem| problem.cause == Cause::HostnameTaken)
+        && (object.held_names().next().is_some() || hostname::is_about_to_be_renamed(view, object))
+        && object.kind.is_namespaced
+    {
+        problem = Some(problem!(RollingOut, "waiting for the device to get its name"));
+        recheck = Some(hostname::SETTLED_FOR);
+    }
 
     if let Some(hold) = Hold::on(view, object) {
         recheck = hold.remaining;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
 use serde_json::json;
 use tailkeeper_engine::{Child, ChildMeta, Kind, Object, clock};
@@ -97,8 +98,17 @@ pub fn served(view: &View, exposure: &Exposure) -> Vec<ServedCertificate> {
     served
 }
 
+/// A certificate and its private key, in PEM. It has no `Debug`, since it is secret.
+#[derive(Default)]
+pub struct KeyPair {
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
 /// The certificate's Role, RoleBinding and Secret. The Secret comes last, so that its existence implies the others'.
-pub fn children(view: &View, exposure: &Exposure) -> Vec<Child> {
+///
+/// A new Secret starts with `initial`. If that is empty, the group orders a certificate.
+pub fn children(view: &View, exposure: &Exposure, initial: &KeyPair) -> Vec<Child> {
     let domain = exposure.domain();
     let child_meta = ChildMeta::labelled(labels::from([
         (MANAGED, "true"),
@@ -111,11 +121,11 @@ pub fn children(view: &View, exposure: &Exposure) -> Vec<Child> {
         rules.push(rule);
     }
     let [role, binding] = rbac::grant(view, &child_meta, &domain, account(&exposure.group), rules);
-    vec![role, binding, empty_secret(&child_meta, &domain, &exposure.holder)]
+    vec![role, binding, secret(&child_meta, &domain, &exposure.holder, initial)]
 }
 
 /// The Secret that the group's replicas store the certificate in.
-fn empty_secret(child_meta: &ChildMeta, domain: &str, holder: &Object) -> Child {
+fn secret(child_meta: &ChildMeta, domain: &str, holder: &Object, initial: &KeyPair) -> Child {
     let mut secret = child_meta
         .child(Kind::SECRET, domain)
         .label(SECRET_TYPE, "certs")
@@ -124,7 +134,8 @@ fn empty_secret(child_meta: &ChildMeta, domain: &str, holder: &Object) -> Child 
     if holder.kind.is_namespaced {
         secret = secret.label(PARENT_NAMESPACE, &*holder.meta.namespace);
     }
-    secret.initially(json!({ "type": "kubernetes.io/tls", "data": { CERT_FILE: "", KEY_FILE: "" } }))
+    let data = json!({ CERT_FILE: BASE64_STANDARD.encode(&initial.certificate), KEY_FILE: BASE64_STANDARD.encode(&initial.key) });
+    secret.initially(json!({ "type": "kubernetes.io/tls", "data": data }))
 }
 
 /// An Event that the certificate is overdue, or a requeue for when it will be, if the holder has no condition to show it.

@@ -13,6 +13,7 @@ pub mod certificate;
 pub mod claim;
 mod entries;
 pub mod group_config;
+mod moving;
 pub mod name;
 mod owners;
 pub mod ports;
@@ -26,7 +27,7 @@ mod summary;
 
 use std::sync::Arc;
 
-use tailkeeper_api::{ProxyGroup, annotations};
+use tailkeeper_api::{Ingress, IngressMode, ProxyGroup, Service, ServiceMode, annotations};
 use tailkeeper_engine::{Cached, Object};
 
 pub use self::summary::{NameSummary, summary};
@@ -73,7 +74,15 @@ pub fn annotated_tags(object: &Object) -> Option<Vec<String>> {
 
 /// The desired state of an object on a group: its name's record and its finalizer. It has no children.
 pub fn desired_state(view: &View, member: &Arc<Object>) -> Result<DesiredState, Problem> {
-    let extra = match record_name(view, member)? {
+    let write = record_name(view, member)?;
+    // A problem leaves the children as they are, and lets through what closes.
+    if has_own_proxy(member) {
+        let exposure = registry::grant(view, member)?;
+        if moving::proxy_stays(view, &exposure) {
+            return Err(problem!(RollingOut, "its own proxy stays until the group can serve {}", exposure.entry.name));
+        }
+    }
+    let extra = match write {
         Some(write) => Plan::of([write]),
         None => Plan::default(),
     };
@@ -88,16 +97,20 @@ pub fn desired_state(view: &View, member: &Arc<Object>) -> Result<DesiredState, 
     Ok(DesiredState { finalizers, extra, ..DesiredState::default() })
 }
 
-/// For a member that still has a proxy of its own: finds out whether the name can be claimed, before that proxy goes.
+/// For a member that still has a proxy of its own: finds out whether the name can be claimed, and then records it.
 pub fn plan_precheck(view: &View, member: &Arc<Object>) -> Plan {
     if !has_own_proxy(member) || member.meta.is_deleting() || member.requested_name(view).is_none() {
         return Plan::default();
     }
     let Ok(exposure) = registry::grant(view, member) else { return Plan::default() };
-    if check_may_record(view, member, &exposure).is_ok() {
+    if check_may_record(view, member, &exposure).is_err() {
+        return claim::plan_precheck(view, &exposure).unwrap_or_else(Plan::from);
+    }
+    // Once the proxy may go, the record is part of the desired state.
+    if !moving::proxy_stays(view, &exposure) {
         return Plan::default();
     }
-    claim::plan_precheck(view, &exposure).unwrap_or_else(Plan::from)
+    record_name(view, member).map_or_else(Plan::from, Plan::of)
 }
 
 /// The one write that records the object's name and adds its finalizer, if that is still to do.
@@ -136,12 +149,27 @@ pub fn has_name(view: &View, object: &Object) -> bool {
 }
 
 /// Fails while a device of the object would find its name taken by the object's own Tailscale Service.
+///
+/// A name that is served until that device works is no obstacle: the device is renamed once it is released.
 pub fn check_released(view: &View, object: &Object) -> Result<(), Problem> {
     let record = registry::name_record(view, object);
-    if let Some(held) = record.all().find(|held| held.tailnet == TailnetName::OWN) {
-        return Err(problem!(Progressing, "releasing {}", held.name));
+    for held in record.all() {
+        let is_handed_over = record.current.as_ref() == Some(held) && hands_over_to_proxy(view, object);
+        if held.tailnet == TailnetName::OWN && !is_handed_over {
+            return Err(problem!(Progressing, "releasing {}", held.name));
+        }
     }
     Ok(())
+}
+
+/// Whether an object that has left its group asks for a proxy that leads to the same backends.
+pub fn hands_over_to_proxy(view: &View, object: &Object) -> bool {
+    if let Some(service) = object.body::<Service>() {
+        return service.mode(view.settings.default_load_balancer) == ServiceMode::ExposeIp;
+    }
+    object
+        .body::<Ingress>()
+        .is_some_and(|ingress| ingress.mode(&view.settings.ingress_class) == IngressMode::Standalone)
 }
 
 /// Whether the finalizer guards a name that has yet to be released.

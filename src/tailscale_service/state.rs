@@ -230,7 +230,8 @@ fn last_failure(view: &View, object: &Object, entry: Option<&NameEntry>) -> Opti
     let own_problem = LastPass::of(view, object).and_then(|last_pass| last_pass.problem.clone());
     // A member that still has a proxy of its own asks the tailnet in its own pass. Any other only records its name there.
     let failed_to_record = own_problem.as_ref().is_some_and(|problem| problem.cause == Cause::WriteFailed);
-    if has_own_proxy(object) || failed_to_record {
+    let waits_for_name = own_problem.as_ref().is_some_and(|problem| problem.cause == Cause::RollingOut);
+    if (has_own_proxy(object) && !waits_for_name) || failed_to_record {
         return own_problem;
     }
     LastPass::problem_of(view, &entry?.name.subject())

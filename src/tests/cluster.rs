@@ -313,6 +313,13 @@ impl TestCluster {
             self.apply(Kind::SECRET, pod, json!({ "data": { "reissue_authkey": null } }));
         }
         if let Some(device) = login.map(|device| device.id).or(state.state().device().map(ToString::to_string)) {
+            // A proxy that was numbered learns that its device has got the name.
+            if let Some(name) = self.tailnet.state().devices.get(&device).map(|device| format!("{}.", device.name))
+                && name.starts_with(&format!("{hostname}."))
+                && state.data.text("device_fqdn").is_some_and(|stored| stored.starts_with(&format!("{hostname}-")))
+            {
+                files.push(("device_fqdn", name));
+            }
             let services = Config::stored_field::<Value>(&config.data, "/AdvertiseServices");
             let profile = json!({ "AdvertiseServices": services, "Config": { "NodeID": device } });
             files.extend([("_current-profile", "profile-1".into()), ("profile-1", profile.to_string())]);

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The top-level modules, from the bottom up. Each may import only those before it.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 25] = [
     "base",
     "cache",
     "records",
@@ -19,6 +19,7 @@ const LAYERS: [&str; 24] = [
     "installation",
     "converge",
     "status",
+    "wave",
     "group",
     "tailscale_service",
     "standalone",

@@ -92,7 +92,11 @@ fn a_holder_keeps_its_name_until_it_lets_go() {
         ("it is renamed", &[|it| ask(it, "young/s", "z")], "old=y young=z"),
         ("it asks for a name that is taken", &[|it| ask(it, "young/s", "y")], "old=y young=x"),
         ("the two swap", &[|it| ask(it, "young/s", "y"), |it| ask(it, "old/s", "x")], "old=x young=y"),
-        ("it gets a proxy of its own", &[|it| annotate(it, "young/s", "tailscale.com/proxy-group", None)], "old=y"),
+        (
+            "it gets a proxy of its own",
+            &[|it| annotate(it, "young/s", "tailscale.com/proxy-group", None), TestCluster::settle],
+            "old=y",
+        ),
         ("that proxy is blocked", &[leave_for_a_blocked_proxy], "old=y young=x"),
     ];
     for (case, changes, expected) in rows {

@@ -78,6 +78,75 @@ fn a_standalone_service_keeps_its_name_when_it_moves_to_a_group() {
 }
 
 #[test]
+fn under_another_name_a_proxy_stays_and_closes_until_the_group_serves() {
+    let cluster = with_group();
+    cluster.apply(
+        Kind::SERVICE,
+        "shop/web",
+        json!({ "spec": { "clusterIP": "10.96.0.7", "ports": [{ "port": 80 }] } }),
+    );
+    cluster.apply(Kind::INGRESS, INGRESS, ingress("x", None));
+    annotate(&cluster, Kind::INGRESS, INGRESS, "tailscale.com/funnel", Some("true"));
+    let pod = cluster.names(Kind::POD).pop().unwrap();
+    let served = || cluster.get(Kind::SECRET, &pod).unwrap().json().data("serve-config").unwrap();
+    assert!(served().contains("AllowFunnel"));
+
+    cluster.apply(Kind::INGRESS, INGRESS, ingress("y", Some("pg")));
+    annotate(&cluster, Kind::INGRESS, INGRESS, "tailscale.com/funnel", None);
+    assert_eq!(cluster.problem(Kind::INGRESS, INGRESS), Some(Cause::CertificatePending));
+    assert!(cluster.tailnet.service("svc:y").is_some() && cluster.tailnet.device("x").is_some());
+    assert!(served().contains("10.96.0.7") && !served().contains("AllowFunnel"), "{}", served());
+    cluster.delete(Kind::SERVICE, "shop/web");
+    cluster.settle();
+    assert!(!served().contains("10.96.0.7"));
+
+    cluster.write_files("y.tail1.ts.net", &[("tls.crt", "certificate"), ("tls.key", "key")]);
+    cluster.settle();
+    assert!(cluster.tailnet.device("x").is_none());
+}
+
+#[test]
+fn under_the_same_name_the_group_starts_with_the_proxys_certificate() {
+    let cluster = with_group();
+    cluster.apply(
+        Kind::SERVICE,
+        "shop/web",
+        json!({ "spec": { "clusterIP": "10.96.0.7", "ports": [{ "port": 80 }] } }),
+    );
+    cluster.apply(Kind::INGRESS, INGRESS, ingress("x", None));
+    cluster.settle();
+    let issued = rcgen::generate_simple_self_signed(["x.tail1.ts.net".to_owned()]).unwrap().cert.pem();
+    let pod = cluster.names(Kind::POD).pop().unwrap();
+    cluster.write_files(&pod, &[("x.tail1.ts.net.crt", issued.as_str()), ("x.tail1.ts.net.key", "key")]);
+
+    cluster.apply(Kind::INGRESS, INGRESS, ingress("x", Some("pg")));
+    cluster.settle();
+    assert!(cluster.tailnet.service("svc:x").is_some() && cluster.tailnet.device("x").is_none());
+    assert_eq!(cluster.get(Kind::SECRET, "x.tail1.ts.net").unwrap().json().data("tls.crt"), Some(issued));
+}
+
+#[test]
+fn a_name_stays_on_its_group_until_the_standalone_proxy_works() {
+    for hostname in ["x", "y"] {
+        let cluster = with_group();
+        expose(&cluster, "x", Some("pg"));
+        cluster.apply(Kind::SERVICE, SERVICE, exposed(hostname, None));
+        cluster.drain();
+        cluster.restart();
+        assert!(cluster.tailnet.service("svc:x").is_some() && cluster.names(Kind::STATEFUL_SET).len() == 2);
+
+        while cluster.run_pods() {
+            while cluster.step() {
+                assert_ne!(cluster.problem(Kind::SERVICE, SERVICE), Some(Cause::HostnameTaken));
+            }
+        }
+        assert_eq!(cluster.tailnet.service("svc:x"), None);
+        assert_eq!(cluster.tailnet.device(hostname).unwrap().name, format!("{hostname}.tail1.ts.net"));
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None);
+    }
+}
+
+#[test]
 fn a_proxy_that_has_not_stored_its_name_is_known_by_its_device() {
     let cluster = with_group();
     expose(&cluster, "x", None);

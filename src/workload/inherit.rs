@@ -4,6 +4,8 @@
 //! with digests of the user's [`Inputs`] and of the generated template. If the template changes along with an input,
 //! the user has asked for a rollout. If it changes alone, a new release of ours is the cause, and nothing restarts.
 //! Asking for an image that is not running, or for a refresh, is a rollout too. A pin holds back all but a refresh.
+//!
+//! A rollout that reaches many workloads waits in [`line`] for its [`Turn`].
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -12,10 +14,11 @@ use tailkeeper_engine::{Child, Object, WarningEvent, sha256_hex};
 use super::inputs::{IMAGE, Inputs};
 pub use super::pod::main_image;
 use super::running::RunningWorkload;
-use super::{DEBUG_VARIABLE, image, pod, rbac};
+use super::{DEBUG_VARIABLE, image, line, pod, rbac};
 use crate::base::warning;
-use crate::cache::{Deployment, StatefulSet};
+use crate::cache::{Deployment, StatefulSet, View};
 use crate::records::template::{ANNOTATION, Inherited, TemplateRecord};
+use crate::records::turn::{self, Turn};
 use tailkeeper_api::images::DEFAULT_RELEASE;
 
 /// The annotation of a workload that asks for the generated template. It is removed once that is done.
@@ -36,6 +39,12 @@ enum Decision {
     ReplaceAllowingDowngrade,
 }
 
+impl Decision {
+    fn replaces(self) -> bool {
+        matches!(self, Self::ReplaceWithoutDowngrade | Self::ReplaceAllowingDowngrade)
+    }
+}
+
 /// A decision, carried out.
 #[derive(Default)]
 struct Outcome {
@@ -47,10 +56,11 @@ struct Outcome {
 /// Puts into `child`, a workload with its generated template, the template that is to run and the record of it.
 ///
 /// `live` is the workload in the cluster. Returns an Event if its image is kept, or is replaced by an older one.
-pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs) -> Option<WarningEvent> {
+pub fn choose_template(view: &View, child: &mut Child, live: Option<&Object>, inputs: &Inputs) -> Option<WarningEvent> {
     let generated = child.body["spec"]["template"].take();
     let mut record = TemplateRecord {
         inputs: inputs.digests.clone(),
+        class: inputs.chosen_class(view.settings),
         generated: sha256_hex(generated.to_string())[..16].into(),
         image: main_image(&generated).into(),
         is_image_named: inputs.named_image.is_some(),
@@ -60,13 +70,22 @@ pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs
     };
 
     let mut outcome = Outcome::default();
+    let mut turn = None;
     if let Some(live) = live {
         let earlier = valid_record(live);
         let decision = match &earlier {
             Some(earlier) => decide_with_record(live, earlier, &record, inputs),
             None => decide_on_takeover(live, &generated, &child.body["spec"]["replicas"]),
         };
-        let inherited_so_far = earlier.and_then(|earlier| earlier.inherited);
+        let inherited_so_far = match earlier {
+            Some(earlier) if decision.replaces() && line::must_wait(view, live, &earlier, inputs) => {
+                keep_waiting(child, live, earlier, record.class);
+                return None;
+            }
+            Some(earlier) => earlier.inherited,
+            None => None,
+        };
+        turn = turn_after(decision, live);
         outcome = carry_out(decision, live, inherited_so_far, &generated);
     }
     record.inherited = outcome.inherited;
@@ -75,14 +94,41 @@ pub fn choose_template(child: &mut Child, live: Option<&Object>, inputs: &Inputs
         Some(inherited) => inherited.template.clone(),
         None => generated,
     };
-    annotate(child, &record, inputs);
+    annotate(child, &record, turn, inputs);
     outcome.event
 }
 
-/// Stores the record, and removes any request for a refresh, which has now been served.
-fn annotate(child: &mut Child, record: &TemplateRecord, inputs: &Inputs) {
+/// Leaves the running template, its record and any request for a refresh as they are.
+///
+/// So the change is found afresh at the workload's turn, and one that is taken back before then restarts nothing.
+fn keep_waiting(child: &mut Child, live: &Object, mut record: TemplateRecord, class: Option<String>) {
+    if record.class.is_none() {
+        record.class = class;
+    }
+    child.body["spec"]["template"] = match &record.inherited {
+        Some(inherited) => inherited.template.clone(),
+        None => live.field(&["spec", "template"]),
+    };
     let annotations = &mut child.body["metadata"]["annotations"];
     annotations[ANNOTATION] = json!(record).to_string().into();
+    annotations[REFRESH] = json!(live.meta.annotation(REFRESH));
+    annotations[turn::ANNOTATION] = Turn::Waiting.as_str().into();
+}
+
+/// A workload keeps its turn through further changes, so that a correction too is tried on it first.
+fn turn_after(decision: Decision, live: &Object) -> Option<Turn> {
+    match Turn::of(live)? {
+        Turn::Started => Some(Turn::Started),
+        Turn::Next if decision.replaces() => Some(Turn::Started),
+        Turn::Next | Turn::Waiting | Turn::Now => None,
+    }
+}
+
+/// Stores the record and the turn, and removes any request for a refresh, which has now been served.
+fn annotate(child: &mut Child, record: &TemplateRecord, turn: Option<Turn>, inputs: &Inputs) {
+    let annotations = &mut child.body["metadata"]["annotations"];
+    annotations[ANNOTATION] = json!(record).to_string().into();
+    annotations[turn::ANNOTATION] = json!(turn.map(Turn::as_str));
     annotations[REFRESH] = Value::Null;
     if let Some(key) = inputs.refresh_annotation {
         annotations[key] = Value::Null;

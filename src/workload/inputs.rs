@@ -14,6 +14,8 @@ use crate::records::template::TemplateRecord;
 
 /// The name of the input that gives the first container its image.
 pub(super) const IMAGE: &str = "image";
+/// The name of the input that is the spec of the ProxyClass.
+pub(super) const CLASS: &str = "class";
 
 /// Digests of the user's settings for a Pod template.
 ///
@@ -25,6 +27,7 @@ pub struct Inputs {
     pub(super) digests: BTreeMap<String, String>,
     /// The values of those inputs that are images, by name.
     images: BTreeMap<&'static str, String>,
+    class_name: Option<String>,
     /// The first container's image, if a user has chosen it.
     pub(super) named_image: Option<String>,
     /// A kind's own annotation of the workload that asks for a refresh.
@@ -50,8 +53,9 @@ impl Inputs {
     }
 
     /// Adds a ProxyClass's spec. It is taken as stored, since our type for it may gain fields.
-    pub fn with_class(self, class: Option<&Cached<ProxyClass>>) -> Self {
-        self.with("class", class.map(|class| class.object.json()["spec"].take()))
+    pub fn with_class(mut self, class: Option<&Cached<ProxyClass>>) -> Self {
+        self.class_name = class.map(|class| class.name().into());
+        self.with(CLASS, class.map(|class| class.object.json()["spec"].take()))
     }
 
     /// Adds the setting that gives the first container its image.
@@ -78,6 +82,17 @@ impl Inputs {
     /// Lets this annotation of the workload ask for a refresh too.
     pub fn refreshed_by(self, annotation: &'static str) -> Self {
         Self { refresh_annotation: Some(annotation), ..self }
+    }
+
+    /// The name of the class, which is empty for the default class and for none. `None` if the kind takes no class.
+    pub(super) fn chosen_class(&self, settings: &Settings) -> Option<String> {
+        if !self.digests.contains_key(CLASS) {
+            return None;
+        }
+        match &self.class_name {
+            Some(name) if settings.default_proxy_class.as_ref() != Some(name) => Some(name.clone()),
+            _ => Some(String::new()),
+        }
     }
 
     /// The names of the inputs that the user has changed since the `earlier` record was written.

@@ -8,6 +8,7 @@ mod harden;
 pub mod image;
 pub mod inherit;
 mod inputs;
+pub mod line;
 mod metrics;
 pub mod pod;
 mod probes;

@@ -1,6 +1,7 @@
 //! `cargo lab`: scenarios with real requests, on a real Node. `docs/contributing/lab.md` describes them.
 
 mod api_proxy;
+mod bad_image;
 mod catalogue;
 mod confinement;
 mod conformance;
@@ -15,6 +16,7 @@ mod health;
 mod inbound;
 mod load;
 mod measurements;
+mod moves;
 mod objects;
 mod paths;
 mod recovery;

@@ -13,8 +13,10 @@ use crate::base::{Problem, Subject, TailnetName};
 use crate::cache::{Body, LastPass, View};
 use crate::kinds;
 use crate::reconciler::{self, Planned};
+use crate::records::turn::Turn;
 use crate::replica::stray;
 use crate::tailnet::credentials::CredentialCheck;
+use crate::wave;
 
 /// A write can lead to further writes, but no chain of them is this long.
 const MAX_ROUNDS: usize = 12;
@@ -48,6 +50,8 @@ pub struct DryRun {
     pub warnings: BTreeSet<Warning>,
     /// What the dry run itself could not do or look up, and why.
     pub failures: BTreeSet<String>,
+    /// The StatefulSets that would get their new Pod template one at a time.
+    pub in_turn: BTreeSet<String>,
     /// The read-only effects seen so far, by subject and description. None is run twice.
     lookups: HashSet<(Subject, String)>,
     /// Unlike `writes`, this also counts repeated writes to one object.
@@ -68,21 +72,40 @@ impl DryRun {
     /// The writer of `context` must be on a cluster [in memory](tailkeeper_engine::Cluster::in_memory).
     pub async fn run(context: &Arc<Context>) -> Self {
         let mut dry_run = Self::default();
+        dry_run.settle(context).await;
+        dry_run.give_all_their_turn(context).await;
+        context.cache.read(|view| dry_run.record_status_updates(view));
+        dry_run
+    }
+
+    async fn settle(&mut self, context: &Arc<Context>) {
         for _ in 0..MAX_ROUNDS {
-            let writes_before = dry_run.write_count;
-            let lookups_before = dry_run.lookups.len();
+            let writes_before = self.write_count;
+            let lookups_before = self.lookups.len();
             for subject in context.subscriber.subjects() {
-                if !stray::is_sweep(&subject) {
-                    dry_run.reconcile(Pass { context: context.clone(), subject }).await;
+                if !stray::is_sweep(&subject) && subject != wave::TASK.on("") {
+                    self.reconcile(Pass { context: context.clone(), subject }).await;
                 }
             }
-            let has_settled = dry_run.write_count == writes_before && dry_run.lookups.len() == lookups_before;
+            let has_settled = self.write_count == writes_before && self.lookups.len() == lookups_before;
             if has_settled {
                 break;
             }
         }
-        context.cache.read(|view| dry_run.record_status_updates(view));
-        dry_run
+    }
+
+    /// No Pod starts in a dry run, so the line would never move. This shows what happens if every workload works.
+    async fn give_all_their_turn(&mut self, context: &Arc<Context>) {
+        let waiting = context.cache.read(|view| wave::waiting(view).to_vec());
+        if waiting.is_empty() {
+            return;
+        }
+        let pass = Pass { context: context.clone(), subject: wave::TASK.on("") };
+        for workload in waiting {
+            self.in_turn.insert(workload.meta.name.to_string());
+            self.simulate(&pass, Step::edit(&workload, Turn::patch(Some(Turn::Now)))).await;
+        }
+        self.settle(context).await;
     }
 
     async fn reconcile(&mut self, pass: Pass) {
@@ -206,6 +229,7 @@ mod tests {
     use tailkeeper_api::{Connector, PeerRelay};
 
     use super::*;
+    use crate::base::Settings;
     use crate::tests::cluster::TestCluster;
 
     fn dry_run(cluster: &TestCluster) -> DryRun {
@@ -222,6 +246,19 @@ mod tests {
         let outcome = dry_run(&cluster);
         assert!(outcome.blocked.is_empty(), "{:?}", outcome.blocked);
         assert!(outcome.failures.first().unwrap().starts_with("cannot check the credentials of Tailnet"));
+    }
+
+    #[test]
+    fn every_workload_of_a_change_to_many_is_listed_as_going_in_turn() {
+        let cluster = TestCluster::new();
+        for index in 0..=MAX_ROUNDS {
+            cluster.apply(Connector::KIND, &format!("exit{index}"), json!({ "spec": { "exitNode": true } }));
+        }
+        cluster.settle();
+        let changed = cluster.reopen(Settings { priority_class: Some("high".into()), ..Settings::default() });
+        let outcome = dry_run(&changed);
+        let restarts = outcome.writes.values().flatten().filter(|field| field.starts_with("spec.template."));
+        assert_eq!((restarts.count(), outcome.in_turn.len()), (MAX_ROUNDS + 1, MAX_ROUNDS + 1));
     }
 
     #[test]

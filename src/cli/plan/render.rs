@@ -58,7 +58,8 @@ impl Display for Write {
 
 impl Display for Restart {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({}): {}", self.workload, self.pods.join(", "), self.because.join(", "))
+        let when = if self.in_turn { ", in turn" } else { "" };
+        write!(f, "{} ({}){when}: {}", self.workload, self.pods.join(", "), self.because.join(", "))
     }
 }
 

@@ -17,6 +17,7 @@ use crate::kinds::{self, api_proxy};
 use crate::policy::findings;
 use crate::records::template::Inherited;
 use crate::tailscale_service::group_config::GroupConfig;
+use crate::wave;
 use crate::workload::rbac;
 
 #[derive(Default, Serialize)]
@@ -52,6 +53,9 @@ pub struct Restart {
     pub workload: String,
     pub pods: Vec<String>,
     pub because: Vec<String>,
+    /// Whether it waits until the workload before it works.
+    #[serde(rename = "inTurn", skip_serializing_if = "std::ops::Not::not")]
+    pub in_turn: bool,
 }
 
 /// A Pod template that stays as it is until it is refreshed.
@@ -80,6 +84,9 @@ impl PlanReport {
         report.refused.sort_by(|a, b| a.object.cmp(&b.object));
 
         report.note_official_operator(view);
+        if let Some(obstacle) = wave::obstacle(view) {
+            report.notes.push(format!("a change to many workloads is under way, and waits for {obstacle}"));
+        }
         report.note_narrowed_rights(view);
         report.note_api_proxy_images(view);
         for mismatch in official_settings::mismatches(view) {
@@ -151,7 +158,9 @@ impl PlanReport {
     pub fn add_dry_run(&mut self, view: &View, dry_run: DryRun) {
         for (request, fields) in dry_run.writes {
             let write = Write { request, fields };
-            if let Some(restart) = restart_caused_by(view, &write) {
+            if let Some(mut restart) = restart_caused_by(view, &write) {
+                let request = &write.request;
+                restart.in_turn = request.kind == Kind::STATEFUL_SET.name && dry_run.in_turn.contains(&request.name);
                 self.restarts.push(restart);
             }
             self.writes.push(write);
@@ -173,6 +182,9 @@ impl PlanReport {
                 workload: format!("{} {}", workload.kind, workload.meta.name),
                 differences: inherited.differences,
             });
+        }
+        if !dry_run.in_turn.is_empty() {
+            self.notes.push("workloads that restart in turn go one at a time, and stop at the first that fails".into());
         }
         self.calls = dry_run.calls;
         self.notes.extend(dry_run.failures);
@@ -205,6 +217,7 @@ fn restart_caused_by(view: &View, write: &Write) -> Option<Restart> {
         workload: format!("{} {}", request.kind, request.name),
         pods: pods.map(|pod| pod.meta.name.to_string()).collect(),
         because,
+        in_turn: false,
     })
 }
 

@@ -18,6 +18,7 @@ use crate::records::template::Inherited;
 use crate::records::{NameEntry, NameRecord, health, installation};
 use crate::status::{self, Summary, tailnet_faults};
 use crate::tailscale_service::{self, NameSummary, registry};
+use crate::wave;
 use crate::workload::inherit;
 
 /// Works out each object's status as the aggregator would, whether or not the operator runs.
@@ -92,6 +93,7 @@ fn operator_nodes(view: &View) -> Vec<Node> {
             Node { kind: "APIServerProxy", name, health: Health::from(problem), addresses, ..Node::default() };
         add_inherited_template(&mut node, view, &api_proxy::TASK.on(""));
         node.warnings = advisories::of_operators_device(view, &api_proxy::TASK.on(""));
+        add_turn(&mut node, view, &api_proxy::TASK.on(""));
         nodes.push(node);
     }
     nodes
@@ -123,6 +125,7 @@ fn object_node(view: &View, object: &Arc<Object>) -> Node {
         node.variant = Some(group.spec.type_.as_str());
         node.serves = member_nodes(view, &object.meta.name);
     }
+    add_turn(&mut node, view, &object.subject());
     node
 }
 
@@ -181,6 +184,13 @@ fn add_inherited_template(node: &mut Node, view: &View, owner: &Subject) {
     if let Some((_workload, inherited)) = Inherited::of(view, owner) {
         node.refresh_closes = inherit::weaknesses(&inherited);
         node.inherited = Some(inherited.differences);
+    }
+}
+
+/// If the owner's workload is in the line for a change to many, says what waits for what.
+fn add_turn(node: &mut Node, view: &View, owner: &Subject) {
+    if let Some(note) = wave::note(view, owner) {
+        node.warnings.push(note);
     }
 }
 

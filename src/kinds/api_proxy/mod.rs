@@ -109,7 +109,7 @@ fn provide(view: &View, settings: &ApiProxySettings, access: Access) -> Result<P
     let mut workload = workload.stateful_set(&meta).initially(json!({ "spec": { "podManagementPolicy": "Parallel" } }));
     pull_secrets::add_to(view, &mut workload);
     let live = live_child(view, &subject, &workload)?;
-    let event = inherit::choose_template(&mut workload, live.map(AsRef::as_ref), &inputs);
+    let event = inherit::choose_template(view, &mut workload, live.map(AsRef::as_ref), &inputs);
     let [role, binding] = permissions(view, &meta);
     required.extend(apply(view, &subject, [role, binding, workload].map(owned))?);
     if let (Some(live), Some(event)) = (live, event) {

@@ -18,7 +18,7 @@ use crate::cache::{Body, Crd, Descriptor, Devices, Exposer, Listing, Ownership, 
 use crate::controller::Controller;
 use crate::converge::{self, Parent};
 use crate::status::Report;
-use crate::tailscale_service;
+use crate::{standalone, tailscale_service};
 pub use serve_config::would_stop;
 
 const GROUP_INGRESS_FINALIZER: &str = "tailscale.com/ingress-pg-finalizer";
@@ -69,7 +69,7 @@ fn listeners_while_on_hold(
 
 fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem> {
     let ingress = Cached::of(object)?;
-    Ingress::desired_state(view, &ingress).err()
+    standalone::status::not_ready_to_take_over(view, object).or_else(|| Ingress::desired_state(view, &ingress).err())
 }
 
 fn close(view: &View, object: &Arc<Object>) -> Vec<Step> {

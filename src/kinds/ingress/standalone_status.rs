@@ -11,7 +11,7 @@ use crate::cache::View;
 use crate::standalone;
 use crate::status::certificate::{Renewal, ServedCertificate};
 use crate::status::{Provisioning, Replica, Replicas, Report, load_balancer};
-use crate::tailscale_service::{backends, has_name, site};
+use crate::tailscale_service::{backends, site};
 
 /// Proxies from this capability version on say which name they serve HTTPS under.
 const REPORTS_HTTPS: u32 = 109;
@@ -36,10 +36,12 @@ pub fn report(view: &View, ingress: &Cached<Ingress>) -> Report {
     let proxy = Proxy::of(&replicas, replica_problem);
     let listeners = routes::listeners(ingress, None);
     match proxy.https {
+        // An Ingress that is leaving a ProxyGroup keeps the address of its Tailscale Service for as long as it has that.
+        _ if standalone::status::is_taking_over(view, object) => {}
         Https::Serving(domain) if nothing_served.is_none() => publish_address(object, domain, &listeners, &mut report),
         // The address stays as it is through a routine restart.
         Https::Starting if nothing_served.is_none() && !proxy.is_broken() => {}
-        _ => withdraw_address(view, object, &mut report),
+        _ => report.set_load_balancer(object, Vec::new()),
     }
 
     if let Some(certificate) = proxy.certificate() {
@@ -71,13 +73,6 @@ fn publish_address(ingress: &Object, domain: &str, listeners: &[Listener], repor
     let ports: Vec<u16> = listeners.iter().filter_map(Listener::port).collect();
     report.set_load_balancer(ingress, vec![load_balancer::address(Some(domain), None, &ports)]);
     report.summary.addresses.push(format!("https://{domain}"));
-}
-
-fn withdraw_address(view: &View, ingress: &Object, report: &mut Report) {
-    // An Ingress that is leaving a ProxyGroup keeps the address of its Tailscale Service for as long as it has that.
-    if !has_name(view, ingress) {
-        report.set_load_balancer(ingress, Vec::new());
-    }
 }
 
 /// How the Ingress's one proxy is doing.

@@ -14,7 +14,7 @@ use crate::converge::{DesiredState, Parent};
 use crate::kinds::egress::{self, external_name, network_policy};
 use crate::policy::{admit, selection, tenancy};
 use crate::records::stored::has_our_address;
-use crate::standalone::{StandaloneProxy, identity};
+use crate::standalone::{self, StandaloneProxy, identity};
 use crate::tailscale_service;
 use crate::workload::pod;
 
@@ -154,7 +154,7 @@ pub fn has_stale_address(view: &View, service: &Object) -> bool {
         && selection::deselected_by_setting(view, service).is_none()
 }
 
-/// For a Service that has left its ingress group and still asks to be exposed: why it cannot be.
+/// For a Service that has left its ingress group and still asks to be exposed: why it cannot be yet.
 pub fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem> {
     let service = Cached::<Service>::of(object)?;
     // Without a cluster IP, the group's rule for it would lead to whoever gets that address next, so it must not wait.
@@ -164,5 +164,5 @@ pub fn problem_in_new_mode(view: &View, object: &Arc<Object>) -> Option<Problem>
     if !service.is_exposed(view.settings.default_load_balancer) {
         return None;
     }
-    Service::desired_state(view, &service).err()
+    standalone::status::not_ready_to_take_over(view, object).or_else(|| Service::desired_state(view, &service).err())
 }

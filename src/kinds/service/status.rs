@@ -18,7 +18,7 @@ use crate::standalone;
 use crate::standalone::status::Readiness;
 use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
 use crate::tailscale_service::state::ExposureState;
-use crate::tailscale_service::{backends, has_name, has_own_proxy};
+use crate::tailscale_service::{backends, has_own_proxy};
 
 // Condition types.
 const PROXY_READY: &str = "TailscaleProxyReady";
@@ -98,7 +98,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
 
     if service.is_load_balancer(view.settings.default_load_balancer)
-        && !has_name(view, object)
+        && !standalone::status::is_taking_over(view, object)
         && let Some(replica) = replicas.all.first()
         && let Some(addresses) = load_balancer_addresses(service, replica)
     {

@@ -12,9 +12,10 @@ use crate::policy::{routes, served, tenancy};
 use crate::records::registration::{Observed, Registered, Registration};
 use crate::records::selection::Selection;
 use crate::records::{Finalizer, NameRecord};
+use crate::tailscale_service::certificate::{self, KeyPair};
 use crate::tailscale_service::claim::{self, ClaimResult, ClaimStage};
 use crate::tailscale_service::registry::{self, NameOwner};
-use crate::tailscale_service::{certificate, has_own_proxy};
+use crate::tailscale_service::{has_own_proxy, moving};
 
 /// `record` is the owner's, and `stored` is the name's registration as it is now.
 pub fn plan(view: &View, owner: &NameOwner, record: &NameRecord, stored: Option<&Registered>) -> Plan {
@@ -106,9 +107,13 @@ fn selection(view: &View, owner: &NameOwner, stored: Option<&Registered>) -> Opt
 fn claim_and_prepare(view: &View, owner: &NameOwner, record: &NameRecord) -> Result<Plan, Problem> {
     let NameOwner { holder, entry, exposure } = owner;
     let Some(exposure) = exposure else { return Ok(Plan::default()) };
-    // A Tailscale Service cannot have the name of a device, so a standalone proxy has to go first.
-    if has_own_proxy(holder) {
-        return Ok(Plan::default());
+    // A Tailscale Service cannot have the name of a device, so such a proxy has to go first. It leaves its certificate.
+    if has_own_proxy(holder) && !moving::has_other_name(view, exposure) {
+        if !exposure.needs_certificate() {
+            return Ok(Plan::default());
+        }
+        let initial = moving::certificate_of_proxy(view, exposure).unwrap_or_default();
+        return Ok(Plan::of(apply(view, &entry.name.subject(), certificate::children(view, exposure, &initial))?));
     }
 
     let mut plan = claim::plan(view, exposure).unwrap_or_else(Plan::from);
@@ -123,7 +128,7 @@ fn claim_and_prepare(view: &View, owner: &NameOwner, record: &NameRecord) -> Res
         plan.add([Step::edit(holder, promoted.patch(view, holder, Finalizer::Keep)?)]);
     }
     if exposure.needs_certificate() {
-        plan.add(apply(view, &entry.name.subject(), certificate::children(view, exposure))?);
+        plan.add(apply(view, &entry.name.subject(), certificate::children(view, exposure, &KeyPair::default()))?);
         plan.absorb(certificate::warn_if_overdue(view, exposure));
     }
     Ok(plan)

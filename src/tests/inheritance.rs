@@ -158,6 +158,7 @@ fn a_change_that_feeds_the_template_ends_the_inheritance_but_keeps_a_newer_image
     newer.settle();
     assert_eq!(main_image(&template(&newer, SET, "pg")), "t:v1.106.5");
     annotate(&newer, SET, "pg", REFRESH, Some("allow-downgrade"));
+    annotate(&newer, SET, "pg", "tailkeeper.dev/turn", Some("now"));
     assert_eq!(warnings(&newer), ["ImageDowngraded"]);
     newer.settle();
     assert_eq!((main_image(&template(&newer, SET, "pg")), differences(&newer).len()), ("t:v1.102.3", 0));

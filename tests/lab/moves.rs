@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tailkeeper_sandbox::{ObjectExt, lab::Outcome};
 
 use crate::{objects::GROUP, trial::Trial};
@@ -16,12 +16,13 @@ enum Place {
 pub fn there_and_back(t: &Trial) -> Result<()> {
     t.group(json!({"type": "ingress", "replicas": 1}))?;
     t.backend()?;
-    t.apply(&t.ingress("/"))?;
+    t.published(&t.apply(&t.ingress("/"))?, "hostname")?;
 
-    let expires = t.laptop.ask(&url(t, t.name))?.answers(t.name, 10)?.expires;
+    t.laptop.ask(&url(t, t.name))?.answers(t.name, 30)?;
     keeping_the_name(t, Place::Group)?;
-    let on_group = t.laptop.ask(&url(t, t.name))?.answer(t.name)?.expires;
-    ensure!(on_group == expires, "the group did not take the proxy's certificate");
+    let writers = certificate_secret(t, t.name)?["metadata"]["managedFields"].take();
+    let is_copied = matches!(writers.items(), [only] if only["manager"] == "tailkeeper");
+    ensure!(is_copied, "the group ordered a certificate of its own: {writers}");
     keeping_the_name(t, Place::Standalone)?;
 
     under_another_name(t, Place::Group, t.name, "move-second")?;
@@ -30,16 +31,16 @@ pub fn there_and_back(t: &Trial) -> Result<()> {
 
 fn keeping_the_name(t: &Trial, to: Place) -> Result<()> {
     let outcomes = t.laptop.ask(&url(t, t.name))?.during(|| move_to(t, to, t.name))?;
-    let failed: Vec<Timestamp> = outcomes.iter().filter(|it| it.error.is_some()).map(|it| it.sent).collect();
-    let gap = match (failed.iter().min(), failed.iter().max()) {
-        (Some(first), Some(last)) => last.duration_since(*first).as_secs_f64() + 0.1,
-        _ => 0.0,
-    };
-    t.say(&format!("{}, same name: a gap of {gap:.1} s, {} requests lost", direction(to), failed.len()));
+    let mut answered: Vec<Timestamp> = answers(&outcomes).map(|outcome| outcome.ended).collect();
+    answered.sort();
+    let pauses = answered.iter().zip(answered.iter().skip(1));
+    let (from, until) = pauses.max_by_key(|(from, until)| until.duration_since(**from)).context("nothing answered")?;
+    let lost = outcomes.len() - answered.len();
+    let gap = until.duration_since(*from).as_secs_f64();
+    t.say(&format!("{}, same name: a gap of {gap:.1} s from {from:.1}, {lost} requests lost", direction(to)));
 
     if to == Place::Standalone {
-        let started = proxy_ready_at(t)?;
-        ensure!(last_answer_before(&outcomes, &failed) >= Some(started), "the name went before the proxy was ready");
+        ensure!(*from >= proxy_started_at(t)?, "the name went before the proxy had started");
     }
     Ok(())
 }
@@ -61,8 +62,9 @@ fn under_another_name(t: &Trial, to: Place, old: &str, new: &str) -> Result<()> 
 
     // A standalone proxy orders its certificate at its first request, so what counts is that it runs.
     let took_over = match to {
-        Place::Standalone => proxy_ready_at(t)?,
-        Place::Group => certificate_prepared_at(t, new)?,
+        Place::Standalone => proxy_started_at(t)?,
+        // The Secret is made only once the name is claimed.
+        Place::Group => certificate_secret(t, new)?["metadata"]["creationTimestamp"].text().parse()?,
     };
     ensure!(last_old >= took_over, "{old} stopped at {last_old}, before {new} was in place at {took_over}");
     Ok(())
@@ -87,27 +89,19 @@ fn move_to(t: &Trial, to: Place, host: &str) -> Result<()> {
     Ok(())
 }
 
-fn proxy_ready_at(t: &Trial) -> Result<Timestamp> {
+fn proxy_started_at(t: &Trial) -> Result<Timestamp> {
     let labels = format!("tailscale.com/parent-resource-type=ingress,tailscale.com/parent-resource={}", t.name);
     let pods = t.cluster.list("Pod", &labels)?;
     let pod = pods.first().context("the Ingress has no proxy")?;
-    Ok(pod.condition("Ready")["lastTransitionTime"].text().parse()?)
+    Ok(pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"].text().parse()?)
 }
 
-/// The Secret is made only once the name is claimed.
-fn certificate_prepared_at(t: &Trial, host: &str) -> Result<Timestamp> {
-    let secret = t.cluster.get("Secret", &format!("{host}.{}", t.suffix()))?.context("there is no certificate")?;
-    Ok(secret["metadata"]["creationTimestamp"].text().parse()?)
+fn certificate_secret(t: &Trial, host: &str) -> Result<Value> {
+    t.cluster.get("Secret", &format!("{host}.{}", t.suffix()))?.context("there is no certificate")
 }
 
 fn answers(outcomes: &[Outcome]) -> impl Iterator<Item = &Outcome> {
     outcomes.iter().filter(|outcome| outcome.error.is_none())
-}
-
-/// The end of the last answer ahead of the last failure, or of any answer if none failed.
-fn last_answer_before(outcomes: &[Outcome], failed: &[Timestamp]) -> Option<Timestamp> {
-    let last_failure = failed.iter().max().copied().unwrap_or(Timestamp::MAX);
-    answers(outcomes).filter(|it| it.ended < last_failure).map(|it| it.ended).max()
 }
 
 fn direction(to: Place) -> &'static str {

@@ -27,4 +27,5 @@ mod tailnet;
 mod tailscale_service;
 #[cfg(test)]
 mod tests;
+mod wave;
 mod workload;

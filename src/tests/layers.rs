@@ -19,6 +19,7 @@ const LAYERS: [&str; 25] = [
     "installation",
     "converge",
     "status",
+    "wave",
     "group",
     "tailscale_service",
     "standalone",

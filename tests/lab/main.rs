@@ -2,6 +2,7 @@
 
 mod api_proxy;
 mod app_connector;
+mod bad_image;
 mod catalogue;
 mod confinement;
 mod conformance;
@@ -18,6 +19,7 @@ mod health;
 mod inbound;
 mod load;
 mod measurements;
+mod moves;
 mod objects;
 mod paths;
 mod peer_relay;

@@ -232,3 +232,19 @@ fn the_command_in_the_message_lets_the_next_one_go() {
     roll_out(&cluster);
     assert_eq!(images(&cluster), [MISTYPED, MISTYPED, OLD]);
 }
+
+#[test]
+fn a_group_that_is_scaled_while_it_waits_keeps_its_image_and_mounts_the_new_config() {
+    let cluster = three_proxies();
+    let spec = json!({ "type": "ingress", "replicas": 1, "proxyClass": "common" });
+    cluster.apply(tailkeeper_api::ProxyGroup::KIND, "z", json!({ "spec": spec }));
+    roll_out(&cluster);
+    set_class(&cluster, "common", MISTYPED);
+    roll_out(&cluster);
+
+    cluster.apply(tailkeeper_api::ProxyGroup::KIND, "z", json!({ "spec": { "replicas": 2 } }));
+    cluster.drain();
+    let workload = cluster.get(Kind::STATEFUL_SET, "z").unwrap();
+    assert_eq!((image_of(&workload).as_str(), Turn::of(&workload)), (OLD, Some(Turn::Waiting)));
+    assert!(workload.field::<Value>(&["spec", "template"]).to_string().contains("z-1-config"));
+}

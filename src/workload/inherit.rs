@@ -14,7 +14,7 @@ use tailkeeper_engine::{Child, Object, WarningEvent, sha256_hex};
 use super::inputs::{IMAGE, Inputs};
 pub use super::pod::main_image;
 use super::running::RunningWorkload;
-use super::{DEBUG_VARIABLE, image, line, pod, rbac};
+use super::{DEBUG_VARIABLE, config_volumes, image, line, pod, rbac};
 use crate::base::warning;
 use crate::cache::{Deployment, StatefulSet, View};
 use crate::records::template::{ANNOTATION, Inherited, TemplateRecord};
@@ -79,7 +79,7 @@ pub fn choose_template(view: &View, child: &mut Child, live: Option<&Object>, in
         };
         let inherited_so_far = match earlier {
             Some(earlier) if decision.replaces() && line::must_wait(view, live, &earlier, inputs) => {
-                keep_waiting(child, live, earlier, record.class);
+                keep_waiting(child, live, earlier, record.class, &generated);
                 return None;
             }
             Some(earlier) => earlier.inherited,
@@ -101,14 +101,27 @@ pub fn choose_template(view: &View, child: &mut Child, live: Option<&Object>, in
 /// Leaves the running template, its record and any request for a refresh as they are.
 ///
 /// So the change is found afresh at the workload's turn, and one that is taken back before then restarts nothing.
-fn keep_waiting(child: &mut Child, live: &Object, mut record: TemplateRecord, class: Option<String>) {
+fn keep_waiting(
+    child: &mut Child,
+    live: &Object,
+    mut record: TemplateRecord,
+    class: Option<String>,
+    generated: &Value,
+) {
     if record.class.is_none() {
         record.class = class;
     }
-    child.body["spec"]["template"] = match &record.inherited {
-        Some(inherited) => inherited.template.clone(),
-        None => live.field(&["spec", "template"]),
+    let mut live_template = live.field(&["spec", "template"]);
+    let running = match &mut record.inherited {
+        Some(inherited) => &mut inherited.template,
+        None => &mut live_template,
     };
+    // A group can be scaled meanwhile, and a new Pod needs its config.
+    if config_volumes::is_of_group(generated) {
+        config_volumes::resize(running, generated);
+    }
+    child.body["spec"]["template"] = running.clone();
+
     let annotations = &mut child.body["metadata"]["annotations"];
     annotations[ANNOTATION] = json!(record).to_string().into();
     annotations[REFRESH] = json!(live.meta.annotation(REFRESH));

@@ -9,8 +9,8 @@ mod conformance;
 mod doctor;
 mod egress;
 mod every_kind;
-mod funnel;
 mod evictions;
+mod funnel;
 mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/migration/guide.rs"]

@@ -1,6 +1,11 @@
 //! The real etcd, kube-apiserver and kube-controller-manager.
 
-use std::{net::TcpStream, path::PathBuf, process::Command, sync::Arc};
+use std::{
+    net::{SocketAddr, TcpStream},
+    path::PathBuf,
+    process::Command,
+    sync::Arc,
+};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -20,8 +25,8 @@ use crate::{
 const CONTROLLERS: &str =
     "statefulset,deployment,replicaset,garbagecollector,namespace,serviceaccount,endpointslice,resourcequota";
 
-/// A real Node needs its taints lifted, and its Pods the API server's CA.
-const NODE_CONTROLLERS: &str = "nodelifecycle,root-ca-cert-publisher,disruption";
+/// A real Node needs its taints lifted, and its Pods the API server's CA. The Pods of a lost one are evicted.
+const NODE_CONTROLLERS: &str = "nodelifecycle,root-ca-cert-publisher,disruption,taint-eviction-controller,podgc";
 
 /// Each group that is served costs start-up time, caches and watches.
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
@@ -78,8 +83,8 @@ impl ControlPlane {
     }
 
     /// The same for the lab, whose Pods reach the API server at the Node's `address`.
-    pub fn start_on_node(workspace: Arc<Workspace>, address: &str) -> Result<Self> {
-        Self::launch(workspace, Family::Ipv4, false, Some(address))
+    pub fn start_on_node(workspace: Arc<Workspace>, family: Family, address: &str, audited: bool) -> Result<Self> {
+        Self::launch(workspace, family, audited, Some(address))
     }
 
     fn launch(workspace: Arc<Workspace>, family: Family, audited: bool, node: Option<&str>) -> Result<Self> {
@@ -88,7 +93,7 @@ impl ControlPlane {
         let etcd = start_etcd(&workspace, &etcd_port, &peer_port, node.is_some())?;
 
         let pki = match node {
-            Some(address) => Pki::also_for(&[address, "10.96.0.1", "kubernetes.default.svc"])?,
+            Some(address) => Pki::also_for(&[address, "10.96.0.1", "fd00:10:96::1", "kubernetes.default.svc"])?,
             None => Pki::generate()?,
         };
         let token = random_text(32);
@@ -122,7 +127,7 @@ impl ControlPlane {
             api_command.arg("--endpoint-reconciler-type=none");
         }
         let bound = node.unwrap_or("127.0.0.1");
-        let advertised = if family == Family::Ipv6 { "::1" } else { bound };
+        let advertised = if family == Family::Ipv6 && node.is_none() { "::1" } else { bound };
         api_command.args([
             &format!("--etcd-servers=http://{}", etcd_port.addr),
             &format!("--secure-port={}", api_port.addr.port()),
@@ -141,7 +146,7 @@ impl ControlPlane {
         ]);
         let api_server = workspace.spawn("kube-apiserver", &mut api_command)?;
 
-        let url = format!("https://{bound}:{}", api_port.addr.port());
+        let url = format!("https://{}", SocketAddr::new(bound.parse()?, api_port.addr.port()));
         let kubeconfig = workspace.write("kubeconfig", kubeconfig(&url, &pki, &token))?;
         let client = Client::new(url, &pki.ca_pem, token)?;
         await_ready(&api_server, &client)?;

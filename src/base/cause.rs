@@ -84,6 +84,8 @@ pub enum Cause {
     /// Nothing on the tailnet has an egress Service's name or address.
     TargetMissing,
     TargetOffline,
+    /// An egress Service's target is an address of an IP family that the cluster lacks.
+    TargetFamilyMissing,
     /// A new egress Pod does not answer through one of its group's Services.
     ProbeFailed,
     HTTPSNotEnabled,
@@ -204,6 +206,7 @@ impl Cause {
             Cause::TargetUnresolved =>            (Failing, Observed, Normal,  Proceeds),
             Cause::TargetMissing =>               (Failing, Observed, Normal,  Proceeds),
             Cause::TargetOffline =>               (Failing, Observed, Normal,  Proceeds),
+            Cause::TargetFamilyMissing =>         (Failing, Observed, Normal,  Proceeds),
             Cause::ProbeFailed =>                 (Failing, Observed, Normal,  Proceeds),
             Cause::HTTPSNotEnabled =>             (Stalled, Observed, Normal,  Proceeds),
             Cause::CertificatePending =>          (Pending, Observed, Normal,  Proceeds),

@@ -144,3 +144,33 @@ fn a_namespace_leaves_a_tenth_of_the_group_to_the_others_and_can_always_close_a_
         assert_eq!(cluster.problem(Kind::SERVICE, "shop/late"), Some(Cause::GroupFull));
     }
 }
+
+/// Gives the only front these cluster IPs, has the group's replica confirm its entry, and returns the front's name.
+fn connect(cluster: &TestCluster, cluster_ips: &[&str]) -> String {
+    let services = settled(cluster);
+    let front = cluster.names(Kind::SERVICE).into_iter().find(|name| name.starts_with("ts-")).unwrap();
+    cluster.apply(Kind::SERVICE, &front, json!({ "spec": { "clusterIPs": cluster_ips } }));
+    cluster.write_files("pg-0", &[(KEY, json!({ "podIPv4": "10.244.0.0", "services": services }).to_string())]);
+    cluster.drain();
+    front
+}
+
+#[test]
+fn a_target_address_of_a_family_that_the_cluster_lacks_is_named() {
+    for (target, is_missing) in [("100.64.9.9", false), ("fd7a:115c:a1e0::9", true)] {
+        let cluster = running_group();
+        member(&cluster, "db", &[80]);
+        let annotations = json!({ "tailscale.com/tailnet-ip": target });
+        cluster.apply(Kind::SERVICE, "shop/db", json!({ "metadata": { "annotations": annotations } }));
+        connect(&cluster, &["10.96.0.7"]);
+
+        let mut alone = egress("db.tail1.ts.net", None);
+        alone["metadata"]["annotations"] = annotations;
+        cluster.apply(Kind::SERVICE, "shop/alone", alone);
+        cluster.settle();
+        for service in ["shop/db", "shop/alone"] {
+            let problem = cluster.problem(Kind::SERVICE, service);
+            assert_eq!(problem == Some(Cause::TargetFamilyMissing), is_missing, "{service} to {target}: {problem:?}");
+        }
+    }
+}

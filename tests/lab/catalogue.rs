@@ -1,11 +1,11 @@
 //! Every scenario, with what it needs and what it must reach.
 
 use anyhow::Result;
-use tailkeeper_sandbox::lab::Setup;
+use tailkeeper_sandbox::lab::{Setup, Shape};
 
 use crate::{
-    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, paths, recovery,
-    renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
+    api_proxy, confinement, conformance, doctor, dual_stack, egress, gateway, health, inbound, measurements,
+    paths, recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -30,6 +30,10 @@ pub enum Need {
     EarlierRelease,
     /// A lab with nothing installed.
     EmptyCluster,
+    /// A lab with both IP families, and then one with IPv6 alone.
+    Ipv6,
+    /// A lab with a second Node.
+    TwoNodes,
     Traefik,
     /// The Gateway API's conformance tests.
     Suite,
@@ -37,6 +41,17 @@ pub enum Need {
 use Need::{Alone, EarlierRelease, EmptyCluster, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
 
 impl Scenario {
+    /// It runs once in a lab of each of these.
+    pub fn shapes(&self) -> &'static [Shape] {
+        if self.needs.contains(&Need::Ipv6) {
+            &[Shape::DualStack, Shape::Ipv6]
+        } else if self.needs.contains(&Need::TwoNodes) {
+            &[Shape::TwoNodes]
+        } else {
+            &[Shape::Plain]
+        }
+    }
+
     pub fn runs_in(&self, setup: Setup) -> bool {
         let needs = |need| self.needs.contains(&need);
         match setup {
@@ -112,6 +127,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("certificate-renewal", &[Tailkeeper, Tailscale, Alone], renewal::through_a_later_replica),
     check("confinement", &[Tailkeeper, Tailscale, Alone], confinement::of_a_fresh_installation),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
+    check("dual-stack", &[Tailkeeper, Tailscale, Need::Ipv6], dual_stack::egress),
     check("tutorial", &[EmptyCluster], tutorial::as_written),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),

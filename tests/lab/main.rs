@@ -5,6 +5,7 @@ mod catalogue;
 mod confinement;
 mod conformance;
 mod doctor;
+mod dual_stack;
 mod egress;
 mod every_kind;
 mod gateway;
@@ -41,9 +42,10 @@ use clap::{
     Parser,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use tailkeeper_sandbox::lab::{Extras, Isolated, Lab, Predecessor, Setup, Stage};
+use tailkeeper_sandbox::lab::{Extras, Isolated, Lab, Predecessor, Setup, Shape, Stage, lab_name};
 
 use catalogue::{Need, SCENARIOS, Scenario};
+use trial::Results;
 
 /// The file in which a lab hands its results out.
 const RESULTS: &str = "results.json";
@@ -97,11 +99,17 @@ struct Options {
     /// Set on the run inside a lab's namespaces
     #[arg(long, hide = true, value_parser = setup_parser())]
     inside: Option<Setup>,
+    #[arg(long, hide = true, value_parser = shape, default_value = "plain")]
+    shape: Shape,
 }
 
 fn setup_parser() -> impl TypedValueParser<Value = Setup> {
     let named = |name| Setup::ALL.into_iter().find(|setup| setup.name() == name).expect("a possible value");
     PossibleValuesParser::new(Setup::ALL.map(Setup::name)).map(move |name: String| named(name))
+}
+
+fn shape(name: &str) -> Result<Shape, &'static str> {
+    Shape::ALL.into_iter().find(|shape| shape.name() == name).ok_or("there is no such shape")
 }
 
 fn version(text: &str) -> Result<String, &'static str> {
@@ -132,6 +140,10 @@ impl Options {
         };
         SCENARIOS.iter().filter(is_chosen).filter(is_wanted).filter(|it| it.runs_in(setup)).collect()
     }
+
+    fn chosen_on(&self, setup: Setup, shape: Shape) -> Vec<&'static Scenario> {
+        self.chosen(setup).into_iter().filter(|scenario| scenario.shapes().contains(&shape)).collect()
+    }
 }
 
 fn main() -> Result<ExitCode> {
@@ -158,14 +170,19 @@ fn outside(options: &Options) -> Result<ExitCode> {
         conformance: options.conformance.as_deref(),
     };
     let stage = Stage::prepare(&operator, extras)?;
-    let mut labs = BTreeMap::new();
-    for setup in Setup::ALL.into_iter().filter(|setup| !options.chosen(*setup).is_empty()) {
-        let args: Vec<_> = [format!("--inside={}", setup.name())].into_iter().chain(std::env::args().skip(1)).collect();
-        labs.insert(setup, stage.isolate(setup, &args)?);
-    }
     let mut results = BTreeMap::new();
-    for (setup, lab) in &mut labs {
-        results.insert(*setup, serde_json::from_str(&lab.await_file(RESULTS).context(setup.name())?)?);
+    let mut labs = Vec::new();
+    // One shape at a time, so that a small machine can run them all.
+    for shape in Shape::ALL {
+        for (setup, mut lab) in start_labs(options, &stage, shape)? {
+            let text = lab.await_file(RESULTS).with_context(|| lab_name(setup, shape))?;
+            merge(results.entry(setup).or_default(), serde_json::from_str(&text)?);
+            if options.keep {
+                labs.push(lab);
+            } else {
+                lab.end()?;
+            }
+        }
     }
     let passed = report::print(&results);
     if options.keep {
@@ -174,9 +191,33 @@ fn outside(options: &Options) -> Result<ExitCode> {
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn stay_up(labs: &BTreeMap<Setup, Isolated>) -> Result<()> {
+/// Starts a lab of this shape for each setup that has something to run in one.
+fn start_labs(options: &Options, stage: &Stage, shape: Shape) -> Result<Vec<(Setup, Isolated)>> {
+    let mut labs = Vec::new();
+    for setup in Setup::ALL {
+        if options.chosen_on(setup, shape).is_empty() {
+            continue;
+        }
+        let mut args = vec![format!("--inside={}", setup.name()), format!("--shape={}", shape.name())];
+        args.extend(std::env::args().skip(1));
+        labs.push((setup, stage.isolate(setup, shape, &args)?));
+    }
+    Ok(labs)
+}
+
+/// A scenario that runs in several shapes fails if it does in any.
+fn merge(all: &mut Results, of_one_lab: Results) {
+    for (scenario, ending) in of_one_lab {
+        let has_failed = matches!(all.get(&scenario), Some(None));
+        if !has_failed {
+            all.insert(scenario, ending);
+        }
+    }
+}
+
+fn stay_up(labs: &[Isolated]) -> Result<()> {
     println!("\nEach `shell` opens on a tailnet client, with kubectl and KUBECONFIG set. Beside it is `logs`.");
-    let shells = labs.values().map(Isolated::shell).collect::<Result<Vec<_>>>()?;
+    let shells = labs.iter().map(Isolated::shell).collect::<Result<Vec<_>>>()?;
     shells.iter().for_each(|shell| println!("  {}", shell.display()));
     if std::io::stdin().is_terminal() {
         println!("This is the first. The lab ends when you leave it.");
@@ -191,10 +232,10 @@ fn stay_up(labs: &BTreeMap<Setup, Isolated>) -> Result<()> {
 
 fn inside(options: &Options, setup: Setup) -> Result<ExitCode> {
     let started = Instant::now();
-    let lab =
-        Lab::start(setup, options.hardened && setup != Setup::Official, Duration::from_millis(options.control_lag))?;
-    println!("{:<10}  up after {:.0?}", setup.name(), started.elapsed());
-    let results = trial::run_all(&lab, &options.chosen(setup), options);
+    let has_own_namespace = options.hardened && setup != Setup::Official;
+    let lab = Lab::start(setup, options.shape, has_own_namespace, Duration::from_millis(options.control_lag))?;
+    println!("{:<10}  up after {:.0?}", lab_name(setup, options.shape), started.elapsed());
+    let results = trial::run_all(&lab, &options.chosen_on(setup, options.shape), options);
     fs::write("results.tmp", serde_json::to_string(&results)?)?;
     fs::rename("results.tmp", RESULTS)?;
     // The program outside ends this one.

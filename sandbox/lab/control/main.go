@@ -9,9 +9,11 @@ import (
 	"encoding/json"
 	"flag"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"time"
 
 	"golang.org/x/net/http2"
 	"tailscale.com/control/controlhttp/controlhttpserver"
@@ -22,6 +24,14 @@ import (
 )
 
 const region = 1
+
+// A node that has been silent for pingAfter is pinged, and is offline unless it answers within pingTimeout. The sum is
+// the 15 s that Tailscale documents for the failover of a route, and the parts are those of Headscale's probes. How
+// Tailscale's own server notices a silent node is not published, and tailscale/tailscale#20661 saw it take 9 minutes.
+const (
+	pingAfter   = 10 * time.Second
+	pingTimeout = 5 * time.Second
+)
 
 func main() {
 	host := flag.String("host", "", "this server's DNS name")
@@ -38,6 +48,12 @@ func main() {
 	}
 
 	relay := &tailcfg.DERPNode{Name: "lab", RegionID: region, HostName: *host, IPv4: *address, IPv6: "none"}
+	addresses := []string{*address}
+	// The name has an IPv6 address only in a lab with that family.
+	if found, err := net.DefaultResolver.LookupIP(context.Background(), "ip6", *host); err == nil {
+		relay.IPv6 = found[0].String()
+		addresses = append(addresses, relay.IPv6)
+	}
 	s := newServer(registryClient(*registry), "https://"+*host, *lag, &tailcfg.DERPMap{
 		OmitDefaultRegions: true,
 		Regions: map[int]*tailcfg.DERPRegion{
@@ -60,13 +76,16 @@ func main() {
 			log.Printf("handshake with %s: %v", r.RemoteAddr, err)
 			return
 		}
-		new(http2.Server).ServeConn(conn, &http2.ServeConnOpts{Handler: s.routes(conn.Peer())})
+		calls := &http2.Server{ReadIdleTimeout: pingAfter, PingTimeout: pingTimeout}
+		calls.ServeConn(conn, &http2.ServeConnOpts{Handler: s.routes(conn.Peer())})
 	})
 
 	failed := make(chan error)
 	go func() { failed <- s.registry.follow(s.refresh) }()
-	go func() { failed <- stunserver.New(context.Background()).ListenAndServe(*address + ":3478") }()
-	go func() { failed <- http.ListenAndServe(*address+":80", mux) }()
-	go func() { failed <- http.ListenAndServeTLS(*address+":443", *certFile, *keyFile, mux) }()
+	for _, ip := range addresses {
+		go func() { failed <- stunserver.New(context.Background()).ListenAndServe(net.JoinHostPort(ip, "3478")) }()
+		go func() { failed <- http.ListenAndServe(net.JoinHostPort(ip, "80"), mux) }()
+		go func() { failed <- http.ListenAndServeTLS(net.JoinHostPort(ip, "443"), *certFile, *keyFile, mux) }()
+	}
 	log.Fatal(<-failed)
 }

@@ -18,6 +18,7 @@ use super::{
     control::{Control, ROOTS},
     images::tailscale_variables,
     run,
+    shape::POD_RANGE_V6,
 };
 use crate::process::{Process, Workspace};
 
@@ -25,7 +26,7 @@ use crate::process::{Process, Workspace};
 pub(super) const SHELL: &str = "enter-laptop";
 
 /// Links host `$1` to the Node as `$2.2`, and runs its tailscaled. WireGuard reaches the Pods' range `$3` directly, and
-/// nothing but the tailnet leads to a cluster IP.
+/// nothing but the tailnet leads to a cluster IP. In a lab with IPv6, `$4` and `$5` are that family's `$2` and `$3`.
 const BOOT: &str = r#"set -eu
 ip netns add $1
 ip link add $1 up type veth peer eth0 netns $1
@@ -34,6 +35,11 @@ ip -netns $1 link set lo up
 ip -netns $1 link set eth0 up
 ip -netns $1 address add $2.2/24 dev eth0
 ip -netns $1 route add $3 via $2.1
+if [ $# -gt 3 ]; then
+  ip address add $4::1/64 dev $1 nodad
+  ip -netns $1 address add $4::2/64 dev eth0 nodad
+  ip -netns $1 route add $5 via $4::1
+fi
 exec nsenter --net=/run/netns/$1 unshare --mount sh -ec '
   mount -t tmpfs tmpfs /run
   echo nameserver 100.100.100.100 > /run/resolv.conf
@@ -73,6 +79,9 @@ impl Host {
         let roots = site.workspace.path(ROOTS);
         let mut boot = site.command("sh");
         boot.args(["-c", BOOT, "sh", &format!("host{number}"), &format!("10.89.{number}"), POD_RANGE]);
+        if site.shape.has_ipv6() {
+            boot.args([&format!("fd00:10:89:{number}"), POD_RANGE_V6]);
+        }
         boot.envs(tailscale_variables()).env("TS_DEBUG_FIREWALL_MODE", "nftables").env("SSL_CERT_FILE", &roots);
         let daemon = site.daemon(name, &mut boot)?;
         let socket = format!("/proc/{}/root/run/tailscale/tailscaled.sock", daemon.id());

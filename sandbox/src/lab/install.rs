@@ -1,12 +1,12 @@
 //! Installing the shipped chart, and under [`Setup::Official`] Tailscale's operator in place of ours.
 
-use std::{fs, process::Command};
+use std::{fs, net::SocketAddr, process::Command};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    Image, LOGIN_HOST, Lab, NODE, Setup, Site,
+    FIRST_NODE, Image, LOGIN_HOST, Lab, Setup, Site,
     control::Control,
     predecessor, run,
     stage::{CA, EARLIER, GATEWAY_CRDS},
@@ -113,7 +113,7 @@ impl Lab {
 }
 
 fn install_chart(site: &Site, control: &dyn Control, setup: Setup, has_own_namespace: bool) -> Result<()> {
-    let proxy = format!("{NODE}:3128");
+    let proxy = SocketAddr::new(site.shape.node_addresses()[0].parse()?, 3128).to_string();
     site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
     let (credentials, mut values) = (control.credentials(site)?, site_values());
     values["oauth"] = json!({"clientId": credentials.client_id, "clientSecret": credentials.client_secret});
@@ -138,7 +138,9 @@ fn install_chart(site: &Site, control: &dyn Control, setup: Setup, has_own_names
 
 /// Waits for the operator, and adds what every scenario needs.
 pub(super) fn await_ready(cluster: &Cluster, setup: Setup, has_own_namespace: bool) -> Result<()> {
-    cluster.create(&Lab::web_pod(CLIENT_POD, &["pause"]))?;
+    let mut client = Lab::web_pod(CLIENT_POD, &["pause"]);
+    client["spec"]["nodeName"] = FIRST_NODE.into();
+    cluster.create(&client)?;
     let name = if matches!(setup, Setup::Official | Setup::TakeOver) { "operator" } else { "tailkeeper" };
     let name = &format!("{}/{name}", if has_own_namespace { OWN_NAMESPACE } else { NAMESPACE });
     let is_available = |it: &Value| it["status"]["availableReplicas"] == it["spec"]["replicas"];

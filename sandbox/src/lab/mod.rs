@@ -14,8 +14,10 @@ mod node;
 mod packages;
 mod predecessor;
 mod requests;
+mod shape;
 mod site;
 mod stage;
+mod worker;
 
 use std::{
     path::{Path, PathBuf},
@@ -26,7 +28,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, control_plane::ControlPlane, process::tail, runtime::Tasks};
+use crate::{Cluster, Device, control_plane::ControlPlane, process::tail, runtime::Tasks};
 pub use control::{ACME_PORT, Approval};
 use control::{Control, Simulated};
 use headscale::Headscale;
@@ -36,8 +38,11 @@ pub use install::PROXY_CLASS;
 pub use namespaces::Isolated;
 pub use predecessor::{Predecessor, RELEASE};
 pub use requests::{Outcome, Requests};
+pub use shape::Shape;
 use site::Site;
 pub use stage::{CONFORMANCE_SUITE, Extras, Stage};
+use worker::Worker;
+pub use worker::{FIRST_NODE, WORKER_NODE};
 
 /// The Node's address, on the Pods' bridge. The API server, cluster DNS and the login server listen there too.
 const NODE: &str = "10.88.0.1";
@@ -80,9 +85,15 @@ impl Setup {
     }
 }
 
+/// What a lab is called in the output, and its folder.
+pub fn lab_name(setup: Setup, shape: Shape) -> String {
+    if shape == Shape::Plain { setup.name().to_owned() } else { format!("{}-{}", setup.name(), shape.name()) }
+}
+
 /// A running lab. Its processes end with its namespaces.
 pub struct Lab {
     pub setup: Setup,
+    pub shape: Shape,
     pub cluster: Cluster,
     /// A user's machine on the tailnet. It accepts routes.
     pub laptop: Host,
@@ -90,6 +101,7 @@ pub struct Lab {
     pub server: Host,
     control: Box<dyn Control>,
     control_plane: ControlPlane,
+    worker: Option<Worker>,
     tasks: Tasks,
     site: Site,
 }
@@ -97,10 +109,12 @@ pub struct Lab {
 impl Lab {
     /// Call this only in a program that [`Stage::isolate`] has started. The lab's own control server takes
     /// `control_lag` to tell a node of a change.
-    pub fn start(setup: Setup, has_own_namespace: bool, control_lag: Duration) -> Result<Self> {
+    pub fn start(setup: Setup, shape: Shape, has_own_namespace: bool, control_lag: Duration) -> Result<Self> {
         namespaces::ensure_no_way_out()?;
-        let site = Site::new()?;
-        let control_plane = ControlPlane::start_on_node(site.workspace.clone(), NODE)?;
+        let site = Site::new(shape)?;
+        let is_audited = shape == Shape::TwoNodes;
+        let control_plane =
+            ControlPlane::start_on_node(site.workspace.clone(), shape.family(), shape.node_addresses()[0], is_audited)?;
         let cluster = Cluster::new(control_plane.client.clone());
         node::start_dns(&site)?;
         let control: Box<dyn Control> = match setup {
@@ -114,8 +128,10 @@ impl Lab {
             install::install(&site, &cluster, &*control, setup, has_own_namespace)?;
         }
         control_plane.start_controllers()?;
-        node::start(&site, &cluster)?;
-        let lab = Self { setup, cluster, laptop, server, control, control_plane, tasks: Tasks::default(), site };
+        let worker = if shape == Shape::TwoNodes { Some(Worker::boot(&site)?) } else { None };
+        node::start(&site, &cluster, worker.as_ref())?;
+        let tasks = Tasks::default();
+        let lab = Self { setup, shape, cluster, laptop, server, control, control_plane, worker, tasks, site };
         if setup != Setup::Empty {
             install::await_ready(&lab.cluster, setup, has_own_namespace).with_context(|| lab.diagnostics())?;
         }
@@ -136,6 +152,13 @@ impl Lab {
     /// The tailnet's MagicDNS suffix.
     pub fn suffix(&self) -> &str {
         self.control.suffix()
+    }
+
+    /// Waits until exactly `count` devices of the tailnet pass `test`.
+    pub fn wait_for_devices(&self, count: usize, test: impl Fn(&Device) -> bool) -> Result<()> {
+        let tailnet = self.control.simulated()?;
+        tailnet.wait(|state| state.devices.values().filter(|device| test(device)).count() == count)?;
+        Ok(())
     }
 
     /// A command on the Node, with the administrator's kubeconfig.
@@ -161,7 +184,7 @@ impl Lab {
     /// What explains most failures: the Pods, the latest warnings, and any of the lab's programs that has ended.
     pub fn diagnostics(&self) -> String {
         let kubectl = |args: &str| run(self.command("kubectl").args(args.split(' '))).unwrap_or_else(|e| e.to_string());
-        let (pods, warnings) = (kubectl("get pods -A"), kubectl("events -A --types=Warning"));
+        let (pods, warnings) = (kubectl("get pods -A -o wide"), kubectl("events -A --types=Warning"));
         format!("{pods}\n{}\n{}", tail(&warnings, 8), self.site.ended())
     }
 

@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{LOGIN_HOST, NODE, SERVICE_RANGE, Setup, Stage};
+use super::{
+    LOGIN_HOST, NODE, SERVICE_RANGE, Setup, Shape, Stage, lab_name,
+    shape::{NODE_V6, SERVICE_RANGE_V6},
+};
 
 /// The host's ID for the lab's root. It lies above the ranges that are given to users and their containers.
 pub(super) const FIRST_ID: u32 = 1_900_000_000;
@@ -28,8 +31,8 @@ pub struct Isolated {
 
 impl Stage {
     /// Starts this program with `args`, in namespaces and a working folder of its own.
-    pub fn isolate(&self, setup: Setup, args: &[String]) -> Result<Isolated> {
-        let folder = self.path(setup.name());
+    pub fn isolate(&self, setup: Setup, shape: Shape, args: &[String]) -> Result<Isolated> {
+        let folder = self.path(&lab_name(setup, shape));
         fs::create_dir(&folder)?;
         chown(&folder, Some(FIRST_ID), Some(FIRST_ID))?;
 
@@ -49,13 +52,17 @@ impl Stage {
         command.args(["--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
         command.args(["sh", "-c", include_str!("namespaces.sh"), "sh", "lab"]).args(args);
         command.current_dir(&folder).env_clear().env(STAGE_VARIABLE, self.path("")).envs([
-            ("PATH", format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", self.path("bin").display())),
+            ("PATH", format!("{}:{}/bin:/usr/sbin:/usr/bin:/sbin:/bin", self.path("bin").display(), folder.display())),
             ("TMPDIR", folder.join("tmp").display().to_string()),
             ("LAB_NODE", NODE.to_owned()),
+            ("LAB_NODE_PREFIX", if shape == Shape::TwoNodes { "17" } else { "16" }.to_owned()),
             ("LAB_LOGIN_HOST", LOGIN_HOST.to_owned()),
             ("LAB_SERVICE_RANGE", SERVICE_RANGE.to_owned()),
             (PATIENCE.0, env::var(PATIENCE.0).unwrap_or_else(|_| PATIENCE.1.to_owned())),
         ]);
+        if shape.has_ipv6() {
+            command.envs([("LAB_NODE_V6", NODE_V6), ("LAB_SERVICE_RANGE_V6", SERVICE_RANGE_V6)]);
+        }
         Ok(Isolated { child: command.spawn().context("start nsenter")?, folder })
     }
 }
@@ -77,6 +84,13 @@ impl Isolated {
             }
             std::thread::sleep(Duration::from_millis(200));
         }
+    }
+
+    /// Ends the lab before its stage does. Its files stay until then.
+    pub fn end(mut self) -> Result<()> {
+        self.child.kill()?;
+        self.child.wait()?;
+        Ok(())
     }
 
     /// Writes a script that opens a shell on the lab's laptop, or runs its arguments there.

@@ -34,9 +34,21 @@ mount --make-rshared /
 # No default route. A bridge with no address of its own would change it as Pods come and go.
 ip link set lo up
 ip link add cni0 address 02:00:00:00:00:01 up type bridge
-ip address add "$LAB_NODE/16" dev cni0
+ip address add "$LAB_NODE/$LAB_NODE_PREFIX" dev cni0
 ip route add "$LAB_SERVICE_RANGE" dev cni0
 echo 1 > /proc/sys/net/ipv4/ip_forward
+
+if [ -n "${LAB_NODE_V6-}" ]; then
+  printf '%s %s\n' "$LAB_NODE_V6" "$LAB_LOGIN_HOST" >> hosts
+  ip address add "$LAB_NODE_V6/64" dev cni0 nodad
+  ip route add "$LAB_SERVICE_RANGE_V6" dev cni0
+  echo 1 > /proc/sys/net/ipv6/conf/all/forwarding
+  # kube-proxy serves IPv6 if it finds these.
+  mkdir bin
+  for name in ip6tables ip6tables-save ip6tables-restore; do
+    ln -s ../../bin/xtables-nft-multi bin/$name
+  done
+fi
 
 # Not exec: while this shell waits, it reaps the orphans that containerd leaves.
 "$@"

@@ -11,22 +11,23 @@ use std::{
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::namespaces::STAGE_VARIABLE;
+use super::{Shape, namespaces::STAGE_VARIABLE};
 use crate::process::{Process, Workspace, tail};
 
 pub(super) struct Site {
     pub workspace: Arc<Workspace>,
+    pub shape: Shape,
     stage: PathBuf,
     daemons: Mutex<Vec<(String, Arc<Process>)>>,
 }
 
 impl Site {
-    pub fn new() -> Result<Self> {
+    pub fn new(shape: Shape) -> Result<Self> {
         let stage = env::var_os(STAGE_VARIABLE).context("this is not a lab's namespace")?.into();
         let workspace = Arc::new(Workspace::new()?);
         symlink(workspace.path(""), "logs")?;
         symlink(workspace.path("kubeconfig"), "kubeconfig")?;
-        Ok(Self { workspace, stage, daemons: Mutex::default() })
+        Ok(Self { workspace, shape, stage, daemons: Mutex::default() })
     }
 
     pub fn staged(&self, name: &str) -> PathBuf {

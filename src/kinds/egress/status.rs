@@ -1,5 +1,7 @@
 //! The status of an egress Service on a ProxyGroup.
 
+use std::net::IpAddr;
+
 use tailkeeper_api::{ProxyGroup, Service, ServiceMode};
 use tailkeeper_engine::Cached;
 
@@ -14,7 +16,7 @@ use crate::cache::{LastPass, ObjectExt, View};
 use crate::group::health::unreachable;
 use crate::kinds::dns_config;
 use crate::records::{devices, stored};
-use crate::status::{Report, tailnet_faults};
+use crate::status::{Report, tailnet_faults, target_family};
 
 pub const EGRESS_VALID: &str = "TailscaleEgressSvcValid";
 pub const EGRESS_CONFIGURED: &str = "TailscaleEgressSvcConfigured";
@@ -57,8 +59,14 @@ fn member_report(view: &View, member: &Member) -> Report {
         readiness_problem = readiness_problem.filter(|problem| problem.cause != Cause::TargetUnresolved);
     }
     report.obstacles.add(target_problem);
+    report.obstacles.add(target_family::problem(&member.target.ip, &cluster_ips(member)));
     report.obstacles.add(dns_config::unreachable_port(view, service));
     finish(view, report, service, config_problem.or(readiness_problem))
+}
+
+fn cluster_ips(member: &Member) -> Vec<IpAddr> {
+    let Some(front) = &member.front else { return Vec::new() };
+    front.spec.cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect()
 }
 
 fn is_new_and_progressing(view: &View, service: &Cached<Service>, config_problem: Option<&Problem>) -> bool {

@@ -16,7 +16,9 @@ use crate::policy::admit;
 use crate::records::stored;
 use crate::standalone;
 use crate::standalone::status::Readiness;
-use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
+use crate::status::{
+    OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults, target_family,
+};
 use crate::tailscale_service::state::ExposureState;
 use crate::tailscale_service::{backends, has_name, has_own_proxy};
 
@@ -89,6 +91,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
     if let ServiceMode::Egress(target) = mode {
         add_egress_target(view, target, &mut report);
+        report.obstacles.add(missing_family(target, &replicas));
         report.obstacles.add(dns_config::unreachable_port(view, service));
         if replica_problem.is_none() && !external_name::leads_to(view, service, &workload) {
             replica_problem = Some(problem!(Progressing, "pointing spec.externalName at the proxy"));
@@ -126,6 +129,13 @@ fn add_egress_target(view: &View, target: Target, report: &mut Report) {
     } else {
         report.obstacles.add(fault);
     }
+}
+
+/// Pods reach a standalone egress proxy at its own Pod's addresses.
+fn missing_family(target: Target, replicas: &Replicas) -> Option<Problem> {
+    let Target::Ip(address) = target else { return None };
+    let pod_ips: Vec<IpAddr> = replicas.all.first()?.pod.as_ref()?.ips().collect();
+    target_family::problem(address, &pod_ips)
 }
 
 fn add_device_addresses(replicas: &Replicas, report: &mut Report) {

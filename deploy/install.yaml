@@ -6173,6 +6173,15 @@ spec:
       # Else Kubernetes would set TAILKEEPER_* variables of its own, after the Service.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: tailkeeper
+              topologyKey: topology.kubernetes.io/zone
+            weight: 100
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
@@ -6183,12 +6192,7 @@ spec:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: tailkeeper
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: tailkeeper

@@ -174,3 +174,19 @@ fn a_target_address_of_a_family_that_the_cluster_lacks_is_named() {
         }
     }
 }
+
+#[test]
+fn a_pod_that_was_unready_leaves_the_slices_when_its_node_is_lost() {
+    let cluster = running_group();
+    member(&cluster, "db", &[80]);
+    let slice = format!("{}-ipv4", connect(&cluster, &["10.96.0.7"]));
+    let unready = json!({ "conditions": [{ "type": "Ready", "status": "False", "reason": "ContainersNotReady" }] });
+    cluster.apply(Kind::POD, "pg-0", json!({ "spec": { "nodeName": "n" }, "status": unready }));
+    for (node_ready, is_listed) in [("True", true), ("Unknown", false), ("True", true)] {
+        let status = json!({ "conditions": [{ "type": "Ready", "status": node_ready }] });
+        cluster.apply(Kind::NODE, "n", json!({ "status": status }));
+        cluster.drain();
+        let endpoints = cluster.get(Kind::ENDPOINT_SLICE, &slice).unwrap().json()["endpoints"].to_string();
+        assert_eq!(endpoints.contains("10.244.0.0"), is_listed, "{node_ready}: {endpoints}");
+    }
+}

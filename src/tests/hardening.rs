@@ -72,6 +72,20 @@ fn a_class_overrides_each_thing_that_hardening_adds_and_no_other() {
 }
 
 #[test]
+fn replicas_avoid_each_other_without_zones_unless_the_class_places_them() {
+    let term = "/affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/podAffinityTerm";
+    let pod = ingress_under(json!({ "affinity": { "nodeAffinity": {} } }));
+    let own_pods = &pod["topologySpreadConstraints"][0]["labelSelector"];
+    assert_eq!(pod.pointer(term), Some(&json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": own_pods })));
+
+    let spread = json!([{ "topologyKey": "rack", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule" }]);
+    let apart = json!({ "requiredDuringSchedulingIgnoredDuringExecution": [{ "topologyKey": "rack" }] });
+    for class in [json!({ "topologySpreadConstraints": spread }), json!({ "affinity": { "podAntiAffinity": apart } })] {
+        assert_eq!(ingress_under(class.clone()).pointer(term), None, "{class}");
+    }
+}
+
+#[test]
 fn a_proxy_that_forwards_every_port_is_probed_by_its_command() {
     let cluster = TestCluster::new();
     cluster.apply(Kind::SERVICE, "shop/db", egress("db.tail1.ts.net", None));

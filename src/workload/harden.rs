@@ -3,8 +3,8 @@
 //! This comes after the ProxyClass, and fills in only what that left open.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, PodSecurityContext, PodSpec, SeccompProfile, Sysctl, TopologySpreadConstraint, Volume,
-    VolumeMount,
+    Capabilities, Container, PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec, SeccompProfile, Sysctl,
+    TopologySpreadConstraint, Volume, VolumeMount, WeightedPodAffinityTerm,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use tailkeeper_api::ProxyClass;
@@ -19,6 +19,7 @@ use crate::cache::View;
 const NON_ROOT_USER: i64 = 65532;
 /// The annotation of a Namespace whose Pods get their user from OpenShift, which refuses any other.
 const ASSIGNED_USERS: &str = "openshift.io/sa.scc.uid-range";
+const NODE_LABEL: &str = "kubernetes.io/hostname";
 /// docs/proxy-pods.md says how these were measured.
 const REQUESTS: [(&str, &str); 2] = [("cpu", "10m"), ("memory", "64Mi")];
 
@@ -41,6 +42,7 @@ impl Workload {
         let pod = self.pod();
         if pod.topology_spread_constraints.as_ref().is_none_or(Vec::is_empty) {
             pod.topology_spread_constraints = Some(spread_over_nodes_and_zones(&selector));
+            pod.affinity.get_or_insert_default().pod_anti_affinity.get_or_insert_with(|| avoid_own_nodes(&selector));
         }
         if hardening.is_unprivileged && !class_sets_security {
             restrict(pod, default_user(view));
@@ -70,7 +72,22 @@ fn spread_over_nodes_and_zones(selector: &Labels) -> Vec<TopologySpreadConstrain
         label_selector: Some(pod::selector(selector.clone())),
         ..Default::default()
     };
-    vec![spread_over("kubernetes.io/hostname"), spread_over("topology.kubernetes.io/zone")]
+    vec![spread_over(NODE_LABEL), spread_over("topology.kubernetes.io/zone")]
+}
+
+/// The scheduler ignores all soft constraints on a Node that lacks the label of one, as in a cluster with no zones.
+/// This keeps replicas apart there too.
+fn avoid_own_nodes(selector: &Labels) -> PodAntiAffinity {
+    let pod_affinity_term = PodAffinityTerm {
+        topology_key: NODE_LABEL.into(),
+        label_selector: Some(pod::selector(selector.clone())),
+        ..Default::default()
+    };
+    let preferred = WeightedPodAffinityTerm { weight: 100, pod_affinity_term };
+    PodAntiAffinity {
+        preferred_during_scheduling_ignored_during_execution: Some(vec![preferred]),
+        ..Default::default()
+    }
 }
 
 fn set_requests(pod: &mut PodSpec) {

@@ -175,6 +175,30 @@ fn values_of_the_official_chart_keep_their_meaning() {
 }
 
 #[test]
+fn replicas_avoid_each_other_unless_the_values_place_them() {
+    let term = "/spec/template/spec/affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/podAffinityTerm";
+    let spread = json!([{"topologyKey": "rack", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]);
+    let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "rack"}]});
+    for (config, is_added) in [
+        (json!({}), true),
+        (json!({"topologySpreadConstraints": spread}), false),
+        (json!({"affinity": {"podAntiAffinity": apart}}), false),
+    ] {
+        let objects = render(json!({"operatorConfig": config}));
+        let deployment = of_kind(&objects, "Deployment");
+        let own =
+            json!({"topologyKey": "topology.kubernetes.io/zone", "labelSelector": deployment["spec"]["selector"]});
+        assert_eq!(deployment.pointer(term), is_added.then_some(&own), "{config}");
+    }
+
+    // With a key that a Node lacks, the scheduler would ignore every constraint.
+    let objects = render(json!({}));
+    let constraints = of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["topologySpreadConstraints"].items();
+    let keys: Vec<_> = constraints.iter().map(|constraint| constraint["topologyKey"].text()).collect();
+    assert_eq!(keys, ["kubernetes.io/hostname"]);
+}
+
+#[test]
 fn the_poll_interval_and_the_view_role_belong_to_the_full_profile() {
     for (values, seconds) in [
         (json!({"operatorConfig": {"tailnetPollSeconds": 0}, "viewRole": {"enabled": false}}), Some("0")),

@@ -43,8 +43,16 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
+      {{- $affinity := deepCopy ($operator.affinity | default dict) }}
+      {{- /* Zones are not a second constraint below: on a Node with no zone, the scheduler would ignore both. */}}
+      {{- if not (or $operator.topologySpreadConstraints $affinity.podAntiAffinity) }}
+      {{- $ownPods := dict "matchLabels" (include "tailkeeper.selector" . | fromYaml) }}
+      {{- $term := dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $ownPods }}
+      {{- $preferred := list (dict "weight" 100 "podAffinityTerm" $term) }}
+      {{- $_ := set $affinity "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" $preferred) }}
+      {{- end }}
       {{- range $field, $value := dict
-        "affinity" $operator.affinity
+        "affinity" $affinity
         "imagePullSecrets" .Values.imagePullSecrets
         "nodeSelector" $operator.nodeSelector
         "priorityClassName" $operator.priorityClassName
@@ -59,14 +67,14 @@ spec:
         {{- with $operator.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          {{- /* In a rollout, the Pods that are about to go do not count. */}}
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
               {{- include "tailkeeper.selector" $ | nindent 14 }}
-        {{- end }}
         {{- end }}
       containers:
         - name: tailkeeper

@@ -38,7 +38,7 @@ const DELIBERATE: &[&str] = &[
 const ADDED: &[&str] = &[
     r"^(ServiceAccount|Role|RoleBinding) tailscale/(ts-|peerrelay-).*: $",
     r"^Role .*: \.rules\[watch\]$",
-    r"\.template\.spec\.(topologySpreadConstraints|volumes(\[.*-tmp\])?)$",
+    r"\.template\.spec\.(topologySpreadConstraints|affinity(\.podAntiAffinity)?|volumes(\[.*-tmp\])?)$",
     r"\.template\.spec\.securityContext\.(runAs\w+|seccompProfile|sysctls)$",
     r"\.containers\[0\]\.(\w+Probe|securityContext|resources\.requests|volumeMounts(\[.*-tmp\])?)$",
     r"\.containers\[0\]\.env\[(HOME|TS_ENABLE_HEALTH_CHECK|TS_SERVE_ALLOW_ALL_INTERFACES)\]$",

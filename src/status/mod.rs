@@ -14,7 +14,6 @@ mod report;
 mod revocation;
 mod summary;
 pub mod tailnet_faults;
-pub mod target_family;
 mod verdict;
 
 pub use provisioning::{OfficialCondition, Provisioning};

@@ -30,6 +30,7 @@ mod readiness;
 mod route;
 pub mod slices;
 pub mod status;
+pub mod target_family;
 mod warm_up;
 
 pub use route::resolved_address;

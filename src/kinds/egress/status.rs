@@ -10,13 +10,13 @@ use super::member::Member;
 pub use super::readiness::EGRESS_READY;
 use super::readiness::Readiness;
 use super::route::EgressRoute;
-use super::{config, slices};
+use super::{config, slices, target_family};
 use crate::base::{Cause, Condition, Mode, Problem, Subject, problem};
 use crate::cache::{LastPass, ObjectExt, View};
 use crate::group::health::unreachable;
 use crate::kinds::dns_config;
 use crate::records::{devices, stored};
-use crate::status::{Report, tailnet_faults, target_family};
+use crate::status::{Report, tailnet_faults};
 
 pub const EGRESS_VALID: &str = "TailscaleEgressSvcValid";
 pub const EGRESS_CONFIGURED: &str = "TailscaleEgressSvcConfigured";

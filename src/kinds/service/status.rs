@@ -11,14 +11,12 @@ use crate::base::{Cause, Condition, Listener, Problem, TailnetName, problem};
 use crate::cache::View;
 use crate::kinds::dns_config;
 use crate::kinds::egress::status::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, finish};
-use crate::kinds::egress::{self, external_name};
+use crate::kinds::egress::{self, external_name, target_family};
 use crate::policy::admit;
 use crate::records::stored;
 use crate::standalone;
 use crate::standalone::status::Readiness;
-use crate::status::{
-    OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults, target_family,
-};
+use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
 use crate::tailscale_service::state::ExposureState;
 use crate::tailscale_service::{backends, has_name, has_own_proxy};
 

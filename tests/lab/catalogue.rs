@@ -5,7 +5,7 @@ use tailkeeper_sandbox::lab::{Setup, Shape};
 
 use crate::{
     api_proxy, confinement, conformance, doctor, dual_stack, egress, gateway, health, inbound, measurements,
-    paths, recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
+    node_death, paths, recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -128,6 +128,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("confinement", &[Tailkeeper, Tailscale, Alone], confinement::of_a_fresh_installation),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     check("dual-stack", &[Tailkeeper, Tailscale, Need::Ipv6], dual_stack::egress),
+    check("node-death", &[Tailscale, Alone, Need::TwoNodes], node_death::with_the_leader),
     check("tutorial", &[EmptyCluster], tutorial::as_written),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),

@@ -16,6 +16,7 @@ mod health;
 mod inbound;
 mod load;
 mod measurements;
+mod node_death;
 mod objects;
 mod paths;
 mod recovery;

@@ -164,7 +164,11 @@ pub(super) fn lost_node(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
     if !is_lost {
         return None;
     }
-    Some(problem!(NodeLost, "the Node of Pod {} does not answer; repair or delete it", pod.name()))
+    let (name, node) = (pod.name(), pod.node());
+    Some(problem!(
+        NodeLost,
+        "Node {node} of Pod {name} does not answer; repair the Node, or shut it down and then run `kubectl delete node {node}`"
+    ))
 }
 
 fn is_node_silent(view: &View, name: &str) -> bool {

@@ -93,6 +93,13 @@ groups:
         annotations:
           summary: The Tailscale API call {{ $labels.call }} keeps failing with {{ $labels.code }}.
           description: For 400, 401 and 403, check the credentials, their scopes and their tags.
+      - alert: TailkeeperRolloutStopped
+        expr: max by (workload) (tailkeeper_rollout_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A change to many proxies waits for StatefulSet {{ $labels.workload }}.
+          description: Run tailkeeper status to see why it fails, and how to go on.
       - alert: TailkeeperCredentialsRefused
         # Only the leader reports this and the objects' metrics. The range carries `for` over a change of leader.
         expr: max by (tailnet) (max_over_time(tailkeeper_credentials_valid[3m])) == 0

@@ -11,7 +11,7 @@ use crate::base::{Cause, Condition, Listener, Problem, TailnetName, problem};
 use crate::cache::View;
 use crate::kinds::dns_config;
 use crate::kinds::egress::status::{EGRESS_CONFIGURED, EGRESS_READY, EGRESS_VALID, finish};
-use crate::kinds::egress::{self, external_name};
+use crate::kinds::egress::{self, external_name, target_family};
 use crate::policy::admit;
 use crate::records::stored;
 use crate::standalone;
@@ -89,6 +89,7 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
     }
     if let ServiceMode::Egress(target) = mode {
         add_egress_target(view, target, &mut report);
+        report.obstacles.add(missing_family(target, &replicas));
         report.obstacles.add(dns_config::unreachable_port(view, service));
         if replica_problem.is_none() && !external_name::leads_to(view, service, &workload) {
             replica_problem = Some(problem!(Progressing, "pointing spec.externalName at the proxy"));
@@ -126,6 +127,13 @@ fn add_egress_target(view: &View, target: Target, report: &mut Report) {
     } else {
         report.obstacles.add(fault);
     }
+}
+
+/// Pods reach a standalone egress proxy at its own Pod's addresses.
+fn missing_family(target: Target, replicas: &Replicas) -> Option<Problem> {
+    let Target::Ip(address) = target else { return None };
+    let pod_ips: Vec<IpAddr> = replicas.all.first()?.pod.as_ref()?.ips().collect();
+    target_family::problem(address, &pod_ips)
 }
 
 fn add_device_addresses(replicas: &Replicas, report: &mut Report) {

@@ -231,3 +231,15 @@
       exp_alerts:
         - exp_labels: {severity: critical, kind: Ingress, namespace: shop, name: gone}
           exp_annotations: {summary: The certificate of Ingress shop/gone has expired.}
+- name: a change to many workloads stops
+  interval: 1m
+  input_series:
+    - {series: 'tailkeeper_rollout_waiting{workload="ts-db"}', values: '2x20'}
+    - {series: 'tailkeeper_rollout_waiting{workload="ts-web"}', values: '3x2 stale'}
+  alert_rule_test:
+    - {alertname: TailkeeperRolloutStopped, eval_time: 14m}
+    - alertname: TailkeeperRolloutStopped
+      eval_time: 16m
+      exp_alerts:
+        - exp_labels: {severity: warning, workload: ts-db}
+          exp_annotations: {summary: A change to many proxies waits for StatefulSet ts-db.}

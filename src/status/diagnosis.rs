@@ -171,7 +171,7 @@ pub(super) fn lost_node(view: &View, pod: &Cached<Pod>) -> Option<Problem> {
     ))
 }
 
-fn is_node_silent(view: &View, name: &str) -> bool {
+pub fn is_node_silent(view: &View, name: &str) -> bool {
     let is_silent = |node: &Object| node.body::<Node>().is_some_and(|node| node.is_silent());
     view.aspect(Kind::NODE, &Name::global(name), is_silent) == Some(true)
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The top-level modules, from the bottom up. Each may import only those before it.
-const LAYERS: [&str; 25] = [
+const LAYERS: [&str; 26] = [
     "base",
     "cache",
     "records",

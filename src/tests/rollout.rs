@@ -128,6 +128,22 @@ fn the_youngest_outdated_pod_goes_first_and_only_once_the_others_serve() {
 }
 
 #[test]
+fn an_added_replica_advertises_a_name_whose_holder_is_suspended() {
+    let cluster = with_group("ingress", 1);
+    cluster.apply(Kind::SERVICE, "shop/s", super::cluster::exposed("x", Some("pg")));
+    cluster.set_endpoint("shop/s", true);
+    cluster.settle();
+    let suspended = json!({ tailkeeper_api::annotations::SUSPEND: "true" });
+    cluster.apply(Kind::SERVICE, "shop/s", json!({ "metadata": { "annotations": suspended } }));
+    cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 2));
+    cluster.settle();
+
+    let config = cluster.get(Kind::SECRET, "pg-1-config").unwrap().body::<Secret>().unwrap();
+    let advertised = tailkeeper_tailscale::proxy::Config::stored_field(&config.data, "/AdvertiseServices");
+    assert_eq!(advertised, Some(json!(["svc:x"])));
+}
+
+#[test]
 fn a_gate_opens_once_its_pod_serves_all_that_another_does() {
     // The gated Pod is the last.
     let cases: &[(&[Phase], bool)] = &[

@@ -62,8 +62,11 @@ fn first_in_line<'a>(view: &View<'a>) -> Option<&'a Arc<Object>> {
 
 /// Ends the workload's turn once it works, and warns while its failure holds up others.
 fn follow(view: &View, workload: &Arc<Object>) -> Plan {
+    if !is_reconciled(view, workload) {
+        return set_turn(workload, None);
+    }
     if Turn::of(workload) == Some(Turn::Next) {
-        return if is_reconciled(view, workload) { Plan::default() } else { set_turn(workload, None) };
+        return Plan::default();
     }
 
     let mut plan = Plan::default();

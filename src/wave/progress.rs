@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Cached, Object};
 
 use crate::apply::Plan;
 use crate::base::{Cause, Problem, Subject};
-use crate::cache::{Index, ObjectExt, Pod, StatefulSet, View};
-use crate::status::Replicas;
+use crate::cache::{Body, Index, ObjectExt, Pod, StatefulSet, View};
+use crate::records::devices;
 use crate::status::diagnosis::{diagnose, pod_problem};
+use crate::status::{Replicas, tailnet_faults};
 use crate::workload::has_old_revision;
 
 pub enum Progress {
@@ -31,12 +33,13 @@ impl Progress {
             && let Some(parent) = view.object(*kind, name)
         {
             let replicas = Replicas::observe(view, parent, &workload.meta.name, stateful_set.spec.replicas);
-            return Self::of_replicas(view, &replicas, plan);
+            return Self::of_replicas(view, parent, &replicas, plan);
         }
         Self::of_pods(view, owner, &stateful_set)
     }
 
-    fn of_replicas(view: &View, replicas: &Replicas, plan: &mut Plan) -> Self {
+    fn of_replicas(view: &View, parent: &Object, replicas: &Replicas, plan: &mut Plan) -> Self {
+        let tailnet = devices::tailnet_of(parent);
         let mut problems = Vec::new();
         for replica in &replicas.all {
             if let Some(remaining) = replica.login_grace_left() {
@@ -48,10 +51,13 @@ impl Progress {
             {
                 problems.push(problem);
             }
+            if let Some(problem) = tailnet_faults::of_device(view, &tailnet, replica) {
+                problems.push(problem);
+            }
         }
         match Problem::most_important(problems) {
             Some(problem) if !problem.cause.is_routine() => Self::Failing(problem),
-            _ if replicas.is_rolling() => Self::Replacing,
+            _ if replicas.is_rolling() && !is_rolled_by_hand(replicas) => Self::Replacing,
             Some(_) => Self::Starting,
             None => Self::Working,
         }
@@ -74,4 +80,12 @@ impl Progress {
         let ready = pods.iter().filter(|pod| pod.is_ready()).count();
         if ready < workload.spec.replicas as usize { Self::Starting } else { Self::Working }
     }
+}
+
+/// Whether a person holds the old Pods back, so that waiting for their replacement would never end.
+fn is_rolled_by_hand(replicas: &Replicas) -> bool {
+    let Some(workload) = &replicas.workload else { return false };
+    // A group has the strategy `OnDelete` because we replace its Pods.
+    let is_of_group = workload.object.parent(ProxyGroup::KIND).is_some();
+    workload.spec.is_partitioned() || (workload.spec.updates_on_delete() && !is_of_group)
 }

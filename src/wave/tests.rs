@@ -248,3 +248,12 @@ fn a_group_that_is_scaled_while_it_waits_keeps_its_image_and_mounts_the_new_conf
     assert_eq!((image_of(&workload).as_str(), Turn::of(&workload)), (OLD, Some(Turn::Waiting)));
     assert!(workload.field::<Value>(&["spec", "template"]).to_string().contains("z-1-config"));
 }
+
+#[test]
+fn a_workload_that_is_suspended_during_its_turn_holds_up_no_correction() {
+    let cluster = stopped_line();
+    annotate(&cluster, "a", SUSPEND, Some("true"));
+    set_class(&cluster, "common", NEW);
+    roll_out(&cluster);
+    assert_eq!(images(&cluster), [MISTYPED, NEW, NEW]);
+}

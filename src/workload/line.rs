@@ -56,6 +56,7 @@ fn has_ready_pod(view: &View, workload: &Object) -> bool {
 /// For a parent that cannot be applied: gives up a turn that its workload would not use.
 pub fn leave(view: &View, parent: &Subject) -> Option<Step> {
     let children = view.members(&Index::Children(parent.clone()));
-    let workload = children.iter().find(|child| matches!(Turn::of(child), Some(Turn::Waiting | Turn::Next)))?;
+    let workload =
+        children.iter().find(|child| matches!(Turn::of(child), Some(Turn::Waiting | Turn::Next | Turn::Started)))?;
     Some(Step::edit(workload, Turn::patch(None)))
 }

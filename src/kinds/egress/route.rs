@@ -11,8 +11,8 @@ use tailkeeper_tailscale::proxy::egress::{Confirmation, Entry, PortMap, Rules};
 
 use super::{config_name, gate_condition, group_of};
 use crate::base::{count, replica_name};
-use crate::cache::bodies::Node;
 use crate::cache::{Body, ConfigMap, EndpointSlice, ObjectExt, Pod, Secret, StatefulSet, View};
+use crate::status::diagnosis::is_node_silent;
 
 /// The way that one Service's traffic takes through its group.
 pub struct EgressRoute {
@@ -125,7 +125,7 @@ impl EgressPod {
     /// Reads the Pod and the state Secret, which both have this name. `key` is that of the Service's entry.
     fn read(view: &View, name: &Name, key: &str) -> Option<Self> {
         let RunningPod { uid, is_new, ips, unready_on } = view.aspect(Kind::POD, name, RunningPod::of).flatten()?;
-        if unready_on.is_some_and(|node| is_silent(view, &node)) {
+        if unready_on.is_some_and(|node| is_node_silent(view, &node)) {
             return None;
         }
         let mut pod = Self { uid, is_new, ips, confirmed_ips: Vec::new(), rules: None };
@@ -197,11 +197,6 @@ impl RunningPod {
         let unready_on = if pod.is_ready() { None } else { Some(pod.node().to_owned()) };
         Some(Self { uid: object.meta.uid.clone(), is_new: gate_condition::is_closed(object), ips, unready_on })
     }
-}
-
-fn is_silent(view: &View, node: &str) -> bool {
-    let is_silent = |node: &Object| node.body::<Node>().is_some_and(|node| node.is_silent());
-    view.aspect(Kind::NODE, &Name::global(node), is_silent) == Some(true)
 }
 
 fn confirmation_in(state: &Object, key: &str) -> Option<Confirmation> {

@@ -47,7 +47,7 @@ pub fn choose(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas) -> N
 
     let members = members(view, group, replicas);
     let mut outdated: Vec<&Member> = members.iter().filter(|member| member.is_outdated).collect();
-    outdated.sort_by_key(|member| Reverse((member.ready_since, member.replica.ordinal)));
+    outdated.sort_by_key(|member| (member.is_ready, Reverse((member.ready_since, member.replica.ordinal))));
 
     for member in outdated {
         let Some(pod) = &member.replica.pod else { continue };

@@ -24,6 +24,20 @@ pub struct Advertisement {
     pub by: Advertisers,
 }
 
+/// Has every replica advertise a name on hold that any does, by the lists in `stored`. An added replica would otherwise
+/// never serve as much as the others, and so never be ready.
+pub fn extend_to_new_replicas(advertisements: &mut [Advertisement], stored: &[Vec<String>], forwards: &Forwards) {
+    let advertised_by_any: BTreeSet<&String> = stored.iter().flatten().collect();
+    for Advertisement { name, by } in advertisements {
+        if matches!(by, Advertisers::Unchanged) && advertised_by_any.contains(name) {
+            *by = match forwards.get(name) {
+                Some(rule) => Advertisers::OnceInstalled(rule.clone()),
+                None => Advertisers::All,
+            };
+        }
+    }
+}
+
 /// The names that a replica is to advertise: first those of `stored` that stay, in their order, and then the new ones.
 pub fn names_for(view: &View, replica: &str, stored: &[String], advertisements: &[Advertisement]) -> Vec<String> {
     let advertised_now: BTreeSet<&String> = stored.iter().collect();

@@ -71,6 +71,7 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, rou
 
     // A name may find no room at all, and must then not start to be advertised.
     advertisements.retain(|Advertisement { name, by }| matches!(by, Advertisers::Unchanged) || config.has(name));
+    advertising::extend_to_new_replicas(&mut advertisements, &stored.advertised, &config.entries.forwards);
     for (replica, advertised_now) in replica_names(group).zip(&stored.advertised) {
         config.advertised.push(advertising::names_for(view, &replica, advertised_now, &advertisements));
     }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
 use crate::{
-    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, paths, recovery,
-    renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
+    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, network_policy, paths,
+    recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -31,10 +31,12 @@ pub enum Need {
     /// A lab with nothing installed.
     EmptyCluster,
     Traefik,
+    /// One that enforces NetworkPolicies.
+    NetworkPlugin,
     /// The Gateway API's conformance tests.
     Suite,
 }
-use Need::{Alone, EarlierRelease, EmptyCluster, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
+use Need::{Alone, EarlierRelease, EmptyCluster, NetworkPlugin, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
 
 impl Scenario {
     pub fn runs_in(&self, setup: Setup) -> bool {
@@ -111,6 +113,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("api-server-device", &[Tailkeeper, Tailscale, Alone], api_proxy::on_a_fresh_installation),
     check("certificate-renewal", &[Tailkeeper, Tailscale, Alone], renewal::through_a_later_replica),
     check("confinement", &[Tailkeeper, Tailscale, Alone], confinement::of_a_fresh_installation),
+    check("network-policy", &[Tailkeeper, Tailscale, Alone, NetworkPlugin], network_policy::between_tenants),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     check("tutorial", &[EmptyCluster], tutorial::as_written),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),

@@ -15,6 +15,7 @@ mod health;
 mod inbound;
 mod load;
 mod measurements;
+mod network_policy;
 mod objects;
 mod paths;
 mod recovery;
@@ -155,6 +156,7 @@ fn outside(options: &Options) -> Result<ExitCode> {
         predecessor: predecessor.as_ref(),
         earlier_release: options.upgrade_from.as_deref(),
         has_traefik: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::Traefik)),
+        has_network_plugin: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::NetworkPlugin)),
         conformance: options.conformance.as_deref(),
     };
     let stage = Stage::prepare(&operator, extras)?;

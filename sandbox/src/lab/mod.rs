@@ -10,6 +10,7 @@ mod host;
 mod images;
 mod install;
 mod namespaces;
+mod network_plugin;
 mod node;
 mod packages;
 mod predecessor;

@@ -18,6 +18,7 @@ pub(super) const TAILSCALE_PROGRAMS: [&str; 6] =
 const CONDA_PACKAGES: [&str; 3] = ["kubernetes-node=1.34", "cni-plugins", "coredns"];
 const DEBIAN_PACKAGES: &str = "containerd runc libseccomp2 busybox-static pebble conntrack iptables \
     libip4tc2 libip6tc2 libxtables12 libmnl0 libnetfilter-conntrack3 libnfnetlink0 libnftnl11";
+const KUBE_ROUTER: &str = "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router@v2.1.0";
 
 /// Names all that the host lacks, at once.
 pub(super) fn check_host() -> Result<()> {
@@ -76,10 +77,19 @@ fn from_conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
 
 /// The folder that Debian's packages are unpacked in.
 pub(super) fn debian() -> Result<PathBuf> {
-    installed("lab-debian", |root| {
+    from_debian("lab-debian", DEBIAN_PACKAGES)
+}
+
+/// The folder that ipset and its library are unpacked in.
+pub(super) fn ipset() -> Result<PathBuf> {
+    from_debian("ipset", "ipset libipset13")
+}
+
+fn from_debian(name: &str, packages: &str) -> Result<PathBuf> {
+    installed(name, |root| {
         let downloads = tempfile::tempdir()?;
         let mut apt = Command::new("apt-get");
-        apt.current_dir(&downloads).arg("download").args(DEBIAN_PACKAGES.split_whitespace());
+        apt.current_dir(&downloads).arg("download").args(packages.split_whitespace());
         run(&mut apt).context("download Debian's packages; `apt-get update` may help")?;
         for package in fs::read_dir(&downloads)? {
             run(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(root))?;
@@ -95,6 +105,14 @@ pub(super) fn tailscale(version: &str) -> Result<PathBuf> {
         run(go_install(&prefix.join("bin")).args(packages)).map(drop)
     })?;
     Ok(prefix.join("bin"))
+}
+
+/// The folder of kube-router.
+pub(super) fn kube_router() -> Result<PathBuf> {
+    installed("kube-router", |folder| {
+        run(go_install(folder).arg(KUBE_ROUTER))?;
+        Ok(())
+    })
 }
 
 /// The folder of `control` and `web`. Go rebuilds them only if their source has changed.

@@ -30,6 +30,7 @@ pub struct Extras<'a> {
     /// A folder with an earlier release's binary, `tailkeeper`, and its `deploy`.
     pub earlier_release: Option<&'a Path>,
     pub has_traefik: bool,
+    pub has_network_plugin: bool,
     /// A folder with [`CONFORMANCE_SUITE`] and its backend, `echo-basic`.
     pub conformance: Option<&'a Path>,
 }
@@ -42,7 +43,7 @@ pub struct Stage {
 impl Stage {
     /// Installs what is missing and builds the images, with `operator` as tailkeeper's binary.
     pub fn prepare(operator: &Path, extras: Extras) -> Result<Self> {
-        let Extras { headscale, predecessor, earlier_release, has_traefik, conformance } = extras;
+        let Extras { headscale, predecessor, earlier_release, has_traefik, has_network_plugin, conformance } = extras;
         packages::check_host()?;
         let stage = Self { workspace: Workspace::new()? };
         let root = stage.path("");
@@ -66,6 +67,9 @@ impl Stage {
         stage.add(operator, "bin/tailkeeper")?;
         stage.add(&env::current_exe()?, "bin/lab")?;
         stage.add_programs()?;
+        if has_network_plugin {
+            stage.add_network_plugin()?;
+        }
         run(Command::new("cp").arg("-R").arg(source("deploy")).arg(&root))?;
         predecessor.map(|predecessor| predecessor.add_to(&stage)).transpose()?;
         stage.add_tun()?;
@@ -114,6 +118,15 @@ impl Stage {
 
         self.add_all(&packages::tailscale(packages::TAILSCALE)?, "bin", &packages::TAILSCALE_PROGRAMS.join(" "))?;
         self.add_all(&packages::own_programs()?, "bin", "control web")
+    }
+
+    fn add_network_plugin(&self) -> Result<()> {
+        self.add_all(&packages::kube_router()?, "bin", "kube-router")?;
+        let ipset = packages::ipset()?;
+        // Debian has been moving /sbin and /lib into /usr.
+        let find = |path: &str| if ipset.join(path).exists() { ipset.join(path) } else { ipset.join("usr").join(path) };
+        self.add_all(&find("sbin"), "bin", "ipset")?;
+        self.add_all(&find(&format!("lib/{}-linux-gnu", env::consts::ARCH)), "lib", "libipset.so.13")
     }
 
     /// Some hosts let only root open their tun device, and its mode is not ours to change.

@@ -200,6 +200,8 @@ fn settings_soften_verdicts_and_a_reapplied_placeholder_is_ignored() {
     w.apply(manifest);
     w.patch("Service", "default/db", json!({"spec": {"externalName": PROXY}}));
     assert_eq!(w.apply(manifest)["spec"]["externalName"], PROXY);
+    let with_cluster_ip = manifest.replace("ExternalName, externalName: placeholder", "ClusterIP, ports: [{port: 80}]");
+    assert_eq!(w.apply(&with_cluster_ip)["spec"]["type"], "ExternalName");
 }
 
 #[test]

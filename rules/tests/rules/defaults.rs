@@ -62,3 +62,23 @@ fn only_a_placeholder_gives_way_to_the_operators_external_name() {
         assert_eq!(mutated(&new, Some(&old))["spec"]["externalName"], expected);
     }
 }
+
+#[test]
+fn a_standalone_egress_service_that_was_written_with_a_cluster_ip_stays_on_its_proxy() {
+    let egress = &[("tailnet-ip", "100.64.0.1")][..];
+    let redirected = json!({"type": "ExternalName", "externalName": "ts-db-x7k2p.tailscale.svc.cluster.local"});
+    let stored = service("a", "db", egress, redirected);
+    let written = json!({"type": "ClusterIP", "selector": {"app": "db"}});
+    assert_eq!(mutated(&service("a", "db", egress, written.clone()), Some(&stored)), stored);
+    assert_eq!(mutated(&service("a", "db", egress, json!({"type": "ClusterIP"})), Some(&stored)), stored);
+
+    for left_alone in [
+        service("a", "db", &[], written.clone()),
+        service("a", "db", &[("tailnet-ip", "100.64.0.1"), ("proxy-group", "g")], written),
+        service("a", "db", egress, json!({"type": "ClusterIP", "clusterIP": "None"})),
+        service("a", "db", egress, json!({"type": "ClusterIP", "ipFamilyPolicy": "SingleStack"})),
+        service("a", "db", egress, json!({"type": "NodePort"})),
+    ] {
+        assert_eq!(mutated(&left_alone, Some(&stored)), left_alone);
+    }
+}

@@ -126,19 +126,19 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     let root = format!("images/{name}-{tag}");
     for program in entry_point[..1].iter().chain(others) {
         let folder = if *program == "busybox" { "bin" } else { bin };
-        stage.add(&stage.path(&format!("{folder}/{program}")), &format!("{root}/bin/{program}"))?;
+        copy_in(stage, &stage.path(&format!("{folder}/{program}")), &format!("{root}/bin/{program}"))?;
     }
     // conda-forge's build needs no library, but names the loader.
     if image == Image::Traefik {
         let loader = if arch == "arm64" { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
-        stage.add(Path::new(loader), &format!("{root}{loader}"))?;
+        copy_in(stage, Path::new(loader), &format!("{root}{loader}"))?;
     }
     if others.contains(&"busybox") {
         for applet in ["sh", "sysctl"] {
             symlink("busybox", stage.path(&format!("{root}/bin/{applet}")))?;
         }
     }
-    stage.add(&stage.path(CA), &format!("{root}/etc/ssl/certs/ca-certificates.crt"))?;
+    copy_in(stage, &stage.path(CA), &format!("{root}/etc/ssl/certs/ca-certificates.crt"))?;
     for folder in ["tmp", "root", "var/run"] {
         fs::create_dir_all(stage.path(&format!("{root}/{folder}")))?;
     }
@@ -147,4 +147,12 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     let config = json!({"Entrypoint": entry_point, "Env": variables});
     run(script("deploy/oci.sh").arg(config.to_string()).arg(format!("{arch}={}", stage.path(&root).display())))
         .map(drop)
+}
+
+/// Not a hard link: tar fails if another image or lab links or unlinks the same file while it reads.
+fn copy_in(stage: &Stage, original: &Path, name: &str) -> Result<()> {
+    let target = stage.path(name);
+    fs::create_dir_all(target.parent().context("no parent folder")?)?;
+    fs::copy(original, target).with_context(|| format!("read {}", original.display()))?;
+    Ok(())
 }

@@ -125,3 +125,9 @@ data:
   resource.customizations.health.tailkeeper.dev_TenantPolicy: *health
   resource.customizations.health.networking.k8s.io_Ingress: *health
   resource.customizations.health.Service: *health
+  # The operator points an egress Service at its proxy, which is no drift.
+  resource.customizations.ignoreDifferences.Service: |
+    jqPathExpressions:
+      - >-
+        select(any(.metadata.annotations["tailscale.com/" + ("tailnet-fqdn", "tailnet-ip", "ts-tailnet-target-ip")];
+        . != null and . != "")) | .spec.type, .spec.externalName, .spec.selector

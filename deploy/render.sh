@@ -41,4 +41,10 @@ $script
   $key.tailkeeper.dev_TenantPolicy: *health
   $key.networking.k8s.io_Ingress: *health
   $key.Service: *health
+  # The operator points an egress Service at its proxy, which is no drift.
+  resource.customizations.ignoreDifferences.Service: |
+    jqPathExpressions:
+      - >-
+        select(any(.metadata.annotations["tailscale.com/" + ("tailnet-fqdn", "tailnet-ip", "ts-tailnet-target-ip")];
+        . != null and . != "")) | .spec.type, .spec.externalName, .spec.selector
 END

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tailkeeper_sandbox::lab::Setup;
 
 use crate::{
-    api_proxy, confinement, conformance, doctor, egress, gateway, health, inbound, measurements, network_policy, paths,
-    recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
+    api_proxy, argocd, confinement, conformance, doctor, egress, gateway, health, inbound, measurements,
+    network_policy, paths, recovery, renewal, rollouts, take_over, trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -33,10 +33,14 @@ pub enum Need {
     Traefik,
     /// One that enforces NetworkPolicies.
     NetworkPlugin,
+    /// Such a scenario runs only when it is named.
+    ArgoCd,
     /// The Gateway API's conformance tests.
     Suite,
 }
-use Need::{Alone, EarlierRelease, EmptyCluster, NetworkPlugin, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
+use Need::{
+    Alone, ArgoCd, EarlierRelease, EmptyCluster, NetworkPlugin, Predecessor, Suite, Tailkeeper, Tailscale, Traefik,
+};
 
 impl Scenario {
     pub fn runs_in(&self, setup: Setup) -> bool {
@@ -116,6 +120,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("network-policy", &[Tailkeeper, Tailscale, Alone, NetworkPlugin], network_policy::between_tenants),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     check("tutorial", &[EmptyCluster], tutorial::as_written),
+    check("argocd", &[EmptyCluster, ArgoCd], argocd::install_and_sync),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("upgrade", &[EarlierRelease], Target::NothingLost, upgrade::under_traffic),

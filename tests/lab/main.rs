@@ -1,6 +1,7 @@
 //! `cargo lab`: scenarios with real requests, on a real Node. `docs/contributing/lab.md` describes them.
 
 mod api_proxy;
+mod argocd;
 mod catalogue;
 mod confinement;
 mod conformance;
@@ -53,7 +54,7 @@ const RESULTS: &str = "results.json";
 #[derive(Parser)]
 #[command(bin_name = "cargo lab")]
 struct Options {
-    /// What to run [default: all but the measurements]
+    /// What to run [default: all but argocd and the measurements]
     #[arg(value_name = "SCENARIO", value_parser = PossibleValuesParser::new(catalogue::names()))]
     scenarios: Vec<String>,
     /// Run the measurements, which also run under the official operator
@@ -111,13 +112,19 @@ fn version(text: &str) -> Result<String, &'static str> {
 }
 
 impl Options {
+    fn has_argocd(&self) -> bool {
+        SCENARIOS.iter().any(|it| it.needs.contains(&Need::ArgoCd) && self.scenarios.iter().any(|name| name == it.name))
+    }
+
     fn chosen(&self, setup: Setup) -> Vec<&'static Scenario> {
         let is_chosen = |it: &&Scenario| match it.target {
             _ if self.conformance.is_some() || it.needs.contains(&Need::Suite) => {
                 self.conformance.is_some() && it.needs.contains(&Need::Suite)
             }
             _ if self.scenarios.iter().any(|name| name == it.name) => true,
-            _ if it.needs.contains(&Need::Predecessor) => self.take_over.is_some(),
+            _ if it.needs.contains(&Need::ArgoCd) => false,
+            // With Argo CD, it is Argo CD that takes over.
+            _ if it.needs.contains(&Need::Predecessor) => self.take_over.is_some() && !self.has_argocd(),
             _ if it.needs.contains(&Need::EarlierRelease) => self.upgrade_from.is_some(),
             Some(_) => self.measure,
             None => {
@@ -148,6 +155,8 @@ fn outside(options: &Options) -> Result<ExitCode> {
     for file in [Some(&operator), options.headscale.as_ref()].into_iter().flatten() {
         ensure!(file.is_file(), "{} is not a file", file.display());
     }
+    let has_company = options.chosen(Setup::Empty).len() > 1;
+    ensure!(!(options.has_argocd() && has_company), "argocd and tutorial each need the empty lab; run one at a time");
     println!("Gathering programs and building images");
     let predecessor = options.take_over.clone().zip(options.official_deploy.clone());
     let predecessor = predecessor.map(|(version, deploy)| Predecessor { version, deploy });
@@ -157,6 +166,7 @@ fn outside(options: &Options) -> Result<ExitCode> {
         earlier_release: options.upgrade_from.as_deref(),
         has_traefik: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::Traefik)),
         has_network_plugin: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::NetworkPlugin)),
+        has_argocd: options.has_argocd(),
         conformance: options.conformance.as_deref(),
     };
     let stage = Stage::prepare(&operator, extras)?;

@@ -77,7 +77,7 @@ pub(super) fn install(
 }
 
 /// What the chart must know of the lab.
-fn site_values() -> Value {
+pub(super) fn site_values() -> Value {
     let image = |image: Image| json!({"repository": image.repository(), "tag": image.tag()});
     json!({
         "loginServer": format!("https://{LOGIN_HOST}"),

@@ -3,6 +3,7 @@
 //! A [`Stage`] gathers programs and images on the host, and starts this program again in new namespaces. There,
 //! [`Lab::start`] brings everything up.
 
+mod argocd;
 mod control;
 mod faults;
 mod headscale;
@@ -28,6 +29,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{Cluster, control_plane::ControlPlane, process::tail, runtime::Tasks};
+pub use argocd::{ARGOCD_NAMESPACE, Repository};
 pub use control::{ACME_PORT, Approval};
 use control::{Control, Simulated};
 use headscale::Headscale;

@@ -67,6 +67,11 @@ pub(super) fn traefik() -> Result<PathBuf> {
     from_conda("traefik", &["traefik=3"])
 }
 
+/// The prefix that holds Argo CD, whose command-line program is its servers too, and the Redis that they need.
+pub(super) fn argocd() -> Result<PathBuf> {
+    from_conda("argocd", &["argocd-cli=3.4", "redis-server"])
+}
+
 fn from_conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     installed(name, |prefix| {
         let mut conda = Command::new(CONDAS.into_iter().find_map(search).context("find conda")?);

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Image, LOGIN_HOST, Lab, Site, Stage, control::Control, install, packages, run, stage::CA};
 use crate::{NAMESPACE, official};
@@ -34,8 +34,21 @@ impl Predecessor {
 }
 
 pub(super) fn install(site: &Site, control: &dyn Control) -> Result<()> {
+    grant_finalizers(site)?;
+    let mut helm = site.command("helm");
+    helm.args(["install", RELEASE, "--namespace", NAMESPACE]).arg(chart(site)?.context("no chart was packaged")?);
+    run(helm.arg("--values").arg(site.config("values.json", values(site, control)?)?)).map(drop)
+}
+
+/// Its packaged chart, if the lab was given a release to take over from.
+pub(super) fn chart(site: &Site) -> Result<Option<PathBuf>> {
+    let Ok(mut files) = site.staged(CHART).read_dir() else { return Ok(None) };
+    Ok(files.next().transpose()?.map(|file| file.path()))
+}
+
+pub(super) fn values(site: &Site, control: &dyn Control) -> Result<Value> {
     let credentials = control.credentials(site)?;
-    let values = json!({
+    Ok(json!({
         "loginServer": format!("https://{LOGIN_HOST}"),
         "oauth": {"clientId": credentials.client_id, "clientSecret": credentials.client_secret},
         "operatorConfig": {
@@ -51,8 +64,11 @@ pub(super) fn install(site: &Site, control: &dyn Control) -> Result<()> {
             "defaultProxyClass": install::PROXY_CLASS,
         },
         "apiServerProxyConfig": {"mode": "true", "allowImpersonation": "true"},
-    });
-    // Its chart lacks this, which our API server's OwnerReferencesPermissionEnforcement asks for.
+    }))
+}
+
+/// Its chart lacks this right, which our API server's OwnerReferencesPermissionEnforcement asks for.
+pub(super) fn grant_finalizers(site: &Site) -> Result<()> {
     let api_version = "rbac.authorization.k8s.io/v1";
     let grant = json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": api_version, "kind": "ClusterRole", "metadata": {"name": "owner"},
@@ -62,10 +78,7 @@ pub(super) fn install(site: &Site, control: &dyn Control) -> Result<()> {
          "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": "operator"}]},
     ]});
     run(site.command("kubectl").args(["create", "--filename"]).arg(site.config("owner.json", grant)?))?;
-    let chart = site.staged(CHART).read_dir()?.next().context("no chart was packaged")??.path();
-    let mut helm = site.command("helm");
-    helm.args(["install", RELEASE, "--namespace", NAMESPACE]).arg(chart);
-    run(helm.arg("--values").arg(site.config("values.json", values)?)).map(drop)
+    Ok(())
 }
 
 impl Lab {

@@ -7,10 +7,10 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::{LOGIN_HOST, Predecessor, images, namespaces::FIRST_ID, packages, run, source};
-use crate::{Tool, pki::Pki, process::Workspace};
+use super::{LOGIN_HOST, Predecessor, argocd::REDIS, images, namespaces::FIRST_ID, packages, run, source};
+use crate::{Tool, pki::Pki, process::Workspace, tools::search};
 
 /// The private CA, and the login server's certificate and key.
 pub(super) const CA: &str = "ca.pem";
@@ -31,6 +31,7 @@ pub struct Extras<'a> {
     pub earlier_release: Option<&'a Path>,
     pub has_traefik: bool,
     pub has_network_plugin: bool,
+    pub has_argocd: bool,
     /// A folder with [`CONFORMANCE_SUITE`] and its backend, `echo-basic`.
     pub conformance: Option<&'a Path>,
 }
@@ -43,7 +44,15 @@ pub struct Stage {
 impl Stage {
     /// Installs what is missing and builds the images, with `operator` as tailkeeper's binary.
     pub fn prepare(operator: &Path, extras: Extras) -> Result<Self> {
-        let Extras { headscale, predecessor, earlier_release, has_traefik, has_network_plugin, conformance } = extras;
+        let Extras {
+            headscale,
+            predecessor,
+            earlier_release,
+            has_traefik,
+            has_network_plugin,
+            has_argocd,
+            conformance,
+        } = extras;
         packages::check_host()?;
         let stage = Self { workspace: Workspace::new()? };
         let root = stage.path("");
@@ -59,6 +68,9 @@ impl Stage {
         }
         if has_traefik {
             stage.add_all(&packages::traefik()?.join("bin"), "bin", "traefik")?;
+        }
+        if has_argocd {
+            stage.add_argocd()?;
         }
         if let Some(folder) = conformance {
             stage.add_all(folder, "bin", &format!("{CONFORMANCE_SUITE} echo-basic"))?;
@@ -127,6 +139,13 @@ impl Stage {
         let find = |path: &str| if ipset.join(path).exists() { ipset.join(path) } else { ipset.join("usr").join(path) };
         self.add_all(&find("sbin"), "bin", "ipset")?;
         self.add_all(&find(&format!("lib/{}-linux-gnu", env::consts::ARCH)), "lib", "libipset.so.13")
+    }
+
+    fn add_argocd(&self) -> Result<()> {
+        ensure!(search("git").is_some(), "Argo CD needs git on PATH");
+        let prefix = packages::argocd()?;
+        self.add_all(&prefix.join("bin"), "bin", "argocd")?;
+        self.add_all(&prefix, REDIS, "bin/redis-server lib/libssl.so.3 lib/libcrypto.so.3")
     }
 
     /// Some hosts let only root open their tun device, and its mode is not ours to change.

@@ -77,8 +77,8 @@ fn reasons() -> Vec<(&'static str, String)> {
 #[test]
 fn the_patch_is_current() {
     let source = include_str!("../../../deploy/argocd/health.lua");
-    let scripts = SCRIPTS.as_object().unwrap();
-    assert!(scripts.len() == 9 && scripts.values().all(|script| script == source), "run deploy/render.sh");
+    let scripts: Vec<_> = SCRIPTS.as_object().unwrap().iter().filter(|(key, _)| key.contains(".health.")).collect();
+    assert!(scripts.len() == 9 && scripts.iter().all(|(_, script)| *script == source), "run deploy/render.sh");
 }
 
 #[test]

@@ -4,9 +4,9 @@ use anyhow::Result;
 use tailkeeper_sandbox::lab::{Setup, Shape};
 
 use crate::{
-    api_proxy, app_connector, confinement, conformance, doctor, dual_stack, egress, funnel, gateway, health, inbound,
-    measurements, node_death, paths, peer_relay, recovery, renewal, rollouts, take_over, trial::Trial, tutorial,
-    upgrade,
+    api_proxy, app_connector, argocd, confinement, conformance, doctor, dual_stack, egress, funnel, gateway, health,
+    inbound, measurements, network_policy, node_death, paths, peer_relay, recovery, renewal, rollouts, take_over,
+    trial::Trial, tutorial, upgrade,
 };
 
 pub struct Scenario {
@@ -36,10 +36,16 @@ pub enum Need {
     /// A lab with a second Node.
     TwoNodes,
     Traefik,
+    /// One that enforces NetworkPolicies.
+    NetworkPlugin,
+    /// Such a scenario runs only when it is named.
+    ArgoCd,
     /// The Gateway API's conformance tests.
     Suite,
 }
-use Need::{Alone, EarlierRelease, EmptyCluster, Predecessor, Suite, Tailkeeper, Tailscale, Traefik};
+use Need::{
+    Alone, ArgoCd, EarlierRelease, EmptyCluster, NetworkPlugin, Predecessor, Suite, Tailkeeper, Tailscale, Traefik,
+};
 
 impl Scenario {
     /// It runs once in a lab of each of these.
@@ -135,10 +141,12 @@ pub const SCENARIOS: &[Scenario] = &[
     check("certificate-renewal", &[Tailkeeper, Tailscale, Alone], renewal::through_a_later_replica),
     check("confinement", &[Tailkeeper, Tailscale, Alone], confinement::of_a_fresh_installation),
     check("bad-image", &[Tailkeeper, Alone], crate::bad_image::stops_at_the_first),
+    check("network-policy", &[Tailkeeper, Tailscale, Alone, NetworkPlugin], network_policy::between_tenants),
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     check("dual-stack", &[Tailkeeper, Tailscale, Need::Ipv6], dual_stack::egress),
     check("node-death", &[Tailscale, Alone, Need::TwoNodes], node_death::with_the_leader),
     check("tutorial", &[EmptyCluster], tutorial::as_written),
+    check("argocd", &[EmptyCluster, ArgoCd], argocd::install_and_sync),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),
     measure("upgrade", &[EarlierRelease], Target::NothingLost, upgrade::under_traffic),

@@ -3,6 +3,7 @@
 //! A [`Stage`] gathers programs and images on the host, and starts this program again in new namespaces. There,
 //! [`Lab::start`] brings everything up.
 
+mod argocd;
 mod control;
 mod faults;
 mod headscale;
@@ -11,6 +12,7 @@ mod images;
 mod install;
 mod moves;
 mod namespaces;
+mod network_plugin;
 mod node;
 mod packages;
 mod predecessor;
@@ -31,6 +33,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{Cluster, Device, control_plane::ControlPlane, process::tail, runtime::Tasks};
+pub use argocd::{ARGOCD_NAMESPACE, Repository};
 pub use control::{ACME_PORT, Approval};
 use control::{Control, Simulated};
 pub use faults::Rejection;

@@ -68,7 +68,9 @@ fn devices_and_keys_follow_what_happens_to_a_running_group() {
         cluster.settle();
         assert_eq!(devices(&cluster), expected, "{event}");
         assert_eq!((cluster.tailnet.state().keys.len(), unspent_keys(&cluster)), (minted, 0), "{event}");
-        assert_eq!(cluster.names(Kind::SECRET).len(), 2 * expected.len() + 1, "{event}");
+        // The Pod that stays still mounts the removed replica's config Secret.
+        let emptied = usize::from(event == "it shrinks");
+        assert_eq!(cluster.names(Kind::SECRET).len(), 2 * expected.len() + 1 + emptied, "{event}");
     }
 }
 

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use tailkeeper_sandbox::{Call, Device, NAMESPACE, ObjectExt, TARGET_PREFIX, Tailnet};
 
 use super::PopulatedCluster;
-use crate::chart::default_image;
 use crate::harness::CHILD_KINDS;
 
 /// What proxies write to their Secrets, and so says nothing about an operator.
@@ -261,7 +260,7 @@ impl Aliases {
             };
             if name == "tsrecorder" {
                 aliases.add(image, "<default recorder image>");
-            } else if matches!(tag, "latest" | "stable") || image == default_image(name) {
+            } else if matches!(tag, "latest" | "stable" | tailkeeper_api::images::DEFAULT_RELEASE) {
                 aliases.add(image, format!("<default {name} image>"));
             }
         }

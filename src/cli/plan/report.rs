@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tailkeeper_api::Ingress;
+use tailkeeper_api::{Ingress, ProxyGroup};
 use tailkeeper_engine::{Cached, Kind, Object};
 
 use super::dry_run::{DryRun, WriteRequest};
 use super::official_settings::{self, Mismatch};
 use super::unknown_fields::{self, UnknownField};
 use crate::base::{Cause, Subject};
-use crate::cache::{ObjectExt, Pod, StatefulSet, View, official};
+use crate::cache::{Body, ObjectExt, Pod, StatefulSet, View, official};
 use crate::installation::least_privilege;
 use crate::kinds::{self, api_proxy};
 use crate::policy::findings;
 use crate::records::template::Inherited;
 use crate::tailscale_service::group_config::GroupConfig;
 use crate::wave;
+use crate::workload::pod::CONFIG_VOLUME_PREFIX;
 use crate::workload::rbac;
 
 #[derive(Default, Serialize)]
@@ -203,11 +204,16 @@ impl PlanReport {
 fn restart_caused_by(view: &View, write: &Write) -> Option<Restart> {
     let request = &write.request;
     let is_workload = request.kind == Kind::STATEFUL_SET.name || request.kind == Kind::DEPLOYMENT.name;
-    let because: Vec<String> = if is_workload && request.verb == "delete" {
+    let mut because: Vec<String> = if is_workload && request.verb == "delete" {
         vec!["it is deleted".into()]
     } else {
         write.fields.iter().filter_map(|field| field.strip_prefix("spec.template.")).map(String::from).collect()
     };
+    // A group's Pods run on when it is scaled.
+    let workload = view.local::<StatefulSet>(&request.name);
+    if workload.is_some_and(|workload| workload.object.parent(ProxyGroup::KIND).is_some()) {
+        because.retain(|field| !field.contains(&format!("[{CONFIG_VOLUME_PREFIX}")));
+    }
     if because.is_empty() {
         return None;
     }
@@ -257,6 +263,19 @@ mod tests {
                 WriteRequest { kind, namespace: "tailscale".into(), name: "nameserver".into(), verb: "delete" };
             let write = Write { request, fields: BTreeSet::new() };
             assert_eq!(cluster.cache.read(|view| restart_caused_by(view, &write)).unwrap().pods, [pod]);
+        }
+    }
+
+    #[test]
+    fn scaling_a_group_is_no_restart() {
+        let cluster = TestCluster::new();
+        cluster.apply(ProxyGroup::KIND, "pg", crate::tests::cluster::group("egress", 1));
+        cluster.settle();
+        for (field, is_restart) in [("volumes[tailscaledconfig-1]", false), ("volumes[other]", true)] {
+            let request =
+                WriteRequest { kind: "StatefulSet", namespace: "tailscale".into(), name: "pg".into(), verb: "update" };
+            let write = Write { request, fields: [format!("spec.template.spec.{field}")].into() };
+            assert_eq!(cluster.cache.read(|view| restart_caused_by(view, &write)).is_some(), is_restart, "{field}");
         }
     }
 }

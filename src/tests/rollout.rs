@@ -70,12 +70,14 @@ fn set_phase(cluster: &TestCluster, pod: &str, phase: Phase) {
         JustReady => 0,
         _ => 1,
     };
-    let ready = json!({
-        "type": "Ready", "status": if phase == OldUnready { "False" } else { "True" }, "reason": "Any",
-        "lastTransitionTime": clock::now() - jiff::SignedDuration::from_mins(minutes),
+    let conditions = ["Ready", "ContainersReady"].map(|type_| {
+        json!({
+            "type": type_, "status": if phase == OldUnready { "False" } else { "True" }, "reason": "Any",
+            "lastTransitionTime": clock::now() - jiff::SignedDuration::from_mins(minutes),
+        })
     });
     let labels = json!({ REVISION_LABEL: revision });
-    cluster.apply(Kind::POD, pod, json!({ "metadata": { "labels": labels }, "status": { "conditions": [ready] } }));
+    cluster.apply(Kind::POD, pod, json!({ "metadata": { "labels": labels }, "status": { "conditions": conditions } }));
 
     let names = (phase != Added).then_some(["svc:x"]);
     let config = cluster.get(Kind::SECRET, &config_secret_name(pod)).unwrap().body::<Secret>().unwrap();
@@ -150,6 +152,7 @@ fn a_gate_opens_once_its_pod_serves_all_that_another_does() {
         (&[Serving, Starting], false),
         (&[Serving, LoggedIn], false),
         (&[Serving, Added], false),
+        (&[Serving, JustReady], false),
         (&[Serving, Serving], true),
         (&[Absent, Starting], false),
         // No replica can serve the name.

@@ -128,6 +128,11 @@ impl Pod {
         self.condition("Ready").filter(|ready| ready.status == "True")?.last_transition_time
     }
 
+    /// When its containers last became ready, which a proxy's does at its login. `None` unless they are ready.
+    pub fn containers_ready_since(&self) -> Option<Timestamp> {
+        self.condition("ContainersReady").filter(|ready| ready.status == "True")?.last_transition_time
+    }
+
     /// The readiness gates that have not passed yet.
     pub fn closed_gates(&self) -> impl Iterator<Item = &str> {
         self.spec.readiness_gates.iter().map(|gate| gate.condition_type.as_str()).filter(|gate| !self.is_true(gate))

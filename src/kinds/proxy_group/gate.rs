@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Cached, Object};
 
-use super::serving::{Serving, configured_services};
+use super::serving::{Serving, configured_services, until_reachable};
 use crate::apply::{Instances, Plan, Task};
 use crate::base::{Problem, count, problem};
 use crate::cache::{Body, ObjectExt, Pod, View};
@@ -35,9 +35,14 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
     let replicas = Replicas::observe(view, &group.object, group.name(), count(group.replicas()));
     let Some(replica) = replicas.all.iter().find(|replica| replica.name == name) else { return Some(Plan::default()) };
 
-    let has_nothing_to_serve = configured_services(view, &replicas).is_empty();
-    if has_nothing_to_serve || (replica.is_logged_in() && lacking(view, &group, &replicas, replica).is_empty()) {
+    if configured_services(view, &replicas).is_empty() {
         return Some(Plan::of([readiness_gate::open(&pod, GATE)]));
+    }
+    if replica.is_logged_in() && pod.is_true("ContainersReady") && lacking(view, &group, &replicas, replica).is_empty()
+    {
+        // Once it is ready, the budget lets a drain take the replica that has the traffic.
+        let delay = until_reachable(&pod);
+        return Some(if delay.is_zero() { Plan::of([readiness_gate::open(&pod, GATE)]) } else { Plan::after(delay) });
     }
 
     let mut plan = Plan::default();

@@ -7,15 +7,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, Object, clock};
+use tailkeeper_engine::{Cached, Object};
 
-use super::serving::{Serving, configured_services};
+use super::serving::{Serving, configured_services, left_of, until_reachable};
 use crate::cache::View;
 use crate::records::devices;
 use crate::status::{Replica, Replicas, tailnet_faults};
-
-/// How long a Pod must have been ready before it is left with Tailscale Services. The tailnet has to learn of it.
-const TAILNET_DELAY: Duration = Duration::from_secs(5);
 
 pub enum Next {
     Replace(Arc<Object>),
@@ -106,13 +103,15 @@ fn holds_up_broken_pod(other: &Member, broken: &Member) -> bool {
 /// How much longer the `others` must be ready before `leaving` may stop.
 fn remaining_delay(replicas: &Replicas, leaving: &Member, others: &[&Member]) -> Duration {
     let min_ready_seconds = replicas.workload.as_ref().map_or(0, |workload| workload.spec.min_ready_seconds);
-    let mut delay = Duration::from_secs(min_ready_seconds.into());
-    if !leaving.services.is_empty() {
-        delay = delay.max(TAILNET_DELAY);
-    }
+    let min_ready = Duration::from_secs(min_ready_seconds.into());
 
-    let Some(latest) = others.iter().filter_map(|other| other.ready_since).max() else { return Duration::ZERO };
-    // A Node whose clock is ahead gives a negative age.
-    let age = Duration::try_from(clock::now().duration_since(latest)).unwrap_or_default();
-    delay.saturating_sub(age)
+    let mut delay = Duration::ZERO;
+    for pod in others.iter().filter_map(|other| other.replica.pod.as_ref()) {
+        delay = delay.max(left_of(min_ready, pod.ready_since()));
+        // A Pod with an inherited template has no gate that waits for this.
+        if !leaving.services.is_empty() {
+            delay = delay.max(until_reachable(pod));
+        }
+    }
+    delay
 }

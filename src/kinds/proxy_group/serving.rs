@@ -2,15 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::Cached;
+use tailkeeper_engine::{Cached, clock};
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
-use crate::cache::{ConfigMap, Secret, View};
+use crate::cache::{ConfigMap, Pod, Secret, View};
 use crate::group::shared_config_name;
 use crate::status::{Replica, Replicas};
+
+/// How long after its login a proxy may not be reachable yet. A caller repeats a lost handshake after this long.
+const TAILNET_DELAY: Duration = Duration::from_secs(5);
 
 /// Tells what the replicas of one group serve.
 pub struct Serving {
@@ -62,6 +67,19 @@ pub fn configured_services(view: &View, replicas: &Replicas) -> BTreeSet<String>
         services.extend(advertised.unwrap_or_default());
     }
     services
+}
+
+/// How much longer the tailnet needs to learn of this Pod, before it may be left alone with Tailscale Services.
+pub fn until_reachable(pod: &Pod) -> Duration {
+    left_of(TAILNET_DELAY, pod.containers_ready_since())
+}
+
+/// What is left of a delay that began at a time which a Node stamped. With no such time, nothing is.
+pub fn left_of(delay: Duration, began: Option<Timestamp>) -> Duration {
+    let Some(began) = began else { return Duration::ZERO };
+    // A Node whose clock is ahead gives a negative age.
+    let age = Duration::try_from(clock::now().duration_since(began)).unwrap_or_default();
+    delay.saturating_sub(age)
 }
 
 fn stored_forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Forwards> {

@@ -19,7 +19,7 @@ pub const FORWARD_CLUSTER_TRAFFIC: &str = "tailscale.com/experimental-forward-cl
 pub const HTTP_REDIRECT: &str = "tailscale.com/http-redirect";
 pub const HTTP_ENDPOINT: &str = "tailscale.com/http-endpoint";
 pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
-/// On a TCPRoute, `1` or `2`: the version of the header that tells the backend who is calling.
+/// On a TCPRoute, or a Service in userspace mode, `1` or `2`: the version of the header that tells the backend who is calling.
 pub const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
 
 /// Every `tailscale.com/` annotation that a user may set.
@@ -49,6 +49,11 @@ pub fn is_known(key: &str) -> bool {
 pub const DELETION_POLICY: &str = "tailkeeper.dev/deletion-policy";
 /// While it is `true`, tailkeeper writes only the object's status, and what closes.
 pub const SUSPEND: &str = "tailkeeper.dev/suspend";
+
+/// `true` on an ingress ProxyGroup or an exposed Service: its proxies run with no privilege, and carry only TCP.
+pub const USERSPACE: &str = "tailkeeper.dev/userspace";
+/// On an ingress ProxyGroup: the TLS Secrets, beside the proxies, with which it serves domains of one's own.
+pub const CERTIFICATES: &str = "tailkeeper.dev/certificates";
 
 /// The operator's record of an object's devices.
 pub const DEVICES: &str = "tailkeeper.dev/devices";
@@ -110,6 +115,21 @@ impl Metadata {
     pub fn proxy_class<'a>(&'a self, default: Option<&'a str>) -> Option<&'a str> {
         let named = self.labels.get(PROXY_CLASS).or_else(|| self.annotations.get(PROXY_CLASS));
         named.or(default).filter(|name| !name.is_empty())
+    }
+
+    /// Whether the object asks for a proxy with no privilege.
+    pub fn asks_for_userspace(&self) -> bool {
+        self.annotations.get(USERSPACE) == Some("true")
+    }
+
+    /// The version of the PROXY protocol that the object asks for. The error is a value that is no version.
+    pub fn proxy_protocol(&self) -> Result<Option<u8>, &str> {
+        match self.annotations.get(PROXY_PROTOCOL) {
+            None => Ok(None),
+            Some("1") => Ok(Some(1)),
+            Some("2") => Ok(Some(2)),
+            Some(other) => Err(other),
+        }
     }
 
     /// The ProxyGroup that the object names, unless the value is empty.

@@ -176,6 +176,12 @@ impl Service {
             && class.map_or(default_load_balancer, |class| class == Self::LOAD_BALANCER_CLASS)
     }
 
+    /// The ports that a proxy in userspace mode can forward.
+    pub fn tcp_ports(&self) -> impl Iterator<Item = u16> {
+        let ports = self.spec.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+        ports.filter_map(|port| u16::try_from(port.port).ok())
+    }
+
     pub fn is_headless(&self) -> bool {
         self.spec.cluster_ip == "None" || self.spec.cluster_ips.first().is_some_and(|ip| ip == "None")
     }

@@ -48,8 +48,8 @@ catalogue! {
              Ingresses that forward cluster traffic get no metrics. PeerRelays accept no routes.",
             fix "use a ProxyClass without that setting";
         SecretMissing = "secret-missing", Warn,
-            on "Recorder, Tailnet",
-            why "The credentials are read from a Secret in the operator's namespace, and it is not there.",
+            on "ProxyGroup, Recorder, Tailnet",
+            why "Credentials or a certificate are read from a Secret in the operator's namespace, and it is not there.",
             fix "create the Secret in the operator's namespace, or correct the name";
         NameTooLong = "name-too-long", Deny,
             on "Connector, DNSConfig, Ingress, PeerRelay, ProxyGroup, Recorder",
@@ -202,12 +202,16 @@ catalogue! {
             fix "give each other host an Ingress of its own";
         IngressTlsSecretIgnored = "ingress-tls-secret-ignored", Warn,
             on "Ingress",
-            why "Proxies get their own certificate for their ts.net name.",
+            why "Proxies get their own certificate for their ts.net name, and a group has those for your own domains.",
             fix "remove secretName; for a domain of your own, see docs/own-domains.md";
         IngressTlsDomainIgnored = "ingress-tls-domain-ignored", Warn,
             on "Ingress",
-            why "Only the host's first label is used. The domain is always the tailnet's.",
+            why "Only the host's first label is used, with the tailnet's domain, unless the Ingress is on a group with certificates.",
             fix "give the first label alone; for a domain of your own, see docs/own-domains.md";
+        DomainNotCovered = "domain-not-covered", Warn,
+            on "Ingress on a group, Gateway",
+            why "A group serves a domain of your own only with a certificate for it. The tailnet name is served all the same.",
+            fix "correct the name, or ask the cluster's administrators to give the group a certificate for it";
         IngressHostnameInvalid = "ingress-hostname-invalid", Deny,
             on "Ingress on a group",
             why "A Tailscale Service's name must be one DNS label.",
@@ -264,6 +268,18 @@ catalogue! {
             on "Service",
             why "A headless Service has no cluster IP to forward to.",
             fix "use a Service with a cluster IP";
+        ServiceProxyProtocol = "service-proxy-protocol", Deny,
+            on "exposed Service",
+            why "Only a proxy in userspace mode sends the PROXY protocol. A backend that expects it would otherwise believe a caller's own header.",
+            fix "set tailkeeper.dev/userspace: \"true\" on the Service, or on its ProxyGroup if it has one";
+        UserspaceNotTcp = "userspace-not-tcp", Deny,
+            on "exposed Service in userspace mode",
+            why "A proxy with no privilege cannot forward packets. It opens a TCP connection to the backend for each one that it accepts.",
+            fix "expose that port with another Service, whose proxy or ProxyGroup lacks tailkeeper.dev/userspace";
+        UserspaceUnsupported = "userspace-unsupported", Deny,
+            on "every kind",
+            why "`tailkeeper.dev/userspace` is `true` or `false`. Egress, and exposing an ExternalName, need a privileged proxy.",
+            fix "remove the annotation";
         ServiceTwoTargets = "service-two-targets", Deny,
             on "Service",
             why "An egress Service leads to one target.",
@@ -375,6 +391,10 @@ catalogue! {
             on "ProxyGroup",
             why "Its Pods would run as `kube-apiserver-auth-proxy`, the ServiceAccount that may impersonate anyone.",
             fix "choose another name";
+        CertificatesInvalid = "certificates-invalid", Deny,
+            on "ProxyGroup",
+            why "`tailkeeper.dev/certificates` lists up to 10 TLS Secrets of the proxies' namespace.",
+            fix "give the Secrets' names, separated by commas and with no namespace";
         ProxyGroupApiServerIgnored = "proxygroup-apiserver-ignored", Warn,
             on "ProxyGroup",
             why "Only a kube-apiserver group reads `kubeAPIServer`.",

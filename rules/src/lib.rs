@@ -13,6 +13,7 @@ mod field;
 mod finding;
 pub mod gateway;
 mod lookup;
+pub mod own_domain;
 mod resource;
 mod rule;
 mod settings;

@@ -40,7 +40,7 @@ pub use kubelet::{Generation, Health, Held, Hold, Kubelet};
 pub use network::LoadBalancer;
 pub use official::{Official, assemble_chart, isolate};
 pub use operator::{Operator, OperatorSpec};
-pub use pki::certificate;
+pub use pki::{Authority, certificate};
 pub use runtime::patience;
 pub use sandbox::{Sandbox, SandboxBuilder};
 pub use tailnet::{AuthKey, Device, KeyState, PolicyRule, Scope, TARGET_PREFIX, Tailnet, TailnetState};

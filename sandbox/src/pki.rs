@@ -1,8 +1,10 @@
 //! The sandbox's own certificate authority.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
@@ -48,10 +50,44 @@ pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+/// A private CA, which stands in for one of cert-manager's issuers.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// The files of a TLS Secret, with a new key and a certificate for 90 days that ends then.
+    pub fn issue(&self, dns_name: &str, end: Timestamp) -> Result<[(&'static str, String); 3]> {
+        let (mut params, key) = (CertificateParams::new([dns_name.to_owned()])?, KeyPair::generate()?);
+        params.not_before = SystemTime::from(end - SignedDuration::from_hours(90 * 24)).into();
+        params.not_after = SystemTime::from(end).into();
+        let certificate = params.signed_by(&key, &self.0)?;
+        Ok([("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem()), ("ca.crt", self.pem())])
+    }
+
+    /// That Secret, in the proxies' namespace.
+    pub fn secret(&self, name: &str, dns_name: &str, end: Timestamp) -> Result<Value> {
+        Ok(json!({
+            "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls",
+            "metadata": {"name": name, "namespace": crate::NAMESPACE},
+            "stringData": BTreeMap::from(self.issue(dns_name, end)?),
+        }))
+    }
+}
+
 /// A self-signed certificate and its key, as PEM.
-pub fn certificate(domain: &str, validity: std::ops::Range<jiff::Timestamp>) -> Result<[String; 2]> {
+pub fn certificate(domain: &str, validity: std::ops::Range<Timestamp>) -> Result<[String; 2]> {
     let (mut params, key) = (CertificateParams::new([domain.to_owned()])?, KeyPair::generate()?);
     [params.not_before, params.not_after] =
-        [validity.start, validity.end].map(|it| std::time::SystemTime::from(it).into());
+        [validity.start, validity.end].map(|it| SystemTime::from(it).into());
     Ok([params.self_signed(&key)?.pem(), key.serialize_pem()])
 }

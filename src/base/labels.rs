@@ -9,6 +9,8 @@ pub const PARENT_TYPE: &str = "tailscale.com/parent-resource-type";
 pub const SECRET_TYPE: &str = "tailscale.com/secret-type";
 pub const PROXY_GROUP: &str = "tailscale.com/proxy-group";
 pub const DOMAIN: &str = "tailscale.com/domain";
+/// `true` on the copy of a group's certificate for a domain of one's own, and on the rights to it.
+pub const OWN_DOMAIN: &str = "tailkeeper.dev/own-domain";
 pub const SERVICE_TYPE: &str = "tailscale.com/svc-type";
 pub const DNS_NAME: &str = "tailscale.com/magic-dnsname";
 /// An annotation of a StatefulSet whose rollout an earlier release held up: the `minReadySeconds` to go back to.

@@ -52,6 +52,14 @@ impl Lookup for View<'_> {
         fact_if_known(self, Kind::SECRET, facts)
     }
 
+    fn certificate_names(&self, secret: &str) -> Option<Vec<String>> {
+        let dns_names = |secret: &Object| {
+            let secret = secret.body::<Secret>()?;
+            Some(secret.own_certificate().as_ref().ok()?.dns_names.clone())
+        };
+        self.aspect(Kind::SECRET, &self.local_name(secret), dns_names)?
+    }
+
     fn credentials(&self, name: &str) -> Fact<SecretFacts> {
         let facts = self.own_secret(name).map(secret_facts);
         fact_if_known(self, own_namespace::kind(self.settings, Kind::SECRET), facts)

@@ -6,17 +6,17 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tailkeeper_engine::Kind;
+use tailkeeper_engine::{Kind, Meta};
 use tailkeeper_tailscale::proxy::certificate::Validity;
 
 use super::record::Record;
-use crate::base::{ServiceName, labels};
+use crate::base::labels;
 use crate::cache::View;
 
 pub const TYPE: &str = "certificates";
 pub const KEY: &str = "certificates.json";
 
-/// The certificates that a group's replicas may be serving. Both maps are keyed by the first label of the DNS name.
+/// The certificates that a group's replicas may be serving. Both maps are by [`HeldCertificates::key`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HeldCertificates {
@@ -45,9 +45,20 @@ impl HeldCertificates {
         labels::record_name(TYPE, group, group.into())
     }
 
-    /// The first to expire of the certificates that the group's replicas may serve a name with.
-    pub fn earliest(view: &View, group: &str, name: &ServiceName) -> Option<Validity> {
-        let name = name.as_str().to_owned();
+    /// The key of a certificate's Secret: the first label of a MagicDNS name, and the whole of a domain of one's own.
+    pub fn key(secret: &Meta) -> &str {
+        if secret.label(labels::OWN_DOMAIN).is_some() {
+            return &secret.name;
+        }
+        secret.name.split('.').next().unwrap_or_default()
+    }
+
+    pub fn is_own_domain(key: &str) -> bool {
+        key.contains('.')
+    }
+
+    /// The first to expire of the certificates that the group's replicas may hold under this key.
+    pub fn earliest(view: &View, group: &str, name: String) -> Option<Validity> {
         let config_map_name = view.local_name(&Self::config_map_name(group));
         view.aspect(Kind::CONFIG_MAP, &config_map_name, move |config_map| {
             Self::in_file(config_map)?.first_to_expire(&name)

@@ -17,7 +17,7 @@ pub enum Traffic {
     Routes,
     /// It forwards every port to one target.
     Forwards(ForwardTarget),
-    /// It serves HTTP by a serve config, to the tailnet and perhaps to the cluster too.
+    /// It serves HTTP or forwards TCP by a serve config, to the tailnet and perhaps to the cluster too.
     Serves { forwards_cluster_traffic: bool },
 }
 

@@ -25,6 +25,8 @@ pub enum Renewal {
     Scheduled(String),
     /// The Pod of this name, an older standalone proxy, renews it only on a request. An idle one is never overdue.
     OnRequest(String),
+    /// Whoever has given it to the ProxyGroup of this name renews it.
+    ByIssuer(String),
     /// It has been renewed, but the ProxyGroup of this name has Pods from before that, which the operator will replace.
     ByRestart(String),
 }
@@ -44,7 +46,7 @@ impl ServedCertificate {
 
         let state = match self.renewal {
             Renewal::ByRestart(_) => "has been renewed",
-            Renewal::Scheduled(_) | Renewal::OnRequest(_) => "was not renewed",
+            Renewal::Scheduled(_) | Renewal::OnRequest(_) | Renewal::ByIssuer(_) => "was not renewed",
         };
         Some(problem!(CertificateOverdue, "the certificate of {domain} expires at {end}, and {state}; {fix}"))
     }
@@ -61,6 +63,8 @@ impl ServedCertificate {
             // A proxy renews when a third of the lifetime is left, and checks daily. By a sixth, something is wrong.
             Renewal::Scheduled(_) => self.validity.last_part(6),
             Renewal::OnRequest(_) => self.validity.end,
+            // cert-manager renews when a third is left. From then on the first replica orders one of its own, in vain.
+            Renewal::ByIssuer(_) => self.validity.last_part(4),
             // Pods are replaced when a twelfth is left.
             Renewal::ByRestart(_) => self.validity.last_part(24),
         }
@@ -72,6 +76,10 @@ impl ServedCertificate {
             Renewal::OnRequest(pod) => format!(
                 "send it a request, which triggers a renewal; failing that, see {} for ACME errors",
                 logs_command(view, pod)
+            ),
+            Renewal::ByIssuer(group) => format!(
+                "renew it in the Secret that ProxyGroup {group:?} names; if that is done, see that group's Events and \
+                 its Ready condition"
             ),
             Renewal::ByRestart(group) => format!(
                 "a Pod of ProxyGroup {group:?} may still hold it, and is replaced once the replicas before it serve; \

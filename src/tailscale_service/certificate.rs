@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 use tailkeeper_engine::{Child, ChildMeta, Kind, Object, clock};
 use tailkeeper_tailscale::proxy::NO_HTTPS;
+use tailkeeper_tailscale::proxy::own_certificate::{CERT_FILE, KEY_FILE};
 
 use super::Exposure;
 use crate::apply::{Plan, Step};
@@ -16,13 +17,10 @@ use crate::base::labels::{
 use crate::base::{Cause, Problem, problem, replica_name, warning};
 use crate::cache::{ObjectExt, Secret, View};
 use crate::group::account;
-use crate::records::NameEntry;
 use crate::records::certificates::HeldCertificates;
 use crate::status::certificate::{Renewal, ServedCertificate};
 use crate::workload::rbac;
 
-const CERT_FILE: &str = "tls.crt";
-const KEY_FILE: &str = "tls.key";
 /// Every new name waits for its certificate, so the wait becomes an Event only after this long.
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
@@ -78,22 +76,31 @@ fn reports_no_https(state: &Object) -> bool {
     state.body::<Secret>().is_some_and(|secret| secret.state().https_endpoint.as_deref() == Some(NO_HTTPS))
 }
 
-/// The stored certificate, if it can be read, and any earlier one that a replica may still hold.
+/// The certificates that the MagicDNS name may be served with.
 pub fn served(view: &View, exposure: &Exposure) -> Vec<ServedCertificate> {
     if !exposure.needs_certificate() {
         return Vec::new();
     }
-    let domain = exposure.domain();
-    let stored = view.aspect(Kind::SECRET, &view.local_name(&domain), |secret| secret.body::<Secret>()?.certificate());
-    let Some(stored) = stored.flatten() else { return Vec::new() };
+    let group = &exposure.entry.group;
+    stored_and_held(view, group, &exposure.domain(), Renewal::Scheduled(replica_name(group, 0)))
+}
 
-    let NameEntry { name, group, .. } = &exposure.entry;
-    let renewal = Renewal::Scheduled(replica_name(group, 0));
-    let mut served = vec![ServedCertificate { domain: domain.clone(), validity: stored, renewal }];
-    if let Some(held) = HeldCertificates::earliest(view, group, name)
+/// The domain's stored certificate, if it can be read, and any earlier one that a replica may still hold.
+pub fn stored_and_held(view: &View, group: &str, domain: &str, renewal: Renewal) -> Vec<ServedCertificate> {
+    let stored = view.aspect(Kind::SECRET, &view.local_name(domain), |secret| {
+        Some((HeldCertificates::key(&secret.meta).to_owned(), secret.body::<Secret>()?.certificate()?))
+    });
+    let Some((key, stored)) = stored.flatten() else { return Vec::new() };
+
+    let mut served = vec![ServedCertificate { domain: domain.into(), validity: stored, renewal }];
+    if let Some(held) = HeldCertificates::earliest(view, group, key)
         && held.end < stored.end
     {
-        served.push(ServedCertificate { domain, validity: held, renewal: Renewal::ByRestart(group.clone()) });
+        served.push(ServedCertificate {
+            domain: domain.into(),
+            validity: held,
+            renewal: Renewal::ByRestart(group.into()),
+        });
     }
     served
 }
@@ -110,11 +117,7 @@ pub struct KeyPair {
 /// A new Secret starts with `initial`. If that is empty, the group orders a certificate.
 pub fn children(view: &View, exposure: &Exposure, initial: &KeyPair) -> Vec<Child> {
     let domain = exposure.domain();
-    let child_meta = ChildMeta::labelled(labels::from([
-        (MANAGED, "true"),
-        (PROXY_GROUP, &exposure.entry.group),
-        (DOMAIN, &labels::shortened(&domain)),
-    ]));
+    let child_meta = child_meta(exposure, &domain);
 
     let mut rules = Vec::new();
     if let Some(rule) = rbac::secrets_rule(std::slice::from_ref(&domain), &["get", "list", "patch", "update"]) {
@@ -122,6 +125,15 @@ pub fn children(view: &View, exposure: &Exposure, initial: &KeyPair) -> Vec<Chil
     }
     let [role, binding] = rbac::grant(view, &child_meta, &domain, account(&exposure.group), rules);
     vec![role, binding, secret(&child_meta, &domain, &exposure.holder, initial)]
+}
+
+/// The labels that make the objects of a domain's certificate children of the name.
+pub fn child_meta(exposure: &Exposure, domain: &str) -> ChildMeta {
+    ChildMeta::labelled(labels::from([
+        (MANAGED, "true"),
+        (PROXY_GROUP, &exposure.entry.group),
+        (DOMAIN, &labels::shortened(domain)),
+    ]))
 }
 
 /// The Secret that the group's replicas store the certificate in.

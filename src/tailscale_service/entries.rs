@@ -27,11 +27,16 @@ impl Entries {
 
     /// A copy of the name's entry, which is empty if it has none.
     pub fn get(&self, name: &str) -> Entry {
-        Entry { site: self.sites.services.get(name).cloned(), forward: self.forwards.get(name).cloned() }
+        Entry {
+            site: self.sites.services.get(name).cloned(),
+            own_domain: self.sites.own_domain(name).map(Into::into),
+            forward: self.forwards.get(name).cloned(),
+        }
     }
 
     /// Replaces the name's entry in both files.
     pub fn set(&mut self, name: &str, entry: Entry) {
+        self.sites.set_own_domain(name, entry.own_domain.as_deref());
         match entry.site {
             Some(site) => self.sites.services.insert(name.to_owned(), site),
             None => self.sites.services.remove(name),
@@ -55,6 +60,7 @@ impl Entries {
 /// All that one name has in an ingress group's ConfigMap.
 pub struct Entry {
     site: Option<Site>,
+    own_domain: Option<String>,
     forward: Option<Forward>,
 }
 
@@ -66,6 +72,9 @@ impl Entry {
         if let Some(site) = &self.site {
             size += key_size + to_json(site).len();
         }
+        if let Some(domain) = &self.own_domain {
+            size += domain.len() + r#"":443":true,"#.len();
+        }
         if let Some(forward) = &self.forward {
             size += key_size + to_json(forward).len();
         }
@@ -74,7 +83,12 @@ impl Entry {
 
     /// A copy that closes whatever `wanted` does not have open.
     pub fn closed_to(&self, wanted: &Self, changed: Changed, added: Added) -> Self {
-        Self { site: self.closed_site(wanted, changed, added), forward: self.closed_forward(wanted, changed) }
+        let own_domain = if self.own_domain == wanted.own_domain { self.own_domain.clone() } else { None };
+        Self {
+            site: self.closed_site(wanted, changed, added),
+            own_domain,
+            forward: self.closed_forward(wanted, changed),
+        }
     }
 
     fn closed_site(&self, wanted: &Self, changed: Changed, added: Added) -> Option<Site> {

@@ -15,6 +15,7 @@ mod entries;
 pub mod group_config;
 mod moving;
 pub mod name;
+pub mod own_domain;
 mod owners;
 pub mod ports;
 pub mod registry;
@@ -45,6 +46,8 @@ pub struct Exposure {
     pub entry: NameEntry,
     pub group: Cached<ProxyGroup>,
     pub tailnet_domain: String,
+    /// A full name under a domain of one's own, which it asks for besides its MagicDNS name.
+    pub own_domain: Option<String>,
     pub tags: Vec<String>,
     pub listeners: Vec<Listener>,
 }

@@ -1,6 +1,8 @@
-//! Turns listeners into a serve config, for a Tailscale Service or a standalone Ingress.
+//! Turns listeners into a serve config, for a Tailscale Service or a standalone proxy.
 
-use tailkeeper_api::Matching;
+use std::net::{IpAddr, SocketAddr};
+
+use tailkeeper_api::{Matching, Service};
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::mounts::{self, Handler, Handlers};
 use tailkeeper_tailscale::proxy::serve::Site;
@@ -21,13 +23,25 @@ pub fn build(view: &View, host: &str, listeners: &[Listener]) -> Site {
             }
             Listener::Tcp(port, Some(route), _) => site.forward(*port, Some(route.backend), route.proxy_protocol),
             Listener::Tcp(port, None, _) => site.forward(*port, None, None),
-            Listener::AllPorts(_) | Listener::ApiServer => {}
+            Listener::AllPorts(service) => forward_tcp_ports(&mut site, service),
+            Listener::ApiServer => {}
         }
     }
     if listeners.iter().any(Listener::needs_certificate) {
         site.order_certificate(host);
     }
     site
+}
+
+/// How a proxy in userspace mode forwards a Service. A port that cannot be forwarded as asked closes each connection.
+fn forward_tcp_ports(site: &mut Site, service: &Service) {
+    let cluster_ip = service.spec.cluster_ip.parse::<IpAddr>();
+    for port in service.tcp_ports() {
+        match (&cluster_ip, service.metadata.proxy_protocol()) {
+            (Ok(ip), Ok(proxy_protocol)) => site.forward(port, Some(SocketAddr::new(*ip, port)), proxy_protocol),
+            _ => site.forward(port, None, None),
+        }
+    }
 }
 
 /// The handlers of one web port. No route is ever left out, since a wider one would get its requests.
@@ -82,10 +96,15 @@ fn handler(view: &View, route: &Route) -> Handler {
 
 /// The first thing in the listeners that the proxies of this StatefulSet are too old to serve.
 pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
-    if !listeners.iter().any(|listener| matches!(listener, Listener::Web(WebProtocol::Redirect, ..))) {
-        return None;
+    for listener in listeners {
+        let feature = match listener {
+            Listener::Web(WebProtocol::Redirect, ..) => Feature::Redirect,
+            Listener::AllPorts(service) if service.metadata.proxy_protocol() != Ok(None) => Feature::ProxyProtocol,
+            _ => continue,
+        };
+        return feature.check(&image::running(view, workload)?).err();
     }
-    Feature::Redirect.check(&image::running(view, workload)?).err()
+    None
 }
 
 /// For `tailkeeper plan`: which requests that `open` gives to a backend would no longer reach it.

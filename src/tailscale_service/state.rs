@@ -8,9 +8,10 @@ use tailkeeper_engine::Object;
 
 use super::certificate::{self, Certificate};
 use super::claim::{ClaimResult, ClaimStage};
-use super::{Exposure, backends, has_own_proxy, registry, site};
+use super::{Exposure, backends, has_own_proxy, own_domain, registry, site};
 use crate::base::{Cause, Condition, Listener, Mode, Problem, Source, problem};
 use crate::cache::{LastPass, ObjectExt, View};
+use crate::group::certificates::Sources;
 use crate::group::health::{advertising, is_available, tailnet_domain, unavailable, unreachable};
 use crate::group::{capacity, shared_config_name};
 use crate::records::deviations::Deviations;
@@ -127,6 +128,13 @@ impl ExposureState {
         if self.advertising > 0 { self.domain.as_ref() } else { None }
     }
 
+    fn served_own_domain(&self, view: &View) -> Option<&str> {
+        let exposure = self.exposure.as_ref().ok()?;
+        let domain = own_domain::needing_certificate(exposure)?;
+        let sources = Sources::of(view, &exposure.group);
+        if own_domain::can_be_served(view, &exposure.group, &sources, domain) { Some(domain) } else { None }
+    }
+
     /// A condition's message that says how many replicas advertise the name.
     pub fn advertising_message(&self) -> String {
         format!("{}/{} proxy backends ready and advertising", self.advertising, self.replicas)
@@ -169,6 +177,7 @@ impl ExposureState {
         for certificate in certificate::served(view, exposure) {
             report.add_certificate(view, &certificate);
         }
+        own_domain::add_obstacles(view, exposure, report);
         report.obstacles.add(backends::problem(view, &exposure.listeners));
         report.obstacles.add(site::unsupported(view, exposure.group.name(), &exposure.listeners));
     }
@@ -177,6 +186,7 @@ impl ExposureState {
     pub fn finish(&self, view: &View, member: &Object, invalid: &str, mut report: Report) -> Report {
         if let Some(domain) = self.served_domain() {
             report.summary.addresses.insert(0, domain.clone());
+            report.summary.addresses.extend(self.served_own_domain(view).map(Into::into));
         }
         report.summary.tags = member.requested_tags(view.settings);
         self.add_obstacles(view, &mut report);

@@ -144,9 +144,10 @@ pub enum Feature {
     ApiServerGroup,
     Redirect,
     RouteRedirect,
-    RouteProxyProtocol,
+    ProxyProtocol,
     SendingProxyProtocol,
     ReadingProxyProtocol,
+    OwnDomain,
     PeerRelay,
     SharedAcmeAccount,
 }
@@ -161,9 +162,10 @@ impl Feature {
             Self::ApiServerGroup => ("a kube-apiserver ProxyGroup", 86),
             Self::Redirect => ("the annotation tailscale.com/http-redirect", 92),
             Self::RouteRedirect => ("a route's redirect", 92),
-            Self::RouteProxyProtocol => ("the annotation tailscale.com/proxy-protocol", 92),
+            Self::ProxyProtocol => ("the annotation tailscale.com/proxy-protocol", 92),
             Self::SendingProxyProtocol => ("the API server proxy", 92),
             Self::ReadingProxyProtocol => ("the API server proxy", 96),
+            Self::OwnDomain => ("a domain of your own", 100),
             Self::PeerRelay => ("a PeerRelay", 102),
             Self::SharedAcmeAccount => ("a shared ACME account", 104),
         }

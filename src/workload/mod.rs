@@ -57,6 +57,11 @@ impl Workload {
         self.template.spec.get_or_insert_default()
     }
 
+    pub fn annotate_pods(&mut self, key: &str, value: &str) {
+        let metadata = self.template.metadata.get_or_insert_default();
+        metadata.annotations.get_or_insert_default().insert(key.into(), value.into());
+    }
+
     /// The proxy's container.
     pub fn main(&mut self) -> Option<&mut Container> {
         self.pod().containers.first_mut()

@@ -7,3 +7,8 @@ pub mod proxy;
 mod rate_limiter;
 
 pub use rate_limiter::RateLimiter;
+
+#[expect(deprecated, reason = "ring is the provider that kube brings")]
+fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

@@ -14,6 +14,8 @@ use crate::{inbound::USER, peers::wait_for_peer, trial::Trial};
 
 const ANNOTATION: &str = "tailscale.com/funnel";
 const FUNNEL_SERVER: &str = "funnel-server";
+/// What lets a Funnel server hand a connection to a device.
+pub const CAPABILITY: &str = "https://tailscale.com/cap/ingress";
 /// From the annotation's removal to the first refusal.
 const CLOSING_LIMIT: Duration = Duration::from_secs(2);
 const FORGED: [&str; 5] = [
@@ -66,8 +68,7 @@ impl Visitor {
 
 pub fn opens_and_closes(t: &Trial) -> Result<()> {
     let server = t.join(FUNNEL_SERVER)?;
-    let capability = "https://tailscale.com/cap/ingress";
-    t.add_to_policy(PolicyRule::Grant { from: FUNNEL_SERVER.into(), to: t.name.into(), capability })?;
+    t.add_to_policy(PolicyRule::Grant { from: FUNNEL_SERVER.into(), to: t.name.into(), capability: CAPABILITY })?;
     t.backend()?;
     let ingress = t.apply(&t.ingress("/"))?;
     answers_on_the_tailnet(t)?;

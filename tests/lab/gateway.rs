@@ -9,7 +9,7 @@ use tailkeeper_sandbox::{
     parse_yaml,
 };
 
-use crate::{inbound::USER, trial::Trial};
+use crate::{inbound::USER, objects::is_healthy, trial::Trial};
 
 const SHOP: &str = "shop.example.com";
 
@@ -28,14 +28,10 @@ fn app(t: &Trial, namespace: &str) -> Result<()> {
     Ok(t.cluster.create(&pod).map(drop)?)
 }
 
-fn is_ready(object: &Value) -> bool {
-    object["metadata"]["annotations"]["tailkeeper.dev/health"] == "Ready"
-}
-
 pub fn shared_name(t: &Trial) -> Result<()> {
     apply(t, include_str!("../../examples/gateway-api/gateway.yaml"))?;
     ["forge", "wiki"].into_iter().try_for_each(|namespace| app(t, namespace))?;
-    t.wait("HTTPRoute", "wiki/wiki", is_ready)?;
+    t.wait("HTTPRoute", "wiki/wiki", is_healthy)?;
     let host = format!("git.{}", t.suffix());
     let ask = |scheme: &str, rest: &str| t.laptop.ask(&format!("{scheme}://{host}{rest}"));
     ask("https", "/wiki/start")?.answer(&format!("wiki /wiki/start {USER}"))?;
@@ -109,7 +105,7 @@ pub fn own_domain(t: &Trial) -> Result<()> {
     apply(t, include_str!("../../examples/own-domain/app.yaml"))?;
     let published = t.published(&t.wait("Ingress", "default/shop", |_| true)?, "ip")?;
     ensure!(published == address, "external-dns would publish {published}, not {address}");
-    t.wait("TCPRoute", "traefik/websecure", is_ready)?;
+    t.wait("TCPRoute", "traefik/websecure", is_healthy)?;
 
     let mut curl = t.laptop.command("curl");
     curl.args([

@@ -12,6 +12,7 @@ mod dual_stack;
 mod egress;
 mod every_kind;
 mod evictions;
+mod from_nginx;
 mod funnel;
 mod gateway;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
@@ -25,6 +26,7 @@ mod moves;
 mod network_policy;
 mod node_death;
 mod objects;
+mod own_certificate;
 mod paths;
 mod peer_relay;
 mod peers;
@@ -37,6 +39,7 @@ mod take_over;
 mod trial;
 mod tutorial;
 mod upgrade;
+mod userspace;
 
 use std::{
     collections::BTreeMap,

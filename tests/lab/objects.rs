@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tailkeeper_sandbox::lab::Lab;
+use tailkeeper_sandbox::{NAMESPACE, lab::Lab};
 
 use crate::trial::Trial;
 
@@ -64,6 +64,18 @@ impl Trial<'_> {
         self.wait_true("ProxyGroup", self.name, "ProxyGroupReady")
     }
 
+    /// Runs `action` while the proxies' namespace enforces the `restricted` Pod Security level.
+    pub fn while_restricted(&self, action: impl FnOnce() -> Result<()>) -> Result<()> {
+        let enforce = |level: Value| {
+            let labels = json!({"pod-security.kubernetes.io/enforce": level});
+            self.cluster.patch("Namespace", NAMESPACE, &json!({"metadata": {"labels": labels}}))
+        };
+        enforce("restricted".into())?;
+        let ending = action();
+        enforce(Value::Null)?;
+        ending
+    }
+
     pub fn on_group(&self, object: Value) -> Value {
         annotated(object, GROUP, self.name)
     }
@@ -82,4 +94,9 @@ impl Trial<'_> {
 /// The URL of a Service in `default`, for a Pod.
 pub fn cluster_url(service: &str) -> String {
     format!("http://{service}.default.svc.cluster.local./")
+}
+
+/// Whether an Ingress, Service, Gateway or route says that traffic can flow.
+pub fn is_healthy(object: &Value) -> bool {
+    object["metadata"]["annotations"]["tailkeeper.dev/health"] == "Ready"
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{name_of, non_empty};
+use crate::annotations::{CERTIFICATES, USERSPACE};
 use crate::schema;
 
 /// What the group's proxies do and how many there are.
@@ -164,6 +165,24 @@ impl ProxyGroup {
     pub fn is_auth_mode(&self) -> bool {
         let mode = self.spec.kube_api_server.as_ref().and_then(|settings| settings.mode);
         self.spec.type_ == ProxyGroupType::KubeApiServer && mode.unwrap_or_default() == KubeApiServerMode::Auth
+    }
+
+    /// Whether this is an ingress group whose proxies run with no privilege.
+    pub fn is_userspace(&self) -> bool {
+        self.ingress_annotation(USERSPACE) == Some("true")
+    }
+
+    /// The names of the TLS Secrets with which an ingress group serves domains of one's own, unchecked.
+    pub fn certificate_secrets(&self) -> Vec<&str> {
+        let names = self.ingress_annotation(CERTIFICATES).unwrap_or_default().split(',');
+        names.map(str::trim).filter(|name| !name.is_empty()).collect()
+    }
+
+    fn ingress_annotation(&self, key: &str) -> Option<&str> {
+        if self.spec.type_ != ProxyGroupType::Ingress {
+            return None;
+        }
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
     /// The hostname of a `kube-apiserver` group's Tailscale Service.

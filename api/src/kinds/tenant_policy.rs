@@ -36,6 +36,10 @@ pub struct TenantPolicySpec {
     /// Names of devices and Tailscale Services, without the tailnet's domain. Default names are judged too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hostnames: Vec<String>,
+    /// Full names under a domain of your own, which a ProxyGroup with certificates serves. Their first labels are
+    /// judged by `hostnames` too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<String>,
     /// Names of ProxyGroups, of either direction.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proxy_groups: Vec<String>,

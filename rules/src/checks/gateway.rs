@@ -38,7 +38,7 @@ pub fn check(review: &mut Review, gateway: &Gateway) {
     review.refusals(RuleId::GatewayUnsupported, gateway_refusals(gateway));
 
     let mut unread = Vec::new();
-    for listener in Listeners::of(gateway, None).all {
+    for listener in Listeners::of(gateway, None, review.lookup).all {
         review.refusals(
             RuleId::GatewayListenerUnsupported,
             listener.refusal.clone().into_iter().chain(listener.unserved_kind()),

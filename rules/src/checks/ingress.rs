@@ -117,6 +117,7 @@ fn tls(review: &mut Review, ingress: &Ingress) {
         review.report(RuleId::IngressTlsSecretIgnored, field, "is never read, as the proxy gets its own certificate");
     }
     if let Some(host) = ingress.tls_host().filter(|host| !host.ends_with(".ts.net"))
+        && crate::own_domain::of_ingress(ingress, review.lookup).is_none()
         && let Some((_, domain)) = host.split_once('.')
     {
         review.report(

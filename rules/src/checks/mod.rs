@@ -1,6 +1,7 @@
 //! The rules themselves: a file for each kind, and one for each topic that several kinds share.
 
 mod annotations;
+mod certificates;
 mod connector;
 mod devices;
 mod dns_config;
@@ -22,6 +23,7 @@ mod service;
 pub(crate) mod syntax;
 mod tailnet;
 mod tenant_policy;
+mod userspace;
 
 use crate::{FieldPath, Finding, Lookup, Resource, RuleId, Settings};
 
@@ -99,5 +101,7 @@ pub(crate) fn run(
         Resource::ReferenceGrant(_) => {}
     }
     lifecycle::check(&mut review);
+    userspace::check(&mut review);
+    certificates::check(&mut review);
     review.findings
 }

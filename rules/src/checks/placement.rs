@@ -42,7 +42,7 @@ pub fn advice(resource: &Resource, settings: &Settings, key: &str, value: &str) 
         {
             "put it on an Ingress that leads to this Service"
         }
-        (_, PROXY_PROTOCOL) => "put it on a TCPRoute of a Gateway, which alone can send that header",
+        (_, PROXY_PROTOCOL) => "put it on a TCPRoute, or on an exposed Service in userspace mode",
         (Resource::Gateway(_), HTTP_REDIRECT) => "add an HTTP listener, and an HTTPRoute with a RequestRedirect filter",
         (Resource::Gateway(_), HTTP_ENDPOINT) => "add an HTTP listener",
         (_, SHARE_ACME_ACCOUNT) => "put it on the ProxyGroup",

@@ -27,7 +27,7 @@ pub fn check(review: &mut Review, route: &Route) {
     let (parents, lookup) = (parents(route, review.lookup), review.lookup);
     let mut attached = Vec::new();
     for parent in &parents {
-        match Listeners::of(&parent.gateway, None).serving(route, parent, lookup) {
+        match Listeners::of(&parent.gateway, None, lookup).serving(route, parent, lookup) {
             Ok(_) => attached.push(parent),
             Err(refusal) => {
                 review.refusals(if is_served { RuleId::RouteNotAttached } else { RuleId::RouteUnsupported }, [refusal])
@@ -71,7 +71,8 @@ fn unusable_backend(review: &mut Review, refusal: Refusal) {
 }
 
 fn hostnames(review: &mut Review, route: &Route, parents: &[&Parent]) {
-    let hosts = Vec::from_iter(parents.iter().map(|parent| crate::gateway::Host::of(&parent.gateway, None)));
+    let hosts =
+        Vec::from_iter(parents.iter().map(|parent| crate::gateway::Host::of(&parent.gateway, None, review.lookup)));
     for (i, hostname) in route.spec.hostnames.iter().enumerate() {
         if hosts.iter().all(|host| host.closeness(Some(hostname)).is_none()) {
             let problem = format!("{} is not the Gateway's tailnet name, so it is not served", quote(hostname));

@@ -5,7 +5,9 @@ use std::{net::IpAddr, sync::Arc};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tailkeeper_api::{
     Protocol, ProxyGroupType, Service, ServiceMode, ServiceType, Target,
-    annotations::{EXPOSE, HOSTNAME, OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, TAGS, TAILNET_FQDN, TAILNET_IP},
+    annotations::{
+        EXPOSE, HOSTNAME, OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, PROXY_PROTOCOL, TAGS, TAILNET_FQDN, TAILNET_IP,
+    },
     is_tailnet_address,
 };
 
@@ -17,9 +19,13 @@ const STANDALONE: Reader = Reader::new(
     "a Service without a ProxyGroup",
     &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
 );
+const EXPOSED: Reader = Reader::new(
+    "a Service without a ProxyGroup",
+    &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, PROXY_PROTOCOL, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
+);
 const GROUP_INGRESS: Reader = Reader::new(
     "a Service exposed on a ProxyGroup",
-    &[EXPOSE, HOSTNAME, TAGS, PROXY_GROUP, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
+    &[EXPOSE, HOSTNAME, TAGS, PROXY_GROUP, PROXY_PROTOCOL, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
 );
 const GROUP_EGRESS: Reader =
     Reader::new("an egress Service on a ProxyGroup", &[EXPOSE, HOSTNAME, PROXY_GROUP, TAILNET_IP, TAILNET_FQDN]);
@@ -47,7 +53,7 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
         }
         ServiceMode::ExposeIp | ServiceMode::ExposeName => {
             review.standalone_class(metadata, true);
-            &STANDALONE
+            &EXPOSED
         }
         ServiceMode::Egress(target) => {
             review.standalone_class(metadata, false);

@@ -20,9 +20,10 @@ pub fn check(review: &mut Review, policy: &TenantPolicy) {
         }
     }
     type Row<'a> = (&'static str, &'a [String], fn(&str) -> bool, &'static str);
-    let lists: [Row; 5] = [
+    let lists: [Row; 6] = [
         ("spec.tags", &spec.tags, is_tag_pattern, "tag:{namespace} or tag:team-*"),
         ("spec.hostnames", &spec.hostnames, |it| is_pattern(it, "-"), "{namespace}-*, without a domain"),
+        ("spec.domains", &spec.domains, is_domain_pattern, "{namespace}.corp.example or *.corp.example"),
         ("spec.proxyGroups", &spec.proxy_groups, |it| is_pattern(it, "-."), "shared or {namespace}-*"),
         ("spec.proxyClasses", &spec.proxy_classes, |it| it.is_empty() || is_pattern(it, "-."), "small or team-*"),
         ("spec.egressTargets", &spec.egress_targets, is_target_pattern, "100.64.8.0/24 or *.tail1234.ts.net"),
@@ -38,6 +39,10 @@ pub fn check(review: &mut Review, policy: &TenantPolicy) {
 fn is_pattern(entry: &str, punctuation: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '*' || punctuation.contains(c);
     !entry.is_empty() && entry.replace(NAMESPACE, "").chars().all(is_allowed)
+}
+
+fn is_domain_pattern(entry: &str) -> bool {
+    is_pattern(entry, "-.") && entry.contains(['.', '*'])
 }
 
 fn is_tag_pattern(entry: &str) -> bool {
@@ -81,6 +86,7 @@ fn field(resource: &Resource, metadata: &Metadata, aspect: Aspect) -> FieldPath 
         (Aspect::Hostname, Resource::Ingress(ingress)) => {
             ingress.tls_host().map_or(names::NAME.into(), |_| super::ingress::tls_host())
         }
+        (Aspect::Domain, _) => super::certificates::domain_field(resource),
         (Aspect::Hostname, _) => annotation(&[HOSTNAME]).unwrap_or(names::NAME.into()),
         (Aspect::Target, Resource::Service(service))
             if service.spec.type_ == ServiceType::ExternalName

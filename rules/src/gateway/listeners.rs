@@ -1,9 +1,10 @@
 //! Which listeners of a Gateway are served.
 
+use tailkeeper_api::annotations::HOSTNAME;
 use tailkeeper_api::gateway::{AllowedKind, GROUP, Gateway, ListenerSpec, RouteKind};
 
 use super::{Closeness, Host, OWN_DOMAINS, Reason, Refusal};
-use crate::{FieldPath, finding::quote};
+use crate::{FieldPath, Lookup, finding::quote};
 
 /// The most that the CRD allows. It bounds the comparing of each with all others.
 const MAX_LISTENERS: usize = 64;
@@ -32,8 +33,8 @@ pub struct Listener<'a> {
 }
 
 impl<'a> Listeners<'a> {
-    pub fn of(gateway: &'a Gateway, tailnet_domain: Option<&'a str>) -> Self {
-        let host = Host::of(gateway, tailnet_domain);
+    pub fn of(gateway: &'a Gateway, tailnet_domain: Option<&'a str>, lookup: &dyn Lookup) -> Self {
+        let host = Host::of(gateway, tailnet_domain, lookup);
         let specs = gateway.spec.listeners.iter().enumerate().take(MAX_LISTENERS);
         let mut all = Vec::from_iter(specs.map(|(index, spec)| Listener::new(gateway, &host, index, spec)));
         let conflicts = Vec::from_iter(all.iter().map(|listener| all.iter().find_map(|it| listener.conflict(it))));
@@ -80,12 +81,11 @@ impl<'a> Listener<'a> {
             }
             _ if self.closeness.is_none() => {
                 let problem = format!("{} is not this Gateway's tailnet name", quote(hostname.as_deref()?));
-                Refusal::new(
-                    Reason::UnsupportedValue,
-                    self.field("hostname"),
-                    problem,
-                    format!("remove it; {OWN_DOMAINS}"),
-                )
+                let fix = format!(
+                    "remove it; a Gateway can have one name under your own domain, whose first label is that of its \
+                     annotation {HOSTNAME}, on a ProxyGroup with certificates: see docs/own-domains.md"
+                );
+                Refusal::new(Reason::UnsupportedValue, self.field("hostname"), problem, fix)
             }
             // The proxies order a certificate for whatever they serve as a site there.
             Some(Protocol::Http) if *port == 443 => Refusal::new(
@@ -156,7 +156,7 @@ impl<'a> Listener<'a> {
     /// It is served all the same.
     pub fn unread_certificate(&self) -> Option<Refusal> {
         (self.protocol == Some(Protocol::Https) && !self.spec.tls.certificate_refs.is_empty()).then(|| {
-            let problem = "is never read, as the proxies get the tailnet's certificate";
+            let problem = "is never read, as the proxies have the tailnet's certificate and those of their group";
             Refusal::new(
                 Reason::InvalidCertificateRef,
                 self.field("tls.certificateRefs"),

@@ -51,15 +51,13 @@ pub fn is_guard(rule: &Rule) -> bool {
 
 /// The version of the PROXY protocol that a TCPRoute asks for.
 pub fn proxy_protocol(route: &Route) -> Result<Option<u8>, Refusal> {
-    match route.metadata.annotations.get(PROXY_PROTOCOL).filter(|_| route.kind == RouteKind::Tcp) {
-        None => Ok(None),
-        Some("1") => Ok(Some(1)),
-        Some("2") => Ok(Some(2)),
-        Some(other) => {
-            let problem = format!("{} is no version of the PROXY protocol", quote(other));
-            Err(Refusal::new(UnsupportedValue, FieldPath::annotation(PROXY_PROTOCOL), problem, r#"use "1" or "2""#))
-        }
+    if route.kind != RouteKind::Tcp {
+        return Ok(None);
     }
+    route.metadata.proxy_protocol().map_err(|other| {
+        let problem = format!("{} is no version of the PROXY protocol", quote(other));
+        Refusal::new(UnsupportedValue, FieldPath::annotation(PROXY_PROTOCOL), problem, r#"use "1" or "2""#)
+    })
 }
 
 /// Why the rule with this index is not served. It is served whole or not at all.

@@ -9,7 +9,7 @@ use tailkeeper_api::{TenantPolicy, TenantPolicySpec, gateway::Gateway};
 use wildmatch::WildMatch;
 
 use super::usage::{Usage, canonical};
-use crate::{Lookup, Resource, Settings, finding::quote, gateway};
+use crate::{Lookup, Resource, Settings, finding::quote, gateway, own_domain};
 
 pub(crate) const NAMESPACE: &str = "{namespace}";
 /// Keeps a denial short.
@@ -37,6 +37,7 @@ pub(crate) enum Aspect {
     Funnel,
     Group,
     Hostname,
+    Domain,
     Tag,
     Class,
     Target,
@@ -62,11 +63,30 @@ impl<'a> Grants<'a> {
         if let Some(route) = resource.route() {
             // The group of a Gateway that does not admit the route is not for this namespace to learn.
             let mut parents = gateway::parents(route, lookup);
-            parents.retain(|it| gateway::Listeners::of(&it.gateway, None).serving(route, it, lookup).is_ok());
+            parents.retain(|it| gateway::Listeners::of(&it.gateway, None, lookup).serving(route, it, lookup).is_ok());
             return parents.iter().filter_map(|parent| self.of_attachment(&parent.gateway)).collect();
         }
-        let usage = Usage::of(resource, self.settings).filter(|_| !gateway::is_foreign(resource, lookup));
-        usage.map(|it| [self.violations(&it), self.excesses(resource, &it, old, lookup)].concat()).unwrap_or_default()
+        let Some(usage) = Usage::of(resource, self.settings) else { return Vec::new() };
+        if gateway::is_foreign(resource, lookup) {
+            return Vec::new();
+        }
+        let mut found = self.violations(&usage);
+        found.extend(self.of_own_domain(resource));
+        found.extend(self.excesses(resource, &usage, old, lookup));
+        found
+    }
+
+    /// It is no part of what is stored as served, since a group serves it only while the spec asks for it.
+    fn of_own_domain(&self, resource: &Resource) -> Option<Violation> {
+        let domain = own_domain::of(resource, self.lookup)?;
+        if self.specs().any(|spec| self.lists(&spec.domains, Aspect::Domain, domain)) {
+            return None;
+        }
+        Some(Violation {
+            aspect: Aspect::Domain,
+            problem: format!("no TenantPolicy grants this namespace the domain {}", quote(domain)),
+            permitted: self.permitted("domains", |spec| &spec.domains, &[]),
+        })
     }
 
     /// A route uses the group that its Gateway names, and any that still serves that Gateway. The name and the tags are
@@ -155,7 +175,9 @@ impl<'a> Grants<'a> {
         let address = value.parse::<IpAddr>();
         patterns.iter().any(|pattern| match (aspect, &address) {
             (Aspect::Target, Ok(address)) => pattern == "*" || range(pattern).is_some_and(|it| it.contains(address)),
-            (Aspect::Target | Aspect::Hostname, _) => matches(&canonical(pattern)) && range(pattern).is_none(),
+            (Aspect::Target | Aspect::Hostname | Aspect::Domain, _) => {
+                matches(&canonical(pattern)) && range(pattern).is_none()
+            }
             _ => matches(pattern),
         })
     }

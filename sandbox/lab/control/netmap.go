@@ -20,7 +20,7 @@ func (s *server) netmap(n *node) *tailcfg.MapResponse {
 		DERPMap:      s.derp,
 		Domain:       s.tailnet.Suffix,
 		DNSConfig:    s.dns(n),
-		PacketFilter: slices.Concat(filter(n), s.grants(n)),
+		PacketFilter: slices.Concat(s.filter(n), s.grants(n)),
 		UserProfiles: []tailcfg.UserProfile{profile(n)},
 	}
 	for _, peer := range s.nodes {
@@ -37,8 +37,11 @@ func hidden(outsider, from *node) bool {
 	return strings.HasPrefix(outsider.device.Name, "outsider.") && strings.Contains(from.device.Name, "-authenticator.")
 }
 
-// filter lets everyone in. On the operator's devices it also has the one grant that every lab has.
-func filter(n *node) []tailcfg.FilterRule {
+// filter lets everyone in, unless a scenario has said otherwise. On the operator's devices it also has the one grant that every lab has.
+func (s *server) filter(n *node) []tailcfg.FilterRule {
+	if only := s.allowed(n); only != nil {
+		return only
+	}
 	if !slices.Contains(n.device.Tags, "tag:k8s-operator") {
 		return tailcfg.FilterAllowAll
 	}

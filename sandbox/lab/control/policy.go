@@ -41,16 +41,30 @@ func (s *server) grants(n *node) (filter []tailcfg.FilterRule) {
 		if rule.Kind != "grant" || !rule.To.matches(n) {
 			continue
 		}
-		var sources []string
-		for _, source := range s.selected(rule.From) {
-			for _, address := range source.device.Addresses {
-				sources = append(sources, address.String())
-			}
-		}
 		grant := tailcfg.CapGrant{Dsts: prefixes(n.device.Addresses), CapMap: tailcfg.PeerCapMap{rule.Capability: nil}}
-		filter = append(filter, tailcfg.FilterRule{SrcIPs: sources, CapGrant: []tailcfg.CapGrant{grant}})
+		filter = append(filter, tailcfg.FilterRule{SrcIPs: s.addresses(rule.From), CapGrant: []tailcfg.CapGrant{grant}})
 	}
 	return filter
+}
+
+// allowed lets in the sources of the allowOnly rules for n. It is nil if there are none.
+func (s *server) allowed(n *node) (filter []tailcfg.FilterRule) {
+	for _, rule := range s.tailnet.Policy {
+		if rule.Kind == "allowOnly" && rule.To.matches(n) {
+			everywhere := []tailcfg.NetPortRange{{IP: "*", Ports: tailcfg.PortRangeAny}}
+			filter = append(filter, tailcfg.FilterRule{SrcIPs: s.addresses(rule.From), DstPorts: everywhere})
+		}
+	}
+	return filter
+}
+
+func (s *server) addresses(of selector) (addresses []string) {
+	for _, n := range s.selected(of) {
+		for _, address := range n.device.Addresses {
+			addresses = append(addresses, address.String())
+		}
+	}
+	return addresses
 }
 
 func (s *server) attributes(n *node) tailcfg.NodeCapMap {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -58,7 +59,7 @@ func ask(ctx context.Context, url string) {
 		hold(ctx, url)
 		return
 	}
-	client := &http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := &http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true, DialContext: dialAt}}
 	var underway sync.WaitGroup
 	defer underway.Wait()
 	for ticks := time.Tick(interval); ; {
@@ -82,6 +83,15 @@ func ask(ctx context.Context, url string) {
 		case <-ticks:
 		}
 	}
+}
+
+// dialAt connects to the host in the variable WEB_ADDRESS, if that is set, in place of a name that no DNS server knows.
+func dialAt(ctx context.Context, network, target string) (net.Conn, error) {
+	if host := os.Getenv("WEB_ADDRESS"); host != "" {
+		_, port, _ := net.SplitHostPort(target)
+		target = net.JoinHostPort(host, port)
+	}
+	return new(net.Dialer).DialContext(ctx, network, target)
 }
 
 func (o *outcome) get(client *http.Client, url string) error {

@@ -8,7 +8,8 @@
 //	web funnel PEERAPI URL [HEADER...]
 //	                 makes one request as Funnel would, through the proxy with that peer API
 //
-// At the path /headers, a server answers with the request's headers as JSON.
+// At the path /headers, a server answers with the request's headers as JSON. On port 81 it answers with the
+// PROXY header, of version 1, that the connection starts with.
 package main
 
 import (
@@ -32,6 +33,7 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "serve":
 		go func() { log.Fatal(http.ListenAndServe(":80", withWebSockets(args[1], greet(args[1])))) }()
+		go func() { log.Fatal(echoProxyHeader(":81")) }()
 	case len(args) == 0:
 		go func() { log.Fatal(http.ListenAndServe(":80", greet("web"))) }()
 	case len(args) == 2 && args[0] == "proxy":

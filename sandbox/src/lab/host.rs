@@ -124,6 +124,16 @@ impl Host {
         Requests::start(&mut self.command("web"), url)
     }
 
+    /// The same, as if DNS gave this address for the URL's host.
+    pub fn ask_at(&self, url: &str, address: &str) -> Result<Requests> {
+        Requests::start(self.command("web").env("WEB_ADDRESS", address), url)
+    }
+
+    /// The PEM of every CA that the lab's hosts trust.
+    pub fn trusted(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.entrance.roots)?)
+    }
+
     pub(super) fn write_shell(&self, site: &Site) -> Result<()> {
         let Entrance { process_id, roots, .. } = &self.entrance;
         let (path, home, kubeconfig) = (std::env::var("PATH")?, site.workspace.path(""), site.kubeconfig());

@@ -10,6 +10,9 @@ use serde_json::Value;
 pub enum PolicyRule {
     /// Gives the devices `from` a capability on the devices `to`. Those learn of it when they connect.
     Grant { from: String, to: String, capability: &'static str },
+    /// Lets no others than the devices `from` reach the devices `to` and their Tailscale Services. Those learn of it
+    /// when they connect.
+    AllowOnly { from: String, to: String },
     /// Sets a node attribute of the devices `to`.
     Attribute { to: String, name: &'static str, values: Vec<Value> },
     /// Has the devices `from` resolve a domain through the app connectors `to`.

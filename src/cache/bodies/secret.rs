@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
+use tailkeeper_engine::clock;
 use tailkeeper_tailscale::proxy::certificate::Validity;
 use tailkeeper_tailscale::proxy::ingress::{self, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::own_certificate::{OwnCertificate, Unusable};
 use tailkeeper_tailscale::proxy::{Data, State, egress};
 
 #[derive(Deserialize)]
@@ -16,6 +18,7 @@ pub struct Secret {
     state: OnceLock<Box<State>>,
     egress: OnceLock<Box<egress::Status>>,
     certificate: OnceLock<Option<Box<Validity>>>,
+    own_certificate: OnceLock<Box<Result<OwnCertificate, Unusable>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -29,7 +32,13 @@ impl From<WireSecret> for Secret {
     fn from(wire: WireSecret) -> Self {
         // Helm keeps whole releases in Secrets.
         let data = if wire.r#type.starts_with("helm.sh/") { Data::default() } else { wire.data };
-        Self { data, state: OnceLock::new(), egress: OnceLock::new(), certificate: OnceLock::new() }
+        Self {
+            data,
+            state: OnceLock::new(),
+            egress: OnceLock::new(),
+            certificate: OnceLock::new(),
+            own_certificate: OnceLock::new(),
+        }
     }
 }
 
@@ -46,6 +55,11 @@ impl Secret {
     /// The certificate in a TLS Secret, if it can be read.
     pub fn certificate(&self) -> Option<Validity> {
         self.certificate.get_or_init(|| Validity::read(self.data.get("tls.crt")?).map(Box::new)).as_deref().copied()
+    }
+
+    /// The Secret read as a certificate that an administrator gives a group. It is verified once for each version.
+    pub fn own_certificate(&self) -> &Result<OwnCertificate, Unusable> {
+        self.own_certificate.get_or_init(|| Box::new(OwnCertificate::read(&self.data, clock::now())))
     }
 
     /// What an egress proxy has confirmed in this state Secret.

@@ -8,7 +8,7 @@ use crate::doctor::deadline::CallError;
 use crate::doctor::report::Outcome;
 
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
-const REFUSED: &str = "the proxies of Services, Connectors, and ingress and egress groups";
+const REFUSED: &str = "the proxies of Connectors and of egress, and those of Services and ingress groups that lack tailkeeper.dev/userspace";
 
 /// When a refusal of privileged Pods is a failure.
 #[derive(Clone, Copy, PartialEq)]

@@ -34,7 +34,7 @@ pub fn listeners(view: &View, object: &Object, tailnet_domain: Option<&str>) -> 
     let Some(gateway) = object.body::<Gateway>() else { return Ok(Vec::new()) };
     class::check(view, &gateway.spec.gateway_class_name)?;
 
-    let listeners = Listeners::of(&gateway, tailnet_domain);
+    let listeners = Listeners::of(&gateway, tailnet_domain, view);
     // A Gateway that has its name goes on with no listener, which closes the ports that it had.
     if let Some(problem) = no_listener_served(&listeners)
         && !tailscale_service::has_name(view, object)
@@ -53,8 +53,10 @@ pub fn listeners_while_on_hold(
     tailnet_domain: &str,
 ) -> Option<Vec<Listener>> {
     let gateway = object.body::<Gateway>()?;
-    let listeners = Listeners::of(&gateway, Some(tailnet_domain));
-    Some(view.batched(|| listeners_with_routes(view, &gateway, &listeners, name.under(tailnet_domain))))
+    let listeners = Listeners::of(&gateway, Some(tailnet_domain), view);
+    // A redirect that has to spell out the host keeps callers on the name that the Gateway's listeners have.
+    let host = listeners.host.own_domain.map_or_else(|| name.under(tailnet_domain), Into::into);
+    Some(view.batched(|| listeners_with_routes(view, &gateway, &listeners, host)))
 }
 
 /// Why no listener is served. `None` if any is.

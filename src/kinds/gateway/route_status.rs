@@ -105,7 +105,7 @@ struct Outcome {
 impl Outcome {
     fn of(view: &View, route: &AnyRoute, rules: &RouteRules, parent: &Parent) -> Self {
         let tailnet_domain = status::tailnet_domain(view, &parent.gateway);
-        let listeners = Listeners::of(&parent.gateway, tailnet_domain.as_deref());
+        let listeners = Listeners::of(&parent.gateway, tailnet_domain.as_deref(), view);
         let attached = match route.attach(view, parent, &listeners) {
             Ok(attached) => attached,
             Err(refusal) => return Self::refused(rules, &refusal),

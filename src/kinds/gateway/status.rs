@@ -25,7 +25,7 @@ pub fn report(view: &View, gateway: &Cached<Gateway>) -> Report {
 
     let mut state = ExposureState::observe(view, object, None);
     let tailnet_domain = tailnet_domain(view, gateway);
-    let listeners = Listeners::of(gateway, tailnet_domain.as_deref());
+    let listeners = Listeners::of(gateway, tailnet_domain.as_deref(), view);
     if let Some(problem) = plan::no_listener_served(&listeners) {
         state.failure = Some(problem);
     }
@@ -77,7 +77,7 @@ fn unsupported(view: &View, group: &str, attachments: &[Attachment]) -> Option<P
         let feature = if route.summary().has_redirect {
             Feature::RouteRedirect
         } else if matches!(gateway::proxy_protocol(route.body()), Ok(Some(_))) {
-            Feature::RouteProxyProtocol
+            Feature::ProxyProtocol
         } else {
             continue;
         };

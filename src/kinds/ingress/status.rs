@@ -65,9 +65,16 @@ fn publish_service_address(view: &View, ingress: &Cached<Ingress>, state: &Expos
     let ports = open_ports(view, exposure);
     if ports.is_empty() {
         report.set_load_balancer(object, Vec::new());
-    } else {
-        report.set_load_balancer(object, vec![load_balancer::address(Some(domain), None, &ports)]);
+        return;
     }
+
+    let mut addresses = vec![load_balancer::address(Some(domain), None, &ports)];
+    // The record of an own domain needs the addresses, as only the tailnet's devices can resolve the MagicDNS name.
+    if exposure.own_domain.is_some() {
+        let Some(Ok(ips)) = &state.verdict else { return };
+        addresses.extend(ips.iter().map(|ip| load_balancer::address(None, Some(ip), &ports)));
+    }
+    report.set_load_balancer(object, addresses);
 }
 
 /// The ports that answer. The HTTPS port does so only once the certificate is issued.

@@ -49,7 +49,7 @@ pub fn updated(
     let mut stored = BTreeMap::new();
     for secret in secrets {
         let Some(validity) = secret.certificate() else { continue };
-        let name = first_label(secret.name());
+        let name = HeldCertificates::key(secret.meta());
         let may_have_missed_renewal = record_was_lost || now.duration_since(validity.start) <= RELOAD_DELAY;
         if !previously_stored.contains_key(name)
             && may_have_missed_renewal
@@ -60,21 +60,26 @@ pub fn updated(
         stored.insert(name.to_owned(), validity);
     }
 
-    let Some(created) = CreationTimes::of(&pods) else {
-        return HeldCertificates { stored, former: BTreeMap::new() };
-    };
+    // The first replica remembers nothing of a certificate that it renews itself.
+    let all_pods: Vec<&Cached<Pod>> = replicas.all.iter().filter_map(|replica| replica.pod.as_ref()).collect();
+    let (of_all, of_caching) = (CreationTimes::of(&all_pods), CreationTimes::of(&pods));
+    let holders =
+        |name: &str| if HeldCertificates::is_own_domain(name) { of_all.as_ref() } else { of_caching.as_ref() };
+
     // The certificate of a deleted name counts too, as the name may come back.
     for (name, validity) in previously_stored {
-        if stored.get(&name) != Some(&validity) {
+        if stored.get(&name) != Some(&validity)
+            && let Some(created) = holders(&name)
+        {
             former.entry(name).or_default().push(FormerCertificate { validity, newest_pod: created.newest });
         }
     }
-    forget_unheld(&mut former, &created);
+    former.retain(|name, certificates| {
+        let Some(created) = holders(name) else { return false };
+        forget_unheld(certificates, created);
+        !certificates.is_empty()
+    });
     HeldCertificates { stored, former }
-}
-
-fn first_label(domain: &str) -> &str {
-    domain.split('.').next().unwrap_or_default()
 }
 
 /// When the oldest and the newest of some Pods were created.
@@ -91,15 +96,12 @@ impl CreationTimes {
 }
 
 /// Drops the former certificates that no running Pod is old enough to hold.
-fn forget_unheld(former: &mut BTreeMap<String, Vec<FormerCertificate>>, pods: &CreationTimes) {
-    for certificates in former.values_mut() {
-        for certificate in certificates.iter_mut() {
-            // A Pod that has yet to be created will read the current certificate.
-            certificate.newest_pod = certificate.newest_pod.min(pods.newest);
-        }
-        certificates.retain(|certificate| certificate.newest_pod >= pods.oldest);
+fn forget_unheld(certificates: &mut Vec<FormerCertificate>, pods: &CreationTimes) {
+    for certificate in certificates.iter_mut() {
+        // A Pod that has yet to be created will read the current certificate.
+        certificate.newest_pod = certificate.newest_pod.min(pods.newest);
     }
-    former.retain(|_, certificates| !certificates.is_empty());
+    certificates.retain(|certificate| certificate.newest_pod >= pods.oldest);
 }
 
 /// The certificate that the Secret had before the `current` one, where no record has seen it.

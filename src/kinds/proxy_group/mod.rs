@@ -2,6 +2,8 @@
 
 mod acme;
 mod api_server;
+mod authorities;
+mod copies;
 mod gate;
 mod held_certificates;
 mod next_pod;

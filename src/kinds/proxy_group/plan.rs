@@ -40,7 +40,7 @@ impl Parent for ProxyGroup {
         }
         add_acme_warnings(view, &group, &mut extra);
 
-        let template_inputs = template::inputs(view.settings, &group);
+        let template_inputs = template::inputs(view, &group);
         let replicas = (0..group.replicas()).map(|ordinal| replica::desired(view.settings, &group, &config, ordinal));
         let replicas = DesiredReplicas {
             tags: view.settings.tags_or_default(&resource.spec.tags),

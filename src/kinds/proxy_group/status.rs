@@ -9,8 +9,9 @@ use tailkeeper_tailscale::proxy::config_secret_name;
 use super::api_server::{self, ApiServer};
 use super::gate;
 use super::resolved::Group;
-use crate::base::{Cause, Condition, Problem, count};
+use crate::base::{Cause, Condition, Problem, count, warning};
 use crate::cache::View;
+use crate::group::certificates::Sources;
 use crate::kinds::egress;
 use crate::status::{OfficialCondition, Provisioning, ReplicaCount, Replicas, Report};
 use crate::workload::static_endpoints;
@@ -47,6 +48,11 @@ pub fn report(view: &View, group: &Cached<ProxyGroup>) -> Report {
             report.events.push(ready.as_event());
         }
         report.conditions.push(ready.observing(object));
+    }
+
+    // The group serves on without such a certificate. Only the objects that need it are not Ready.
+    for fault in Sources::of(view, group).faults {
+        report.events.push(warning("CertificateUnusable", fault));
     }
 
     let replica_problem = report.add_replicas(view, object, &replicas);

@@ -11,14 +11,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 use tailkeeper_api::ProxyGroupType;
+use tailkeeper_api::annotations::USERSPACE;
 use tailkeeper_tailscale::proxy::{LOCAL_PORT, config_secret_name};
 
 use super::resolved::Group;
 use super::scaling::{Scale, ScaledRevisions};
-use super::{acme, gate, rollout};
+use super::{acme, authorities, gate, rollout};
 use crate::base::{Settings, replica_name};
 use crate::cache::View;
-use crate::group::shared_config_name;
+use crate::group::{certificates, shared_config_name};
 use crate::kinds::egress;
 use crate::records::Record;
 use crate::workload::pod::{self, DownwardField, var};
@@ -27,7 +28,8 @@ use crate::workload::{ClassFeatures, Hardening, HealthCheck, Inputs, Workload, i
 /// The settings that the template follows. An inherited template is replaced only once one of these changes.
 ///
 /// The number of replicas is not among them: a running template is resized in place.
-pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
+pub fn inputs(view: &View, group: &Group) -> Inputs {
+    let settings = view.settings;
     let inputs = match group.type_() {
         ProxyGroupType::KubeApiServer => Inputs::default()
             .with_class(group.class.as_ref())
@@ -41,6 +43,8 @@ pub fn inputs(settings: &Settings, group: &Group) -> Inputs {
         .with("type", (group.type_().as_str(), group.resource.is_auth_mode()))
         .with("port", group.static_endpoints.as_ref().map(|endpoints| endpoints.target_port))
         .with("acme", acme_tailnet)
+        .with("userspace", group.resource.is_userspace())
+        .with("authorities", certificates::authorities(view, &group.resource))
 }
 
 /// The group's StatefulSet, with its ProxyClass and its hardening applied.
@@ -59,10 +63,15 @@ pub fn workload(view: &View, group: &Group) -> Workload {
         workload.apply_class(class, features);
     }
 
+    authorities::add(&mut workload, &certificates::authorities(view, &group.resource));
+    if group.resource.is_userspace() {
+        workload.annotate_pods(USERSPACE, "true");
+    }
+
     let hardening = match group.type_() {
         ProxyGroupType::KubeApiServer => Hardening { is_unprivileged: true, health: HealthCheck::FixedPort },
         ProxyGroupType::Egress | ProxyGroupType::Ingress => {
-            Hardening { is_unprivileged: false, health: HealthCheck::Port }
+            Hardening { is_unprivileged: group.resource.is_userspace(), health: HealthCheck::Port }
         }
     };
     workload.harden(view, group.class(), hardening);
@@ -116,19 +125,19 @@ fn drains(group: &Group) -> bool {
 /// The Pod of an egress or an ingress group.
 fn forwarding_pod(settings: &Settings, group: &Group, replicas: u32, shared_config: String) -> PodSpec {
     let (volumes, mounts) = config_volumes(group, replicas, shared_config).into_iter().unzip();
-    let main = Container {
-        security_context: pod::privileged(),
+    let mut main = Container {
         env: Some(forwarding_env(settings, group)),
         volume_mounts: Some(mounts),
         lifecycle: drains(group).then(drain_before_stop),
         ..pod::proxy_container(settings)
     };
-    PodSpec {
-        init_containers: Some(vec![pod::sysctler(settings)]),
-        containers: vec![main],
-        volumes: Some(volumes),
-        ..Default::default()
+
+    let mut init_containers = None;
+    if !group.resource.is_userspace() {
+        main.security_context = pod::privileged();
+        init_containers = Some(vec![pod::sysctler(settings)]);
     }
+    PodSpec { init_containers, containers: vec![main], volumes: Some(volumes), ..Default::default() }
 }
 
 /// The config Secret of every replica, as all Pods have one template, and then the shared ConfigMap.
@@ -157,7 +166,7 @@ fn drain_before_stop() -> Lifecycle {
 }
 
 fn forwarding_env(settings: &Settings, group: &Group) -> Vec<EnvVar> {
-    let mut env = vec![var("TS_USERSPACE", "false")];
+    let mut env = vec![var("TS_USERSPACE", group.resource.is_userspace().to_string())];
     env.extend(
         [DownwardField::Ip, DownwardField::Name, DownwardField::Uid, DownwardField::Ips].map(DownwardField::var),
     );
@@ -192,12 +201,12 @@ fn egress_env() -> Vec<EnvVar> {
 }
 
 fn ingress_env(group: &Group) -> Vec<EnvVar> {
-    let mut env = vec![
-        var("TS_INTERNAL_APP", "k8s-operator-proxygroup-ingress"),
-        var("TS_INGRESS_PROXIES_CONFIG_PATH", "/etc/proxies/ingress-config.json"),
-        var("TS_SERVE_CONFIG", "/etc/proxies/serve-config.json"),
-        var("TS_EXPERIMENTAL_CERT_SHARE", "true"),
-    ];
+    let mut env = vec![var("TS_INTERNAL_APP", "k8s-operator-proxygroup-ingress")];
+    if !group.resource.is_userspace() {
+        env.push(var("TS_INGRESS_PROXIES_CONFIG_PATH", "/etc/proxies/ingress-config.json"));
+    }
+    env.push(var("TS_SERVE_CONFIG", "/etc/proxies/serve-config.json"));
+    env.push(var("TS_EXPERIMENTAL_CERT_SHARE", "true"));
     if group.shares_acme_account() {
         env.push(var(acme::SECRET_VARIABLE, acme::SECRET));
         env.push(var("TS_ACME_ACCOUNT_FIELD", acme::account_field(&group.access.name)));

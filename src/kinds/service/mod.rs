@@ -2,6 +2,7 @@
 
 mod plan;
 mod role;
+mod serve_config;
 mod status;
 
 use std::sync::Arc;
@@ -115,6 +116,9 @@ fn close(view: &View, service: &Arc<Object>) -> Vec<Step> {
     let mut steps = plan::isolate_running_proxy(view, service);
     if let Some(step) = plan::stop_stale_proxy(view, service) {
         steps.push(step);
+    }
+    if let Some(service) = Cached::of(service) {
+        steps.extend(serve_config::close(view, &service));
     }
     steps
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
 use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
+use tailkeeper_tailscale::proxy::to_json;
 
-use super::role;
+use super::{role, serve_config};
 use crate::apply::{Plan, Step};
 use crate::base::labels::{self, FINALIZER};
+use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::base::{Cause, Problem, problem};
 use crate::cache::{Index, ObjectExt, View};
 use crate::converge::{DesiredState, Parent};
@@ -38,6 +40,7 @@ impl Parent for Service {
         if is_blocked {
             plan.add(stop_stale_proxy(view, &service.object));
             plan.add(isolate_running_proxy(view, &service.object));
+            plan.add(serve_config::close(view, service));
         }
         plan.absorb(tailscale_service::plan_precheck(view, &service.object));
         plan
@@ -83,7 +86,11 @@ fn standalone_egress(view: &View, service: &Cached<Service>) -> Result<DesiredSt
 }
 
 fn one_replica(view: &View, service: &Cached<Service>, proxy: StandaloneProxy) -> DesiredState {
-    let replica = proxy.replica(0, proxy.config(service.hostname()));
+    let mut replica = proxy.replica(0, proxy.config(service.hostname()));
+    if proxy.role.has_serve_config() {
+        let serve_file = to_json(&serve_config::wanted(view, service));
+        replica.key_secret = replica.key_secret.files([(STANDALONE_SERVE_FILE, serve_file)]);
+    }
     proxy.desired_state(view, vec![replica])
 }
 
@@ -98,6 +105,7 @@ fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Pr
         ServiceMode::Egress(Target::Ip(ip)) => role::egress_to_ip(ip),
         ServiceMode::Egress(Target::Fqdn(name)) => role::egress_to_name(name),
         ServiceMode::ExposeName => role::expose_name(exposed_name(view, service)?),
+        _ if service.metadata.asks_for_userspace() => role::expose_in_userspace(),
         _ => role::expose_ip(service.spec.cluster_ip.to_string()),
     };
     StandaloneProxy::annotated(view, &service.object, &service.metadata, role)

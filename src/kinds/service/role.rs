@@ -21,20 +21,25 @@ pub fn is_egress(workload: &Object) -> bool {
 
 /// A proxy that forwards from the tailnet to a cluster IP.
 pub fn expose_ip(cluster_ip: String) -> ProxyRole {
-    expose(ForwardTarget {
+    expose(Traffic::Forwards(ForwardTarget {
         variable: "TS_DEST_IP",
         annotation: "tailscale.com/operator-last-set-cluster-ip",
         address: cluster_ip,
-    })
+    }))
+}
+
+/// A proxy with no privilege, which forwards the TCP ports of its serve config from the tailnet.
+pub fn expose_in_userspace() -> ProxyRole {
+    expose(Traffic::Serves { forwards_cluster_traffic: false })
 }
 
 /// A proxy that forwards from the tailnet to an `externalName`.
 pub fn expose_name(dns_name: String) -> ProxyRole {
-    expose(ForwardTarget {
+    expose(Traffic::Forwards(ForwardTarget {
         variable: "TS_EXPERIMENTAL_DEST_DNS_NAME",
         annotation: "tailscale.com/operator-last-set-cluster-dns-name",
         address: dns_name,
-    })
+    }))
 }
 
 /// A proxy that forwards from the cluster to an address on the tailnet.
@@ -55,13 +60,8 @@ pub fn egress_to_name(fqdn: &str) -> ProxyRole {
     })
 }
 
-fn expose(target: ForwardTarget) -> ProxyRole {
-    ProxyRole {
-        parent_type: PARENT_TYPE,
-        metrics_type: Some(METRICS_TYPE),
-        app: "k8s-operator-ingress-proxy",
-        traffic: Traffic::Forwards(target),
-    }
+fn expose(traffic: Traffic) -> ProxyRole {
+    ProxyRole { parent_type: PARENT_TYPE, metrics_type: Some(METRICS_TYPE), app: "k8s-operator-ingress-proxy", traffic }
 }
 
 fn egress(target: ForwardTarget) -> ProxyRole {

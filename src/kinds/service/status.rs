@@ -18,7 +18,7 @@ use crate::standalone;
 use crate::standalone::status::Readiness;
 use crate::status::{OfficialCondition, Provisioning, Replica, Replicas, Report, load_balancer, tailnet_faults};
 use crate::tailscale_service::state::ExposureState;
-use crate::tailscale_service::{backends, has_own_proxy};
+use crate::tailscale_service::{backends, has_own_proxy, site};
 
 // Condition types.
 const PROXY_READY: &str = "TailscaleProxyReady";
@@ -85,7 +85,9 @@ fn with_own_proxy(view: &View, service: &Cached<Service>) -> Report {
 
     let mode = service.mode(view.settings.default_load_balancer);
     if mode == ServiceMode::ExposeIp {
-        report.obstacles.add(backends::problem(view, &[Listener::AllPorts(service.body.clone())]));
+        let listeners = [Listener::AllPorts(service.body.clone())];
+        report.obstacles.add(backends::problem(view, &listeners));
+        report.obstacles.add(site::unsupported(view, &workload, &listeners));
     }
     if let ServiceMode::Egress(target) = mode {
         add_egress_target(view, target, &mut report);

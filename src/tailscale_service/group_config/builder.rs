@@ -18,8 +18,9 @@ use super::usage::Usage;
 use crate::base::{Listener, ServiceName};
 use crate::cache::{Index, ObjectExt, Pod, Secret, View};
 use crate::group::capacity::RouteRoom;
+use crate::group::certificates::Sources;
 use crate::group::health::tailnet_domain;
-use crate::group::replica_names;
+use crate::group::{replica_names, userspace};
 use crate::policy::tenancy;
 use crate::records::registration::Registration;
 use crate::records::{NameEntry, devices};
@@ -29,7 +30,7 @@ use crate::tailscale_service::claim::ClaimResult;
 use crate::tailscale_service::entries::Entries;
 use crate::tailscale_service::registry::{self, NameOwner};
 use crate::tailscale_service::stored_config::StoredConfig;
-use crate::tailscale_service::{Exposure, ports, site};
+use crate::tailscale_service::{Exposure, own_domain, ports, site};
 
 /// The config that the group should have in place of `stored`, in which routes hold `route_room`.
 ///
@@ -46,6 +47,8 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, rou
         config: GroupConfig::default(),
         shared_sites: Vec::new(),
         applied_sites: None,
+        sources: Sources::of(view, group),
+        forwards_by_tcp: userspace::forwards_by_tcp(view, group),
     };
     let mut advertisements = Vec::new();
     for owner in &owners {
@@ -162,9 +165,20 @@ impl<'a> Treatment<'a> {
         if !stored.has(&name) || tenancy::violation(view, &owner.holder).is_some() {
             return Self::KeepWithoutOpening;
         }
-        let addresses = stored.entries.forwards.get(&name).map(Forward::service_ips).unwrap_or_default();
+        let addresses = match stored.entries.forwards.get(&name) {
+            Some(forward) => forward.service_ips(),
+            // It is forwarded by TCP, and its addresses are needed only if that ends.
+            None if matches!(exposure.listeners[..], [Listener::AllPorts(_)]) => registered_addresses(view, owner),
+            None => Vec::new(),
+        };
         Self::Update { exposure, addresses }
     }
+}
+
+fn registered_addresses(view: &View, owner: &NameOwner) -> Vec<IpAddr> {
+    let registration = Registration::of(view, &owner.entry.name, &owner.entry.tailnet);
+    let observed = registration.as_ref().and_then(|registration| registration.observed.as_ref());
+    observed.map(|observed| observed.addresses.clone()).unwrap_or_default()
 }
 
 /// Whether a tenant has yet to claim a name that was another namespace's, and so has that one's tags.
@@ -200,12 +214,15 @@ struct Builder<'a> {
     shared_sites: Vec<SharedSite<'a>>,
     /// Read only once a site changes, so that the replicas' state does not wake the group otherwise.
     applied_sites: Option<Vec<Sites>>,
+    sources: Sources,
+    forwards_by_tcp: bool,
 }
 
 impl<'a> Builder<'a> {
     /// Adds a claimed name as its owner asks for it.
     fn update(&mut self, name: &str, owner: &'a NameOwner, exposure: &Exposure, addresses: &[IpAddr]) -> Advertisers {
         let advertisers = match &exposure.listeners[..] {
+            [Listener::AllPorts(service)] if self.forwards_by_tcp => self.forward_by_tcp(name, exposure, service),
             [Listener::AllPorts(service)] => self.forward(name, service, addresses),
             _ => self.serve(name, owner, exposure),
         };
@@ -227,6 +244,24 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Forwards each TCP port of the Service to its cluster IP.
+    fn forward_by_tcp(&mut self, name: &str, exposure: &Exposure, service: &Service) -> Advertisers {
+        let site = site::build(self.view, &exposure.domain(), &exposure.listeners);
+        self.config.entries.sites.services.insert(name.into(), site);
+        if has_ready_backend(self.view, &service.metadata.namespace, &service.metadata.name) {
+            Advertisers::All
+        } else {
+            Advertisers::None
+        }
+    }
+
+    /// Lists the domain in the config, once there is a certificate for it.
+    fn add_own_domain(&mut self, name: &str, domain: &str) {
+        if own_domain::can_be_served(self.view, self.group, &self.sources, domain) {
+            self.config.entries.sites.set_own_domain(name, Some(domain));
+        }
+    }
+
     /// Serves the exposure's listeners, once the group has somewhere to store any certificate that they need.
     fn serve(&mut self, name: &str, owner: &'a NameOwner, exposure: &Exposure) -> Advertisers {
         let certificate = Certificate::of(self.view, exposure);
@@ -240,6 +275,9 @@ impl<'a> Builder<'a> {
             let with_routes = self.listeners_with_routes(owner, exposure);
             let site = self.site(owner, exposure.domain(), with_routes.as_deref().unwrap_or(&exposure.listeners));
             self.config.entries.sites.services.insert(name.into(), site);
+            if let Some(domain) = own_domain::needing_certificate(exposure) {
+                self.add_own_domain(name, domain);
+            }
         }
 
         let can_answer = |listener: &Listener| certificate == Certificate::Issued || !listener.needs_certificate();
@@ -304,6 +342,7 @@ impl<'a> Builder<'a> {
                 None => open.clone(),
             };
             self.config.entries.sites.services.insert(name.clone(), site);
+            self.keep_own_domain(&name, owner);
         }
 
         if let Some(mut forward) = self.stored_entries.forwards.get(&name).cloned() {
@@ -316,6 +355,15 @@ impl<'a> Builder<'a> {
             self.config.entries.forwards.insert(name, forward);
         }
         Advertisers::Unchanged
+    }
+
+    /// Keeps the stored own domain for as long as the holder asks for that one.
+    fn keep_own_domain(&mut self, name: &str, owner: &NameOwner) {
+        let Some(stored) = self.stored.entries.sites.own_domain(name) else { return };
+        let resource = owner.holder.resource();
+        if resource.is_none_or(|resource| tailkeeper_rules::own_domain::of(&resource, self.view) == Some(stored)) {
+            self.add_own_domain(name, stored);
+        }
     }
 
     /// The tailnet's domain, or an empty string. Until a replica has logged in again, only the stored site knows it.

@@ -6,9 +6,11 @@ use tailkeeper_engine::Object;
 
 use crate::base::{ServiceName, TailnetName};
 use crate::cache::View;
+use crate::group::certificates::is_copy;
 use crate::policy::lifecycle;
 use crate::records::NameRecord;
 use crate::records::registration::Registered;
+use crate::tailscale_service::own_domain;
 use crate::tailscale_service::registry::{self, NameOwner};
 
 /// An object that has the name in its record.
@@ -82,6 +84,7 @@ impl<'a> NameOnTailnet<'a> {
     pub fn owner_may_need(&self, child: &Object) -> bool {
         let Some(owner) = &self.owner else { return false };
         match &owner.exposure {
+            Some(exposure) if is_copy(child) => own_domain::needs(exposure, child),
             Some(exposure) => exposure.needs_certificate() && exposure.domain() == child.meta.name,
             // An owner that is refused or suspended keeps all that it has.
             None => true,

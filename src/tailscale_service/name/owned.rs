@@ -15,7 +15,7 @@ use crate::records::{Finalizer, NameRecord};
 use crate::tailscale_service::certificate::{self, KeyPair};
 use crate::tailscale_service::claim::{self, ClaimResult, ClaimStage};
 use crate::tailscale_service::registry::{self, NameOwner};
-use crate::tailscale_service::{has_own_proxy, moving};
+use crate::tailscale_service::{has_own_proxy, moving, own_domain};
 
 /// `record` is the owner's, and `stored` is the name's registration as it is now.
 pub fn plan(view: &View, owner: &NameOwner, record: &NameRecord, stored: Option<&Registered>) -> Plan {
@@ -130,6 +130,7 @@ fn claim_and_prepare(view: &View, owner: &NameOwner, record: &NameRecord) -> Res
     if exposure.needs_certificate() {
         plan.add(apply(view, &entry.name.subject(), certificate::children(view, exposure, &KeyPair::default()))?);
         plan.absorb(certificate::warn_if_overdue(view, exposure));
+        plan.absorb(own_domain::plan(view, exposure));
     }
     Ok(plan)
 }

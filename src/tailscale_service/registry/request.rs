@@ -20,6 +20,7 @@ pub fn requested_exposure(view: &View, object: &Arc<Object>) -> Result<Exposure,
     let asks_for_none = || problem!(Invalid, "it asks for no Tailscale Service");
     let name = object.requested_name(view).ok_or_else(asks_for_none)?;
     let group_name = group_name(object).ok_or_else(asks_for_none)?;
+    let resource = object.resource().ok_or_else(asks_for_none)?;
     let exposer = object.exposer().ok_or_else(asks_for_none)?;
 
     // A fault in the listeners is reported before a missing group.
@@ -39,7 +40,8 @@ pub fn requested_exposure(view: &View, object: &Arc<Object>) -> Result<Exposure,
     }
 
     let tags = object.requested_tags(view.settings);
-    Ok(Exposure { holder: object.clone(), entry, group, tailnet_domain, tags, listeners })
+    let own_domain = tailkeeper_rules::own_domain::of(&resource, view).map(Into::into);
+    Ok(Exposure { holder: object.clone(), entry, group, tailnet_domain, own_domain, tags, listeners })
 }
 
 /// What the object asks for, unless it is refused, waiting or suspended.

@@ -78,8 +78,7 @@ impl Transport {
     pub fn new(base_url: &str) -> Result<Self, Error> {
         let base = parse_base(base_url)?;
         // Fails only when a provider is installed already, which serves as well.
-        #[expect(deprecated, reason = "ring is the provider that kube brings")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        crate::crypto_provider().install_default().ok();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("tailkeeper/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())

@@ -12,6 +12,8 @@ use super::serve::Site;
 pub const SERVE_FILE: &str = "serve-config.json";
 /// Also the key under which a proxy confirms the file in its state.
 pub const FORWARD_FILE: &str = "ingress-config.json";
+/// A proxy looks a domain up with this port, whichever the caller has used.
+const OWN_DOMAIN_PORT: &str = ":443";
 
 /// What the group serves over HTTP, by `svc:` name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,12 +21,32 @@ pub const FORWARD_FILE: &str = "ingress-config.json";
 pub struct Sites {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<String, Site>,
+    /// A proxy presents a certificate for a domain of one's own only if that is listed here. Nothing is opened to the
+    /// internet by it: Funnel reaches the device's own ports, and a group has only those of its Tailscale Services.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    allow_funnel: BTreeMap<String, bool>,
 }
 
 impl Sites {
     /// What a proxy's state says that it serves. An earlier login leaves its own key behind.
     pub fn applied(state: &Data) -> Option<Self> {
         read(state, &state.text("_current-profile")?.replace("profile-", "_serve_"))
+    }
+
+    /// The domain of one's own that the Tailscale Service is served under. Its first label is the Service's name.
+    pub fn own_domain(&self, service: &str) -> Option<&str> {
+        let prefix = format!("{}.", service.strip_prefix("svc:")?);
+        let (address, _) = self.allow_funnel.range(prefix.clone()..).next()?;
+        if address.starts_with(&prefix) { address.strip_suffix(OWN_DOMAIN_PORT) } else { None }
+    }
+
+    pub fn set_own_domain(&mut self, service: &str, domain: Option<&str>) {
+        if let Some(former) = self.own_domain(service) {
+            self.allow_funnel.remove(&format!("{former}{OWN_DOMAIN_PORT}"));
+        }
+        if let Some(domain) = domain {
+            self.allow_funnel.insert(format!("{domain}{OWN_DOMAIN_PORT}"), true);
+        }
     }
 }
 
@@ -132,6 +154,16 @@ mod tests {
         let state: Data = [(FORWARD_FILE, r#"{"configs":{"svc:a":{}},"podIPv4":"10.0.0.1"}"#)].into_iter().collect();
         let count = |pod| Installed::by(&state, &ips(pod)).len();
         assert_eq!([&["10.0.0.1"][..], &["10.0.0.2"], &["10.0.0.1", "fd00::1"], &[]].map(count), [1, 0, 0, 0]);
+    }
+
+    #[test]
+    fn a_service_has_one_own_domain_and_a_longer_name_has_its_own() {
+        let mut sites = Sites::default();
+        sites.set_own_domain("svc:shop-eu", Some("shop-eu.a.example"));
+        assert_eq!(sites.own_domain("svc:shop"), None);
+        sites.set_own_domain("svc:shop", Some("shop.a.example"));
+        sites.set_own_domain("svc:shop", Some("shop.b.example"));
+        assert_eq!(to_json(&sites), br#"{"AllowFunnel":{"shop-eu.a.example:443":true,"shop.b.example:443":true}}"#);
     }
 
     #[test]

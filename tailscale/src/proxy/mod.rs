@@ -6,6 +6,7 @@ mod data;
 pub mod egress;
 pub mod ingress;
 pub mod mounts;
+pub mod own_certificate;
 pub mod serve;
 mod state;
 

@@ -9,7 +9,8 @@ use std::{
 use tailkeeper_sandbox::Tool;
 use tempfile::TempDir;
 
-const PAGES: [&str; 4] = [
+const PAGES: [&str; 5] = [
+    include_str!("../../../docs/from-ingress-nginx.md"),
     include_str!("../../../docs/tutorial.md"),
     include_str!("../../../docs/backup.md"),
     include_str!("../../../docs/migrating.md"),

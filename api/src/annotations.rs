@@ -18,6 +18,8 @@ pub const FUNNEL: &str = "tailscale.com/funnel";
 pub const FORWARD_CLUSTER_TRAFFIC: &str = "tailscale.com/experimental-forward-cluster-traffic-via-ingress";
 pub const HTTP_REDIRECT: &str = "tailscale.com/http-redirect";
 pub const HTTP_ENDPOINT: &str = "tailscale.com/http-endpoint";
+/// On an Ingress or HTTPRoute, the caller's app capabilities that the backend is told of, separated by commas.
+pub const ACCEPT_APP_CAPS: &str = "tailscale.com/accept-app-caps";
 pub const SHARE_ACME_ACCOUNT: &str = "tailscale.com/share-acme-account";
 /// On a TCPRoute, or a Service in userspace mode, `1` or `2`: the version of the header that tells the backend who is calling.
 pub const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
@@ -36,6 +38,7 @@ pub const ALL: &[&str] = &[
     FORWARD_CLUSTER_TRAFFIC,
     HTTP_REDIRECT,
     HTTP_ENDPOINT,
+    ACCEPT_APP_CAPS,
     SHARE_ACME_ACCOUNT,
     PROXY_PROTOCOL,
 ];

@@ -1,8 +1,10 @@
 //! An Ingress as the operator sees it, and which of its paths are served.
 
+use std::fmt;
+
 use serde::Deserialize;
 
-use crate::{Matching, Metadata, annotations::Switch, metadata::or_default};
+use crate::{Matching, Metadata, Protocol, Service, ServicePort, annotations::Switch, metadata::or_default};
 
 /// The parts of a `networking.k8s.io/v1` Ingress that rules and plans read. Absent text is empty.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -92,9 +94,22 @@ pub struct BackendPort {
 }
 
 impl BackendPort {
+    /// The Service's TCP port that this names, if it has one.
+    pub fn find_in<'a>(&self, service: &'a Service) -> Option<&'a ServicePort> {
+        let mut tcp_ports = service.spec.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+        tcp_ports.find(|port| if self.name.is_empty() { port.port == self.number } else { port.name == self.name })
+    }
+
     /// Whether a proxy calls this port, whose number is given, over HTTPS. It is the official operator's rule.
     pub fn is_https(&self, number: i32) -> bool {
         number == 443 || self.name == "https"
+    }
+}
+
+impl fmt::Display for BackendPort {
+    /// Completes "port".
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() { write!(f, "{}", self.number) } else { write!(f, "named {:?}", self.name) }
     }
 }
 
@@ -174,17 +189,22 @@ impl Ingress {
         self.metadata.proxy_group().is_none() && self.metadata.is_on(switch)
     }
 
-    /// The rules that are served, with their indexes. A standalone proxy matches a rule's host with the TLS host,
-    /// and a ProxyGroup with `<hostname>.<tailnet_domain>`; where that domain is not known, any domain passes.
+    /// Whether a rule with this host is served: it has none, or the TLS host, or on a group `<hostname>.<tailnet_domain>`.
+    /// Where that domain is not known, any domain passes.
+    fn serves_rule_host(&self, host: &str, tailnet_domain: Option<&str>) -> bool {
+        if host.is_empty() || self.tls_host() == Some(host) {
+            return true;
+        }
+        let Some((label, domain)) = host.split_once('.') else { return false };
+        self.metadata.proxy_group().is_some()
+            && label.eq_ignore_ascii_case(&self.hostname())
+            && tailnet_domain.is_none_or(|known| known == domain)
+    }
+
+    /// The rules that are [served](Self::serves_rule_host), with their indexes.
     pub fn kept_rules(&self, tailnet_domain: Option<&str>) -> Vec<(usize, &IngressRule)> {
-        let name_on_group = self.metadata.proxy_group().map(|_| self.hostname());
-        let matches = |host: &str| match &name_on_group {
-            None => self.tls_host() == Some(host),
-            Some(name) => host.split_once('.').is_some_and(|(label, domain)| {
-                label.eq_ignore_ascii_case(name) && tailnet_domain.is_none_or(|known| known == domain)
-            }),
-        };
-        self.spec.rules.iter().enumerate().filter(|(_, rule)| rule.host.is_empty() || matches(&rule.host)).collect()
+        let rules = self.spec.rules.iter().enumerate();
+        rules.filter(|(_, rule)| self.serves_rule_host(&rule.host, tailnet_domain)).collect()
     }
 
     /// The default backend, then the paths of the [kept rules](Self::kept_rules), in order.
@@ -226,12 +246,12 @@ mod tests {
     }
 
     #[test]
-    fn each_mode_keeps_its_own_form_of_the_host() {
+    fn the_tls_host_is_served_in_both_modes_and_the_full_name_on_a_group() {
         for (group, domain, mounts) in [
             ("", None, &["/", "/short"][..]),
-            ("g", None, &["/", "/full"]),
-            ("g", Some("a.ts.net"), &["/", "/full"]),
-            ("g", Some("b.ts.net"), &["/"]),
+            ("g", None, &["/", "/short", "/full"]),
+            ("g", Some("a.ts.net"), &["/", "/short", "/full"]),
+            ("g", Some("b.ts.net"), &["/", "/short"]),
         ] {
             assert_eq!(on_group(group).kept_paths(domain).iter().map(|path| path.mount).collect::<Vec<_>>(), mounts);
         }

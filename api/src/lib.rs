@@ -4,6 +4,7 @@
 //! This crate is internal: its items may change in any release.
 
 pub mod annotations;
+mod app_capabilities;
 pub mod gateway;
 mod hostname;
 pub mod images;
@@ -15,6 +16,7 @@ mod route;
 mod service;
 mod tag;
 
+pub use app_capabilities::{AppCapabilities, AppCapabilitiesError};
 pub use hostname::{Hostname, HostnameError};
 pub use ingress::*;
 pub use metadata::{ForeignKey, Metadata, OurKeys};

@@ -104,7 +104,8 @@ catalogue! {
             fix "choose a hostname of up to 63 letters, digits and inner dashes";
         DeviceHostnameDuplicate = "device-hostname-duplicate", Warn,
             on "Connector, standalone Ingress and Service",
-            why "When two devices on a tailnet ask for one hostname, the later gets a numbered suffix.",
+            why "When two objects ask for one hostname, the device of the younger gets a numbered suffix. A device that \
+             has the name already keeps it.",
             fix "choose another hostname";
         HostnameAcrossModes = "hostname-across-modes", Warn,
             on "Connector, Ingress, Service, kube-apiserver ProxyGroup",
@@ -135,6 +136,11 @@ catalogue! {
             on "Ingress, Service",
             why "tailkeeper trims the spaces, but the official operator sends them along and is refused.",
             fix "remove the spaces";
+        AppCapsInvalid = "app-caps-invalid", Deny,
+            on "Ingress",
+            why "`tailscale.com/accept-app-caps` lists capabilities in at most 1,024 bytes. With a malformed list, the \
+             app is told of none. An HTTPRoute with this fault gets `route-unsupported`.",
+            fix "write each item like example.com/cap/wiki: a domain, a slash, and then letters, digits, dashes or slashes";
         AnnotationValue = "annotation-value", Warn,
             on "Ingress, ProxyGroup, Service",
             why "A switch is on for exactly one value. Anything else turns it off.",
@@ -222,8 +228,7 @@ catalogue! {
             fix "add a Service backend";
         IngressRuleHostIgnored = "ingress-rule-host-ignored", Warn,
             on "Ingress",
-            why "A rule with a host is served only if that is the TLS host (standalone) or the full ts.net name (on \
-             a group).",
+            why "A rule with a host is served only if that is the TLS host or, on a group, the full ts.net name.",
             fix "remove the host";
         IngressRuleNoHttp = "ingress-rule-no-http", Deny,
             on "Ingress",

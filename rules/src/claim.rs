@@ -1,8 +1,9 @@
 //! Names that only one object can hold.
 
+use jiff::Timestamp;
 use tailkeeper_api::{IngressMode, ProxyGroupType, ServiceMode};
 
-use crate::{MAX_REPLICAS, Resource, Settings};
+use crate::{MAX_REPLICAS, Resource, Settings, finding::quote};
 
 /// A name that an object asks for. Hostnames are in lower case, as a tailnet ignores case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +14,37 @@ pub enum Claim {
     TailscaleService(String),
     /// An entry in the config of an egress ProxyGroup.
     EgressKey { group: String, key: String },
+}
+
+/// An object that asks for a name. Of those that ask for a free one, the least gets it.
+///
+/// The fields are compared in order. Kubernetes keeps whole seconds, so objects that are applied together often tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claimant<'a> {
+    created: Timestamp,
+    namespace: &'a str,
+    name: &'a str,
+    kind: &'a str,
+}
+
+impl<'a> Claimant<'a> {
+    /// An object that is yet to be `created` is the newest.
+    pub fn new(kind: &'a str, namespace: &'a str, name: &'a str, created: Option<Timestamp>) -> Self {
+        Self { created: created.unwrap_or(Timestamp::MAX), namespace, name, kind }
+    }
+
+    pub fn of(resource: &'a Resource) -> Self {
+        Self::new(resource.kind().as_str(), resource.namespace(), resource.name(), resource.created())
+    }
+
+    /// What an object in `namespace` may be told of this one. Another namespace's objects go unnamed.
+    pub fn described_in(&self, namespace: &str) -> String {
+        if self.namespace.is_empty() || self.namespace == namespace {
+            format!("{} {}", self.kind, quote(self.name))
+        } else {
+            "an object in another namespace".into()
+        }
+    }
 }
 
 /// What an object claims. This depends on no other object, so a cache can index it.

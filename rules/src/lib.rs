@@ -4,6 +4,7 @@
 //!
 //! This crate is internal: its items may change in any release.
 
+mod app_capabilities;
 mod catalogue;
 mod checks;
 mod claim;
@@ -24,7 +25,7 @@ mod world;
 
 pub use catalogue::RuleId;
 pub use checks::syntax::{is_dns_subdomain, is_label_key, is_label_value};
-pub use claim::{Claim, claims};
+pub use claim::{Claim, Claimant, claims};
 pub use defaults::defaults;
 pub use deletion::{Dependency, dependency, validate_deletion};
 pub use field::{FieldPath, Segment};

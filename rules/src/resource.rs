@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use tailkeeper_api::gateway::{
@@ -169,6 +170,11 @@ impl Resource {
         self.identity().is_deleting()
     }
 
+    /// `None` for a manifest that no API server has seen.
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.identity().created()
+    }
+
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.identity().annotation(key)
     }
@@ -238,6 +244,7 @@ trait Identity {
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
     fn is_deleting(&self) -> bool;
+    fn created(&self) -> Option<Timestamp>;
     fn annotation(&self, key: &str) -> Option<&str>;
     /// Fills in what the API server would; `namespace` is empty for a cluster-scoped kind.
     fn complete(&mut self, namespace: &str);
@@ -258,6 +265,10 @@ impl Identity for Metadata {
 
     fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    fn created(&self) -> Option<Timestamp> {
+        self.creation_timestamp
     }
 
     fn complete(&mut self, namespace: &str) {
@@ -285,6 +296,10 @@ impl Identity for ObjectMeta {
 
     fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    fn created(&self) -> Option<Timestamp> {
+        self.creation_timestamp.as_ref().map(|time| time.0)
     }
 
     fn complete(&mut self, namespace: &str) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tailkeeper_api::{Matching, Service, ServiceBackend};
+use tailkeeper_api::{AppCapabilities, Matching, Service, ServiceBackend};
 use tailkeeper_engine::Object;
 use tailkeeper_rules::Lookup;
 use tailkeeper_tailscale::proxy::mounts::Handler;
@@ -41,6 +41,7 @@ pub enum Action {
     Forward {
         address: SocketAddr,
         is_https: bool,
+        app_capabilities: AppCapabilities,
     },
     Redirect(Handler),
     Fail,
@@ -52,6 +53,7 @@ pub struct Backend {
     pub namespace: String,
     /// `None` for a backend that is no Service.
     pub service: Option<ServiceBackend>,
+    pub app_capabilities: AppCapabilities,
 }
 
 pub struct TcpRoute {

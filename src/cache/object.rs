@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tailkeeper_engine::{Kind, Name, Object};
-use tailkeeper_rules::{Claim, Resource};
+use tailkeeper_rules::{Claim, Claimant, Resource};
 
 use super::descriptor::{Descriptor, Devices, Exposer, StatusOwner};
 use super::index::Index;
@@ -102,6 +102,12 @@ pub trait ObjectExt: std::borrow::Borrow<Object> {
             Index::Claim(Claim::TailscaleService(hostname)) => Some(ServiceName::new(hostname)),
             _ => None,
         })
+    }
+
+    /// Its place among the objects that ask for one name.
+    fn claimant(&self) -> Claimant<'_> {
+        let Object { kind, meta, .. } = self.borrow();
+        Claimant::new(kind.name, &meta.namespace, &meta.name, meta.creation_timestamp)
     }
 
     /// The Tailscale Services that it holds, or has yet to release.

@@ -2,6 +2,7 @@
 //!
 //! One that was numbered beside anyone else's device keeps its number, which people may have come to rely on.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tailkeeper_engine::{Fact, Object};
@@ -13,8 +14,8 @@ use super::devices::secrets_naming;
 use super::proof::{ClaimedDevice, Proof};
 use super::tracker::DeviceTracker;
 use crate::apply::{Impact, Pass, Step, StepError, tailnet_effect};
-use crate::base::{ServiceName, TailnetName, printable};
-use crate::cache::{Index, Secret, View};
+use crate::base::{ServiceName, Subject, TailnetName, printable};
+use crate::cache::{Index, ObjectExt, Secret, View};
 use crate::records::DeviceRecord;
 use crate::records::parent::ParentRecord;
 use crate::records::registration::Registration;
@@ -53,6 +54,18 @@ pub fn number(state: &State, wanted: &str) -> Option<u32> {
 pub fn is_ours(view: &View, tailnet: &TailnetName, name: &str) -> bool {
     !view.members(&Index::DeviceName(tailnet.clone(), name.into())).is_empty()
         || Registration::of(view, &ServiceName::new(name), tailnet).is_some()
+}
+
+/// The user's object whose device or Tailscale Service has this name. A retained name has none.
+pub fn holder<'a>(view: &View<'a>, tailnet: &TailnetName, name: &str) -> Option<&'a Arc<Object>> {
+    if let Some(registration) = Registration::of(view, &ServiceName::new(name), tailnet) {
+        return registration.live_holder(view);
+    }
+    // The index also has the replicas that only ask for the name.
+    let mut secrets = view.members_of_kind::<Secret>(&Index::DeviceName(tailnet.clone(), name.into()));
+    let secret = secrets.find(|secret| secret.state().endpoints.is_some())?;
+    let Subject::Parent(kind, parent) = secret.object.owner()? else { return None };
+    view.spec_of(*kind, parent)
 }
 
 /// Whether the replica's device is numbered beside a name of ours, and the parent's record has yet to say so.

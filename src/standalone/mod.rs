@@ -1,6 +1,7 @@
 //! Proxies that serve one parent: a headless Service, a StatefulSet, and one Secret each for config and state.
 
 pub mod identity;
+mod login_order;
 mod role;
 pub mod status;
 mod template;
@@ -52,6 +53,7 @@ impl StandaloneProxy {
         admit(view, parent)?;
         let access = Access::to(view, &devices::tailnet_of(parent))?;
         let class = proxy_class::resolve(view, class)?;
+        login_order::check_turn(view, parent)?;
 
         let mut labels = labels::children_of(role.parent_type, &parent.meta.name);
         labels.insert(PARENT_NAMESPACE.into(), parent.meta.namespace.to_string());

@@ -5,9 +5,9 @@ use tailkeeper_engine::{Cached, Kind, Name, Object};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use super::replicas::{Replica, Replicas};
-use crate::base::{Problem, problem};
+use crate::base::{Problem, Subject, problem};
 use crate::cache::bodies::Node;
-use crate::cache::{Event, Index, Pod, Secret, View};
+use crate::cache::{Event, Index, ObjectExt, Pod, Secret, View};
 use crate::records::parent::ParentRecord;
 use crate::replica::hostname;
 
@@ -247,14 +247,19 @@ fn taken_hostname(view: &View, replicas: &Replicas, replica: &Replica) -> Option
         return None;
     }
 
-    let (holder, fix) = if is_holder_ours {
-        ("another device of this cluster", "it takes the name once that is gone")
+    let holder = match (hostname::holder(view, &tailnet, &wanted), state_secret.object.owner()) {
+        (Some(holder), Some(Subject::Parent(_, parent))) => holder.claimant().described_in(&parent.namespace),
+        _ if is_holder_ours => "another device of this cluster".into(),
+        _ => "another device".into(),
+    };
+    let fix = if is_holder_ours {
+        "it takes the name once that is gone"
     } else {
-        ("another device", "delete that device and rename this one in the admin console")
+        "delete that device and rename this one in the admin console"
     };
     Some(problem!(
         HostnameTaken,
-        "{name} became {actual} because {holder} is called {wanted}; {fix}, or choose another hostname"
+        "{name} became {actual} because {holder} has the name {wanted}; {fix}, or choose another hostname"
     ))
 }
 

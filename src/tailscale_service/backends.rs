@@ -70,11 +70,7 @@ pub fn origin(view: &View, backend: &Backend) -> Result<String, String> {
     let wanted = port.clone();
     let target = view.aspect(Kind::SERVICE, &Name::new(&backend.namespace, name), move |object| {
         let service = object.body::<Service>()?;
-        let port = if wanted.name.is_empty() {
-            Some(wanted.number)
-        } else {
-            service.spec.ports.iter().find(|offered| offered.name == wanted.name).map(|offered| offered.port)
-        };
+        let port = wanted.find_in(&service).map(|offered| offered.port);
         Some(Target { cluster_ip: service.spec.cluster_ip.parse().ok(), port })
     });
 
@@ -85,7 +81,7 @@ pub fn origin(view: &View, backend: &Backend) -> Result<String, String> {
         return Err(format!("Service {name:?} has no cluster IP; name a Service that has one"));
     };
     let Some(number) = target.port.and_then(valid_port) else {
-        return Err(format!("Service {name:?} has no port {:?}; name one that it has", port.name));
+        return Err(format!("Service {name:?} has no TCP port {port}; name one that it has"));
     };
     Ok(origin_url(SocketAddr::new(ip, number), port.is_https(number.into())))
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use tailkeeper_api::{Matching, Service};
+use tailkeeper_api::{AppCapabilities, Matching, Service};
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::mounts::{self, Handler, Handlers};
 use tailkeeper_tailscale::proxy::serve::Site;
@@ -81,13 +81,16 @@ pub fn handlers(view: &View, protocol: WebProtocol, routes: &[Route]) -> Handler
 }
 
 fn handler(view: &View, route: &Route) -> Handler {
+    let proxy = |origin: &str, app_capabilities: &AppCapabilities| {
+        Handler::proxy(origin, route.path.mount()).with_app_capabilities(app_capabilities.names())
+    };
     match &route.action {
         Action::ToService(backend) => match backends::origin(view, backend) {
-            Ok(origin) => Handler::proxy(&origin, route.path.mount()),
+            Ok(origin) => proxy(&origin, &backend.app_capabilities),
             Err(_) => Handler::FAIL,
         },
-        Action::Forward { address, is_https } => {
-            Handler::proxy(&backends::origin_url(*address, *is_https), route.path.mount())
+        Action::Forward { address, is_https, app_capabilities } => {
+            proxy(&backends::origin_url(*address, *is_https), app_capabilities)
         }
         Action::Redirect(handler) => handler.clone(),
         Action::Fail | Action::Attached(_) => Handler::FAIL,
@@ -96,15 +99,35 @@ fn handler(view: &View, route: &Route) -> Handler {
 
 /// The first thing in the listeners that the proxies of this StatefulSet are too old to serve.
 pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Option<Problem> {
+    let has_app_capabilities =
+        |route: &Route| matches!(&route.action, Action::ToService(backend) if !backend.app_capabilities.is_empty());
     for listener in listeners {
         let feature = match listener {
             Listener::Web(WebProtocol::Redirect, ..) => Feature::Redirect,
             Listener::AllPorts(service) if service.metadata.proxy_protocol() != Ok(None) => Feature::ProxyProtocol,
+            _ if listener.routes().iter().any(has_app_capabilities) => Feature::AppCapabilities,
             _ => continue,
         };
+        // These features all came with one release, so the first decides.
         return feature.check(&image::running(view, workload)?).err();
     }
     None
+}
+
+/// Fails the paths that ask for app capabilities, if the proxies of this StatefulSet are too old to send them.
+///
+/// Such a proxy would pass on the caller's own header, which the app has every reason to trust.
+pub fn close_if_forgeable(view: &View, workload: &str, site: &mut Site) {
+    let handlers: Vec<&mut Handler> = site.handlers_with_app_capabilities().collect();
+    // The image is read only now, so that a StatefulSet does not wake the pass otherwise.
+    if !handlers.is_empty()
+        && let Some(image) = image::running(view, workload)
+        && Feature::AppCapabilities.check(&image).is_err()
+    {
+        for handler in handlers {
+            *handler = Handler::FAIL;
+        }
+    }
 }
 
 /// For `tailkeeper plan`: which requests that `open` gives to a backend would no longer reach it.

@@ -136,6 +136,11 @@ impl TestCluster {
         }
     }
 
+    /// Gives the next object that is created this timestamp.
+    pub fn create_next_at(&self, second: i64) {
+        self.created.set(second);
+    }
+
     /// Makes the object what `whole` says, whether or not its JSON is cached.
     pub fn replace(&self, live: &Object, whole: &Value) {
         let patch = patch_between(&live.json(), whole);

@@ -30,7 +30,11 @@ fn with_days_left(days: i64) -> [String; 2] {
 fn with_ingress(on: Option<&str>) -> TestCluster {
     let cluster = TestCluster::new();
     on.inspect(|name| cluster.apply(ProxyGroup::KIND, name, group("ingress", 1)));
-    cluster.apply(Kind::SERVICE, "shop/web", json!({ "spec": { "clusterIP": "10.96.0.1" } }));
+    cluster.apply(
+        Kind::SERVICE,
+        "shop/web",
+        json!({ "spec": { "clusterIP": "10.96.0.1", "ports": [{ "port": 80 }] } }),
+    );
     cluster.apply(Kind::INGRESS, "shop/i", ingress("x", on));
     cluster.settle();
     if on.is_some() {

@@ -1,6 +1,7 @@
 //! Fast tests of both loops and all kinds together, on a cluster in memory.
 
 mod api_proxy;
+mod app_capabilities;
 mod closing;
 pub mod cluster;
 mod converge;

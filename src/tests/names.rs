@@ -156,3 +156,108 @@ fn a_standalone_proxy_stays_where_the_control_server_has_no_services() {
     let problem = cluster.cache.read(|view| crate::kinds::ALL.report(view, &service).summary.problem).unwrap();
     assert!(problem.to_string().contains("remove the annotation tailscale.com/proxy-group"), "{problem}");
 }
+
+fn message(cluster: &TestCluster, service: &str) -> String {
+    let service = cluster.get(Kind::SERVICE, service).unwrap();
+    let problem = cluster.cache.read(|view| crate::kinds::ALL.report(view, &service).summary.problem);
+    problem.map(|problem| problem.to_string()).unwrap_or_default()
+}
+
+/// Creates a Service that asks for `x` and has an endpoint.
+fn create_at(cluster: &TestCluster, second: i64, service: &str, on: Option<&str>) {
+    cluster.set_endpoint(service, true);
+    cluster.create_next_at(second);
+    cluster.apply(Kind::SERVICE, service, exposed("x", on));
+}
+
+/// The Pods of the in-memory cluster log in by the order of their names, so `a` would win a race.
+#[test]
+fn the_older_gets_the_name_and_the_others_learn_who_has_it_only_within_their_namespace() {
+    for on in [None, Some("pg")] {
+        let cluster = with_group();
+        create_at(&cluster, 1000, "shop/winner", on);
+        create_at(&cluster, 1001, "shop/a", on);
+        create_at(&cluster, 1002, "shop/b", on);
+        create_at(&cluster, 1003, "other/a", on);
+        cluster.settle();
+
+        assert_eq!(message(&cluster, "shop/winner"), "", "{on:?}");
+        for neighbour in ["shop/a", "shop/b"] {
+            let told = message(&cluster, neighbour);
+            assert!(told.contains(r#"Service "winner""#), "{neighbour} on {on:?}: {told}");
+        }
+        let told = message(&cluster, "other/a");
+        assert!(told.contains("another namespace") && !told.contains("winner") && !told.contains("shop"), "{told}");
+        assert_eq!(cluster.fresh_writes(), [""; 0]);
+    }
+}
+
+#[test]
+fn the_rules_and_the_reconciler_settle_a_tie_alike() {
+    for on in [None, Some("pg")] {
+        let cluster = with_group();
+        let (first, second) = ("blog/z", "shop/a");
+        create_at(&cluster, 1000, second, on);
+        create_at(&cluster, 1000, first, on);
+        let is_told_to_choose_another = |service| {
+            let service = cluster.get(Kind::SERVICE, service).unwrap();
+            let findings = cluster.cache.read(|view| crate::policy::findings(view, &service));
+            findings.iter().any(|finding| finding.fix.starts_with("choose another hostname"))
+        };
+        assert_eq!([first, second].map(is_told_to_choose_another), [false, true], "{on:?}");
+
+        cluster.settle();
+        assert_eq!([first, second].map(|service| message(&cluster, service).is_empty()), [true, false], "{on:?}");
+    }
+}
+
+#[test]
+fn a_proxy_that_is_starting_keeps_its_hostname_from_one_that_would_have_come_first() {
+    let cluster = TestCluster::new();
+    create_at(&cluster, 1000, "shop/z", None);
+    cluster.drain();
+    create_at(&cluster, 1000, "shop/a", None);
+    cluster.drain();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/a"), Some(Cause::WaitingForLogin));
+    assert!(message(&cluster, "shop/a").contains(r#"Service "z""#));
+
+    cluster.settle();
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/z"), None);
+    assert_eq!(cluster.problem(Kind::SERVICE, "shop/a"), Some(Cause::HostnameTaken));
+}
+
+#[test]
+fn an_older_object_that_cannot_start_holds_up_no_proxy_and_takes_no_name_back() {
+    for (key, value) in
+        [("tailscale.com/tags", "bad"), ("tailscale.com/proxy-class", "missing"), ("tailkeeper.dev/suspend", "true")]
+    {
+        let cluster = TestCluster::new();
+        create_at(&cluster, 1000, "shop/old", None);
+        annotate(&cluster, "shop/old", key, Some(value));
+        create_at(&cluster, 1001, "shop/young", None);
+        cluster.settle();
+        assert_eq!(cluster.problem(Kind::SERVICE, "shop/young"), None, "{key}");
+
+        annotate(&cluster, "shop/old", key, None);
+        cluster.settle();
+        assert_eq!(cluster.problem(Kind::SERVICE, "shop/young"), None, "{key}");
+        assert_eq!(cluster.problem(Kind::SERVICE, "shop/old"), Some(Cause::HostnameTaken), "{key}");
+    }
+}
+
+#[test]
+fn an_older_object_whose_pod_fails_holds_up_no_proxy() {
+    let cluster = TestCluster::new();
+    create_at(&cluster, 1000, "shop/old", None);
+    create_at(&cluster, 1001, "shop/young", None);
+    cluster.drain();
+    let [workload] = &cluster.all(Kind::STATEFUL_SET)[..] else { panic!("only the older has a proxy") };
+
+    let labels = workload.json()["spec"]["template"]["metadata"]["labels"].take();
+    let unschedulable = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" });
+    let pod =
+        json!({ "metadata": { "labels": labels }, "status": { "phase": "Pending", "conditions": [unschedulable] } });
+    cluster.apply(Kind::POD, &format!("{}-0", workload.meta.name), pod);
+    cluster.drain();
+    assert_eq!(cluster.names(Kind::STATEFUL_SET).len(), 2);
+}

@@ -120,3 +120,37 @@ fn a_path_stays_text_in_the_backends_url() {
         assert!(site.contains(r#""/a b#c?d":{"Proxy":"http://10.96.0.1:80/a%20b%23c%3Fd"}"#), "{site}");
     }
 }
+
+#[test]
+fn a_rule_for_the_tls_host_is_served_in_both_places() {
+    let rule = |host: &str, path: &str| {
+        let backend = json!({ "service": { "name": "login", "port": { "number": 80 } } });
+        json!({ "host": host, "http": { "paths": [{ "path": path, "pathType": "Prefix", "backend": backend }] } })
+    };
+    for on in PLACES {
+        let cluster = serving(on, &GUARDED);
+        let app = json!({ "service": { "name": "app", "port": { "number": 80 } } });
+        let rules = [rule("x", "/admin"), rule("y", "/other")];
+        cluster.apply(Kind::INGRESS, INGRESS, json!({ "spec": { "defaultBackend": app, "rules": rules } }));
+        assert_eq!(handlers(&cluster), "/=app /admin=login", "{on:?}");
+    }
+}
+
+#[test]
+fn a_port_that_the_service_lacks_fails_and_is_not_ready() {
+    let set_ports = |cluster: &TestCluster, ports: &Value| {
+        cluster.apply(Kind::SERVICE, "shop/login", json!({ "spec": { "clusterIP": "10.96.0.2", "ports": ports } }));
+    };
+    for on in PLACES {
+        for ports in [json!([{ "port": 81 }]), json!([{ "port": 80, "protocol": "UDP" }])] {
+            let cluster = serving(on, &GUARDED);
+            set_ports(&cluster, &ports);
+            assert_eq!(handlers(&cluster), "/=app /admin=500", "{ports} on {on:?}");
+            assert_eq!(cluster.problem(Kind::INGRESS, INGRESS), Some(Cause::NoBackends), "{ports} on {on:?}");
+
+            set_ports(&cluster, &json!([{ "port": 80 }]));
+            assert_eq!(handlers(&cluster), "/=app /admin=login");
+            assert_eq!(cluster.problem(Kind::INGRESS, INGRESS), None);
+        }
+    }
+}

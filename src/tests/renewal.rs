@@ -24,7 +24,11 @@ fn issue(cluster: &TestCluster, days_left: i64) {
 fn serving(days_left: i64) -> TestCluster {
     let cluster = TestCluster::new();
     cluster.apply(ProxyGroup::KIND, "pg", group("ingress", 3));
-    cluster.apply(Kind::SERVICE, "shop/web", json!({ "spec": { "clusterIP": "10.96.0.1" } }));
+    cluster.apply(
+        Kind::SERVICE,
+        "shop/web",
+        json!({ "spec": { "clusterIP": "10.96.0.1", "ports": [{ "port": 80 }] } }),
+    );
     cluster.set_endpoint("shop/web", true);
     cluster.apply(Kind::INGRESS, "shop/i", ingress("x", Some("pg")));
     cluster.settle();

@@ -1,8 +1,5 @@
-# expect: deny
-# rule: ingress-no-backend
-# field: spec.rules
-# why: on a ProxyGroup only the full name matches
-# repair: host: chat => host: chat.tail4f2a.ts.net
+# expect: allow
+# why: the TLS host matches on a ProxyGroup, as it does without one
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyGroup
 metadata:

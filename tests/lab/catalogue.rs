@@ -118,6 +118,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("paths", &[Tailkeeper, Tailscale], paths::standalone),
     check("paths-group", &[Tailkeeper, Tailscale], paths::on_a_group),
     check("paths-gateway", &[Tailkeeper, Tailscale], paths::of_a_gateway),
+    check("app-capabilities", &[Tailkeeper, Tailscale], crate::app_capabilities::reach_the_app),
     check("scaling", &[Tailkeeper, Tailscale], crate::scaling::up_and_down),
     check("move", &[Tailkeeper, Tailscale], crate::moves::there_and_back),
     check("userspace-group", &[Tailkeeper, Tailscale], crate::userspace::on_a_group),

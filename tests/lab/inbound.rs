@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tailkeeper_sandbox::{
     ObjectExt,
-    lab::{LOGIN_HOST, PROXY_CLASS, run},
+    lab::{LOGIN_HOST, PROXY_CLASS, Setup, run},
 };
 
 use crate::{objects::resource, trial::Trial};
@@ -18,7 +18,12 @@ pub fn ingress(t: &Trial) -> Result<()> {
 
 pub fn ingress_on_a_group(t: &Trial) -> Result<()> {
     t.group(json!({"type": "ingress"}))?;
-    serves_https(t, &t.on_group(t.ingress("/shop")))
+    let mut ingress = t.on_group(t.ingress("/shop"));
+    // The official operator drops a rule with a short host on a group.
+    if t.setup != Setup::Official {
+        ingress["spec"]["rules"][0]["host"] = t.name.into();
+    }
+    serves_https(t, &ingress)
 }
 
 fn serves_https(t: &Trial, ingress: &Value) -> Result<()> {

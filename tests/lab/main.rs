@@ -1,6 +1,7 @@
 //! `cargo lab`: scenarios with real requests, on a real Node. `docs/contributing/lab.md` describes them.
 
 mod api_proxy;
+mod app_capabilities;
 mod app_connector;
 mod argocd;
 mod bad_image;

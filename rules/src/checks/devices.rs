@@ -114,6 +114,8 @@ impl Review<'_> {
             let rival = self.lookup.find_claimant(claim, &|other| self.is_rival(claim, other))?;
             Some((claim.clone(), self.describe(&rival)))
         });
+        let comes_first = contested.as_ref().is_some_and(|(claim, _)| self.comes_first(claim));
+        let fix = |rule: RuleId| if comes_first { super::names::COMES_FIRST } else { rule.fix() };
         match contested {
             None => {
                 let problem = claims.iter().find_map(|claim| self.across_modes(claim));
@@ -121,12 +123,12 @@ impl Review<'_> {
             }
             Some((Claim::DeviceHostname { hostname, .. }, rival)) => {
                 let problem = format!("{rival} asks for the hostname {} too", quote(&hostname));
-                self.report(DeviceHostnameDuplicate, source.clone(), problem);
+                self.report_with_fix(DeviceHostnameDuplicate, source.clone(), problem, fix(DeviceHostnameDuplicate));
             }
             Some((Claim::TailscaleService(hostname), rival)) => {
                 let problem =
                     format!("{rival} asks for the Tailscale Service {} too", quote(&format!("svc:{hostname}")));
-                self.report(HaHostnameDuplicate, source.clone(), problem);
+                self.report_with_fix(HaHostnameDuplicate, source.clone(), problem, fix(HaHostnameDuplicate));
             }
             Some((Claim::EgressKey { .. }, rival)) => {
                 let problem = format!("{rival} has the same <namespace>-<name> entry in this group's config");
@@ -158,7 +160,7 @@ impl Review<'_> {
         !other.is_same_object(self.resource) && !other.is_deleting() && !crate::gateway::is_foreign(other, self.lookup)
     }
 
-    fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {
+    pub(super) fn is_rival(&self, claim: &Claim, other: &Resource) -> bool {
         // A group that does not exist yet may turn out to be on either tailnet.
         let groups = || self.group_of(self.resource).zip(self.group_of(other));
         self.is_another(other)
@@ -175,10 +177,6 @@ impl Review<'_> {
 
     /// Any Pod may call the webhook, so an object of another namespace goes unnamed.
     fn describe(&self, other: &Resource) -> String {
-        if other.namespace().is_empty() || other.namespace() == self.resource.namespace() {
-            format!("{} {}", other.kind(), quote(other.name()))
-        } else {
-            "an object in another namespace".into()
-        }
+        crate::Claimant::of(other).described_in(self.resource.namespace())
     }
 }

@@ -5,19 +5,20 @@ use std::{collections::BTreeSet, sync::Arc};
 use tailkeeper_api::{
     Ingress, IngressMode, KeptPath, Matching, PathFault, ProxyGroupType, ServiceBackend, ServicePort, ServiceType,
     annotations::{
-        FORWARD_CLUSTER_TRAFFIC, FUNNEL, HTTP_ENDPOINT, HTTP_REDIRECT, INGRESS_CLASS, PROXY_CLASS, PROXY_GROUP, Switch,
-        TAGS,
+        ACCEPT_APP_CAPS, FORWARD_CLUSTER_TRAFFIC, FUNNEL, HTTP_ENDPOINT, HTTP_REDIRECT, INGRESS_CLASS, PROXY_CLASS,
+        PROXY_GROUP, Switch, TAGS,
     },
 };
 
 use super::{Review, annotations::Reader, names};
-use crate::{FieldPath, RuleId, finding::quote, gateway::OWN_DOMAINS, size};
+use crate::{FieldPath, RuleId, app_capabilities, finding::quote, gateway::OWN_DOMAINS, size};
 
 const STANDALONE: Reader = Reader::new(
     "an Ingress without a ProxyGroup",
-    &[TAGS, PROXY_GROUP, PROXY_CLASS, FUNNEL, FORWARD_CLUSTER_TRAFFIC, HTTP_REDIRECT],
+    &[TAGS, PROXY_GROUP, PROXY_CLASS, FUNNEL, FORWARD_CLUSTER_TRAFFIC, HTTP_REDIRECT, ACCEPT_APP_CAPS],
 );
-const ON_GROUP: Reader = Reader::new("an Ingress on a ProxyGroup", &[TAGS, PROXY_GROUP, HTTP_REDIRECT, HTTP_ENDPOINT]);
+const ON_GROUP: Reader =
+    Reader::new("an Ingress on a ProxyGroup", &[TAGS, PROXY_GROUP, HTTP_REDIRECT, HTTP_ENDPOINT, ACCEPT_APP_CAPS]);
 const NOT_OURS: Reader = Reader {
     description: "an Ingress that is not of the operator's class",
     reads: &[],
@@ -63,6 +64,9 @@ pub fn check(review: &mut Review, ingress: &Ingress, old: Option<&Arc<Ingress>>)
         }
     }
     review.contested_claims(&source);
+    if let Some(fault) = app_capabilities::fault(metadata) {
+        review.report_with_fix(fault.rule, fault.field, fault.problem, fault.fix);
+    }
     if let Some(too_large) = size::of_ingress(ingress, review.settings) {
         review.findings.push(too_large);
         // Funnel is closed on the word of these, so they are judged at any size.
@@ -131,17 +135,13 @@ fn tls(review: &mut Review, ingress: &Ingress) {
 fn rules(review: &mut Review, ingress: &Ingress, domain: Option<&str>, has_backend: bool) {
     let on_group = ingress.metadata.proxy_group().is_some();
     let kept = ingress.kept_rules(domain);
-    // On a group, only the tailnet's domain decides whether a rule with a host is served.
+    // On a group, the official operator skips a rule unless its host has the tailnet's domain, which is not known here.
     for (i, _) in kept.iter().filter(|(_, rule)| rule.http.is_none() && (!on_group || rule.host.is_empty())) {
         review.report(RuleId::IngressRuleNoHttp, rule(*i).field("http"), "is absent, so the rule serves nothing");
     }
     let all = ingress.spec.rules.iter().enumerate();
     let mut dropped = all.filter(|(i, _)| kept.binary_search_by_key(i, |(kept, _)| *kept).is_err());
-    let host_fix = if on_group {
-        "remove the rule's host, or give the Ingress's full ts.net name"
-    } else {
-        "remove the rule's host, or make it equal spec.tls[0].hosts[0]"
-    };
+    let host_fix = "remove the rule's host, or make it equal spec.tls[0].hosts[0]";
     let host_fix = |host: &str| {
         let is_own_domain = host.contains('.') && !host.ends_with(".ts.net");
         if is_own_domain { format!("{host_fix}; {OWN_DOMAINS}") } else { host_fix.to_owned() }
@@ -205,8 +205,7 @@ fn served_paths(review: &mut Review, namespace: &str, paths: &[KeptPath]) {
 fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field: impl Fn() -> FieldPath) {
     let (name, port) = (&backend.name, &backend.port);
     let service = review.lookup.service(namespace, name);
-    let is_meant = |it: &&ServicePort| if port.name.is_empty() { it.port == port.number } else { it.name == port.name };
-    let offered = service.as_ref().and_then(|service| service.spec.ports.iter().find(is_meant));
+    let offered = service.as_ref().and_then(|service| port.find_in(service));
     let number = offered.map_or(port.number, |offered| offered.port);
     if number != 0 && !port.is_https(number) && speaks_https(number, offered) {
         let problem = format!("port {number} of Service {} looks like HTTPS, and is called over HTTP", quote(name));
@@ -224,9 +223,9 @@ fn backend(review: &mut Review, namespace: &str, backend: &ServiceBackend, field
     } else if service.spec.type_ == ServiceType::ExternalName {
         "is an ExternalName".into()
     } else if offered.is_none() && port.name.is_empty() {
-        format!("has no port {}", port.number)
+        format!("has no TCP port {}", port.number)
     } else if offered.is_none() {
-        format!("has no port named {}", quote(&port.name))
+        format!("has no TCP port named {}", quote(&port.name))
     } else {
         return;
     };

@@ -1,9 +1,11 @@
-//! An object's own name, which its children's names and labels are built from.
+//! An object's own name, which its children's names and labels are built from, and its turn at a name on the tailnet.
 
 use super::Review;
-use crate::{Kind, RuleId};
+use crate::{Claim, Claimant, Kind, Resource, RuleId};
 
 pub const NAME: &str = "metadata.name";
+/// The fix of a contested name, for the object that gets it if it is free.
+pub const COMES_FIRST: &str = "give one of them another hostname; this one comes first, unless that one has it already";
 /// The most that a label's value, or a volume's name, can hold.
 pub const LABEL_LENGTH: usize = 63;
 /// The longest StatefulSet name that leaves room in a label for a dash and the shortest revision hash.
@@ -44,6 +46,16 @@ impl Review<'_> {
         if self.resource.name().bytes().take(within).any(|byte| byte == b'.') {
             self.report(RuleId::NameDot, NAME, "has a dot, which the StatefulSet named after it cannot");
         }
+    }
+
+    /// Whether the object is ahead of all others that make this claim, in the order that the reconciler goes by.
+    pub(super) fn comes_first(&self, claim: &Claim) -> bool {
+        if self.resource.created().is_none() {
+            return false;
+        }
+        let own = Claimant::of(self.resource);
+        let is_ahead = |other: &Resource| self.is_rival(claim, other) && Claimant::of(other) < own;
+        self.lookup.find_claimant(claim, &is_ahead).is_none()
     }
 
     /// For a kind whose Role and RoleBinding take its name.

@@ -3,8 +3,8 @@
 use tailkeeper_api::{
     ServiceMode,
     annotations::{
-        FORWARD_CLUSTER_TRAFFIC, FUNNEL, HOSTNAME, HTTP_ENDPOINT, HTTP_REDIRECT, OLD_TAILNET_IP, PROXY_CLASS,
-        PROXY_PROTOCOL, SHARE_ACME_ACCOUNT, TAGS, TAILNET_FQDN, TAILNET_IP,
+        ACCEPT_APP_CAPS, FORWARD_CLUSTER_TRAFFIC, FUNNEL, HOSTNAME, HTTP_ENDPOINT, HTTP_REDIRECT, OLD_TAILNET_IP,
+        PROXY_CLASS, PROXY_PROTOCOL, SHARE_ACME_ACCOUNT, TAGS, TAILNET_FQDN, TAILNET_IP,
     },
 };
 
@@ -42,6 +42,7 @@ pub fn advice(resource: &Resource, settings: &Settings, key: &str, value: &str) 
         {
             "put it on an Ingress that leads to this Service"
         }
+        (_, ACCEPT_APP_CAPS) => "put it on an Ingress or an HTTPRoute, which alone can send that header",
         (_, PROXY_PROTOCOL) => "put it on a TCPRoute, or on an exposed Service in userspace mode",
         (Resource::Gateway(_), HTTP_REDIRECT) => "add an HTTP listener, and an HTTPRoute with a RequestRedirect filter",
         (Resource::Gateway(_), HTTP_ENDPOINT) => "add an HTTP listener",

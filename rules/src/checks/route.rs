@@ -1,6 +1,6 @@
 //! A route that names a Gateway of ours.
 
-use tailkeeper_api::annotations::{DELETION_POLICY, PROXY_PROTOCOL, SUSPEND};
+use tailkeeper_api::annotations::{ACCEPT_APP_CAPS, DELETION_POLICY, PROXY_PROTOCOL, SUSPEND};
 use tailkeeper_api::gateway::{Route, RouteKind};
 
 use super::{Review, annotations::Reader};
@@ -12,7 +12,11 @@ use crate::{FieldPath, RuleId, finding::quote};
 const ON_GATEWAY: &str = "put it on the Gateway, or remove it";
 
 pub fn check(review: &mut Review, route: &Route) {
-    let reads: &[&str] = if route.kind == RouteKind::Tcp { &[PROXY_PROTOCOL] } else { &[] };
+    let reads: &[&str] = match route.kind {
+        RouteKind::Http => &[ACCEPT_APP_CAPS],
+        RouteKind::Tcp => &[PROXY_PROTOCOL],
+        _ => &[],
+    };
     review
         .annotations(route.metadata.annotations.iter(), &Reader { description: "this route", reads, fix: ON_GATEWAY });
     for key in [DELETION_POLICY, SUSPEND].into_iter().filter(|key| route.metadata.annotations.get(key).is_some()) {

@@ -5,7 +5,7 @@ use tailkeeper_api::gateway::{Filter, Match, PathMatch, Redirect, Route, RouteKi
 use tailkeeper_api::{Matching, PathType};
 
 use super::{Reason::UnsupportedValue, Refusal};
-use crate::{FieldPath, Segment, checks::syntax::is_dns_subdomain, finding::quote};
+use crate::{FieldPath, Segment, app_capabilities, checks::syntax::is_dns_subdomain, finding::quote};
 
 const OWN_GATEWAY: &str = "remove it, or put a gateway of your own behind a Tailscale Service (docs/own-domains.md)";
 
@@ -64,6 +64,11 @@ pub fn proxy_protocol(route: &Route) -> Result<Option<u8>, Refusal> {
 pub fn rule_refusals(route: &Route, index: usize, rule: &Rule) -> Vec<Refusal> {
     let (mut found, at) =
         (Found(Vec::from_iter(proxy_protocol(route).err())), FieldPath::new("spec.rules").index(index));
+    if route.kind == RouteKind::Http
+        && let Some(fault) = app_capabilities::fault(&route.metadata)
+    {
+        found.add(fault.field, fault.problem, &fault.fix);
+    }
     if route.kind == RouteKind::Tcp && index > 0 {
         found.add(at.clone(), "a port leads to one backend, so only the first rule is served", "remove it");
     }

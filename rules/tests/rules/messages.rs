@@ -125,6 +125,7 @@ fn a_misplaced_setting_is_told_where_it_belongs() {
         (&plain, vec![on_group, ("tailnet-ip", "100.64.0.1"), ("tags", "tag:a")], "set spec.tags of the ProxyGroup"),
         (&plain, vec![("tailnet-ip", "db.tail1.ts.net")], "this is a MagicDNS name; use tailscale.com/tailnet-fqdn"),
         (&plain, vec![("tailnet-fqdn", "100.64.0.1")], "use tailscale.com/tailnet-ip"),
+        (&plain, vec![("expose", "true"), ("accept-app-caps", "a.example/b")], "put it on an Ingress or an HTTPRoute"),
         (&connector, vec![("tags", "tag:a")], "set spec.tags instead"),
     ] {
         let findings = judge(&[annotated(object.clone(), &entries)]);

@@ -84,7 +84,7 @@ fn add_ready_condition(connector: &Cached<Connector>, readiness: Readiness, repo
         Readiness::Unchanged => return,
         Readiness::Ready => Condition::met(READY, "ConnectorCreated"),
         Readiness::Waiting(message) => Condition::new(READY, false, CREATING, message),
-        Readiness::Blocked(problem) if problem.cause == Cause::ProxyClassInvalid => {
+        Readiness::Blocked(problem) if matches!(problem.cause, Cause::ProxyClassInvalid | Cause::WaitingForLogin) => {
             Condition::new(READY, false, CREATING, problem)
         }
         Readiness::Blocked(problem) => {

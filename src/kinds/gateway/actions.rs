@@ -2,14 +2,14 @@
 
 use std::net::SocketAddr;
 
-use tailkeeper_api::Matching;
 use tailkeeper_api::gateway::Redirect;
+use tailkeeper_api::{AppCapabilities, Matching};
 use tailkeeper_rules::gateway::{self, Scheme};
 use tailkeeper_tailscale::proxy::{mounts, to_json};
 
 use super::attached_rule::Target;
-use super::route_summary::MAX_REDIRECT_BELOW_EXACT_PATH;
-use super::table::Table;
+use super::route_summary::{proxy_size, room_below_exact_path};
+use super::table::{Entry, Table};
 use crate::base::listener::{Action, Route};
 
 /// Where clients reach an HTTP or HTTPS listener.
@@ -23,12 +23,12 @@ pub fn web_routes(table: &Table, origin: &Origin) -> Vec<Route> {
     let mut routes = Vec::new();
     for (path, entry) in &table.entries {
         if let Matching::Exact(mount) = path
-            && is_under_long_redirect(table, mount, origin)
+            && is_under_large_handler(table, mount, entry, origin)
         {
             routes.push(Route { path: Matching::Prefix(mount.clone()), action: Action::Fail });
         }
         let action = match entry.target {
-            Target::Backend(backend) => forward_action(backend),
+            Target::Backend(backend) => forward_action(backend, &entry.route.summary().app_capabilities),
             Target::Redirect(redirect) => Action::Redirect(redirect_handler(redirect, origin)),
             Target::Fail | Target::Guard => Action::Fail,
         };
@@ -37,11 +37,20 @@ pub fn web_routes(table: &Table, origin: &Origin) -> Vec<Route> {
     routes
 }
 
-/// Whether what is below an exact path would get a copy of a redirect that the path's route has not been charged for.
-fn is_under_long_redirect(table: &Table, mount: &str, origin: &Origin) -> bool {
+/// Whether what is below an exact path would get a copy of a handler that the path's route has not been charged for.
+fn is_under_large_handler(table: &Table, mount: &str, exact: &Entry, origin: &Origin) -> bool {
     let Some(wider) = table.get(&Matching::Prefix(mount.into())) else { return false };
-    let Target::Redirect(redirect) = wider.target else { return false };
-    to_json(&redirect_handler(redirect, origin)).len() > MAX_REDIRECT_BELOW_EXACT_PATH
+    let copy_size = match wider.target {
+        Target::Redirect(redirect) => to_json(&redirect_handler(redirect, origin)).len(),
+        Target::Backend(_) => proxy_size(mount, &wider.route.summary().app_capabilities),
+        Target::Fail | Target::Guard => return false,
+    };
+    let own_size = match exact.target {
+        // The entry may name the route that closes it, and not the one that was charged.
+        Target::Guard => proxy_size(mount, &AppCapabilities::default()),
+        _ => proxy_size(mount, &exact.route.summary().app_capabilities),
+    };
+    copy_size > room_below_exact_path(own_size)
 }
 
 /// `None` for a Service that has no cluster IP.
@@ -50,9 +59,13 @@ pub fn backend_address(backend: &gateway::Backend) -> Option<SocketAddr> {
     Some(SocketAddr::new(cluster_ip, backend.port))
 }
 
-fn forward_action(backend: &gateway::Backend) -> Action {
+fn forward_action(backend: &gateway::Backend, app_capabilities: &AppCapabilities) -> Action {
     match backend_address(backend) {
-        Some(address) => Action::Forward { address, is_https: backend.scheme == Scheme::Https },
+        Some(address) => Action::Forward {
+            address,
+            is_https: backend.scheme == Scheme::Https,
+            app_capabilities: app_capabilities.clone(),
+        },
         None => Action::Fail,
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use tailkeeper_api::Matching;
 use tailkeeper_api::gateway::{Redirect, Route, RouteKind, Rule};
+use tailkeeper_api::{AppCapabilities, Matching};
 use tailkeeper_engine::IndexKey;
 use tailkeeper_rules::gateway;
 use tailkeeper_tailscale::proxy::mounts::{self, Handler};
@@ -12,8 +12,8 @@ use tailkeeper_tailscale::proxy::to_json;
 use super::paths::{FirstSegment, claimed_path};
 use crate::base::listener::Cost;
 
-/// What is below an exact path gets a copy of the wider handler. This many bytes are set aside for a redirect there.
-pub const MAX_REDIRECT_BELOW_EXACT_PATH: usize = 256;
+/// What is below an exact path gets a copy of the wider handler. At least this many bytes are set aside for it.
+const MIN_ROOM_BELOW_EXACT_PATH: usize = 256;
 /// Every match costs this at least, so that room limits the work as well as the size.
 const MIN_MATCH_COST: usize = 32;
 /// Costs assume the longest origin, so that no change to a backend can take a route's room.
@@ -35,6 +35,8 @@ pub struct RouteSummary {
     pub has_guard: bool,
     pub has_pattern_guard: bool,
     pub has_redirect: bool,
+    /// None if the list is malformed, for which every rule is refused.
+    pub app_capabilities: AppCapabilities,
 }
 
 impl IndexKey for RouteSummary {}
@@ -42,6 +44,9 @@ impl IndexKey for RouteSummary {}
 impl RouteSummary {
     pub fn of(route: &Route) -> Self {
         let mut summary = Self::default();
+        if route.kind == RouteKind::Http {
+            summary.app_capabilities = route.metadata.app_capabilities().unwrap_or_default();
+        }
         for (index, rule) in route.rules().iter().enumerate() {
             let is_refused = !gateway::rule_refusals(route, index, rule).is_empty();
             summary.refused_rules.push(is_refused);
@@ -72,7 +77,7 @@ impl RouteSummary {
             let (mut served, mut failing) = (MIN_MATCH_COST, MIN_MATCH_COST);
             if let Some(path) = claimed_path(&matcher.path) {
                 self.first_segments.insert(FirstSegment::of(path.mount()));
-                let proxy_size = to_json(&Handler::proxy(LONGEST_ORIGIN, path.mount())).len();
+                let proxy_size = proxy_size(path.mount(), &self.app_capabilities);
                 let path_size = size_without_handler(&path, proxy_size);
                 failing = failing.max(path_size + "{}".len());
                 served = failing.max(path_size + redirect_size.unwrap_or(proxy_size));
@@ -91,13 +96,23 @@ pub fn redirect_of(rule: &Rule) -> Option<&Redirect> {
     rule.filters.first()?.redirect()
 }
 
+/// The most that a handler takes which leads to a backend.
+pub fn proxy_size(mount: &str, app_capabilities: &AppCapabilities) -> usize {
+    to_json(&Handler::proxy(LONGEST_ORIGIN, mount).with_app_capabilities(app_capabilities.names())).len()
+}
+
+/// The bytes that a route is charged for the copy of the wider handler, given the [`proxy_size`] of its exact path.
+pub fn room_below_exact_path(proxy_size: usize) -> usize {
+    proxy_size.max(MIN_ROOM_BELOW_EXACT_PATH)
+}
+
 /// The bytes of a path's key, and for an exact path those of the entry below it.
 fn size_without_handler(path: &Matching, proxy_size: usize) -> usize {
     let key_size = to_json(&path.mount()).len() + ":,".len();
     if !matches!(path, Matching::Exact(_)) {
         return key_size;
     }
-    let below_size = key_size + proxy_size.max(MAX_REDIRECT_BELOW_EXACT_PATH) + "//".len();
+    let below_size = key_size + room_below_exact_path(proxy_size) + "//".len();
     key_size + below_size
 }
 

@@ -74,14 +74,16 @@ fn first_refusal(listeners: &Listeners) -> Option<Refusal> {
 /// The first thing that a route asks for, and that the group's proxies are too old to serve.
 fn unsupported(view: &View, group: &str, attachments: &[Attachment]) -> Option<Problem> {
     for Attachment { route, .. } in attachments {
-        let feature = if route.summary().has_redirect {
+        let feature = if !route.summary().app_capabilities.is_empty() {
+            Feature::AppCapabilities
+        } else if route.summary().has_redirect {
             Feature::RouteRedirect
         } else if matches!(gateway::proxy_protocol(route.body()), Ok(Some(_))) {
             Feature::ProxyProtocol
         } else {
             continue;
         };
-        // Both features came with the same release.
+        // These features came with the same release.
         return feature.check(&image::running(view, group)?).err();
     }
     None

@@ -19,7 +19,9 @@ const INVALID_BACKEND: &str = "InvalidIngressBackend";
 ///
 /// `tailnet_domain` is as for [`Ingress::kept_paths`].
 pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listener> {
-    let routes: Arc<[Route]> = ingress.kept_paths(tailnet_domain).iter().map(|path| route(ingress, path)).collect();
+    let routes: Arc<[Route]> = paths_with_backends(ingress, tailnet_domain)
+        .map(|(path, backend)| Route { path: path.matching(), action: Action::ToService(backend) })
+        .collect();
 
     let mut listeners = vec![Listener::Web(WebProtocol::Https, 443, routes.clone())];
     if ingress.http_endpoint() {
@@ -31,20 +33,28 @@ pub fn listeners(ingress: &Ingress, tailnet_domain: Option<&str>) -> Vec<Listene
     listeners
 }
 
-fn route(ingress: &Ingress, path: &KeptPath) -> Route {
-    Route { path: path.matching(), action: Action::ToService(backend(ingress, path)) }
-}
-
-fn backend(ingress: &Ingress, path: &KeptPath) -> Backend {
-    Backend { namespace: ingress.metadata.namespace.to_string(), service: path.backend.service.clone() }
+fn paths_with_backends<'a>(
+    ingress: &'a Ingress,
+    tailnet_domain: Option<&str>,
+) -> impl Iterator<Item = (KeptPath<'a>, Backend)> + use<'a> {
+    // The rules refuse a malformed list. Until it is mended, the app is told of no capability.
+    let app_capabilities = ingress.metadata.app_capabilities().unwrap_or_default();
+    ingress.kept_paths(tailnet_domain).into_iter().map(move |path| {
+        let backend = Backend {
+            namespace: ingress.metadata.namespace.to_string(),
+            service: path.backend.service.clone(),
+            app_capabilities: app_capabilities.clone(),
+        };
+        (path, backend)
+    })
 }
 
 /// The listeners of what is still served under `host`, while the Ingress is refused or suspended.
 pub fn listeners_while_on_hold(ingress: &Ingress, host: &str) -> Vec<Listener> {
-    // The Ingress may be between two modes, which spell hosts differently. A rule with no host counts in both.
+    // The Ingress may be leaving a group, where alone the full name counts. A rule with no host counts in both modes.
     let mut held = ingress.clone();
     for rule in &mut held.spec.rules {
-        if rule.host == host || Some(rule.host.as_str()) == ingress.tls_host() {
+        if rule.host == host {
             rule.host.clear();
         }
     }
@@ -75,8 +85,8 @@ pub fn review(view: &View, ingress: &Ingress, tailnet_domain: Option<&str>) -> R
     }
     let mut warnings = skipped_rules(ingress, tailnet_domain);
     let mut serves_any = false;
-    for path in ingress.kept_paths(tailnet_domain) {
-        match backends::origin(view, &backend(ingress, &path)) {
+    for (path, backend) in paths_with_backends(ingress, tailnet_domain) {
+        match backends::origin(view, &backend) {
             Ok(_) => serves_any = true,
             Err(why) => warnings.push(warning(INVALID_BACKEND, format!("path {:?} answers 500: {why}", path.mount))),
         }

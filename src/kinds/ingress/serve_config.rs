@@ -13,9 +13,10 @@ use tailkeeper_tailscale::proxy::to_json;
 use super::routes;
 use crate::apply::Step;
 use crate::base::names::STANDALONE_SERVE_FILE;
-use crate::base::{Problem, problem};
+use crate::base::{Listener, Problem, problem};
 use crate::cache::{Index, ObjectExt, Secret, View};
 use crate::policy::{findings, selection, tenancy};
+use crate::standalone::identity;
 use crate::tailscale_service::group_config::GroupConfig;
 use crate::tailscale_service::site;
 
@@ -36,8 +37,15 @@ pub fn is_revoked(view: &View, ingress: &Cached<Ingress>) -> bool {
 }
 
 /// The Ingress's paths, without Funnel.
-fn private_site(view: &View, ingress: &Ingress) -> Site {
-    site::build(view, OWN_DOMAIN, &routes::listeners(ingress, None))
+fn private_site(view: &View, ingress: &Cached<Ingress>) -> Site {
+    site_of(view, ingress, &routes::listeners(ingress, None))
+}
+
+/// What the Ingress's own proxy can safely serve of these listeners.
+fn site_of(view: &View, ingress: &Cached<Ingress>, listeners: &[Listener]) -> Site {
+    let mut site = site::build(view, OWN_DOMAIN, listeners);
+    site::close_if_forgeable(view, &identity::name(view, &ingress.object), &mut site);
+    site
 }
 
 /// The site as a file, with Funnel if the Ingress asks for it. Fails if it is too large.
@@ -173,7 +181,7 @@ pub fn close(view: &View, ingress: &Cached<Ingress>) -> Vec<Step> {
 
 /// The `open` site, with every request failing that the Ingress no longer sends to the same backend.
 fn closed_site(view: &View, ingress: &Cached<Ingress>, open: &Site) -> Site {
-    let mut wanted = site::build(view, OWN_DOMAIN, &routes::listeners_while_on_hold(ingress, OWN_DOMAIN));
+    let mut wanted = site_of(view, ingress, &routes::listeners_while_on_hold(ingress, OWN_DOMAIN));
     if may_be_public(view, ingress) {
         wanted = wanted.with_funnel();
     }

@@ -178,7 +178,7 @@ fn proxy_ready_condition(readiness: Readiness) -> Option<Condition> {
 fn blocked_condition(problem: &Problem) -> Condition {
     let reason = match problem.cause {
         Cause::Invalid => "ProxyInvalid",
-        Cause::ProxyClassInvalid => PROXY_PENDING,
+        Cause::ProxyClassInvalid | Cause::WaitingForLogin => PROXY_PENDING,
         _ => PROXY_FAILED,
     };
     Condition::new(PROXY_READY, false, reason, problem)

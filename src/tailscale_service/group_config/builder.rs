@@ -68,6 +68,9 @@ pub fn build(view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig, rou
         config.routes = routes::add(view, &mut config.entries.sites, &shared_sites, usage, route_room);
     }
 
+    for site in config.entries.sites.services.values_mut() {
+        site::close_if_forgeable(view, group.name(), site);
+    }
     for owner in &owners {
         keep_declared_ports(view, &owner.entry, &mut config.entries.sites, &stored.entries.sites);
     }

@@ -8,16 +8,16 @@ mod takeover;
 use std::sync::Arc;
 
 use tailkeeper_engine::Object;
-use tailkeeper_rules::RuleId;
+use tailkeeper_rules::{Finding, RuleId};
 
 pub use self::precedence::choose_owner;
 pub use self::records::{claimants, holders, name_record, reserved_for, retained_by, trusted_record};
 use self::request::{requested_exposure, usable_exposure};
 pub use self::takeover::{inherited_tags, is_plausible_holder, keeps_tags};
 use super::Exposure;
-use crate::base::{Problem, ServiceName, TailnetName, problem};
-use crate::cache::View;
-use crate::policy::{findings, refuse};
+use crate::base::{Cause, Problem, ServiceName, TailnetName, problem};
+use crate::cache::{ObjectExt, View};
+use crate::policy::findings;
 use crate::records::NameEntry;
 
 /// The object that has a name, and what it wants served under it.
@@ -42,15 +42,28 @@ pub fn grant(view: &View, object: &Arc<Object>) -> Result<Exposure, Problem> {
     if reserved_for(view, name, tailnet).is_some_and(|namespace| namespace != object.meta.namespace) {
         return Err(problem!(Invalid, "{name} is kept for another namespace; choose another hostname"));
     }
-    if is_held_by_another(view, object, &exposure.entry) {
-        // The rule's message is the better one, if it has found the duplicate too.
-        refuse(findings(view, object).iter().filter(|finding| finding.rule == RuleId::HaHostnameDuplicate))?;
-        return Err(problem!(Invalid, "another object has {name}; choose another hostname"));
+    if let Some(holder) = other_holder(view, object, &exposure.entry) {
+        return Err(taken_by(view, object, holder, name));
     }
     Ok(exposure)
 }
 
+/// The rules know only who asks for a name, and this says who has it. It keeps their field and ID, if they find it too.
+fn taken_by(view: &View, object: &Object, holder: &Object, name: &ServiceName) -> Problem {
+    const RULE: RuleId = RuleId::HaHostnameDuplicate;
+    let taken = format!("{} has {name}", holder.claimant().described_in(&object.meta.namespace));
+    match findings(view, object).into_iter().find(|finding| finding.rule == RULE) {
+        Some(finding) => Problem::new(Cause::Invalid, Finding::new(RULE, finding.field, taken)),
+        None => problem!(Invalid, "{taken}; choose another hostname"),
+    }
+}
+
+fn other_holder<'a>(view: &View<'a>, object: &Object, entry: &NameEntry) -> Option<&'a Arc<Object>> {
+    let (holder, _) = choose_owner(view, &entry.name, &entry.tailnet)?;
+    if holder.meta.uid == object.meta.uid { None } else { Some(holder) }
+}
+
 /// Whether the entry's name belongs to an object other than this one.
 pub fn is_held_by_another(view: &View, object: &Object, entry: &NameEntry) -> bool {
-    choose_owner(view, &entry.name, &entry.tailnet).is_some_and(|(holder, _)| holder.meta.uid != object.meta.uid)
+    other_holder(view, object, entry).is_some()
 }

@@ -135,7 +135,7 @@ impl<'a> Contest<'_, 'a> {
         if let Some(namespace) = &self.reserved_namespace {
             candidates.retain(|object| *namespace == object.meta.namespace);
         }
-        candidates.sort_by_key(|object| (!self.is_registered_to(object), object.meta.seniority()));
+        candidates.sort_by_key(|object| (!self.is_registered_to(object), object.claimant()));
         candidates
     }
 

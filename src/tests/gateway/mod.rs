@@ -578,3 +578,13 @@ fn listeners_on_one_port_conflict_only_if_their_hostnames_are_the_same() {
         assert_eq!(site(&cluster)["TCP"], json!({ "80": { "HTTP": true } }));
     }
 }
+
+#[test]
+fn a_route_to_a_port_that_the_service_lacks_fails_and_is_not_ready() {
+    let cluster = plain();
+    http(&cluster, "shop/r", [rule("/", "a"), rule("/admin", "b")]);
+    cluster.apply(Kind::SERVICE, "shop/b", json!({ "spec": { "clusterIP": "10.96.0.2", "ports": [{ "port": 81 }] } }));
+    cluster.settle();
+    assert_eq!(handlers(&cluster), "/=1 /admin=500");
+    assert_eq!(cluster.problem(HttpRoute::KIND, "shop/r"), Some(Cause::NoBackends));
+}

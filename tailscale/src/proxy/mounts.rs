@@ -24,10 +24,21 @@ const BELOW_ROOT: &str = "//";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Handler {
-    Proxy(String),
     Redirect(String),
     #[serde(untagged)]
+    Proxy(Proxy),
+    #[serde(untagged)]
     Empty(Empty),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proxy {
+    #[serde(rename = "Proxy")]
+    url: String,
+    /// The caller's app capabilities that the backend is told of.
+    #[serde(rename = "AcceptAppCaps", default, skip_serializing_if = "Vec::is_empty")]
+    app_capabilities: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +52,35 @@ impl Handler {
     /// `origin` is a scheme, an address and a port. A proxy strips the mount point from a request, and the URL puts it back.
     pub fn proxy(origin: &str, mount: &str) -> Self {
         let path = if mount == BELOW_ROOT { "/" } else { mount };
-        Self::Proxy(format!("{origin}{}", utf8_percent_encode(path, ESCAPED)))
+        let url = format!("{origin}{}", utf8_percent_encode(path, ESCAPED));
+        Self::Proxy(Proxy { url, app_capabilities: Vec::new() })
+    }
+
+    /// Has a handler that leads to a backend pass on these of the caller's app capabilities.
+    pub fn with_app_capabilities(mut self, names: &[String]) -> Self {
+        if let Self::Proxy(proxy) = &mut self {
+            proxy.app_capabilities = names.to_vec();
+        }
+        self
+    }
+
+    pub fn app_capabilities(&self) -> &[String] {
+        if let Self::Proxy(proxy) = self { &proxy.app_capabilities } else { &[] }
+    }
+
+    /// Passes on no app capability that `other` does not.
+    pub fn limit_app_capabilities_to(&mut self, other: &Self) {
+        if let Self::Proxy(proxy) = self {
+            proxy.app_capabilities.retain(|name| other.app_capabilities().contains(name));
+        }
+    }
+
+    /// Whether both send a request to the same place, whatever they tell it of the caller.
+    pub fn has_same_target(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Proxy(own), Self::Proxy(other)) => own.url == other.url,
+            _ => self == other,
+        }
     }
 
     pub fn redirect_to_https() -> Self {
@@ -50,9 +89,9 @@ impl Handler {
 
     /// The handler that does the same at another mount point.
     pub fn at(&self, mount: &str) -> Self {
-        let Self::Proxy(url) = self else { return self.clone() };
+        let Self::Proxy(Proxy { url, app_capabilities }) = self else { return self.clone() };
         let path_start = url.match_indices('/').nth(2).map_or(url.len(), |(index, _)| index);
-        Self::proxy(&url[..path_start], mount)
+        Self::proxy(&url[..path_start], mount).with_app_capabilities(app_capabilities)
     }
 }
 
@@ -103,11 +142,14 @@ pub fn with_exact_paths(prefixes: Handlers, exact: Handlers) -> Handlers {
 
 /// Whether `handlers` give the requests for a mount point to a backend that `wanted` does not stand for.
 pub fn is_diverted(handlers: &Handlers, mount: &str, wanted: &Handler) -> bool {
-    serving(handlers, mount).is_some_and(|(_, now)| matches!(now, Handler::Proxy(_)) && now.at(mount) != *wanted)
+    let Some((_, now @ Handler::Proxy(_))) = serving(handlers, mount) else { return false };
+    !now.at(mount).has_same_target(wanted)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn handlers(entries: &[(&str, &str)]) -> Handlers {
@@ -125,7 +167,7 @@ mod tests {
             ("/café", "http://h/caf%C3%A9"),
             ("/odata/$metadata(1):@x", "http://h/odata/$metadata(1):@x"),
         ] {
-            assert_eq!(Handler::proxy("http://h", mount), Handler::Proxy(url.into()));
+            assert_eq!(json!(Handler::proxy("http://h", mount)), json!({ "Proxy": url }));
         }
     }
 
@@ -138,6 +180,6 @@ mod tests {
         assert_eq!(served, expected);
 
         let served = with_exact_paths(handlers(&[("/", "app")]), handlers(&[("/", "login")]));
-        assert_eq!(served["//"], Handler::Proxy("http://app/".into()));
+        assert_eq!(json!(served["//"]), json!({ "Proxy": "http://app/" }));
     }
 }

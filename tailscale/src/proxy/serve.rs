@@ -85,6 +85,12 @@ impl Site {
         }
     }
 
+    /// The handlers that pass on app capabilities.
+    pub fn handlers_with_app_capabilities(&mut self) -> impl Iterator<Item = &mut Handler> {
+        let all = self.web.values_mut().flat_map(|web| &mut web.handlers).flat_map(Handlers::values_mut);
+        all.filter(|handler| !handler.app_capabilities().is_empty())
+    }
+
     /// Takes out all handlers, and leaves the ports open.
     pub fn clear_handlers(&mut self) {
         for web in self.web.values_mut() {
@@ -198,8 +204,13 @@ impl Site {
 fn closed_paths(open: &Handlers, wanted: Handlers, changed: Changed, added: Added) -> Handlers {
     let (mut kept, new): (Handlers, Handlers) = wanted.into_iter().partition(|(mount, _)| open.contains_key(mount));
     for (mount, handler) in &mut kept {
+        if changed == Changed::Follows {
+            continue;
+        }
         // The official operator does not escape paths.
-        if changed == Changed::Fails && open[mount].at(mount) != *handler {
+        if open[mount].at(mount).has_same_target(handler) {
+            handler.limit_app_capabilities_to(&open[mount]);
+        } else {
             *handler = Handler::FAIL;
         }
     }
@@ -237,7 +248,7 @@ mod tests {
 
     #[test]
     fn a_site_has_the_official_form() {
-        let handlers = Handlers::from([("/api".into(), Handler::Proxy("http://10.0.0.5:8080/api".into()))]);
+        let handlers = Handlers::from([("/api".into(), Handler::proxy("http://10.0.0.5:8080", "/api"))]);
         let mut site = Site::default();
         site.listen(OWN_DOMAIN, 443, true, handlers);
         site.listen(OWN_DOMAIN, 80, false, [("/api".into(), Handler::redirect_to_https())].into());

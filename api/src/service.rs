@@ -43,6 +43,12 @@ pub struct ServiceSpec {
     pub source_ranges: Reach,
     #[serde(deserialize_with = "or_default")]
     pub health_check_node_port: i32,
+    #[serde(rename = "ipFamilies", deserialize_with = "has_several")]
+    pub lists_two_families: bool,
+    #[serde(rename = "ipFamilyPolicy", deserialize_with = "is_require_dual_stack")]
+    pub requires_dual_stack: bool,
+    #[serde(rename = "loadBalancerIP", deserialize_with = "has_text")]
+    pub has_load_balancer_ip: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -204,6 +210,18 @@ impl Service {
 
 fn has_entries<'de, D: Deserializer<'de>>(map: D) -> Result<bool, D::Error> {
     Ok(!or_default::<_, BTreeMap<String, IgnoredAny>>(map)?.is_empty())
+}
+
+fn has_several<'de, D: Deserializer<'de>>(list: D) -> Result<bool, D::Error> {
+    Ok(or_default::<_, Vec<IgnoredAny>>(list)?.len() > 1)
+}
+
+fn is_require_dual_stack<'de, D: Deserializer<'de>>(policy: D) -> Result<bool, D::Error> {
+    Ok(or_default::<_, CompactString>(policy)? == "RequireDualStack")
+}
+
+fn has_text<'de, D: Deserializer<'de>>(text: D) -> Result<bool, D::Error> {
+    Ok(!or_default::<_, CompactString>(text)?.is_empty())
 }
 
 fn reach<'de, D: Deserializer<'de>>(ranges: D) -> Result<Reach, D::Error> {

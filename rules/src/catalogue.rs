@@ -47,6 +47,11 @@ catalogue! {
             why "Only ProxyGroups and Connectors get a class's static endpoints. Egress proxies, PeerRelays and \
              Ingresses that forward cluster traffic get no metrics. PeerRelays accept no routes.",
             fix "use a ProxyClass without that setting";
+        ProxyClassStopsProxy = "proxyclass-stops-proxy", Deny,
+            on "Connector, PeerRelay, ProxyGroup, standalone Ingress and Service",
+            why "The class has a variable that makes this sort of proxy exit, such as `TS_USERSPACE` for a Service, or \
+             forwarding optimizations for a proxy in userspace. Running Pods are kept as they are.",
+            fix "use a ProxyClass without that variable";
         SecretMissing = "secret-missing", Warn,
             on "ProxyGroup, Recorder, Tailnet",
             why "Credentials or a certificate are read from a Secret in the operator's namespace, and it is not there.",
@@ -97,6 +102,11 @@ catalogue! {
             why "The operator sets this label, variable or load balancer annotation itself, or drops it (resource \
              claims).",
             fix "remove it";
+        SettingIgnored = "setting-ignored", Warn,
+            on "ProxyClass, exposed Service",
+            why "A standalone proxy serves a Service's first IP family only, the tailnet does not read `loadBalancerIP`, \
+             and the init container reads no `TS_` variable.",
+            fix "remove it";
         DeviceHostnameInvalid = "device-hostname-invalid", Warn,
             on "Connector, PeerRelay, ProxyGroup, standalone Ingress",
             why "A device would ask for a hostname that is not a DNS label, and the control server decides what \
@@ -146,13 +156,13 @@ catalogue! {
             why "A switch is on for exactly one value. Anything else turns it off.",
             fix "use the exact value, in lower case";
         AnnotationIgnored = "annotation-ignored", Warn,
-            on "Connector, Ingress, ProxyGroup, Service",
-            why "This annotation is not read on such an object, or is written as a label. The message says where it \
+            on "most kinds",
+            why "This annotation is not read on such an object or on its Pods, or is written as a label. The message says where it \
              belongs, if anywhere. A Service with `tailscale.com/expose: \"false\"` is \
              exempt.",
             fix "remove it";
         AnnotationUnknown = "annotation-unknown", Warn,
-            on "Connector, Ingress, ProxyGroup, Service",
+            on "most kinds",
             why "No such `tailscale.com/` annotation exists. The message suggests one that is near.",
             fix "correct the key, or remove it";
         AnnotationMisspelt = "annotation-misspelt", Deny,
@@ -425,8 +435,14 @@ catalogue! {
             on "ProxyClass",
             why "The init container has no debug endpoints.",
             fix "remove debug, or move it to tailscaleContainer";
-        ProxyClassEnvOverride = "proxyclass-env-override", Warn,
+        ProxyClassEnvFatal = "proxyclass-env-fatal", Deny,
             on "ProxyClass",
+            why "Tailscale's image exits on a malformed debug address, and on `TS_ACCEPT_DNS`, `TS_EXTRA_ARGS`, \
+             `TS_HOSTNAME`, `TS_ROUTES` or a credential beside the config file that the operator gives it. Running Pods are \
+             kept as they are. A kube-apiserver group reads none of these, and can still use the class.",
+            fix "remove it";
+        ProxyClassEnvOverride = "proxyclass-env-override", Warn,
+            on "ProxyClass, egress ProxyGroup",
             why "The operator configures proxies through such variables, and an override can break them.",
             fix "remove it unless you are sure";
         ProxyClassMonitorNeedsMetrics = "proxyclass-monitor-needs-metrics", Deny,

@@ -16,11 +16,24 @@ pub const CLASS_READY: &str = "ProxyClassReady";
 
 /// The class of this name, if one is named. It is checked here and now, so that no user waits for its status.
 pub fn resolve(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyClass>>, Problem> {
+    resolve_despite(view, name, &[])
+}
+
+/// The class of a kube-apiserver group, whose image reads none of the variables that stop other proxies.
+pub fn resolve_for_api_server(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyClass>>, Problem> {
+    resolve_despite(view, name, &[RuleId::ProxyClassEnvFatal])
+}
+
+fn resolve_despite(
+    view: &View,
+    name: Option<&str>,
+    harmless: &[RuleId],
+) -> Result<Option<Cached<ProxyClass>>, Problem> {
     let Some(name) = name else { return Ok(None) };
     let Some(class) = view.spec::<ProxyClass>(name) else {
         return Err(problem!(ProxyClassMissing, "ProxyClass {name:?} does not exist; create it, or name another"));
     };
-    match check(view, &class) {
+    match check_despite(view, &class, harmless) {
         Ok(()) => Ok(Some(class)),
         Err(problem) if problem.cause == Cause::Invalid => {
             Err(problem!(ProxyClassInvalid, "ProxyClass {name:?} is not valid: {problem}"))
@@ -31,7 +44,12 @@ pub fn resolve(view: &View, name: Option<&str>) -> Result<Option<Cached<ProxyCla
 
 /// Fails if the class cannot be used, and as [`Cause::Progressing`] while that is not yet known.
 pub fn check(view: &View, class: &Cached<ProxyClass>) -> Result<(), Problem> {
-    let findings = findings(view, &class.object);
+    check_despite(view, class, &[])
+}
+
+fn check_despite(view: &View, class: &Cached<ProxyClass>, harmless: &[RuleId]) -> Result<(), Problem> {
+    let mut findings = findings(view, &class.object);
+    findings.retain(|finding| !harmless.contains(&finding.rule));
     refuse(findings.iter().filter(|finding| makes_unusable(view, class, finding)))?;
 
     if has_default_range_ports(class) {

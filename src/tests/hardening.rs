@@ -5,7 +5,7 @@ use tailkeeper_api::{Connector, PeerRelay, ProxyClass, ProxyGroup, Tailnet};
 use tailkeeper_engine::{Kind, Object};
 
 use super::cluster::{TestCluster, egress, exposed, group, ingress};
-use crate::base::{Settings, TailnetName, labels};
+use crate::base::{Cause, Settings, TailnetName, labels};
 use crate::cache::Body;
 use crate::records::deviations::Deviations;
 use crate::records::template::{self, TemplateRecord};
@@ -61,6 +61,8 @@ fn a_class_overrides_each_thing_that_hardening_adds_and_no_other() {
         (json!({ "tailscaleContainer": { "resources": { "limits": { "memory": "32Mi" } } } }), vec![(3, json!("1Mi"))]),
         (variable("TS_ENABLE_HEALTH_CHECK", "false"), vec![(4, Value::Null)]),
         (variable("TS_LOCAL_ADDR_PORT", "[::]:9100"), vec![(4, Value::Null)]),
+        (variable("TS_LOCAL_ADDR_PORT", ":9002"), vec![(4, Value::Null)]),
+        (variable("TS_HEALTHCHECK_ADDR_PORT", "[::]:9003"), vec![(4, Value::Null)]),
         (json!({ "tailscaleContainer": { "image": "t:v1.76.1" } }), vec![(4, Value::Null)]),
     ] {
         let (pod, mut expected) = (ingress_under(class.clone()), defaults.clone());
@@ -114,6 +116,42 @@ fn every_proxy(accepts_routes: bool) -> TestCluster {
     cluster.settle();
     assert_eq!(cluster.names(Kind::STATEFUL_SET).len(), 7);
     cluster
+}
+
+fn set_variable(cluster: &TestCluster, name: &str) {
+    let pod = json!({ "tailscaleContainer": { "env": [{ "name": name, "value": "true" }] } });
+    cluster.apply(ProxyClass::KIND, "class", json!({ "spec": { "statefulSet": { "pod": pod } } }));
+}
+
+#[test]
+fn a_variable_is_not_rolled_onto_the_proxies_that_it_would_stop() {
+    for (variable, cause, workloads_with_it) in
+        [("TS_ACCEPT_DNS", Cause::ProxyClassInvalid, 0), ("TS_USERSPACE", Cause::Invalid, 5)]
+    {
+        let cluster = every_proxy(false);
+        set_variable(&cluster, variable);
+        cluster.settle();
+
+        let workloads = cluster.all(Kind::STATEFUL_SET);
+        let has_it = |workload: &Object| {
+            let env = workload.json()["spec"]["template"]["spec"]["containers"][0]["env"].take();
+            env.as_array().unwrap().contains(&json!({ "name": variable, "value": "true" }))
+        };
+        assert_eq!(workloads.len(), 7);
+        assert_eq!(workloads.iter().filter(|workload| has_it(workload)).count(), workloads_with_it, "{variable}");
+        for service in ["shop/in", "shop/out"] {
+            assert_eq!(cluster.problem(Kind::SERVICE, service), Some(cause), "{variable}");
+        }
+    }
+}
+
+#[test]
+fn an_api_server_group_takes_a_class_that_stops_only_other_proxies() {
+    let cluster = TestCluster::new();
+    set_variable(&cluster, "TS_ACCEPT_DNS");
+    let spec = json!({ "type": "kube-apiserver", "kubeAPIServer": { "mode": "noauth" }, "proxyClass": "class" });
+    cluster.apply(ProxyGroup::KIND, "api", json!({ "spec": spec }));
+    assert!(only_pod(&cluster).to_string().contains("TS_ACCEPT_DNS"));
 }
 
 #[test]

@@ -49,11 +49,15 @@ pub fn add_probes(main: &mut Container, health: HealthCheck) {
     main.liveness_probe = Some(Probe { period_seconds: Some(30), failure_threshold: Some(4), ..probe });
 }
 
-/// Whether the image has a health port, and no variable has moved that from its usual number.
+/// Whether the image has a health port, and no variable has moved that from its usual number or makes it fatal to open.
 fn can_open_health_port(image: &str, env: &[EnvVar]) -> bool {
     let usual_port = format!(":{LOCAL_PORT}");
-    let is_moved = value_of(env, "TS_LOCAL_ADDR_PORT").is_some_and(|address| !address.ends_with(&usual_port));
-    !is_moved && Feature::HealthPort.check(image).is_ok()
+    let address = value_of(env, "TS_LOCAL_ADDR_PORT");
+    let is_moved = address.is_some_and(|address| !address.ends_with(&usual_port));
+    // A proxy that is to open the port exits on an address with no host, and on the variable that the switch replaced.
+    let is_fatal = address == Some(usual_port.as_str())
+        || value_of(env, "TS_HEALTHCHECK_ADDR_PORT").is_some_and(|address| !address.is_empty());
+    !is_moved && !is_fatal && Feature::HealthPort.check(image).is_ok()
 }
 
 fn http_probe() -> Probe {

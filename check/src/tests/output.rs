@@ -67,7 +67,7 @@ fn users_text_stays_text() {
 fn no_excerpt_shows_a_credential() {
     let spec = "spec:\n  statefulSet: {pod: {tailscaleContainer: {env: [{name: TS_AUTHKEY, value: hunter2}]}}}";
     let output = plain_text(&check(GROUP.replace("ProxyGroup", "ProxyClass") + spec));
-    assert!(output.contains("proxyclass-env-override") && !output.contains("hunter2"), "{output}");
+    assert!(output.contains("proxyclass-env-fatal") && !output.contains("hunter2"), "{output}");
 
     let spec = "spec:\n  credentials: {secretName: login}\n  loginUrl: admin:hunter2@headscale.example.com";
     let output = plain_text(&check(GROUP.replace("ProxyGroup", "Tailnet") + spec));

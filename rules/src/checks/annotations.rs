@@ -57,32 +57,48 @@ impl Review<'_> {
                 let is_served = !is_parked && reader.reads.iter().any(|read| RESTRICTING.contains(read));
                 let is_lost = RESTRICTING.contains(&meant.as_str()) && entries.iter().all(|(set, _)| *set != meant);
                 let rule = if is_served && is_lost { RuleId::AnnotationMisspelt } else { RuleId::AnnotationUnknown };
-                let fix = format!("correct it (the nearest is {meant}), or remove it");
+                let fix = match placement::kind_that_never_reads(self.resource, &meant) {
+                    Some(kind) => format!("remove it, as the nearest one ({meant}) has no effect on {kind} either"),
+                    None => format!("correct it (the nearest is {meant}), or remove it"),
+                };
                 self.report_with_fix(rule, FieldPath::annotation(key), "is not a known annotation", fix);
                 continue;
             }
             if let Some(Switch { on, off, .. }) = Switch::ALL.iter().copied().find(|switch| switch.key == key)
                 && ![on, off].contains(&value)
+                && reader.reads.contains(&key)
             {
                 let (problem, fix) = (format!("{} counts as off", quote(value)), format!("use {on:?} or {off:?}"));
                 self.report_with_fix(RuleId::AnnotationValue, FieldPath::annotation(key), problem, fix);
             }
             if !is_parked && !reader.reads.contains(&key) {
-                let problem = format!("has no effect on {}", reader.description);
-                let fix = placement::advice(self.resource, self.settings, key, value).unwrap_or(reader.fix.into());
+                let kind = placement::kind_that_never_reads(self.resource, key);
+                let problem = format!("has no effect on {}", kind.unwrap_or(reader.description));
+                let fix = self.where_it_belongs(key, value, reader);
                 self.report_with_fix(RuleId::AnnotationIgnored, FieldPath::annotation(key), problem, fix);
             }
         }
         let Some(metadata) = self.resource.tenant_metadata() else { return };
-        let is_misplaced = |key: &&str| *key != PROXY_CLASS && is_known(key) && metadata.annotations.get(key).is_none();
-        for key in metadata.labels.iter().map(|(key, _)| key).filter(is_misplaced) {
-            let field = FieldPath::new("metadata.labels").key(key);
-            self.report_with_fix(
-                RuleId::AnnotationIgnored,
-                field,
-                "has no effect as a label",
-                "move it to metadata.annotations",
-            );
+        for (key, value) in metadata.labels.iter() {
+            if key != PROXY_CLASS && is_known(key) && metadata.annotations.get(key).is_none() {
+                let fix = match placement::kind_that_never_reads(self.resource, key) {
+                    Some(_) => self.where_it_belongs(key, value, reader),
+                    None => "move it to metadata.annotations".into(),
+                };
+                let field = FieldPath::new("metadata.labels").key(key);
+                self.report_with_fix(RuleId::AnnotationIgnored, field, "has no effect as a label", fix);
+            }
+        }
+    }
+
+    /// The fix for an annotation that is not read. The reader's own is for those that an object of its kind can have.
+    fn where_it_belongs(&self, key: &str, value: &str, reader: &Reader) -> String {
+        if let Some(advice) = placement::advice(self.resource, self.settings, key, value) {
+            return advice;
+        }
+        match placement::kind_that_never_reads(self.resource, key) {
+            Some(_) => RuleId::AnnotationIgnored.fix().into(),
+            None => reader.fix.into(),
         }
     }
 

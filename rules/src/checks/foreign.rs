@@ -103,7 +103,7 @@ fn replacement(annotation: &ForeignKey) -> &'static str {
         "backend-protocol" | "service.serversscheme" => {
             "remove it; a backend is called over HTTPS if the Ingress names its port https or 443"
         }
-        "ssl-redirect" | "force-ssl-redirect" => "use tailscale.com/http-redirect, or remove it",
+        "ssl-redirect" | "force-ssl-redirect" if !annotation.is_off => "use tailscale.com/http-redirect, or remove it",
         _ => RuleId::ForeignSettingIgnored.fix(),
     }
 }

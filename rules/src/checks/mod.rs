@@ -10,6 +10,7 @@ mod gateway;
 mod ingress;
 mod lifecycle;
 mod names;
+mod no_effect;
 mod peer_relay;
 mod placement;
 mod pod;
@@ -24,6 +25,7 @@ pub(crate) mod syntax;
 mod tailnet;
 mod tenant_policy;
 mod userspace;
+mod variables;
 
 use crate::{FieldPath, Finding, Lookup, Resource, RuleId, Settings};
 
@@ -100,6 +102,8 @@ pub(crate) fn run(
         Resource::UdpRoute(new) => route::check(&mut review, new),
         Resource::ReferenceGrant(_) => {}
     }
+    variables::check_user_of_class(&mut review);
+    no_effect::check(&mut review);
     lifecycle::check(&mut review);
     userspace::check(&mut review);
     certificates::check(&mut review);

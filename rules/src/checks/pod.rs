@@ -21,7 +21,9 @@ impl Review<'_> {
         for key in reserved.iter().filter(|key| labels.contains_key(**key)) {
             self.report(RuleId::ValueOverridden, field.clone(), format!("the operator sets the label {key} itself"));
         }
-        self.annotation_map(FieldPath::new(parent).field("annotations"), annotations);
+        let field = FieldPath::new(parent).field("annotations");
+        self.settings_on_child(&field, annotations);
+        self.annotation_map(field, annotations);
     }
 
     pub(super) fn label_map(&mut self, field: FieldPath, labels: &Map) {

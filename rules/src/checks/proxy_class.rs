@@ -7,6 +7,7 @@ use tailkeeper_api::{DnsPolicy, NodePortSettings, PortRange, ProxyClass, ProxyPo
 use super::{
     Review,
     pod::{POD, STATEFUL_SET},
+    variables,
 };
 use crate::{FieldPath, RuleId, finding::quote};
 
@@ -18,9 +19,6 @@ const PARENT_LABELS: [&str; 4] = [
     "tailscale.com/parent-resource-type",
     "tailscale.com/parent-resource-ns",
 ];
-/// Variables that the operator manages besides those that start with `TS_`.
-const MANAGED_ENV: [&str; 2] =
-    ["EXPERIMENTAL_TS_CONFIGFILE_PATH", "EXPERIMENTAL_ALLOW_PROXYING_CLUSTER_TRAFFIC_VIA_INGRESS"];
 
 pub fn check(review: &mut Review, class: &ProxyClass) {
     if let Some(set) = &class.spec.stateful_set {
@@ -29,6 +27,7 @@ pub fn check(review: &mut Review, class: &ProxyClass) {
     if let Some(settings) = class.pod() {
         pod(review, settings);
         containers(review, settings);
+        variables::check_class(review, settings);
     }
     if let Some(monitor) = class.spec.metrics.as_ref().and_then(|metrics| metrics.service_monitor.as_ref()) {
         review.label_map("spec.metrics.serviceMonitor.labels".into(), &monitor.labels);
@@ -70,12 +69,6 @@ fn containers(review: &mut Review, pod: &ProxyPod) {
     let field = |container, name| FieldPath::new(POD).field(container).field(name);
     if let Some(main) = &pod.tailscale_container {
         review.main_container(MAIN, &main.container);
-        for (i, name) in main.container.env.iter().map(|variable| &variable.name).enumerate() {
-            if name.starts_with("TS_") || MANAGED_ENV.iter().any(|managed| managed.eq_ignore_ascii_case(name)) {
-                let problem = format!("{} may override how the operator configures the proxy", quote(name));
-                review.report(RuleId::ProxyClassEnvOverride, field(MAIN, "env").index(i), problem);
-            }
-        }
     }
     if let Some(init) = &pod.tailscale_init_container {
         review.image(field(INIT, "image"), init.container.image.as_deref());

@@ -17,6 +17,12 @@ pub struct ClassUse {
     pub accept_routes: bool,
 }
 
+/// Where a standalone Ingress or Service names its class, or would.
+pub(super) fn class_field(metadata: &Metadata) -> FieldPath {
+    let map = if metadata.labels.get(PROXY_CLASS).is_some() { "metadata.labels" } else { "metadata.annotations" };
+    FieldPath::new(map).key(PROXY_CLASS)
+}
+
 impl Review<'_> {
     /// Returns whether an object of this kind could have the name.
     pub(super) fn reference(&mut self, field: &FieldPath, kind: &str, name: &str) -> bool {
@@ -71,9 +77,8 @@ impl Review<'_> {
             self.report(RuleId::ProxyClassLabelWins, FieldPath::annotation(PROXY_CLASS), problem);
         }
         if let Some(name) = metadata.proxy_class(self.settings.default_proxy_class.as_deref()) {
-            let map = if label.is_some() { "metadata.labels" } else { "metadata.annotations" };
             let uses = ClassUse { metrics: has_metrics, accept_routes: true };
-            self.partly_used_class(FieldPath::new(map).key(PROXY_CLASS), Some(name), uses);
+            self.partly_used_class(class_field(metadata), Some(name), uses);
         }
     }
 

@@ -154,11 +154,16 @@ fn targets(review: &mut Review, service: &Service, mode: ServiceMode) {
     let target =
         [TAILNET_IP, TAILNET_FQDN, OLD_TAILNET_IP].into_iter().find(|key| annotations.non_empty(key).is_some());
     if let Some(key) = target.filter(|_| service.is_exposed(review.settings.default_load_balancer)) {
-        let problem = match mode {
-            ServiceMode::GroupEgress { .. } => "makes this an egress Service, so it is not exposed",
-            _ => "is ignored, because the Service is exposed",
+        let (problem, fix) = match mode {
+            ServiceMode::GroupEgress { .. } => {
+                ("makes this an egress Service, so it is not exposed", RuleId::ServiceExposeAndTarget.fix())
+            }
+            _ => (
+                "is ignored, because the Service is exposed",
+                "remove it: it cannot choose this Service's address, and egress needs a Service of its own",
+            ),
         };
-        review.report(RuleId::ServiceExposeAndTarget, FieldPath::annotation(key), problem);
+        review.report_with_fix(RuleId::ServiceExposeAndTarget, FieldPath::annotation(key), problem, fix);
     }
 }
 

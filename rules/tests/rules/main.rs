@@ -1,5 +1,6 @@
 //! The rules, through their public interface.
 
+mod advice;
 mod cases;
 mod defaults;
 mod gateway;
@@ -10,3 +11,4 @@ mod self_hosted;
 mod support;
 mod tenancy;
 mod updates;
+mod variables;

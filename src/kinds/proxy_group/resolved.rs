@@ -33,7 +33,10 @@ impl Group {
     pub fn resolve(view: &View, resource: &Cached<ProxyGroup>) -> Result<Self, Problem> {
         let access = Access::to(view, &devices::tailnet_of(&resource.object))?;
         let class_name = resource.proxy_class().or(view.settings.default_proxy_class.as_deref());
-        let class = proxy_class::resolve(view, class_name)?;
+        let class = match resource.spec.type_ {
+            ProxyGroupType::KubeApiServer => proxy_class::resolve_for_api_server(view, class_name)?,
+            ProxyGroupType::Egress | ProxyGroupType::Ingress => proxy_class::resolve(view, class_name)?,
+        };
 
         let findings = findings(view, &resource.object);
         refuse(findings.iter().filter(|finding| finding.is_denial()))?;

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use regex::bytes::Regex;
 use tailkeeper_api::annotations;
 
-use crate::manifest::Manifest;
 use crate::output::count;
-use crate::read::Node;
 
 /// How many places a note names.
 const NAMED: usize = 5;
@@ -32,13 +30,40 @@ impl Places {
     }
 }
 
-pub(crate) struct Gaps {
-    /// Finds one of our keys or classes in text that cannot be parsed.
+/// Tells from its text alone whether something may concern us.
+pub(crate) struct Signs {
     setting: Regex,
-    ingress_class: String,
-    /// Templates and patches with settings of ours.
-    pub fragments: Places,
-    /// Other documents with such settings, such as a chart's values.
+    any: Regex,
+}
+
+impl Signs {
+    pub fn new(ingress_class: &str) -> Self {
+        // A tailnet's policy and links to Tailscale's documentation have the domain too.
+        let keys: Vec<String> = annotations::ALL.iter().map(|key| regex::escape(key)).collect();
+        let keys = keys.join("|");
+        let key = &format!(r"{keys}|tailscale\.com/v\d|tailscale\.com~1|tailkeeper\.dev/");
+        let class = format!(r#"(?i:class(name)?)["']?\s*:\s*["']?(tailscale|{})\b"#, regex::escape(ingress_class));
+        let setting = Regex::new(&format!("(?-u){key}|{class}")).or_else(|_| Regex::new(key)).expect("a fixed pattern");
+        let any = Regex::new("tailscale|tailkeeper|operatorConfig|apiServerProxyConfig|oauthSecretVolume");
+        Self { setting, any: any.expect("a fixed pattern") }
+    }
+
+    /// Whether it has one of our keys or classes.
+    pub fn has_setting(&self, text: &[u8]) -> bool {
+        self.setting.is_match(text)
+    }
+
+    /// Whether it may have those, a misspelt one, or the values of the operator's chart.
+    pub fn is_worth_a_search(&self, text: &str) -> bool {
+        self.any.is_match(text.as_bytes()) || self.has_setting(text.as_bytes())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Gaps {
+    /// Templates and patches with settings of ours, which cannot be read.
+    pub templates: Places,
+    /// Other documents with such settings, in no shape that is known.
     pub embedded: Places,
     /// Objects with values that are yet to be filled in.
     pub unfilled: Places,
@@ -49,60 +74,13 @@ pub(crate) struct Gaps {
 }
 
 impl Gaps {
-    pub fn new(ingress_class: &str) -> Self {
-        // A tailnet's policy and links to Tailscale's documentation have the domain too.
-        let keys: Vec<String> = annotations::ALL.iter().map(|key| regex::escape(key)).collect();
-        let keys = keys.join("|");
-        let key = &format!(r"{keys}|tailscale\.com/v\d|tailkeeper\.dev/");
-        let class = format!(r#"(?i:class(name)?)["']?\s*:\s*["']?(tailscale|{})\b"#, regex::escape(ingress_class));
-        let setting = Regex::new(&format!("(?-u){key}|{class}")).or_else(|_| Regex::new(key)).expect("a fixed pattern");
-        let [fragments, embedded, unfilled, unresolved] = Default::default();
-        Self {
-            setting,
-            ingress_class: ingress_class.into(),
-            fragments,
-            embedded,
-            unfilled,
-            unresolved,
-            is_partial: false,
-        }
-    }
-
-    pub fn concerns_us(&self, text: &[u8]) -> bool {
-        self.setting.is_match(text)
-    }
-
-    /// Takes note of a document that no rule judges.
-    pub fn add_other(&mut self, file: &Arc<str>, manifest: &Manifest) {
-        // Any other kind has a tool or a controller, which may make Services.
-        let group = manifest.api_version.split_once('/').map_or("", |(group, _)| group);
-        let is_built_in = !group.contains('.') || (group.ends_with(".k8s.io") && !group.starts_with("kustomize."));
-        self.is_partial |= !is_built_in || manifest.kind.is_empty() || manifest.kind == "Kustomization";
-        let holds_manifests = !is_built_in || ["", "ConfigMap", "Kustomization"].contains(&manifest.kind);
-        if holds_manifests && let Some(setting) = self.find_setting(manifest.node) {
-            self.embedded.add(file, Some(setting.at.line()));
-        }
-    }
-
-    fn find_setting<'a>(&self, node: &'a Node) -> Option<&'a Node> {
-        let in_fields = node.fields().iter().find_map(|(key, value)| {
-            let text = value.as_str().unwrap_or_default();
-            let is_ours = annotations::is_known(key)
-                || ([&self.ingress_class, "tailscale"].contains(&text) && key.to_lowercase().contains("class"))
-                || (*key == "apiVersion" && text.starts_with(annotations::PREFIX))
-                || (text.contains('\n') && self.concerns_us(text.as_bytes()));
-            if is_ours { Some(value) } else { self.find_setting(value) }
-        });
-        in_fields.or_else(|| node.items()?.iter().find_map(|item| self.find_setting(item)))
-    }
-
     pub fn notes(&self) -> impl Iterator<Item = String> {
         const RENDER: &str = "check the output of helm template or kustomize build";
         let unfilled =
             format!("had values yet to be filled in, which were not judged; use --set VAR=value, or {RENDER}");
         [
             self.unfilled.note("object", &unfilled),
-            self.fragments.note("template or patch file", &format!("with Tailscale settings went unchecked; {RENDER}")),
+            self.templates.note("template or patch file", &format!("with Tailscale settings went unchecked; {RENDER}")),
             self.embedded.note("other document", &format!("with Tailscale settings went unchecked; {RENDER}")),
             self.unresolved.note(
                 "reference",

@@ -1,59 +1,40 @@
 //! Gathers objects, then judges each with all the others as its world.
 
-use std::sync::Arc;
+use serde_json::Value;
+use tailkeeper_rules::{Finding, Kind, Resource, Settings, Verdict, World};
 
-use serde_json::{Value, json};
-use tailkeeper_rules::{Finding, Kind, Resource, Settings, World};
-
-use crate::gaps::Gaps;
-use crate::manifest::{Manifest, Recognition, manifests};
-use crate::overlays::Overlays;
-use crate::read::{self, Node, Origin, Position, ReadError};
-use crate::report::{Fault, ObjectName, Report, Unreadable};
-use crate::schema::Schemas;
+use crate::entry::{Batch, Entry, Form};
+use crate::gaps::Signs;
+use crate::intake::{File, Intake};
+use crate::read::{Node, Origin, Position, ReadError};
+use crate::references::Absence;
+use crate::report::{Fault, ObjectName, Report};
 use crate::source::Source;
 use crate::subject::{Reading, Subject};
-use crate::variables::{Variables, is_template, is_unfilled};
+use crate::variables::{Variables, is_unfilled};
 
 pub(crate) struct Judge {
     reading: Reading,
+    signs: Signs,
     /// What is live. The files are laid over it in `finish`.
     pub world: World,
+    /// The same with the second set of stand-ins, if any object needs some.
+    other_world: Option<World>,
     /// Whether the world is known to hold every object, whatever the input looks like.
     pub is_complete: bool,
-    /// The files' objects that rules read but do not judge.
-    context: Vec<Value>,
-    batches: Vec<Batch>,
-    gaps: Gaps,
-    overlays: Overlays,
+    intake: Intake,
     pub report: Report,
-}
-
-/// The objects of one file, or the live ones.
-#[derive(Default)]
-struct Batch {
-    source: Option<Source>,
-    entries: Vec<Entry>,
-}
-
-struct Entry {
-    name: ObjectName,
-    /// Its number among the file's manifests, and where it starts.
-    place: (usize, Position),
-    has_namespace: bool,
-    subject: Subject,
 }
 
 impl Judge {
     pub fn new(settings: Settings, default_namespace: String) -> Self {
         Self {
             world: World::new(&settings),
-            gaps: Gaps::new(&settings.ingress_class),
+            other_world: None,
+            signs: Signs::new(&settings.ingress_class),
             reading: Reading { settings, default_namespace, variables: Variables::default() },
-            overlays: Overlays::default(),
             is_complete: false,
-            context: Vec::new(),
-            batches: Vec::new(),
+            intake: Intake::default(),
             report: Report::default(),
         }
     }
@@ -68,157 +49,177 @@ impl Judge {
 
     /// The objects under review so far.
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.batches.iter().flat_map(|batch| &batch.entries).filter_map(|entry| entry.subject.resource.as_ref())
+        self.intake.batches.iter().flat_map(|batch| &batch.entries).filter_map(|entry| entry.subject.resource.as_ref())
     }
 
     pub fn dismiss_all(&mut self) {
-        self.batches.clear();
+        self.intake.batches.clear();
     }
 
     pub fn add_file(&mut self, name: &str, origin: Origin, read: impl FnOnce() -> Result<Vec<u8>, ReadError>) {
-        let name: Arc<str> = name.into();
-        let bytes = match (origin != Origin::Ignored).then(read) {
-            None => return self.pass_over(),
-            Some(Err(error)) => return self.report.unreadable.push(Unreadable { file: Some(name), error }),
-            Some(Ok(bytes)) => bytes,
-        };
-        let is_ours = self.gaps.concerns_us(&bytes);
-        if origin == Origin::Patch {
-            self.overlays.add_patch(&read::decode(&bytes).unwrap_or_default());
-        }
-        let is_whole = [Origin::Named, Origin::Found].contains(&origin);
-        match is_whole.then(|| self.add_text(&name, read::decode(&bytes)?)) {
-            Some(Ok(())) => {}
-            Some(Err(error)) if origin == Origin::Named || (is_ours && !is_template(&bytes, error.at)) => {
-                self.report.unreadable.push(Unreadable { file: Some(name), error });
-            }
-            _ => {
-                is_ours.then(|| self.gaps.fragments.add(&name, None));
-                self.pass_over();
-            }
-        }
-    }
-
-    fn pass_over(&mut self) {
-        self.report.passed_over += 1;
-        self.gaps.is_partial = true;
-    }
-
-    fn add_text(&mut self, name: &Arc<str>, text: String) -> Result<(), ReadError> {
-        let (mut entries, mut numbers, mut plain_text) = (Vec::new(), 0.., None);
-        let result = read::parse(&text, |document| {
-            // Most often a tool's error message that was piped in, which must not pass as a clean run.
-            plain_text = plain_text.or(document.as_str().map(|_| document.at));
-            for (manifest, number) in manifests(&document).into_iter().zip(&mut numbers) {
-                entries.extend(self.entry(name, &manifest, number));
-            }
-        });
-        self.batches.extend((!entries.is_empty()).then(|| Batch { source: Some(Source::new(name, text)), entries }));
-        plain_text.map_or(result, |at| Err(ReadError::at(at, "this is plain text, not a manifest")))
-    }
-
-    fn entry(&mut self, file: &Arc<str>, manifest: &Manifest, number: usize) -> Option<Entry> {
-        let (kind, subject) = match manifest.recognise(Schemas::shared(), self.settings()) {
-            Recognition::Judged(kind) => (Some(kind), Subject::examine(kind, manifest, &self.reading)),
-            Recognition::Mistyped(finding) => (None, Subject::refused(finding)),
-            Recognition::Unrelated => {
-                self.add_context(file, manifest);
-                return None;
-            }
-        };
-        let name = self.name(manifest, kind);
-        Some(Entry {
-            name,
-            place: (number, manifest.node.at),
-            has_namespace: manifest.metadata("namespace").is_some(),
-            subject,
-        })
-    }
-
-    fn add_context(&mut self, file: &Arc<str>, manifest: &Manifest) {
-        self.report.skipped += 1;
-        self.gaps.add_other(file, manifest);
-        if matches!(manifest.kind, "" | "Kustomization" | "Component") {
-            self.overlays.add_kustomization(manifest.node);
-        }
-        if matches!(manifest.kind, "Secret" | "ServiceAccount" | "Namespace" | "CustomResourceDefinition") {
-            let [metadata, data, text] =
-                ["metadata", "data", "stringData"].map(|key| manifest.node.get(key).map(Node::to_json));
-            self.context.push(json!({"kind": manifest.kind, "metadata": metadata, "data": data, "stringData": text}));
-        }
-    }
-
-    fn name(&self, manifest: &Manifest, kind: Option<Kind>) -> ObjectName {
-        let namespace = manifest.metadata("namespace").unwrap_or(&self.reading.default_namespace);
-        let name = manifest.metadata("name").or(manifest.metadata("generateName")).unwrap_or_default();
-        let namespace = if kind.is_some_and(Kind::is_namespaced) { namespace } else { "" };
-        let shown = |text| read::shorten(&self.reading.variables.fill(text)).into();
-        let [kind, namespace, name] = [manifest.kind, namespace, name].map(shown);
-        ObjectName { kind, namespace, name }
+        let Self { reading, signs, intake, report, .. } = self;
+        File { name: name.into(), origin, reading, signs, intake, report }.add(read);
     }
 
     /// Takes an object from the cluster, which has passed the schema already. With `audit` it is judged too.
     pub fn add_live(&mut self, kind: Kind, object: &Value, audit: bool) {
+        let [namespace, name] =
+            ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default());
+        self.intake.names.add(kind, namespace, name);
         let subject = match Resource::decode(kind, &object.to_string()) {
-            Ok(resource) if audit && !resource.is_deleting() => Subject::live(resource),
+            Ok(resource) if audit && !resource.is_deleting() => Subject::live(resource, self.settings()),
             Ok(resource) => return drop(self.world.insert(resource)),
             Err(error) => Subject::refused(error.into()),
         };
-        let [namespace, name] =
-            ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default().into());
-        let name = ObjectName { kind: kind.as_str().into(), namespace, name };
-        let entry = Entry { name, place: (0, Position::START), has_namespace: true, subject };
-        self.batches.extend(audit.then(|| Batch { source: None, entries: vec![entry] }));
+        if audit {
+            let name =
+                ObjectName { kind: kind.as_str().into(), namespace: namespace.into(), name: name.into(), within: None };
+            let entry = Entry { name, at: Position::START, form: Form::Manifest(0), has_namespace: true, subject };
+            self.intake.batches.push(Batch { source: None, is_unlisted: false, entries: vec![entry] });
+        }
     }
 
     pub fn finish(mut self) -> Report {
-        let subjects = || self.batches.iter().flat_map(|batch| &batch.entries).map(|entry| &entry.subject);
-        let live = |it: &Resource| self.world.get(it.kind(), it.namespace(), it.name()).cloned();
-        let mut old_versions = Vec::from_iter(subjects().map(|it| it.resource.as_ref().and_then(live))).into_iter();
-        self.context.iter().for_each(|object| self.world.insert_context(object));
-        let mut other_world = subjects().any(Subject::has_unfilled_values).then(|| self.world.clone());
-        for [resource, other] in subjects().filter_map(Subject::for_others) {
-            self.world.insert(resource.clone());
-            other_world.iter_mut().for_each(|world| drop(world.insert(other.clone())));
-        }
-        for Batch { source, entries } in &self.batches {
-            for Entry { name, place: (_, at), subject, .. } in entries {
-                if subject.is_foreign(&self.world) {
-                    self.report.skipped += usize::from(source.is_some());
-                    continue;
-                }
-                let file = source.as_ref().filter(|_| subject.has_unfilled_values());
-                file.inspect(|file| self.gaps.unfilled.add(&file.name, Some(at.line())));
-                self.gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&name.to_string());
-                self.report.checked += 1;
+        let batches = std::mem::take(&mut self.intake.batches);
+        let entries = batches.iter().flat_map(|batch| &batch.entries);
+        let mut old_versions = Vec::from_iter(entries.map(|entry| self.live_version(entry))).into_iter();
+        self.fill_worlds(&batches);
+        batches.iter().for_each(|batch| self.count(batch));
+        self.is_complete |= !self.intake.gaps.is_partial;
+        for batch in batches {
+            let mut findings = Vec::new();
+            for (entry, old) in batch.entries.iter().zip(&mut old_versions) {
+                findings.push(self.judge(entry, old.as_ref(), batch.is_unlisted));
+            }
+            let judged = batch.entries.iter().zip(findings).filter(|(_, findings)| !findings.is_empty());
+            match &batch.source {
+                Some(source) => self.report_in(source, judged.collect()),
+                None => judged.for_each(|(entry, findings)| self.report_live(entry, findings)),
             }
         }
-        let is_complete = self.is_complete || !self.gaps.is_partial;
-        for Batch { source, entries } in self.batches {
-            let mut faulty = Vec::new();
-            for (Entry { name, place: (number, at), has_namespace, subject }, old) in
-                entries.into_iter().zip(&mut old_versions)
-            {
-                if subject.is_foreign(&self.world) {
-                    continue;
-                }
-                let mut findings =
-                    subject.judge(old.as_ref(), &self.reading.settings, &self.world, other_world.as_ref());
-                findings.iter_mut().for_each(|finding| self.overlays.soften(&name, has_namespace, finding));
-                let findings = findings.into_iter();
-                let (sure, unsure): (Vec<Finding>, _) =
-                    findings.partition(|it| is_complete || !it.rule.is_about_absence());
-                let file = unsure.iter().filter_map(|_| source.as_ref());
-                file.for_each(|file| self.gaps.unresolved.add(&file.name, Some(at.line())));
-                faulty.extend(
-                    sure.into_iter().map(|finding| (number, Fault { place: None, object: name.clone(), finding })),
-                );
-            }
-            source.inspect(|source| source.locate(&mut faulty));
-            faulty.sort_by_key(|(number, fault)| (*number, fault.place.as_ref().map(|place| place.at)));
-            self.report.faults.extend(faulty.into_iter().map(|(_, fault)| fault));
-        }
-        self.report.notes.extend(self.gaps.notes());
+        self.report.notes.extend(self.intake.gaps.notes());
         self.report
+    }
+
+    fn live_version(&self, entry: &Entry) -> Option<Resource> {
+        let resource = entry.subject.resource.as_ref().filter(|_| entry.is_manifest())?;
+        self.world.get(resource.kind(), resource.namespace(), resource.name()).cloned()
+    }
+
+    /// Fragments stay out, since no verdict on a manifest may rest on what a chart is taken to make.
+    fn fill_worlds(&mut self, batches: &[Batch]) {
+        self.intake.context.iter().for_each(|object| self.world.insert_context(object));
+        if batches.iter().flat_map(|batch| &batch.entries).any(|entry| entry.subject.has_unfilled_values()) {
+            self.other_world = Some(self.world.clone());
+        }
+        // Of two objects with one name, the one that is listed must win.
+        let (unlisted, listed): (Vec<&Batch>, _) = batches.iter().partition(|batch| batch.is_unlisted);
+        for batch in unlisted.into_iter().chain(listed) {
+            let manifests = batch.entries.iter().filter(|entry| entry.is_manifest());
+            for versions in manifests.filter_map(|entry| entry.subject.for_others()) {
+                for (world, resource) in [&mut self.world].into_iter().chain(&mut self.other_world).zip(versions) {
+                    match (batch.is_unlisted, resource.kind()) {
+                        (false, _) => world.insert(resource.clone()),
+                        // Nothing refers to one, and a second is a duplicate.
+                        (true, Kind::DnsConfig) => None,
+                        (true, _) => world.insert_without_claims(resource.clone()),
+                    };
+                }
+            }
+        }
+    }
+
+    fn count(&mut self, batch: &Batch) {
+        let gaps = &mut self.intake.gaps;
+        for entry in batch.entries.iter().filter(|entry| !matches!(entry.form, Form::OperatorValues(_))) {
+            let subject = &entry.subject;
+            if subject.concerns_us(&self.world) {
+                self.report.checked += 1;
+            } else if batch.source.is_some() && entry.is_manifest() {
+                self.report.skipped += 1;
+            }
+            if subject.is_foreign(&self.world) {
+                continue;
+            }
+            if let Some(file) = batch.source.as_ref().filter(|_| subject.has_unfilled_values()) {
+                gaps.unfilled.add(&file.name, Some(entry.at.line()));
+            }
+            gaps.is_partial |= subject.has_unfilled_values() || is_unfilled(&entry.name.to_string());
+        }
+    }
+
+    fn judge(&self, entry: &Entry, old: Option<&Resource>, is_unlisted: bool) -> Vec<Finding> {
+        if entry.subject.is_foreign(&self.world) {
+            return Vec::new();
+        }
+        let mut findings = entry.subject.judge(old, self.settings(), &self.world, self.other_world.as_ref());
+        match &entry.form {
+            Form::Manifest(_) => {
+                findings.retain(|finding| !(is_unlisted && finding.rule.is_about_rivals()));
+                findings.iter_mut().for_each(|it| self.intake.overlays.soften(&entry.name, entry.has_namespace, it));
+            }
+            Form::Fragment(fragment) => {
+                findings.retain(|finding| fragment.decides(finding));
+                // Only the tool that makes the object knows for sure what it will be.
+                findings.iter_mut().for_each(|finding| finding.verdict = Verdict::Warn);
+            }
+            Form::OperatorValues(_) => findings.retain(|finding| !self.settings().disabled.contains(&finding.rule)),
+        }
+        findings
+    }
+
+    fn report_live(&mut self, entry: &Entry, findings: Vec<Finding>) {
+        let sure = findings.into_iter().filter(|finding| self.is_complete || !finding.rule.is_about_absence());
+        self.report.faults.extend(sure.map(|finding| Fault { place: None, object: entry.name.clone(), finding }));
+    }
+
+    fn report_in(&mut self, source: &Source, judged: Vec<(&Entry, Vec<Finding>)>) {
+        if judged.is_empty() {
+            return;
+        }
+        let (lines, start) = (source.lines(), self.report.faults.len());
+        let mut report = |entry: &Entry, object: &Node, findings: Vec<Finding>| {
+            for mut finding in findings {
+                if self.stands(&mut finding, entry, object, source) {
+                    let place = Some(source.place(&lines, object, &finding));
+                    self.report.faults.push(Fault { place, object: entry.name.clone(), finding });
+                }
+            }
+        };
+        let mut manifests = Vec::new();
+        for (entry, findings) in judged {
+            match &entry.form {
+                Form::Manifest(number) => manifests.push((*number, entry, findings)),
+                Form::Fragment(fragment) => report(entry, &fragment.node, findings),
+                Form::OperatorValues(values) => report(entry, values, findings),
+            }
+        }
+        let mut manifests = manifests.into_iter().peekable();
+        if manifests.peek().is_some() {
+            source.for_each_manifest(|number, object| {
+                if let Some((_, entry, findings)) = manifests.next_if(|(of, ..)| *of == number) {
+                    report(entry, object, findings);
+                }
+            });
+        }
+        self.report.faults[start..].sort_by_key(|fault| fault.place.as_ref().map(|place| place.at));
+    }
+
+    /// Whether a finding is to be told, given that the input may not be all there is.
+    fn stands(&mut self, finding: &mut Finding, entry: &Entry, object: &Node, source: &Source) -> bool {
+        if !finding.rule.is_about_absence() {
+            return true;
+        }
+        let reference = object.find(&finding.field);
+        let name = reference.and_then(|it| it.get("name").unwrap_or(it).as_str());
+        let name = name.map(|name| self.reading.variables.fill(name));
+        match self.intake.names.weigh(finding, entry.own_namespace(), name.as_deref(), self.is_complete) {
+            Absence::Reported => true,
+            Absence::Disproved => false,
+            Absence::Unsure => {
+                self.intake.gaps.unresolved.add(&source.name, Some(entry.at.line()));
+                false
+            }
+        }
     }
 }

@@ -3,12 +3,16 @@
 //! This crate is internal: its items may change in any release.
 
 mod cluster;
+mod entry;
+mod fragments;
 mod gaps;
+mod intake;
 mod judge;
 mod manifest;
 mod output;
 mod overlays;
 mod read;
+mod references;
 mod report;
 mod schema;
 mod source;

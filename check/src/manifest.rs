@@ -42,9 +42,23 @@ fn flatten<'a>(inherited: Manifest<'a>, found: &mut Vec<Manifest<'a>>) {
     }
 }
 
-impl Manifest<'_> {
+impl<'a> Manifest<'a> {
+    pub fn of(node: &'a Node) -> Self {
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|key| node.get(key).and_then(Node::as_str).unwrap_or_default());
+        Self { node, api_version, kind }
+    }
+
+    /// Whether Kubernetes itself has its kind. Any other has a tool or a controller, which may make Services.
+    pub fn is_built_in(&self) -> bool {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        let is_of_kubernetes = !group.contains('.') || (group.ends_with(".k8s.io") && !group.starts_with("kustomize."));
+        is_of_kubernetes && !["", "Kustomization"].contains(&self.kind)
+    }
+
     pub fn metadata(&self, field: &str) -> Option<&str> {
-        self.node.get("metadata")?.get(field)?.as_str().filter(|value| !value.is_empty())
+        let value = self.node.get("metadata")?.get(field).filter(|value| !value.is_stand_in())?;
+        value.as_str().filter(|value| !value.is_empty())
     }
 
     pub fn recognise(&self, schemas: &Schemas, settings: &Settings) -> Recognition {

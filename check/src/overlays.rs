@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tailkeeper_rules::{Finding, RuleId, Verdict};
+use tailkeeper_rules::{Finding, Verdict};
 
 use crate::read::{self, Node};
 use crate::report::ObjectName;
@@ -51,10 +51,9 @@ impl Overlays {
     pub fn soften(&self, object: &ObjectName, has_namespace: bool, finding: &mut Finding) {
         let (kind, name) = (object.kind.as_str(), object.name.as_str());
         let is_target = |(kind, name): (&str, &str)| self.targets.contains(&(kind.into(), name.into()));
-        let goes_by_namespace = [RuleId::ProxyGroupNotAllowed, RuleId::TenantNotGranted].contains(&finding.rule);
         if finding.is_denial()
             && ([(kind, name), (kind, ""), ("", name)].into_iter().any(is_target)
-                || (goes_by_namespace && self.sets_namespaces && !has_namespace))
+                || (finding.rule.goes_by_namespace() && self.sets_namespaces && !has_namespace))
         {
             finding.verdict = Verdict::Warn;
             finding.fix += ", unless a kustomization mends it";

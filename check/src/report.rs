@@ -15,8 +15,9 @@ pub(crate) struct Report {
     pub unreadable: Vec<Unreadable>,
     /// Checks that could not be made.
     pub notes: Vec<String>,
+    /// The objects that are ours or meant to be, those in fragments included.
     pub checked: usize,
-    /// Documents of kinds that no rule judges.
+    /// Documents that are no such object and hold none.
     pub skipped: usize,
     /// Files that a search found and that were not judged, and folders that it left out.
     pub passed_over: usize,
@@ -66,15 +67,21 @@ pub(crate) struct ObjectName {
     pub kind: CompactString,
     pub namespace: CompactString,
     pub name: CompactString,
+    /// For a fragment, its path in its document.
+    pub within: Option<Box<str>>,
 }
 
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.kind.is_empty() { "object" } else { &self.kind })?;
         match (&*self.namespace, &*self.name) {
-            (_, "") => Ok(()),
-            ("", name) => write!(f, " {name}"),
-            (namespace, name) => write!(f, " {namespace}/{name}"),
+            (_, "") => {}
+            ("", name) => write!(f, " {name}")?,
+            (namespace, name) => write!(f, " {namespace}/{name}")?,
+        }
+        match &self.within {
+            Some(path) => write!(f, " in {path}"),
+            None => Ok(()),
         }
     }
 }

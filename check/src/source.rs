@@ -4,11 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use tailkeeper_api::annotations::PREFIX;
-use tailkeeper_rules::{Finding, Segment};
+use tailkeeper_rules::{Finding, RuleId, Segment};
 
 use crate::manifest::manifests;
 use crate::read::{self, Node};
-use crate::report::{Fault, Place};
+use crate::report::Place;
 
 const MAX_EXCERPT_BYTES: usize = 160;
 
@@ -22,24 +22,23 @@ impl Source {
         Self { name: name.clone(), text }
     }
 
-    /// Each fault comes with the number of its manifest, in their order.
-    pub fn locate(&self, faults: &mut [(usize, Fault)]) {
-        if faults.is_empty() {
-            return;
-        }
-        let lines = Vec::from_iter(self.text.lines());
-        let (mut faults, mut numbers) = (faults.iter_mut().peekable(), 0..);
+    pub fn lines(&self) -> Vec<&str> {
+        self.text.lines().collect()
+    }
+
+    /// Reads the file again, and hands over each manifest with its number.
+    pub fn for_each_manifest(&self, mut each: impl FnMut(usize, &Node)) {
+        let mut numbers = 0..;
         // Any error has been told already.
         let _ = read::parse(&self.text, |document| {
-            for (manifest, number) in manifests(&document).into_iter().zip(&mut numbers) {
-                while let Some((_, fault)) = faults.next_if(|(of, _)| *of == number) {
-                    fault.place = Some(self.place(&lines, manifest.node, &fault.finding));
-                }
-            }
+            manifests(&document)
+                .into_iter()
+                .zip(&mut numbers)
+                .for_each(|(manifest, number)| each(number, manifest.node));
         });
     }
 
-    fn place(&self, lines: &[&str], object: &Node, finding: &Finding) -> Place {
+    pub fn place(&self, lines: &[&str], object: &Node, finding: &Finding) -> Place {
         let at = object.locate(&finding.field);
         // A variable, a URL or another controller's setting may hold a credential, and a long line other objects.
         static SECRET: LazyLock<Regex> =
@@ -49,9 +48,11 @@ impl Source {
             Segment::Key(key) => key.contains('/') && !key.starts_with(PREFIX),
             Segment::Index(_) => false,
         };
-        let excerpt = (lines.get(at.line() - 1))
+        let excerpt = (lines.get(at.line().wrapping_sub(1)))
             .filter(|line| line.len() < MAX_EXCERPT_BYTES && !SECRET.is_match(line))
             .filter(|_| !finding.field.segments().iter().any(is_private))
+            // A key that the chart does not know may hold anything.
+            .filter(|_| finding.rule != RuleId::ChartValueIgnored)
             .map(|line| line.trim_end().to_owned());
         Place { file: self.name.clone(), at, excerpt }
     }

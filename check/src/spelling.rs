@@ -14,6 +14,24 @@ pub(crate) fn is_slip(word: &str, candidate: &str) -> bool {
     likeness(word, candidate) >= 0.7
 }
 
+/// Whether one character added, left out, changed or swapped makes the one of the other. Numbered siblings, such as
+/// `web-1` and `web-2`, do not count.
+pub(crate) fn is_one_slip(word: &str, candidate: &str) -> bool {
+    let (word, candidate) = (word.as_bytes(), candidate.as_bytes());
+    if word.len().abs_diff(candidate.len()) > 1 {
+        return false;
+    }
+    let start = word.iter().zip(candidate).take_while(|(a, b)| a == b).count();
+    let (word, candidate) = (&word[start..], &candidate[start..]);
+    let end = word.iter().rev().zip(candidate.iter().rev()).take_while(|(a, b)| a == b).count();
+    match (&word[..word.len() - end], &candidate[..candidate.len() - end]) {
+        ([a], [b]) => !(a.is_ascii_digit() && b.is_ascii_digit()),
+        ([one], []) | ([], [one]) => !one.is_ascii_digit(),
+        ([a, b], [c, d]) => (a, b) == (d, c) && !(a.is_ascii_digit() && b.is_ascii_digit()),
+        _ => false,
+    }
+}
+
 /// From 0 to 1, ignoring case.
 fn likeness(word: &str, candidate: &str) -> f64 {
     if word.len() > MAX_LENGTH {

@@ -25,6 +25,8 @@ pub(crate) struct Subject {
     pub resource: Option<Resource>,
     /// Set if rules cannot judge `resource`, which then only stands in the world for others to find.
     is_damaged: bool,
+    /// Set for an Ingress or a Service that has nothing to do with Tailscale.
+    is_unrelated: bool,
     findings: Vec<Finding>,
     /// What the API server checks once the schema fits.
     further_findings: Vec<Finding>,
@@ -33,12 +35,18 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub fn live(resource: Resource) -> Self {
-        Self { resource: Some(resource), ..Self::default() }
+    pub fn live(resource: Resource, settings: &Settings) -> Self {
+        let kind = resource.kind();
+        let subject = Self { resource: Some(resource), ..Self::default() };
+        Self { is_unrelated: !subject.is_served(kind, settings), ..subject }
     }
 
     pub fn refused(finding: Finding) -> Self {
-        Self { findings: vec![finding], ..Self::default() }
+        Self::with_findings(vec![finding])
+    }
+
+    pub fn with_findings(findings: Vec<Finding>) -> Self {
+        Self { findings, ..Self::default() }
     }
 
     pub fn examine(kind: Kind, manifest: &Manifest, reading: &Reading) -> Self {
@@ -55,7 +63,7 @@ impl Subject {
         };
         // The shape of other controllers' objects is not for us to judge.
         if !subject.is_served(kind, settings) && !manifest.mentions_tailscale(settings) {
-            return Self { findings: Vec::new(), resource: subject.resource, ..Self::default() };
+            return Self { is_unrelated: true, resource: subject.resource, ..Self::default() };
         }
         subject.unfilled = (!unfilled.paths.is_empty()).then(|| Box::new((unfilled, with(StandIns::Off).0)));
         for (field, earlier) in manifest.node.repeated_keys() {
@@ -96,6 +104,11 @@ impl Subject {
     /// Whether it is another controller's part of the Gateway API.
     pub fn is_foreign(&self, world: &World) -> bool {
         self.resource.as_ref().is_some_and(|resource| tailkeeper_rules::gateway::is_foreign(resource, world))
+    }
+
+    /// Whether it is ours, or meant to be.
+    pub fn concerns_us(&self, world: &World) -> bool {
+        !self.is_unrelated && !self.is_foreign(world)
     }
 
     pub fn has_unfilled_values(&self) -> bool {

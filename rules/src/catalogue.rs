@@ -588,6 +588,13 @@ catalogue! {
             why "Without TLS, proxies use HTTP/2 only for gRPC calls.",
             fix "have the backend take HTTP/1.1 too, unless it gets only gRPC";
     }
+    "The operator's chart" {
+        ChartValueIgnored = "chart-value-ignored", Warn,
+            on "the chart's values, in `tailkeeper check`",
+            why "Helm takes any key, and the chart does not read this one. Its notes say so too, but Flux and Argo CD do \
+             not show them.",
+            fix "remove it; deploy/chart/values.yaml has the keys that the chart reads";
+    }
     "Tenants" {
         TenantNotGranted = "tenant-policy", Deny,
             on "Ingress, Service, Gateway and routes",

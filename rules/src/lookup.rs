@@ -9,7 +9,7 @@ use tailkeeper_api::{
 
 use crate::{
     Claim, Dependency, Resource,
-    tenancy::{Limited, Tally, Tenant},
+    tenancy::{Count, Limited, Tally, Tenant},
 };
 
 /// The rest of the cluster. No query may scan the Services or Ingresses of all namespaces, or call the API server.
@@ -50,6 +50,10 @@ pub trait Lookup {
     fn tenants(&self, namespace: &str) -> Vec<Tenant>;
     /// Quick bounds on what the namespace of `of` takes of a limit. With `None`, all [tenants](Self::tenants) are counted.
     fn tally(&self, of: &Resource, limited: Limited) -> Option<Tally>;
+    /// The exact count, where it can be had without going through the [tenants](Self::tenants).
+    fn count(&self, _of: &Resource, _limited: Limited) -> Option<Count> {
+        None
+    }
     fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>>;
     fn gateway(&self, namespace: &str, name: &str) -> Option<Arc<Gateway>>;
     /// Whether a Gateway holds a Tailscale Service. Where our records can be seen, its own word does not count.

@@ -72,6 +72,23 @@ impl RuleId {
         )
     }
 
+    /// Whether it speaks when another object wants the same thing, which matters only if both are applied.
+    pub fn is_about_rivals(self) -> bool {
+        matches!(
+            self,
+            Self::DeviceHostnameDuplicate
+                | Self::DnsConfigSingleton
+                | Self::HaHostnameDuplicate
+                | Self::HostnameAcrossModes
+                | Self::ProxyClassPortClash
+        )
+    }
+
+    /// Whether it holds an object to the policies of its namespace.
+    pub fn goes_by_namespace(self) -> bool {
+        matches!(self, Self::ProxyGroupNotAllowed | Self::TenantNotGranted)
+    }
+
     /// Whether an object that has got past this denial is still served, but for the part that it is about.
     pub fn refuses_only_a_part(self) -> bool {
         matches!(self, Self::GatewayListenerUnsupported | Self::RouteUnsupported)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use tailkeeper_api::{
     DnsConfig, NamespaceSelector, ProxyClass, ProxyGroup, ProxyGroupPolicy, Recorder, Service, Tailnet, TenantPolicy,
 };
 
-use crate::tenancy::{Limited, Tally, Tenant};
+use crate::tenancy::{Count, Ledger, Limited, Tally, Tenant};
 use crate::{AccountFacts, Claim, Dependency, Fact, Kind, Lookup, Resource, SecretFacts, Settings, claims, dependency};
 
 /// An object is compared with no more others than this, so that the work grows in step with their number.
@@ -34,6 +34,15 @@ pub struct World {
     service_monitors: bool,
     login_url: Option<String>,
     secrets_and_accounts_hidden: bool,
+    /// By namespace. It is worked out when first needed, and forgotten at each change.
+    tenancies: OnceLock<HashMap<String, Tenancy>>,
+}
+
+/// What all objects of a namespace are held to, worked out once for them all.
+#[derive(Clone, Debug)]
+struct Tenancy {
+    policies: Vec<Arc<TenantPolicy>>,
+    ledgers: HashMap<Limited, Ledger>,
 }
 
 impl World {
@@ -52,11 +61,7 @@ impl World {
 
     /// Adds an object, and returns the version that it replaces.
     pub fn insert(&mut self, resource: Resource) -> Option<Resource> {
-        let peers = self.objects.entry((resource.kind(), resource.namespace().into())).or_default();
-        let old = peers.insert(resource.name().into(), resource.clone());
-        for claim in old.iter().flat_map(|old| claims(old, &self.settings)) {
-            self.claimants.entry(claim).or_default().retain(|claimant| !claimant.is_same_object(&resource));
-        }
+        let old = self.insert_without_claims(resource.clone());
         for claim in claims(&resource, &self.settings) {
             let claimants = self.claimants.entry(claim).or_insert_with(|| Vec::with_capacity(1));
             claimants.extend((claimants.len() < MAX_PEERS).then(|| resource.clone()));
@@ -64,9 +69,21 @@ impl World {
         old
     }
 
+    /// Adds an object that others can refer to, but that contests no hostname with them.
+    pub fn insert_without_claims(&mut self, resource: Resource) -> Option<Resource> {
+        self.tenancies.take();
+        let peers = self.objects.entry((resource.kind(), resource.namespace().into())).or_default();
+        let old = peers.insert(resource.name().into(), resource.clone());
+        for claim in old.iter().flat_map(|old| claims(old, &self.settings)) {
+            self.claimants.entry(claim).or_default().retain(|claimant| !claimant.is_same_object(&resource));
+        }
+        old
+    }
+
     /// Takes note of a manifest that rules read but do not judge: a Secret, a ServiceAccount in the operator's
     /// namespace (or in none), a Namespace, or the ServiceMonitor CRD. Anything else is ignored.
     pub fn insert_context(&mut self, manifest: &Value) {
+        self.tenancies.take();
         let metadata = &manifest["metadata"];
         let name = metadata["name"].as_str().unwrap_or_default();
         let ours = metadata["namespace"].as_str().is_none_or(|namespace| namespace == self.settings.namespace);
@@ -109,6 +126,52 @@ impl World {
 
     fn list(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &Resource> {
         self.objects.get(&(kind, namespace.into())).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// The names of all objects, each with its kind and namespace.
+    pub fn names(&self) -> impl Iterator<Item = (Kind, &str, &str)> {
+        self.objects.values().flat_map(BTreeMap::values).map(|it| (it.kind(), it.namespace(), it.name()))
+    }
+
+    fn tenant_objects(&self, namespace: &str) -> impl Iterator<Item = &Resource> {
+        [Kind::Ingress, Kind::Service, Kind::Gateway].into_iter().flat_map(move |kind| self.list(kind, namespace))
+    }
+
+    fn selecting_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
+        let labels = self.namespace_labels.get(namespace).map(|all| move |key: &str| all.get(key).map(String::as_str));
+        let mut selecting = Vec::new();
+        for resource in self.list(Kind::TenantPolicy, "") {
+            if let Resource::TenantPolicy(policy) = resource
+                && policy.spec.namespace_selector.selects(namespace, labels)
+            {
+                selecting.push(policy.clone());
+            }
+        }
+        selecting
+    }
+
+    /// `None` for a namespace that has no objects.
+    fn tenancy(&self, namespace: &str) -> Option<&Tenancy> {
+        let all = self.tenancies.get_or_init(|| {
+            let mut all = HashMap::new();
+            for (_, namespace) in self.objects.keys() {
+                all.entry(namespace.clone()).or_insert_with(|| self.work_out_tenancy(namespace));
+            }
+            all
+        });
+        all.get(namespace)
+    }
+
+    fn work_out_tenancy(&self, namespace: &str) -> Tenancy {
+        let policies = self.selecting_policies(namespace);
+        let mut ledgers = HashMap::new();
+        if policies.iter().any(|policy| policy.spec.limits.is_some()) {
+            for &limited in Limited::ALL {
+                let objects = self.tenant_objects(namespace).cloned().collect();
+                ledgers.insert(limited, Ledger::new(objects, limited, &self.settings, self));
+            }
+        }
+        Tenancy { policies, ledgers }
     }
 
     fn fact<T: Clone>(&self, found: Option<&T>) -> Fact<T> {
@@ -181,21 +244,24 @@ impl Lookup for World {
     }
 
     fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
-        let policies = self.list(Kind::TenantPolicy, "").filter_map(only!(TenantPolicy));
-        let labels = self.namespace_labels.get(namespace).map(|all| move |key: &str| all.get(key).map(String::as_str));
-        policies.filter(|policy| policy.spec.namespace_selector.selects(namespace, labels)).collect()
+        match self.tenancy(namespace) {
+            Some(tenancy) => tenancy.policies.clone(),
+            None => self.selecting_policies(namespace),
+        }
     }
 
     fn tenants(&self, namespace: &str) -> Vec<Tenant> {
-        let objects = [Kind::Ingress, Kind::Service, Kind::Gateway]
-            .into_iter()
-            .flat_map(|it| self.list(it, namespace).take(MAX_PEERS));
-        objects.map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
+        self.tenant_objects(namespace).map(|resource| Tenant { resource: resource.clone(), served: None }).collect()
     }
 
-    /// A world keeps no running totals, so every limit is counted exactly.
+    /// A world has the exact count at hand, and needs no bounds.
     fn tally(&self, _of: &Resource, _limited: Limited) -> Option<Tally> {
         None
+    }
+
+    fn count(&self, of: &Resource, limited: Limited) -> Option<Count> {
+        let ledger = self.tenancy(of.namespace())?.ledgers.get(&limited)?;
+        Some(ledger.count(self.get(of.kind(), of.namespace(), of.name())))
     }
 
     fn gateway_class(&self, name: &str) -> Option<Arc<GatewayClass>> {

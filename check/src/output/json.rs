@@ -34,7 +34,7 @@ pub(super) fn write_list(out: &mut impl Write, key: &str, items: impl Iterator<I
 
 fn finding(Fault { place, object, finding }: &Fault) -> Value {
     let place = place.as_ref();
-    json!({
+    let mut fields = json!({
         "file": place.map(|place| &*place.file),
         "line": place.map(|place| place.at.line),
         "column": place.map(|place| place.at.column),
@@ -46,7 +46,11 @@ fn finding(Fault { place, object, finding }: &Fault) -> Value {
         "field": finding.field.to_string(),
         "problem": finding.problem,
         "fix": finding.fix,
-    })
+    });
+    if let Some(path) = &object.within {
+        fields["within"] = json!(path);
+    }
+    fields
 }
 
 fn error(Unreadable { file, error }: &Unreadable) -> Value {

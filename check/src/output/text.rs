@@ -23,7 +23,9 @@ pub(crate) fn write_faults(report: &Report, out: &mut impl Write) -> io::Result<
         writeln!(out, "{style}{}:{style:#} {object}: {message}", finding.verdict.as_str())?;
         if let Some(Place { at, excerpt: Some(line), .. }) = place {
             let line = line.replace('\t', " ");
-            let indent = printable(&line.chars().take(at.column as usize - 1).collect::<String>()).chars().count();
+            let indent = printable(&line.chars().take((at.column as usize).saturating_sub(1)).collect::<String>())
+                .chars()
+                .count();
             writeln!(out, "{DIM}{:>6} |{DIM:#} {}", at.line, printable(&line))?;
             writeln!(out, "{DIM}{:>6} |{DIM:#} {:indent$}{style}^{style:#}", "", "")?;
         }

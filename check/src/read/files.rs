@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{ReadError, kustomize, read_bytes};
+use super::kustomize::Kustomization;
+use super::{ReadError, read_bytes};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// Git's and Flux's.
@@ -18,6 +19,8 @@ const IGNORE_FILES: [&str; 2] = [".gitignore", ".sourceignore"];
 pub(crate) enum Origin {
     Named,
     Found,
+    /// It was found beside a kustomization, and none lists it.
+    Unlisted,
     /// It was found among a chart's templates.
     Template,
     /// It was found, and a kustomization lays it over a manifest.
@@ -80,9 +83,15 @@ pub(crate) fn expand(paths: &[PathBuf], excluded: &[String]) -> Vec<Input> {
             search.fail(path, ReadError::new("the folder holds no .yaml, .yml or .json file"));
         }
     }
-    let is_patch =
-        |input: &&mut Input| input.origin == Origin::Found && search.patches.contains(&resolved(&input.path));
-    search.inputs.iter_mut().filter(is_patch).for_each(|input| input.origin = Origin::Patch);
+    for input in search.inputs.iter_mut().filter(|input| input.origin == Origin::Found) {
+        let place = resolved(&input.path);
+        let has_kustomization = input.path.parent().is_some_and(|folder| search.kustomized.contains(folder));
+        if search.patches.contains(&place) {
+            input.origin = Origin::Patch;
+        } else if has_kustomization && !search.resources.contains(&place) {
+            input.origin = Origin::Unlisted;
+        }
+    }
     search.inputs
 }
 
@@ -93,6 +102,9 @@ struct Search {
     seen: HashSet<PathBuf>,
     named: HashSet<PathBuf>,
     patches: HashSet<PathBuf>,
+    resources: HashSet<PathBuf>,
+    /// The folders that have a kustomization.
+    kustomized: HashSet<PathBuf>,
     excluded: Vec<Gitignore>,
     /// Those of the folders that lead here, the outermost first.
     ignored: Vec<Gitignore>,
@@ -113,7 +125,11 @@ impl Search {
         }
         let is_templates = path.ends_with("templates") && path.with_file_name("Chart.yaml").exists();
         let within = if is_templates || origin == Origin::Template { Origin::Template } else { Origin::Found };
-        self.patches.extend(kustomize::patches(path).iter().map(|patch| resolved(patch)));
+        if let Some(kustomization) = Kustomization::of(path) {
+            self.patches.extend(kustomization.patches.iter().map(|patch| resolved(patch)));
+            self.resources.extend(kustomization.resources.iter().map(|resource| resolved(resource)));
+            self.kustomized.insert(path.into());
+        }
         self.ignored.push(ignores_in(path));
         let has_any = match entries(path) {
             Ok(entries) => entries.iter().filter(|entry| self.visit(entry, within)).count() > 0,

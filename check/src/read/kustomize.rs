@@ -1,21 +1,35 @@
-//! The files that a kustomization applies as patches. They look like manifests, and are only parts of some.
+//! The files that a kustomization names.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::{Node, decode, parse, read_bytes};
 
-pub(super) fn patches(folder: &Path) -> Vec<PathBuf> {
-    let mut patches = Vec::new();
-    let collect = |kustomization: Node| {
-        let lists =
-            ["patches", "patchesStrategicMerge"].into_iter().filter_map(|list| kustomization.get(list)?.items());
-        let paths = lists.flatten().filter_map(|patch| patch.get("path").unwrap_or(patch).as_str());
-        patches.extend(paths.map(|path| folder.join(path)));
-    };
-    // If it cannot be read, that is told when its turn comes.
-    let mut files = ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().map(|name| folder.join(name));
-    let bytes = files.find(|file| file.is_file()).and_then(|file| read_bytes(File::open(file).ok()?).ok());
-    bytes.and_then(|bytes| parse(&decode(&bytes).ok()?, collect).ok());
-    patches
+const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+#[derive(Default)]
+pub(super) struct Kustomization {
+    pub resources: Vec<PathBuf>,
+    /// They look like manifests, and are only parts of some.
+    pub patches: Vec<PathBuf>,
+}
+
+impl Kustomization {
+    /// If it cannot be read, that is told when its turn comes.
+    pub fn of(folder: &Path) -> Option<Self> {
+        let file = NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())?;
+        let text = decode(&read_bytes(File::open(file).ok()?).ok()?).ok()?;
+        let mut found = Self::default();
+        let collect = |node: Node| {
+            found.resources.extend(paths(&node, &["resources", "bases"], folder));
+            found.patches.extend(paths(&node, &["patches", "patchesStrategicMerge", "patchesJson6902"], folder));
+        };
+        parse(&text, collect).ok()?;
+        Some(found)
+    }
+}
+
+fn paths(kustomization: &Node, lists: &[&str], folder: &Path) -> Vec<PathBuf> {
+    let entries = lists.iter().filter_map(|list| kustomization.get(list)?.items()).flatten();
+    entries.filter_map(|entry| entry.get("path").unwrap_or(entry).as_str()).map(|path| folder.join(path)).collect()
 }

@@ -18,6 +18,8 @@ pub(crate) struct Position {
 
 impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
+    /// That of a value which no file has.
+    pub const NOWHERE: Self = Self { line: 0, column: 0 };
 
     pub fn line(self) -> usize {
         self.line as usize
@@ -62,6 +64,62 @@ impl Node {
         Self::new(at, Content::Map(fields.into_iter().collect()))
     }
 
+    pub fn text(at: Position, text: &str) -> Self {
+        Self::new(at, Content::Text(text.into()))
+    }
+
+    pub fn list(at: Position, items: impl IntoIterator<Item = Node>) -> Self {
+        Self::new(at, Content::List(items.into_iter().collect()))
+    }
+
+    pub fn object<'a>(at: Position, fields: impl IntoIterator<Item = (&'a str, Node)>) -> Self {
+        Self::map(at, fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+
+    /// A copy with `value` at the end of these keys. Maps that are added on the way stand where it does.
+    pub fn with(&self, keys: &[&str], value: Node) -> Self {
+        let [key, rest @ ..] = keys else { return value };
+        let child = self.get(key).cloned().unwrap_or_else(|| Self::new(value.at, Content::Null));
+        let mut fields = BTreeMap::from_iter(self.fields().iter().cloned());
+        fields.insert((*key).into(), child.with(rest, value));
+        Self::map(self.at, fields)
+    }
+
+    /// A copy with every position changed.
+    pub fn moved(&self, place: &impl Fn(Position) -> Position) -> Self {
+        let content = match &self.content {
+            Content::List(items) => Content::List(items.iter().map(|item| item.moved(place)).collect()),
+            Content::Map(fields) => {
+                Content::Map(fields.iter().map(|(key, it)| (key.clone(), it.moved(place))).collect())
+            }
+            scalar => scalar.clone(),
+        };
+        Self { at: place(self.at), replaces: self.replaces.map(place), content }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.at == Position::NOWHERE
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.content, Content::Null)
+    }
+
+    pub fn is_false(&self) -> bool {
+        matches!(self.content, Content::Bool(false))
+    }
+
+    /// Whether it is null, or text, a list or a map with nothing in it.
+    pub fn is_empty(&self) -> bool {
+        match &self.content {
+            Content::Null => true,
+            Content::Text(text) => text.is_empty(),
+            Content::List(items) => items.is_empty(),
+            Content::Map(fields) => fields.is_empty(),
+            Content::Bool(_) | Content::Number(_) => false,
+        }
+    }
+
     pub fn fields(&self) -> &[(CompactString, Node)] {
         if let Content::Map(fields) = &self.content { fields } else { &[] }
     }
@@ -96,16 +154,23 @@ impl Node {
         children.try_fold(1, |sum, child| Some(sum + child.count(most.checked_sub(sum)?)?)).filter(|sum| *sum <= most)
     }
 
+    fn child(&self, segment: &Segment) -> Option<&Node> {
+        match segment {
+            Segment::Field(name) => self.get(name),
+            Segment::Key(key) => self.get(key),
+            Segment::Index(index) => self.items()?.get(*index),
+        }
+    }
+
+    pub fn find(&self, field: &FieldPath) -> Option<&Node> {
+        field.segments().iter().try_fold(self, Self::child)
+    }
+
     /// Where the field stands, or else its nearest parent.
     pub fn locate(&self, field: &FieldPath) -> Position {
         let mut node = self;
         for segment in field.segments() {
-            let child = match segment {
-                Segment::Field(name) => node.get(name),
-                Segment::Key(key) => node.get(key),
-                Segment::Index(index) => node.items().and_then(|items| items.get(*index)),
-            };
-            let Some(child) = child else { break };
+            let Some(child) = node.child(segment).filter(|child| !child.is_stand_in()) else { break };
             node = child;
         }
         node.at

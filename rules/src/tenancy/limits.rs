@@ -5,7 +5,7 @@ use tailkeeper_api::TenantLimits;
 
 use super::grants::{Aspect, Grants, List, Violation};
 use super::usage::Usage;
-use crate::{Kind, Lookup, Resource, gateway};
+use crate::{Kind, Lookup, Resource, Settings, gateway};
 
 /// An object that counts towards its namespace's limits.
 pub struct Tenant {
@@ -41,6 +41,45 @@ pub struct Tally {
     pub others_served: usize,
     /// and at most this once they have all that they ask for.
     pub others_asked: usize,
+}
+
+/// What a namespace takes of one limit, as one object sees it, where each object has just what it asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Count {
+    own: usize,
+    /// What the objects that are older than it take.
+    ahead: usize,
+    others: usize,
+}
+
+/// Running totals of what a namespace's objects ask of one limit.
+#[derive(Clone, Debug)]
+pub(crate) struct Ledger {
+    /// The oldest first, each with its amount and the sum of those before it.
+    entries: Vec<(Resource, usize, usize)>,
+    total: usize,
+}
+
+impl Ledger {
+    pub fn new(mut objects: Vec<Resource>, limited: Limited, settings: &Settings, lookup: &dyn Lookup) -> Self {
+        objects.sort_by(|a, b| seniority(a).cmp(&seniority(b)));
+        let mut ledger = Self { entries: Vec::new(), total: 0 };
+        for resource in objects {
+            let amount = usage_of(&resource, settings, lookup).map_or(0, |usage| limited.amount(&usage));
+            ledger.entries.push((resource, amount, ledger.total));
+            ledger.total += amount;
+        }
+        ledger
+    }
+
+    /// `stored` is the object's version among those that the ledger was made of.
+    pub fn count(&self, stored: Option<&Resource>) -> Count {
+        let find = |it: &Resource| self.entries.binary_search_by(|entry| seniority(&entry.0).cmp(&seniority(it))).ok();
+        match stored.and_then(find).map(|position| &self.entries[position]) {
+            Some(&(_, own, ahead)) => Count { own, ahead, others: self.total - own },
+            None => Count { own: 0, ahead: self.total, others: self.total },
+        }
+    }
 }
 
 struct Limit {
@@ -81,38 +120,25 @@ impl Grants<'_> {
         old: Option<&Resource>,
         lookup: &dyn Lookup,
     ) -> Vec<Violation> {
-        let usage_of = |it: &Resource| Usage::of(it, self.settings).filter(|_| !gateway::is_foreign(it, lookup));
         let tenants = std::cell::LazyCell::new(|| lookup.tenants(self.namespace));
         let excess = |limit: &Limit| {
-            let amount = |usage: &Usage| limit.limited.amount(usage);
-            let (wanted, most) = (Some(amount(usage)).filter(|it| *it > 0)?, self.most(limit, usage)?);
-            let asked = |resource: &Resource| usage_of(resource).as_ref().map_or(0, amount);
+            let wanted = Some(limit.limited.amount(usage)).filter(|it| *it > 0)?;
+            let most = self.most(limit, usage)?;
             let surely_fits = |tally: Tally| {
                 let is_served = old.is_none() && wanted <= tally.own_served;
                 wanted + if is_served { tally.others_served } else { tally.others_asked } <= most
             };
-            if old.is_some_and(|old| wanted <= asked(old))
+            if old.is_some_and(|old| wanted <= self.asked(old, limit.limited, lookup))
                 || lookup.tally(resource, limit.limited).is_some_and(surely_fits)
             {
                 return None;
             }
-            let held = |tenant: &Tenant| match &tenant.served {
-                Some(served) => served.iter().map(amount).max().unwrap_or(0),
-                None => asked(&tenant.resource),
+            let taken = match lookup.count(resource, limit.limited) {
+                Some(count) if old.is_some() || wanted > count.own => count.others,
+                Some(count) => count.ahead,
+                None => self.taken_by_others(&tenants, resource, old.is_some(), wanted, limit.limited, lookup),
             };
-            let (own, others): (Vec<_>, Vec<_>) = tenants.iter().partition(|it| it.resource.is_same_object(resource));
-            let is_growing = old.is_some() || wanted > own.first().map_or(0, |it| held(it));
-            let is_due =
-                |it: &Resource| !it.is_deleting() && usage_of(it).is_some_and(|it| self.violations(&it).is_empty());
-            let counted = others.into_iter().map(|other| {
-                let is_ahead = old.is_some() || own.is_empty() || seniority(&other.resource) < seniority(resource);
-                match (is_growing, is_ahead) {
-                    (true, true) if is_due(&other.resource) => held(other).max(asked(&other.resource)),
-                    (false, false) => 0,
-                    _ => held(other),
-                }
-            });
-            let (total, what) = (wanted + counted.sum::<usize>(), limit.what);
+            let (total, what) = (wanted + taken, limit.what);
             (total > most).then(|| Violation {
                 aspect: limit.aspect,
                 problem: format!("brings this namespace to {total} {what}, and its TenantPolicy grants {most}"),
@@ -122,12 +148,51 @@ impl Grants<'_> {
         LIMITS.iter().filter_map(excess).collect()
     }
 
+    fn asked(&self, resource: &Resource, limited: Limited, lookup: &dyn Lookup) -> usize {
+        usage_of(resource, self.settings, lookup).map_or(0, |usage| limited.amount(&usage))
+    }
+
+    /// How much of a limit is gone before `resource` gets the amount that it wants.
+    fn taken_by_others(
+        &self,
+        tenants: &[Tenant],
+        resource: &Resource,
+        is_update: bool,
+        wanted: usize,
+        limited: Limited,
+        lookup: &dyn Lookup,
+    ) -> usize {
+        let asked = |resource: &Resource| self.asked(resource, limited, lookup);
+        let held = |tenant: &Tenant| match &tenant.served {
+            Some(served) => served.iter().map(|usage| limited.amount(usage)).max().unwrap_or(0),
+            None => asked(&tenant.resource),
+        };
+        let (own, others): (Vec<_>, Vec<_>) = tenants.iter().partition(|it| it.resource.is_same_object(resource));
+        let is_growing = is_update || wanted > own.first().map_or(0, |it| held(it));
+        let is_due = |it: &Resource| {
+            !it.is_deleting() && usage_of(it, self.settings, lookup).is_some_and(|it| self.violations(&it).is_empty())
+        };
+        let counted = others.into_iter().map(|other| {
+            let is_ahead = is_update || own.is_empty() || seniority(&other.resource) < seniority(resource);
+            match (is_growing, is_ahead) {
+                (true, true) if is_due(&other.resource) => held(other).max(asked(&other.resource)),
+                (false, false) => 0,
+                _ => held(other),
+            }
+        });
+        counted.sum()
+    }
+
     fn most(&self, limit: &Limit, usage: &Usage) -> Option<usize> {
         let (aspect, list, value) = limit.granted;
         let granting = self.specs().filter(|spec| value(usage).is_some_and(|it| self.lists(list(spec), aspect, it)));
         let limits: Option<Vec<i32>> = granting.map(|spec| (limit.most)(spec.limits.as_ref()?)).collect();
         Some(limits?.into_iter().max()?.try_into().unwrap_or(0))
     }
+}
+
+fn usage_of(resource: &Resource, settings: &Settings, lookup: &dyn Lookup) -> Option<Usage> {
+    Usage::of(resource, settings).filter(|_| !gateway::is_foreign(resource, lookup))
 }
 
 /// The oldest first. One that is yet to be created is the newest.

@@ -6,5 +6,6 @@ mod usage;
 
 pub(crate) use grants::{Aspect, NAMESPACE, range};
 pub use grants::{Grants, Violation};
-pub use limits::{Limited, Tally, Tenant};
+pub(crate) use limits::Ledger;
+pub use limits::{Count, Limited, Tally, Tenant};
 pub use usage::Usage;

@@ -50,6 +50,8 @@ fn every_rule_fails_a_case_and_passes_its_repair() {
     let mut untested = RuleId::ALL.to_vec();
     // A case cannot be a deletion. `updates` has those.
     untested.retain(|rule| *rule != RuleId::DeletionInUse);
+    // Nor can it be a chart's values. The tests of `check` have those.
+    untested.retain(|rule| *rule != RuleId::ChartValueIgnored);
     for case in Case::all() {
         let Some(repaired) = case.repaired() else { continue };
         let findings = judge(&documents(&repaired));

@@ -130,7 +130,7 @@ impl File<'_> {
         if self.origin == Origin::Patch {
             self.intake.overlays.add_patch(&text);
         }
-        if !self.signs.is_worth_a_search(&text) {
+        if !self.signs.is_worth_a_search(&text) && !text.contains("kind: Service") {
             return self.pass_over();
         }
         let plain = if self.origin == Origin::Patch { text.clone() } else { without_actions(&text) };
@@ -164,6 +164,10 @@ impl File<'_> {
                 entry.name.within = Some(read::shorten(&path.to_string()).into());
             }
             entries.push(entry);
+        }
+        for service in found.other_services.iter().map(Manifest::of) {
+            let [namespace, name] = ["namespace", "name"].map(|field| service.metadata(field).unwrap_or_default());
+            self.intake.names.add(Kind::Service, namespace, name);
         }
         for values in found.operator_values {
             let name = ObjectName { kind: "values".into(), namespace: "".into(), name: "".into(), within: None };

@@ -22,6 +22,8 @@ const MAX_VALUES_IN_TEXT: usize = 500_000;
 pub(crate) struct Found {
     /// Each with its path in the document.
     pub fragments: Vec<(FieldPath, Fragment)>,
+    /// Parts of Services that are not ours, which a backend may name.
+    pub other_services: Vec<Node>,
     /// The values that are given to the operator's chart.
     pub operator_values: Vec<Node>,
     /// The first Tailscale setting that belongs to no fragment.
@@ -186,6 +188,8 @@ impl<'a> Search<'a> {
             self.add(node, Extent::Whole);
         } else if !is_shared_kind || manifest.mentions_tailscale(self.settings) {
             self.add(patch::fields_of_merge(&node), Extent::Part);
+        } else if kind == Kind::Service {
+            self.found.other_services.push(node);
         }
         true
     }

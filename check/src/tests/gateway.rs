@@ -43,5 +43,5 @@ fn a_value_that_is_yet_to_be_filled_in_is_not_judged() {
 fn other_controllers_objects_are_skipped_whatever_is_wrong_with_them() {
     let theirs = EXAMPLE.replace("ClassName: tailscale", "ClassName: istio").replace("PathPrefix", "RegularExpression");
     let report = check(theirs.replace("statusCode: 301", "statusCode: \"${CODE}\", typo: 1"));
-    assert_eq!((lines(&report), report.notes, report.checked), (vec![], vec![], 3));
+    assert_eq!((lines(&report), report.notes, report.checked), (vec![], vec![], 1));
 }

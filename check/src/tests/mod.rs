@@ -1,7 +1,10 @@
 mod cases;
+mod fragments;
 mod gateway;
+mod limits;
 mod output;
 mod reading;
+mod references;
 mod repository;
 mod schema;
 

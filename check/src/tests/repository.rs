@@ -10,11 +10,11 @@ use crate::read::{Origin, expand};
 use crate::report::Report;
 use crate::variables::{Variables, assignment};
 
-const INGRESS: &str = "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: web}\nspec:\n  \
+pub(super) const INGRESS: &str = "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: web}\nspec:\n  \
                        ingressClassName: tailscale\n  defaultBackend: {service: {name: web, port: {number: 80}}}\n";
-const RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: &name web}\n";
+pub(super) const RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: &name web}\n";
 
-fn search(files: &[(&str, &str)], paths: &[&str], excluded: &[&str]) -> Report {
+pub(super) fn search(files: &[(&str, &str)], paths: &[&str], excluded: &[&str]) -> Report {
     let root = tempfile::tempdir().unwrap();
     for (file, text) in files {
         let path = root.path().join(file);
@@ -31,7 +31,8 @@ fn search(files: &[(&str, &str)], paths: &[&str], excluded: &[&str]) -> Report {
 
 #[test]
 fn a_search_passes_over_what_cannot_be_judged_and_a_name_does_not() {
-    let (faulty, template) = (&format!("{GROUP}spec: {{}}\n"), &format!("{{{{- if .Values.on }}}}\n{GROUP}"));
+    let (faulty, template) = (&format!("{GROUP}spec: {{}}\n"), &format!("{{{{- if .Values.on }}}}\n{GROUP}a: b: c"));
+    let other = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}}";
     let patched = "kind: Kustomization\npatches: [{path: ../patch.yaml}]\n";
     for (files, named, notes) in [
         (vec![("a.yaml", "# see https://tailscale.com/kb\na: b: c\n")], 2, 0),
@@ -39,8 +40,8 @@ fn a_search_passes_over_what_cannot_be_judged_and_a_name_does_not() {
         (vec![("acl.json", "// policy\n{\"app\": {\"tailscale.com/cap/relay\": []}}: a: b")], 2, 0),
         (vec![("a.yaml", "plain text\n")], 2, 0),
         (vec![("a.yaml", template)], 2, 1),
-        (vec![("chart/templates/x/a.yaml", faulty), ("chart/Chart.yaml", "name: a")], 1, 1),
-        (vec![("patch.yaml", faulty), ("prod/kustomization.yaml", patched)], 1, 1),
+        (vec![("chart/templates/x/a.yaml", other), ("chart/Chart.yaml", "name: a")], 0, 0),
+        (vec![("patch.yaml", other), ("prod/kustomization.yaml", patched)], 0, 0),
         (vec![("out/a.yaml", faulty), (".gitignore", "/out\n")], 1, 0),
         (vec![("k/a.yaml", faulty), ("k/.sourceignore", "*.yaml\n")], 1, 0),
         (vec![("old/deep/a.yaml", faulty)], 1, 0),
@@ -122,12 +123,14 @@ fn a_missing_object_is_a_finding_only_if_nothing_in_the_input_may_make_it() {
 }
 
 #[test]
-fn settings_within_another_document_get_a_note() {
+fn settings_in_no_known_shape_get_a_note() {
     for (values, is_noted) in [
-        ("{ingress: [{className: tailscale}]}", true),
+        ("{ingress: [{className: tailscale}]}", false),
+        ("{web: {className: tailscale}}", true),
+        ("{service: {podAnnotations: {tailscale.com/expose: 'true'}}}", true),
         ("{annotations: {tailscale.com/tags: web}}", true),
         ("{extra: [{apiVersion: tailscale.com/v1alpha1}]}", true),
-        ("\"a:\\n  loadBalancerClass: tailscale\\n\"", true),
+        ("\"a: b:\\n  loadBalancerClass: tailscale\\n\"", true),
         ("{chart: tailscale, selector: {tailscale.com/managed: 'true'}}", false),
     ] {
         let notes = check(format!("{RELEASE}values: {values}")).notes;

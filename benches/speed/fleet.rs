@@ -39,9 +39,9 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let official = official.map(|(run, _)| run);
 
     let both = (&ours, official.as_ref());
-    compare("time until all is Ready, s", both, |run| run.rollout.elapsed.as_secs_f64(), Target::AtMost(0.2));
-    compare("CPU, s", both, |run| run.cpu_seconds, Target::AtMost(0.125));
-    compare("API requests", both, |run| run.requests as f64, Target::AtMost(0.2));
+    compare("time until all is Ready, s", both, |run| run.rollout.elapsed.as_secs_f64(), Target::None);
+    compare("CPU, s", both, |run| run.cpu_seconds, Target::AtMost(0.1));
+    compare("API requests", both, |run| run.requests as f64, Target::None);
     compare("peak memory, MiB", both, |run| run.peak_mebibytes, Target::AtMost(0.3));
     compare("writes among the requests", both, |run| run.writes as f64, Target::None);
     compare("time to create the objects, s", both, |run| run.rollout.creating.as_secs_f64(), Target::None);

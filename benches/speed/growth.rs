@@ -11,7 +11,7 @@ use crate::load::{self, Review, Server};
 use crate::process::{peak_mebibytes, poll};
 use crate::report::{Latencies, Target, compare, heading, judge};
 use crate::workload::{self, Workload};
-use crate::{Bench, contender};
+use crate::{Bench, commands, contender};
 
 /// What counts as flat.
 const FLAT: Target = Target::AtMost(1.25);
@@ -25,12 +25,13 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let run = |workload| fleet::run(&bench.ours, workload, 10 * bench.limit);
     let ((tenth, small), (whole, large)) = (run(tenth)?, run(whole)?);
     let both = (&whole, Some(&tenth));
-    compare("CPU, s", both, |run| run.cpu_seconds, Target::AtMost(12.0));
-    compare("API requests", both, |run| run.requests as f64, Target::AtMost(12.0));
+    compare("CPU, s", both, |run| run.cpu_seconds, Target::AtMost(11.0));
+    compare("API requests", both, |run| run.requests as f64, Target::AtMost(11.0));
     compare("time until all is Ready, s", both, |run| run.rollout.elapsed.as_secs_f64(), Target::None);
     judge("peak memory, MiB", whole.peak_mebibytes, Target::AtMost(256.0));
     println!("  all: {}\n  a tenth: {}", whole.tally, tenth.tally);
     restart(&large, bench.limit)?;
+    commands::measure(&bench.binary, &large.sandbox)?;
 
     let (webhooks, mut latencies) = ([webhook(&large)?, webhook(&small)?], [Vec::new(), Vec::new()]);
     for _ in 0..ROUNDS {

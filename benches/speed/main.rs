@@ -1,14 +1,19 @@
 //! Measures tailkeeper beside OPA and the official operator. docs/performance.md has the method.
 
+mod busy;
+mod commands;
 mod contender;
 mod dry_run;
 mod fleet;
 mod growth;
 mod idle;
 mod load;
+mod namespaces;
 mod neighbour;
 mod noisy;
+mod one_more;
 mod process;
+mod readiness;
 mod report;
 mod restart;
 mod reviews;
@@ -23,6 +28,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use contender::Contender;
+use one_more::Member;
 use tailkeeper_sandbox::Official;
 
 /// Exits 0 if every reply and end state was right, whether or not the targets were met.
@@ -69,11 +75,17 @@ enum Row {
     Restart,
     Idle,
     Growth,
+    Namespaces,
     Neighbour,
+    OneIngress,
+    OneEgress,
+    OneRoute,
+    Busy,
 }
 
 /// What the rows share.
 struct Bench {
+    binary: PathBuf,
     ours: Contender,
     official: Option<Contender>,
     opa: Option<PathBuf>,
@@ -103,6 +115,7 @@ fn main() -> Result<ExitCode> {
         tailkeeper_sandbox::isolate()?;
     }
     let bench = Bench {
+        binary: args.tailkeeper.clone(),
         ours: Contender::Ours(args.tailkeeper),
         official: official.map(Contender::Official),
         opa: args.opa,
@@ -128,7 +141,12 @@ fn main() -> Result<ExitCode> {
             Row::Restart => restart::measure,
             Row::Idle => idle::measure,
             Row::Growth => growth::measure,
+            Row::Namespaces => namespaces::measure,
             Row::Neighbour => neighbour::measure,
+            Row::OneIngress => |bench: &Bench| one_more::measure(bench, Member::Ingress),
+            Row::OneEgress => |bench: &Bench| one_more::measure(bench, Member::Egress),
+            Row::OneRoute => |bench: &Bench| one_more::measure(bench, Member::Route),
+            Row::Busy => busy::measure,
         };
         let (row_started, stolen) = (Instant::now(), process::stolen_seconds()?);
         if let Err(error) = measure(&bench) {

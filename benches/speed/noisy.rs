@@ -10,10 +10,9 @@ use tailkeeper_rules::size::MAX_INGRESS_PATHS;
 use tailkeeper_sandbox::{ObjectExt, Sandbox};
 
 use crate::Bench;
-use crate::workload::{self, in_parallel};
+use crate::workload::{self, GATEWAY_API, in_parallel};
 
 const NAMESPACE: &str = "noisy";
-const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const BACKEND: &str = "app";
 /// The Gateway API's own limits.
 const LISTENERS: usize = 64;
@@ -34,11 +33,8 @@ impl Noisy {
     /// Creates the namespace's objects. Those with a Tailscale Service are on `group`.
     pub fn create(bench: &Bench, sandbox: &Sandbox, group: &str) -> Result<Self> {
         let cluster = sandbox.cluster();
-        cluster.apply(&json!({
-            "apiVersion": GATEWAY_API, "kind": "GatewayClass", "metadata": {"name": "tailscale"},
-            "spec": {"controllerName": "tailkeeper.dev/gateway"},
-        }))?;
-        cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}))?;
+        cluster.apply(&workload::gateway_class())?;
+        cluster.create(&workload::namespace(NAMESPACE))?;
         cluster.create(&in_namespace(workload::backend(BACKEND)))?;
 
         let mut noisy = Self { shapes: vec![forge_records(sandbox)?], denied: 0 };
@@ -98,9 +94,8 @@ impl Noisy {
     }
 }
 
-fn in_namespace(mut object: Value) -> Value {
-    object["metadata"]["namespace"] = json!(NAMESPACE);
-    object
+fn in_namespace(object: Value) -> Value {
+    workload::in_namespace(object, NAMESPACE)
 }
 
 /// Plain Services, each with an unsealed record of names that it never had.

@@ -127,10 +127,11 @@ impl Rollout {
 }
 
 /// By the official conditions and load-balancer status.
-fn is_ready(object: &Value) -> bool {
+pub fn is_ready(object: &Value) -> bool {
     match object["kind"].text() {
         "ProxyGroup" => object.condition("ProxyGroupReady")["status"] == "True",
         "Service" => object.condition("TailscaleEgressSvcReady")["reason"] == "ReadyToRouteTraffic",
+        "HTTPRoute" | "Gateway" => object["metadata"]["annotations"]["tailkeeper.dev/health"] == "Ready",
         _ => object["status"]["loadBalancer"]["ingress"][0]["ports"].items().iter().any(|port| port["port"] == 443),
     }
 }

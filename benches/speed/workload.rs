@@ -18,6 +18,7 @@ pub const MEASURED: &str = "measured=true";
 pub const REPLICAS: usize = 2;
 /// The device that routes to every egress target.
 const ROUTER: &str = "router";
+pub const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const CLIENTS: usize = 8;
 
 /// Groups come in pairs, one for egress and one for ingress. The other counts are for each pair.
@@ -80,9 +81,7 @@ impl Workload {
 
     /// Creates what is there before the operator starts, and waits for the control plane to catch up.
     pub fn furnish(self, sandbox: &Sandbox) -> Result<()> {
-        let router = sandbox.tailnet().add_device(ROUTER).id;
-        let routes = vec!["100.120.0.0/16".to_owned()];
-        sandbox.tailnet().edit(|it| it.devices.get_mut(&router).map(|router| router.advertised_routes = routes));
+        add_router(sandbox);
         let app = |i| format!("app-{i}");
         let services = Vec::from_iter((0..self.unrelated_services * self.pairs).map(|i| backend(&app(i))));
         let slices = Arc::new(Mutex::new(BTreeSet::new()));
@@ -105,6 +104,12 @@ impl Workload {
     }
 }
 
+pub fn add_router(sandbox: &Sandbox) {
+    let router = sandbox.tailnet().add_device(ROUTER).id;
+    let routes = vec!["100.120.0.0/16".to_owned()];
+    sandbox.tailnet().edit(|it| it.devices.get_mut(&router).map(|router| router.advertised_routes = routes));
+}
+
 pub fn create_all(sandbox: &Sandbox, objects: &[Value]) -> Result<()> {
     in_parallel(objects, |object| sandbox.cluster().create(object).map(drop).with_context(|| object.key()))
 }
@@ -120,7 +125,7 @@ pub fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync)
     })
 }
 
-fn site(index: usize) -> String {
+pub fn site(index: usize) -> String {
     format!("site-{index}")
 }
 
@@ -141,7 +146,7 @@ pub fn backend(name: &str) -> Value {
 }
 
 /// A Service and its EndpointSlice.
-fn ready_backend(name: &str) -> [Value; 2] {
+pub fn ready_backend(name: &str) -> [Value; 2] {
     let mut service = backend(name);
     (service["spec"]["selector"], service["metadata"]["labels"]) = (Value::Null, Value::Null);
     let slice = json!({
@@ -172,7 +177,7 @@ fn foreign_ingress(name: &str) -> Value {
     ingress
 }
 
-fn egress_service(index: usize, group: usize) -> Value {
+pub fn egress_service(index: usize, group: usize) -> Value {
     let target = Ipv4Addr::from_bits(Ipv4Addr::new(100, 120, 0, 1).to_bits() + index as u32);
     json!({
         "apiVersion": "v1", "kind": "Service",
@@ -195,5 +200,40 @@ pub fn ingress(name: &str, group: &str) -> Value {
             "annotations": {"tailscale.com/proxy-group": group, "tailscale.com/tags": "tag:k8s,tag:web"},
         },
         "spec": {"ingressClassName": "tailscale", "tls": [{"hosts": [name]}], "rules": [{"http": {"paths": paths}}]},
+    })
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn in_namespace(mut object: Value, namespace: &str) -> Value {
+    object["metadata"]["namespace"] = json!(namespace);
+    object
+}
+
+pub fn gateway_class() -> Value {
+    json!({
+        "apiVersion": GATEWAY_API, "kind": "GatewayClass", "metadata": {"name": "tailscale"},
+        "spec": {"controllerName": "tailkeeper.dev/gateway"},
+    })
+}
+
+/// The Gateway `portal`, with HTTPS.
+pub fn gateway(group: &str) -> Value {
+    json!({
+        "apiVersion": GATEWAY_API, "kind": "Gateway",
+        "metadata": {"name": "portal", "annotations": {"tailscale.com/proxy-group": group}},
+        "spec": {"gatewayClassName": "tailscale", "listeners": [{"name": "https", "protocol": "HTTPS", "port": 443}]},
+    })
+}
+
+/// A route on that Gateway, for the Service of the same name.
+pub fn route(name: &str) -> Value {
+    let rule =
+        json!({"matches": [{"path": {"value": format!("/{name}")}}], "backendRefs": [{"name": name, "port": 80}]});
+    json!({
+        "apiVersion": GATEWAY_API, "kind": "HTTPRoute", "metadata": {"name": name},
+        "spec": {"parentRefs": [{"name": "portal"}], "rules": [rule]},
     })
 }

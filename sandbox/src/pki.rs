@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{ServerConfig, pki_types::PrivateKeyDer};
+use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
 /// A certificate for loopback, which the API server and the proxies in front of it share.
@@ -87,7 +87,6 @@ impl Authority {
 /// A self-signed certificate and its key, as PEM.
 pub fn certificate(domain: &str, validity: std::ops::Range<Timestamp>) -> Result<[String; 2]> {
     let (mut params, key) = (CertificateParams::new([domain.to_owned()])?, KeyPair::generate()?);
-    [params.not_before, params.not_after] =
-        [validity.start, validity.end].map(|it| SystemTime::from(it).into());
+    [params.not_before, params.not_after] = [validity.start, validity.end].map(|it| SystemTime::from(it).into());
     Ok([params.self_signed(&key)?.pem(), key.serialize_pem()])
 }

@@ -1,11 +1,13 @@
 //! Whether a group forwards its Services by TCP, as proxies with no privilege must.
 
-use tailkeeper_api::ProxyGroup;
+use tailkeeper_api::{Protocol, ProxyGroup, Service};
 use tailkeeper_api::annotations::USERSPACE;
 use tailkeeper_engine::{Cached, Kind, Object};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards};
 
-use super::replica_names;
-use crate::cache::View;
+use super::{replica_names, shared_config_name};
+use crate::base::{Problem, problem};
+use crate::cache::{ConfigMap, Index, ObjectExt, View};
 
 /// A privileged proxy can forward by TCP too, so a group does that from the first such Pod to the last.
 pub fn forwards_by_tcp(view: &View, group: &Cached<ProxyGroup>) -> bool {
@@ -14,4 +16,31 @@ pub fn forwards_by_tcp(view: &View, group: &Cached<ProxyGroup>) -> bool {
     }
     let is_userspace = |pod: &Object| pod.meta.annotation(USERSPACE).is_some();
     replica_names(group).any(|replica| view.aspect(Kind::POD, &view.local_name(&replica), is_userspace) == Some(true))
+}
+
+/// Fails if the group asks for no privilege while its kernel forwards a Service that is not only TCP.
+pub fn check_members(view: &View, group: &Cached<ProxyGroup>) -> Result<(), Problem> {
+    if !group.is_userspace() {
+        return Ok(());
+    }
+    let Some(config_map) = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name)) else {
+        return Ok(());
+    };
+    let forwards: Forwards = ingress::read(&config_map.binary_data, FORWARD_FILE).unwrap_or_default();
+    if forwards.is_empty() {
+        return Ok(());
+    }
+
+    for service in view.members_of_kind::<Service>(&Index::GroupMembers(group.name().into())) {
+        let is_forwarded = service.object.requested_name(view).is_some_and(|it| forwards.contains_key(&it.to_string()));
+        if is_forwarded && service.spec.ports.iter().any(|port| port.protocol != Protocol::Tcp) {
+            return Err(problem!(
+                Invalid,
+                "the Pods keep their privilege, as Service {} has a port that is not TCP; move it to another group, or \
+                 remove the annotation {USERSPACE}",
+                service.object.name()
+            ));
+        }
+    }
+    Ok(())
 }

@@ -318,7 +318,8 @@ impl TestCluster {
                 "conditions": [{ "type": "Ready", "status": "True" }],
                 "containerStatuses": [{ "name": main["name"], "ready": true, "state": { "running": {} } }],
             });
-            let metadata = json!({ "labels": template["metadata"]["labels"] });
+            let metadata =
+                json!({ "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"] });
             let spec = json!({ "volumes": template["spec"]["volumes"], "containers": [main] });
             self.apply(Kind::POD, pod, json!({ "metadata": metadata, "spec": spec, "status": status }));
         }

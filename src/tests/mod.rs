@@ -1,7 +1,6 @@
 //! Fast tests of both loops and all kinds together, on a cluster in memory.
 
 mod api_proxy;
-mod app_capabilities;
 mod closing;
 pub mod cluster;
 mod converge;
@@ -14,6 +13,7 @@ mod hardening;
 mod health;
 mod identity;
 mod images;
+mod ingress;
 mod inheritance;
 mod layers;
 mod least_privilege;

@@ -116,9 +116,8 @@ fn check_counters(t: &Trial, standalone: &str, on_group: [&str; 2]) -> Result<()
 fn scrape(t: &Trial, labels: &str) -> Result<String> {
     let services = t.cluster.list("Service", labels)?;
     let service = services.first().with_context(|| format!("no Service has the labels {labels}"))?;
-    let namespace = service["metadata"]["namespace"].text();
-    let path = format!("/api/v1/namespaces/{namespace}/services/{}:metrics/proxy/metrics", service.name());
-    run(t.command("kubectl").args(["get", "--raw", &path]))
+    let url = format!("http://{}:{}/metrics", service["spec"]["clusterIP"].text(), service["spec"]["ports"][0]["port"]);
+    run(t.command("curl").args(["-fsS", "--max-time", "20", "--noproxy", "*", &url]))
 }
 
 fn check_counted(metrics: &str, series: &str) -> Result<()> {

@@ -77,7 +77,9 @@ impl Scenario {
 pub enum Target {
     /// The median is under this many seconds.
     Within(f64),
-    /// That, and at most a tenth of the official operator's median.
+    /// The 99th percentile is under this many seconds.
+    NearlyAllWithin(f64),
+    /// The median is under this many seconds, and at most a tenth of the official operator's median.
     WithinAndTenfold(f64),
     NothingLost,
     /// Nothing is lost for a client that retries once.
@@ -157,6 +159,8 @@ pub const SCENARIOS: &[Scenario] = &[
     measure("upgrade", &[EarlierRelease], Target::NothingLost, upgrade::under_traffic),
     measure("new-egress", &[], Target::WithinAndTenfold(5.0), measurements::new_egress),
     measure("changed-path", &[Tailscale], Target::Within(5.0), measurements::changed_path),
+    measure("new-route", &[Tailkeeper, Tailscale, Alone], Target::NearlyAllWithin(1.5), crate::many_routes::one_more),
+    measure("route-edits", &[Tailkeeper, Tailscale, Alone], Target::NothingLost, crate::many_routes::edits),
     measure("evictions", &[Tailkeeper, Tailscale], Target::NothingLostWithRetry, crate::evictions::in_a_row),
     measure("egress-rollout", &[], Target::NothingLostWithRetry, rollouts::egress),
     measure("ingress-rollout", &[Tailscale], Target::NothingLostWithRetry, rollouts::ingress),

@@ -28,7 +28,10 @@ pub fn as_written(t: &Trial) -> Result<()> {
 
     let denial = follow("1. See what has to change").err().context("the login and the allow-list were admitted")?;
     let denial = format!("{denial:#}");
-    ensure!(denial.contains("auth-url") && denial.contains("whitelist-source-range"), "it does not name both: {denial}");
+    ensure!(
+        denial.contains("auth-url") && denial.contains("whitelist-source-range"),
+        "it does not name both: {denial}"
+    );
 
     // The lab's control server reads no policy file, so this stands in for the page's grant.
     for replica in ["edge-0", "edge-1"] {

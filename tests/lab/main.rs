@@ -22,6 +22,7 @@ mod guide;
 mod health;
 mod inbound;
 mod load;
+mod many_routes;
 mod measurements;
 mod moves;
 mod network_policy;

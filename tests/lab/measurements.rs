@@ -51,7 +51,7 @@ fn measure(t: &Trial, subject: &str, round: impl Fn(usize) -> Result<f64>) -> Re
 }
 
 /// The requests are under way, and failing, before the clock starts.
-fn delay(t: &Trial, mut requests: Requests, change: &Value, answer: &str) -> Result<f64> {
+pub fn delay(t: &Trial, mut requests: Requests, change: &Value, answer: &str) -> Result<f64> {
     requests.refusal("")?;
     let applied = Timestamp::now();
     t.apply(change)?;

@@ -146,7 +146,8 @@ fn replacing_both_pods(t: &Trial, change: impl FnOnce() -> Result<()>) -> Result
 /// Waits until the Pods trust only the source's CAs, and hold no former certificate.
 fn settle_pods(t: &Trial) -> Result<()> {
     let wanted = t.wait("Secret", SECRET, |_| true)?.data("ca.crt").context("no CA")?;
-    let is_final = |pod: &Value| is_ready(pod) && pod["metadata"]["annotations"]["tailkeeper.dev/authorities"] == wanted.trim();
+    let is_final =
+        |pod: &Value| is_ready(pod) && pod["metadata"]["annotations"]["tailkeeper.dev/authorities"] == wanted.trim();
     t.cluster.wait_list("Pod", &pod_labels(t.name), &mut |pods| pods.len() == 2 && pods.iter().all(is_final))?;
     let has_no_former = |record: &Value| record["data"]["certificates.json"].text().contains(r#""former":{}"#);
     t.cluster.wait_list("ConfigMap", "tailkeeper.dev/record=certificates", &mut |all| all.iter().all(has_no_former))?;
@@ -174,15 +175,15 @@ fn each_replica_serves(t: &Trial, load: &Load, earliest_end: Timestamp) -> Resul
 
 /// A Funnel server with every right gets no connection through, under either name.
 fn refuses_funnel(t: &Trial, server: &Host) -> Result<()> {
-        for pod in pods(t)? {
-            let proxy = wait_for_peer(server, pod.name(), "have a peer API", |peer| peer["PeerAPIURL"][0].is_string())?;
-            for host in [own_domain(t.name), t.domain()] {
-                let mut visit = server.command("web");
-                visit.args(["funnel", proxy["PeerAPIURL"][0].text(), &format!("https://{host}/")]);
-                let refusal = run(&mut visit).err().with_context(|| format!("{host} is reachable through Funnel"))?;
-                ensure!(refusal.to_string().ends_with("403 Forbidden: denied"), "{host} fails otherwise: {refusal}");
-            }
+    for pod in pods(t)? {
+        let proxy = wait_for_peer(server, pod.name(), "have a peer API", |peer| peer["PeerAPIURL"][0].is_string())?;
+        for host in [own_domain(t.name), t.domain()] {
+            let mut visit = server.command("web");
+            visit.args(["funnel", proxy["PeerAPIURL"][0].text(), &format!("https://{host}/")]);
+            let refusal = run(&mut visit).err().with_context(|| format!("{host} is reachable through Funnel"))?;
+            ensure!(refusal.to_string().ends_with("403 Forbidden: denied"), "{host} fails otherwise: {refusal}");
         }
+    }
     Ok(())
 }
 

@@ -56,7 +56,7 @@ fn describe(figure: &Figure) -> String {
         }
         Figure::Losses { lost, sent } => {
             let (total, rounds) = (lost.iter().sum::<usize>(), lost.iter().filter(|count| **count > 0).count());
-            format!("lost {total} of {sent} requests, in {rounds} of {} restarts", lost.len())
+            format!("lost {total} of {sent} requests, in {rounds} of {} rounds", lost.len())
         }
     }
 }
@@ -64,6 +64,10 @@ fn describe(figure: &Figure) -> String {
 fn judge(target: Target, figure: &Figure, official: Option<&Figure>) -> (bool, String) {
     match (target, figure, official) {
         (Target::Within(limit), Figure::Delays(ours), _) => (median(ours) < limit, format!("under {limit} s")),
+        (Target::NearlyAllWithin(limit), Figure::Delays(ours), _) => {
+            let p99 = sorted(ours)[(ours.len() * 99).div_ceil(100) - 1];
+            (p99 < limit, format!("p99 under {limit} s; it is {p99:.2} s"))
+        }
         (Target::WithinAndTenfold(limit), Figure::Delays(ours), Some(Figure::Delays(theirs))) => {
             let tenth = median(theirs) / 10.0;
             let wanted = format!("under {limit} s, and at most a tenth of the official median ({tenth:.1} s)");

@@ -49,7 +49,10 @@ fn an_ingress_in_a_release_is_judged_at_its_line_and_named_by_its_path() {
     let mut printed = Vec::new();
     crate::output::json::write(&report, &mut printed).unwrap();
     let finding = &serde_json::from_slice::<Value>(&printed).unwrap()["findings"][0];
-    assert_eq!([&finding["kind"], &finding["field"], &finding["within"]], ["Ingress", "spec.rules", "spec.values.ingress.main"]);
+    assert_eq!(
+        [&finding["kind"], &finding["field"], &finding["within"]],
+        ["Ingress", "spec.rules", "spec.values.ingress.main"]
+    );
 
     assert_eq!(rules(&check(APP_TEMPLATE.replace("handbook", "wiki"))), "");
     assert_eq!(rules(&check(APP_TEMPLATE.replace("handbook", "${HOST}"))), "");
@@ -66,20 +69,32 @@ fn values_get_the_findings_that_they_decide_and_no_others() {
         ("ingress: {className: tailscale, HOSTS, tls: true}", 1, ""),
         ("ingress: {ingressClassName: tailscale, hosts: [a], tls: [{hosts: [b]}]}", 1, ""),
         ("ingress: {className: tailscale, hosts: [{host: a, tls: true, paths: [{path: /}]}]}", 1, ""),
-        ("ingress: {className: tailscale, hosts: [{host: a, paths: [{path: /a/*}]}], tls: [{hosts: [a]}]}", 1, "ingress-path-pattern"),
+        (
+            "ingress: {className: tailscale, hosts: [{host: a, paths: [{path: /a/*}]}], tls: [{hosts: [a]}]}",
+            1,
+            "ingress-path-pattern",
+        ),
         ("ingress: {enabled: false, className: tailscale, HOSTS}", 0, ""),
         ("web: {enabled: false, ingress: {className: tailscale, HOSTS}}", 0, ""),
         ("ingress: {className: nginx, HOSTS}", 0, ""),
         ("ingress: {className: nginx, annotations: {tailscale.com/funnel: 'true'}}", 1, "annotation-ignored"),
         ("ingress: {annotations: {tailscale.com/funnel: true}}", 1, ""),
         ("ingress: {annotations: {kubernetes.io/ingress.class: tailscale}}", 1, ""),
-        ("ingress: {class: tailscale, annotations: {nginx.ingress.kubernetes.io/auth-url: a}}", 1, "access-control-ignored"),
+        (
+            "ingress: {class: tailscale, annotations: {nginx.ingress.kubernetes.io/auth-url: a}}",
+            1,
+            "access-control-ignored",
+        ),
         ("service: {annotations: {tailscale.com/hostname: a}}", 1, ""),
         ("service: {type: ClusterIP, annotations: {tailscale.com/hostname: a}}", 1, "annotation-ignored"),
         ("service: {main: {annotations: {tailscale.com/expose: 'yes'}}}", 1, "annotation-value"),
         ("service: {clusterIP: None, annotations: {tailscale.com/expose: 'true'}}", 1, "service-headless"),
         ("service: {annotations: {tailscale.com/tailnet-ip: db}}", 1, "service-target-ip"),
-        ("service: {spec: {loadBalancerClass: tailscale}, annotations: {tailscale.com/hostname: a_b}}", 1, "service-hostname-invalid"),
+        (
+            "service: {spec: {loadBalancerClass: tailscale}, annotations: {tailscale.com/hostname: a_b}}",
+            1,
+            "service-hostname-invalid",
+        ),
         ("serviceAnnotations: {tailscale.com/tags: web}", 1, "tags-invalid"),
         ("a: {loadBalancerClass: tailscale}\nb: {ingressClassName: tailscale}", 2, ""),
         ("storageClass: tailscale", 0, ""),
@@ -100,7 +115,8 @@ fn funnel_on_a_group_is_told_of_in_values() {
 
 #[test]
 fn inline_text_is_judged_at_its_own_line_or_else_at_its_key() {
-    let application = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nspec:\n  source:\n    helm:\n      values: ";
+    let application =
+        "apiVersion: argoproj.io/v1alpha1\nkind: Application\nspec:\n  source:\n    helm:\n      values: ";
     let block = "|\n\n        service:\n          annotations:\n            tailscale.com/tags: web\n";
     assert_eq!(warnings(&check(format!("{application}{block}"))), ["10:13 tags-invalid"]);
     assert_eq!(warnings(&check(format!("{application}{block}").replace('\n', "\r\n"))), ["10:13 tags-invalid"]);
@@ -114,7 +130,10 @@ fn the_service_templates_of_other_resources_are_judged() {
     for (type_, spec) in [
         ("gateway.networking.k8s.io/v1 Gateway", "gatewayClassName: envoy, infrastructure: {TAGS}"),
         ("gateway.envoyproxy.io/v1alpha1 EnvoyProxy", "provider: {kubernetes: {envoyService: {TAGS}}}"),
-        ("postgresql.cnpg.io/v1 Cluster", "additional: [{serviceTemplate: {metadata: {TAGS}, spec: {type: LoadBalancer}}}]"),
+        (
+            "postgresql.cnpg.io/v1 Cluster",
+            "additional: [{serviceTemplate: {metadata: {TAGS}, spec: {type: LoadBalancer}}}]",
+        ),
     ] {
         let (type_, spec) = (type_.replace(' ', "\nkind: "), spec.replace("TAGS", TAGS));
         let report = check(format!("apiVersion: {type_}\nmetadata: {{name: a}}\nspec: {{{spec}}}"));
@@ -149,7 +168,11 @@ fn a_patch_is_judged_by_what_it_sets() {
         ("Connector", "- {op: add, path: /spec/replica, value: 2}\n", "schema-constraint"),
         ("ProxyGroup", "[{op: add, path: /spec/proxyClass, value: big}]", "proxyclass-missing"),
         ("Recorder", "- {op: add, path: /spec/replicas, value: 2}\n", ""),
-        ("HelmRelease", "- {op: add, path: /spec/values/service/annotations, value: {tailscale.com/tags: a}}\n", "tags-invalid"),
+        (
+            "HelmRelease",
+            "- {op: add, path: /spec/values/service/annotations, value: {tailscale.com/tags: a}}\n",
+            "tags-invalid",
+        ),
     ] {
         let report = inline(kind, patch);
         assert_eq!(rules(&report), expected, "{patch}: {:#?}", lines(&report));
@@ -162,7 +185,8 @@ fn a_patch_file_is_no_duplicate_of_its_base() {
     let patch = "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata:\n  name: any\n  \
                  annotations: {tailscale.com/tags: a}\nspec: {tls: [{hosts: [web]}]}";
     let kustomization = "resources: [base.yaml]\npatches: [{path: patch.yaml}]";
-    let report = search(&[("base.yaml", base), ("patch.yaml", patch), ("kustomization.yaml", kustomization)], &[""], &[]);
+    let report =
+        search(&[("base.yaml", base), ("patch.yaml", patch), ("kustomization.yaml", kustomization)], &[""], &[]);
     assert_eq!((warnings(&report), report.passed_over), (vec!["5:17 tags-invalid".into()], 0));
 }
 
@@ -192,7 +216,10 @@ fn a_key_that_the_operators_chart_ignores_is_named_wherever_its_values_stand() {
         let report = check(text.replace("VALUES", VALUES));
         let found = lines(&report).concat();
         assert_eq!(rules(&report), "chart-value-ignored", "{text}");
-        assert!(found.contains("oauth.existingSecret: is ignored") && found.contains("use oauthSecretVolume"), "{found}");
+        assert!(
+            found.contains("oauth.existingSecret: is ignored") && found.contains("use oauthSecretVolume"),
+            "{found}"
+        );
         assert_eq!((report.checked, &report.faults[0].place.as_ref().unwrap().excerpt), (0, &None));
     }
     for text in [

@@ -35,7 +35,9 @@ fn a_group_that_a_template_may_make_is_not_missing() {
 #[test]
 fn the_operators_default_class_is_a_reference_too() {
     let class = GROUP.replace("ProxyGroup", "ProxyClass") + "spec: {}";
-    let found = |name| lines(&check(format!("tailscale-operator: {{proxyConfig: {{defaultProxyClass: {name}}}}}\n---\n{class}")));
+    let found = |name| {
+        lines(&check(format!("tailscale-operator: {{proxyConfig: {{defaultProxyClass: {name}}}}}\n---\n{class}")))
+    };
     assert_eq!(found("edge"), [""; 0]);
     assert!(found("egde").concat().contains(r#"did you mean "edge"?"#));
 }
@@ -60,7 +62,8 @@ fn a_missing_backend_is_a_warning_only_if_it_is_one_slip_from_a_service() {
         assert_eq!(report.notes.len(), usize::from(!is_slip));
     }
     let template = "apiVersion: v1\nkind: Service\nmetadata:\n  name: webs\n  namespace: {{ .Release.Namespace }}";
-    let report = search(&[("a.yaml", INGRESS), ("c/templates/a.yaml", template), ("c/Chart.yaml", "name: a")], &[""], &[]);
+    let report =
+        search(&[("a.yaml", INGRESS), ("c/templates/a.yaml", template), ("c/Chart.yaml", "name: a")], &[""], &[]);
     assert!(lines(&report).concat().contains(r#"did you mean "webs"?"#), "{report:?}");
 }
 
@@ -72,18 +75,29 @@ fn a_file_that_no_kustomization_lists_is_judged_and_is_no_duplicate() {
     };
     let (former, current) = (exposed("old", "tailscale.com/tags: a"), exposed("media", ""));
     let rules = |of_a: &str, of_b: &str| {
-        let files = [("a/a.yaml", &*former), ("a/kustomization.yaml", of_a), ("b/b.yaml", &current), ("b/kustomization.yaml", of_b)];
+        let files = [
+            ("a/a.yaml", &*former),
+            ("a/kustomization.yaml", of_a),
+            ("b/b.yaml", &current),
+            ("b/kustomization.yaml", of_b),
+        ];
         Vec::from_iter(search(&files, &[""], &[]).faults.iter().map(|fault| fault.finding.rule.as_str())).join(" ")
     };
     assert_eq!(rules("resources: []", "resources: [b.yaml]"), "tags-invalid");
-    for (of_a, of_b) in [("resources: [./a.yaml]", "resources: [b.yaml]"), ("resources: []", "resources: [b.yaml, ../a/a.yaml]")] {
+    for (of_a, of_b) in
+        [("resources: [./a.yaml]", "resources: [b.yaml]"), ("resources: []", "resources: [b.yaml, ../a/a.yaml]")]
+    {
         assert_eq!(rules(of_a, of_b).matches("device-hostname-duplicate").count(), 2);
     }
 }
 
 #[test]
 fn only_what_concerns_tailscale_is_counted() {
-    let others = [service("name: cache"), service("name: queue").replace("ports", "prots"), INGRESS.replace("tailscale", "nginx")];
+    let others = [
+        service("name: cache"),
+        service("name: queue").replace("ports", "prots"),
+        INGRESS.replace("tailscale", "nginx"),
+    ];
     let report = check(others.join("\n---\n"));
     assert_eq!((report.checked, report.skipped, report.faults.len()), (0, 3, 0));
     let report = check(format!("{INGRESS}---\n{}", service("name: web, annotations: {tailscale.com/hostname: a}")));

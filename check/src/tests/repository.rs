@@ -12,7 +12,8 @@ use crate::variables::{Variables, assignment};
 
 pub(super) const INGRESS: &str = "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {name: web}\nspec:\n  \
                        ingressClassName: tailscale\n  defaultBackend: {service: {name: web, port: {number: 80}}}\n";
-pub(super) const RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: &name web}\n";
+pub(super) const RELEASE: &str =
+    "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: &name web}\n";
 
 pub(super) fn search(files: &[(&str, &str)], paths: &[&str], excluded: &[&str]) -> Report {
     let root = tempfile::tempdir().unwrap();

@@ -48,6 +48,13 @@ spec:
               What is granted. In every list, `*` stands for any text and `{namespace}` for
               the name of the object's namespace.
             properties:
+              domains:
+                description: >-
+                  Full names under a domain of your own, which a ProxyGroup with certificates
+                  serves. Their first labels are judged by `hostnames` too.
+                items:
+                  type: string
+                type: array
               egressTargets:
                 description: "Where egress Services may lead, and the names that exposed ExternalName Services may have: addresses, CIDR ranges and DNS names."
                 items:

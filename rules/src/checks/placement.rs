@@ -3,17 +3,19 @@
 use tailkeeper_api::{
     ProxyGroupType, ServiceMode,
     annotations::{
-        ACCEPT_APP_CAPS, EXPOSE, FORWARD_CLUSTER_TRAFFIC, FUNNEL, HOSTNAME, HTTP_ENDPOINT, HTTP_REDIRECT, OLD_TAILNET_IP, PROXY_CLASS,
-        PROXY_GROUP, PROXY_PROTOCOL, SHARE_ACME_ACCOUNT, Switch, TAGS, TAILNET_FQDN, TAILNET_IP,
+        ACCEPT_APP_CAPS, EXPOSE, FORWARD_CLUSTER_TRAFFIC, FUNNEL, HOSTNAME, HTTP_ENDPOINT, HTTP_REDIRECT,
+        OLD_TAILNET_IP, PROXY_CLASS, PROXY_GROUP, PROXY_PROTOCOL, SHARE_ACME_ACCOUNT, Switch, TAGS, TAILNET_FQDN,
+        TAILNET_IP,
     },
 };
 
 use crate::{Resource, Settings, finding::quote};
 
-const ON_INGRESS: [&str; 7] =
-    [TAGS, PROXY_GROUP, PROXY_CLASS, FUNNEL, FORWARD_CLUSTER_TRAFFIC, HTTP_REDIRECT, HTTP_ENDPOINT];
-const ON_SERVICE: [&str; 8] =
-    [EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, PROXY_GROUP, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN];
+const ON_INGRESS: [&str; 8] =
+    [ACCEPT_APP_CAPS, TAGS, PROXY_GROUP, PROXY_CLASS, FUNNEL, FORWARD_CLUSTER_TRAFFIC, HTTP_REDIRECT, HTTP_ENDPOINT];
+const ON_SERVICE: [&str; 9] =
+    [PROXY_PROTOCOL, EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, PROXY_GROUP, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN];
+const ON_ROUTE: [&str; 2] = [ACCEPT_APP_CAPS, PROXY_PROTOCOL];
 const ON_GATEWAY: [&str; 3] = [HOSTNAME, TAGS, PROXY_GROUP];
 
 /// What the object is called, if no object of its kind reads the key. A narrower description would suggest that one does.
@@ -25,7 +27,7 @@ pub fn kind_that_never_reads(resource: &Resource, key: &str) -> Option<&'static 
         Resource::Gateway(_) | Resource::GatewayClass(_) if !ON_GATEWAY.contains(&key) => {
             Some("a Gateway or its class")
         }
-        _ if resource.route().is_some() && !ON_GATEWAY.contains(&key) && key != PROXY_PROTOCOL => Some("a route"),
+        _ if resource.route().is_some() && !ON_GATEWAY.contains(&key) && !ON_ROUTE.contains(&key) => Some("a route"),
         _ => None,
     }
 }

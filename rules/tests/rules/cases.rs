@@ -52,6 +52,8 @@ fn every_rule_fails_a_case_and_passes_its_repair() {
     untested.retain(|rule| *rule != RuleId::DeletionInUse);
     // Nor can it be a chart's values. The tests of `check` have those.
     untested.retain(|rule| *rule != RuleId::ChartValueIgnored);
+    // Nor can it hold a certificate, which only the operator reads. Its own tests have those.
+    untested.retain(|rule| *rule != RuleId::DomainNotCovered);
     for case in Case::all() {
         let Some(repaired) = case.repaired() else { continue };
         let findings = judge(&documents(&repaired));

@@ -8,7 +8,7 @@ use tailkeeper_tailscale::proxy::config_secret_name;
 use super::{PARENT_TYPE, acme};
 use crate::base::{Problem, Settings, count, labels};
 use crate::cache::View;
-use crate::group::account;
+use crate::group::{account, userspace};
 use crate::policy::{findings, proxy_class, refuse};
 use crate::records::devices;
 use crate::tailnet::Access;
@@ -43,6 +43,7 @@ impl Group {
         let static_endpoints = choose_static_endpoints(view, resource, class.as_deref())?;
         refuse(findings.iter().filter(|finding| BLOCKING_WARNINGS.contains(&finding.rule)))?;
         check_image(view.settings, resource, class.as_deref())?;
+        view.batched(|| userspace::check_members(view, resource))?;
 
         let acme_sharing = acme::Sharing::of(view, resource, class.as_deref());
         Ok(Self {

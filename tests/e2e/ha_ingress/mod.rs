@@ -3,6 +3,7 @@
 mod api_server;
 mod lifecycle;
 mod names;
+mod own_domain;
 mod recovery;
 mod rollout;
 mod traffic;

@@ -6,11 +6,11 @@ use tailkeeper_api::annotations::{ACCEPT_APP_CAPS, SUSPEND};
 use tailkeeper_api::gateway::{Gateway, HttpRoute};
 use tailkeeper_engine::Kind;
 
-use super::cluster::TestCluster;
-use super::gateway::{self, GATEWAY, http, rule, with};
-use super::paths::{GUARDED, INGRESS, PLACES, handlers, serving, site};
 use crate::base::{Cause, Settings};
 use crate::cache::Body;
+use crate::tests::cluster::TestCluster;
+use crate::tests::gateway::{self, GATEWAY, http, rule, with};
+use crate::tests::paths::{GUARDED, INGRESS, PLACES, handlers, serving, site};
 
 fn annotate(cluster: &TestCluster, kind: Kind, object: &str, key: &str, value: Option<&str>) {
     cluster.apply(kind, object, json!({ "metadata": { "annotations": { key: value } } }));

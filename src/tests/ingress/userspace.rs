@@ -1,0 +1,123 @@
+//! What proxies with no privilege are told to forward. The lab sends real requests.
+
+use serde_json::{Value, json};
+use tailkeeper_api::ProxyGroup;
+use tailkeeper_api::annotations::{PROXY_PROTOCOL, SUSPEND, USERSPACE};
+use tailkeeper_engine::Kind;
+
+use crate::base::Cause;
+use crate::cache::{Body, ConfigMap};
+use crate::tests::cluster::{TestCluster, exposed, group};
+use crate::tests::paths::{PLACES, site};
+
+const SERVICE: &str = "shop/s";
+
+fn annotate(cluster: &TestCluster, kind: Kind, object: &str, key: &str, value: &str) {
+    cluster.apply(kind, object, json!({ "metadata": { "annotations": { key: value } } }));
+    cluster.settle();
+}
+
+fn set_ports(cluster: &TestCluster, ports: Value) {
+    cluster.apply(Kind::SERVICE, SERVICE, json!({ "spec": { "ports": ports } }));
+    cluster.settle();
+}
+
+/// A Service with the port 80, on privileged proxies.
+fn in_the_kernel(on: Option<&str>) -> TestCluster {
+    let cluster = TestCluster::new();
+    on.inspect(|name| cluster.apply(ProxyGroup::KIND, name, group("ingress", 1)));
+    cluster.apply(Kind::SERVICE, SERVICE, exposed("x", on));
+    cluster.set_endpoint(SERVICE, true);
+    cluster.settle();
+    cluster
+}
+
+fn switch(cluster: &TestCluster, on: Option<&str>, value: &str) {
+    match on {
+        Some(group) => annotate(cluster, ProxyGroup::KIND, group, USERSPACE, value),
+        None => annotate(cluster, Kind::SERVICE, SERVICE, USERSPACE, value),
+    }
+    // The StatefulSet controller or the rollout would do this.
+    cluster.names(Kind::POD).iter().for_each(|pod| cluster.delete(Kind::POD, pod));
+    cluster.settle();
+}
+
+fn in_userspace(on: Option<&str>) -> TestCluster {
+    let cluster = in_the_kernel(on);
+    switch(&cluster, on, "true");
+    cluster
+}
+
+fn is_privileged(cluster: &TestCluster) -> bool {
+    cluster.all(Kind::STATEFUL_SET)[0].json().to_string().contains(r#"{"name":"TS_USERSPACE","value":"false"}"#)
+}
+
+/// How many Services the group forwards in the kernel.
+fn kernel_forwards(cluster: &TestCluster) -> usize {
+    let Some(map) = cluster.get(Kind::CONFIG_MAP, "pg-ingress-config") else { return 0 };
+    let map = map.body::<ConfigMap>().unwrap();
+    let forwards: Value = serde_json::from_slice(map.binary_data.get("ingress-config.json").unwrap_or(b"{}")).unwrap();
+    forwards.as_object().unwrap().len()
+}
+
+#[test]
+fn a_service_is_forwarded_by_tcp_until_the_privilege_is_back() {
+    for on in PLACES {
+        let cluster = in_userspace(on);
+        assert!(!is_privileged(&cluster), "{on:?}");
+        assert_eq!(site(&cluster)["TCP"], json!({ "80": { "TCPForward": "10.96.0.9:80" } }), "{on:?}");
+        assert_eq!(kernel_forwards(&cluster), 0);
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None, "{on:?}");
+        assert_eq!(cluster.fresh_writes(), [""; 0]);
+
+        switch(&cluster, on, "false");
+        assert!(is_privileged(&cluster), "{on:?}");
+        assert_eq!(site(&cluster), Value::Null, "{on:?}");
+        assert_eq!(kernel_forwards(&cluster), usize::from(on.is_some()));
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None, "{on:?}");
+    }
+}
+
+#[test]
+fn the_proxy_protocol_is_sent_in_userspace_and_refused_in_the_kernel() {
+    for on in PLACES {
+        let cluster = in_userspace(on);
+        annotate(&cluster, Kind::SERVICE, SERVICE, PROXY_PROTOCOL, "2");
+        assert_eq!(site(&cluster)["TCP"]["80"]["ProxyProtocol"], 2, "{on:?}");
+
+        let cluster = in_the_kernel(on);
+        annotate(&cluster, Kind::SERVICE, SERVICE, PROXY_PROTOCOL, "2");
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), Some(Cause::Invalid), "{on:?}");
+    }
+}
+
+#[test]
+fn a_udp_port_is_a_fault_and_costs_no_tcp_port() {
+    for on in PLACES {
+        let cluster = in_userspace(on);
+        set_ports(&cluster, json!([{ "name": "a", "port": 80 }, { "name": "b", "port": 53, "protocol": "UDP" }]));
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), Some(Cause::Invalid), "{on:?}");
+        assert_eq!(site(&cluster)["TCP"], json!({ "80": { "TCPForward": "10.96.0.9:80" } }), "{on:?}");
+    }
+}
+
+#[test]
+fn a_group_that_carries_udp_keeps_its_privilege_and_says_why() {
+    let cluster = in_the_kernel(Some("pg"));
+    set_ports(&cluster, json!([{ "port": 53, "protocol": "UDP" }]));
+    switch(&cluster, Some("pg"), "true");
+    assert!(is_privileged(&cluster));
+    assert_eq!(kernel_forwards(&cluster), 1);
+    assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::Invalid));
+}
+
+#[test]
+fn a_suspended_service_closes_a_port_and_opens_none() {
+    for on in PLACES {
+        let cluster = in_userspace(on);
+        annotate(&cluster, Kind::SERVICE, SERVICE, SUSPEND, "true");
+        set_ports(&cluster, json!([{ "port": 81 }]));
+        let config = site(&cluster).to_string();
+        assert!(!config.contains("10.96.0.9"), "{on:?}: {config}");
+    }
+}

@@ -1,7 +1,7 @@
 //! Whether a group forwards its Services by TCP, as proxies with no privilege must.
 
-use tailkeeper_api::{Protocol, ProxyGroup, Service};
 use tailkeeper_api::annotations::USERSPACE;
+use tailkeeper_api::{Protocol, ProxyGroup, Service};
 use tailkeeper_engine::{Cached, Kind, Object};
 use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards};
 

@@ -28,11 +28,17 @@ pub struct ForwardTarget {
     /// The Pod annotation that holds the address.
     pub annotation: &'static str,
     pub address: String,
+    /// A proxy goes on serving the config in its state unless it is given another, so it then needs an empty one.
+    pub had_serve_config: bool,
 }
 
 impl ProxyRole {
     pub fn has_serve_config(&self) -> bool {
-        matches!(self.traffic, Traffic::Serves { .. })
+        match &self.traffic {
+            Traffic::Routes => false,
+            Traffic::Forwards(target) => target.had_serve_config,
+            Traffic::Serves { .. } => true,
+        }
     }
 
     /// Whether the proxy runs in userspace mode, and so needs no privilege.

@@ -15,14 +15,21 @@ const USERSPACE: &str = "tailkeeper.dev/userspace";
 const PROXY_PROTOCOL: &str = "tailscale.com/proxy-protocol";
 
 pub fn standalone(t: &Trial) -> Result<()> {
+    t.backend()?;
+    let service = t.exposed(t.name);
     t.while_restricted(|| {
-        t.backend()?;
-        let service = annotated(t.exposed(t.name), USERSPACE, "true");
+        let service = annotated(service.clone(), USERSPACE, "true");
         let address = t.published(&t.apply(&service)?, "ip")?;
         t.laptop.ask(&format!("http://{address}/"))?.answer(t.name)?;
         sends_proxy_header(t, service, &address)?;
         t.laptop.ask(&format!("http://{address}/"))?.failures(3).map(drop)
-    })
+    })?;
+
+    // Back in the kernel, the former port must not be served from the proxy's state.
+    let mut service = service;
+    service["spec"]["ports"] = json!([{"port": 81, "targetPort": 80}]);
+    let address = t.published(&t.apply(&service)?, "ip")?;
+    t.laptop.ask(&format!("http://{address}:81/"))?.answers(t.name, 10).map(drop)
 }
 
 /// Moves the Service to the backend's port that answers with the PROXY header.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tailkeeper_api::{Service, ServiceMode, ServiceType, Target};
 use tailkeeper_engine::{Cached, ChildMeta, Kind, Object};
+use tailkeeper_tailscale::proxy::serve::Site;
 use tailkeeper_tailscale::proxy::to_json;
 
 use super::{role, serve_config};
@@ -16,7 +17,7 @@ use crate::converge::{DesiredState, Parent};
 use crate::kinds::egress::{self, external_name, network_policy};
 use crate::policy::{admit, selection, tenancy};
 use crate::records::stored::has_our_address;
-use crate::standalone::{self, StandaloneProxy, identity};
+use crate::standalone::{self, StandaloneProxy, Traffic, identity};
 use crate::tailscale_service;
 use crate::workload::pod;
 
@@ -88,7 +89,8 @@ fn standalone_egress(view: &View, service: &Cached<Service>) -> Result<DesiredSt
 fn one_replica(view: &View, service: &Cached<Service>, proxy: StandaloneProxy) -> DesiredState {
     let mut replica = proxy.replica(0, proxy.config(service.hostname()));
     if proxy.role.has_serve_config() {
-        let serve_file = to_json(&serve_config::wanted(view, service));
+        let site = if proxy.role.is_userspace() { serve_config::wanted(view, service) } else { Site::default() };
+        let serve_file = to_json(&site);
         replica.key_secret = replica.key_secret.files([(STANDALONE_SERVE_FILE, serve_file)]);
     }
     proxy.desired_state(view, vec![replica])
@@ -101,13 +103,16 @@ pub fn check_standalone(view: &View, service: &Cached<Service>) -> Result<(), Pr
 }
 
 fn resolve(view: &View, service: &Cached<Service>) -> Result<StandaloneProxy, Problem> {
-    let role = match service.mode(view.settings.default_load_balancer) {
+    let mut role = match service.mode(view.settings.default_load_balancer) {
         ServiceMode::Egress(Target::Ip(ip)) => role::egress_to_ip(ip),
         ServiceMode::Egress(Target::Fqdn(name)) => role::egress_to_name(name),
         ServiceMode::ExposeName => role::expose_name(exposed_name(view, service)?),
         _ if service.metadata.asks_for_userspace() => role::expose_in_userspace(),
         _ => role::expose_ip(service.spec.cluster_ip.to_string()),
     };
+    if let Traffic::Forwards(target) = &mut role.traffic {
+        target.had_serve_config = serve_config::is_stored(view, service);
+    }
     StandaloneProxy::annotated(view, &service.object, &service.metadata, role)
 }
 

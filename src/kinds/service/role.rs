@@ -25,6 +25,7 @@ pub fn expose_ip(cluster_ip: String) -> ProxyRole {
         variable: "TS_DEST_IP",
         annotation: "tailscale.com/operator-last-set-cluster-ip",
         address: cluster_ip,
+        had_serve_config: false,
     }))
 }
 
@@ -39,6 +40,7 @@ pub fn expose_name(dns_name: String) -> ProxyRole {
         variable: "TS_EXPERIMENTAL_DEST_DNS_NAME",
         annotation: "tailscale.com/operator-last-set-cluster-dns-name",
         address: dns_name,
+        had_serve_config: false,
     }))
 }
 
@@ -48,6 +50,7 @@ pub fn egress_to_ip(tailnet_ip: &str) -> ProxyRole {
         variable: TARGET_IP_VARIABLE,
         annotation: "tailscale.com/operator-last-set-ts-tailnet-target-ip",
         address: tailnet_ip.into(),
+        had_serve_config: false,
     })
 }
 
@@ -57,6 +60,7 @@ pub fn egress_to_name(fqdn: &str) -> ProxyRole {
         variable: TARGET_FQDN_VARIABLE,
         annotation: "tailscale.com/operator-last-set-ts-tailnet-target-fqdn",
         address: format!("{}.", fqdn.trim_end_matches('.')),
+        had_serve_config: false,
     })
 }
 

@@ -20,6 +20,11 @@ pub fn wanted(view: &View, service: &Cached<Service>) -> Site {
     site::build(view, OWN_DOMAIN, &[Listener::AllPorts(service.body.clone())])
 }
 
+pub fn is_stored(view: &View, service: &Cached<Service>) -> bool {
+    let mut secrets = view.members_of_kind::<Secret>(&Index::Children(service.object.subject()));
+    secrets.any(|secret| secret.data.get(STANDALONE_SERVE_FILE).is_some())
+}
+
 /// Closes each stored port that the Service no longer has, or that would lead elsewhere. It opens nothing.
 pub fn close(view: &View, service: &Cached<Service>) -> Vec<Step> {
     let mut steps = Vec::new();

@@ -37,6 +37,11 @@ fn switch(cluster: &TestCluster, on: Option<&str>, value: &str) {
         Some(group) => annotate(cluster, ProxyGroup::KIND, group, USERSPACE, value),
         None => annotate(cluster, Kind::SERVICE, SERVICE, USERSPACE, value),
     }
+    if let Some(group) = on.filter(|_| value == "false") {
+        // The operator removes it by `managedFields`, which the cluster in memory does not keep.
+        let template = json!({ "metadata": { "annotations": { USERSPACE: null } } });
+        cluster.apply(Kind::STATEFUL_SET, group, json!({ "spec": { "template": template } }));
+    }
     // The StatefulSet controller or the rollout would do this.
     cluster.names(Kind::POD).iter().for_each(|pod| cluster.delete(Kind::POD, pod));
     cluster.settle();
@@ -72,7 +77,9 @@ fn a_service_is_forwarded_by_tcp_until_the_privilege_is_back() {
 
         switch(&cluster, on, "false");
         assert!(is_privileged(&cluster), "{on:?}");
-        assert_eq!(site(&cluster), Value::Null, "{on:?}");
+        assert_eq!(site(&cluster)["TCP"], Value::Null, "{on:?}");
+        // Without a file, the proxy would go on with the config in its state.
+        assert!(cluster.all(Kind::STATEFUL_SET)[0].json().to_string().contains("TS_SERVE_CONFIG"), "{on:?}");
         assert_eq!(kernel_forwards(&cluster), usize::from(on.is_some()));
         assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), None, "{on:?}");
     }

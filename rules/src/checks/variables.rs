@@ -4,7 +4,8 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use tailkeeper_api::{Container, Env, IngressMode, ProxyClass, ProxyGroupType, ProxyPod, ServiceMode};
+use tailkeeper_api::annotations::USERSPACE as USERSPACE_ANNOTATION;
+use tailkeeper_api::{Container, Env, IngressMode, Protocol, ProxyClass, ProxyGroupType, ProxyPod, ServiceMode};
 
 use super::{Review, pod::POD, references::class_field};
 use crate::{FieldPath, Resource, RuleId, finding::quote};
@@ -21,8 +22,6 @@ const MANAGED: [&str; 2] = ["EXPERIMENTAL_TS_CONFIGFILE_PATH", CLUSTER_TRAFFIC];
 /// The minor version from which proxies know the variables of an OAuth client.
 const CLIENT_VARIABLES_SINCE: u32 = 94;
 
-const USERSPACE_ANNOTATION: &str = "tailkeeper.dev/userspace";
-
 pub fn check_class(review: &mut Review, pod: &ProxyPod) {
     let field = |container, i| FieldPath::new(POD).field(container).field("env").index(i);
     if let Some(main) = &pod.tailscale_container {
@@ -33,10 +32,8 @@ pub fn check_class(review: &mut Review, pod: &ProxyPod) {
                 review.report_with_fix(RuleId::ProxyClassEnvFatal, field, refusal.problem, refusal.fix);
             } else if name == USERSPACE {
                 let problem = format!("{} overrides the mode that the operator chose for the proxy", quote(name));
-                let fix = format!(
-                    "remove it; to run an ingress ProxyGroup or an exposed Service without privileges, {}",
-                    userspace_advice()
-                );
+                let advice = userspace_advice("an ingress ProxyGroup or an exposed Service");
+                let fix = format!("remove it; for proxies without privileges, {advice}");
                 review.report_with_fix(RuleId::ProxyClassEnvOverride, field, problem, fix);
             } else if is_for_tailscale(name) {
                 let problem = format!("{} may override how the operator configures the proxy", quote(name));
@@ -74,8 +71,8 @@ fn is_for_tailscale(name: &str) -> bool {
     name.starts_with("TS_") || MANAGED.iter().any(|managed| managed.eq_ignore_ascii_case(name))
 }
 
-fn userspace_advice() -> String {
-    format!("give it the annotation {USERSPACE_ANNOTATION}: \"true\"")
+fn userspace_advice(object: &str) -> String {
+    format!("give {object} the annotation {USERSPACE_ANNOTATION}: \"true\"")
 }
 
 fn another_class(variable: &str) -> String {
@@ -89,6 +86,8 @@ enum Proxy {
     Userspace,
     Relay,
     ExposedService,
+    /// An exposed Service that userspace could not serve: an ExternalName, or one with a port that is not TCP.
+    KernelService,
     EgressService,
     /// An Ingress that forwards cluster traffic.
     ClusterIngress,
@@ -120,9 +119,11 @@ impl Proxy {
                 (proxy, ingress.metadata.proxy_class(default_class))
             }
             Resource::Service(service) => {
+                let is_all_tcp = service.spec.ports.iter().all(|port| port.protocol == Protocol::Tcp);
                 let proxy = match service.mode(settings.default_load_balancer) {
-                    ServiceMode::ExposeIp | ServiceMode::ExposeName if asks_for_userspace => Self::Userspace,
-                    ServiceMode::ExposeIp | ServiceMode::ExposeName => Self::ExposedService,
+                    ServiceMode::ExposeIp if asks_for_userspace => Self::Userspace,
+                    ServiceMode::ExposeIp if is_all_tcp => Self::ExposedService,
+                    ServiceMode::ExposeIp | ServiceMode::ExposeName => Self::KernelService,
                     ServiceMode::Egress(_) => Self::EgressService,
                     _ => return None,
                 };
@@ -139,7 +140,7 @@ impl Proxy {
     }
 
     fn exits_in_userspace(self) -> bool {
-        matches!(self, Self::ExposedService | Self::EgressService | Self::ClusterIngress)
+        matches!(self, Self::ExposedService | Self::KernelService | Self::EgressService | Self::ClusterIngress)
     }
 
     fn has_serve_config(self) -> bool {
@@ -243,7 +244,9 @@ impl<'a> StockProxy<'a> {
         if in_userspace && proxy.exits_in_userspace() {
             let value = quote(self.value(USERSPACE)?);
             let fix = match proxy {
-                Proxy::ExposedService => format!("{}, and {}", another_class(USERSPACE), userspace_advice()),
+                Proxy::ExposedService => {
+                    format!("{}, and {}", another_class(USERSPACE), userspace_advice("this Service"))
+                }
                 Proxy::EgressService => format!("{}, as egress needs privileges", another_class(USERSPACE)),
                 _ => another_class(USERSPACE),
             };

@@ -149,6 +149,12 @@ fn the_userspace_annotation_is_suggested_where_it_works() {
         assert!(finding.problem.contains("TS_USERSPACE"), "{finding}");
         assert_eq!(finding.fix.contains(annotation), helps, "{finding}");
     }
+    let udp = json!({"ports": [{"port": 53, "protocol": "UDP"}]});
+    for spec in [udp, json!({"type": "ExternalName", "externalName": "db.example.com"})] {
+        let findings = judge(&[class.clone(), service("a", "b", &[("proxy-class", "c"), ("expose", "true")], spec)]);
+        assert_eq!(summary(&findings), ["deny proxyclass-stops-proxy"]);
+        assert_eq!(findings[0].fix, "use a ProxyClass without TS_USERSPACE");
+    }
 }
 
 #[test]

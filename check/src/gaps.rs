@@ -44,7 +44,9 @@ impl Signs {
         let key = &format!(r"{keys}|tailscale\.com/v\d|tailscale\.com~1|tailkeeper\.dev/");
         let class = format!(r#"(?i:class(name)?)["']?\s*:\s*["']?(tailscale|{})\b"#, regex::escape(ingress_class));
         let setting = Regex::new(&format!("(?-u){key}|{class}")).or_else(|_| Regex::new(key)).expect("a fixed pattern");
-        let any = Regex::new("tailscale|tailkeeper|operatorConfig|apiServerProxyConfig|oauthSecretVolume");
+        let any = Regex::new(
+            "tailscale|tailkeeper|ProxyGroup|ProxyClass|operatorConfig|apiServerProxyConfig|oauthSecretVolume",
+        );
         Self { setting, any: any.expect("a fixed pattern") }
     }
 

@@ -52,6 +52,8 @@ impl Fragment {
             RuleId::IngressNoBackend | RuleId::IngressRuleHostIgnored => {
                 self.says(&"spec.tls".into()) && self.says(&"spec.rules".into())
             }
+            // The only warning of the schema is on a repeated key, and a template may write just one of the two.
+            RuleId::SchemaConstraint => finding.is_denial(),
             // Only a group reads it, and the rest of the object may name one.
             RuleId::AnnotationIgnored => finding.field != FieldPath::annotation(HTTP_ENDPOINT),
             // These compare a field with others, which the rest of the object may have.

@@ -2,6 +2,14 @@
 
 use crate::read::Node;
 
+/// The kind that a patch's `target` selects. It is empty for another project's, which may have a Connector too.
+pub(super) fn target_kind(target: &Node) -> Option<&str> {
+    let kind = target.get("kind")?.as_str()?;
+    let group = target.get("group").and_then(Node::as_str).unwrap_or_default();
+    let is_known = ["", "tailscale.com", "tailkeeper.dev"].contains(&group) || group.ends_with("networking.k8s.io");
+    Some(if is_known { kind } else { "" })
+}
+
 /// What a JSON patch adds or replaces, if this is one. An item of a list is left out, as the list's others are not known.
 pub(super) fn fields_of_operations(patch: &Node) -> Option<Node> {
     const MAX_OPERATIONS: usize = 200;

@@ -92,7 +92,9 @@ impl<'a> Search<'a> {
     }
 
     fn visit_text(&mut self, node: &Node, text: &str, context: Context) {
-        if !text.contains('\n') || !self.signs.is_worth_a_search(text) {
+        let may_be_document = text.contains('\n') || self.keys().next_back() == Some("patch");
+        // A patch of one of our own kinds need not name Tailscale.
+        if !may_be_document || (context.target.is_none() && !self.signs.is_worth_a_search(text)) {
             return;
         }
         let documents = if context.text_depth < MAX_TEXT_DEPTH { self.read_text(node, text) } else { None };
@@ -138,7 +140,7 @@ impl<'a> Search<'a> {
             return self.found.operator_values.push(map.clone());
         }
         let is_section = self.add_section(map, context);
-        let target = map.find(&"target.kind".into()).and_then(Node::as_str);
+        let target = map.get("target").and_then(patch::target_kind);
         for (key, value) in map.fields().iter().filter(|(key, _)| !(is_section && section::reads(key))) {
             self.path.push(segment(key));
             let is_inline_values = ["values", "valuesObject"].contains(&key.as_str());

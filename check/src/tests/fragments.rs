@@ -128,7 +128,7 @@ fn inline_text_is_judged_at_its_own_line_or_else_at_its_key() {
 fn the_service_templates_of_other_resources_are_judged() {
     const TAGS: &str = "annotations: {tailscale.com/hostname: a, tailscale.com/tags: web}";
     for (type_, spec) in [
-        ("gateway.networking.k8s.io/v1 Gateway", "gatewayClassName: envoy, infrastructure: {TAGS}"),
+        ("gateway.networking.k8s.io/v1 Gateway", "gatewayClassName: envoy, listeners: [], infrastructure: {TAGS}"),
         ("gateway.envoyproxy.io/v1alpha1 EnvoyProxy", "provider: {kubernetes: {envoyService: {TAGS}}}"),
         (
             "postgresql.cnpg.io/v1 Cluster",
@@ -164,10 +164,11 @@ fn a_patch_is_judged_by_what_it_sets() {
         ("Service", "metadata: {annotations: {tailscale.com/tags: null}}\nspec: {$patch: merge}", ""),
         ("Ingress", "metadata:\n  annotations: {tailscale.com/http-endpoint: enabled}", ""),
         ("Ingress", "spec:\n  ingressClassName: tailscale\n  rules: [{host: a}]", ""),
-        ("Connector", "- {op: replace, path: /spec/hostname, value: a1}\n", ""),
-        ("Connector", "- {op: add, path: /spec/replica, value: 2}\n", "schema-constraint"),
+        ("Connector, group: tailscale.com", "- {op: replace, path: /spec/hostname, value: a1}\n", ""),
+        ("Connector, group: tailscale.com", "- {op: add, path: /spec/replica, value: 2}\n", "schema-constraint"),
+        ("Connector, group: example.com", "- {op: add, path: /spec/host, value: tailscale}\n", ""),
         ("ProxyGroup", "[{op: add, path: /spec/proxyClass, value: big}]", "proxyclass-missing"),
-        ("Recorder", "- {op: add, path: /spec/replicas, value: 2}\n", ""),
+        ("Recorder, group: tailscale.com", "- {op: add, path: /spec/replicas, value: 2}\n", ""),
         (
             "HelmRelease",
             "- {op: add, path: /spec/values/service/annotations, value: {tailscale.com/tags: a}}\n",
@@ -198,6 +199,30 @@ fn a_template_is_judged_by_what_it_says_outside_its_actions() {
                     spec:\n  {{- toYaml .Values.spec | nindent 2 }}\n{{- end }}\n";
     let report = search(&[("templates/a.yaml", template), ("Chart.yaml", "name: a")], &[""], &[]);
     assert_eq!((warnings(&report), report.checked), (vec!["12:5 tags-invalid".into()], 1));
+}
+
+#[test]
+fn the_branches_of_a_template_are_not_judged_together() {
+    const START: &str = "apiVersion: v1\nkind: Service\nmetadata:\n  name: a\n  annotations:\n";
+    let (ip, name) = ("    tailscale.com/tailnet-ip: 100.64.0.1", "    tailscale.com/tailnet-fqdn: a.b.ts.net");
+    let (other, bad_tag) = ("    example.com/a: b", "    tailscale.com/tags: web");
+    let (when, otherwise, end) = ("{{- if .Values.a }}", "{{- else }}", "{{- end }}");
+    for (annotations, expected) in [
+        (vec![when, ip, otherwise, name, end], vec![]),
+        (vec!["{% if a %}", ip, "{% elif b %}", name, "{% endif %}"], vec![]),
+        (vec![when, ip, "{{ with .Values.b }}", other, end, otherwise, name, end], vec![]),
+        (vec![when, ip, end, "{{ if not .Values.a }}", ip, end], vec![]),
+        (vec![when, other, otherwise, bad_tag, end], vec!["9:5 tags-invalid"]),
+        (vec![when, ip, name, end], vec!["8:5 service-two-targets"]),
+        (vec![end, otherwise, bad_tag, when], vec!["8:5 tags-invalid"]),
+    ] {
+        let template = format!("{START}{}\n", annotations.join("\n"));
+        let report = search(&[("templates/a.yaml", &template), ("Chart.yaml", "name: a")], &[""], &[]);
+        assert_eq!(report.checked, 1, "{template}");
+        assert_eq!(warnings(&report), expected, "{template}");
+    }
+    let documents = format!("{when}\n---\n{START}{ip}\n{otherwise}\n---\n{START}{name}\n{end}\n");
+    assert_eq!(search(&[("templates/a.yaml", &documents), ("Chart.yaml", "name: a")], &[""], &[]).checked, 2);
 }
 
 #[test]

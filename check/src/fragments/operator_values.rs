@@ -80,13 +80,23 @@ fn ignored(path: &[&str], siblings: &Node) -> Finding {
     let finding = Finding::new(RuleId::ChartValueIgnored, field, "is ignored by the operator's chart");
     let key = path.last().copied().unwrap_or_default();
     let sibling = nearest(key, siblings.fields().iter().map(|(key, _)| key.as_str())).filter(|it| is_slip(key, it));
-    let mut sections = DEFAULTS.fields().iter().filter(|(name, it)| name.ends_with("Config") && it.get(key).is_some());
-    match (sibling, sections.next()) {
-        _ if path[0] == "oauth" && key.to_ascii_lowercase().contains("secret") && sibling.is_none() => {
-            finding.with_fix("the chart reads the Secret operator-oauth; to name another, use oauthSecretVolume")
-        }
-        (Some(sibling), _) => finding.with_fix(format!("did you mean {sibling}?")),
-        (None, Some((section, _))) if key != "namespace" => finding.with_fix(format!("did you mean {section}.{key}?")),
+    // `clientSecretKey` is near `clientSecret`, but its value is a key of a Secret and no credential.
+    let lowercase = key.to_ascii_lowercase();
+    let names_a_secret = lowercase.ends_with("key") || (lowercase.contains("secret") && sibling.is_none());
+    if path.first() == Some(&"oauth") && names_a_secret {
+        return finding.with_fix(
+            "the chart reads client_id and client_secret of the Secret operator-oauth; to name another, use oauthSecretVolume",
+        );
+    }
+    if let Some(sibling) = sibling {
+        return finding.with_fix(format!("did you mean {sibling}?"));
+    }
+    if siblings.get(&format!("{key}Config")).is_some() {
+        return finding.with_fix(format!("did you mean {key}Config?"));
+    }
+    let section = DEFAULTS.fields().iter().find(|(name, it)| name.ends_with("Config") && it.get(key).is_some());
+    match section {
+        Some((section, _)) if key != "namespace" => finding.with_fix(format!("did you mean {section}.{key}?")),
         _ => finding,
     }
 }

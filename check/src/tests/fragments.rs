@@ -259,6 +259,11 @@ fn a_key_that_the_operators_chart_ignores_is_named_wherever_its_values_stand() {
     let fixes = Vec::from_iter(check(slips).faults.into_iter().map(|fault| fault.finding.fix));
     assert_eq!(fixes, ["did you mean mode?", "did you mean operatorConfig.hostname?"]);
 
+    let report = check("tailscale-operator: {oauth: {clientSecretKey: a, clientSecrt: b}, operator: {}}");
+    let fixes = Vec::from_iter(report.faults.iter().map(|fault| &fault.finding.fix));
+    assert!(fixes[0].ends_with("use oauthSecretVolume"), "{fixes:?}");
+    assert_eq!(fixes[1..], ["did you mean clientSecret?", "did you mean operatorConfig?"]);
+
     let settings = Settings { disabled: [RuleId::ChartValueIgnored].into(), ..Settings::default() };
     let mut judge = Judge::new(settings, "default".into());
     judge.add_file("a", Origin::Named, || Ok(slips.into()));

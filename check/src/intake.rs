@@ -206,7 +206,10 @@ impl File<'_> {
     }
 
     fn add_context(&mut self, manifest: &Manifest) {
-        self.intake.gaps.is_partial |= !manifest.is_built_in();
+        if !manifest.is_built_in() {
+            self.intake.gaps.is_partial = true;
+            self.intake.names.add_maker(manifest.metadata("name").unwrap_or_default());
+        }
         if matches!(manifest.kind, "" | "Kustomization" | "Component") {
             self.intake.overlays.add_kustomization(manifest.node);
         }

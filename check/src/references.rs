@@ -27,6 +27,8 @@ pub(crate) struct Names {
     all: HashSet<(Kind, String)>,
     /// The kinds that have an object whose name is not known.
     incomplete: HashSet<Kind>,
+    /// Those of other projects' resources, such as a HelmRelease, which often make a Service of their own name.
+    makers: HashSet<String>,
 }
 
 impl Names {
@@ -43,6 +45,10 @@ impl Names {
         self.incomplete.insert(kind);
     }
 
+    pub fn add_maker(&mut self, name: &str) {
+        self.makers.insert(name.into());
+    }
+
     /// `name` is the missing one, and `namespace` the one that the referring manifest names. A near name goes into the fix.
     pub fn weigh(&self, finding: &mut Finding, namespace: &str, name: Option<&str>, is_complete: bool) -> Absence {
         let by_default = if is_complete { Absence::Reported } else { Absence::Unsure };
@@ -51,6 +57,9 @@ impl Names {
         let is_seldom_made = matches!(finding.rule, RuleId::ProxyGroupMissing | RuleId::ProxyClassMissing);
         if self.all.contains(&(kind, name.into())) {
             return if is_seldom_made { Absence::Disproved } else { by_default };
+        }
+        if kind == Kind::Service && self.makers.contains(name) {
+            return by_default;
         }
         if let Some(near) = self.near(kind, namespace, name) {
             finding.fix = format!("did you mean {}? If not, {}", quote(near), finding.fix);

@@ -68,6 +68,13 @@ fn a_missing_backend_is_a_warning_only_if_it_is_one_slip_from_a_service() {
 }
 
 #[test]
+fn a_backend_that_is_named_like_a_release_is_no_slip() {
+    let warnings = |release: &str| check(format!("{INGRESS}---\n{}\n---\n{release}", service("name: webs"))).warnings();
+    assert_eq!(warnings(RELEASE), 0);
+    assert_eq!(warnings(&RELEASE.replace("web", "other")), 1);
+}
+
+#[test]
 fn a_file_that_no_kustomization_lists_is_judged_and_is_no_duplicate() {
     let exposed = |namespace: &str, more: &str| {
         let annotations = format!("{{tailscale.com/expose: 'true', tailscale.com/hostname: photos, {more}}}");

@@ -287,3 +287,34 @@ async fn a_pass_that_asked_why_a_kind_is_missing_is_woken_when_the_answer_change
         assert_eq!(rig.writer.cache.read(|view| view.why_missing(KIND)), row.answer, "row {index}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_memo_is_worked_out_again_only_after_a_change_to_what_it_read() {
+    type Row = (fn(&Rig), bool);
+    let rows: [Row; 6] = [
+        (|rig| rig.touch("a"), false),
+        (|rig| rig.touch("b"), false),
+        (|rig| rig.edit("a", painted("green")), true),
+        (|rig| rig.delete("a"), true),
+        (|rig| rig.weigh(2), true),
+        (|rig| rig.writer.cache.forget_all_facts(), true),
+    ];
+    for (row, (change, is_outdated)) in rows.into_iter().enumerate() {
+        let (rig, runs) = (Rig::new(), std::cell::Cell::new(0));
+        let inner = |view: &View| {
+            runs.set(runs.get() + 1);
+            (view.aspect(Kind::CONFIG_MAP, &name("a"), colour), view.fact::<Weight>(&"a").map(|weight| weight.0))
+        };
+        let outer = |view: &View| view.memo("outer", |_| view.memo("inner", |_| inner(view)));
+        rig.pass(|view| drop(outer(view))).await;
+        // This pass reads only the outer memo.
+        rig.pass(|view| drop(outer(view))).await;
+
+        change(&rig);
+        assert_eq!(!rig.woken().is_empty(), is_outdated, "row {row}");
+        let mut kept = None;
+        rig.pass(|view| kept = Some(outer(view))).await;
+        assert_eq!(runs.get(), 1 + usize::from(is_outdated), "row {row}");
+        assert_eq!(**kept.unwrap(), rig.writer.cache.read(inner), "row {row}");
+    }
+}

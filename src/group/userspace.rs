@@ -3,7 +3,6 @@
 use tailkeeper_api::annotations::USERSPACE;
 use tailkeeper_api::{Protocol, ProxyGroup, Service};
 use tailkeeper_engine::{Cached, Kind, Object};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards};
 
 use super::{replica_names, shared_config_name};
 use crate::base::{Problem, problem};
@@ -26,7 +25,7 @@ pub fn check_members(view: &View, group: &Cached<ProxyGroup>) -> Result<(), Prob
     let Some(config_map) = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name)) else {
         return Ok(());
     };
-    let forwards: Forwards = ingress::read(&config_map.binary_data, FORWARD_FILE).unwrap_or_default();
+    let forwards = &config_map.ingress().forwards;
     if forwards.is_empty() {
         return Ok(());
     }

@@ -97,7 +97,7 @@ pub fn is_in_config(view: &View, entry: &NameEntry) -> bool {
     let name = entry.name.to_string();
     let has_name = move |config_map: &Object| {
         let Some(config_map) = config_map.body::<ConfigMap>() else { return false };
-        config_map.sites().services.contains_key(&name)
+        config_map.ingress().sites.services.contains_key(&name)
             || ingress::read::<Forwards>(&config_map.binary_data, FORWARD_FILE)
                 .is_some_and(|all| all.contains_key(&name))
     };

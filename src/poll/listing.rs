@@ -37,11 +37,7 @@ impl Listing {
             client.try_listing_devices().await?;
             return Ok(Self::default());
         }
-        let devices = if needs_routes(watched) {
-            client.list_devices_with_routes().await?
-        } else {
-            client.list_devices().await?
-        };
+        let devices = list(client, watched).await?;
 
         let listed: HashSet<DeviceId> = devices.iter().filter_map(ListedDevice::id).collect();
         let missing: Vec<&DeviceId> = watched.devices.keys().filter(|id| !listed.contains(id)).collect();
@@ -69,6 +65,20 @@ impl Listing {
         }
         Ok(listing)
     }
+}
+
+/// Routes make the list much larger, so it has them only if something may depend on one.
+async fn list(client: &Client, watched: &Watched) -> Result<Vec<ListedDevice>, Error> {
+    if !needs_routes(watched) {
+        let devices = client.list_devices().await?;
+        // A subnet route may lie within the tailnet's own range too.
+        let addresses: HashSet<IpAddr> = devices.iter().flat_map(ListedDevice::addresses).collect();
+        let mut targets = watched.targets.keys().filter_map(|target| target.parse::<IpAddr>().ok());
+        if targets.all(|target| addresses.contains(&target)) {
+            return Ok(devices);
+        }
+    }
+    client.list_devices_with_routes().await
 }
 
 fn needs_routes(watched: &Watched) -> bool {

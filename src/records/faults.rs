@@ -128,7 +128,8 @@ pub fn of(view: &View, tailnet: &TailnetName, item: Item) -> Option<Fault> {
 pub fn has_any_device(view: &View, tailnet: &TailnetName) -> bool {
     let lists_a_device = |config_map: &Object| {
         let Some(stored) = StoredFaults::in_file(config_map) else { return false };
-        stored.0.keys().any(|item| matches!(item, Item::Device(_)))
+        // They are in order, and only the credentials come before the devices.
+        stored.0.keys().take(2).any(|item| matches!(item, Item::Device(_)))
     };
     view.aspect(Kind::CONFIG_MAP, &view.local_name(&name(tailnet)), lists_a_device).unwrap_or(false)
 }

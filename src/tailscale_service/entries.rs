@@ -1,17 +1,32 @@
 //! The contents of an ingress group's ConfigMap, name by name.
 
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
 use tailkeeper_tailscale::proxy::ingress::{Forward, Forwards, Sites};
 use tailkeeper_tailscale::proxy::serve::{Added, Changed, Site};
 use tailkeeper_tailscale::proxy::to_json;
 
-/// The two files of an ingress group's ConfigMap.
+use crate::cache::ConfigMap;
+
+/// The two files of an ingress group's ConfigMap. A file is copied only when it is changed.
 #[derive(Clone, Default, PartialEq)]
 pub struct Entries {
-    pub sites: Sites,
-    pub forwards: Forwards,
+    pub sites: Arc<Sites>,
+    pub forwards: Arc<Forwards>,
 }
 
 impl Entries {
+    pub fn stored_in(config_map: &ConfigMap) -> Self {
+        let files = config_map.ingress();
+        Self { sites: files.sites.clone(), forwards: files.forwards.clone() }
+    }
+
+    pub fn site_mut(&mut self, name: &str) -> Option<&mut Site> {
+        self.sites.services.get(name)?;
+        Arc::make_mut(&mut self.sites).services.get_mut(name)
+    }
+
     /// The bytes that both files take.
     pub fn size(&self) -> usize {
         to_json(&self.sites).len() + to_json(&self.forwards).len()
@@ -36,15 +51,22 @@ impl Entries {
 
     /// Replaces the name's entry in both files.
     pub fn set(&mut self, name: &str, entry: Entry) {
-        self.sites.set_own_domain(name, entry.own_domain.as_deref());
-        match entry.site {
-            Some(site) => self.sites.services.insert(name.to_owned(), site),
-            None => self.sites.services.remove(name),
-        };
-        match entry.forward {
-            Some(forward) => self.forwards.insert(name.to_owned(), forward),
-            None => self.forwards.remove(name),
-        };
+        let Entry { site, own_domain, forward } = entry;
+        if self.sites.services.get(name) != site.as_ref() || self.sites.own_domain(name) != own_domain.as_deref() {
+            let sites = Arc::make_mut(&mut self.sites);
+            sites.set_own_domain(name, own_domain.as_deref());
+            match site {
+                Some(site) => sites.services.insert(name.to_owned(), site),
+                None => sites.services.remove(name),
+            };
+        }
+        if self.forwards.get(name) != forward.as_ref() {
+            let forwards = Arc::make_mut(&mut self.forwards);
+            match forward {
+                Some(forward) => forwards.insert(name.to_owned(), forward),
+                None => forwards.remove(name),
+            };
+        }
     }
 
     /// A copy that closes whatever `wanted` does not have open, and opens nothing.
@@ -57,11 +79,22 @@ impl Entries {
     }
 }
 
+/// One name's place in the entries. It hashes as its entry does, and copies nothing.
+pub struct EntryOf(pub Arc<str>, pub Entries);
+
+impl Hash for EntryOf {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self(name, Entries { sites, forwards }) = self;
+        (sites.services.get(&**name), sites.own_domain(name), forwards.get(&**name)).hash(hasher);
+    }
+}
+
 /// All that one name has in an ingress group's ConfigMap.
+#[derive(Clone, Default, PartialEq)]
 pub struct Entry {
-    site: Option<Site>,
-    own_domain: Option<String>,
-    forward: Option<Forward>,
+    pub site: Option<Site>,
+    pub own_domain: Option<String>,
+    pub forward: Option<Forward>,
 }
 
 impl Entry {

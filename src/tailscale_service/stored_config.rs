@@ -1,15 +1,14 @@
 //! Reads what a group serves, forwards and advertises now, from its ConfigMap and its replicas' config Secrets.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
-use tailkeeper_engine::Cached;
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, SERVE_FILE};
+use tailkeeper_engine::{Cached, Kind, Object};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
-use super::entries::Entries;
+use super::entries::{Entries, Entry, EntryOf};
 use crate::cache::{ConfigMap, Secret, View};
-use crate::group::capacity::Refused;
+use crate::group::capacity::{Refused, RouteRoom};
 use crate::group::{replica_names, shared_config_name};
 
 /// A group's config as it is in the cluster.
@@ -17,47 +16,32 @@ use crate::group::{replica_names, shared_config_name};
 pub struct StoredConfig {
     pub entries: Entries,
     pub refused: Refused,
+    /// What routes hold of the entries.
+    pub route_room: RouteRoom,
     /// The names that each replica is told to advertise, by ordinal.
     pub advertised: Vec<Vec<String>>,
     /// The name that a kube-apiserver group gets a certificate for.
     pub api_server_name: Option<String>,
-    /// The files of the ConfigMap that cannot be parsed. They count as empty.
-    pub corrupt_files: BTreeSet<&'static str>,
+    /// The files of the ConfigMap that must be written again.
+    pub corrupt_files: Vec<&'static str>,
 }
 
 impl StoredConfig {
     pub fn read(view: &View, group: &Cached<ProxyGroup>) -> Self {
-        let mut stored = Self::default();
+        let mut stored = Self { api_server_name: api_server_name(view, group), ..Self::default() };
         if let Some(config_map) = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name)) {
-            stored.read_config_map(&config_map);
+            stored.entries = Entries::stored_in(&config_map);
+            stored.refused = Refused::of(&config_map.object);
+            stored.route_room = RouteRoom::of(&config_map.object);
+            stored.corrupt_files = config_map.ingress().corrupt.clone();
         }
 
-        let is_api_server = group.spec.type_ == ProxyGroupType::KubeApiServer;
         for replica in replica_names(group) {
-            let Some(secret) = view.local::<Secret>(&config_secret_name(&replica)) else {
-                stored.advertised.push(Vec::new());
-                continue;
-            };
-            stored.advertised.push(Config::stored_field(&secret.data, "/AdvertiseServices").unwrap_or_default());
-            if is_api_server && stored.api_server_name.is_none() {
-                stored.api_server_name = Config::stored_field(&secret.data, "/APIServerProxy/ServiceName");
-            }
+            let secret = view.local::<Secret>(&config_secret_name(&replica));
+            let advertised = secret.and_then(|secret| Config::stored_field(&secret.data, "/AdvertiseServices"));
+            stored.advertised.push(advertised.unwrap_or_default());
         }
         stored
-    }
-
-    fn read_config_map(&mut self, config_map: &Cached<ConfigMap>) {
-        self.refused = Refused::of(&config_map.object);
-        if let Some(sites) = ingress::read(&config_map.binary_data, SERVE_FILE) {
-            self.entries.sites = sites;
-        } else {
-            self.corrupt_files.insert(SERVE_FILE);
-        }
-        if let Some(forwards) = ingress::read(&config_map.binary_data, FORWARD_FILE) {
-            self.entries.forwards = forwards;
-        } else {
-            self.corrupt_files.insert(FORWARD_FILE);
-        }
     }
 
     /// The names that the config has, each with `svc:`.
@@ -68,8 +52,27 @@ impl StoredConfig {
         }
         names
     }
+}
 
-    pub fn has(&self, name: &str) -> bool {
-        self.entries.has(name) || self.api_server_name.as_deref() == Some(name)
+/// The name that a kube-apiserver group is told to get a certificate for.
+pub fn api_server_name(view: &View, group: &Cached<ProxyGroup>) -> Option<String> {
+    if group.spec.type_ != ProxyGroupType::KubeApiServer {
+        return None;
+    }
+    let mut secrets = replica_names(group).filter_map(|replica| view.local::<Secret>(&config_secret_name(&replica)));
+    secrets.find_map(|secret| Config::stored_field(&secret.data, "/APIServerProxy/ServiceName"))
+}
+
+/// The stored entry of one name, with `svc:`. Changes to the others wake nothing.
+pub fn entry(view: &View, group: &Cached<ProxyGroup>, name: &str) -> Entry {
+    let Some(config_map) = shared_config_name(group) else { return Entry::default() };
+    let name: Arc<str> = name.into();
+    let place = move |config_map: &Object| {
+        let config_map = config_map.body::<ConfigMap>()?;
+        Some(EntryOf(name.clone(), Entries::stored_in(&config_map)))
+    };
+    match view.aspect(Kind::CONFIG_MAP, &view.local_name(&config_map), place).flatten() {
+        Some(EntryOf(name, entries)) => entries.get(&name),
+        None => Entry::default(),
     }
 }

@@ -484,3 +484,21 @@ fn a_teams_overlong_target_takes_no_room_in_the_record() {
     (0..2).for_each(|_| cluster.poll());
     assert!(cluster.get(Kind::CONFIG_MAP, RECORD).is_none());
 }
+
+#[test]
+fn a_subnet_route_within_the_tailnets_own_range_leads_to_a_target() {
+    let cluster = with_group("egress", 1);
+    cluster.tailnet.add_device("router");
+    cluster.tailnet.edit(|tailnet| device(tailnet, "router").advertised_routes = vec!["100.120.0.0/16".into()]);
+    let mut service = egress("", Some("pg"));
+    service["metadata"]["annotations"] =
+        json!({ "tailscale.com/proxy-group": "pg", "tailscale.com/tailnet-ip": "100.120.0.1" });
+    cluster.apply(Kind::SERVICE, "shop/s", service);
+    cluster.settle();
+    (0..3).for_each(|_| cluster.poll());
+    assert_eq!(cluster.get(Kind::CONFIG_MAP, "tailkeeper-faults").map(|faults| faults.json()["data"].take()), None);
+
+    cluster.tailnet.edit(|tailnet| device(tailnet, "router").advertised_routes.clear());
+    (0..3).for_each(|_| cluster.poll());
+    assert!(cluster.get(Kind::CONFIG_MAP, "tailkeeper-faults").is_some());
+}

@@ -28,7 +28,7 @@ pub const TASK: Task = Task {
 };
 
 /// Digests of what a Pod reads from its volumes.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Files {
     config: String,
     /// The auth key has a digest of its own, because a Pod need not be told that its used key was removed.
@@ -134,10 +134,11 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
         return None;
     }
     // The debounce also lets the kubelet learn of the new files before it is asked for them.
-    let files = view.batched(|| Files::of(view, pod));
+    // A Pod's volumes never change, so its UID stands for them.
+    let files = view.batched(|| view.memo(pod.meta.uid.clone(), |_| Files::of(view, pod)));
 
     let Some(delivered) = delivered_files(view, pod) else {
-        return Some(Plan::of([note_initial_files(name, pod.meta.uid.clone(), files)]));
+        return Some(Plan::of([note_initial_files(name, pod.meta.uid.clone(), Files::clone(&files))]));
     };
     if !files.has_changed_since(&delivered) {
         return Some(Plan::default());

@@ -40,7 +40,7 @@ impl Cache {
         self.contents.write().stale_kinds.note_relist(kind);
         self.update(|store| store.replace(kind, only, objects, listed));
         self.mark_current(kind);
-        self.wake(Topic::listing(kind), &Trigger::Start);
+        self.wake(&mut self.contents.write(), Topic::listing(kind), &Trigger::Start);
     }
 
     /// The watch on a kind has failed.
@@ -59,7 +59,7 @@ impl Cache {
         self.update(|store| store.drop_kind(kind, reason));
         self.mark_current(kind);
         if former_reason != Some(reason) {
-            self.wake(Topic::listing(kind), &Trigger::Start);
+            self.wake(&mut self.contents.write(), Topic::listing(kind), &Trigger::Start);
         }
     }
 
@@ -69,7 +69,7 @@ impl Cache {
         self.update(|store| store.drop_object(kind, name, reason));
         self.mark_current(kind);
         if former_reason != Some(reason) {
-            self.wake(Topic::listing(kind), &Trigger::Start);
+            self.wake(&mut self.contents.write(), Topic::listing(kind), &Trigger::Start);
         }
     }
 }

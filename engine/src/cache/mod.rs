@@ -4,6 +4,7 @@ mod collections;
 mod facts;
 mod ingest;
 mod json;
+mod memos;
 mod meta;
 mod object;
 mod readers;
@@ -32,6 +33,7 @@ use crate::fair::Flow;
 use crate::kind::Kind;
 use crate::queue::{QueueKey, Trigger};
 use facts::{FactOwner, Facts};
+use memos::Memos;
 use stale::StaleKinds;
 use store::{Change, Store};
 use subscriber::AnySubscriber;
@@ -52,6 +54,8 @@ struct Contents {
     store: Store,
     facts: Facts,
     stale_kinds: StaleKinds,
+    /// Passes add to it while they read. A change takes from it before anyone can read again.
+    memos: Mutex<Memos>,
 }
 
 impl Cache {
@@ -129,7 +133,7 @@ impl Cache {
         let is_changed = contents.facts.get::<F>(key).as_deref() != fact.as_ref();
         contents.facts.set(FactOwner::of(owner), key, fact);
         if is_changed {
-            self.wake(Topic::fact::<F>(key), &Trigger::Fact(type_name::<F>()));
+            self.wake(&mut contents, Topic::fact::<F>(key), &Trigger::Fact(type_name::<F>()));
         }
     }
 
@@ -137,13 +141,21 @@ impl Cache {
     pub fn forget(&self, owner: &impl Hash) {
         let mut contents = self.contents.write();
         for topic in contents.facts.forget(FactOwner::of(owner)) {
-            self.wake(topic, &Trigger::Fact("facts"));
+            self.wake(&mut contents, topic, &Trigger::Fact("facts"));
         }
     }
 
-    /// Drops all facts, and wakes nothing.
+    /// Drops all facts, and wakes only the passes that read a memo.
     pub fn forget_all_facts(&self) {
         self.contents.write().facts = Facts::default();
+        self.forget_memos();
+    }
+
+    /// Has everything worked out afresh, in case a memo has missed a change or is no longer read.
+    fn forget_memos(&self) {
+        let mut contents = self.contents.write();
+        let topics = contents.memos.get_mut().clear();
+        self.wake_subscribers(&topics, None, &Trigger::Resync);
     }
 
     fn for_each_subscriber(&self, mut visit: impl FnMut(&dyn AnySubscriber)) {
@@ -152,38 +164,47 @@ impl Cache {
         }
     }
 
-    fn wake(&self, topic: Topic, trigger: &Trigger) {
-        self.for_each_subscriber(|subscriber| subscriber.wake(topic, None, trigger));
+    /// For a change to something that is no object.
+    fn wake(&self, contents: &mut Contents, topic: Topic, trigger: &Trigger) {
+        let mut topics = vec![topic];
+        contents.memos.get_mut().outdate(&mut topics, None);
+        self.wake_subscribers(&topics, None, trigger);
+    }
+
+    fn wake_subscribers(&self, topics: &[Topic], new: Option<&Object>, trigger: &Trigger) {
+        self.for_each_subscriber(|subscriber| topics.iter().for_each(|topic| subscriber.wake(*topic, new, trigger)));
     }
 
     /// Changes the store, and wakes the passes that read what has changed.
     fn update<C: IntoIterator<Item = Change>>(&self, apply: impl FnOnce(&mut Store) -> C) {
         let mut contents = self.contents.write();
-        let changes = apply(&mut contents.store);
+        let mut changes = Vec::new();
+        for change in apply(&mut contents.store) {
+            let mut topics = topics_of(&change);
+            contents.memos.get_mut().outdate(&mut topics, change.new.as_deref());
+            changes.push((change, topics));
+        }
+
         // Admission reads on while the subscribers are told.
         let _contents = RwLockWriteGuard::downgrade(contents);
-        for change in changes {
-            self.notify(&change);
+        for (Change { old, new }, topics) in changes {
+            let Some(object) = new.as_ref().or(old.as_ref()) else { continue };
+            let trigger = Trigger::Change(object.kind, Arc::new(object.name()));
+            self.wake_subscribers(&topics, new.as_deref(), &trigger);
+            self.for_each_subscriber(|subscriber| subscriber.queue_new_subjects(object, &trigger));
         }
     }
+}
 
-    fn notify(&self, Change { old, new }: &Change) {
-        let Some(object) = new.as_ref().or(old.as_ref()) else { return };
-        let name = object.name();
-
-        let mut topics = Vec::new();
-        for version in [old, new].into_iter().flatten() {
-            topics.extend(version.indexes.iter().map(|index| Topic::index(&**index)));
-        }
-        topics.push(Topic::kind(object.kind));
-        topics.push(Topic::object(object.kind, &name));
-
-        let trigger = Trigger::Change(object.kind, Arc::new(name));
-        self.for_each_subscriber(|subscriber| {
-            for topic in &topics {
-                subscriber.wake(*topic, new.as_deref(), &trigger);
-            }
-            subscriber.queue_new_subjects(object, &trigger);
-        });
+fn topics_of(Change { old, new }: &Change) -> Vec<Topic> {
+    let mut topics = Vec::new();
+    for version in [old, new].into_iter().flatten() {
+        topics.extend(version.indexes.iter().map(|index| Topic::index(&**index)));
     }
+    topics.sort_unstable();
+    topics.dedup();
+    if let Some(object) = new.as_ref().or(old.as_ref()) {
+        topics.extend([Topic::kind(object.kind), Topic::object(object.kind, &object.name())]);
+    }
+    topics
 }

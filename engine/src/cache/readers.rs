@@ -2,13 +2,14 @@
 
 use std::any::TypeId;
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
 use hashbrown::HashTable;
 use slab::Slab;
 
 use super::Object;
 use super::topic::{Topic, hash_of};
-use crate::queue::{Pace, QueueKey};
+use crate::queue::Pace;
 
 /// One read through a view.
 pub struct Read {
@@ -33,6 +34,30 @@ pub struct Aspect {
 
 /// Hashes a part of an object, or the object's absence.
 type Digest = Box<dyn Fn(Option<&Object>) -> u64 + Send + Sync>;
+
+/// A change, with the digests that have been worked out for it. A thousand readers may have read the same aspect.
+struct Change<'a> {
+    topic: Topic,
+    /// The object that the change left.
+    new: Option<&'a Object>,
+    shared_digests: Vec<(&'a Digest, u64)>,
+}
+
+impl<'a> Change<'a> {
+    fn alters(&mut self, Aspect { digest, seen }: &'a Aspect) -> bool {
+        let captures_nothing = size_of_val(&**digest) == 0;
+        if !captures_nothing {
+            return digest(self.new) != *seen;
+        }
+        // Pointers to such closures are equal only if their code is.
+        if let Some((_, now)) = self.shared_digests.iter().find(|(other, _)| std::ptr::eq(&***other, &**digest)) {
+            return now != seen;
+        }
+        let now = digest(self.new);
+        self.shared_digests.push((digest, now));
+        now != *seen
+    }
+}
 
 impl Read {
     /// Puts the reads of a topic together: first those of the whole, then those of each aspect.
@@ -78,13 +103,14 @@ impl ReadSet {
         self.wholes.iter().copied().chain(self.aspects.iter().map(|(topic, _)| *topic))
     }
 
-    fn is_outdated_by(&self, changed: Topic, new: Option<&Object>) -> bool {
+    fn is_outdated_by<'a>(&'a self, change: &mut Change<'a>) -> bool {
+        let changed = change.topic;
         if self.wholes.binary_search(&changed).is_ok() {
             return true;
         }
         let first = self.aspects.partition_point(|(topic, _)| *topic < changed);
         let mut of_topic = self.aspects[first..].iter().take_while(|(topic, _)| *topic == changed);
-        of_topic.any(|(_, aspect)| (aspect.digest)(new) != aspect.seen)
+        of_topic.any(|(_, aspect)| change.alters(aspect))
     }
 }
 
@@ -101,15 +127,20 @@ impl<K> Reader<K> {
         Self { subject, now: ReadSet::new(reads), batched: ReadSet::new(batched) }
     }
 
-    fn short_hashes(&self) -> BTreeSet<u32> {
-        self.now.topics().chain(self.batched.topics()).map(Topic::short_hash).collect()
+    /// In order.
+    fn short_hashes(&self) -> Vec<u32> {
+        let mut hashes: Vec<u32> = self.now.topics().chain(self.batched.topics()).map(Topic::short_hash).collect();
+        // They come as four runs that are each in order, which this sort merges.
+        hashes.sort();
+        hashes.dedup();
+        hashes
     }
 
     /// How soon a change wakes the subject, if it does.
-    fn pace_after(&self, changed: Topic, new: Option<&Object>) -> Option<Pace> {
-        if self.now.is_outdated_by(changed, new) {
+    fn pace_after<'a>(&'a self, change: &mut Change<'a>) -> Option<Pace> {
+        if self.now.is_outdated_by(change) {
             Some(Pace::Now)
-        } else if self.batched.is_outdated_by(changed, new) {
+        } else if self.batched.is_outdated_by(change) {
             Some(Pace::Batched)
         } else {
             None
@@ -134,7 +165,7 @@ impl<K> Default for Readers<K> {
     }
 }
 
-impl<K: QueueKey> Readers<K> {
+impl<K: Clone + Eq + Hash> Readers<K> {
     /// Replaces all that the subject waits for. With no reads, the subject is forgotten.
     pub fn record(&mut self, subject: &K, reads: Vec<Read>) {
         let old = self.take(subject);
@@ -145,11 +176,13 @@ impl<K: QueueKey> Readers<K> {
 
         let before = old.as_ref().map(Reader::short_hashes).unwrap_or_default();
         let after = new.short_hashes();
-        for no_longer_read in before.difference(&after) {
-            self.by_topic.remove(&(*no_longer_read, slot));
-        }
-        for newly_read in after.difference(&before) {
-            self.by_topic.insert((*newly_read, slot));
+        if before != after {
+            for no_longer_read in before.iter().filter(|hash| after.binary_search(hash).is_err()) {
+                self.by_topic.remove(&(*no_longer_read, slot));
+            }
+            for newly_read in after.iter().filter(|hash| before.binary_search(hash).is_err()) {
+                self.by_topic.insert((*newly_read, slot));
+            }
         }
 
         if !is_gone {
@@ -170,12 +203,13 @@ impl<K: QueueKey> Readers<K> {
     }
 
     /// The subjects that read what has changed. `new` is the object that the change left.
-    pub fn woken_by(&self, changed: Topic, new: Option<&Object>) -> impl Iterator<Item = (&K, Pace)> {
+    pub fn woken_by<'a>(&'a self, changed: Topic, new: Option<&'a Object>) -> impl Iterator<Item = (&'a K, Pace)> {
+        let mut change = Change { topic: changed, new, shared_digests: Vec::new() };
         let short_hash = changed.short_hash();
         let candidates = self.by_topic.range((short_hash, 0)..=(short_hash, Slot::MAX));
         candidates.filter_map(move |(_, slot)| {
             let reader = self.all.get(*slot as usize)?;
-            Some((&reader.subject, reader.pace_after(changed, new)?))
+            Some((&reader.subject, reader.pace_after(&mut change)?))
         })
     }
 }
@@ -190,7 +224,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut last_reads = [const { Vec::new() }; 8];
         // Each short hash is shared by two.
-        let topics = [1, 2, 3, 1 | 1 << 32, 2 | 1 << 32, 3 | 1 << 32].map(Topic);
+        let topics = [1 << 32, 2 << 32, 3 << 32, 1 << 32 | 1, 2 << 32 | 1, 3 << 32 | 1].map(Topic);
         for _ in 0..500 {
             let subject = random.usize(..last_reads.len());
             let count = random.usize(..4);

@@ -101,6 +101,7 @@ impl<K: QueueKey> Subscriber<K> {
         loop {
             let jittered_period = period.mul_f64(0.75 + fastrand::f64() / 2.0);
             tokio::time::sleep(jittered_period).await;
+            self.cache.forget_memos();
             for subject in self.subjects() {
                 // The passes are spread over a quarter of the period.
                 let delay = period.mul_f64(fastrand::f64() / 4.0);

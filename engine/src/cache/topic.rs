@@ -54,8 +54,12 @@ impl Topic {
         Self(hash_of((TypeId::of::<F>(), key)))
     }
 
-    /// Half of the hash, which is enough to find the topic's likely readers.
+    pub fn memo<V: Any>(key: &impl Hash) -> Self {
+        Self(hash_of(("memo", TypeId::of::<V>(), key)))
+    }
+
+    /// The upper half of the hash, which sorts as the whole does and is enough to find the topic's likely readers.
     pub fn short_hash(self) -> u32 {
-        self.0 as u32
+        (self.0 >> 32) as u32
     }
 }

@@ -121,6 +121,31 @@ impl<'a> View<'a> {
         self.contents.store.indexes.summary(index, of)
     }
 
+    /// What `of` makes of this view. It is worked out again only once something that it read has changed.
+    ///
+    /// The key and the type of the value must say all that `of` does: it may use nothing that was read before, and no clock.
+    pub fn memo<K, V>(&self, key: K, of: impl FnOnce(&K) -> V) -> Arc<V>
+    where
+        K: Any + Hash + PartialEq + Send + Sync,
+        V: Any + Send + Sync,
+    {
+        // A single look, such as a command's, would only fill memory.
+        let Some(reads) = &self.reads else { return Arc::new(of(&key)) };
+        let topic = Topic::memo::<V>(&key);
+        let known = self.contents.memos.lock().get(topic, &key);
+        let value = known.unwrap_or_else(|| {
+            let before = reads.borrow().len();
+            let value = Arc::new(of(&key));
+            let its_reads = reads.borrow_mut().split_off(before);
+            if let Some(its_reads) = self.contents.memos.lock().insert(topic, key, value.clone(), its_reads) {
+                reads.borrow_mut().extend(its_reads);
+            }
+            value
+        });
+        self.record(|| topic);
+        value
+    }
+
     /// The members of an index whose body is a `T`.
     pub fn members_of_kind<T: Any + Send + Sync>(&self, index: &impl IndexKey) -> OfKind<'a, T> {
         self.members(index).iter().filter_map(Cached::of)

@@ -15,10 +15,8 @@ use super::{Review, annotations::Reader, names, syntax};
 use crate::{FieldPath, RuleId, finding::quote};
 
 // An exposed Service reads no target, but `service-expose-and-target` says so better.
-const STANDALONE: Reader = Reader::new(
-    "a Service without a ProxyGroup",
-    &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
-);
+const EGRESS: Reader =
+    Reader::new("an egress Service", &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN]);
 const EXPOSED: Reader = Reader::new(
     "a Service without a ProxyGroup",
     &[EXPOSE, HOSTNAME, TAGS, PROXY_CLASS, PROXY_PROTOCOL, TAILNET_IP, OLD_TAILNET_IP, TAILNET_FQDN],
@@ -59,7 +57,7 @@ pub fn check(review: &mut Review, service: &Service, old: Option<&Arc<Service>>)
             review.standalone_class(metadata, false);
             routed_target(review, target, metadata.proxy_class(default_class), RuleId::ServiceTargetRoutes.fix());
             standalone_egress(review, service);
-            &STANDALONE
+            &EGRESS
         }
         ServiceMode::GroupIngress { group } => {
             review.ingress_group(metadata, group);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use serde::Deserialize;
 use tailkeeper_engine::clock;
 use tailkeeper_tailscale::proxy::certificate::Validity;
-use tailkeeper_tailscale::proxy::ingress::{self, SERVE_FILE, Sites};
+use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, SERVE_FILE, Sites};
 use tailkeeper_tailscale::proxy::own_certificate::{OwnCertificate, Unusable};
 use tailkeeper_tailscale::proxy::{Data, State, egress};
 
@@ -78,7 +78,7 @@ pub struct ConfigMap {
     #[serde(skip)]
     egress_size: OnceLock<egress::Size>,
     #[serde(skip)]
-    sites: OnceLock<Sites>,
+    ingress: OnceLock<Box<IngressFiles>>,
     #[serde(skip)]
     record: OnceLock<Option<Arc<dyn Any + Send + Sync>>>,
 }
@@ -90,9 +90,9 @@ impl ConfigMap {
         record.clone()?.downcast().ok()
     }
 
-    /// What an ingress group serves.
-    pub fn sites(&self) -> &Sites {
-        self.sites.get_or_init(|| ingress::read(&self.binary_data, SERVE_FILE).unwrap_or_default())
+    /// What an ingress group serves and forwards.
+    pub fn ingress(&self) -> &IngressFiles {
+        self.ingress.get_or_init(|| Box::new(IngressFiles::read(&self.binary_data)))
     }
 
     /// An egress group's entries, unless they are absent or cannot be read.
@@ -103,5 +103,29 @@ impl ConfigMap {
     /// Measured once, since every Service that waits for an entry asks.
     pub fn egress_size(&self) -> egress::Size {
         *self.egress_size.get_or_init(|| self.egress().map(egress::Config::size).unwrap_or_default())
+    }
+}
+
+/// The two files of an ingress group's ConfigMap.
+pub struct IngressFiles {
+    pub sites: Arc<Sites>,
+    pub forwards: Arc<Forwards>,
+    /// The files that must be written again. One that cannot be parsed counts as empty.
+    pub corrupt: Vec<&'static str>,
+}
+
+impl IngressFiles {
+    fn read(data: &Data) -> Self {
+        let mut sites = ingress::read::<Sites>(data, SERVE_FILE);
+        let forwards = ingress::read::<Forwards>(data, FORWARD_FILE);
+
+        let mut corrupt = Vec::new();
+        if sites.as_mut().is_none_or(Sites::drop_stray_domains) {
+            corrupt.push(SERVE_FILE);
+        }
+        if forwards.is_none() {
+            corrupt.push(FORWARD_FILE);
+        }
+        Self { sites: sites.unwrap_or_default().into(), forwards: forwards.unwrap_or_default().into(), corrupt }
     }
 }

@@ -1,20 +1,21 @@
 //! The one writer of a group's entries. The entries also record the match ports, so no two Services get the same.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use tailkeeper_api::{ProxyGroup, Service};
+use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Kind, Object};
 use tailkeeper_tailscale::proxy::egress::{Config, KEY};
 use tailkeeper_tailscale::proxy::to_json;
 
+use super::admitted::Admitted;
 use super::entries::wanted_config;
-use super::member::Member;
 use super::{CONFIG_SUFFIX, EgressIndex, config_name};
 use crate::apply::{Instances, Plan, Step, Task};
 use crate::cache::{Body, ConfigMap, Index, ObjectExt, View};
 use crate::group::capacity::Refused;
 use crate::group::rewrite_interval;
-use crate::policy::lifecycle;
 
 pub const TASK: Task = Task {
     title: "the egress config of ProxyGroup ",
@@ -62,17 +63,9 @@ fn plan(view: &View, group: &str) -> Option<Plan> {
 }
 
 /// The group's Services whose entries follow their specs, oldest first.
-fn admitted_members(view: &View, group: &str) -> Vec<Member> {
-    let mut members = Vec::new();
-    for service in view.members_of_kind::<Service>(&Index::GroupMembers(group.into())) {
-        if service.meta().is_deleting() {
-            continue;
-        }
-        let Some(member) = Member::of(view, &service) else { continue };
-        if !lifecycle::is_suspended(&service.object) && member.admit(view).is_ok() {
-            members.push(member);
-        }
-    }
+fn admitted_members(view: &View, group: &str) -> Vec<Arc<Admitted>> {
+    let services = view.members(&Index::GroupMembers(group.into())).iter().filter(|it| it.kind == Kind::SERVICE);
+    let mut members: Vec<_> = services.filter_map(|service| Admitted::of(view, service.name())).collect();
     members.sort_by(|a, b| a.service.meta().seniority().cmp(&b.service.meta().seniority()));
     members
 }

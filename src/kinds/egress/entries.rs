@@ -1,13 +1,15 @@
 //! Which entries a group's config should have, and their match ports.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use tailkeeper_api::{Protocol, Service};
 use tailkeeper_engine::{Kind, Object};
 use tailkeeper_tailscale::proxy::egress::{Config, Entry, PortMap, Size};
 
-use super::member::Member;
+use super::admitted::Admitted;
 use super::ports::Pool;
 use super::{capacity, route};
 use crate::base::Settings;
@@ -20,11 +22,11 @@ use crate::group::capacity::Refused;
 pub fn wanted_config(
     settings: &Settings,
     stored: &Config,
-    members: &[Member],
+    members: &[Arc<Admitted>],
     fronts: &[Arc<Object>],
 ) -> (Config, Refused) {
     let mut config = entries_in_use(stored, members, fronts);
-    let (mut drafts, refused) = drafts_that_fit(settings, &config, members, fronts);
+    let (mut drafts, refused) = drafts_that_fit(&config, members, fronts);
     let mut pool = port_pool(&config, stored, fronts);
 
     // Of two that have the same port, it stays with an entry that we cannot change, else with the older Service.
@@ -38,34 +40,33 @@ pub fn wanted_config(
     }
 
     for draft in drafts {
-        if let Some(entry) = draft.finish(settings, &mut pool) {
-            config.0.insert(draft.key, entry);
+        if let Some(entry) = draft.finish(settings, &mut pool)
+            && draft.stored.as_ref() != Some(&entry)
+        {
+            config.0.insert(draft.member.key.clone(), entry);
         }
     }
     (config, refused)
 }
 
 /// An entry lasts as long as its front, so a Service that is refused or moving away keeps its route.
-fn entries_in_use(stored: &Config, members: &[Member], fronts: &[Arc<Object>]) -> Config {
-    let member_keys: HashSet<String> = members.iter().map(|member| member.service.egress_key()).collect();
+fn entries_in_use(stored: &Config, members: &[Arc<Admitted>], fronts: &[Arc<Object>]) -> Config {
+    let member_keys: HashSet<&String> = members.iter().map(|member| &member.key).collect();
     let front_names: HashSet<&str> = fronts.iter().map(|front| front.meta.name.as_str()).collect();
-    let keys_with_front: HashSet<String> = fronts
-        .iter()
-        .filter_map(|front| front.parent(Kind::SERVICE))
-        .map(|parent| Service::egress_key_of(&parent.namespace, &parent.name))
-        .collect();
+    let parents = fronts.iter().filter_map(|front| front.parent(Kind::SERVICE));
+    let keys_with_front = LazyCell::new(|| {
+        HashSet::from_iter(parents.map(|parent| Service::egress_key_of(&parent.namespace, &parent.name)))
+    });
 
-    let mut in_use = BTreeMap::new();
-    for (key, entry) in &stored.0 {
-        let has_front = match entry.front() {
+    let mut in_use = stored.0.clone();
+    in_use.retain(|key, entry| {
+        let has_front = || match entry.front() {
             // Entries of older releases do not name their front.
             "" => keys_with_front.contains(key),
             front => front_names.contains(front),
         };
-        if has_front || member_keys.contains(key) {
-            in_use.insert(key.clone(), entry.clone());
-        }
-    }
+        member_keys.contains(key) || has_front()
+    });
     Config(in_use)
 }
 
@@ -83,13 +84,12 @@ fn match_ports(config: &Config) -> Vec<i32> {
 }
 
 /// The entries that no draft replaces keep their match ports, except for the ports that their Service no longer has.
-fn keep_undrafted_entries(config: &mut Config, members: &[Member], drafts: &[Draft], pool: &mut Pool) {
-    let drafted: HashSet<&String> = drafts.iter().map(|draft| &draft.key).collect();
+fn keep_undrafted_entries(config: &mut Config, members: &[Arc<Admitted>], drafts: &[Draft], pool: &mut Pool) {
+    let drafted: HashSet<&String> = drafts.iter().map(|draft| &draft.member.key).collect();
 
     for member in members {
-        let key = member.service.egress_key();
-        if !drafted.contains(&key)
-            && let Some(entry) = config.0.get_mut(&key)
+        if !drafted.contains(&member.key)
+            && let Some(entry) = config.0.get_mut(&member.key)
         {
             *entry = without_removed_ports(entry, &member.service);
         }
@@ -114,20 +114,19 @@ fn without_removed_ports(entry: &Arc<Entry>, service: &Service) -> Arc<Entry> {
 
 /// A draft for each member that the config has capacity for, and the keys of those over their namespace's share.
 fn drafts_that_fit<'a>(
-    settings: &Settings,
     config: &Config,
-    members: &'a [Member],
+    members: &'a [Arc<Admitted>],
     fronts: &[Arc<Object>],
 ) -> (Vec<Draft<'a>>, Refused) {
     let mut group_usage = config.size();
-    let mut namespace_usages = usage_by_namespace(config, members, fronts);
+    let sizes: HashMap<&str, Size> = config.0.iter().map(|(key, entry)| (key.as_str(), entry.size(key))).collect();
+    let mut namespace_usages = usage_by_namespace(&sizes, members, fronts);
     let mut drafts = Vec::new();
     let mut refused = Refused::default();
 
     for member in members {
-        let key = member.service.egress_key();
-        let held = capacity::held_by(config, &key);
-        let wanted = member.wanted_size(settings);
+        let (key, wanted) = (&member.key, member.size);
+        let held = sizes.get(key.as_str()).copied().unwrap_or_default();
         // A Service's status works out by itself that the whole group is full, so that is not recorded.
         if capacity::resize(group_usage, held, wanted).is_err() {
             continue;
@@ -135,7 +134,7 @@ fn drafts_that_fit<'a>(
 
         let namespace_usage = namespace_usages.entry(&member.service.meta().namespace).or_default();
         if !capacity::is_within_share(group_usage, *namespace_usage, held, wanted) {
-            refused.add(&key);
+            refused.add(key);
             continue;
         }
 
@@ -144,36 +143,38 @@ fn drafts_that_fit<'a>(
         group_usage = capacity::sum(group_usage, growth);
         *namespace_usage = capacity::sum(*namespace_usage, growth);
 
-        let stored = config.0.get(&key).cloned();
-        drafts.push(Draft { member, key, stored, kept_ports: vec![None; member.service.spec.ports.len()] });
+        let stored = config.0.get(key).cloned();
+        drafts.push(Draft { member, stored, kept_ports: vec![None; member.service.spec.ports.len()] });
     }
     (drafts, refused)
 }
 
 /// How much of the config each namespace's entries take up.
-fn usage_by_namespace<'a>(config: &Config, members: &'a [Member], fronts: &'a [Arc<Object>]) -> HashMap<&'a str, Size> {
-    let mut namespace_by_key = HashMap::<String, &str>::new();
+fn usage_by_namespace<'a>(
+    sizes: &HashMap<&str, Size>,
+    members: &'a [Arc<Admitted>],
+    fronts: &'a [Arc<Object>],
+) -> HashMap<&'a str, Size> {
+    let mut namespace_by_key = HashMap::<String, &str>::default();
     // A Service that is suspended or refused is no member, but has a front.
     for parent in fronts.iter().filter_map(|front| front.parent(Kind::SERVICE)) {
         namespace_by_key.insert(Service::egress_key_of(&parent.namespace, &parent.name), &parent.namespace);
     }
     for member in members {
-        let meta = member.service.meta();
-        namespace_by_key.insert(Service::egress_key_of(&meta.namespace, &meta.name), &meta.namespace);
+        namespace_by_key.insert(member.key.clone(), &member.service.meta().namespace);
     }
 
-    let mut usages = HashMap::new();
+    let mut usages = HashMap::default();
     for (key, namespace) in namespace_by_key {
         let usage = usages.entry(namespace).or_default();
-        *usage = capacity::sum(*usage, capacity::held_by(config, &key));
+        *usage = capacity::sum(*usage, sizes.get(key.as_str()).copied().unwrap_or_default());
     }
     usages
 }
 
 /// A member's entry, while its match ports are being chosen.
 struct Draft<'a> {
-    member: &'a Member,
-    key: String,
+    member: &'a Admitted,
     /// The entry that it replaces.
     stored: Option<Arc<Entry>>,
     /// For each of the Service's ports, in order, the match port that it had before and keeps.
@@ -187,13 +188,16 @@ impl Draft<'_> {
     }
 
     fn keep_ports_of_front(&mut self, pool: &mut Pool) {
+        if !self.kept_ports.contains(&None) {
+            return;
+        }
         let Some(front) = self.member.front_on_group() else { return };
         let earlier = route::port_maps(front).map(|map| ((map.protocol, map.target_port), map.match_port)).collect();
         self.keep_ports(&earlier, pool);
     }
 
     /// `earlier` has match ports by protocol and port on the tailnet.
-    fn keep_ports(&mut self, earlier: &HashMap<(Protocol, i32), i32>, pool: &mut Pool) {
+    fn keep_ports(&mut self, earlier: &BTreeMap<(Protocol, i32), i32>, pool: &mut Pool) {
         for (port, kept) in self.member.service.spec.ports.iter().zip(&mut self.kept_ports) {
             let Some(&match_port) = earlier.get(&(port.protocol, port.port)) else { continue };
             if kept.is_none() && pool.keep(port.protocol, match_port) {

@@ -11,6 +11,7 @@
 //! 3. [`slices`] lists the Pods that confirm the entry. It needs only the front, so it goes on for a refused Service.
 //! 4. [`gate`] lets a new Pod become ready once every front leads to it. Before one does, the Pod gets a [`warm_up`].
 
+mod admitted;
 mod capacity;
 pub mod config;
 mod config_hash;

@@ -1,8 +1,8 @@
 //! The proxy-side ports (`matchPort`) that select an egress target, and the port of the health check.
 
-use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use foldhash::HashSet;
 use tailkeeper_api::{Protocol, ServicePort};
 use tailkeeper_tailscale::proxy::LOCAL_PORT;
 
@@ -35,7 +35,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(reserved: impl IntoIterator<Item = i32>, recently_used: impl IntoIterator<Item = i32>) -> Self {
         Self {
-            kept: HashSet::new(),
+            kept: HashSet::default(),
             reserved: reserved.into_iter().collect(),
             recently_used: recently_used.into_iter().collect(),
             first_scan: RANGE,

@@ -37,14 +37,16 @@ fn is_recorded(pod: &Cached<Pod>) -> bool {
 
 /// The record as it should be, given the `previous` one and the group's certificate Secrets as they are now.
 pub fn updated(
-    previous: Option<HeldCertificates>,
+    previous: Option<&HeldCertificates>,
     secrets: &[Cached<Secret>],
     replicas: &Replicas,
     now: Timestamp,
 ) -> HeldCertificates {
     let pods: Vec<&Cached<Pod>> = caching_replicas(replicas).filter_map(|replica| replica.pod.as_ref()).collect();
     let record_was_lost = previous.is_none() && pods.iter().any(|pod| is_recorded(pod));
-    let HeldCertificates { stored: previously_stored, mut former } = previous.unwrap_or_default();
+    let none = HeldCertificates::default();
+    let previously_stored = &previous.unwrap_or(&none).stored;
+    let mut former = previous.unwrap_or(&none).former.clone();
 
     let mut stored = BTreeMap::new();
     for secret in secrets {
@@ -68,10 +70,11 @@ pub fn updated(
 
     // The certificate of a deleted name counts too, as the name may come back.
     for (name, validity) in previously_stored {
-        if stored.get(&name) != Some(&validity)
-            && let Some(created) = holders(&name)
+        if stored.get(name) != Some(validity)
+            && let Some(created) = holders(name)
         {
-            former.entry(name).or_default().push(FormerCertificate { validity, newest_pod: created.newest });
+            let held = FormerCertificate { validity: *validity, newest_pod: created.newest };
+            former.entry(name.clone()).or_default().push(held);
         }
     }
     former.retain(|name, certificates| {

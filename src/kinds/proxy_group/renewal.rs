@@ -4,6 +4,8 @@
 //! The first replica reads a renewed certificate at once. But unless it has renewed that itself, it keeps the former's
 //! renewal date, and from then on orders one from Let's Encrypt at each handshake. So for an own domain it is replaced too.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
@@ -67,7 +69,8 @@ fn plan(view: &View, name: &str) -> Option<Plan> {
         return Some(plan);
     }
 
-    let record = held_certificates::updated(config_map.as_ref().map(read_record), &secrets, &replicas, clock::now());
+    let previous = config_map.as_ref().map(read_record);
+    let record = held_certificates::updated(previous.as_deref(), &secrets, &replicas, clock::now());
     let mut plan = store_record(view, &group, &record);
     if config_map.is_some() {
         for pod in caching_replicas(&replicas).filter_map(|replica| replica.pod.as_ref()) {
@@ -102,11 +105,8 @@ fn next_restart(view: &View, group: &Cached<ProxyGroup>, replicas: &Replicas, re
 }
 
 /// A record that cannot be read counts as empty.
-fn read_record(config_map: &Cached<ConfigMap>) -> HeldCertificates {
-    match HeldCertificates::in_file(&config_map.object) {
-        Some(record) => HeldCertificates::clone(&record),
-        None => HeldCertificates::default(),
-    }
+fn read_record(config_map: &Cached<ConfigMap>) -> Arc<HeldCertificates> {
+    HeldCertificates::in_file(&config_map.object).unwrap_or_default()
 }
 
 fn store_record(view: &View, group: &Cached<ProxyGroup>, record: &HeldCertificates) -> Plan {

@@ -1,70 +1,72 @@
 //! Which names each replica of a group advertises.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use tailkeeper_tailscale::proxy::ingress::{Forward, Forwards, Installed};
+use foldhash::HashSet;
+use tailkeeper_tailscale::proxy::ingress::{Forwards, Installed};
 
+use super::advertisers::Advertisers;
+use super::name_config::NameConfig;
 use crate::cache::{Pod, Secret, View};
-
-/// Which replicas advertise a name.
-pub enum Advertisers {
-    None,
-    /// Those that do now.
-    Unchanged,
-    /// Those that do now, and those that have installed this forwarding rule.
-    OnceInstalled(Forward),
-    All,
-}
+use crate::tailscale_service::entries::Entries;
 
 /// A name, with `svc:`, and the replicas that advertise it.
-pub struct Advertisement {
-    pub name: String,
-    pub by: Advertisers,
+pub struct Advertisement<'a> {
+    name: &'a String,
+    by: Advertisers,
 }
 
-/// Has every replica advertise a name on hold that any does, by the lists in `stored`. An added replica would otherwise
-/// never serve as much as the others, and so never be ready.
-pub fn extend_to_new_replicas(advertisements: &mut [Advertisement], stored: &[Vec<String>], forwards: &Forwards) {
-    let advertised_by_any: BTreeSet<&String> = stored.iter().flatten().collect();
-    for Advertisement { name, by } in advertisements {
-        if matches!(by, Advertisers::Unchanged) && advertised_by_any.contains(name) {
-            *by = match forwards.get(name) {
-                Some(rule) => Advertisers::OnceInstalled(rule.clone()),
+/// Who advertises each name, now that it is known which have got an entry. `stored` has each replica's list.
+pub fn advertisements<'a>(
+    names: &'a [Arc<NameConfig>],
+    entries: &Entries,
+    stored: &[Vec<String>],
+) -> Vec<Advertisement<'a>> {
+    let advertised_by_any = LazyCell::new(|| HashSet::from_iter(stored.iter().flatten()));
+    let mut advertisements = Vec::new();
+    for config in names {
+        let name = &config.name;
+        let by = match &config.advertisers {
+            // An added replica would otherwise never serve as much as the others, and so never be ready.
+            Advertisers::Unchanged if advertised_by_any.contains(name) => match entries.forwards.get(name) {
+                Some(rule) => Advertisers::OnceInstalled(Box::new(rule.clone())),
                 None => Advertisers::All,
-            };
-        }
+            },
+            Advertisers::Unchanged => Advertisers::None,
+            // It has found no room at all, and must then not start to be advertised.
+            _ if config.entry.is_some() && !config.is_api_server && !entries.has(name) => Advertisers::None,
+            others => others.clone(),
+        };
+        advertisements.push(Advertisement { name, by });
     }
+    advertisements
 }
 
 /// The names that a replica is to advertise: first those of `stored` that stay, in their order, and then the new ones.
 pub fn names_for(view: &View, replica: &str, stored: &[String], advertisements: &[Advertisement]) -> Vec<String> {
-    let advertised_now: BTreeSet<&String> = stored.iter().collect();
+    let advertised_now: HashSet<&String> = stored.iter().collect();
     // Read only if needed, so that the replica's state does not wake the group otherwise.
     let installed = LazyCell::new(|| installed_forwards(view, replica));
 
-    let mut wanted = BTreeSet::new();
-    for Advertisement { name, by } in advertisements {
+    let mut kept = HashSet::default();
+    let mut added = Vec::new();
+    for &Advertisement { name, ref by } in advertisements {
+        let is_advertised = advertised_now.contains(name);
         let advertises = match by {
             Advertisers::None => false,
-            Advertisers::Unchanged => advertised_now.contains(name),
-            Advertisers::OnceInstalled(rule) => advertised_now.contains(name) || installed.get(name) == Some(rule),
+            Advertisers::Unchanged => is_advertised,
+            Advertisers::OnceInstalled(rule) => is_advertised || installed.get(name) == Some(rule),
             Advertisers::All => true,
         };
-        if advertises {
-            wanted.insert(name);
+        if advertises && is_advertised {
+            kept.insert(name);
+        } else if advertises {
+            added.push(name);
         }
     }
-
-    let mut names = Vec::new();
-    for name in stored {
-        if wanted.remove(name) {
-            names.push(name.clone());
-        }
-    }
-    names.extend(wanted.into_iter().cloned());
-    names
+    stored.iter().filter(|name| kept.remove(name)).chain(added).cloned().collect()
 }
 
 /// The forwarding rules that the replica's current Pod says it has installed.

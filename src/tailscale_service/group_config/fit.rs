@@ -1,12 +1,14 @@
 //! Keeps an ingress group's config within its ConfigMap. A change that closes something always goes through.
 
+use std::sync::Arc;
+
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::serve::{Added, Changed};
 
+use super::name_config::NameConfig;
 use super::usage::Usage;
 use crate::group::capacity::{self, CLOSING_ALLOWANCE, MAX_BYTES, Refused, RouteRoom};
 use crate::tailscale_service::entries::{Entries, Entry};
-use crate::tailscale_service::registry::NameOwner;
 
 /// Takes back the growth in `entries` that has no room, and returns the names that it was taken from.
 ///
@@ -14,15 +16,15 @@ use crate::tailscale_service::registry::NameOwner;
 /// oldest holder's first. A namespace's share is no fixed amount: it may hold a multiple of the space that stays free.
 ///
 /// The sites of Gateways have only their ports here. `routes` is what their handlers hold.
-pub fn fit(entries: &mut Entries, stored: &Entries, owners: &[NameOwner], routes: &RouteRoom) -> Refused {
+pub fn fit(entries: &mut Entries, stored: &Entries, names: &[Arc<NameConfig>], routes: &RouteRoom) -> Refused {
     let mut refused = Refused::default();
     if entries == stored || fits_in_one_share(entries, routes) {
         return refused;
     }
 
-    let mut growing = cut_to_minimum(entries, stored, owners);
+    let mut growing = cut_to_minimum(entries, stored, names);
     growing.sort_by_key(|entry| entry.holder.meta.seniority());
-    let mut usage = Usage::of(entries, owners);
+    let mut usage = Usage::of(entries, names);
     for (namespace, bytes) in routes.totals() {
         usage.add(namespace, bytes);
     }
@@ -63,10 +65,10 @@ struct Growing<'a> {
 }
 
 /// Replaces each entry that grows by the stored one, less what its holder closes. Returns the entries that it replaced.
-fn cut_to_minimum<'a>(entries: &mut Entries, stored: &Entries, owners: &'a [NameOwner]) -> Vec<Growing<'a>> {
+fn cut_to_minimum<'a>(entries: &mut Entries, stored: &Entries, names: &'a [Arc<NameConfig>]) -> Vec<Growing<'a>> {
     let mut growing = Vec::new();
-    for NameOwner { holder, entry, .. } in owners {
-        let name = entry.name.to_string();
+    for config in names.iter().filter(|config| config.entry.is_some()) {
+        let (name, holder) = (config.name.clone(), &config.holder);
         let wanted = entries.get(&name);
         let stored = stored.get(&name);
         if wanted.size(&name) <= stored.size(&name) {

@@ -1,15 +1,17 @@
 //! What a group serves, forwards and advertises, worked out from all its names at once.
 
+mod advertisers;
 mod advertising;
 mod builder;
 mod fit;
+mod name_config;
 mod route_room;
 mod route_verdicts;
 mod routes;
 mod usage;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Cached, Child, ChildMeta, Kind, Object};
@@ -17,10 +19,11 @@ use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, SERVE_FILE, Sites
 use tailkeeper_tailscale::proxy::serve::Site;
 use tailkeeper_tailscale::proxy::{config_secret_name, to_json};
 
+use self::builder::Wanted;
+use self::name_config::SharedSite;
 pub use self::route_verdicts::{RouteKey, RouteVerdict};
-use self::routes::{RouteOutcome, SharedSite};
+use self::routes::RouteOutcome;
 use self::usage::Usage;
-use super::entries::Entries;
 use super::stored_config::StoredConfig;
 use super::{Exposure, registry, release, site};
 use crate::apply::{Plan, Step};
@@ -30,37 +33,76 @@ use crate::group::capacity::{Refused, RouteRoom};
 use crate::group::{replica_names, rewrite_interval, shared_config_name};
 use crate::records::{NameEntry, devices};
 
-/// A group's config as it should be.
-#[derive(Clone, Default, PartialEq)]
+/// What a group's config should be, and how that differs from the stored one.
+#[derive(Default)]
 pub struct GroupConfig {
-    entries: Entries,
     refused: Refused,
     routes: RouteOutcome,
-    /// By ordinal. Each list keeps its stored order, so that an equal set is no change.
+    /// By ordinal.
     advertised: Vec<Vec<String>>,
     /// The name that a kube-apiserver group gets a certificate for.
     pub api_server_name: Option<String>,
     /// The files of the ConfigMap that differ from the stored ones.
-    changed_files: BTreeSet<&'static str>,
+    changed_files: Vec<(&'static str, Vec<u8>)>,
+    /// The stored names that it no longer has.
+    dropped: Vec<ServiceName>,
+    /// How long the next rewrite must wait, if this is one.
+    min_interval: Option<Duration>,
 }
 
 impl GroupConfig {
     /// What the group's config should say now. `plan` gets the rate limit for its writes, and any Events.
-    pub fn of(view: &View, group: &Cached<ProxyGroup>, plan: &mut Plan) -> Self {
+    pub fn of(view: &View, group: &Cached<ProxyGroup>, plan: &mut Plan) -> Arc<Self> {
         if group.spec.type_ == ProxyGroupType::Egress {
-            return Self::default();
+            return Arc::default();
         }
-        let stored = StoredConfig::read(view, group);
-        let route_room = stored_route_room(view, group);
-        let wanted = view.batched(|| builder::build(view, group, &stored, &route_room));
+        view.batched(|| {
+            let config = Self::kept(view, group.name());
+            plan.min_interval = config.min_interval;
+            plan.add(config.orphan_warnings(view, group));
+            plan.add(Self::record_verdicts(view, group.name()));
+            config
+        })
+    }
 
-        if wanted.differs_from(&stored) {
-            let members = view.batched(|| view.members(&Index::GroupMembers(group.name().into())));
-            plan.min_interval = Some(rewrite_interval(members.len()));
+    /// Most passes of a group are woken by its Pods, and find its config as the last one left it.
+    fn kept(view: &View, group: &str) -> Arc<Self> {
+        view.memo(group.to_owned(), |name| match view.spec::<ProxyGroup>(name) {
+            Some(group) => Self::work_out(view, &group),
+            None => Self::default(),
+        })
+    }
+
+    fn work_out(view: &View, group: &Cached<ProxyGroup>) -> Self {
+        let stored = StoredConfig::read(view, group);
+        let Wanted { entries, refused, routes, advertised, api_server_name } = builder::build(view, group, &stored);
+
+        let mut changed_files = Vec::new();
+        if entries.sites != stored.entries.sites || stored.corrupt_files.contains(&SERVE_FILE) {
+            changed_files.push((SERVE_FILE, to_json(&entries.sites)));
         }
-        plan.add(view.batched(|| wanted.orphan_warnings(view, group, &stored)));
-        plan.add(view.batched(|| route_verdicts::record(view, group.name(), &wanted.routes.verdicts)));
-        wanted
+        if entries.forwards != stored.entries.forwards || stored.corrupt_files.contains(&FORWARD_FILE) {
+            changed_files.push((FORWARD_FILE, to_json(&entries.forwards)));
+        }
+
+        let is_rewritten = !changed_files.is_empty()
+            || refused != stored.refused
+            || advertised != stored.advertised
+            || api_server_name != stored.api_server_name;
+        let (mut min_interval, mut dropped) = (None, Vec::new());
+        if is_rewritten {
+            min_interval = Some(rewrite_interval(view.members(&Index::GroupMembers(group.name().into())).len()));
+            let is_dropped = |name: &&String| !entries.has(name) && api_server_name.as_ref() != Some(name);
+            dropped.extend(stored.names().into_iter().filter(is_dropped).filter_map(|name| ServiceName::parse(name)));
+        }
+        Self { refused, routes, advertised, api_server_name, changed_files, dropped, min_interval }
+    }
+
+    fn record_verdicts(view: &View, group: &str) -> Option<Step> {
+        let changes = view.memo(group.to_owned(), |group| {
+            route_verdicts::Changes::of(view, group, &Self::kept(view, group).routes.verdicts)
+        });
+        changes.step()
     }
 
     /// For a group that is on hold: the edit that closes what its members no longer have open, and opens nothing.
@@ -70,8 +112,7 @@ impl GroupConfig {
         }
         let config_map = view.object(Kind::CONFIG_MAP, &view.local_name(&shared_config_name(group)?))?;
         let stored = StoredConfig::read(view, group);
-        let route_room = stored_route_room(view, group);
-        let wanted = view.batched(|| builder::build(view, group, &stored, &route_room));
+        let wanted = view.batched(|| builder::build(view, group, &stored));
 
         let closed = stored.entries.closed_to(&wanted.entries);
         if closed == stored.entries {
@@ -86,12 +127,12 @@ impl GroupConfig {
         let NameEntry { name, group, .. } = registry::name_record(view, member).current?;
         let group = view.spec::<ProxyGroup>(&group)?;
         let config_map = view.local::<ConfigMap>(&shared_config_name(&group)?)?;
-        let site = config_map.sites().services.get(&name.to_string())?;
+        let site = config_map.ingress().sites.services.get(&name.to_string())?;
         Some((name.under(site.domain()?), site.clone()))
     }
 
     /// For `tailkeeper plan`: the requests that a member's routes get now, and would not under tailkeeper.
-    pub fn diverted_requests(view: &View, member: &Object) -> Option<Vec<String>> {
+    pub fn diverted_requests(view: &View, member: &Arc<Object>) -> Option<Vec<String>> {
         let exposer = member.exposer().filter(|exposer| exposer.has_routes)?;
         let (host, open) = Self::site_of(view, member)?;
         let (name, domain) = host.split_once('.')?;
@@ -99,8 +140,9 @@ impl GroupConfig {
         let mut sites = Sites::default();
         sites.services.insert(name.into(), site::build(view, &host, &listeners));
         if let Some(routes) = listeners.first().and_then(Listener::attached_routes) {
-            let shared = SharedSite { name: name.into(), host: host.clone(), holder: member, routes: routes.clone() };
-            routes::add(view, &mut sites, &[shared], Usage::default(), &RouteRoom::default());
+            let shared =
+                SharedSite { name: name.into(), host: host.clone(), holder: member.clone(), routes: routes.clone() };
+            routes::add(view, &mut sites, &[&shared], Usage::default(), &RouteRoom::default());
         }
         Some(site::diversions(member, &open, sites.services.get(name)?))
     }
@@ -112,7 +154,7 @@ impl GroupConfig {
         let config_map = view.local_name(&shared_config_name(&exposure.group)?);
         let closed_ports = view.aspect(Kind::CONFIG_MAP, &config_map, move |config_map| {
             let config_map = config_map.body::<ConfigMap>()?;
-            let stored = config_map.sites().services.get(&name)?;
+            let stored = config_map.ingress().sites.services.get(&name)?;
             Some(wanted.ports_closed_in(stored))
         });
         closed_ports.flatten()
@@ -129,7 +171,7 @@ impl GroupConfig {
         if self.changed_files.is_empty() {
             return config_map;
         }
-        config_map.files(self.changed_files.iter().map(|file| (*file, self.content_of(file))))
+        config_map.files(self.changed_files.iter().map(|(file, content)| (file, content)))
     }
 
     /// The edits that bring the config which a group already has in line, and touch nothing else.
@@ -179,31 +221,12 @@ impl GroupConfig {
         Some(Step::edit(&secret.object, empty_patch(Kind::SECRET).files(files).body))
     }
 
-    fn content_of(&self, file: &str) -> Vec<u8> {
-        if file == SERVE_FILE { to_json(&self.entries.sites) } else { to_json(&self.entries.forwards) }
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.entries.has(name) || self.api_server_name.as_deref() == Some(name)
-    }
-
-    fn differs_from(&self, stored: &StoredConfig) -> bool {
-        self.entries != stored.entries
-            || self.refused != stored.refused
-            || self.advertised != stored.advertised
-            || self.api_server_name != stored.api_server_name
-    }
-
     /// An Event for each name that leaves the config with no object to release it. Releasing it here would lose its
     /// addresses and certificate for good, and a restore from backup may bring the config before the object.
-    fn orphan_warnings(&self, view: &View, group: &Cached<ProxyGroup>, stored: &StoredConfig) -> Vec<Step> {
+    fn orphan_warnings(&self, view: &View, group: &Cached<ProxyGroup>) -> Vec<Step> {
         let mut warnings = Vec::new();
-        for name in stored.names() {
-            if self.has(name) {
-                continue;
-            }
-            let Some(name) = ServiceName::parse(name) else { continue };
-            if is_accounted_for(view, group, &name) {
+        for name in &self.dropped {
+            if is_accounted_for(view, group, name) {
                 continue;
             }
             let message = format!(
@@ -214,12 +237,6 @@ impl GroupConfig {
         }
         warnings
     }
-}
-
-/// What routes hold of the config that the group has now.
-fn stored_route_room(view: &View, group: &Cached<ProxyGroup>) -> RouteRoom {
-    let config_map = shared_config_name(group).and_then(|name| view.local::<ConfigMap>(&name));
-    config_map.map(|config_map| RouteRoom::of(&config_map.object)).unwrap_or_default()
 }
 
 /// Whether the name has just been released, or something still holds or registers it.

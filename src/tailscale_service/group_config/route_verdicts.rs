@@ -1,7 +1,8 @@
 //! Tells each route how it fared on a Gateway. Its status reads one fact, so it is not woken by the other routes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use tailkeeper_engine::{Fact, Object};
 
 use crate::apply::{Impact, Step, effect};
@@ -9,7 +10,7 @@ use crate::base::Problem;
 use crate::cache::View;
 
 /// The UIDs of a Gateway and of a route on it.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct RouteKey {
     gateway: String,
     route: String,
@@ -29,42 +30,57 @@ impl Fact for RouteVerdict {
     type Key = RouteKey;
 }
 
-pub type RouteVerdicts = BTreeMap<RouteKey, RouteVerdict>;
+pub type RouteVerdicts = HashMap<RouteKey, RouteVerdict>;
 
 /// The verdicts that a group has recorded, by its name. With it, those of routes that have left are removed.
 #[derive(Default, PartialEq)]
-struct Recorded(BTreeSet<RouteKey>);
+struct Recorded(HashSet<RouteKey>);
 
 impl Fact for Recorded {
     type Key = String;
 }
 
-/// The step that records a group's verdicts, if any has changed.
-pub fn record(view: &View, group: &str, verdicts: &RouteVerdicts) -> Option<Step> {
-    let group = group.to_owned();
-    let recorded = view.unwatched(|| view.fact::<Recorded>(&group)).unwrap_or_default();
-    let gone: Vec<RouteKey> = recorded.0.iter().filter(|key| !verdicts.contains_key(key)).cloned().collect();
+/// How a group's verdicts differ from those that it has recorded.
+pub struct Changes {
+    group: String,
+    gone: Vec<RouteKey>,
+    changed: Vec<(RouteKey, RouteVerdict)>,
+}
 
-    // These reads are watched, since the group that a Gateway has left removes its routes' verdicts.
-    let mut changed = Vec::new();
-    for (key, verdict) in verdicts {
-        if view.fact::<RouteVerdict>(key).as_deref() != Some(verdict) || !recorded.0.contains(key) {
-            changed.push((key.clone(), verdict.clone()));
+impl Changes {
+    pub fn of(view: &View, group: &str, verdicts: &RouteVerdicts) -> Self {
+        let group = group.to_owned();
+        let recorded = view.fact::<Recorded>(&group).unwrap_or_default();
+        let gone = recorded.0.iter().filter(|key| !verdicts.contains_key(key)).cloned().collect();
+
+        // The group that a Gateway has left removes its routes' verdicts, so each fact is read too.
+        let mut changed = Vec::new();
+        for (key, verdict) in verdicts {
+            if view.fact::<RouteVerdict>(key).as_deref() != Some(verdict) || !recorded.0.contains(key) {
+                changed.push((key.clone(), verdict.clone()));
+            }
         }
-    }
-    if gone.is_empty() && changed.is_empty() {
-        return None;
+        Self { group, gone, changed }
     }
 
-    let recorded = Recorded(verdicts.keys().cloned().collect());
-    Some(effect(Impact::ReadInClusterOnly, "note which routes are served", async move |pass| {
-        for key in gone {
-            pass.remove_fact::<RouteVerdict>(&key);
+    /// The step that records them, if there are any.
+    pub fn step(self: Arc<Self>) -> Option<Step> {
+        if self.gone.is_empty() && self.changed.is_empty() {
+            return None;
         }
-        for (key, verdict) in changed {
-            pass.set_fact(&key, verdict);
-        }
-        pass.set_fact(&group, recorded);
-        Ok(())
-    }))
+        Some(effect(Impact::ReadInClusterOnly, "note which routes are served", async move |pass| {
+            let recorded = pass.cache.read(|view| view.fact::<Recorded>(&self.group)).unwrap_or_default();
+            let mut keys = recorded.0.clone();
+            for key in &self.gone {
+                pass.remove_fact::<RouteVerdict>(key);
+                keys.remove(key);
+            }
+            for (key, verdict) in &self.changed {
+                pass.set_fact(key, verdict.clone());
+                keys.insert(key.clone());
+            }
+            pass.set_fact(&self.group, Recorded(keys));
+            Ok(())
+        }))
+    }
 }

@@ -1,27 +1,17 @@
 //! Adds the routes of Gateways to their sites. Handlers are built only for those that have room.
 
-use std::sync::Arc;
-
 use tailkeeper_engine::Object;
 use tailkeeper_tailscale::proxy::ingress::Sites;
 
+use super::name_config::SharedSite;
 use super::route_room::allocate;
 use super::route_verdicts::{RouteKey, RouteVerdict, RouteVerdicts};
 use super::usage::Usage;
-use crate::base::listener::{AttachedRoutes, Room, WebProtocol};
+use crate::base::listener::{Room, WebProtocol};
 use crate::base::{Problem, problem};
 use crate::cache::View;
 use crate::group::capacity::RouteRoom;
 use crate::tailscale_service::site;
-
-/// A name whose site has its ports, and has yet to get the handlers of its routes.
-pub struct SharedSite<'a> {
-    pub name: String,
-    /// The name's MagicDNS name.
-    pub host: String,
-    pub holder: &'a Object,
-    pub routes: Arc<dyn AttachedRoutes>,
-}
 
 /// How the routes on a group have fared.
 #[derive(Clone, Default, PartialEq)]
@@ -31,7 +21,7 @@ pub struct RouteOutcome {
 }
 
 /// Fills in the open web ports of the `shared` sites. `usage` is that of the config without their handlers.
-pub fn add(view: &View, sites: &mut Sites, shared: &[SharedSite], usage: Usage, before: &RouteRoom) -> RouteOutcome {
+pub fn add(view: &View, sites: &mut Sites, shared: &[&SharedSite], usage: Usage, before: &RouteRoom) -> RouteOutcome {
     let mut demands = Vec::new();
     let mut pending = Vec::new();
     for shared in shared {
@@ -54,9 +44,9 @@ pub fn add(view: &View, sites: &mut Sites, shared: &[SharedSite], usage: Usage, 
         for (demand, room) in demands[range].iter().zip(rooms) {
             let problem = match room {
                 Room::Served => routing.superseded.remove(&demand.route.meta.uid),
-                _ => Some(no_room(shared.holder)),
+                _ => Some(no_room(&shared.holder)),
             };
-            verdicts.insert(RouteKey::new(shared.holder, demand.route), RouteVerdict(problem));
+            verdicts.insert(RouteKey::new(&shared.holder, demand.route), RouteVerdict(problem));
         }
     }
     RouteOutcome { held: allocation.held, verdicts }

@@ -1,10 +1,11 @@
 //! The bytes of a group's config that are in use, in all and by each namespace.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use super::name_config::NameConfig;
 use crate::group::capacity::{self, MAX_BYTES};
 use crate::tailscale_service::entries::Entries;
-use crate::tailscale_service::registry::NameOwner;
 
 #[derive(Default)]
 pub struct Usage<'a> {
@@ -14,11 +15,11 @@ pub struct Usage<'a> {
 
 impl<'a> Usage<'a> {
     /// Charges each entry to its holder's namespace.
-    pub fn of(entries: &Entries, owners: &'a [NameOwner]) -> Self {
+    pub fn of(entries: &Entries, names: &'a [Arc<NameConfig>]) -> Self {
         let mut by_namespace: HashMap<&str, usize> = HashMap::new();
-        for NameOwner { holder, entry, .. } in owners {
-            let name = entry.name.to_string();
-            *by_namespace.entry(&holder.meta.namespace).or_default() += entries.get(&name).size(&name);
+        for config in names {
+            let NameConfig { name, holder, .. } = &**config;
+            *by_namespace.entry(&holder.meta.namespace).or_default() += entries.get(name).size(name);
         }
         Self { total: entries.size(), by_namespace }
     }

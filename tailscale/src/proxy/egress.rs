@@ -18,7 +18,7 @@ pub const KEY: &str = "egress-services";
 pub struct Config(pub BTreeMap<String, Arc<Entry>>);
 
 /// Any JSON reads as an entry, so that one which we do not understand costs no other its place.
-#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Value")]
 pub struct Entry {
     pub health_check_endpoint: String,
@@ -85,8 +85,12 @@ impl Entry {
     }
 
     /// The match ports, by protocol and port on the tailnet.
-    pub fn by_target(&self) -> HashMap<(Protocol, i32), i32> {
-        self.ports.iter().rev().map(|map| ((map.protocol, map.target_port), map.match_port)).collect()
+    pub fn by_target(&self) -> BTreeMap<(Protocol, i32), i32> {
+        let mut by_target = BTreeMap::new();
+        for map in &self.ports {
+            by_target.entry((map.protocol, map.target_port)).or_insert(map.match_port);
+        }
+        by_target
     }
 
     /// Every match port, also those of protocols that we do not know.

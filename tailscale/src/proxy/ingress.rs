@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Data;
-use super::serve::Site;
+use super::serve::{Ports, Site};
 
 pub const SERVE_FILE: &str = "serve-config.json";
 /// Also the key under which a proxy confirms the file in its state.
@@ -16,7 +16,7 @@ pub const FORWARD_FILE: &str = "ingress-config.json";
 const OWN_DOMAIN_PORT: &str = ":443";
 
 /// What the group serves over HTTP, by `svc:` name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Sites {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -28,13 +28,30 @@ pub struct Sites {
 }
 
 impl Sites {
-    /// What a proxy's state says that it serves. An earlier login leaves its own key behind.
-    pub fn applied(state: &Data) -> Option<Self> {
-        read(state, &state.text("_current-profile")?.replace("profile-", "_serve_"))
+    /// The ports, with no handlers, that a proxy's state says it serves. An earlier login leaves its own key behind.
+    pub fn applied_ports(state: &Data) -> Option<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "PascalCase")]
+        struct Applied {
+            services: BTreeMap<String, Ports>,
+        }
+        let applied: Applied = read(state, &state.text("_current-profile")?.replace("profile-", "_serve_"))?;
+        let services = applied.services.into_iter().map(|(name, ports)| (name, ports.into())).collect();
+        Some(Self { services, ..Self::default() })
+    }
+
+    /// Drops each name for Funnel that is not the own domain of a Tailscale Service here. Returns whether there was any.
+    pub fn drop_stray_domains(&mut self) -> bool {
+        let domains = self.services.keys().filter_map(|service| self.own_domain(service));
+        let wanted = domains.map(|domain| (format!("{domain}{OWN_DOMAIN_PORT}"), true)).collect();
+        std::mem::replace(&mut self.allow_funnel, wanted) != self.allow_funnel
     }
 
     /// The domain of one's own that the Tailscale Service is served under. Its first label is the Service's name.
     pub fn own_domain(&self, service: &str) -> Option<&str> {
+        if self.allow_funnel.is_empty() {
+            return None;
+        }
         let prefix = format!("{}.", service.strip_prefix("svc:")?);
         let (address, _) = self.allow_funnel.range(prefix.clone()..).next()?;
         if address.starts_with(&prefix) { address.strip_suffix(OWN_DOMAIN_PORT) } else { None }
@@ -53,7 +70,7 @@ impl Sites {
 /// What the group forwards by address, by `svc:` name.
 pub type Forwards = BTreeMap<String, Forward>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Forward {
     #[serde(rename = "IPv4Mapping", skip_serializing_if = "Option::is_none")]
     ipv4: Option<Mapping>,
@@ -61,7 +78,7 @@ pub struct Forward {
     ipv6: Option<Mapping>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Mapping {
     #[serde(rename = "TailscaleServiceIP")]
     from: String,

@@ -22,7 +22,7 @@ const ESCAPED: &AsciiSet = &{
 /// The mount point for all paths but `/`.
 const BELOW_ROOT: &str = "//";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Handler {
     Redirect(String),
     #[serde(untagged)]
@@ -31,7 +31,7 @@ pub enum Handler {
     Empty(Empty),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Proxy {
     #[serde(rename = "Proxy")]
@@ -41,7 +41,7 @@ pub struct Proxy {
     app_capabilities: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Empty {}
 

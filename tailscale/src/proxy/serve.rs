@@ -17,7 +17,7 @@ const NOWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// A standalone proxy's whole serve config, or one Tailscale Service's entry in a ProxyGroup's.
 ///
 /// Ports are keyed as text, so that they sort as the official operator sorts them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Site {
     #[serde(rename = "TCP", skip_serializing_if = "BTreeMap::is_empty")]
@@ -28,7 +28,20 @@ pub struct Site {
     allow_funnel: BTreeMap<String, bool>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A site, read without its handlers.
+#[derive(Deserialize)]
+pub(super) struct Ports {
+    #[serde(rename = "TCP", default)]
+    tcp: BTreeMap<String, Listener>,
+}
+
+impl From<Ports> for Site {
+    fn from(Ports { tcp }: Ports) -> Self {
+        Self { tcp, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Listener {
     Https(bool),
@@ -44,7 +57,7 @@ enum Listener {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Web {
     handlers: Option<Handlers>,

@@ -1,5 +1,6 @@
 //! What a proxy writes to its state Secret.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::Deserialize;
@@ -46,7 +47,7 @@ pub struct Profile {
     pub node_id: DeviceId,
     /// For a tagged device, its MagicDNS name.
     pub login_name: String,
-    pub advertised_services: Vec<String>,
+    pub advertised_services: BTreeSet<String>,
     /// Those of its config, and those that an app connector has added by itself.
     pub advertised_routes: Vec<String>,
     /// The routes that the tailnet's policy gives an app connector, if the tailnet has it store them.
@@ -120,7 +121,7 @@ fn read_profile(data: &Data) -> Result<Option<Profile>, serde_json::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
     struct Preferences {
-        advertise_services: Option<Vec<String>>,
+        advertise_services: Option<BTreeSet<String>>,
         advertise_routes: Option<Vec<String>>,
         config: Option<Login>,
     }

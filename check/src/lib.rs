@@ -124,6 +124,7 @@ impl From<OperatorArgs> for Settings {
             ingress_class: args.ingress_class,
             default_load_balancer: args.default_load_balancer,
             default_proxy_class: args.default_proxy_class.filter(|class| !class.is_empty()),
+            proxy_image: String::new(),
             default_tags: args.proxy_tags,
             operator_tags: args.initial_tags,
             disabled: args.disable_rules.into_iter().flatten().collect(),

@@ -122,6 +122,7 @@ async fn a_change_wakes_exactly_the_pass_that_read_it() {
     let spec: Read = |view| _ = view.spec_of(Kind::CONFIG_MAP, &name("a"));
     let reds: Read = |view| _ = view.members(&Colour("red".into()));
     let all: Read = |view| _ = view.objects(Kind::CONFIG_MAP);
+    let any: Read = |view| _ = view.has_any(Kind::CONFIG_MAP);
     let fact: Read = |view| _ = view.fact::<Weight>(&"a");
     let batched: Read = |view| _ = view.batched(|| view.object(Kind::CONFIG_MAP, &name("a")));
     let unwatched: Read = |view| _ = view.unwatched(|| view.object(Kind::CONFIG_MAP, &name("a")));
@@ -130,7 +131,7 @@ async fn a_change_wakes_exactly_the_pass_that_read_it() {
         view.aspect(Kind::CONFIG_MAP, &name("a"), colour);
     };
     let (a, b, c) = ("now: ConfigMap home/a changed", "now: ConfigMap home/b changed", "now: ConfigMap home/c changed");
-    let rows: [Row; 24] = [
+    let rows: [Row; 27] = [
         (object, |rig| rig.touch("a"), a),
         (object, |rig| rig.delete("a"), a),
         (object, |rig| rig.touch("b"), ""),
@@ -146,6 +147,9 @@ async fn a_change_wakes_exactly_the_pass_that_read_it() {
         (reds, |rig| rig.edit("b", painted("red")), b),
         (reds, |rig| rig.edit("a", painted("green")), a),
         (all, |rig| rig.create("c", "green"), c),
+        (any, |rig| rig.touch("a"), ""),
+        (any, |rig| rig.delete("a"), a),
+        (any, |rig| rig.create("c", "red"), c),
         (fact, |rig| rig.weigh(1), ""),
         (fact, |rig| rig.weigh(2), "now: Weight changed"),
         (fact, |rig| rig.writer.cache.forget(&"scales"), "now: facts changed"),

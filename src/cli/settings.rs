@@ -142,6 +142,7 @@ impl SettingsArgs {
                 ingress_class: self.ingress_class,
                 default_load_balancer: self.default_load_balancer,
                 default_proxy_class: self.default_proxy_class.filter(|class| !class.is_empty()),
+                proxy_image: self.proxy_image.clone(),
                 default_tags: self.proxy_tags,
                 operator_tags: self.initial_tags,
                 disabled: self.disable_rules.into_iter().collect(),

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, IndexKey, Kind, Object, clock};
+use tailkeeper_engine::{Cached, Child, IndexKey, Kind, Object, clock};
 use tailkeeper_rules::own_domain::is_covered;
 use tailkeeper_tailscale::proxy::own_certificate::{CA_FILE, CERT_FILE, KEY_FILE, OwnCertificate};
 
@@ -15,6 +16,9 @@ use crate::cache::{Secret, View};
 
 /// The annotation of a Pod with the PEM of the private CAs that it trusts. It reads them once, when it starts.
 pub const AUTHORITIES: &str = "tailkeeper.dev/authorities";
+
+/// The annotation of a copy with the name of its source.
+const SOURCE: &str = "tailkeeper.dev/source";
 
 /// The index of the copies of the group with this name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,8 +38,18 @@ pub struct Source {
 }
 
 impl Source {
+    /// Makes the Secret a copy of this.
+    pub fn fill(&self, copy: Child) -> Child {
+        copy.files(self.files()).with(json!({ "metadata": { "annotations": { SOURCE: self.secret.name() } } }))
+    }
+
+    pub fn is_copied_in(&self, copy: &Cached<Secret>) -> bool {
+        copy.meta().annotation(SOURCE) == Some(self.secret.name())
+            && self.files().iter().all(|(file, content)| copy.data.get(file).unwrap_or_default() == *content)
+    }
+
     /// The files of a copy. It has the CA too, so that new Pods trust that for as long as the copy is served.
-    pub fn files(&self) -> [(&'static str, &[u8]); 3] {
+    fn files(&self) -> [(&'static str, &[u8]); 3] {
         [CERT_FILE, KEY_FILE, CA_FILE].map(|file| (file, self.secret.data.get(file).unwrap_or_default()))
     }
 
@@ -54,6 +68,7 @@ impl Source {
 /// All the Secrets that a group names.
 pub struct Sources {
     group: String,
+    names: Vec<String>,
     usable: Vec<Source>,
     /// One for each Secret that is missing or cannot be used.
     pub faults: Vec<Problem>,
@@ -61,7 +76,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn of(view: &View, group: &Cached<ProxyGroup>) -> Self {
-        let mut sources = Self { group: group.name().into(), usable: Vec::new(), faults: Vec::new() };
+        let names = group.certificate_secrets().into_iter().map(Into::into).collect();
+        let mut sources = Self { group: group.name().into(), names, usable: Vec::new(), faults: Vec::new() };
         for name in group.certificate_secrets() {
             let about =
                 format!("Secret {}/{name}, a certificate of ProxyGroup {:?},", view.settings.namespace, group.name());
@@ -81,6 +97,14 @@ impl Sources {
 
     /// The first source that covers the domain and has not expired.
     pub fn for_domain(&self, domain: &str) -> Result<&Source, Problem> {
+        if self.names.iter().any(|name| name == domain) {
+            return Err(problem!(
+                Invalid,
+                "{domain} is not served, as ProxyGroup {:?} has its certificate in a Secret of that very name, which the \
+                 operator needs for itself; have the certificate issued to another Secret, and delete this one",
+                self.group
+            ));
+        }
         let mut expired = None;
         for source in self.covering(domain) {
             if source.certificate.validity.end > clock::now() {
@@ -108,9 +132,16 @@ impl Sources {
         ))
     }
 
-    /// Whether the group has given the domain up. A Secret that is missing or broken may only be between two versions.
-    pub fn have_dropped(&self, domain: &str) -> bool {
-        self.faults.is_empty() && self.covering(domain).next().is_none()
+    /// Whether the group has given the domain up. A source that is missing or broken may only be between two versions.
+    pub fn have_dropped(&self, view: &View, domain: &str) -> bool {
+        if self.covering(domain).next().is_some() {
+            return false;
+        }
+        let source_of = |copy: &Object| copy.meta.annotation(SOURCE).map(str::to_owned);
+        let Some(source) = view.aspect(Kind::SECRET, &view.local_name(domain), source_of).flatten() else {
+            return true;
+        };
+        !self.names.contains(&source) || self.usable.iter().any(|usable| usable.secret.name() == source)
     }
 
     fn covering<'a>(&'a self, domain: &str) -> impl Iterator<Item = &'a Source> {

@@ -7,6 +7,8 @@ use tailkeeper_engine::{Cached, Kind, Object};
 use super::{replica_names, shared_config_name};
 use crate::base::{Problem, problem};
 use crate::cache::{ConfigMap, Index, ObjectExt, View};
+use crate::policy::admit;
+use crate::policy::lifecycle::is_suspended;
 
 /// A privileged proxy can forward by TCP too, so a group does that from the first such Pod to the last.
 pub fn forwards_by_tcp(view: &View, group: &Cached<ProxyGroup>) -> bool {
@@ -17,7 +19,7 @@ pub fn forwards_by_tcp(view: &View, group: &Cached<ProxyGroup>) -> bool {
     replica_names(group).any(|replica| view.aspect(Kind::POD, &view.local_name(&replica), is_userspace) == Some(true))
 }
 
-/// Fails if the group asks for no privilege while its kernel forwards a Service that is not only TCP.
+/// Fails if the group asks for no privilege while its kernel forwards a Service that cannot be switched to TCP.
 pub fn check_members(view: &View, group: &Cached<ProxyGroup>) -> Result<(), Problem> {
     if !group.is_userspace() {
         return Ok(());
@@ -32,14 +34,21 @@ pub fn check_members(view: &View, group: &Cached<ProxyGroup>) -> Result<(), Prob
 
     for service in view.members_of_kind::<Service>(&Index::GroupMembers(group.name().into())) {
         let is_forwarded = service.object.requested_name(view).is_some_and(|it| forwards.contains_key(&it.to_string()));
-        if is_forwarded && service.spec.ports.iter().any(|port| port.protocol != Protocol::Tcp) {
-            return Err(problem!(
-                Invalid,
-                "the Pods keep their privilege, as Service {} has a port that is not TCP; move it to another group, or \
-                 remove the annotation {USERSPACE}",
-                service.object.name()
-            ));
+        if !is_forwarded {
+            continue;
         }
+        let obstacle = if service.spec.ports.iter().any(|port| port.protocol != Protocol::Tcp) {
+            "has a port that is not TCP; move it to another group"
+        } else if is_suspended(&service.object) || admit(view, &service.object).is_err() {
+            "is suspended or invalid, and so keeps its config; mend that"
+        } else {
+            continue;
+        };
+        let service = service.object.name();
+        return Err(problem!(
+            Invalid,
+            "the Pods keep their privilege, as Service {service} {obstacle}, or remove the annotation {USERSPACE}"
+        ));
     }
     Ok(())
 }

@@ -84,8 +84,7 @@ impl Lookup for View<'_> {
     }
 
     fn tenant_policies(&self, namespace: &str) -> Vec<Arc<TenantPolicy>> {
-        let has_any_policy = self.objects(TenantPolicy::KIND).next().is_some();
-        if !has_any_policy {
+        if !self.has_any(TenantPolicy::KIND) {
             return Vec::new();
         }
 

@@ -74,7 +74,7 @@ pub fn check_known(view: &View, object: &Object) -> Result<(), Problem> {
         return Ok(());
     }
     check_listable(view, object, TenantPolicy::KIND)?;
-    if view.objects(TenantPolicy::KIND).next().is_none() {
+    if !view.has_any(TenantPolicy::KIND) {
         return Ok(());
     }
 

@@ -26,7 +26,7 @@ pub fn needing_certificate(exposure: &Exposure) -> Option<&str> {
 
 /// Whether the group's config may list the domain.
 pub fn can_be_served(view: &View, group: &Cached<ProxyGroup>, sources: &Sources, domain: &str) -> bool {
-    group_of_copy(view, Kind::SECRET, domain).as_deref() == Some(group.name()) && !sources.have_dropped(domain)
+    group_of_copy(view, Kind::SECRET, domain).as_deref() == Some(group.name()) && !sources.have_dropped(view, domain)
 }
 
 /// Whether the exposure needs this certificate Secret, Role or RoleBinding. Another group's may have another source.
@@ -60,7 +60,7 @@ pub fn plan(view: &View, exposure: &Exposure) -> Plan {
         let sources = Sources::of(view, group);
         let Ok(source) = source_to_copy(view, group, &sources, domain) else { return Plan::default() };
         let secret = child_meta.child(Kind::SECRET, domain).initially(json!({ "type": "kubernetes.io/tls" }));
-        children.push(secret.files(source.files()));
+        children.push(source.fill(secret));
     }
     apply(view, &exposure.entry.name.subject(), children).map_or_else(Plan::from, Plan::of)
 }

@@ -105,27 +105,33 @@ pub fn unsupported(view: &View, workload: &str, listeners: &[Listener]) -> Optio
         let feature = match listener {
             Listener::Web(WebProtocol::Redirect, ..) => Feature::Redirect,
             Listener::AllPorts(service) if service.metadata.proxy_protocol() != Ok(None) => Feature::ProxyProtocol,
+            Listener::Tcp(_, Some(route), _) if route.proxy_protocol.is_some() => Feature::ProxyProtocol,
             _ if listener.routes().iter().any(has_app_capabilities) => Feature::AppCapabilities,
             _ => continue,
         };
         // These features all came with one release, so the first decides.
-        return feature.check(&image::running(view, workload)?).err();
+        return image::check_all_pods(view, workload, feature).err();
     }
     None
 }
 
-/// Fails the paths that ask for app capabilities, if the proxies of this StatefulSet are too old to send them.
+/// Closes what asks for app capabilities or the PROXY protocol, if a proxy of this StatefulSet is too old to send them.
 ///
 /// Such a proxy would pass on the caller's own header, which the app has every reason to trust.
 pub fn close_if_forgeable(view: &View, workload: &str, site: &mut Site) {
+    // The images are read only if there is any, so that Pods do not wake the pass otherwise.
+    let is_too_old = |feature| image::check_all_pods(view, workload, feature).is_err();
+
     let handlers: Vec<&mut Handler> = site.handlers_with_app_capabilities().collect();
-    // The image is read only now, so that a StatefulSet does not wake the pass otherwise.
-    if !handlers.is_empty()
-        && let Some(image) = image::running(view, workload)
-        && Feature::AppCapabilities.check(&image).is_err()
-    {
+    if !handlers.is_empty() && is_too_old(Feature::AppCapabilities) {
         for handler in handlers {
             *handler = Handler::FAIL;
+        }
+    }
+    let ports = site.ports_with_proxy_protocol();
+    if !ports.is_empty() && is_too_old(Feature::ProxyProtocol) {
+        for port in ports {
+            site.forward(port, None, None);
         }
     }
 }

@@ -6,8 +6,8 @@ use regex::Regex;
 use tailkeeper_api::ProxyClass;
 use tailkeeper_engine::{Kind, Object};
 
-use crate::base::{Problem, Settings, problem};
-use crate::cache::{StatefulSet, View};
+use crate::base::{Problem, Settings, problem, replica_name};
+use crate::cache::{Pod, StatefulSet, View};
 use tailkeeper_api::images::{DEFAULT_K8S_PROXY_IMAGE, DEFAULT_RELEASE};
 
 /// The release that a tag stands for. Older ones compare as less.
@@ -198,6 +198,23 @@ impl Feature {
 pub fn running(view: &View, workload: &str) -> Option<String> {
     let image = |live: &Object| live.body::<StatefulSet>()?.spec.template.image.clone();
     view.aspect(Kind::STATEFUL_SET, &view.local_name(workload), image)?
+}
+
+/// Fails if the StatefulSet's image is too old for the feature, or that of a Pod which has yet to be replaced.
+pub fn check_all_pods(view: &View, workload: &str, feature: Feature) -> Result<(), Problem> {
+    if let Some(image) = running(view, workload) {
+        feature.check(&image)?;
+    }
+    let image_of = |pod: &Object| Some(pod.body::<Pod>()?.image()?.to_owned());
+    let replicas = |live: &Object| Some(live.body::<StatefulSet>()?.spec.replicas);
+    let replicas = view.aspect(Kind::STATEFUL_SET, &view.local_name(workload), replicas).flatten();
+    for ordinal in 0..replicas.unwrap_or_default() {
+        if let Some(Some(image)) = view.aspect(Kind::POD, &view.local_name(&replica_name(workload, ordinal)), image_of)
+        {
+            feature.check(&image)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

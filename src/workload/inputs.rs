@@ -27,6 +27,8 @@ pub struct Inputs {
     pub(super) digests: BTreeMap<String, String>,
     /// The values of those inputs that are images, by name.
     images: BTreeMap<&'static str, String>,
+    /// The digests that inputs had before a release recorded them.
+    unset: BTreeMap<&'static str, String>,
     class_name: Option<String>,
     /// The first container's image, if a user has chosen it.
     pub(super) named_image: Option<String>,
@@ -50,6 +52,12 @@ impl Inputs {
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.digests.insert(name.into(), digest(value));
         self
+    }
+
+    /// Adds an input that earlier releases did not offer. It may be set in the very change that upgrades the operator.
+    pub fn with_new<T: Serialize + Default>(mut self, name: &'static str, value: T) -> Self {
+        self.unset.insert(name, digest(T::default()));
+        self.with(name, value)
     }
 
     /// Adds a ProxyClass's spec. It is taken as stored, since our type for it may gain fields.
@@ -99,8 +107,8 @@ impl Inputs {
     pub(super) fn changed_since(&self, earlier: &TemplateRecord) -> Vec<&str> {
         let mut changed = Vec::new();
         for (name, digest) in &self.digests {
-            // An input that only one side has came or went with a release, which is no change of the user's.
-            let Some(earlier_digest) = earlier.inputs.get(name) else { continue };
+            // Any other input that only one side has came or went with a release, which is no change of the user's.
+            let Some(earlier_digest) = earlier.inputs.get(name).or(self.unset.get(name.as_str())) else { continue };
             if earlier_digest != digest && !self.is_new_default(name, earlier_digest, earlier) {
                 changed.push(name.as_str());
             }

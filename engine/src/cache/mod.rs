@@ -205,6 +205,9 @@ fn topics_of(Change { old, new }: &Change) -> Vec<Topic> {
     topics.dedup();
     if let Some(object) = new.as_ref().or(old.as_ref()) {
         topics.extend([Topic::kind(object.kind), Topic::object(object.kind, &object.name())]);
+        if old.is_none() || new.is_none() {
+            topics.push(Topic::existence(object.kind));
+        }
     }
     topics
 }

@@ -40,6 +40,11 @@ impl Topic {
         Self(hash_of(kind))
     }
 
+    /// Which objects of a kind exist.
+    pub fn existence(kind: Kind) -> Self {
+        Self(hash_of(("exists", kind)))
+    }
+
     /// Whether a kind is listed or missing.
     pub fn listing(kind: Kind) -> Self {
         Self(hash_of(("listed", kind)))

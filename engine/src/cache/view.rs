@@ -104,6 +104,12 @@ impl<'a> View<'a> {
         self.contents.store.all(kind).iter()
     }
 
+    /// Whether there is an object of the kind. A change to one that stays wakes nothing.
+    pub fn has_any(&self, kind: Kind) -> bool {
+        self.record(|| Topic::existence(kind));
+        !self.contents.store.all(kind).is_empty()
+    }
+
     /// Every object, in no order. A change to one wakes nothing.
     pub fn everything(&self) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.contents.store.everything()

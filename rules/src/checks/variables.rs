@@ -8,7 +8,7 @@ use tailkeeper_api::annotations::USERSPACE as USERSPACE_ANNOTATION;
 use tailkeeper_api::{Container, Env, IngressMode, Protocol, ProxyClass, ProxyGroupType, ProxyPod, ServiceMode};
 
 use super::{Review, pod::POD, references::class_field};
-use crate::{FieldPath, Resource, RuleId, finding::quote};
+use crate::{FieldPath, Resource, RuleId, Settings, finding::quote};
 
 const USERSPACE: &str = "TS_USERSPACE";
 const CONFIG_FOLDER: &str = "TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR";
@@ -25,7 +25,7 @@ const CLIENT_VARIABLES_SINCE: u32 = 94;
 pub fn check_class(review: &mut Review, pod: &ProxyPod) {
     let field = |container, i| FieldPath::new(POD).field(container).field("env").index(i);
     if let Some(main) = &pod.tailscale_container {
-        let stock = StockProxy::of(&main.container);
+        let stock = StockProxy::of(&main.container, review.settings);
         for (i, variable) in main.container.env.iter().enumerate() {
             let (field, name) = (field("tailscaleContainer", i), &variable.name);
             if let Some(refusal) = stock.as_ref().and_then(|stock| stock.refusal(variable)) {
@@ -55,12 +55,18 @@ pub fn check_class(review: &mut Review, pod: &ProxyPod) {
 pub fn check_user_of_class(review: &mut Review) {
     let Some((proxy, field, class_name)) = Proxy::of(review) else { return };
     let Some(class) = review.lookup.proxy_class(class_name) else { return };
-    let Some(stock) = StockProxy::of_class(&class) else { return };
+    let Some(stock) = StockProxy::of_class(&class, review.settings) else { return };
     let class_name = quote(class_name);
 
     if let Some(refusal) = stock.refusal_as(proxy) {
         let problem = format!("ProxyClass {class_name} {}, so the proxy would not start", refusal.problem);
         review.report_with_fix(RuleId::ProxyClassStopsProxy, field, problem, refusal.fix);
+    } else if review.resource.annotation(USERSPACE_ANNOTATION) == Some("true")
+        && proxy == Proxy::Userspace
+        && stock.userspace() == Some(false)
+    {
+        let problem = format!("ProxyClass {class_name} turns userspace mode off, which a Pod with no privilege needs");
+        review.report_with_fix(RuleId::ProxyClassStopsProxy, field, problem, another_class(USERSPACE));
     } else if proxy == Proxy::EgressGroup && stock.userspace() == Some(true) {
         let problem = format!("ProxyClass {class_name} sets {USERSPACE}, and egress does not work in userspace");
         review.report_with_fix(RuleId::ProxyClassEnvOverride, field, problem, another_class(USERSPACE));
@@ -158,18 +164,18 @@ struct Refusal {
 struct StockProxy<'a> {
     /// Of two variables with one name, the later counts.
     in_effect: BTreeMap<&'a str, &'a Env>,
-    /// `None` for the operator's image, or a tag that is no version.
+    /// `None` for an image that is not known, or a tag that is no version.
     minor_version: Option<u32>,
 }
 
 impl<'a> StockProxy<'a> {
-    fn of_class(class: &'a ProxyClass) -> Option<Self> {
-        Self::of(&class.tailscale_container()?.container)
+    fn of_class(class: &'a ProxyClass, settings: &Settings) -> Option<Self> {
+        Self::of(&class.tailscale_container()?.container, settings)
     }
 
     /// `None` for another image, which may do anything with a variable.
-    fn of(container: &'a Container) -> Option<Self> {
-        let image = container.image.as_deref().unwrap_or_default();
+    fn of(container: &'a Container, settings: &Settings) -> Option<Self> {
+        let image = container.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(&settings.proxy_image);
         if !image.is_empty() && !is_stock_image(image) {
             return None;
         }

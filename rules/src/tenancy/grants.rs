@@ -79,6 +79,8 @@ impl<'a> Grants<'a> {
     /// It is no part of what is stored as served, since a group serves it only while the spec asks for it.
     fn of_own_domain(&self, resource: &Resource) -> Option<Violation> {
         let domain = own_domain::of(resource, self.lookup)?;
+        // A group that is not there serves nothing, and may never have a certificate.
+        self.lookup.proxy_group(resource.tenant_metadata()?.proxy_group()?)?;
         if self.specs().any(|spec| self.lists(&spec.domains, Aspect::Domain, domain)) {
             return None;
         }

@@ -111,7 +111,7 @@ fn a_variable_that_stops_some_proxies_is_denied_on_those_alone() {
     for (env, expected) in [
         (vec![("TS_USERSPACE", "true")], need_the_kernel),
         (vec![("TS_USERSPACE", "no")], need_the_kernel),
-        (vec![("TS_USERSPACE", "false")], ""),
+        (vec![("TS_USERSPACE", "false")], "userspace-exposed userspace-group"),
         (vec![("TS_USERSPACE", "$(MODE)")], ""),
         (vec![(OFFLOADING, "true")], "userspace-exposed ingress relay userspace-group"),
         (vec![(OFFLOADING, "false")], ""),
@@ -162,4 +162,13 @@ fn the_init_container_reads_no_variable_of_a_proxy() {
     let init = json!({"env": [{"name": "TS_ACCEPT_DNS", "value": "true"}, {"name": "TZ", "value": "UTC"}]});
     let class = custom("ProxyClass", "c", json!({"statefulSet": {"pod": {"tailscaleInitContainer": init}}}));
     assert_eq!(summary(&judge(&[class])), ["warn setting-ignored"]);
+}
+
+#[test]
+fn the_operators_own_image_counts_where_the_class_names_none() {
+    let class = [class("", &[("TS_EXTRA_ARGS", "--ssh")])];
+    for (image, is_denied) in [("tailscale/tailscale:v1.102.5", true), ("corp.example/wrapper:1", false)] {
+        let findings = judge_with(&Settings { proxy_image: image.into(), ..Settings::default() }, &class);
+        assert_eq!(findings.iter().any(|finding| finding.is_denial()), is_denied, "{image}");
+    }
 }

@@ -34,6 +34,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: CompactString,
+    image: String,
     readiness_probe: Option<IgnoredAny>,
 }
 
@@ -98,6 +99,12 @@ pub struct Detail {
 }
 
 impl Pod {
+    /// The image that its spec gives the main container.
+    pub fn image(&self) -> Option<&str> {
+        let main = self.spec.containers.iter().find(|container| OWN_CONTAINERS.contains(&container.name.as_str()))?;
+        Some(&main.image)
+    }
+
     /// The Pod's addresses, the primary one first.
     pub fn ips(&self) -> impl Iterator<Item = std::net::IpAddr> {
         self.status.pod_ips.iter().filter_map(|address| address.ip.parse().ok())

@@ -118,8 +118,8 @@ fn drafts_that_fit<'a>(
     members: &'a [Arc<Admitted>],
     fronts: &[Arc<Object>],
 ) -> (Vec<Draft<'a>>, Refused) {
-    let mut group_usage = config.size();
     let sizes: HashMap<&str, Size> = config.0.iter().map(|(key, entry)| (key.as_str(), entry.size(key))).collect();
+    let mut group_usage = Size::of_config(sizes.values().copied());
     let mut namespace_usages = usage_by_namespace(&sizes, members, fronts);
     let mut drafts = Vec::new();
     let mut refused = Refused::default();

@@ -6,7 +6,7 @@ use tailkeeper_engine::{Cached, ChildMeta, Kind, clock};
 
 use crate::apply::{Plan, Step};
 use crate::cache::{Secret, View};
-use crate::group::certificates::{Copies, Source, Sources};
+use crate::group::certificates::{Copies, Sources};
 
 /// Renews each copy whose source has changed, and deletes those that must not be served.
 pub fn plan(view: &View, group: &Cached<ProxyGroup>) -> Plan {
@@ -16,20 +16,20 @@ pub fn plan(view: &View, group: &Cached<ProxyGroup>) -> Plan {
 
     for copy in view.batched(|| view.members_of_kind::<Secret>(&Copies(group.name().into()))) {
         if let Ok(source) = sources.for_domain(copy.name())
-            && !is_current(&copy, source)
+            && !source.is_copied_in(&copy)
         {
             let start = source.certificate.validity.start;
             if start > now {
                 recheck_at(&mut plan, start, now);
             } else if source.is_trusted_by(view, group) {
-                let patch = ChildMeta::default().child(Kind::SECRET, "").files(source.files());
+                let patch = source.fill(ChildMeta::default().child(Kind::SECRET, ""));
                 plan.add([Step::edit(&copy.object, patch.body)]);
                 continue;
             }
         }
 
         match copy.certificate() {
-            Some(validity) if validity.end > now && !sources.have_dropped(copy.name()) => {
+            Some(validity) if validity.end > now && !sources.have_dropped(view, copy.name()) => {
                 recheck_at(&mut plan, validity.end, now);
             }
             // With an expired one, the first replica would order a certificate at each handshake.
@@ -37,10 +37,6 @@ pub fn plan(view: &View, group: &Cached<ProxyGroup>) -> Plan {
         }
     }
     plan
-}
-
-fn is_current(copy: &Secret, source: &Source) -> bool {
-    source.files().iter().all(|(file, content)| copy.data.get(file).unwrap_or_default() == *content)
 }
 
 /// A long timer would drift from the cluster's clock.

@@ -43,8 +43,8 @@ pub fn inputs(view: &View, group: &Group) -> Inputs {
         .with("type", (group.type_().as_str(), group.resource.is_auth_mode()))
         .with("port", group.static_endpoints.as_ref().map(|endpoints| endpoints.target_port))
         .with("acme", acme_tailnet)
-        .with("userspace", group.resource.is_userspace())
-        .with("authorities", certificates::authorities(view, &group.resource))
+        .with_new("userspace", group.resource.is_userspace())
+        .with_new("authorities", certificates::authorities(view, &group.resource))
 }
 
 /// The group's StatefulSet, with its ProxyClass and its hardening applied.

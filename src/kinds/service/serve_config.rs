@@ -10,6 +10,7 @@ use crate::base::Listener;
 use crate::base::names::STANDALONE_SERVE_FILE;
 use crate::cache::{Index, ObjectExt, Secret, View};
 use crate::policy::tenancy;
+use crate::standalone::identity;
 use crate::tailscale_service::site;
 
 /// The ports that the Service asks for, or none while it is revoked.
@@ -17,7 +18,9 @@ pub fn wanted(view: &View, service: &Cached<Service>) -> Site {
     if tenancy::revocation(view, &service.object).is_some() {
         return Site::default();
     }
-    site::build(view, OWN_DOMAIN, &[Listener::AllPorts(service.body.clone())])
+    let mut site = site::build(view, OWN_DOMAIN, &[Listener::AllPorts(service.body.clone())]);
+    site::close_if_forgeable(view, &identity::name(view, &service.object), &mut site);
+    site
 }
 
 pub fn is_stored(view: &View, service: &Cached<Service>) -> bool {

@@ -3,7 +3,7 @@
 mod status;
 
 use tailkeeper_api::TenantPolicy;
-use tailkeeper_engine::{Cached, Object};
+use tailkeeper_engine::{Cached, Kind, Object};
 
 use crate::apply::Plan;
 use crate::base::Settings;
@@ -39,6 +39,9 @@ fn index(object: &mut Object, settings: &Settings) {
     if let Some(policy) = object.body::<TenantPolicy>() {
         let first_label = policy.spec.namespace_selector.match_labels.first_key_value();
         object.add_to([Index::TenantPolicies(first_label.map(|(key, value)| (key.into(), value.into())))]);
+    }
+    if object.kind == Kind::NAMESPACE {
+        status::index_namespace(object);
     }
     // A suspended object may be served although it no longer asks for anything.
     let is_judged = object.resource().is_some_and(|resource| resource.tenant_metadata().is_some());

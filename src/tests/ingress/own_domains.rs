@@ -173,3 +173,22 @@ fn a_tenant_gets_only_a_domain_that_is_granted() {
     grant("*.corp.example");
     assert_eq!(listed(&cluster), DOMAIN);
 }
+
+#[test]
+fn a_source_that_is_no_longer_named_is_not_served_while_another_is_missing() {
+    let (cluster, _) = serving_domain(80);
+    annotate_group(&cluster, CERTIFICATES, Some("absent"));
+    assert_nothing_left(&cluster);
+}
+
+#[test]
+fn a_source_with_the_name_of_its_host_is_a_fault_and_is_left_alone() {
+    let cluster = serving(Some("pg"), &GUARDED);
+    let files = Authority::new("first").unwrap().issue(DOMAIN, Timestamp::now() + SignedDuration::from_hours(2000));
+    cluster.write_files(DOMAIN, &files.unwrap());
+    let source = certificate_in(&cluster, DOMAIN);
+    annotate_group(&cluster, CERTIFICATES, Some(DOMAIN));
+    set_host(&cluster, DOMAIN);
+    assert_eq!(cluster.problem(Kind::INGRESS, INGRESS), Some(Cause::Invalid));
+    assert_eq!((listed(&cluster).as_str(), certificate_in(&cluster, DOMAIN)), ("", source));
+}

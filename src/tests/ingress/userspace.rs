@@ -128,3 +128,43 @@ fn a_suspended_service_closes_a_port_and_opens_none() {
         assert!(!config.contains("10.96.0.9"), "{on:?}: {config}");
     }
 }
+
+#[test]
+fn a_suspended_service_keeps_its_group_privileged() {
+    let cluster = in_the_kernel(Some("pg"));
+    annotate(&cluster, Kind::SERVICE, SERVICE, SUSPEND, "true");
+    switch(&cluster, Some("pg"), "true");
+    assert!(is_privileged(&cluster));
+    assert_eq!(cluster.problem(ProxyGroup::KIND, "pg"), Some(Cause::Invalid));
+
+    annotate(&cluster, Kind::SERVICE, SERVICE, SUSPEND, "false");
+    assert!(!is_privileged(&cluster));
+}
+
+#[test]
+fn the_annotation_counts_even_if_it_comes_with_the_upgrade() {
+    let cluster = in_the_kernel(Some("pg"));
+    let key = "tailkeeper.dev/template";
+    let workload = cluster.get(Kind::STATEFUL_SET, "pg").unwrap();
+    let mut record: Value = serde_json::from_str(workload.meta.annotation(key).unwrap()).unwrap();
+    record["inputs"].as_object_mut().unwrap().remove("userspace").unwrap();
+    cluster.apply(Kind::STATEFUL_SET, "pg", json!({ "metadata": { "annotations": { key: record.to_string() } } }));
+    switch(&cluster, Some("pg"), "true");
+    assert!(!is_privileged(&cluster));
+}
+
+#[test]
+fn a_port_is_closed_while_any_pod_is_too_old_to_send_its_header() {
+    for on in PLACES {
+        let cluster = in_userspace(on);
+        annotate(&cluster, Kind::SERVICE, SERVICE, PROXY_PROTOCOL, "2");
+        let pod = cluster.names(Kind::POD).remove(0);
+        let old = json!([{ "name": "tailscale", "image": "tailscale/tailscale:v1.90.9" }]);
+        cluster.apply(Kind::POD, &pod, json!({ "spec": { "containers": old } }));
+        assert_eq!(site(&cluster)["TCP"], json!({ "80": { "TCPForward": "127.0.0.1:0" } }), "{on:?}");
+        assert_eq!(cluster.problem(Kind::SERVICE, SERVICE), Some(Cause::ProxyImageTooOld), "{on:?}");
+
+        cluster.delete(Kind::POD, &pod);
+        assert_eq!(site(&cluster)["TCP"]["80"]["ProxyProtocol"], 2, "{on:?}");
+    }
+}

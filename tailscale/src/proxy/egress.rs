@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tailkeeper_api::Protocol;
 
@@ -68,7 +69,20 @@ impl Config {
     }
 
     pub fn size(&self) -> Size {
-        Size { ports: self.0.values().map(|entry| entry.match_ports().len()).sum(), bytes: to_json(self).len() }
+        Size::of_config(self.0.iter().map(|(key, entry)| entry.size(key)))
+    }
+}
+
+impl Size {
+    /// That of a config with entries of these sizes.
+    pub fn of_config(entries: impl Iterator<Item = Self>) -> Self {
+        // It has two braces, and the last entry has no comma.
+        let mut all = Self { ports: 0, bytes: 1 };
+        for entry in entries {
+            all.ports += entry.ports;
+            all.bytes += entry.bytes;
+        }
+        all
     }
 }
 
@@ -156,7 +170,8 @@ fn known_ports(list: &Value) -> BTreeSet<PortMap> {
 
 /// A port that we cannot read must not void a replica's whole status.
 fn read_known_ports<'de, D: Deserializer<'de>>(list: D) -> Result<BTreeSet<PortMap>, D::Error> {
-    Ok(known_ports(&Value::deserialize(list)?))
+    let ports = Option::<Vec<&RawValue>>::deserialize(list)?.unwrap_or_default();
+    Ok(ports.into_iter().filter_map(|map| serde_json::from_str(map.get()).ok()).collect())
 }
 
 impl From<tailkeeper_api::Target<'_>> for Target {

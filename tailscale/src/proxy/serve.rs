@@ -104,6 +104,15 @@ impl Site {
         all.filter(|handler| !handler.app_capabilities().is_empty())
     }
 
+    pub fn ports_with_proxy_protocol(&self) -> Vec<u16> {
+        let sends_header = |listener: &Listener| matches!(listener, Listener::Forward { proxy_protocol: Some(_), .. });
+        self.tcp
+            .iter()
+            .filter(|(_, listener)| sends_header(listener))
+            .filter_map(|(port, _)| port.parse().ok())
+            .collect()
+    }
+
     /// Takes out all handlers, and leaves the ports open.
     pub fn clear_handlers(&mut self) {
         for web in self.web.values_mut() {

@@ -19,7 +19,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: vault
-  namespace: backup
+  namespace: default
   annotations:
     tailscale.com/tailnet-ip: 100.77.3.9
     tailscale.com/proxy-class: unprivileged

@@ -7,7 +7,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: resolver
-  namespace: dns
+  namespace: default
 spec:
   type: LoadBalancer
   loadBalancerClass: tailscale

@@ -37,6 +37,8 @@ fn a_restricted_group_serves_a_domain_through_a_renewal_and_leaves_nothing_behin
         "metadata": { "name": NAME, "annotations": annotations }, "spec": { "type": "ingress", "replicas": 1 },
     }));
     let (web, tcp) = (ingress(w, NAME, NAME, DOMAIN), service(w, "own-domain-tcp", NAME, "own-domain-tcp"));
+    let backend = json!({ "service": { "name": "own-domain-tcp", "port": { "number": 80 } } });
+    w.patch("Ingress", &web, json!({ "spec": { "defaultBackend": backend } }));
     w.wait_health("Ingress", &web, "Ready");
     w.wait_health("Service", &tcp, "Ready");
 

@@ -4,6 +4,7 @@
 //! that scales it records the revision that it leaves. If nothing else has changed, Pods of that revision are then
 //! labelled with the new one, and so count as updated.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -60,10 +61,9 @@ impl Scale {
             return Self { replicas: wanted, record: None };
         }
 
-        let template = template_of(live);
+        let template = LazyCell::new(|| template_of(live));
         let stored = ScaledRevisions::of(live);
-        let mounted = config_volumes::count(&template);
-        let is_scaled = wanted != live.spec.replicas && mounted == live.spec.replicas as usize;
+        let is_scaled = wanted != live.spec.replicas && config_volumes::count(&template) == live.spec.replicas as usize;
         if !is_scaled {
             return Self { replicas: wanted, record: stored.filter(|record| is_needed(view, group, live, record)) };
         }

@@ -116,7 +116,10 @@ fn a_variable_that_stops_some_proxies_is_denied_on_those_alone() {
         (vec![(OFFLOADING, "true")], "userspace-exposed ingress relay userspace-group"),
         (vec![(OFFLOADING, "false")], ""),
         (vec![(OFFLOADING, "true"), ("TS_USERSPACE", "false")], "userspace-exposed userspace-group"),
-        (vec![(CLUSTER_TRAFFIC, "true"), ("TS_USERSPACE", "false")], "exposed egress connector relay egress-group"),
+        (
+            vec![(CLUSTER_TRAFFIC, "true"), ("TS_USERSPACE", "false")],
+            "exposed userspace-exposed egress connector relay userspace-group egress-group",
+        ),
         (vec![("TS_LOCAL_ADDR_PORT", ":9002")], "relay egress-group"),
         (vec![("TS_HEALTHCHECK_ADDR_PORT", "[::]:9003")], "relay egress-group"),
         (vec![("TS_HEALTHCHECK_ADDR_PORT", "[::]:9003"), ("TS_ENABLE_HEALTH_CHECK", "false")], ""),

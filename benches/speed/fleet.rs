@@ -20,7 +20,7 @@ const AFTERMATH: Duration = Duration::from_secs(5);
 pub struct Run {
     pub rollout: Rollout,
     /// From the first create until all is Ready.
-    meanwhile: CpuTimes,
+    pub meanwhile: CpuTimes,
     /// From the operator's start to the end of the aftermath, like the three below.
     pub cpu_seconds: f64,
     pub requests: usize,

@@ -29,6 +29,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     compare("API requests", both, |run| run.requests as f64, Target::AtMost(11.0));
     compare("time until all is Ready, s", both, |run| run.rollout.elapsed.as_secs_f64(), Target::None);
     judge("peak memory, MiB", whole.peak_mebibytes, Target::AtMost(256.0));
+    contender::compare_cpu(both, |run| &run.meanwhile);
     println!("  all: {}\n  a tenth: {}", whole.tally, tenth.tally);
     restart(&large, bench.limit)?;
     commands::measure(&bench.binary, &large.sandbox)?;

@@ -20,6 +20,8 @@ pub const REPLICAS: usize = 2;
 const ROUTER: &str = "router";
 pub const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const CLIENTS: usize = 8;
+/// The EndpointSlice controller reads all of a namespace's slices for each Service in it.
+const UNRELATED_PER_NAMESPACE: usize = 100;
 
 /// Groups come in pairs, one for egress and one for ingress. The other counts are for each pair.
 #[derive(Clone, Copy, Default)]
@@ -82,13 +84,14 @@ impl Workload {
     /// Creates what is there before the operator starts, and waits for the control plane to catch up.
     pub fn furnish(self, sandbox: &Sandbox) -> Result<()> {
         add_router(sandbox);
-        let app = |i| format!("app-{i}");
-        let services = Vec::from_iter((0..self.unrelated_services * self.pairs).map(|i| backend(&app(i))));
+        let services = Vec::from_iter((0..self.unrelated_services * self.pairs).map(unrelated_service));
+        let namespaces = BTreeSet::from_iter(services.iter().map(ObjectExt::namespace));
+        create_all(sandbox, &Vec::from_iter(namespaces.into_iter().map(namespace)))?;
         let slices = Arc::new(Mutex::new(BTreeSet::new()));
         let seen = slices.clone();
         let _following = sandbox.cluster().follow("EndpointSlice", "app", move |key, _| seen.lock().extend([key]))?;
         create_all(sandbox, &services)?;
-        let ingresses = (0..self.unrelated_ingresses * self.pairs).map(|i| foreign_ingress(&app(i)));
+        let ingresses = (0..self.unrelated_ingresses * self.pairs).map(unrelated_ingress);
         let backends = (0..self.ingresses()).flat_map(|i| ready_backend(&site(i)));
         create_all(sandbox, &Vec::from_iter(ingresses.chain(backends)))?;
         poll("the Services' EndpointSlices", Duration::from_secs(600), || slices.lock().len() >= services.len())
@@ -171,10 +174,21 @@ pub fn tenant_policy(index: usize) -> Value {
     })
 }
 
-fn foreign_ingress(name: &str) -> Value {
-    let mut ingress = ingress(name, "");
+/// It is headless: the API server counts all cluster IPs for each that it gives out, and gives out one at a time.
+fn unrelated_service(index: usize) -> Value {
+    let mut service = backend(&format!("app-{index}"));
+    service["spec"]["clusterIP"] = json!("None");
+    in_namespace(service, &unrelated_namespace(index))
+}
+
+fn unrelated_ingress(index: usize) -> Value {
+    let mut ingress = ingress(&format!("app-{index}"), "");
     (ingress["metadata"]["annotations"], ingress["spec"]["ingressClassName"]) = (Value::Null, "nginx".into());
-    ingress
+    in_namespace(ingress, &unrelated_namespace(index))
+}
+
+fn unrelated_namespace(index: usize) -> String {
+    format!("apps-{}", index / UNRELATED_PER_NAMESPACE)
 }
 
 pub fn egress_service(index: usize, group: usize) -> Value {

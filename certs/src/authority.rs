@@ -13,6 +13,8 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use crate::leaf::{self, Leaf};
 use crate::{Error, Lifetimes};
 
+/// rcgen's default, P-384, makes each handshake many times as costly.
+const KEY_ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const CERTIFICATES: &str = "ca.crt";
 const KEYS: &str = "ca.key";
 const GRACE_END: &str = "keyless-until";
@@ -30,7 +32,7 @@ pub(crate) struct Authority {
 
 impl Authority {
     fn generate(now: Timestamp, lifetime: Duration) -> Result<Self, Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(KEY_ALGORITHM)?;
         // A name of its own lets a verifier tell it from the CA that it replaces.
         let name = format!("tailkeeper CA {now:.6}");
         let mut parameters = leaf::parameters(&name, Vec::new(), now..now + lifetime)?;
@@ -62,7 +64,7 @@ impl Authority {
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(KEY_ALGORITHM)?;
         let chain = vec![parameters.signed_by(&key, &issuer)?.der().clone()];
         Leaf::new(chain, &PrivatePkcs8KeyDer::from(key.serialize_der()).into()).map_err(|why| Error::Issue(why.into()))
     }

@@ -115,6 +115,13 @@ fn every_replica_stays_trusted_through_rotations_and_restarts() {
 }
 
 #[test]
+fn a_replica_serves_with_a_p256_key() {
+    let world = World::started();
+    let leaf = world.replicas[0].1.as_ref().unwrap();
+    assert!(leaf.key.key.choose_scheme(&[rustls::SignatureScheme::ECDSA_NISTP256_SHA256]).is_some());
+}
+
+#[test]
 fn nothing_is_written_or_signed_before_it_is_due() {
     let mut world = World::started();
     world.run_trusted(1);

@@ -322,3 +322,20 @@ async fn a_memo_is_worked_out_again_only_after_a_change_to_what_it_read() {
         assert_eq!(**kept.unwrap(), rig.writer.cache.read(inner), "row {row}");
     }
 }
+
+#[tokio::test]
+async fn no_memo_outlasts_a_time_that_it_has_asked_about() {
+    let rig = Rig::new();
+    let end = crate::clock::now() + std::time::Duration::from_millis(100);
+    let inner = |view: &View| *view.memo("inner", |_| view.is_before(end));
+    // One memo works the inner one out, and the other finds it kept.
+    let outer = |view: &View| ["first", "second"].map(|key| *view.memo(key, |_| inner(view)));
+
+    let mut answers = [true; 2];
+    let mut is_over = false;
+    while !is_over {
+        is_over = crate::clock::now() >= end;
+        rig.pass(|view| answers = outer(view)).await;
+    }
+    assert_eq!(answers, [false; 2]);
+}

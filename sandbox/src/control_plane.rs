@@ -17,7 +17,7 @@ use crate::{
     cluster::Client,
     json::{encode, random_text},
     network::WEBHOOK_SOCKET,
-    pki::Pki,
+    pki::{Pki, new_key},
     process::{Port, Process, Workspace},
     runtime::block_on,
 };
@@ -97,7 +97,7 @@ impl ControlPlane {
             None => Pki::generate()?,
         };
         let token = random_text(32);
-        let signing_key = rcgen::KeyPair::generate()?;
+        let signing_key = new_key()?;
         // Calls to cluster Services go to a socket of ours, so the API server never dials a cluster IP.
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",

@@ -9,6 +9,11 @@ use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
+/// A P-256 key. With rcgen's default, P-384, handshakes would be much of a test's cost.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 /// A certificate for loopback, which the API server and the proxies in front of it share.
 pub(crate) struct Pki {
     pub ca_pem: String,
@@ -27,9 +32,9 @@ impl Pki {
         let mut authority = CertificateParams::default();
         authority.distinguished_name.push(DnType::CommonName, "sandbox CA");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let names = ["127.0.0.1", "localhost"].iter().chain(others).map(ToString::to_string).collect::<Vec<_>>();
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let config = ServerConfig::builder_with_provider(Arc::new(provider()))
@@ -58,7 +63,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub fn pem(&self) -> String {
@@ -67,7 +72,7 @@ impl Authority {
 
     /// The files of a TLS Secret, with a new key and a certificate for 90 days that ends then.
     pub fn issue(&self, dns_name: &str, end: Timestamp) -> Result<[(&'static str, String); 3]> {
-        let (mut params, key) = (CertificateParams::new([dns_name.to_owned()])?, KeyPair::generate()?);
+        let (mut params, key) = (CertificateParams::new([dns_name.to_owned()])?, new_key()?);
         params.not_before = SystemTime::from(end - SignedDuration::from_hours(90 * 24)).into();
         params.not_after = SystemTime::from(end).into();
         let certificate = params.signed_by(&key, &self.0)?;
@@ -86,7 +91,7 @@ impl Authority {
 
 /// A self-signed certificate and its key, as PEM.
 pub fn certificate(domain: &str, validity: std::ops::Range<Timestamp>) -> Result<[String; 2]> {
-    let (mut params, key) = (CertificateParams::new([domain.to_owned()])?, KeyPair::generate()?);
+    let (mut params, key) = (CertificateParams::new([domain.to_owned()])?, new_key()?);
     [params.not_before, params.not_after] = [validity.start, validity.end].map(|it| SystemTime::from(it).into());
     Ok([params.self_signed(&key)?.pem(), key.serialize_pem()])
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use tailkeeper_api::ProxyGroup;
-use tailkeeper_engine::{Cached, Child, IndexKey, Kind, Object, clock};
+use tailkeeper_engine::{Cached, Child, IndexKey, Kind, Object};
 use tailkeeper_rules::own_domain::is_covered;
 use tailkeeper_tailscale::proxy::own_certificate::{CA_FILE, CERT_FILE, KEY_FILE, OwnCertificate};
 
@@ -96,7 +96,7 @@ impl Sources {
     }
 
     /// The first source that covers the domain and has not expired.
-    pub fn for_domain(&self, domain: &str) -> Result<&Source, Problem> {
+    pub fn for_domain(&self, view: &View, domain: &str) -> Result<&Source, Problem> {
         if self.names.iter().any(|name| name == domain) {
             return Err(problem!(
                 Invalid,
@@ -107,7 +107,7 @@ impl Sources {
         }
         let mut expired = None;
         for source in self.covering(domain) {
-            if source.certificate.validity.end > clock::now() {
+            if view.is_before(source.certificate.validity.end) {
                 return Ok(source);
             }
             expired = Some(source);

@@ -45,6 +45,9 @@ pub fn wait_for(view: &View, parent: &Object) -> Option<RestoreWait> {
     }
 
     let missing = first_missing(view, parent, devices.as_ref(), names.as_ref())?;
+    if !view.is_before(now.checked_add(remaining).ok()?) {
+        return None;
+    }
     let seconds = view.settings.restore_wait.as_secs();
     let problem =
         problem!(AwaitingRestore, "waiting up to {seconds} s for {missing} to be restored, before making it anew");

@@ -9,7 +9,6 @@ use tailkeeper_api::{ProxyGroup, ProxyGroupType};
 use tailkeeper_engine::{Kind, Name, Object};
 use tailkeeper_rules::tenancy::Usage;
 use tailkeeper_tailscale::proxy::Config;
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards};
 
 use crate::base::names::{STANDALONE_SERVE_FILE, group_config_name};
 use crate::base::{Settings, TailnetName};
@@ -97,9 +96,8 @@ pub fn is_in_config(view: &View, entry: &NameEntry) -> bool {
     let name = entry.name.to_string();
     let has_name = move |config_map: &Object| {
         let Some(config_map) = config_map.body::<ConfigMap>() else { return false };
-        config_map.ingress().sites.services.contains_key(&name)
-            || ingress::read::<Forwards>(&config_map.binary_data, FORWARD_FILE)
-                .is_some_and(|all| all.contains_key(&name))
+        let files = config_map.ingress();
+        files.sites.services.contains_key(&name) || files.forwards.contains_key(&name)
     };
     let config_map = view.local_name(&group_config_name(&entry.group, ProxyGroupType::Ingress));
     view.aspect(Kind::CONFIG_MAP, &config_map, has_name) == Some(true)

@@ -103,8 +103,10 @@ pub fn key_creation(view: &View) -> KeyCreation {
 pub fn may_be_lost(view: &View, object: &Object) -> bool {
     let KeyCreation::At(key_created) = key_creation(view) else { return false };
     let is_object_older = object.meta.creation_timestamp.is_none_or(|created| created < key_created);
-    let key_age = clock::now().duration_since(key_created).unsigned_abs();
-    is_object_older && key_age < view.settings.restore_wait + RESEAL_PERIOD
+    let period = view.settings.restore_wait + RESEAL_PERIOD;
+    // A key from the far future is none that has just been made.
+    let is_near = clock::now().duration_since(key_created).unsigned_abs() < period;
+    is_object_older && is_near && key_created.checked_add(period).is_ok_and(|end| view.is_before(end))
 }
 
 /// The name and the random content of the file that the Secret needs, if it has no key.

@@ -3,7 +3,7 @@
 //! Under another name, the proxy stays until the group serves the new one. A machine and a Tailscale Service cannot have
 //! the same name, so then the proxy goes first, once all else is in place.
 
-use tailkeeper_engine::{Kind, Object, clock};
+use tailkeeper_engine::{Kind, Object};
 use tailkeeper_tailscale::proxy::certificate::Validity;
 
 use super::Exposure;
@@ -65,7 +65,7 @@ pub fn certificate_of_proxy(view: &View, exposure: &Exposure) -> Option<KeyPair>
     for secret in view.members_of_kind::<Secret>(&Index::Children(exposure.holder.subject())) {
         if let Some(certificate) = secret.data.get(&format!("{domain}.crt"))
             && let Some(key) = secret.data.get(&format!("{domain}.key"))
-            && Validity::read(certificate).is_some_and(|validity| validity.end > clock::now())
+            && Validity::read(certificate).is_some_and(|validity| view.is_before(validity.end))
         {
             return Some(KeyPair { certificate: certificate.to_vec(), key: key.to_vec() });
         }

@@ -72,7 +72,7 @@ fn source_to_copy<'a>(
     sources: &'a Sources,
     domain: &str,
 ) -> Result<&'a Source, Problem> {
-    let source = sources.for_domain(domain)?;
+    let source = sources.for_domain(view, domain)?;
     check_image(view, group)?;
     if !source.is_trusted_by(view, group) {
         return Err(problem!(

@@ -4,32 +4,52 @@ use std::any::Any;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use jiff::Timestamp;
 
 use super::Object;
 use super::readers::{Read, Readers};
 use super::topic::Topic;
+use crate::clock;
+
+/// A value, and when the clock alone may make it wrong.
+pub struct Memo<V> {
+    pub value: Arc<V>,
+    pub expiry: Option<Timestamp>,
+}
 
 /// Each value is a topic of its own, which passes and other values read in place of all that it has read.
 #[derive(Default)]
 pub struct Memos {
-    /// Each is a `(K, Arc<V>)`. Of two whose topics collide, the later is worked out again and again.
+    /// Each is a `(K, Memo<V>)`. Of two whose topics collide, the later is worked out again and again.
     values: HashMap<Topic, Box<dyn Any + Send + Sync>>,
     readers: Readers<Topic>,
 }
 
 impl Memos {
-    pub fn get<K: Any + PartialEq, V: Any>(&self, topic: Topic, key: &K) -> Option<Arc<V>> {
-        let (stored_key, value) = self.values.get(&topic)?.downcast_ref::<(K, Arc<V>)>()?;
-        if stored_key == key { Some(value.clone()) } else { None }
+    pub fn get<K: Any + PartialEq, V: Any>(&mut self, topic: Topic, key: &K) -> Option<Memo<V>> {
+        let (stored_key, memo) = self.values.get(&topic)?.downcast_ref::<(K, Memo<V>)>()?;
+        if stored_key != key {
+            return None;
+        }
+        if memo.expiry.is_some_and(|expiry| expiry <= clock::now()) {
+            self.remove(topic);
+            return None;
+        }
+        Some(Memo { value: memo.value.clone(), expiry: memo.expiry })
+    }
+
+    fn remove(&mut self, topic: Topic) {
+        self.values.remove(&topic);
+        self.readers.record(&topic, Vec::new());
     }
 
     /// Returns the reads, if the topic is another value's.
-    pub fn insert<K, V>(&mut self, topic: Topic, key: K, value: Arc<V>, reads: Vec<Read>) -> Option<Vec<Read>>
+    pub fn insert<K, V>(&mut self, topic: Topic, key: K, memo: Memo<V>, reads: Vec<Read>) -> Option<Vec<Read>>
     where
         K: Any + Send + Sync,
         V: Any + Send + Sync,
     {
-        if self.values.try_insert(topic, Box::new((key, value))).is_err() {
+        if self.values.try_insert(topic, Box::new((key, memo))).is_err() {
             return Some(reads);
         }
         self.readers.record(&topic, reads);
@@ -42,8 +62,7 @@ impl Memos {
         while let Some(topic) = changed.get(next) {
             let outdated: Vec<Topic> = self.readers.woken_by(*topic, new).map(|(memo, _)| *memo).collect();
             for memo in outdated {
-                self.values.remove(&memo);
-                self.readers.record(&memo, Vec::new());
+                self.remove(memo);
                 changed.push(memo);
             }
             next += 1;

@@ -1,6 +1,6 @@
 //! Who read what. A large cluster has a million such records, so each takes few bytes.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 use std::hash::Hash;
 
@@ -16,46 +16,46 @@ pub struct Read {
     pub topic: Topic,
     pub is_batched: bool,
     /// `None` if the whole topic was read.
-    pub aspect: Option<ReadAspect>,
-}
-
-pub struct ReadAspect {
-    pub aspect: Aspect,
-    /// The type of the aspect's closure, if that captures nothing: two reads with this type are then the same read.
-    pub identity: Option<TypeId>,
+    pub aspect: Option<Aspect>,
 }
 
 /// A part of an object.
 pub struct Aspect {
-    pub digest: Digest,
+    pub digest: Box<dyn Digest>,
     /// The digest at the time of the read.
     pub seen: u64,
 }
 
 /// Hashes a part of an object, or the object's absence.
-type Digest = Box<dyn Fn(Option<&Object>) -> u64 + Send + Sync>;
+pub trait Digest: Fn(Option<&Object>) -> u64 + Any + Send + Sync {}
+
+impl<F: Fn(Option<&Object>) -> u64 + Any + Send + Sync> Digest for F {}
+
+impl Aspect {
+    /// The type of the closure, if that captures nothing: two aspects with this type are then the same.
+    fn identity(&self) -> Option<TypeId> {
+        let closure: &dyn Any = &*self.digest;
+        if size_of_val(closure) == 0 { Some(closure.type_id()) } else { None }
+    }
+}
 
 /// A change, with the digests that have been worked out for it. A thousand readers may have read the same aspect.
 struct Change<'a> {
     topic: Topic,
     /// The object that the change left.
     new: Option<&'a Object>,
-    shared_digests: Vec<(&'a Digest, u64)>,
+    shared_digests: Vec<(TypeId, u64)>,
 }
 
-impl<'a> Change<'a> {
-    fn alters(&mut self, Aspect { digest, seen }: &'a Aspect) -> bool {
-        let captures_nothing = size_of_val(&**digest) == 0;
-        if !captures_nothing {
-            return digest(self.new) != *seen;
+impl Change<'_> {
+    fn alters(&mut self, aspect: &Aspect) -> bool {
+        let Some(identity) = aspect.identity() else { return (aspect.digest)(self.new) != aspect.seen };
+        if let Some((_, now)) = self.shared_digests.iter().find(|(other, _)| *other == identity) {
+            return *now != aspect.seen;
         }
-        // Pointers to such closures are equal only if their code is.
-        if let Some((_, now)) = self.shared_digests.iter().find(|(other, _)| std::ptr::eq(&***other, &**digest)) {
-            return now != seen;
-        }
-        let now = digest(self.new);
-        self.shared_digests.push((digest, now));
-        now != *seen
+        let now = (aspect.digest)(self.new);
+        self.shared_digests.push((identity, now));
+        now != aspect.seen
     }
 }
 
@@ -66,7 +66,7 @@ impl Read {
     }
 
     fn identity(&self) -> Option<TypeId> {
-        self.aspect.as_ref()?.identity
+        self.aspect.as_ref()?.identity()
     }
 
     /// Whether this read is woken by all that wakes the other.
@@ -92,7 +92,7 @@ impl ReadSet {
         let mut aspects = Vec::with_capacity(aspect_count);
         for read in reads {
             match read.aspect {
-                Some(ReadAspect { aspect, .. }) => aspects.push((read.topic, aspect)),
+                Some(aspect) => aspects.push((read.topic, aspect)),
                 None => wholes.push(read.topic),
             }
         }
@@ -103,7 +103,7 @@ impl ReadSet {
         self.wholes.iter().copied().chain(self.aspects.iter().map(|(topic, _)| *topic))
     }
 
-    fn is_outdated_by<'a>(&'a self, change: &mut Change<'a>) -> bool {
+    fn is_outdated_by(&self, change: &mut Change) -> bool {
         let changed = change.topic;
         if self.wholes.binary_search(&changed).is_ok() {
             return true;
@@ -137,7 +137,7 @@ impl<K> Reader<K> {
     }
 
     /// How soon a change wakes the subject, if it does.
-    fn pace_after<'a>(&'a self, change: &mut Change<'a>) -> Option<Pace> {
+    fn pace_after(&self, change: &mut Change) -> Option<Pace> {
         if self.now.is_outdated_by(change) {
             Some(Pace::Now)
         } else if self.batched.is_outdated_by(change) {

@@ -1,13 +1,17 @@
 //! A consistent look at the cache, which records what was read.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::readers::{Aspect, Read, ReadAspect};
+use jiff::Timestamp;
+
+use super::memos::Memo;
+use super::readers::{Aspect, Read};
 use super::topic::{Topic, hash_of};
 use super::{Cached, Contents, Fact, IndexKey, Missing, Object};
+use crate::clock;
 use crate::kind::{Kind, Name};
 
 type OfKind<'a, T> = std::iter::FilterMap<std::slice::Iter<'a, Arc<Object>>, fn(&Arc<Object>) -> Option<Cached<T>>>;
@@ -18,6 +22,8 @@ pub struct View<'a> {
     /// `None` if reads are not tracked.
     reads: Option<RefCell<Vec<Read>>>,
     is_batched: Cell<bool>,
+    /// The soonest time at which an answer of [`Self::is_before`] changes, within the innermost memo.
+    expiry: Cell<Option<Timestamp>>,
 }
 
 /// How much is cached.
@@ -33,7 +39,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn untracked(contents: &'a Contents) -> Self {
-        Self { contents, reads: None, is_batched: Cell::new(false) }
+        Self { contents, reads: None, is_batched: Cell::new(false), expiry: Cell::new(None) }
     }
 
     pub(super) fn into_reads(self) -> Vec<Read> {
@@ -76,14 +82,11 @@ impl<'a> View<'a> {
     {
         let value = self.contents.store.get(kind, name).map(|object| of(object));
         if let Some(reads) = &self.reads {
-            let captures_nothing = size_of::<F>() == 0;
             let aspect = Aspect { digest: Box::new(move |object| hash_of(object.map(&of))), seen: hash_of(&value) };
-            let identity = if captures_nothing { Some(TypeId::of::<F>()) } else { None };
-            let aspect = Some(ReadAspect { aspect, identity });
             reads.borrow_mut().push(Read {
                 topic: Topic::object(kind, name),
                 is_batched: self.is_batched.get(),
-                aspect,
+                aspect: Some(aspect),
             });
         }
         value
@@ -129,7 +132,8 @@ impl<'a> View<'a> {
 
     /// What `of` makes of this view. It is worked out again only once something that it read has changed.
     ///
-    /// The key and the type of the value must say all that `of` does: it may use nothing that was read before, and no clock.
+    /// The key and the type of the value must say all that `of` does: it may use nothing that was read before, and no
+    /// clock but [`Self::is_before`].
     pub fn memo<K, V>(&self, key: K, of: impl FnOnce(&K) -> V) -> Arc<V>
     where
         K: Any + Hash + PartialEq + Send + Sync,
@@ -139,17 +143,38 @@ impl<'a> View<'a> {
         let Some(reads) = &self.reads else { return Arc::new(of(&key)) };
         let topic = Topic::memo::<V>(&key);
         let known = self.contents.memos.lock().get(topic, &key);
-        let value = known.unwrap_or_else(|| {
-            let before = reads.borrow().len();
+        let memo = known.unwrap_or_else(|| {
+            let (before, outer_expiry) = (reads.borrow().len(), self.expiry.take());
             let value = Arc::new(of(&key));
             let its_reads = reads.borrow_mut().split_off(before);
-            if let Some(its_reads) = self.contents.memos.lock().insert(topic, key, value.clone(), its_reads) {
+            let expiry = self.expiry.replace(outer_expiry);
+
+            let kept = Memo { value: value.clone(), expiry };
+            if let Some(its_reads) = self.contents.memos.lock().insert(topic, key, kept, its_reads) {
                 reads.borrow_mut().extend(its_reads);
             }
-            value
+            Memo { value, expiry }
         });
         self.record(|| topic);
-        value
+        if let Some(expiry) = memo.expiry {
+            self.expire_by(expiry);
+        }
+        memo.value
+    }
+
+    /// Whether a time that the cluster holds is yet to come. No memo that asks outlasts it, but no pass is woken then.
+    pub fn is_before(&self, time: Timestamp) -> bool {
+        let is_before = clock::now() < time;
+        if is_before {
+            self.expire_by(time);
+        }
+        is_before
+    }
+
+    fn expire_by(&self, time: Timestamp) {
+        if self.expiry.get().is_none_or(|expiry| time < expiry) {
+            self.expiry.set(Some(time));
+        }
     }
 
     /// The members of an index whose body is a `T`.

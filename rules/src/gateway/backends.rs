@@ -53,8 +53,9 @@ fn backend_field(rule_index: usize, backend_index: usize) -> FieldPath {
 
 fn resolve(route: &Route, reference: &BackendRef, field: FieldPath, lookup: &dyn Lookup) -> Result<Backend, Refusal> {
     let refuse = |reason, problem: String, fix: &str| Refusal::new(reason, field.clone(), problem, fix);
-    let (name, namespace) =
-        (quote(&reference.name), reference.namespace.as_deref().unwrap_or(&route.metadata.namespace));
+    // A Gateway resolves each of its routes' backends again and again, and nearly all need no message.
+    let name = std::fmt::from_fn(|f| f.write_str(&quote(&reference.name)));
+    let namespace = reference.namespace.as_deref().unwrap_or(&route.metadata.namespace);
     if !reference.is_service() {
         return Err(refuse(Reason::InvalidKind, format!("{name} is not a Service"), "name a Service"));
     }

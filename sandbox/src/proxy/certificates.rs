@@ -69,10 +69,11 @@ impl Context {
         if !self.client.get(&path).await?["data"]["tls.crt"].text().is_empty() {
             return Ok(());
         }
-        let issued = rcgen::generate_simple_self_signed([domain.to_owned()])?;
+        let key = crate::pki::new_key()?;
+        let certificate = rcgen::CertificateParams::new([domain.to_owned()])?.self_signed(&key)?;
         let data = json!({
-            "tls.crt": encode(issued.cert.pem()),
-            "tls.key": encode(issued.signing_key.serialize_pem()),
+            "tls.crt": encode(certificate.pem()),
+            "tls.key": encode(key.serialize_pem()),
             // Raw bytes that are not UTF-8, as in a real fingerprint.
             "acme-account-fingerprint": encode([0xfe; 32]),
         });

@@ -1,5 +1,6 @@
 //! StatefulSets and Deployments.
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSetUpdateStrategy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -43,6 +44,8 @@ fn official_write<'de, D: serde::Deserializer<'de>>(entries: D) -> Result<Option
 pub struct PodTemplate {
     /// That of the main container.
     pub image: Option<String>,
+    /// The names of the main container's variables.
+    pub variables: Box<[CompactString]>,
     pub account: String,
 }
 
@@ -58,15 +61,23 @@ fn pod_template<'de, D: serde::Deserializer<'de>>(template: D) -> Result<PodTemp
         service_account_name: String,
         containers: Vec<Container>,
     }
-    #[derive(Deserialize)]
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
     struct Container {
-        #[serde(default)]
         name: String,
         image: Option<String>,
+        #[serde(deserialize_with = "or_default")]
+        env: Vec<Variable>,
+    }
+    #[derive(Deserialize)]
+    struct Variable {
+        name: CompactString,
     }
     let pod = Template::deserialize(template)?.spec;
     let main = pod.containers.into_iter().min_by_key(|it| !OWN_CONTAINERS.contains(&it.name.as_str()));
-    Ok(PodTemplate { image: main.and_then(|main| main.image), account: pod.service_account_name })
+    let Container { image, env, .. } = main.unwrap_or_default();
+    let variables = env.into_iter().map(|variable| variable.name).collect();
+    Ok(PodTemplate { image, variables, account: pod.service_account_name })
 }
 
 #[derive(Debug, Default, Deserialize)]

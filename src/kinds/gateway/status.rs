@@ -84,7 +84,7 @@ fn unsupported(view: &View, group: &str, attachments: &[Attachment]) -> Option<P
             continue;
         };
         // These features came with the same release.
-        return feature.check(&image::running(view, group)?).err();
+        return image::check_all_pods(view, group, feature).err();
     }
     None
 }

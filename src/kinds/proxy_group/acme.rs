@@ -8,9 +8,8 @@ use tailkeeper_engine::{Cached, Child, Kind, Object};
 use super::ACME_FINALIZER;
 use crate::apply::Step;
 use crate::base::{Problem, Settings, TailnetName, labels, warning};
-use crate::cache::View;
+use crate::cache::{StatefulSet, View};
 use crate::workload::image::{self, Feature};
-use crate::workload::pod;
 
 pub const SECRET: &str = "tailscale-acme-accounts";
 /// The variable that gives a proxy the Secret's name.
@@ -66,8 +65,8 @@ pub fn is_in_use(view: &View, group: &Cached<ProxyGroup>) -> bool {
 }
 
 fn has_secret_variable(stateful_set: &Object) -> bool {
-    let template = stateful_set.field(&["spec", "template"]);
-    pod::main_variable(&template, SECRET_VARIABLE).is_some()
+    let Some(stateful_set) = stateful_set.body::<StatefulSet>() else { return false };
+    stateful_set.spec.template.variables.iter().any(|name| name == SECRET_VARIABLE)
 }
 
 /// The key under which the Secret holds a tailnet's account.

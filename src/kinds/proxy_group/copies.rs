@@ -15,7 +15,7 @@ pub fn plan(view: &View, group: &Cached<ProxyGroup>) -> Plan {
     let mut plan = Plan::default();
 
     for copy in view.batched(|| view.members_of_kind::<Secret>(&Copies(group.name().into()))) {
-        if let Ok(source) = sources.for_domain(copy.name())
+        if let Ok(source) = sources.for_domain(view, copy.name())
             && !source.is_copied_in(&copy)
         {
             let start = source.certificate.validity.start;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_engine::{Cached, clock};
-use tailkeeper_tailscale::proxy::ingress::{self, FORWARD_FILE, Forwards, Installed};
+use tailkeeper_tailscale::proxy::ingress::{Forwards, Installed};
 use tailkeeper_tailscale::proxy::{Config, config_secret_name};
 
 use crate::cache::{ConfigMap, Pod, Secret, View};
@@ -20,7 +21,7 @@ const TAILNET_DELAY: Duration = Duration::from_secs(5);
 /// Tells what the replicas of one group serve.
 pub struct Serving {
     /// The Tailscale Services that firewall rules forward. `None` for a kube-apiserver group.
-    forwards: Option<Forwards>,
+    forwards: Option<Arc<Forwards>>,
 }
 
 impl Serving {
@@ -82,9 +83,9 @@ pub fn left_of(delay: Duration, began: Option<Timestamp>) -> Duration {
     delay.saturating_sub(age)
 }
 
-fn stored_forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Forwards> {
+fn stored_forwards(view: &View, group: &Cached<ProxyGroup>) -> Option<Arc<Forwards>> {
     let config_map = view.local::<ConfigMap>(&shared_config_name(group)?)?;
-    ingress::read(&config_map.binary_data, FORWARD_FILE)
+    Some(config_map.ingress().forwards.clone())
 }
 
 /// The forwards for which the replica's current Pod has installed firewall rules.

@@ -147,3 +147,15 @@ fn a_long_list_is_copied_below_an_exact_path_only_if_that_route_is_charged_for_i
     annotate(&cluster, HttpRoute::KIND, "shop/r", ACCEPT_APP_CAPS, Some(&format!("a.example/{}", "x".repeat(500))));
     assert_eq!(gateway::handlers(&cluster), "/=1 /other=3 /other/=500 /own=2 /own/=1");
 }
+
+#[test]
+fn a_gateway_says_that_its_route_fails_while_any_pod_is_too_old() {
+    let cluster = gateway::plain();
+    http(&cluster, "shop/r", [rule("/", "a")]);
+    annotate(&cluster, HttpRoute::KIND, "shop/r", ACCEPT_APP_CAPS, Some("a.example/x"));
+    let pod = cluster.names(Kind::POD).remove(0);
+    let old = json!([{ "name": "tailscale", "image": "tailscale/tailscale:v1.90.9" }]);
+    cluster.apply(Kind::POD, &pod, json!({ "spec": { "containers": old } }));
+    assert_eq!(gateway::handlers(&cluster), "/=500");
+    assert_eq!(cluster.problem(Gateway::KIND, GATEWAY), Some(Cause::ProxyImageTooOld));
+}

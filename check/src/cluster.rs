@@ -9,11 +9,12 @@ use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use serde_json::{Value, json};
+use serde_json::json;
 use tailkeeper_api::installation::{OWN_NAMESPACE, STORE};
 use tailkeeper_rules::{Kind, Lookup, Resource};
 
 use crate::judge::Judge;
+use crate::listed::{Listed, Page};
 use crate::read::ReadError;
 use crate::report::Unreadable;
 use crate::schema::Schemas;
@@ -86,7 +87,7 @@ pub(crate) async fn load(args: &ClusterArgs, judge: &mut Judge, audit: bool) {
 async fn read(args: &ClusterArgs, judge: &mut Judge, audit: bool) -> Result<(), Failure> {
     let client = args.connect().await?;
     let namespaces = Api::all_with(client.clone(), &ApiResource::erase::<Namespace>(&()));
-    let add = |it: Value| judge.world.insert_context(&json!({"kind": "Namespace", "metadata": it["metadata"]}));
+    let add = |namespace: Listed| judge.world.insert_context(&namespace.metadata_only("Namespace"));
     match list(&namespaces, "namespaces", add).await {
         Err(failure) if failure.has_code(403) => {
             judge.report.notes.push(format!("TenantPolicies that select by label were skipped: {failure}"))
@@ -176,23 +177,25 @@ async fn read_secrets_and_accounts(client: &Client, judge: &mut Judge) -> Result
         judge.world.insert_context(&json!(secret));
     }
     let accounts = Api::namespaced_with(client.clone(), &namespace, &ApiResource::erase::<ServiceAccount>(&()));
-    list(&accounts, "serviceaccounts", |mut account| {
-        account["kind"] = "ServiceAccount".into();
-        judge.world.insert_context(&account);
-    })
-    .await
+    let add = |account: Listed| judge.world.insert_context(&account.metadata_only("ServiceAccount"));
+    list(&accounts, "serviceaccounts", add).await
 }
 
-async fn list(api: &Api<DynamicObject>, plural: &str, mut each: impl FnMut(Value)) -> Result<(), Failure> {
+async fn list(api: &Api<DynamicObject>, plural: &str, mut each: impl FnMut(Listed)) -> Result<(), Failure> {
     let mut params = ListParams::default().limit(500);
     loop {
-        let page = request(&format!("list {plural}"), api.list(&params)).await?;
-        page.items.iter().for_each(|object| each(json!(object)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let page = request(&format!("list {plural}"), read_page(api, &params)).await?;
+        page.objects().for_each(&mut each);
+        params.continue_token = page.continue_token();
         if params.continue_token.is_none() {
             return Ok(());
         }
     }
+}
+
+async fn read_page(api: &Api<DynamicObject>, params: &ListParams) -> kube::Result<Page> {
+    let request = kube::core::Request::new(api.resource_url()).list(params).map_err(kube::Error::BuildRequest)?;
+    api.clone().into_client().request(request).await
 }
 
 async fn request<T>(action: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {

@@ -1,11 +1,11 @@
 //! Gathers objects, then judges each with all the others as its world.
 
-use serde_json::Value;
 use tailkeeper_rules::{Finding, Kind, Resource, Settings, Verdict, World};
 
 use crate::entry::{Batch, Entry, Form};
 use crate::gaps::Signs;
 use crate::intake::{File, Intake};
+use crate::listed::Listed;
 use crate::read::{Node, Origin, Position, ReadError};
 use crate::references::Absence;
 use crate::report::{Fault, ObjectName, Report};
@@ -62,11 +62,10 @@ impl Judge {
     }
 
     /// Takes an object from the cluster, which has passed the schema already. With `audit` it is judged too.
-    pub fn add_live(&mut self, kind: Kind, object: &Value, audit: bool) {
-        let [namespace, name] =
-            ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default());
+    pub fn add_live(&mut self, kind: Kind, object: &Listed, audit: bool) {
+        let (namespace, name) = (object.namespace.as_str(), object.name.as_str());
         self.intake.names.add(kind, namespace, name);
-        let subject = match Resource::decode(kind, &object.to_string()) {
+        let subject = match Resource::decode(kind, object.json) {
             Ok(resource) if audit && !resource.is_deleting() => Subject::live(resource, self.settings()),
             Ok(resource) => return drop(self.world.insert(resource)),
             Err(error) => Subject::refused(error.into()),

@@ -8,6 +8,7 @@ mod fragments;
 mod gaps;
 mod intake;
 mod judge;
+mod listed;
 mod manifest;
 mod output;
 mod overlays;

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -22,9 +21,28 @@ pub use load_error::LoadError;
 pub use target::{Need, Watch};
 
 use crate::cache::Cache;
-use crate::cluster::Cluster;
+use crate::cluster::{ApiError, Cluster};
 use crate::kind::Kind;
 use reflector::{MISSING_RECHECK, Reflector};
+
+/// Lists the kinds side by side, on all cores, and returns the failures in order.
+async fn load_all(reflectors: &[&Arc<Reflector>]) -> Vec<(Kind, ApiError)> {
+    let mut tasks = JoinSet::new();
+    for (position, &reflector) in reflectors.iter().enumerate() {
+        let reflector = reflector.clone();
+        tasks.spawn(async move { (position, reflector.load().await) });
+    }
+    let mut results = tasks.join_all().await;
+    results.sort_by_key(|(position, _)| *position);
+
+    let mut failures = Vec::new();
+    for (position, result) in results {
+        if let Err(error) = result {
+            failures.push((reflectors[position].watch.kind, error));
+        }
+    }
+    failures
+}
 
 /// All the watches that fill one cache.
 pub struct Watches {
@@ -48,12 +66,7 @@ impl Watches {
             this.reflectors.iter().partition(|reflector| reflector.watch.need == Need::WithCrd);
         let mut failures = Vec::new();
         for stage in [first_stage, second_stage] {
-            let results = join_all(stage.iter().map(|reflector| reflector.load())).await;
-            for (reflector, result) in stage.iter().zip(results) {
-                if let Err(error) = result {
-                    failures.push((reflector.watch.kind, error));
-                }
-            }
+            failures.extend(load_all(&stage).await);
         }
 
         match LoadError::from_failures(failures) {

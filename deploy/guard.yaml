@@ -1,4 +1,4 @@
-# Keeps any installer from deleting the tailscale.com CRDs or pruning their fields. See docs/guard.md.
+# Keeps any installer from deleting the tailscale.com CRDs or pruning their fields. See docs/migrating.md.
 # Apply it with kubectl and keep it out of the release, whose removal it is there to survive.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -66,7 +66,7 @@ spec:
       messageExpression: >-
         'the CRD in the cluster has fields that tailkeeper lacks, and replacing it would prune them from every resource:' +
         (size(variables.lost) > 1000 ? variables.lost.substring(0, 1000) + '...' : variables.lost) +
-        '. Set installCRDs=false to keep it (see docs/guard.md), or accept the loss with: kubectl annotate --overwrite crd ' +
+        '. Set installCRDs=false to keep it (see docs/migrating.md), or accept the loss with: kubectl annotate --overwrite crd ' +
         oldObject.metadata.name + ' tailkeeper.dev/accept-pruning=' + string(oldObject.metadata.generation)
 ---
 apiVersion: admissionregistration.k8s.io/v1

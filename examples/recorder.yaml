@@ -1,4 +1,4 @@
-# A session recorder with a web page on the tailnet. Its recordings are lost with its Pod; see recorder-s3.yaml.
+# A session recorder with a web page on the tailnet. Its recordings go to a volume claim; for a bucket, see recorder-s3.yaml.
 apiVersion: tailscale.com/v1alpha1
 kind: Recorder
 metadata:

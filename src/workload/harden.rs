@@ -20,7 +20,7 @@ const NON_ROOT_USER: i64 = 65532;
 /// The annotation of a Namespace whose Pods get their user from OpenShift, which refuses any other.
 const ASSIGNED_USERS: &str = "openshift.io/sa.scc.uid-range";
 const NODE_LABEL: &str = "kubernetes.io/hostname";
-/// docs/proxy-pods.md says how these were measured.
+/// docs/contributing/behaviour-pods.md says how these were measured.
 const REQUESTS: [(&str, &str); 2] = [("cpu", "10m"), ("memory", "64Mi")];
 
 /// What [`Workload::harden`] must know of a proxy.

@@ -88,7 +88,7 @@ fn every_kind_is_as_the_official_operator_makes_it_and_is_taken_over_in_place() 
     let cluster = PopulatedCluster::build(&w, &scenario, &outgoing);
     let verified = Footprint::parse(&std::fs::read_to_string(SNAPSHOT).unwrap());
     let differences = verified.differences(&Footprint::of(&cluster));
-    assert!(differences.is_empty(), "see docs/compatibility.md:\n{}", differences.join("\n"));
+    assert!(differences.is_empty(), "see docs/contributing/compatibility.md:\n{}", differences.join("\n"));
 
     outgoing.stop().unwrap();
     disown(&cluster);

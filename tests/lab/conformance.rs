@@ -1,4 +1,4 @@
-//! The Gateway API project's conformance tests, held to the list in docs/gateway-api.md.
+//! The Gateway API project's conformance tests, held to the list in docs/contributing/conformance.md.
 
 use std::collections::BTreeSet;
 
@@ -47,7 +47,7 @@ pub fn run(t: &Trial) -> Result<()> {
         BTreeSet::from_iter(output.lines().filter_map(|line| line.strip_prefix(&start)?.split(' ').next()))
     });
     t.say(&format!("{} pass: {passed:?}\n{} fail: {failed:?}", passed.len(), failed.len()));
-    let page = include_str!("../../docs/gateway-api.md");
+    let page = include_str!("../../docs/contributing/conformance.md");
     let listed = page.split("\nThese pass:").nth(1).and_then(|rest| rest.split("\n\n").next()).unwrap_or_default();
     let listed = BTreeSet::from_iter(listed.split('`').skip(1).step_by(2));
     let unmet = Vec::from_iter(listed.difference(&passed));

@@ -25,7 +25,7 @@ const REJECTED: &str = "connection refused";
 /// So many requests in a row must agree.
 const STREAK: usize = 5;
 
-/// A row of the table in `docs/proxy-pods.md`.
+/// A row of the table in `docs/contributing/behaviour-tenants.md`.
 #[derive(Clone, Copy, Debug)]
 enum Isolation {
     Off,
@@ -174,7 +174,7 @@ fn routes(t: &Trial) -> Result<Vec<Route>> {
     Ok(routes)
 }
 
-/// The callers that `docs/proxy-pods.md` admits besides a namespace's own Pods.
+/// The callers that `docs/contributing/behaviour-tenants.md` admits besides a namespace's own Pods.
 fn check_other_callers(t: &Trial) -> Result<()> {
     let guest = client(t, "guest")?;
     let mut are_ready = |pods: &[Value]| pods.iter().all(is_ready);

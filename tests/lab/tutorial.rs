@@ -1,4 +1,4 @@
-//! docs/tutorial.md, from its second step on.
+//! docs/tutorial.md, from its third step on.
 
 use anyhow::{Context, Result, ensure};
 use tailkeeper_sandbox::lab::{Image, run};
@@ -10,9 +10,11 @@ const APP: &str = "docker.io/traefik/whoami:v1.11";
 pub fn as_written(t: &Trial) -> Result<()> {
     let follow = |heading: &str| run(&mut t.as_newcomer(&script(heading))?).context(heading.to_owned());
     run(t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Web.reference(), APP]))?;
-    follow("2. Store the credentials")?;
+    // The lab has images and a control server of its own. Its values name them, and a CA that must be there first.
+    run(&mut t.as_newcomer("kubectl create namespace tailscale")?)?;
     t.add_ca()?;
-    follow("3. Install the operator")?;
+    let install = script("3. Install the operator").replace("helm install", r#"helm install -f "$VALUES""#);
+    run(&mut t.as_newcomer(&install)?).context("3. Install the operator")?;
     t.add_proxy_class()?;
 
     let answer = follow("4. Put an app on the tailnet")?;

@@ -10,10 +10,10 @@ const REGENERATE: &str = "TAILKEEPER_REGENERATE=1 cargo test -p tailkeeper-rules
 
 const INTRODUCTION: &str = "\
 The webhook, the reconciler and `tailkeeper check` apply the same rules. Every message ends with its rule's id in
-brackets. [Admission](admission.md) covers updates, and how to switch a rule off.
+brackets. [Catch mistakes](check.md) covers updates, and how to switch a rule off.
 
-- **deny**: the object can never work as written.
-- **warn**: it works but is probably not meant, or it rests on another object that may yet be created or changed.
+- **deny**: the object cannot work as written, or a limit or policy forbids it.
+- **warn**: the object is admitted, but is probably not what you meant, or needs another that may yet be created.
 
 An Ingress or Service is *on a group* when it names a ProxyGroup in `tailscale.com/proxy-group`, and *standalone* when
 it has a proxy of its own. One that the operator does not serve meets only the rules marked \"any\", along with

@@ -57,7 +57,7 @@ fn crds_are_neither_deleted_nor_pruned_until_their_user_says_so() {
     add_newer_field(&w);
     assert!(w.cluster().apply(&ours).is_err(), "one acceptance served twice");
 
-    follow(&w, &reader, "Lifting it").success();
+    follow(&w, &reader, "Remove the guard").success();
     assert!(w.list("ValidatingAdmissionPolicy", "").iter().all(|policy| !policy.name().contains("guard")));
 }
 

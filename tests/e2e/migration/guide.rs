@@ -1,4 +1,4 @@
-//! The commands of the manual, as written. `cargo compare` and the lab use this file too.
+//! The commands of the manual, with the checkout in place of a release. `cargo compare` and the lab use this file too.
 
 use std::{
     os::unix::fs::symlink,
@@ -9,12 +9,21 @@ use std::{
 use tailkeeper_sandbox::Tool;
 use tempfile::TempDir;
 
-const PAGES: [&str; 5] = [
+const PAGES: [&str; 4] = [
     include_str!("../../../docs/from-ingress-nginx.md"),
     include_str!("../../../docs/tutorial.md"),
-    include_str!("../../../docs/backup.md"),
+    include_str!("../../../docs/identity.md"),
     include_str!("../../../docs/migrating.md"),
-    include_str!("../../../docs/guard.md"),
+];
+
+/// What the manual takes from a release, and what stands in for it here, where none has been made.
+const STAND_INS: [(&str, &str); 3] = [
+    ("oci://registry.example.com/team/charts/tailkeeper", "deploy/chart"),
+    ("registry.example.com/team/tailkeeper", "registry.example.com/tailkeeper"),
+    (
+        "kubectl apply -f target/dist/install.yaml",
+        r#"sed 's|image: "tailkeeper:|image: "registry.example.com/tailkeeper:|' deploy/install.yaml | kubectl apply -f -"#,
+    ),
 ];
 
 pub const GUARD: &str = "1. Put the guard in place";
@@ -30,8 +39,11 @@ pub const HELM_BACK: &str = "Back with Helm";
 pub fn script(heading: &str) -> String {
     let rest = PAGES.iter().find_map(|page| page.split_once(&format!("# {heading}\n")));
     let section = rest.map_or("", |(_, rest)| rest.split("\n##").next().unwrap_or(rest));
-    let script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    let mut script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
     assert!(!script.is_empty(), "the manual has no commands under the heading {heading:?}");
+    for (released, stand_in) in STAND_INS {
+        script = script.replace(released, stand_in);
+    }
     script
 }
 

@@ -1,4 +1,4 @@
-//! docs/migrating.md and docs/guard.md, with real helm and kubectl. No operator runs here.
+//! docs/migrating.md, with real helm and kubectl. No operator runs here.
 
 mod guard;
 pub mod guide;

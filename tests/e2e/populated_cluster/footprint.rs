@@ -19,7 +19,7 @@ static PROXY_KEYS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(keys).unwrap()
 });
 
-/// The places, as `object: path`, where we differ on purpose. docs/compatibility.md gives the reasons.
+/// The places, as `object: path`, where we differ on purpose. docs/contributing/compatibility.md gives the reasons.
 const DELIBERATE: &[&str] = &[
     r"\.annotations\.tailkeeper\.dev/",
     r"^(ConfigMap|Secret) tailscale/tailkeeper-(owner|seal|name-.*|certificates-.*): $",

@@ -1,23 +1,39 @@
-# Values of the official tailscale-operator chart keep their names and meaning. NOTES names any key that is ignored.
+# Every value of the chart. Those of the official tailscale-operator chart keep their names, so its values file carries
+# over. An unknown key is ignored, and named in the release's notes and in a comment of `helm template`; under webhook,
+# viewRole and operatorConfig.httpProxy it is an error.
+#
+# Platforms. This comes from their documents and Tailscale's; tailkeeper has run on none of them.
+#   EKS on Fargate   Set webhook.port to 9443. Fargate runs no privileged Pod, so only userspace proxies work.
+#   GKE Autopilot    It too refuses privileged Pods.
+#   AKS              Nothing to set: the chart tells AKS not to rewrite the webhooks' selectors.
+#   OpenShift        Grant the privileged SecurityContextConstraints to the proxies' ServiceAccounts.
+#   Cilium           Where it replaces kube-proxy, set its socketLB.hostNamespaceOnly=true, or what a proxy forwards does
+#                    not reach a Service's cluster IP.
 
 # full: webhook, status aggregator and reconciler.
-# webhook-only: admission checks beside the official operator, with no Tailscale credentials.
+# webhook-only: admission checks beside the official operator, with no Tailscale credentials. Install it in that
+# operator's namespace, and repeat its ingressClass.name and proxyConfig. It leaves all of that release's objects alone.
+# It may read no Secret but its own CA's, so it skips the rules about Secrets, and the audit log shows one refused list
+# of Secrets at each start.
 profile: full
 
 replicas: 2
 
 oauth:
   # With clientSecret, the chart creates the Secret operator-oauth. Leave both empty to create it yourself.
+  # Helm keeps these values in its record of the release, in the release's namespace.
   clientId: ""
   clientSecret: ""
-  # With clientId, selects workload identity federation in place of a secret.
+  # With clientId, selects workload identity federation in place of a secret. In Tailscale, trust the subject
+  # system:serviceaccount:<the operator's namespace>:<serviceAccount.name>.
   audience: ""
-# Any volume source that holds the files client_id and client_secret. Wins over oauth.
+# Any volume source that holds the files client_id and client_secret, such as a CSI secret store. Wins over oauth.
 oauthSecretVolume: {}
 # The control server, if it is not Tailscale's own.
 loginServer: ""
 
 # Only name the Secrets <name>-oauth and <name> (the official operator's state), as in the official chart.
+# Official charts up to v1.102 ignore them, and so does this one if Helm finds that state in the Secret operator.
 nameOverride: ""
 fullnameOverride: ""
 
@@ -29,6 +45,8 @@ serviceAccount:
   name: tailkeeper
 
 # For the operator's Pods and every Pod that it makes. Each Secret must be in the namespace of those Pods.
+# A change restarts no proxy, so delete a Pod that is already failing to pull. A Pod that lists pull secrets of its own
+# needs `tailkeeper refresh`. A name that you remove stays on the proxies' ServiceAccounts.
 imagePullSecrets: []
 
 operatorConfig:
@@ -36,9 +54,10 @@ operatorConfig:
   # Defaults to that one, or with proxyConfig.hardened to <that one>-operator.
   namespace: ""
   image:
-    # No image is published: build one with deploy/image.sh or deploy/Dockerfile, push it, and name it here.
+    # deploy/release.sh writes its registry here. A repository named k8s-operator is taken for the official operator's and
+    # ignored, and so is a tag that is a Tailscale version.
     repository: tailkeeper
-    # Defaults to the chart's appVersion.
+    # Defaults to the chart's appVersion, and in a released chart to the digest of that release's image.
     tag: ""
     # Wins over tag.
     digest: ""
@@ -51,7 +70,7 @@ operatorConfig:
   logging: info
   # text or json.
   logFormat: text
-  # Serves /healthz, /readyz and /metrics.
+  # Serves /healthz, /readyz, /metrics and /queues.
   healthPort: 8081
   # For clusters whose API server cannot reach Pod addresses. Needs another webhook.port.
   hostNetwork: false
@@ -62,6 +81,7 @@ operatorConfig:
   sharedACMEAccountKey: false
   # How often each tailnet is read, to see whether the proxies are reachable. 0 turns that off.
   tailnetPollSeconds: 30
+  # Your values merge into these defaults, as they do into podSecurityContext and securityContext.
   resources:
     requests:
       cpu: 20m
@@ -87,10 +107,11 @@ operatorConfig:
     capabilities:
       drop: [ALL]
   # A ConfigMap of PEM certificates to trust beside the image's, for a login server or proxy with a private CA.
+  # It must be in the operator's namespace. Restart the operator after you change it.
   extraCAConfigMap: ""
   # Carries the calls to the Tailscale API. The operator reaches the API server and its proxies directly.
   httpProxy:
-    # Such as http://proxy.example.com:3128.
+    # Such as http://proxy.example.com:3128. If it holds a password, set HTTPS_PROXY from a Secret in extraEnv instead.
     url: ""
     # Domains, addresses and ranges to reach directly.
     noProxy: []
@@ -126,7 +147,15 @@ proxyConfig:
   disruptionBudgets: true
   # Connect once to each target through a new Pod of an egress group, before that Pod gets traffic.
   egressWarmUp: true
-  # Run the operator in a namespace of its own; see operatorConfig.namespace.
+  # Whoever may create Pods or read Secrets among the proxies can become the operator. This prevents that: the operator
+  # runs in <release namespace>-operator, or in operatorConfig.namespace, with its credentials and keys. To switch:
+  #   1. Create that namespace, and in it the Secret operator-oauth, the Secrets of Tailnets, the pull secrets,
+  #      extraCAConfigMap and webhook.tls.secretName. A certificate or a workload identity rule must name that namespace.
+  #   2. Upgrade with this set, and with oauth.clientId and oauth.clientSecret empty. No proxy restarts.
+  #   3. Delete the old operator-oauth. If you ever set oauth.clientSecret, Helm's records still hold it: rotate the client.
+  #   4. Without Helm, delete the old Deployment, Service, ServiceAccount and PodDisruptionBudget named tailkeeper.
+  # Commands still take the proxies' namespace with -n, and must be able to read Secrets in both. To switch back, put the
+  # credentials in the release's namespace, upgrade, and delete the other namespace.
   hardened: false
   # NetworkPolicies that let only a Service's own namespace use its egress route. A TenantPolicy implies them for the
   # namespaces that it selects.
@@ -136,6 +165,7 @@ apiServerProxyConfig:
   # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.
   allowImpersonation: "false"
   # An API server proxy under operatorConfig.hostname. "true" impersonates the tailnet's users, "noauth" does not.
+  # It runs in a Pod of its own. After `helm uninstall`, delete its two devices in the admin console.
   mode: "false"
 
 webhook:
@@ -156,7 +186,8 @@ webhook:
   # For both webhook configurations, such as cert-manager.io/inject-ca-from.
   annotations: {}
   tls:
-    # A kubernetes.io/tls Secret to serve. Empty lets tailkeeper run its own CA.
+    # A kubernetes.io/tls Secret to serve, for tailkeeper.<the operator's namespace>.svc. A renewal needs no restart.
+    # Empty lets tailkeeper run its own CA.
     secretName: ""
     # The PEM of that certificate's CA, unless something else injects it.
     caBundle: ""

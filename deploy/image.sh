@@ -1,27 +1,36 @@
 #!/bin/sh
-# Builds the operator's image as an OCI archive, with no container engine and no root. Needs Debian or Ubuntu.
+# Builds the operator's image as an OCI archive, and prints its digest. Needs Debian or Ubuntu, but no container engine
+# and no root. release.sh and the lab both use it.
 #
 #   deploy/image.sh ARCHIVE REFERENCE [amd64=BINARY] [arm64=BINARY]
+#   deploy/image.sh --check ARCH     only sees whether the base can be fetched
 #
-# With no binary, it builds the release for this machine. The base is the C library and the CA certificates of this
-# machine's release, with their current updates, so a binary that was linked here finds what it needs.
+# The base is the C library and the CA certificates of this machine's release, with their current updates, so a binary
+# that was linked here finds what it needs.
 set -eu
-[ $# -ge 2 ] || { echo "usage: $0 ARCHIVE REFERENCE [amd64=BINARY] [arm64=BINARY]" >&2; exit 2; }
-archive=$1 reference=$2 deploy=$(dirname "$0")
-shift 2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-
-if [ $# -eq 0 ]; then
-  "${CARGO:-cargo}" install --locked --path "$deploy/.." --bin tailkeeper --root "$work"
-  set -- "$(dpkg --print-architecture)=$work/bin/tailkeeper"
-fi
 
 # Runs apt-get for $arch on package lists of its own, so that the host's stay as they are.
 apt_get() {
   apt-get -qq -o "APT::Architecture=$arch" -o "APT::Architectures=$arch" -o "Dir::State::Lists=$work/$arch/lists" \
     -o "Dir::Cache=$work/$arch" -o Dir::State::status=/dev/null -o "APT::Sandbox::User=$(id -un)" "$@"
 }
+
+fetch_base() {
+  mkdir -p "$work/$arch/lists/partial"
+  apt_get update --error-on=any >&2
+  (cd "$work/$arch" && apt_get download libc6 libgcc-s1 ca-certificates >&2)
+}
+
+if [ $# -eq 2 ] && [ "$1" = --check ]; then
+  arch=$2
+  fetch_base
+  exit
+fi
+[ $# -ge 3 ] || { echo "usage: $0 ARCHIVE REFERENCE ARCH=BINARY..." >&2; exit 2; }
+archive=$1 reference=$2 deploy=$(dirname "$0")
+shift 2
 
 for image; do
   arch=${image%%=*} binary=${image#*=}
@@ -37,10 +46,9 @@ for image; do
   fi
 
   root=$work/$arch/root
-  mkdir -p "$work/$arch/lists/partial" "$root/var/lib/dpkg/status.d" "$root/usr/lib" "$root/usr/lib64"
+  mkdir -p "$root/var/lib/dpkg/status.d" "$root/usr/lib" "$root/usr/lib64"
   ln -s usr/lib usr/lib64 "$root"
-  apt_get update --error-on=any
-  (cd "$work/$arch" && apt_get download libc6 libgcc-s1 ca-certificates)
+  fetch_base
   for package in "$work/$arch"/*.deb; do
     dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory "$root"
     # Where vulnerability scanners look in an image that has no dpkg.
@@ -54,7 +62,7 @@ for image; do
   set -- "$@" "$arch=$root"
 done
 
-# As in the Dockerfile.
+# The user is a number, so that the kubelet can verify runAsNonRoot.
 "$deploy/oci.sh" "$archive" "$reference" '{
   "User": "65532:65532",
   "Env": ["PATH=/usr/local/bin", "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt"],

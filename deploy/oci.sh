@@ -1,5 +1,6 @@
 #!/bin/sh
 # Packs folders as an OCI image archive, with one single-layer image for each architecture. Needs GNU tar.
+# Prints the digest of the whole.
 #
 #   deploy/oci.sh ARCHIVE REFERENCE CONFIG ARCH=FOLDER...
 #
@@ -31,10 +32,13 @@ store() {
 manifests=
 for image; do
   platform="\"architecture\":\"${image%%=*}\",\"os\":\"linux\""
-  pack --file "$layout/new" --directory "${image#*=}" .
-  store layer.v1.tar
+  pack --file "$layout/layer" --directory "${image#*=}" .
+  unpacked=$(sha256sum < "$layout/layer" | cut -d ' ' -f 1)
+  # Here, since compressing it during a push would change the digest. Fast, since each run of the lab does it.
+  gzip --fast --no-name < "$layout/layer" > "$layout/new"
+  store layer.v1.tar+gzip
   layer=$descriptor
-  printf '{%s,"config":%s,"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' "$platform" "$config" "$digest" > "$layout/new"
+  printf '{%s,"config":%s,"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' "$platform" "$config" "$unpacked" > "$layout/new"
   store config.v1+json
   printf '{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json","config":{%s},"layers":[{%s}]}' \
     "$descriptor" "$layer" > "$layout/new"
@@ -44,7 +48,11 @@ done
 printf '{"schemaVersion":2,"mediaType":"application/vnd.oci.image.index.v1+json","manifests":[%s]}' "$manifests" > "$layout/new"
 store index.v1+json
 
-names="\"io.containerd.image.name\":\"$reference\",\"org.opencontainers.image.ref.name\":\"${reference##*:}\""
-printf '{"schemaVersion":2,"manifests":[{%s,"annotations":{%s}}]}' "$descriptor" "$names" > "$layout/index.json"
+by_tag="\"io.containerd.image.name\":\"$reference\",\"org.opencontainers.image.ref.name\":\"${reference##*:}\""
+# A Node that imports the archive finds the image by its digest only if it has that name too.
+by_digest="\"io.containerd.image.name\":\"${reference%:*}@sha256:$digest\""
+printf '{"schemaVersion":2,"manifests":[{%s,"annotations":{%s}},{%s,"annotations":{%s}}]}' \
+  "$descriptor" "$by_tag" "$descriptor" "$by_digest" > "$layout/index.json"
 printf '{"imageLayoutVersion":"1.0.0"}' > "$layout/oci-layout"
 pack --file "$archive" --directory "$layout" blobs index.json oci-layout
+echo "sha256:$digest"

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Regenerates the chart's CRDs from the Rust types, its copy of values.yaml, install.yaml from the chart, and
-# argocd-health.yaml from its script. Needs cargo and helm.
+# Regenerates the chart's CRDs from the Rust types, its version from Cargo.toml, its copy of values.yaml, install.yaml
+# from the chart, and argocd-health.yaml from its script. Needs cargo and helm.
 set -eu
 cd "$(dirname "$0")"
 
@@ -9,6 +9,10 @@ crds=$("${CARGO:-cargo}" run --quiet --package tailkeeper-api --example print-cr
 printf '%s\n' "$crds" > chart/files/crds.yaml
 crds=$("${CARGO:-cargo}" run --quiet --package tailkeeper-api --example print-crds -- own)
 printf '%s\n' "$crds" > chart/files/own-crds.yaml
+
+version=$(./version.sh --declared)
+chart=$(sed -E "s/^(version|appVersion): .*/\1: $version/" chart/Chart.yaml)
+printf '%s\n' "$chart" > chart/Chart.yaml
 
 {
   echo '# Copied from values.yaml by deploy/render.sh; do not edit. Templates cannot read that file.'

@@ -34,3 +34,9 @@ mod schema;
 
 pub use crds::{crds, crds_yaml, own_crds, own_crds_yaml};
 pub use kinds::*;
+
+/// The version that tailkeeper reports. `deploy/release.sh` sets it, so that an untagged build says that it is one.
+pub const VERSION: &str = match option_env!("TAILKEEPER_BUILD_VERSION") {
+    Some(version) => version,
+    None => env!("CARGO_PKG_VERSION"),
+};

@@ -39,7 +39,7 @@ const EXIT_CANNOT_CHECK: u8 = 2;
 
 /// A Tailscale operator for Kubernetes. Not affiliated with Tailscale Inc.
 #[derive(Parser)]
-#[command(name = "tailkeeper", version)]
+#[command(name = "tailkeeper", version = tailkeeper_api::VERSION)]
 pub(crate) enum Command {
     /// Run the operator
     Run(Box<run::Args>),

@@ -136,7 +136,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(checks: Vec<Check>) -> Self {
-        Self { version: env!("CARGO_PKG_VERSION"), checks }
+        Self { version: tailkeeper_api::VERSION, checks }
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {

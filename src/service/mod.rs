@@ -37,7 +37,7 @@ impl Service {
             certificates: webhook.as_ref().map(|webhook| webhook.certificates.clone()),
             shutdown: self.shutdown.clone(),
         });
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = self.cache.settings.namespace, "started");
+        tracing::info!(version = tailkeeper_api::VERSION, namespace = self.cache.settings.namespace, "started");
 
         let run_webhook = async {
             match webhook {

@@ -120,7 +120,9 @@ fn generated_files_are_current() {
     assert!(installed.iter().all(|object| object["kind"] != "Secret" && !object.to_string().contains("caBundle")));
 
     let chart = parse_yaml(include_str!("../../deploy/chart/Chart.yaml")).unwrap().remove(0);
-    assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+    for field in ["version", "appVersion"] {
+        assert_eq!(chart[field], env!("CARGO_PKG_VERSION"), "Chart.yaml {stale}");
+    }
 }
 
 #[test]

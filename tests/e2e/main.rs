@@ -22,6 +22,7 @@ mod leadership;
 mod migration;
 mod monitoring;
 mod observability;
+mod packaging;
 mod plan;
 mod proxy_group;
 mod reachability;

@@ -12,7 +12,7 @@ use crate::report::{Fault, Report, Unreadable};
 
 pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let rules = BTreeSet::from_iter(report.faults.iter().map(|fault| fault.finding.rule)).into_iter().map(rule);
-    let driver = json!({"name": "tailkeeper", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules)});
+    let driver = json!({"name": "tailkeeper", "version": tailkeeper_api::VERSION, "rules": Vec::from_iter(rules)});
     let notes = report.notes.iter().map(|note| json!({"level": "note", "message": message(note)}));
     let notifications = Vec::from_iter(report.unreadable.iter().map(error).chain(notes));
     let invocation =

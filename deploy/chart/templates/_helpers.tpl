@@ -107,6 +107,12 @@ imagePullSecrets:
 {{- with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default (last .) }}{{ end }}
 {{- end }}
 
+{{/* A released chart knows its image's digest, which holds unless the values name a tag or another digest. */}}
+{{- define "tailkeeper.operatorImage" -}}
+{{- $default := list .Chart.AppVersion (index .Chart.Annotations "tailkeeper.dev/image-digest") | compact | join "@" }}
+{{- include "tailkeeper.image" (list .Values.operatorConfig.image $default) }}
+{{- end }}
+
 {{- define "tailkeeper.resources" -}}
 [connectors, dnsconfigs, peerrelays, proxyclasses, proxygrouppolicies, proxygroups, recorders, tailnets]
 {{- end }}

@@ -78,7 +78,7 @@ spec:
         {{- end }}
       containers:
         - name: tailkeeper
-          image: {{ include "tailkeeper.image" (list $operator.image .Chart.AppVersion) | quote }}
+          image: {{ include "tailkeeper.operatorImage" . | quote }}
           imagePullPolicy: {{ $operator.image.pullPolicy }}
           args:
             - run

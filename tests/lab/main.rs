@@ -58,7 +58,7 @@ use clap::{
     Parser,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use tailkeeper_sandbox::lab::{Extras, Isolated, Lab, Predecessor, Setup, Shape, Stage, lab_name};
+use tailkeeper_sandbox::lab::{ARCH, Extras, Isolated, Lab, Predecessor, Setup, Shape, Stage, lab_name};
 
 use catalogue::{Need, SCENARIOS, Scenario};
 use trial::Results;
@@ -94,6 +94,9 @@ struct Options {
     /// The binary for tailkeeper's image [default: this build's]
     #[arg(long, value_name = "FILE")]
     operator: Option<PathBuf>,
+    /// Install the chart and the image that deploy/release.sh has put in this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["operator", "take_over", "upgrade_from"])]
+    release: Option<PathBuf>,
     /// Whether the official operator runs them too [default: only the measurements]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     official: Option<bool>,
@@ -177,7 +180,11 @@ fn main() -> Result<ExitCode> {
 }
 
 fn outside(options: &Options) -> Result<ExitCode> {
-    let operator = options.operator.clone().unwrap_or_else(|| env!("CARGO_BIN_EXE_tailkeeper").into());
+    let operator = match (&options.operator, &options.release) {
+        (Some(file), _) => file.clone(),
+        (None, Some(folder)) => folder.join(format!("tailkeeper-linux-{ARCH}")),
+        (None, None) => env!("CARGO_BIN_EXE_tailkeeper").into(),
+    };
     for file in [Some(&operator), options.headscale.as_ref()].into_iter().flatten() {
         ensure!(file.is_file(), "{} is not a file", file.display());
     }
@@ -190,6 +197,7 @@ fn outside(options: &Options) -> Result<ExitCode> {
         headscale: options.headscale.as_deref(),
         predecessor: predecessor.as_ref(),
         earlier_release: options.upgrade_from.as_deref(),
+        release: options.release.as_deref(),
         has_traefik: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::Traefik)),
         has_network_plugin: options.chosen(Setup::Tailkeeper).iter().any(|it| it.needs.contains(&Need::NetworkPlugin)),
         has_argocd: options.has_argocd(),

@@ -77,6 +77,9 @@ impl Image {
     }
 }
 
+/// This machine's architecture, as images and releases name it.
+pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+
 /// The stage's folder of image archives.
 pub(super) const ARCHIVES: &str = "archives";
 
@@ -112,7 +115,6 @@ fn charts_default_tag() -> Result<String> {
 fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     let (name, entry_point, others) = image.parts();
     let archive = stage.path(&format!("{ARCHIVES}/{name}-{tag}.tar"));
-    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let script = |name| {
         let mut command = stage.workspace.command(&source(name));
         command.env("TMPDIR", stage.path("images")).arg(&archive).arg(format!("{}:{tag}", image.repository()));
@@ -120,7 +122,7 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     };
     if image == Image::Tailkeeper {
         let binary = stage.path(bin).join("tailkeeper");
-        return run(script("deploy/image.sh").arg(format!("{arch}={}", binary.display()))).map(drop);
+        return run(script("deploy/image.sh").arg(format!("{ARCH}={}", binary.display()))).map(drop);
     }
 
     let root = format!("images/{name}-{tag}");
@@ -130,7 +132,7 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     }
     // conda-forge's build needs no library, but names the loader.
     if image == Image::Traefik {
-        let loader = if arch == "arm64" { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
+        let loader = if ARCH == "arm64" { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
         copy_in(stage, Path::new(loader), &format!("{root}{loader}"))?;
     }
     if others.contains(&"busybox") {
@@ -145,7 +147,7 @@ fn build_one(stage: &Stage, image: Image, tag: &str, bin: &str) -> Result<()> {
     let mut variables = vec!["PATH=/bin".to_owned(), "HOME=/root".to_owned()];
     variables.extend(tailscale_variables().map(|(name, value)| format!("{name}={value}")));
     let config = json!({"Entrypoint": entry_point, "Env": variables});
-    run(script("deploy/oci.sh").arg(config.to_string()).arg(format!("{arch}={}", stage.path(&root).display())))
+    run(script("deploy/oci.sh").arg(config.to_string()).arg(format!("{ARCH}={}", stage.path(&root).display())))
         .map(drop)
 }
 

@@ -9,7 +9,7 @@ use super::{
     FIRST_NODE, Image, LOGIN_HOST, Lab, Setup, Site,
     control::Control,
     predecessor, run,
-    stage::{CA, EARLIER, GATEWAY_CRDS},
+    stage::{CA, EARLIER, GATEWAY_CRDS, RELEASED_CHART},
 };
 use crate::{Cluster, NAMESPACE, ObjectExt};
 
@@ -125,14 +125,18 @@ fn install_chart(site: &Site, control: &dyn Control, setup: Setup, has_own_names
     if has_own_namespace {
         (values["proxyConfig"]["hardened"], values["oauth"]) = (true.into(), json!({}));
     }
-    let mut checkout = site.staged("");
+    let mut chart = site.staged("deploy/chart");
     if setup == Setup::Upgrade {
-        checkout.push(EARLIER);
+        chart = site.staged(EARLIER).join("deploy/chart");
         values["operatorConfig"]["image"]["tag"] = EARLIER.into();
         values["apiServerProxyConfig"]["mode"] = "true".into();
+    } else if site.staged(RELEASED_CHART).exists() {
+        chart = site.staged(RELEASED_CHART);
+        // It must name its own image.
+        values["operatorConfig"]["image"] = json!({});
     }
     let mut helm = site.command("helm");
-    helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(checkout.join("deploy/chart"));
+    helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(chart);
     run(helm.arg("--values").arg(site.config("values.json", values)?)).map(drop)
 }
 

@@ -39,7 +39,7 @@ use control::{Control, Simulated};
 pub use faults::Rejection;
 use headscale::Headscale;
 pub use host::Host;
-pub use images::Image;
+pub use images::{ARCH, Image};
 pub use install::PROXY_CLASS;
 pub use namespaces::Isolated;
 pub use predecessor::{Predecessor, RELEASE};

@@ -1,4 +1,5 @@
 # Process 1 of a lab's namespaces: sets them up, and runs "$@". It starts in the lab's own folder on the stage.
+# shellcheck shell=sh
 set -eu
 hostname lab
 mkdir dev var-lib var-log tmp

@@ -19,6 +19,9 @@ pub(super) const KEY: &str = "login.key";
 
 /// The folder of an earlier release, and the tag of its image.
 pub(super) const EARLIER: &str = "earlier";
+/// The packaged chart of a release, as `deploy/release.sh` names it.
+pub(super) const RELEASED_CHART: &str = "tailkeeper-chart.tgz";
+const RELEASED_IMAGE: &str = "tailkeeper-image.tar";
 pub(super) const GATEWAY_CRDS: &str = "gateway-crds.json";
 /// The Gateway API's tests, as `go test -c` names them.
 pub const CONFORMANCE_SUITE: &str = "conformance.test";
@@ -29,6 +32,8 @@ pub struct Extras<'a> {
     pub predecessor: Option<&'a Predecessor>,
     /// A folder with an earlier release's binary, `tailkeeper`, and its `deploy`.
     pub earlier_release: Option<&'a Path>,
+    /// A folder that `deploy/release.sh` has filled.
+    pub release: Option<&'a Path>,
     pub has_traefik: bool,
     pub has_network_plugin: bool,
     pub has_argocd: bool,
@@ -48,6 +53,7 @@ impl Stage {
             headscale,
             predecessor,
             earlier_release,
+            release,
             has_traefik,
             has_network_plugin,
             has_argocd,
@@ -91,6 +97,9 @@ impl Stage {
             stage.workspace.write(name, content)?;
         }
         images::build(&stage, predecessor)?;
+        if let Some(folder) = release {
+            stage.add_release(folder)?;
+        }
         Ok(stage)
     }
 
@@ -130,6 +139,15 @@ impl Stage {
 
         self.add_all(&packages::tailscale(packages::TAILSCALE)?, "bin", &packages::TAILSCALE_PROGRAMS.join(" "))?;
         self.add_all(&packages::own_programs()?, "bin", "control web")
+    }
+
+    fn add_release(&self, folder: &Path) -> Result<()> {
+        self.add_all(folder, images::ARCHIVES, RELEASED_IMAGE)?;
+        self.add(&folder.join(RELEASED_CHART), RELEASED_CHART)?;
+        // Scenarios that change a value upgrade from this folder, and must keep the release's image.
+        let mut unpack = Command::new("tar");
+        unpack.args(["--extract", "--gzip", "--strip-components=1", "--file"]).arg(self.path(RELEASED_CHART));
+        run(unpack.arg("--directory").arg(self.path("deploy/chart"))).map(drop)
     }
 
     fn add_network_plugin(&self) -> Result<()> {

@@ -19,6 +19,7 @@ mod identity;
 mod installed;
 mod kinds;
 mod leadership;
+mod manual;
 mod migration;
 mod monitoring;
 mod observability;

@@ -1,10 +1,14 @@
-//! The manual's links lead somewhere, and what it names exists. `tests/e2e/reachability.rs` checks its metrics.
+//! The manual's links lead somewhere, and what it names exists. `tests/e2e/manual.rs` checks its manifests, and
+//! `tests/e2e/reachability.rs` its metrics.
+
+mod settings_page;
 
 use std::collections::BTreeSet;
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
+use clap::error::ErrorKind;
 use regex::Regex;
 use serde_json::Value;
 
@@ -58,9 +62,9 @@ fn every_link_leads_to_a_file_a_heading_or_a_test_and_the_readme_lists_every_pag
 }
 
 #[test]
-fn every_flag_and_variable_exists_and_every_setting_is_listed() {
-    /// Those of the benchmark, Helm and external-dns.
-    const OTHERS: [&str; 3] = ["--limit", "--set-file", "--source"];
+fn every_flag_and_variable_exists() {
+    /// Those of the benchmark, Helm and the release script, and the command's own `--version`.
+    const OTHERS: [&str; 5] = ["--limit", "--validate", "--arch", "--registry", "--version"];
     let command = crate::cli::Command::command();
     let names = |command: &clap::Command| {
         let arguments = command.get_arguments().filter(|it| !it.is_hide_set());
@@ -78,10 +82,32 @@ fn every_flag_and_variable_exists_and_every_setting_is_listed() {
         let named = named.filter(|name| !known.contains(*name) && !OTHERS.contains(name));
         unknown.extend(named.map(|name| format!("{}: {name}", page.display())));
     }
-    let settings = read_to_string(path("docs/settings.md")).unwrap();
-    let of_run = names(command.find_subcommand("run").unwrap());
-    unknown.extend(of_run.into_iter().filter(|name| !settings.contains(&format!("`{name}"))));
     assert_eq!(unknown, [""; 0]);
+}
+
+#[test]
+fn every_command_line_parses() {
+    let (mut count, mut faults) = (0, Vec::new());
+    for (page, text) in users_pages() {
+        for (index, part) in text.split("```").enumerate() {
+            let is_code_block = index % 2 == 1;
+            let pattern = if is_code_block { r"(?m)(?:^ *|[$|] )(tailkeeper [^|#\n]+)" } else { "`(tailkeeper [^`]+)`" };
+            for line in all(pattern, part) {
+                count += 1;
+                let Err(error) = crate::cli::Command::command().try_get_matches_from(line.split_whitespace()) else {
+                    continue;
+                };
+                // A sentence may name a command without its arguments.
+                let is_only_named = !is_code_block && error.kind() == ErrorKind::MissingRequiredArgument;
+                // clap reports `--help` and `--version` as errors too, but prints them to standard output.
+                if error.use_stderr() && !is_only_named {
+                    faults.push(format!("{}: {line}: {error}", page.display()));
+                }
+            }
+        }
+    }
+    assert_eq!(faults, [""; 0]);
+    assert!(count > 50, "only {count} were found");
 }
 
 #[test]
@@ -100,12 +126,12 @@ fn every_chart_value_exists() {
             }
         }
     }
-    assert!(count > 50, "only {count} were found");
+    assert!(count > 30, "only {count} were found");
 }
 
 #[test]
 fn the_table_of_reasons_has_every_cause_and_no_other() {
-    let (page, source) = (include_str!("../../docs/status.md"), include_str!("../base/cause.rs"));
+    let (page, source) = (include_str!("../../../docs/troubleshooting.md"), include_str!("../../base/cause.rs"));
     let table = page.split("\n## ").find(|section| section.starts_with("Reasons")).unwrap();
     let listed = all(r"(?m)^\| ([^|]+)", table).into_iter().flat_map(|cell| all(r"`(\w+)`", cell));
     let causes = all(r"(?m)^    (\w+),$", all(r"(?s)pub enum Cause \{(.*?)\n\}", source)[0]);

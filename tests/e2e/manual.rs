@@ -66,8 +66,10 @@ fn check_finds_only_what_the_page_shows() {
         let report: Value = serde_json::from_str(&run.stdout).unwrap();
         for finding in report["findings"].items() {
             // A block stands alone, without the reader's app and without the objects of other pages.
-            let is_about_a_missing_object = finding["verdict"] == "warn" && finding["rule"].text().ends_with("-missing");
-            let message = format!("{}: {}; {}", finding["field"].text(), finding["problem"].text(), finding["fix"].text());
+            let is_about_a_missing_object =
+                finding["verdict"] == "warn" && finding["rule"].text().ends_with("-missing");
+            let message =
+                format!("{}: {}; {}", finding["field"].text(), finding["problem"].text(), finding["fix"].text());
             if !is_about_a_missing_object && !block.page.contains(&message) {
                 faults.push(format!("{}: {message} [{}]", block.file.display(), finding["rule"].text()));
             }

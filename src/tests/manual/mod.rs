@@ -91,7 +91,8 @@ fn every_command_line_parses() {
     for (page, text) in users_pages() {
         for (index, part) in text.split("```").enumerate() {
             let is_code_block = index % 2 == 1;
-            let pattern = if is_code_block { r"(?m)(?:^ *|[$|] )(tailkeeper [^|#\n]+)" } else { "`(tailkeeper [^`]+)`" };
+            let pattern =
+                if is_code_block { r"(?m)(?:^ *|[$|] )(tailkeeper [^|#\n]+)" } else { "`(tailkeeper [^`]+)`" };
             for line in all(pattern, part) {
                 count += 1;
                 let Err(error) = crate::cli::Command::command().try_get_matches_from(line.split_whitespace()) else {

@@ -82,14 +82,15 @@ fn check_finds_only_what_the_page_shows() {
 fn the_api_server_and_the_webhook_admit_every_manifest() {
     let w = failing_closed();
     w.must("install the Gateway API", w.cluster().install_crds(&gateway_crds().unwrap()));
+    // The webhook alone does not read the Gateway API.
+    let w = w.with_operator(&operator().args(&["--components", "webhook,aggregator"]));
+    admit_soon(&w);
     // Without the class, the webhook would take the Gateways for another controller's.
     w.apply_json(&json!({
         "apiVersion": "gateway.networking.k8s.io/v1", "kind": "GatewayClass", "metadata": {"name": "tailscale"},
         "spec": {"controllerName": "tailkeeper.dev/gateway"},
     }));
-    // The webhook alone does not read the Gateway API.
-    let w = w.with_operator(&operator().args(&["--components", "webhook,aggregator"]));
-    admit_soon(&w);
+    w.settle("");
 
     let mut faults = Vec::new();
     for block in blocks().into_iter().filter(Block::is_manifest) {
@@ -109,7 +110,9 @@ fn the_api_server_and_the_webhook_admit_every_manifest() {
     assert_eq!(faults, [""; 0]);
 
     let readme = &blocks()[0];
+    w.kubectl(&["create", "service", "clusterip", "hello", "--tcp=80"]).success();
     w.apply(&readme.yaml);
-    let refusal = w.kubectl(&["annotate", "ingress", "hello", "tailscale.com/tags=web"]);
+    w.settle("");
+    let refusal = w.kubectl(&["annotate", "ingress", "hello", "tailscale.com/proxy-group=Edge"]);
     assert!(refusal.code == Some(1) && readme.page.contains(&refusal.stderr), "the README shows another: {refusal:#?}");
 }

@@ -11,7 +11,9 @@ const REGENERATE: &str = "TAILKEEPER_REGENERATE=1 cargo test --lib manual";
 const INTRODUCTION: &str = "\
 With the chart, set the operator's flags through [its values](../deploy/chart/values.yaml). A flag wins over its variable,
 and an empty variable counts as unset. The official operator's variables keep their names, and `AUTH_PROXY=true` means
-`APISERVER_PROXY=true`.
+`APISERVER_PROXY=true`. If you choose `--components`, keep `aggregator` and `reconciler` in one process. Changing an image,
+the firewall mode, the default ProxyClass, the priority class or the shared ACME account
+[restarts proxies](proxies.md#how-pods-are-replaced), and changing `--proxy-tags` retags their devices.
 
 The commands that read a cluster take the operator's settings from its Deployment, before any default shown here, and a
 flag that you give wins. Except for `check`, they accept every operator setting of `run`, also where their table leaves

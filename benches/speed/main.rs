@@ -1,4 +1,4 @@
-//! Measures tailkeeper beside OPA and the official operator. docs/performance.md has the method.
+//! Measures tailkeeper beside OPA and the official operator. docs/contributing/benchmark.md has the method.
 
 mod busy;
 mod commands;

@@ -156,6 +156,7 @@ fn a_gateway_says_that_its_route_fails_while_any_pod_is_too_old() {
     let pod = cluster.names(Kind::POD).remove(0);
     let old = json!([{ "name": "tailscale", "image": "tailscale/tailscale:v1.90.9" }]);
     cluster.apply(Kind::POD, &pod, json!({ "spec": { "containers": old } }));
+    cluster.settle();
     assert_eq!(gateway::handlers(&cluster), "/=500");
     assert_eq!(cluster.problem(Gateway::KIND, GATEWAY), Some(Cause::ProxyImageTooOld));
 }

@@ -184,7 +184,8 @@ catalogue! {
             on "Ingress, exposed Service and Gateway on a group",
             why "A Tailscale Service does not take its group's tags. With others, it is served only if the tailnet's \
              policy approves the group for them, and grants to the group's tags do not reach it.",
-            fix "set tailscale.com/tags to a tag of the group, unless autoApprovers.services approves the group for these";
+            fix "set tailscale.com/tags to a tag of the ProxyGroup, unless autoApprovers.services approves the \
+                 ProxyGroup for these";
         ProxyClassLabelWins = "proxyclass-label-wins", Warn,
             on "standalone Ingress and Service",
             why "The proxy-class label and annotation differ, and only the label is read.",
@@ -201,7 +202,7 @@ catalogue! {
         ProxyGroupNotAllowed = "proxygroup-not-allowed", Deny,
             on "any Ingress or Service, and a Gateway",
             why "Once a namespace has a ProxyGroupPolicy, it may use only the groups that its policies list.",
-            fix "name a group that a policy lists";
+            fix "name a ProxyGroup that a ProxyGroupPolicy lists";
     }
     "Ingress" {
         IngressClassAnnotation = "ingress-class-annotation", Warn,
@@ -227,7 +228,7 @@ catalogue! {
         DomainNotCovered = "domain-not-covered", Warn,
             on "Ingress on a group, Gateway",
             why "A group serves a domain of your own only with a certificate for it. The tailnet name is served all the same.",
-            fix "correct the name, or ask the cluster's administrators to give the group a certificate for it";
+            fix "correct the name, or ask the cluster's administrators to give the ProxyGroup a certificate for it";
         IngressHostnameInvalid = "ingress-hostname-invalid", Deny,
             on "Ingress on a group",
             why "A Tailscale Service's name must be one DNS label.",

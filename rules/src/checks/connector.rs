@@ -49,7 +49,8 @@ fn class(review: &mut Review, connector: &Connector) {
     if service.len() > 63 || service.contains('.') || service.starts_with(|c: char| c.is_ascii_digit()) {
         let problem =
             format!("ProxyClass {name} sets staticEndpoints, but no Service can be named {}", quote(&service));
-        let fix = "give the Connector a shorter name that starts with a letter and has no dot, or name another class";
+        let fix =
+            "give the Connector a shorter name that starts with a letter and has no dot, or name another ProxyClass";
         review.report_with_fix(RuleId::ConnectorClassMismatch, field, problem, fix);
     }
 }

@@ -72,7 +72,13 @@ impl Review<'_> {
         };
         if in_effect(tags) != in_effect(old) {
             let fix = "check that the tailnet policy allows the new tags; under the official operator, retag in the admin console";
-            self.report_with_fix(UpdateNotApplied, field, "changes: tailkeeper retags running devices at once, while the official operator leaves them as they are", fix);
+            self.report_with_fix(
+                UpdateNotApplied,
+                field,
+                "changes: if the update is accepted, tailkeeper retags running devices at once, while the official \
+                 operator leaves them as they are",
+                fix,
+            );
         }
     }
 
@@ -131,8 +137,13 @@ impl Review<'_> {
                 self.report_with_fix(HaHostnameDuplicate, source.clone(), problem, fix(HaHostnameDuplicate));
             }
             Some((Claim::EgressKey { .. }, rival)) => {
-                let problem = format!("{rival} has the same <namespace>-<name> entry in this group's config");
-                self.report_with_fix(HaHostnameDuplicate, super::names::NAME, problem, "choose another name or group");
+                let problem = format!("{rival} has the same <namespace>-<name> entry in this ProxyGroup's config");
+                self.report_with_fix(
+                    HaHostnameDuplicate,
+                    super::names::NAME,
+                    problem,
+                    "choose another name or ProxyGroup",
+                );
             }
         }
     }

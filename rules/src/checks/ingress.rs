@@ -127,7 +127,7 @@ fn tls(review: &mut Review, ingress: &Ingress) {
         review.report(
             RuleId::IngressTlsDomainIgnored,
             tls_host(),
-            format!("{} gives way to the tailnet's domain", quote(domain)),
+            format!("{} is replaced by the tailnet's domain", quote(domain)),
         );
     }
 }

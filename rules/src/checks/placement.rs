@@ -25,7 +25,7 @@ pub fn kind_that_never_reads(resource: &Resource, key: &str) -> Option<&'static 
         Resource::Service(_) if !ON_SERVICE.contains(&key) => Some("a Service"),
         Resource::ProxyGroup(_) if key != SHARE_ACME_ACCOUNT => Some("a ProxyGroup"),
         Resource::Gateway(_) | Resource::GatewayClass(_) if !ON_GATEWAY.contains(&key) => {
-            Some("a Gateway or its class")
+            Some("a Gateway or its GatewayClass")
         }
         _ if resource.route().is_some() && !ON_GATEWAY.contains(&key) && !ON_ROUTE.contains(&key) => Some("a route"),
         _ => None,
@@ -42,8 +42,8 @@ pub fn advice(resource: &Resource, settings: &Settings, key: &str, value: &str) 
         return Some("remove it".into());
     }
     let fix = match (resource, key) {
-        (Resource::ProxyClass(_), TAGS | HOSTNAME) => "set that on each object that uses this class",
-        (Resource::ProxyClass(_), PROXY_CLASS) => "remove it, as each object names its class itself",
+        (Resource::ProxyClass(_), TAGS | HOSTNAME) => "set that on each object that uses this ProxyClass",
+        (Resource::ProxyClass(_), PROXY_CLASS) => "remove it, as each object names its ProxyClass itself",
         (Resource::ProxyClass(_), SHARE_ACME_ACCOUNT) => "put it on an ingress ProxyGroup",
         (Resource::ProxyClass(_), _) => "put it on the Ingress or Service that it is meant for",
         (Resource::Recorder(_) | Resource::PeerRelay(_), TAGS) => return in_spec("spec.tags"),

@@ -35,7 +35,7 @@ impl Review<'_> {
         let names: Vec<_> =
             permitted().collect::<BTreeSet<_>>().iter().map(|name| name.escape_debug().to_string()).collect();
         let fix = if names.is_empty() {
-            format!("no {type_} group may be used here, so ask the cluster's administrators")
+            format!("no {type_} ProxyGroup may be used here, so ask the cluster's administrators")
         } else {
             format!("use one of: {}", names.join(", "))
         };

@@ -50,7 +50,7 @@ fn name(review: &mut Review, group: &ProxyGroup) {
         review.report(
             RuleId::ProxyGroupReservedName,
             names::NAME,
-            "is reserved for a kube-apiserver group in auth mode",
+            "is reserved for a kube-apiserver ProxyGroup in auth mode",
         );
     }
 }
@@ -58,7 +58,7 @@ fn name(review: &mut Review, group: &ProxyGroup) {
 fn api_server(review: &mut Review, group: &ProxyGroup) {
     let settings = group.spec.kube_api_server.as_ref();
     if settings.is_some() && group.spec.type_ != ProxyGroupType::KubeApiServer {
-        let problem = format!("has no effect on a group of type {}", group.spec.type_);
+        let problem = format!("has no effect on a ProxyGroup of type {}", group.spec.type_);
         review.report(RuleId::ProxyGroupApiServerIgnored, "spec.kubeAPIServer", problem);
     }
     if group.is_auth_mode() && review.lookup.service_account(AUTH_ACCOUNT) == Fact::Absent {
@@ -94,7 +94,7 @@ fn class_fit(review: &mut Review, group: &ProxyGroup, class_name: &str, class: &
         }
     }
     if starts_with_digit && (class.metrics_enabled() || class.node_ports().is_some()) {
-        mismatch("needs Services named after the group, and a Service's name cannot start with a digit".into());
+        mismatch("needs Services named after the ProxyGroup, and a Service's name cannot start with a digit".into());
     }
 
     let mut env = container.into_iter().flat_map(|container| &container.env);

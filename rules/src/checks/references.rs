@@ -96,7 +96,7 @@ impl Review<'_> {
                     RuleId::ProxyGroupWrongType,
                     field,
                     problem,
-                    format!("name a group of type {needed}"),
+                    format!("name a ProxyGroup of type {needed}"),
                 );
             }
             fitting => return fitting,

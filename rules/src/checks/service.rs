@@ -101,11 +101,11 @@ fn policy(review: &mut Review, service: &Service, mode: ServiceMode) {
 
 fn unserved(review: &mut Review, service: &Service) {
     let (problem, or) = if service.metadata.proxy_group().is_none() {
-        ("is empty, which rules out both a group and a standalone proxy", "name a ProxyGroup")
+        ("is empty, which rules out both a ProxyGroup and a standalone proxy", "name a ProxyGroup")
     } else if service.is_exposed(review.settings.default_load_balancer) {
-        ("names a group, which cannot expose an ExternalName Service", "use a Service with a cluster IP")
+        ("names a ProxyGroup, which cannot expose an ExternalName Service", "use a Service with a cluster IP")
     } else {
-        ("names a group, which does not read the former target annotation", "use tailscale.com/tailnet-ip")
+        ("names a ProxyGroup, which does not read the former target annotation", "use tailscale.com/tailnet-ip")
     };
     let fix = format!("{}, or {or}", RuleId::ServiceProxyGroupUnserved.fix());
     review.report_with_fix(RuleId::ServiceProxyGroupUnserved, FieldPath::annotation(PROXY_GROUP), problem, fix);

@@ -28,7 +28,7 @@ pub(super) fn check(review: &mut Review) {
         Resource::ProxyGroup(group) if group.spec.type_ == ProxyGroupType::Egress => refuse_egress(review),
         Resource::ProxyGroup(_) => {}
         Resource::Ingress(ingress) if ingress.forwards_cluster_traffic() => {
-            let problem = "cannot be had by a proxy that forwards the cluster's traffic";
+            let problem = "is not supported for a proxy that forwards the cluster's traffic";
             report(review, RuleId::UserspaceUnsupported, problem, "remove one of the two annotations");
         }
         Resource::Ingress(ingress) if ingress.metadata.proxy_group().is_none() => {
@@ -58,7 +58,7 @@ fn of_service(review: &mut Review, service: &Service) {
         }
         ServiceMode::ExposeName if is_asked => {
             let fix = "expose a Service that has a cluster IP, or remove the annotation";
-            return report(review, RuleId::UserspaceUnsupported, "cannot be had by an ExternalName Service", fix);
+            return report(review, RuleId::UserspaceUnsupported, "is not supported for an ExternalName Service", fix);
         }
         ServiceMode::ExposeIp if is_asked => Forwarding::Userspace,
         ServiceMode::ExposeIp | ServiceMode::ExposeName => Forwarding::Kernel,
@@ -108,7 +108,12 @@ fn proxy_protocol(review: &mut Review, service: &Service, forwarding: Forwarding
 }
 
 fn refuse_egress(review: &mut Review) {
-    report(review, RuleId::UserspaceUnsupported, "cannot be had by egress proxies, which need the kernel", "remove it");
+    report(
+        review,
+        RuleId::UserspaceUnsupported,
+        "is not supported for egress proxies, which need kernel networking",
+        "remove it",
+    );
 }
 
 fn report(review: &mut Review, rule: RuleId, problem: &str, fix: &str) {

@@ -230,8 +230,10 @@ impl<'a> StockProxy<'a> {
             "TS_EXTRA_ARGS" if value.contains("--accept-routes") => {
                 "remove it; spec.tailscale.acceptRoutes does what --accept-routes does"
             }
-            "TS_EXTRA_ARGS" => "remove it, and set tags, routes and the hostname on the object that uses this class",
-            "TS_HOSTNAME" => "remove it, and set the hostname on the object that uses this class",
+            "TS_EXTRA_ARGS" => {
+                "remove it, and set tags, routes and the hostname on the object that uses this ProxyClass"
+            }
+            "TS_HOSTNAME" => "remove it, and set the hostname on the object that uses this ProxyClass",
             "TS_AUTHKEY" | "TS_AUTH_KEY" => "remove it, as the operator makes a key for each proxy",
             "TS_CLIENT_ID" | "TS_CLIENT_SECRET" | "TS_ID_TOKEN" | "TS_AUDIENCE" if knows_clients => {
                 "remove it, as the operator makes a key for each proxy"

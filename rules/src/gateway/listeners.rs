@@ -71,7 +71,7 @@ impl<'a> Listener<'a> {
         let ListenerSpec { protocol, port, hostname, tls, .. } = self.spec;
         Some(match self.protocol {
             None => {
-                let fix = "use HTTP, HTTPS or TCP, which also carries TLS unopened";
+                let fix = "use HTTP, HTTPS or TCP, which also passes TLS through";
                 Refusal::new(
                     Reason::UnsupportedProtocol,
                     self.field("protocol"),
@@ -95,7 +95,7 @@ impl<'a> Listener<'a> {
                 "use HTTPS, or another port",
             ),
             Some(Protocol::Https) if tls.mode.as_deref() == Some("Passthrough") => {
-                let problem = "an HTTPS listener always ends TLS";
+                let problem = "an HTTPS listener always terminates TLS";
                 Refusal::new(Reason::UnsupportedValue, self.field("tls.mode"), problem, "use the protocol TCP")
             }
             Some(Protocol::Https) if gateway.spec.tls.frontend.is_some() => {
@@ -156,7 +156,7 @@ impl<'a> Listener<'a> {
     /// It is served all the same.
     pub fn unread_certificate(&self) -> Option<Refusal> {
         (self.protocol == Some(Protocol::Https) && !self.spec.tls.certificate_refs.is_empty()).then(|| {
-            let problem = "is never read, as the proxies have the tailnet's certificate and those of their group";
+            let problem = "is never read, as the proxies have the tailnet's certificate and those of their ProxyGroup";
             Refusal::new(
                 Reason::InvalidCertificateRef,
                 self.field("tls.certificateRefs"),

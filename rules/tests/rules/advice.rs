@@ -55,7 +55,7 @@ fn the_fix_is_one_that_would_work() {
         (exposed, "http-endpoint", "put it on an Ingress on a ProxyGroup that leads to this Service"),
         (pair, "hostname", "set spec.hostnamePrefix instead"),
         (api_group, "hostname", "set spec.kubeAPIServer.hostname instead"),
-        (custom("ProxyClass", "c", json!({})), "tags", "set that on each object that uses this class"),
+        (custom("ProxyClass", "c", json!({})), "tags", "set that on each object that uses this ProxyClass"),
         (custom("Recorder", "r", json!({})), "tags", "set spec.tags instead"),
         (custom("PeerRelay", "r", json!({})), "proxy-class", "set spec.proxyClass instead"),
         (custom("DNSConfig", "d", json!({"nameserver": {}})), "proxy-class", "remove it"),

@@ -138,7 +138,8 @@ fn backoff_error(step: &Step, backoff: Duration) -> StepError {
     };
     let problem = problem!(
         Contested,
-        "backing off: {manager} keeps reverting our attempts to {step}; exclude this object from that controller"
+        "backing off: {manager} keeps reverting tailkeeper's attempts to {step}; exclude this object from that \
+         controller"
     );
     StepError::Failed { problem, is_transient: backoff < LONG_BACKOFF, retry_after: Some(backoff) }
 }

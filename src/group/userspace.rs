@@ -38,16 +38,16 @@ pub fn check_members(view: &View, group: &Cached<ProxyGroup>) -> Result<(), Prob
             continue;
         }
         let obstacle = if service.spec.ports.iter().any(|port| port.protocol != Protocol::Tcp) {
-            "has a port that is not TCP; move it to another group"
+            "has a port that is not TCP; move it to another ProxyGroup"
         } else if is_suspended(&service.object) || admit(view, &service.object).is_err() {
-            "is suspended or invalid, and so keeps its config; mend that"
+            "is suspended or invalid, and so keeps its config; resume or correct it"
         } else {
             continue;
         };
         let service = service.object.name();
         return Err(problem!(
             Invalid,
-            "the Pods keep their privilege, as Service {service} {obstacle}, or remove the annotation {USERSPACE}"
+            "the Pods are still privileged, as Service {service} {obstacle}, or remove the annotation {USERSPACE}"
         ));
     }
     Ok(())

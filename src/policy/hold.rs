@@ -21,8 +21,11 @@ impl Hold {
     /// The hold on this object, if there is one.
     pub fn on(view: &View, object: &Object) -> Option<Self> {
         if is_suspended(object) {
-            let problem =
-                problem!(Suspended, "nothing is opened, changed or deleted for it; remove the annotation {SUSPEND}");
+            let problem = problem!(
+                Suspended,
+                "it is suspended, so nothing is opened, changed or deleted for it; to resume, remove the annotation \
+                 {SUSPEND}"
+            );
             return Some(Self { problem, remaining: None });
         }
         if let Some(problem) = selection::deselected_by_setting(view, object) {

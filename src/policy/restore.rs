@@ -49,8 +49,11 @@ pub fn wait_for(view: &View, parent: &Object) -> Option<RestoreWait> {
         return None;
     }
     let seconds = view.settings.restore_wait.as_secs();
-    let problem =
-        problem!(AwaitingRestore, "waiting up to {seconds} s for {missing} to be restored, before making it anew");
+    let problem = problem!(
+        AwaitingRestore,
+        "waiting up to {seconds} s for {missing} to be restored, before making it anew, which can mean new devices, \
+         addresses or certificates; restore it now, or raise the operator's --restore-wait-seconds to wait longer"
+    );
     Some(RestoreWait { problem, remaining })
 }
 

@@ -71,12 +71,12 @@ fn setting_changed(view: &View, selection: &Selection) -> Option<Problem> {
         Selection::IngressClass(class) => {
             let ours = &view.settings.ingress_class;
             Some(problem(
-                &format!("the operator now serves the class {ours:?}, not {class:?}"),
+                &format!("the operator now serves the IngressClass {ours:?}, not {class:?}"),
                 &format!("set the chart's ingressClass.name back, or spec.ingressClassName to {ours:?}"),
             ))
         }
         Selection::DefaultLoadBalancer => Some(problem(
-            "the operator no longer serves load balancers that name no class",
+            "the operator no longer serves LoadBalancer Services without a loadBalancerClass",
             "set the chart's operatorConfig.defaultLoadBalancer back, or annotate it tailscale.com/expose: \"true\"",
         )),
         Selection::Itself => None,

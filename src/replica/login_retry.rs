@@ -149,7 +149,10 @@ impl LoginRetry {
             PodState::Absent => self.withdraw_request(pass).await,
             PodState::MustStay => Ok(()),
             PodState::Restartable(pod) => {
-                tracing::warn!("{} could not log in although its device exists, and gets a restart", pod.meta.name);
+                tracing::warn!(
+                    "{} could not log in although its device exists, and gets a restart; if this repeats, see its log",
+                    pod.meta.name
+                );
                 self.withdraw_request(pass).await?;
                 pass.take(Step::Delete(pod.clone())).await
             }

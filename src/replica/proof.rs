@@ -71,8 +71,8 @@ impl ClaimedDevice {
 
     async fn warn_unproven(&self, pass: &Pass) -> Result<(), StepError> {
         let message = format!(
-            "device {} is left as it is, since no machine key proves it this proxy's; if it is, change or delete it in \
-             the admin console",
+            "device {} is left as it is, since no machine key proves that it belongs to this proxy; if it does, change \
+             or delete it in the admin console",
             self.id
         );
         tracing::warn!(subject = %pass.subject, "{message}");

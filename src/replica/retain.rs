@@ -143,7 +143,14 @@ fn give_to_replica(view: &View, parent: &Object, replica: &DesiredReplica, candi
     // While its former parent still has the state, that parent would retain the device a second time.
     let claim = ClaimedDevice::in_state(&retained)?;
     if devices::has_other_copy(view, &record.tailnet, &claim, retained.name()) {
-        return Some(problem!(Progressing, "waiting for the deletion that retains {}", record.hostname).into());
+        return Some(
+            problem!(
+                Progressing,
+                "waiting to take over the retained device {}, until its former object is deleted",
+                record.hostname
+            )
+            .into(),
+        );
     }
 
     // Of two parents that ask at once, only one can write this.

@@ -144,7 +144,7 @@ async fn sweep_or_give_up(pass: &Pass, access: &Access, prefix: &str) -> Result<
         let StepError::Failed { problem, is_transient, .. } = error else { return Err(error) };
         if !is_transient || failures >= LAST_SWEEP_RETRIES {
             let why = printable(problem.message());
-            tracing::warn!("cannot {}; any is left to expire: {why}", sweep_description(access));
+            tracing::warn!("cannot {}; any that exist will expire by themselves: {why}", sweep_description(access));
             break;
         }
         tokio::time::sleep(Backoff::RETRY.jittered_delay(failures)).await;

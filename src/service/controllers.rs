@@ -111,7 +111,8 @@ impl Candidate<'_> {
                 () = self.run_controllers() => return,
             };
             tracing::warn!(
-                "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. Admission goes on"
+                "not reconciling while the official operator runs as {workload:?}; scale it to 0 to hand over. The \
+                 admission webhook keeps running"
             );
             self.wait_for_official_operator_to_stop().await;
             tracing::info!("the official operator has stopped; reconciling");

@@ -25,7 +25,7 @@ pub fn check_turn(view: &View, parent: &Object) -> Result<(), Problem> {
                 return Err(problem!(
                     WaitingForLogin,
                     "{rival} comes first for the hostname {hostname}, so this proxy starts once that one has logged \
-                     in, and gets a number; choose another hostname"
+                     in, and gets a numbered suffix; choose another hostname"
                 ));
             }
         }

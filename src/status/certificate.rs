@@ -78,12 +78,12 @@ impl ServedCertificate {
                 logs_command(view, pod)
             ),
             Renewal::ByIssuer(group) => format!(
-                "renew it in the Secret that ProxyGroup {group:?} names; if that is done, see that group's Events and \
-                 its Ready condition"
+                "renew it in the Secret that ProxyGroup {group:?} names; if that is done, see that ProxyGroup's Events \
+                 and its Ready condition"
             ),
             Renewal::ByRestart(group) => format!(
                 "a Pod of ProxyGroup {group:?} may still hold it, and is replaced once the replicas before it serve; \
-                 see that group's Ready condition"
+                 see that ProxyGroup's Ready condition"
             ),
         }
     }

@@ -75,12 +75,14 @@ pub fn of_target(view: &View, tailnet: &TailnetName, target: Target) -> Option<P
             return Some(problem!(
                 TargetMissing,
                 "no device, Tailscale Service or approved route on the tailnet has {key}; correct the annotation, or \
-                 have the target join"
+                 have the target join. Two targets are reported missing although they exist: a device shared from \
+                 another tailnet and named by address (use its MagicDNS name), and an extra DNS record (use its \
+                 address, or a ProxyGroup)"
             ));
         }
         Fault::Expired => "has an expired node key; log it in again",
         Fault::NotApproved => "awaits approval; approve it in the admin console",
-        Fault::LockedOut => "is shut out by Tailnet Lock; sign it",
+        Fault::LockedOut => "is shut out by Tailnet Lock; sign it with `tailscale lock sign` on a signing node",
         _ => "is offline; start it, or check its network",
     };
     Some(problem!(TargetOffline, "the device that has or routes {key} {state}"))
@@ -113,8 +115,10 @@ pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
         ),
         _ => problem!(
             WrongTailnet,
-            "the credentials of {tailnet} are for another tailnet than its proxies are on, so running proxies go on but \
-             nothing can change; put the right ones back"
+            "the credentials of {tailnet} are for another tailnet than its proxies are on, so running proxies go on \
+             but nothing can change; put the right ones back. To change tailnets on purpose, delete the objects first, \
+             under the old credentials. If those are lost, delete the proxies' state Secrets and Pods: each becomes a \
+             new device, and the old devices are left on the old tailnet"
         ),
     };
     Some(problem)

@@ -82,7 +82,11 @@ pub fn desired_state(view: &View, member: &Arc<Object>) -> Result<DesiredState, 
     if has_own_proxy(member) {
         let exposure = registry::grant(view, member)?;
         if moving::proxy_stays(view, &exposure) {
-            return Err(problem!(RollingOut, "its own proxy stays until the group can serve {}", exposure.entry.name));
+            return Err(problem!(
+                RollingOut,
+                "its own proxy is kept until the ProxyGroup can serve {}",
+                exposure.entry.name
+            ));
         }
     }
     let extra = match write {

@@ -78,7 +78,8 @@ fn source_to_copy<'a>(
         return Err(problem!(
             CertificatePending,
             "{domain} is served once every Pod of ProxyGroup {:?} has started with the certificate's CA; if this \
-             stays, see that group's Ready condition, and run `tailkeeper refresh` if its Pod template is inherited",
+             stays, see that ProxyGroup's Ready condition, and run `tailkeeper refresh` if it runs an older Pod \
+             template",
             group.name()
         ));
     }

@@ -110,7 +110,7 @@ fn is_reconciled(view: &View, workload: &Object) -> bool {
 
 fn ways_on(workload: &Object) -> String {
     format!(
-        "correct the change or take it back, or go on without this workload: `kubectl -n {} annotate statefulset {} \
+        "correct the change or revert it, or continue without this workload: `kubectl -n {} annotate statefulset {} \
          {ANNOTATION}-`",
         workload.meta.namespace, workload.meta.name
     )
@@ -122,7 +122,9 @@ pub fn obstacle(view: &View) -> Option<String> {
     let owner = workload.owner()?;
     let state = match Progress::of(view, workload, &mut Plan::default()) {
         Progress::Failing(problem) => format!("which fails with it ({});", problem.cause),
-        Progress::Working | Progress::Replacing | Progress::Starting => "which is taking it; if this stays,".into(),
+        Progress::Working | Progress::Replacing | Progress::Starting => {
+            "which is rolling it out; if this stays,".into()
+        }
     };
     Some(format!("{owner}, {state} {}", ways_on(workload)))
 }

@@ -189,7 +189,7 @@ impl Feature {
         problem!(
             ProxyImageTooOld,
             "{feature} needs Tailscale v1.{minor} or later, and the image is {image}; name a newer one in the chart's \
-             proxyConfig or in a ProxyClass, and run `tailkeeper refresh` if the Pod template is inherited"
+             proxyConfig or in a ProxyClass, and run `tailkeeper refresh` if the workload runs an older Pod template"
         )
     }
 }

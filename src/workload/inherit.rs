@@ -235,7 +235,7 @@ fn carry_out(decision: Decision, live: &Object, inherited: Option<Inherited>, ge
         return Outcome { inherited: Some(inherited), event: Some(warning("ImageKept", message)) };
     }
     if image::is_downgrade(from, to) {
-        let message = format!("the image goes from {from} to the older {to}, as asked");
+        let message = format!("the image changes from {from} to the older {to}, as asked");
         return Outcome { inherited: None, event: Some(warning("ImageDowngraded", message)) };
     }
     Outcome::default()
@@ -276,7 +276,7 @@ pub fn weaknesses(inherited: &Inherited) -> Vec<&'static str> {
 
     let mut found = Vec::new();
     if pod_spec["serviceAccountName"] == rbac::SHARED_ACCOUNT {
-        found.push("other inherited proxies can read its keys");
+        found.push("other proxies with an older Pod template can read its keys");
     }
     if refresh_changes("runAsNonRoot") && pod_spec["securityContext"]["runAsNonRoot"] != true {
         found.push("it runs as root");

@@ -108,7 +108,7 @@ fn plan_foretells_and_run_waits_for_the_official_operator() {
     w.operator().stop().unwrap();
     admission_policy(&w, "ts-egress-shop", "!('tailscale.com/proxy-group' in object.metadata.annotations)");
     let warning_only = w.add_operator(&operator().args(&["--admission-mode", "warn"]));
-    warning_only.wait_for_log("stay until our webhook enforces").unwrap();
+    warning_only.wait_for_log("are kept until tailkeeper's webhook denies").unwrap();
     assert!(w.try_get("ValidatingAdmissionPolicy", "ts-egress-shop").is_some());
 }
 

@@ -59,7 +59,8 @@ impl Member {
         if !self.owns_key(view) {
             return Err(problem!(
                 Invalid,
-                "metadata.name: another Service has the entry {:?} in this group's config; choose another name or group",
+                "metadata.name: another Service has the entry {:?} in this ProxyGroup's config; choose another name or \
+                 ProxyGroup",
                 self.service.egress_key()
             ));
         }

@@ -39,7 +39,7 @@ impl Readiness {
         };
         let count = ReplicaCount { desired: count(spec.replicas()), ready };
         if count.desired == 0 {
-            let problem = problem!(ProxyGroupFailing, "ProxyGroup {group} has 0 replicas");
+            let problem = problem!(ProxyGroupFailing, "ProxyGroup {group} has 0 replicas; raise its spec.replicas");
             return Some(Self::not_ready("NoProxiesConfigured", problem, Some(count)));
         }
         if ready == 0 && unresolved == 0 && !is_available(view, group) {

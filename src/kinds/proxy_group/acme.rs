@@ -90,7 +90,9 @@ pub fn deletion_warning(view: &View) -> Option<Step> {
     if !secret.meta.is_deleting() {
         return None;
     }
-    let message =
-        format!("ingress groups still use this Secret; back it up before you remove the finalizer {ACME_FINALIZER}");
+    let message = format!(
+        "ingress ProxyGroups still keep their ACME account keys in this Secret; back it up before you remove the \
+         finalizer {ACME_FINALIZER}"
+    );
     Some(Step::Warn(secret.clone(), warning("ACMEAccountsPendingDeletion", message)))
 }

@@ -165,7 +165,7 @@ fn add_acme_warnings(view: &View, group: &Group, plan: &mut Plan) {
         acme::Sharing::Off => {}
         acme::Sharing::On => plan.add(deletion_warning),
         acme::Sharing::Refused(problem) => {
-            let event = warning(problem.cause, format_args!("each replica keeps its own account: {problem}"));
+            let event = warning(problem.cause, format_args!("each replica keeps its own ACME account: {problem}"));
             plan.add([Step::Warn(group.resource.object.clone(), event)]);
         }
     }

@@ -80,7 +80,8 @@ async fn confirm_enforcement(pass: Pass) -> Result<(), StepError> {
     if reply.is_err_and(|refusal| refusal.to_string().contains(RuleId::ServiceTargetIp.as_str())) {
         return Ok(());
     }
-    let message = "the official operator's admission policies stay until our webhook enforces; check --admission-mode";
+    let message = "the official operator's admission policies are kept until tailkeeper's webhook denies invalid \
+                   objects; check that --admission-mode is enforce, and run `tailkeeper doctor`";
     Err(StepError::Failed { problem: Problem::new(Cause::WriteFailed, message), is_transient: true, retry_after: None })
 }
 

@@ -6,7 +6,8 @@ use crate::cache::{StatefulSet, View};
 use crate::workload::{Workload, inherit};
 use tailkeeper_api::images::DEFAULT_RECORDER_IMAGE;
 
-/// A user's annotation of the StatefulSet that asks for the default image.
+/// A user's annotation of the StatefulSet that asks for a refresh, and is then removed. Despite its name, it has no
+/// say in which image [`choose`] picks.
 pub const FOLLOW_DEFAULT: &str = "tailkeeper.dev/follows-default-image";
 /// Marks one whose image the spec named. Removing it from the spec returns to the default, so that a bad one can be
 /// taken back.

@@ -61,8 +61,8 @@ impl Storage {
         }
         let workload = view.local_name(recorder.name());
         let message = format_args!(
-            "the recordings are in an emptyDir, and go with the Pod, so no change to that is applied; copy them out \
-             and delete StatefulSet {workload}, which comes back with a volume claim"
+            "the recordings are in an emptyDir, and would be deleted with the Pod, so no change to the Pod is applied; \
+             copy them out and delete StatefulSet {workload}, which comes back with a volume claim"
         );
         Some(Step::Warn(recorder.object.clone(), warning("RecordingsNotKept", message)))
     }

@@ -230,8 +230,8 @@ impl GroupConfig {
                 continue;
             }
             let message = format!(
-                "no object asks for Tailscale Service {name}, so it is no longer served. It stays on its tailnet, and \
-                 any certificate in its Secret; `tailkeeper orphans --delete` removes both"
+                "no object asks for Tailscale Service {name}, so it is no longer served. It is left on its tailnet, \
+                 and any certificate is left in its Secret; `tailkeeper orphans --delete` removes both"
             );
             warnings.push(Step::Warn(group.object.clone(), warning("TailscaleServiceLeftBehind", message)));
         }

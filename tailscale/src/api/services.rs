@@ -169,8 +169,8 @@ fn scope_in_doubt(route: &Route) -> Error {
 fn unsupported() -> Error {
     Error::new(
         ErrorKind::Other,
-        "the control server has no Tailscale Services (HTTP 404), which ingress and API server groups need; on an Ingress \
-         or Service, remove the annotation tailscale.com/proxy-group",
+        "the control server has no Tailscale Services (HTTP 404), which ingress and kube-apiserver ProxyGroups need; \
+         on an Ingress or Service, remove the annotation tailscale.com/proxy-group",
     )
 }
 

@@ -50,7 +50,7 @@ pub struct Args {
     /// Leave out what matches this pattern, as in .gitignore, when searching folders
     #[arg(long, value_name = "PATTERN", value_parser = read::exclusion)]
     exclude: Vec<String>,
-    /// Fill in ${VAR} as Flux does; without a value it is left unjudged
+    /// Fill in ${VAR} as Flux does; a variable without a value is not checked
     #[arg(long, value_name = "VAR=VALUE", value_parser = variables::assignment)]
     set: Vec<(String, String)>,
     /// The input is all that the cluster has, so report every object that is missing from it
@@ -85,10 +85,10 @@ struct OperatorArgs {
     /// Control server of the operator's own tailnet; unless it is Tailscale's, MagicDNS names may end in any domain
     #[arg(long, env = "OPERATOR_LOGIN_SERVER", value_name = "URL", default_value = Tailnet::DEFAULT_LOGIN_URL)]
     login_server: String,
-    /// Class of the Ingresses that the operator serves
+    /// IngressClass of the Ingresses that the operator serves
     #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
     ingress_class: String,
-    /// The operator also serves LoadBalancer Services that name no class
+    /// The operator also serves LoadBalancer Services that have no loadBalancerClass
     #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_parser = exactly_true)]
     default_load_balancer: bool,
     /// ProxyClass of the proxies that name none

@@ -85,7 +85,9 @@ fn explain_load_error(error: LoadError, coverage: Coverage<'_>) -> anyhow::Error
         && let Coverage::Namespace(namespace) = coverage
     {
         let kinds = kinds.join(", ");
-        return anyhow!("this account may not list {kinds} in namespace {namespace}; ask for the role `view` there");
+        return anyhow!(
+            "this user or ServiceAccount may not list {kinds} in namespace {namespace}; ask for the role `view` there"
+        );
     }
     error.into()
 }

@@ -47,11 +47,11 @@ pub(crate) enum Command {
     Check(Box<check::Args>),
     /// Show everything on the tailnet, and why any of it is unhealthy
     Status(Box<status::Args>),
-    /// Check the credentials, the tailnet, the cluster and the installation, and say how to mend each fault
+    /// Check the credentials, the tailnet, the cluster and the installation, and say how to fix each fault
     Doctor(Box<doctor::Args>),
     /// List what taking over this cluster would change, and change nothing
     Plan(Box<plan::Args>),
-    /// Replace inherited Pod templates with tailkeeper's own, which restarts their Pods
+    /// Update proxies that run an older Pod template, such as the official operator's, which restarts their Pods
     Refresh(Box<refresh::Args>),
     /// List what is retained or was left behind, on the tailnet and in the cluster, or delete it
     Orphans(Box<orphans::Args>),

@@ -27,7 +27,7 @@ pub struct Args {
     /// A kind or one object, such as `pg`, `proxygroup/ingress` or `ingress/shop/web`
     #[arg(value_name = "KIND[/NAMESPACE][/NAME]", required_unless_present = "all")]
     target: Option<Target>,
-    /// Everything that is inherited, one workload at a time
+    /// Everything that runs an older Pod template, one workload at a time
     #[arg(long, conflicts_with = "target")]
     all: bool,
     /// Replace an image even by one that may be older
@@ -60,7 +60,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let selected = cache.read(|view| select_workloads(view, target));
     if selected.is_empty() {
-        writeln!(std::io::stdout(), "Nothing is inherited.")?;
+        writeln!(std::io::stdout(), "Nothing runs an older Pod template.")?;
         return Ok(());
     }
 
@@ -69,7 +69,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let verb = if args.dry_run { "would refresh" } else { "refreshing" };
     for InheritedWorkload { owner, workload, inherited } in &selected {
         if has_volatile_recordings(&inherited.template) && !is_named {
-            let line = format!("skipping {owner}: its recordings would go with its Pod; copy them out, then name it");
+            let line = format!(
+                "skipping {owner}: its recordings would be deleted with its Pod; copy them out, then refresh it by \
+                 name"
+            );
             print_progress(&printable(&line));
             continue;
         }
@@ -92,7 +95,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     if !is_named && selected.len() > 1 {
         print_progress(
-            "They go one at a time, and stop at the first that fails; `tailkeeper status` shows what waits.",
+            "They restart one at a time, and stop at the first that fails; `tailkeeper status` shows what waits.",
         );
     }
     Ok(())

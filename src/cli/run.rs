@@ -46,15 +46,15 @@ pub struct Args {
     /// Where /healthz, /readyz and /metrics are served
     #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:8081")]
     health_addr: String,
-    /// `enforce` denies faults; `warn` only reports them
+    /// `enforce` denies invalid objects; `warn` admits them with a warning
     #[arg(long, env = "TAILKEEPER_ADMISSION_MODE", value_name = "MODE", default_value = "enforce")]
     admission_mode: tailkeeper_webhook::Mode,
     #[command(flatten)]
     certificates: CertificateArgs,
-    /// How long to go on admitting after SIGTERM, while the Service stops sending to this Pod
+    /// How long the webhook keeps answering after SIGTERM, while the Service stops sending to this Pod
     #[arg(long, env = "TAILKEEPER_DRAIN_SECONDS", value_name = "SECONDS", default_value = "0")]
     drain_seconds: u16,
-    /// About how often everything is planned again, although nothing has changed
+    /// About how often every object is reconciled, even if nothing has changed
     #[arg(long, env = "TAILKEEPER_RESYNC_SECONDS", value_name = "SECONDS", default_value = "1800")]
     resync_seconds: std::num::NonZeroU32,
     /// The form of log lines
@@ -74,13 +74,13 @@ pub struct Args {
 #[derive(clap::Args)]
 #[group(skip)]
 struct CertificateArgs {
-    /// A serving certificate that something else renews [default: make our own]
+    /// A certificate for the webhook that something else renews [default: one that tailkeeper issues]
     #[arg(long, env = "TAILKEEPER_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file")]
     tls_cert_file: Option<PathBuf>,
     /// The key of that certificate
     #[arg(long, env = "TAILKEEPER_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
     tls_key_file: Option<PathBuf>,
-    /// How long our own CA lasts
+    /// How long the webhook's self-signed CA is valid [default: 31104000, which is 360 days]
     #[arg(long, env = "TAILKEEPER_CA_LIFETIME_SECONDS", value_name = "SECONDS")]
     ca_lifetime_seconds: Option<u64>,
 }

@@ -37,14 +37,14 @@ pub struct SettingsArgs {
     /// The control server and API of the operator's own tailnet
     #[arg(long, env = "OPERATOR_LOGIN_SERVER", value_name = "URL", default_value = DEFAULT_BASE_URL)]
     login_server: String,
-    /// The class of the Ingresses to serve
+    /// The IngressClass of the Ingresses to serve
     #[arg(long, env = "OPERATOR_INGRESS_CLASS_NAME", value_name = "NAME", default_value = "tailscale")]
     ingress_class: String,
-    /// Serve LoadBalancer Services that name no class
+    /// Serve LoadBalancer Services that have no loadBalancerClass
     #[arg(long, env = "OPERATOR_DEFAULT_LOAD_BALANCER", value_name = "BOOL", value_parser = exactly_true,
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     default_load_balancer: bool,
-    /// Let ingress groups share one ACME account per tailnet, unless they opt out
+    /// Let ingress ProxyGroups share one ACME account per tailnet, unless they opt out
     #[arg(long, env = "OPERATOR_SHARED_ACME_ACCOUNT_KEY", value_name = "BOOL", value_parser = exactly_true,
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     shared_acme_account_key: bool,
@@ -57,17 +57,17 @@ pub struct SettingsArgs {
     /// An older spelling of --api-server-proxy=true
     #[arg(long, env = "AUTH_PROXY", hide = true, value_parser = BoolishValueParser::new(), action = ArgAction::Set)]
     auth_proxy: Option<bool>,
-    /// The name of the operator's device, which only that proxy has
+    /// The hostname of the operator's device, which exists only with --api-server-proxy
     #[arg(long, env = "OPERATOR_HOSTNAME", value_name = "NAME", default_value = "tailscale-operator")]
     hostname: String,
-    /// The operator's own tags, which no Ingress, Service or Gateway may ask for. That device gets them if it is new
+    /// The operator's own tags, which no Ingress, Service or Gateway may ask for. A new operator device gets them
     #[arg(long, env = "OPERATOR_INITIAL_TAGS", value_name = "TAG,...", value_delimiter = ',', value_parser = tag,
           default_value = "tag:k8s-operator")]
     initial_tags: Vec<String>,
     /// The image of proxies
     #[arg(long, env = "PROXY_IMAGE", value_name = "IMAGE", default_value = DEFAULT_PROXY_IMAGE)]
     proxy_image: String,
-    /// Take the tag of --proxy-image for a default, which reaches a running proxy only with another change
+    /// Do not restart proxies for a new tag in --proxy-image; each gets it with the next change to its Pods
     #[arg(long, env = "TAILKEEPER_PROXY_IMAGE_IS_DEFAULT", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "false")]
     proxy_image_is_default: bool,
@@ -89,7 +89,7 @@ pub struct SettingsArgs {
     /// The PriorityClass of standalone proxies and Connectors
     #[arg(long, env = "PROXY_PRIORITY_CLASS_NAME", value_name = "NAME")]
     proxy_priority_class: Option<String>,
-    /// Keep a PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas
+    /// Create a PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas
     #[arg(long, env = "TAILKEEPER_DISRUPTION_BUDGETS", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
     disruption_budgets: bool,
@@ -97,15 +97,15 @@ pub struct SettingsArgs {
     #[arg(long, env = "TAILKEEPER_HARDENED", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     pub hardened: bool,
-    /// Keep NetworkPolicies that let only a Service's own namespace use its egress route
+    /// Create NetworkPolicies that let only a Service's own namespace use its egress route
     #[arg(long, env = "TAILKEEPER_EGRESS_NETWORK_POLICIES", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     egress_network_policies: bool,
-    /// Connect once to each target through a new Pod of an egress group, before that Pod gets traffic
+    /// Connect once to each target through a new Pod of an egress ProxyGroup, before that Pod gets traffic
     #[arg(long, env = "TAILKEEPER_EGRESS_WARM_UP", value_name = "BOOL", value_parser = BoolishValueParser::new(),
           action = ArgAction::Set, default_value = "true")]
     egress_warm_up: bool,
-    /// About how often each tailnet is asked how our devices, routes and targets are doing; 0 is never
+    /// About how often to check the proxies' devices, routes and egress targets on each tailnet; 0 is never
     #[arg(long, env = "TAILKEEPER_TAILNET_POLL_SECONDS", value_name = "SECONDS", default_value = "30")]
     tailnet_poll_seconds: u32,
     /// How long a restored object waits for its Secrets, before it gets new devices

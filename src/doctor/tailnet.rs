@@ -117,8 +117,9 @@ async fn judge_tailnet(client: &Client, proxies: Proxies, deadline: &Deadline) -
 
 fn wrong_tailnet() -> Outcome {
     Outcome::failed(
-        "the credentials are another tailnet's than the proxies are on",
-        "put back credentials of the proxies' tailnet",
+        "the credentials are for another tailnet than the proxies are on",
+        "put back credentials of the proxies' tailnet; if those are lost, delete the proxies' state Secrets and Pods, \
+         which makes each a new device",
     )
 }
 
@@ -170,7 +171,7 @@ fn judge_scopes(missing: Result<Vec<Scope>, CallError>, told: Option<&Scopes>, n
     let found = if missing.is_empty() {
         "the credentials have devices:core, auth_keys and services"
     } else {
-        "the credentials lack only services, which ingress and API server groups would need"
+        "the credentials lack only services, which ingress and kube-apiserver ProxyGroups would need"
     };
     match told {
         Some(_) => Outcome::passed(found),

@@ -265,7 +265,7 @@ fn an_installation_passes_and_each_mistake_in_it_is_named() {
     doctor.args(["doctor", "--login-server", other.url()]);
     doctor.env("CLIENT_ID_FILE", world.write_file("id", id).unwrap());
     doctor.env("CLIENT_SECRET_FILE", world.write_file("secret", secret).unwrap());
-    Findings::of(&mut doctor).assert_says("same-tailnet", "failed", "another tailnet's");
+    Findings::of(&mut doctor).assert_says("same-tailnet", "failed", "for another tailnet");
     assert_eq!(trial_keys(&other), [false; 0]);
 
     // Workload identity, and a webhook that only warns.

@@ -146,10 +146,10 @@ fn another_releases_template_stays_until_a_refresh_and_the_operators_device_serv
     let said = "would refresh ProxyGroup older: spec.initContainers[sysctler].args\n";
     assert_eq!(w.tailkeeper(&["refresh", "--all", "--dry-run"]).success(), said);
     assert_eq!(w.tailkeeper(&["refresh", "pg/misspelt"]).code, Some(1));
-    assert_eq!(w.tailkeeper(&["refresh", "connector"]).success(), "Nothing is inherited.\n");
+    assert_eq!(w.tailkeeper(&["refresh", "connector"]).success(), "Nothing runs an older Pod template.\n");
     w.tailkeeper(&["refresh", "pg/older"]).success();
     w.wait("StatefulSet", "older", |set| set.pointer(args) != Some(&json!(["found"])));
-    assert_eq!(w.tailkeeper(&["refresh", "--all"]).success(), "Nothing is inherited.\n");
+    assert_eq!(w.tailkeeper(&["refresh", "--all"]).success(), "Nothing runs an older Pod template.\n");
 
     // Only a Pod's first container is simulated, so the authenticator never logs in.
     w.wait("Secret", "operator", |state| {

@@ -99,7 +99,7 @@ async fn load_objects(installed: &Installed, deadline: &Deadline) -> Result<Arc<
             "you may not list {}, so Tailnets and the objects' tags are not checked",
             kinds.join(", ")
         ))),
-        Some(Err(error)) => Err(Outcome::failed(error, "mend that, and run this again")),
+        Some(Err(error)) => Err(Outcome::failed(error, "fix that, and run this again")),
         None => Err(CallError::TimedOut.into()),
     }
 }

@@ -13,7 +13,7 @@ impl Display for PlanReport {
         section(f, "Writes to the cluster", &self.writes)?;
         section(f, "Other changes", &self.calls)?;
         section(f, "Pods that would restart", &self.restarts)?;
-        section(f, "Inherited Pod templates, and what a refresh would change", &self.inherited)?;
+        section(f, "Older Pod templates that are kept, and what `tailkeeper refresh` would change", &self.inherited)?;
         section(f, "Refused by the rules; their proxies would run on", &self.refused)?;
         section(f, "Waiting for something else", &self.blocked)?;
         section(f, "Warnings", &self.warnings)?;

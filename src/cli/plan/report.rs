@@ -139,8 +139,8 @@ impl PlanReport {
         for pod in view.all::<Pod>() {
             if pod.account() == rbac::SHARED_ACCOUNT && pod.object.owner().is_none() && !pod.has_ended() {
                 self.unsupported.push(format!(
-                    "{:?} is no proxy of the operator's, and runs as the account {}, which loses its rights on Secrets; \
-                     give it an account of its own",
+                    "{:?} is no proxy of the operator's, and runs as the ServiceAccount {}, which loses its rights on \
+                     Secrets; give it a ServiceAccount of its own",
                     pod.object,
                     pod.account()
                 ));
@@ -185,7 +185,8 @@ impl PlanReport {
             });
         }
         if !dry_run.in_turn.is_empty() {
-            self.notes.push("workloads that restart in turn go one at a time, and stop at the first that fails".into());
+            self.notes
+                .push("workloads that restart in turn do so one at a time, and stop at the first that fails".into());
         }
         self.calls = dry_run.calls;
         self.notes.extend(dry_run.failures);

@@ -14,7 +14,7 @@ const GROUP_CONTAINERS: [&str; 2] = ["tailscale", "k8s-proxy"];
 const DEVICE_CONTAINERS: [&str; 1] = ["authenticator"];
 
 pub fn of_api_server_group(view: &View, group: &Subject) -> Vec<String> {
-    let setting = "the group's ProxyClass or the chart's proxyConfig.kubeAPIServerImage";
+    let setting = "the ProxyGroup's ProxyClass or the chart's proxyConfig.kubeAPIServerImage";
     unfixed_api_proxies(view, group, &GROUP_CONTAINERS, setting)
 }
 
@@ -38,8 +38,8 @@ fn unfixed_api_proxies(view: &View, owner: &Subject, containers: &[&str], settin
     for (image, mut pods) in pods_by_image {
         pods.sort();
         warnings.push(format!(
-            "{image} in {} lacks the security fix TS-2026-018; name {API_PROXY_FIX} or newer in {setting}, and \
-             `tailkeeper refresh` a template that stays inherited",
+            "{image} in {} lacks the security fix TS-2026-018; name {API_PROXY_FIX} or newer in {setting}, and run \
+             `tailkeeper refresh` if it still runs the older Pod template",
             pods.join(", ")
         ));
     }

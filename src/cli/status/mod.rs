@@ -106,8 +106,8 @@ fn suggest_one_namespace(error: anyhow::Error) -> anyhow::Error {
     let Some(LoadError::Forbidden(kinds)) = error.downcast_ref() else { return error };
     let some: Vec<&str> = kinds.iter().take(3).map(String::as_str).collect();
     anyhow!(
-        "this account may not list all that the operator does, such as {}. To see the apps of one namespace, run \
-         `tailkeeper status --in NAMESPACE`",
+        "this user or ServiceAccount may not list all that the operator does, such as {}. To see the apps of one \
+         namespace, run `tailkeeper status --in NAMESPACE`",
         some.join(", ")
     )
 }

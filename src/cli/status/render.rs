@@ -93,7 +93,7 @@ fn node_row(node: &Node, indent: Indent) -> Row {
         ));
     }
     if let Some(fields) = &node.inherited {
-        row.notes.push(format!("inherited Pod template; a refresh changes {}", fields.join(", ")));
+        row.notes.push(format!("runs an older Pod template; `tailkeeper refresh` changes {}", fields.join(", ")));
     }
     if !node.refresh_closes.is_empty() {
         row.notes.push(format!("until `tailkeeper refresh`, {}", node.refresh_closes.join(", and ")));

@@ -101,7 +101,7 @@ pub fn judge_names(unused: &RawAnswer, of_machine: Option<&RawAnswer>) -> Outcom
         let assumed = "HTTP 404, or 400 or 409 with \"not a service\", for a machine's name";
         let words = if says_so { "with" } else { "without" };
         comparison.differs(GET_CALL, assumed, format_args!("HTTP {status} {words} those words"));
-        comparison.breaks("the operator cannot tell that a machine has a name, so nothing can move to a group");
+        comparison.breaks("the operator cannot tell that a machine has a name, so nothing can move to a ProxyGroup");
     }
     comparison.finish(format_args!("an unused name gets 404, and a machine's name {status}"))
 }

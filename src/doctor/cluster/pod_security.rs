@@ -8,7 +8,8 @@ use crate::doctor::deadline::CallError;
 use crate::doctor::report::Outcome;
 
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
-const REFUSED: &str = "the proxies of Connectors and of egress, and those of Services and ingress groups that lack tailkeeper.dev/userspace";
+const REFUSED: &str = "the proxies of Connectors and of egress, and those of Services and ingress ProxyGroups that \
+                       lack tailkeeper.dev/userspace";
 
 /// When a refusal of privileged Pods is a failure.
 #[derive(Clone, Copy, PartialEq)]

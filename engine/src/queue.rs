@@ -331,7 +331,7 @@ impl<K: QueueKey> Queue<K> {
                     };
                     let Some(subject) = subjects_by_task.remove(&task) else { continue };
                     if ended.is_err() {
-                        tracing::error!(%subject, "a pass crashed; please report this");
+                        tracing::error!(%subject, "a reconcile crashed; please report this");
                         self.retry(&subject, DELAY_AFTER_PANIC);
                     }
                     self.done(&subject);

@@ -95,7 +95,10 @@ impl Reflector {
 
         let version = list_version.parse().unwrap_or(0);
         let listed = if version < newest_seen {
-            tracing::warn!(%kind, "the cluster has gone back in time, as after a restore; taking it as it is now");
+            tracing::warn!(
+                %kind,
+                "the cluster has gone back in time, as after a restore of etcd; continuing from its present state"
+            );
             Listed::Restored(version)
         } else {
             Listed::At(version)

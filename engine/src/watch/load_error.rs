@@ -8,9 +8,12 @@ use crate::kind::Kind;
 pub enum LoadError {
     #[error("{0}. Check KUBECONFIG, or the Pod's network path to the API server")]
     Unavailable(ApiError),
-    #[error("the API server does not accept our credentials. Check KUBECONFIG or the ServiceAccount's token")]
+    #[error("the API server does not accept the credentials. Check KUBECONFIG or the ServiceAccount's token")]
     Unauthenticated,
-    #[error("this account may not list and watch {}. Grant the RBAC of deploy/install.yaml or of the chart", .0.join(", "))]
+    #[error(
+        "this user or ServiceAccount may not list and watch {}. Grant the RBAC of deploy/install.yaml or of the chart",
+        .0.join(", ")
+    )]
     Forbidden(Vec<String>),
     #[error("these CRDs are not installed: {}. Apply deploy/install.yaml, or install the chart with its CRDs", .0.join(", "))]
     MissingCrds(Vec<String>),

@@ -1232,7 +1232,7 @@ spec:
                             type: object
                         type: object
                       imagePullSecrets:
-                        description: Secrets in the operator's namespace that hold registry credentials.
+                        description: Secrets in the proxies' namespace that hold registry credentials.
                         items:
                           description: >-
                             LocalObjectReference contains enough information to let you locate the
@@ -2653,7 +2653,7 @@ spec:
                         - None
                         type: string
                       imagePullSecrets:
-                        description: Secrets in the operator's namespace that hold registry credentials.
+                        description: Secrets in the proxies' namespace that hold registry credentials.
                         items:
                           description: >-
                             LocalObjectReference contains enough information to let you locate the
@@ -5171,7 +5171,7 @@ spec:
                             type: object
                         type: object
                       imagePullSecrets:
-                        description: Secrets in the operator's namespace that hold registry credentials.
+                        description: Secrets in the proxies' namespace that hold registry credentials.
                         items:
                           description: >-
                             LocalObjectReference contains enough information to let you locate the
@@ -5448,7 +5448,7 @@ spec:
                               AWS_SECRET_ACCESS_KEY.
                             properties:
                               name:
-                                description: Name of the Secret, in the operator's namespace.
+                                description: Name of the Secret, in the proxies' namespace.
                                 type: string
                             type: object
                         type: object

@@ -13,24 +13,23 @@ if [ "${1-}" = --declared ]; then
   exit
 fi
 
-# Helm installs the highest version that is no prerelease. So an untagged one rises with time, stays below every
+# Helm installs the highest version that is no prerelease. So an untagged one rises with each build, stays below every
 # release, and says what it is only after the "+".
-export TZ=UTC
-time_format=%Y%m%d%H%M%S
+untagged="0.0.$(date -u +%Y%m%d%H%M%S)+untagged"
 if [ ! -e .git ]; then
-  echo "0.0.$(date +$time_format)+untagged"
+  echo "$untagged"
   exit
 fi
 commit=$(git rev-parse --short=7 HEAD)
 changes=$(git status --porcelain)
 if [ -n "$changes" ]; then
-  echo "0.0.$(date +$time_format)+untagged.g$commit.dirty"
+  echo "$untagged.g$commit.dirty"
   exit
 fi
 
 tags=$(git tag --points-at HEAD --list 'v[0-9]*')
 if [ -z "$tags" ]; then
-  echo "0.0.$(git log -1 --no-show-signature --format=%cd --date=format-local:$time_format)+untagged.g$commit"
+  echo "$untagged.g$commit"
 elif echo "$tags" | grep -qxF "v$declared"; then
   echo "$declared"
 else

@@ -54,8 +54,9 @@ catalogue! {
             fix "use a ProxyClass without that variable";
         SecretMissing = "secret-missing", Warn,
             on "ProxyGroup, Recorder, Tailnet",
-            why "Credentials or a certificate are read from a Secret in the operator's namespace, and it is not there.",
-            fix "create the Secret in the operator's namespace, or correct the name";
+            why "Credentials or a certificate are read from a Secret that is not there. A Tailnet's belongs in the \
+             operator's namespace, and any other in the proxies'.",
+            fix "create the Secret in that namespace, or correct the name";
         NameTooLong = "name-too-long", Deny,
             on "Connector, DNSConfig, Ingress, PeerRelay, ProxyGroup, Recorder",
             why "The name goes into labels and volume names of 63 characters. The most is 63 for a Connector, \

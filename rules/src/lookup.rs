@@ -24,13 +24,13 @@ pub trait Lookup {
     fn policies(&self, namespace: &str) -> Vec<Arc<ProxyGroupPolicy>>;
     fn proxy_classes(&self) -> Vec<Arc<ProxyClass>>;
     fn dns_configs(&self) -> Vec<Arc<DnsConfig>>;
-    /// A Secret in the operator's namespace.
+    /// A Secret in the proxies' namespace.
     fn secret(&self, name: &str) -> Fact<SecretFacts>;
     /// The DNS names of the certificate in such a Secret, if there is one that proxies can use and it can be read.
     fn certificate_names(&self, _secret: &str) -> Option<Vec<String>> {
         None
     }
-    /// A ServiceAccount in the operator's namespace.
+    /// A ServiceAccount in the proxies' namespace.
     fn service_account(&self, name: &str) -> Fact<AccountFacts>;
     /// Whether the cluster serves Prometheus' ServiceMonitor kind.
     fn has_service_monitors(&self) -> bool;

@@ -6,7 +6,7 @@ use crate::RuleId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// The operator's namespace, which holds the Secrets and ServiceAccounts that specs name.
+    /// The proxies' namespace, which holds the Secrets and ServiceAccounts that specs name.
     pub namespace: String,
     pub ingress_class: String,
     /// Whether a LoadBalancer Service without a class is ours.

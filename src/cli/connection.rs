@@ -95,7 +95,7 @@ fn explain_load_error(error: LoadError, coverage: Coverage<'_>) -> anyhow::Error
 /// Fails if a loaded cache shows no sign of an operator.
 pub fn require_operator(cache: &Cache) -> anyhow::Result<()> {
     if !cache.read(installation::is_installed) {
-        bail!("no operator is in namespace {}; name the operator's with -n", cache.settings.namespace);
+        bail!("no operator is in namespace {}; name the proxies' namespace with -n", cache.settings.namespace);
     }
     Ok(())
 }

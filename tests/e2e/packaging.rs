@@ -49,7 +49,11 @@ impl Checkout {
 fn only_a_clean_checkout_at_its_tag_has_the_declared_version() {
     let checkout = Checkout::new();
     let commit = checkout.git("rev-parse --short=7 HEAD");
-    assert_eq!(checkout.version().success(), format!("0.0.20260304030607+untagged.g{commit}"));
+    let untagged = checkout.version().success();
+    let (number, build) = untagged.split_once('+').unwrap();
+    assert_eq!(build, format!("untagged.g{commit}"));
+    // Not the commit's time: Helm must prefer the latest build, even of an older commit.
+    assert!(number.starts_with("0.0.") && number > "0.0.20260305", "{untagged}");
 
     checkout.git("tag v1.2.4");
     let refusal = checkout.version();

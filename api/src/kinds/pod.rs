@@ -18,7 +18,7 @@ pub struct Placement {
     /// Node taints that the Pods put up with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
-    /// Secrets in the operator's namespace that hold registry credentials.
+    /// Secrets in the proxies' namespace that hold registry credentials.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalObjectReference>,
 }

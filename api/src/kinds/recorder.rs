@@ -94,7 +94,7 @@ pub struct S3Credentials {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct S3Secret {
-    /// Name of the Secret, in the operator's namespace.
+    /// Name of the Secret, in the proxies' namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
 }

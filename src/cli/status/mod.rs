@@ -81,7 +81,8 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     if args.within.is_none() && !cache.read(installation::is_installed) {
         let namespace = &cache.settings.namespace;
         bail!(
-            "no operator is in namespace {namespace}; name the operator's with -n, or see an app's with --in {namespace}"
+            "no operator is in namespace {namespace}; name the proxies' namespace with -n, or see its apps with \
+             --in {namespace}"
         );
     }
 

@@ -4,11 +4,11 @@
 #   deploy/pack-chart.sh FOLDER VERSION REPOSITORY TAG DIGEST
 set -eu
 [ $# -eq 5 ] || { echo "usage: $0 FOLDER VERSION REPOSITORY TAG DIGEST" >&2; exit 2; }
-folder=$1 version=$2 repository=$3 tag=$4 digest=$5
+folder=$1 version=$2 repository=$3 tag=$4 digest=$5 deploy=$(dirname "$0")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-cp -R "$(dirname "$0")/chart" "$work/chart"
+cp -R "$deploy/chart" "$work/chart"
 for file in values.yaml files/defaults.yaml; do
   sed "s|^    repository: tailkeeper\$|    repository: $repository|" "$work/chart/$file" > "$work/edited"
   mv "$work/edited" "$work/chart/$file"
@@ -19,15 +19,8 @@ mv "$work/edited" "$work/chart/Chart.yaml"
 helm package "$work/chart" --version "$version" --app-version "$tag" --destination "$work" > /dev/null
 mv "$work/tailkeeper-$version.tgz" "$folder/tailkeeper-chart.tgz"
 
-objects=$(helm template tailkeeper "$folder/tailkeeper-chart.tgz" --namespace tailscale)
-cat > "$folder/install.yaml" <<END
-# tailkeeper $version, with the chart's default values. Holds everything but the credentials.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: tailscale
-$objects
-END
+"$deploy/manifest.sh" "$folder/tailkeeper-chart.tgz" "tailkeeper $version, with the chart's default values." \
+  > "$folder/install.yaml"
 if ! grep -qF "image: \"$repository:$tag@$digest\"" "$folder/install.yaml"; then
   echo "$0: the packaged chart does not run $repository:$tag@$digest" >&2
   exit 1

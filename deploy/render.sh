@@ -19,15 +19,8 @@ printf '%s\n' "$chart" > chart/Chart.yaml
   sed '/^ *#/d; /^$/d' chart/values.yaml
 } > chart/files/defaults.yaml
 
-objects=$(helm template tailkeeper chart --namespace tailscale)
-cat > install.yaml <<END
-# Rendered from deploy/chart by deploy/render.sh; do not edit. Holds everything but the credentials.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: tailscale
-$objects
-END
+manifest=$(./manifest.sh chart 'Rendered from deploy/chart by deploy/render.sh; do not edit.')
+printf '%s\n' "$manifest" > install.yaml
 
 script=$(sed 's/^./    &/' argocd/health.lua)
 key=resource.customizations.health

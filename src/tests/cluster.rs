@@ -153,16 +153,24 @@ impl TestCluster {
 
     /// Runs the pass that is due first in each queue. Returns whether there was one.
     pub fn step(&self) -> bool {
+        !self.run_next_passes().is_empty()
+    }
+
+    /// Returns what the passes were about.
+    fn run_next_passes(&self) -> Vec<Subject> {
         let (plans, reports) = (&self.executor.context.subscriber.queue, &self.aggregator.subscriber.queue);
-        let plan = plans.take_due(HORIZON).map(|(subject, trigger)| {
+        let mut subjects = Vec::new();
+        if let Some((subject, trigger)) = plans.take_due(HORIZON) {
             self.runtime.block_on(self.executor.clone().pass(subject.clone(), trigger));
             plans.done(&subject);
-        });
-        let report = reports.take_due(HORIZON).map(|(subject, trigger)| {
+            subjects.push(subject);
+        }
+        if let Some((subject, trigger)) = reports.take_due(HORIZON) {
             self.runtime.block_on(self.aggregator.clone().pass(subject.clone(), trigger));
             reports.done(&subject);
-        });
-        plan.or(report).is_some()
+            subjects.push(subject);
+        }
+        subjects
     }
 
     /// Runs a pass, after waiting for a timer if none is due.
@@ -188,8 +196,19 @@ impl TestCluster {
     /// Runs passes until both queues are empty.
     #[track_caller]
     pub fn drain(&self) {
-        let started = Instant::now();
-        while self.step() {
+        self.drain_and_list();
+    }
+
+    /// Drains, and returns the subjects that had a pass. How many each had depends on the clock, which closes batches.
+    #[track_caller]
+    pub fn drain_and_list(&self) -> BTreeSet<Subject> {
+        let (started, mut all) = (Instant::now(), BTreeSet::new());
+        loop {
+            let subjects = self.run_next_passes();
+            if subjects.is_empty() {
+                return all;
+            }
+            all.extend(subjects);
             assert!(started.elapsed().as_secs() < 120, "passes keep coming; left to write: {:?}", self.fresh_writes());
         }
     }

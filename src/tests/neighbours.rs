@@ -39,11 +39,8 @@ fn a_forged_record_of_names_gives_rise_to_a_few_passes_and_a_huge_one_is_never_r
         let cluster = with_forged(names::ANNOTATION, |uid| json!({ "uid": uid, "former": former }));
         let service = cluster.get(Kind::SERVICE, "noisy/s").unwrap();
         assert_eq!(NameRecord::unverified(&service).is_some(), is_read);
-        let mut steps = 0;
-        while cluster.step() {
-            steps += 1;
-        }
-        assert!(steps <= 10, "{steps} passes for {count} names");
+        let woken = cluster.drain_and_list();
+        assert!(woken.len() <= 10, "{count} names woke {woken:?}");
     }
 }
 

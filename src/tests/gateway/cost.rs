@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use tailkeeper_api::ProxyGroup;
 use tailkeeper_api::annotations::SUSPEND;
 use tailkeeper_api::gateway::{Gateway, HttpRoute, ReferenceGrant};
-use tailkeeper_engine::Kind;
+use tailkeeper_engine::{Kind, Name};
 
 use super::{GATEWAY, handlers, http, listener, login, plain, rule, serve_config, with, with_listeners};
-use crate::base::Cause;
+use crate::base::{Cause, Subject};
 use crate::cache::{Body, ObjectExt};
 use crate::group::capacity::MAX_KIB;
 use crate::tailscale_service::registry;
@@ -133,20 +133,13 @@ fn a_long_redirect_is_not_copied_below_each_exact_path() {
 #[test]
 fn a_change_to_one_route_wakes_none_of_its_rivals() {
     let cluster = plain();
-    let passes_after_a_label = |value: &str| {
-        cluster.apply(HttpRoute::KIND, "team/r0", json!({ "metadata": { "labels": { "a": value } } }));
-        let mut passes = 0;
-        while cluster.step() {
-            passes += 1;
-        }
-        passes
-    };
-    http(&cluster, "team/r0", [rule("/", "c")]);
-    let alone = passes_after_a_label("1");
-    for index in 1..30 {
+    for index in 0..30 {
         http(&cluster, &format!("team/r{index}"), [rule("/", "c")]);
     }
-    assert_eq!(passes_after_a_label("2"), alone);
+    cluster.apply(HttpRoute::KIND, "team/r0", json!({ "metadata": { "labels": { "a": "b" } } }));
+    let mut woken = cluster.drain_and_list();
+    woken.retain(|subject| matches!(subject, Subject::Parent(kind, _) if *kind == HttpRoute::KIND));
+    assert_eq!(woken, [Subject::Parent(HttpRoute::KIND, Name::new("team", "r0"))].into());
     assert_eq!(problem(&cluster, "team/r1"), Some(Cause::Superseded));
 
     let before = cluster.versions();

@@ -6,7 +6,7 @@ use tailkeeper_sandbox::lab::{Setup, Shape};
 use crate::{
     api_proxy, app_connector, argocd, confinement, conformance, doctor, dual_stack, egress, funnel, gateway, health,
     inbound, measurements, network_policy, node_death, paths, peer_relay, recovery, renewal, rollouts, take_over,
-    trial::Trial, tutorial, upgrade,
+    trial::Trial, manual, upgrade,
 };
 
 pub struct Scenario {
@@ -152,7 +152,7 @@ pub const SCENARIOS: &[Scenario] = &[
     check("failover", &[Tailkeeper, Alone], recovery::failover),
     check("dual-stack", &[Tailkeeper, Tailscale, Need::Ipv6], dual_stack::egress),
     check("node-death", &[Tailscale, Alone, Need::TwoNodes], node_death::with_the_leader),
-    check("tutorial", &[EmptyCluster], tutorial::as_written),
+    check("manual", &[EmptyCluster], manual::as_written),
     check("argocd", &[EmptyCluster, ArgoCd], argocd::install_and_sync),
     check("conformance", &[Tailkeeper, Tailscale, Alone, Suite], conformance::run),
     measure("take-over", &[Predecessor], Target::NothingLost, take_over::there_and_back),

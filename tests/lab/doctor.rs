@@ -15,16 +15,15 @@ use crate::{objects::resource, trial::Trial};
 const LIMIT: Duration = Duration::from_secs(30);
 const WEBHOOK_PORT: &str = "10250";
 
-const INSTALLED: &str = "unset CLIENT_ID; tailkeeper doctor";
+const INSTALLED: &str = "tailkeeper doctor";
 const BEFORE_INSTALLING: &str = r#"
-    printf %s "$CLIENT_ID" > "$HOME/client_id"
-    printf %s "$CLIENT_SECRET" > "$HOME/client_secret"
-    unset CLIENT_ID
+    printf %s "$OAUTH_ID" > "$HOME/client_id"
+    printf %s "$OAUTH_SECRET" > "$HOME/client_secret"
     tailkeeper doctor --pre --login-server "$SERVER" \
         --client-id-file "$HOME/client_id" --client-secret-file "$HOME/client_secret""#;
 const LIST_KEYS: &str = r#"
-    token=$(curl -fsS "$SERVER/api/v2/oauth/token" -d grant_type=client_credentials -d "client_id=$CLIENT_ID" \
-        -d "client_secret=$CLIENT_SECRET" | sed 's/.*"access_token":"\([^"]*\)".*/\1/')
+    token=$(curl -fsS "$SERVER/api/v2/oauth/token" -d grant_type=client_credentials -d "client_id=$OAUTH_ID" \
+        -d "client_secret=$OAUTH_SECRET" | sed 's/.*"access_token":"\([^"]*\)".*/\1/')
     curl -fsS -H "Authorization: Bearer $token" "$SERVER/api/v2/tailnet/-/keys?all=true""#;
 
 fn shell(t: &Trial, script: &str) -> Result<std::process::Command> {

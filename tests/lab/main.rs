@@ -22,6 +22,7 @@ mod guide;
 mod health;
 mod inbound;
 mod load;
+mod manual;
 mod many_routes;
 mod measurements;
 mod moves;
@@ -39,7 +40,6 @@ mod rollouts;
 mod scaling;
 mod take_over;
 mod trial;
-mod tutorial;
 mod upgrade;
 mod userspace;
 
@@ -189,7 +189,7 @@ fn outside(options: &Options) -> Result<ExitCode> {
         ensure!(file.is_file(), "{} is not a file", file.display());
     }
     let has_company = options.chosen(Setup::Empty).len() > 1;
-    ensure!(!(options.has_argocd() && has_company), "argocd and tutorial each need the empty lab; run one at a time");
+    ensure!(!(options.has_argocd() && has_company), "argocd and manual each need the empty lab; run one at a time");
     println!("Gathering programs and building images");
     let predecessor = options.take_over.clone().zip(options.official_deploy.clone());
     let predecessor = predecessor.map(|(version, deploy)| Predecessor { version, deploy });

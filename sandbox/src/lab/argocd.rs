@@ -83,7 +83,7 @@ impl Lab {
     /// The values with which tailkeeper's chart works in the lab, credentials included.
     pub fn chart_values(&self) -> Result<Value> {
         let credentials = self.control.credentials(&self.site)?;
-        let mut values = install::site_values();
+        let mut values = install::site_values(&self.site);
         values["oauth"] = json!({"clientId": credentials.client_id, "clientSecret": credentials.client_secret});
         Ok(values)
     }

@@ -57,7 +57,7 @@ pub(super) fn install(
         prepare_own_namespace(site, cluster, control)?;
     }
     if setup == Setup::Tailkeeper {
-        cluster.install_crds(&serde_json::from_slice::<Vec<Value>>(&fs::read(site.staged(GATEWAY_CRDS))?)?)?;
+        install_gateway_api(site, cluster)?;
     }
     match setup {
         Setup::TakeOver => predecessor::install(site, control)?,
@@ -76,12 +76,18 @@ pub(super) fn install(
     Ok(())
 }
 
+fn install_gateway_api(site: &Site, cluster: &Cluster) -> Result<()> {
+    cluster.install_crds(&serde_json::from_slice::<Vec<Value>>(&fs::read(site.staged(GATEWAY_CRDS))?)?)
+}
+
 /// What the chart must know of the lab.
-pub(super) fn site_values() -> Value {
+pub(super) fn site_values(site: &Site) -> Value {
     let image = |image: Image| json!({"repository": image.repository(), "tag": image.tag()});
+    // A release's chart must name its own image.
+    let operator_image = if site.staged(RELEASED_CHART).exists() { json!({}) } else { image(Image::Tailkeeper) };
     json!({
         "loginServer": format!("https://{LOGIN_HOST}"),
-        "operatorConfig": {"image": image(Image::Tailkeeper), "extraCAConfigMap": CA_CONFIG_MAP},
+        "operatorConfig": {"image": operator_image, "extraCAConfigMap": CA_CONFIG_MAP},
         "proxyConfig": {
             "image": image(Image::Proxy),
             "kubeAPIServerImage": Image::ApiServerProxy.reference(),
@@ -92,30 +98,34 @@ pub(super) fn site_values() -> Value {
 }
 
 impl Lab {
-    /// A shell on the laptop, in a checkout, with a kubeconfig, `CLIENT_ID`, `CLIENT_SECRET` and a file of `VALUES`.
+    /// A shell on the laptop, in a checkout, with a kubeconfig, `OAUTH_ID`, `OAUTH_SECRET` and a file of `VALUES`.
     pub fn as_newcomer(&self, script: &str) -> Result<Command> {
         let (credentials, mut shell) = (self.control.credentials(&self.site)?, self.laptop.command("sh"));
         shell.args(["-ec", &format!("cd \"$0\"\n{script}")]).arg(self.site.staged(""));
-        shell.env("KUBECONFIG", self.site.kubeconfig()).env("VALUES", self.site.config("values.json", site_values())?);
-        shell.env("CLIENT_ID", credentials.client_id).env("CLIENT_SECRET", credentials.client_secret);
+        shell.env("KUBECONFIG", self.site.kubeconfig()).env("VALUES", self.site.config("values.json", site_values(&self.site))?);
+        shell.env("OAUTH_ID", credentials.client_id).env("OAUTH_SECRET", credentials.client_secret);
         Ok(shell)
     }
 
     /// Adds the ConfigMap that those values name.
-    pub fn add_ca(&self) -> Result<()> {
-        add_ca(&self.site, &self.cluster, NAMESPACE)
+    pub fn add_ca(&self, namespace: &str) -> Result<()> {
+        add_ca(&self.site, &self.cluster, namespace)
     }
 
     /// Adds the class that they name.
     pub fn add_proxy_class(&self) -> Result<()> {
         add_proxy_class(&self.cluster)
     }
+
+    pub fn install_gateway_api(&self) -> Result<()> {
+        install_gateway_api(&self.site, &self.cluster)
+    }
 }
 
 fn install_chart(site: &Site, control: &dyn Control, setup: Setup, has_own_namespace: bool) -> Result<()> {
     let proxy = SocketAddr::new(site.shape.node_addresses()[0].parse()?, 3128).to_string();
     site.daemon(HTTP_PROXY, site.command("web").args(["proxy", &proxy]))?;
-    let (credentials, mut values) = (control.credentials(site)?, site_values());
+    let (credentials, mut values) = (control.credentials(site)?, site_values(site));
     values["oauth"] = json!({"clientId": credentials.client_id, "clientSecret": credentials.client_secret});
     values["operatorConfig"]["httpProxy"]["url"] = format!("http://{proxy}").into();
     values["apiServerProxyConfig"]["allowImpersonation"] = "true".into();
@@ -128,12 +138,10 @@ fn install_chart(site: &Site, control: &dyn Control, setup: Setup, has_own_names
     let mut chart = site.staged("deploy/chart");
     if setup == Setup::Upgrade {
         chart = site.staged(EARLIER).join("deploy/chart");
-        values["operatorConfig"]["image"]["tag"] = EARLIER.into();
+        values["operatorConfig"]["image"] = json!({"repository": Image::Tailkeeper.repository(), "tag": EARLIER});
         values["apiServerProxyConfig"]["mode"] = "true".into();
     } else if site.staged(RELEASED_CHART).exists() {
         chart = site.staged(RELEASED_CHART);
-        // It must name its own image.
-        values["operatorConfig"]["image"] = json!({});
     }
     let mut helm = site.command("helm");
     helm.args(["install", "tailkeeper", "--namespace", NAMESPACE]).arg(chart);

@@ -88,7 +88,7 @@ impl Stage {
         if has_network_plugin {
             stage.add_network_plugin()?;
         }
-        run(Command::new("cp").arg("-R").arg(source("deploy")).arg(&root))?;
+        run(Command::new("cp").arg("-R").args([source("deploy"), source("examples")]).arg(&root))?;
         predecessor.map(|predecessor| predecessor.add_to(&stage)).transpose()?;
         stage.add_tun()?;
 

@@ -9,9 +9,8 @@ use std::{
 use tailkeeper_sandbox::Tool;
 use tempfile::TempDir;
 
-const PAGES: [&str; 4] = [
+const PAGES: [&str; 3] = [
     include_str!("../../../docs/from-ingress-nginx.md"),
-    include_str!("../../../docs/tutorial.md"),
     include_str!("../../../docs/identity.md"),
     include_str!("../../../docs/migrating.md"),
 ];
@@ -34,17 +33,33 @@ pub const CHECK: &str = "4. Check";
 pub const STOP: &str = "Stop tailkeeper";
 pub const HELM_BACK: &str = "Back with Helm";
 
-/// The `sh` blocks between this heading and the next, as one script.
-#[track_caller]
-pub fn script(heading: &str) -> String {
-    let rest = PAGES.iter().find_map(|page| page.split_once(&format!("# {heading}\n")));
-    let section = rest.map_or("", |(_, rest)| rest.split("\n##").next().unwrap_or(rest));
-    let mut script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
-    assert!(!script.is_empty(), "the manual has no commands under the heading {heading:?}");
+/// The text of a line such as `## Upgrade`. The manual's code blocks have no comment that starts a line.
+pub fn heading_of(line: &str) -> Option<&str> {
+    line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' ')
+}
+
+/// The page's code blocks in this language, between this heading and the next.
+pub fn blocks(page: &str, heading: &str, language: &str) -> Vec<String> {
+    let below = page.lines().skip_while(|line| heading_of(line) != Some(heading)).skip(1);
+    let section: String = below.take_while(|line| heading_of(line).is_none()).flat_map(|line| [line, "\n"]).collect();
+    let start = format!("```{language}\n");
+    section.split(&start).skip(1).filter_map(|rest| Some(rest.split_once("```")?.0.to_owned())).collect()
+}
+
+pub fn with_stand_ins(script: &str) -> String {
+    let mut script = script.to_owned();
     for (released, stand_in) in STAND_INS {
         script = script.replace(released, stand_in);
     }
     script
+}
+
+/// The `sh` blocks under this heading, as one script.
+#[track_caller]
+pub fn script(heading: &str) -> String {
+    let script: String = PAGES.iter().flat_map(|page| blocks(page, heading, "sh")).collect();
+    assert!(!script.is_empty(), "the manual has no commands under the heading {heading:?}");
+    with_stand_ins(&script)
 }
 
 /// A reader's machine: `checkout/` holds only `deploy`, `bin/` the programs, and `tmp/` nothing.

@@ -34,7 +34,7 @@ struct App<'a> {
 pub fn install_and_sync(t: &Trial) -> Result<()> {
     let repository = t.start_argocd()?;
     t.cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}))?;
-    t.add_ca()?;
+    t.add_ca(NAMESPACE)?;
     match t.add_official_chart(&repository)? {
         Some(official_values) => take_over_and_go_back(t, &repository, &official_values),
         None => install(t, &repository),

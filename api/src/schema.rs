@@ -62,7 +62,7 @@ pub(crate) fn conditions(schema: &mut Schema) {
             "lastTransitionTime": {"description": "When `status` last changed.", "type": "string", "format": "date-time"},
             "message": {"description": "The details, for people.", "type": "string", "maxLength": 32768},
             "observedGeneration": {
-                "description": "The `metadata.generation` that this condition was set based upon.",
+                "description": "The `metadata.generation` that this condition describes.",
                 "type": "integer",
                 "format": "int64",
                 "minimum": 0,

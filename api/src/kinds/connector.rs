@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{name_of, non_empty};
 use crate::schema;
 
-/// The Connector's roles and identity. It needs one role at least; an app connector can have no other.
+/// The Connector's roles and identity. Set `subnetRouter`, `exitNode` or both, or else `appConnector` alone.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "tailscale.com", version = "v1alpha1", kind = "Connector", plural = "connectors")]
 #[kube(shortname = "cn", status = "ConnectorStatus", derive = "Default", derive = "PartialEq")]
@@ -30,8 +30,8 @@ use crate::schema;
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = schema::cel(RULES))]
 pub struct ConnectorSpec {
-    /// ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy tags. List them under autoApprovers
-    /// in the tailnet's policy to have routes approved.
+    /// ACL tags of the devices, such as `tag:k8s`. Defaults to the chart's `proxyConfig.defaultTags`. To have routes
+    /// approved automatically, list these tags under `autoApprovers` in the tailnet's policy.
     #[schemars(inner(regex(pattern = schema::TAG)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
@@ -43,18 +43,19 @@ pub struct ConnectorSpec {
     #[schemars(regex(pattern = schema::HOSTNAME_PREFIX))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname_prefix: Option<String>,
-    /// Number of devices. Defaults to 1.
+    /// Number of Pods, each of which is a device on the tailnet. Defaults to 1, and the limit is 100. With more than 1,
+    /// set `hostnamePrefix`.
     #[schemars(range(min = 0))]
     #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
-    /// Name of the ProxyClass that shapes the Pods.
+    /// Name of the ProxyClass to apply to the Pods. The operator's default ProxyClass does not apply to a Connector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy_class: Option<String>,
     /// Name of the Tailnet to join, if not the operator's own. Cannot be changed.
     #[schemars(transform = schema::immutable_tailnet)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tailnet: Option<String>,
-    /// Offer to carry tailnet devices' internet traffic. Defaults to false.
+    /// Advertise the devices as exit nodes, which carry other devices' internet traffic. Defaults to false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_node: Option<bool>,
     /// Give the tailnet access to address ranges that the cluster can reach.
@@ -109,7 +110,7 @@ pub struct AppConnector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ConnectorStatus {
-    /// ConnectorReady says whether the Connector is set up, and if not, why.
+    /// Ready says whether the Connector works, and if not, why. ConnectorReady says whether it is set up.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

@@ -33,7 +33,7 @@ pub struct Nameserver {
     /// The image to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<NameserverImage>,
-    /// Number of nameserver Pods. Defaults to 1.
+    /// Number of nameserver Pods. Defaults to 1, and the limit is 100.
     #[schemars(range(min = 0))]
     #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
@@ -51,7 +51,8 @@ pub struct NameserverImage {
     /// Repository, with no tag. Defaults to `tailscale/k8s-nameserver`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
-    /// Tag. Defaults to the Tailscale release of the operator's other images.
+    /// The image's tag. Defaults to the Tailscale release that this version of the operator uses by default, whatever
+    /// the chart's `proxyConfig.image.tag` is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
 }
@@ -59,7 +60,8 @@ pub struct NameserverImage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NameserverService {
-    /// A fixed cluster IP, used when the Service is created. By default Kubernetes picks one.
+    /// A fixed cluster IP for the Service `nameserver`. By default Kubernetes picks one. A change takes effect only
+    /// when you delete that Service, which the operator then creates again.
     #[serde(rename = "clusterIP", skip_serializing_if = "Option::is_none")]
     pub cluster_ip: Option<String>,
 }
@@ -68,7 +70,7 @@ pub struct NameserverService {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DnsConfigStatus {
-    /// NameserverReady says whether the nameserver is set up, and if not, why.
+    /// Ready says whether the nameserver runs, and if not, why. NameserverReady says whether it is set up.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -80,7 +82,8 @@ pub struct DnsConfigStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NameserverStatus {
-    /// The cluster IP to forward `ts.net` queries to. It changes if the DNSConfig is made anew.
+    /// The cluster IP to forward `ts.net` queries to. It changes if you delete and recreate the DNSConfig, unless
+    /// `spec.nameserver.service.clusterIP` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip: Option<String>,
 }

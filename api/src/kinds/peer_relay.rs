@@ -32,8 +32,8 @@ use crate::schema;
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = schema::cel(RULES))]
 pub struct PeerRelaySpec {
-    /// ACL tags of the devices. Defaults to the operator's proxy tags. The tailnet's policy grants use of relays by
-    /// tag.
+    /// ACL tags of the devices. Defaults to the chart's `proxyConfig.defaultTags`. Peers use the relays only if a grant
+    /// in the tailnet's policy allows it.
     #[schemars(inner(regex(pattern = schema::TAG)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
@@ -41,11 +41,11 @@ pub struct PeerRelaySpec {
     #[schemars(regex(pattern = schema::HOSTNAME_PREFIX))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname_prefix: Option<String>,
-    /// Number of relays.
+    /// Number of relays, each with a Pod and a load balancer of its own. Defaults to 1, and the limit is 100.
     #[schemars(range(min = 0), extend("default" = 1))]
     #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
-    /// Name of the ProxyClass that shapes the Pods.
+    /// Name of the ProxyClass to apply to the Pods. The operator's default ProxyClass does not apply to a PeerRelay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy_class: Option<String>,
     /// Name of the Tailnet to join, if not the operator's own. Cannot be changed.
@@ -55,8 +55,9 @@ pub struct PeerRelaySpec {
     /// Changes to each replica's LoadBalancer Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<PeerRelayService>,
-    /// Further `ip:port` pairs that every replica advertises, such as a router's that forwards to the load balancer.
-    /// Write IPv6 in brackets. An entry with a load balancer's own address replaces that address's port.
+    /// Extra `ip:port` pairs that every replica advertises, such as that of a router which forwards to the load
+    /// balancer. Write an IPv6 address in brackets. If an entry has the load balancer's own address, its port is
+    /// advertised in place of the Service's.
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub static_endpoints: Vec<String>,
@@ -74,7 +75,8 @@ const RULES: &[schema::CelRule] = &[schema::CelRule {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PeerRelayService {
-    /// Annotations to add to each Service. Those that the operator needs for a public load balancer win.
+    /// Annotations to add to each Service. They cannot override the operator's own, which make the load balancer public
+    /// on AWS and Azure and set its type and health check on AWS.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
     /// The UDP port of each relay and of its Service. Defaults to 41641.
@@ -115,7 +117,7 @@ impl PeerRelayService {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PeerRelayAws {
-    /// Fixed public addresses. Entry i serves replica i, so list one at least for each replica.
+    /// The Elastic IPs of the load balancers. Entry i is for replica i, so list at least as many as there are replicas.
     #[schemars(length(min = 1), extend("x-kubernetes-list-type" = "atomic"))]
     #[serde(rename = "elasticIPs")]
     pub elastic_ips: Vec<ElasticIp>,
@@ -138,7 +140,7 @@ pub struct ElasticIp {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PeerRelayStatus {
-    /// PeerRelayReady is true when every replica has a public address and a ready Pod.
+    /// PeerRelayReady is true when every replica has an address to advertise, has a ready Pod and has logged in.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

@@ -15,7 +15,7 @@ pub struct Placement {
     /// Labels that a node must have to run the Pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
-    /// Node taints that the Pods put up with.
+    /// The Pods' tolerations, which let them run on tainted nodes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
     /// Secrets in the proxies' namespace that hold registry credentials.
@@ -26,7 +26,9 @@ pub struct Placement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Container {
-    /// Environment variables to add. They come after the operator's own, so one of the same name replaces it.
+    /// Environment variables to add. One with the same name as a variable of the operator's replaces it, except for
+    /// those that a Recorder gets from `storage` and `enableUI`. In a ProxyClass, variables that would make the proxy
+    /// exit, such as `TS_EXTRA_ARGS`, are refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<Env>,
     /// Image to run in place of the operator's default.

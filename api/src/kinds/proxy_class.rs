@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::pod::{Container, Placement};
 use crate::schema;
 
-/// Settings laid over the operator's defaults for each proxy that uses the class.
+/// Settings that override the operator's defaults for each proxy that uses this ProxyClass.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "tailscale.com", version = "v1alpha1", kind = "ProxyClass", plural = "proxyclasses")]
 #[kube(status = "ProxyClassStatus", derive = "Default", derive = "PartialEq")]
@@ -28,7 +28,8 @@ pub struct ProxyClassSpec {
     /// Changes to the proxy's StatefulSet and its Pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stateful_set: Option<ProxyStatefulSet>,
-    /// Prometheus metrics of the proxies.
+    /// Prometheus metrics of the proxies. PeerRelays, standalone egress proxies and Ingresses that forward cluster
+    /// traffic ignore this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics: Option<Metrics>,
     /// Settings of the Tailscale client in each proxy.
@@ -74,7 +75,8 @@ pub struct ProxyPod {
     /// Run every Pod on this node, bypassing the scheduler.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
-    /// The Pods' PriorityClass. Once `pod` is set, the operator-wide priority class no longer applies.
+    /// Name of the Pods' PriorityClass. A ProxyClass that sets anything under `pod` turns the chart's
+    /// `proxyConfig.priorityClassName` off for its proxies, so repeat that name here to keep it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
     /// Security settings for the whole Pod.
@@ -130,7 +132,8 @@ pub struct ProxyContainer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DebugSettings {
-    /// Serve Tailscale's profiling and internal metrics on port 9001 of the Pod. Any Pod can reach it.
+    /// Serve Tailscale's profiling data and internal metrics on port 9001 of the Pod, with no authentication. Defaults
+    /// to false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enable: Option<bool>,
 }
@@ -181,10 +184,12 @@ pub struct StaticEndpoints {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodePortSettings {
-    /// The node ports to choose from: one at least for each replica. They must not overlap another class's.
+    /// The node ports to choose from. Each replica that uses this ProxyClass takes one. They must be in the cluster's
+    /// NodePort range, and must not overlap those of another ProxyClass.
     #[schemars(length(min = 1))]
     pub ports: Vec<PortRange>,
-    /// Labels of the nodes whose ExternalIPs are advertised, or else their InternalIPs. Defaults to all nodes.
+    /// Selects nodes by their labels. Each replica advertises up to two of their ExternalIPs, or of their InternalIPs
+    /// if no selected node has an ExternalIP. Defaults to all nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub selector: BTreeMap<String, String>,
 }

@@ -35,12 +35,12 @@ pub struct ProxyGroupSpec {
     #[schemars(transform = schema::immutable_type)]
     #[serde(rename = "type")]
     pub type_: ProxyGroupType,
-    /// ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy tags. The operator's own tag must
-    /// own them. A change retags the running devices.
+    /// ACL tags of the devices, such as `tag:k8s`. Defaults to the chart's `proxyConfig.defaultTags`. In the tailnet's
+    /// policy, `tagOwners` must list the operator's tag as their owner. A change retags the running devices.
     #[schemars(inner(regex(pattern = schema::TAG)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// Number of proxy Pods. Defaults to 2.
+    /// Number of proxy Pods. Defaults to 2, and the limit is 100.
     #[schemars(range(min = 0))]
     #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
@@ -48,7 +48,7 @@ pub struct ProxyGroupSpec {
     #[schemars(regex(pattern = schema::HOSTNAME_PREFIX))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname_prefix: Option<String>,
-    /// Name of the ProxyClass that shapes the Pods. Defaults to the operator's default class, if it has one.
+    /// Name of the ProxyClass to apply to the Pods. Defaults to the chart's `proxyConfig.defaultProxyClass`, if set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy_class: Option<String>,
     /// Name of the Tailnet to join, if not the operator's own. Cannot be changed.
@@ -90,8 +90,9 @@ impl std::fmt::Display for ProxyGroupType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KubeApiServer {
-    /// `auth`, the default, impersonates the caller's tailnet identity. `noauth` passes requests on as they are, so
-    /// callers bring their own credentials.
+    /// `auth`, the default, impersonates the caller's tailnet identity, and needs the chart's
+    /// `apiServerProxyConfig.allowImpersonation`. `noauth` passes requests on as they are, so callers bring their own
+    /// credentials.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<KubeApiServerMode>,
     /// First label of the DNS name that all replicas serve. Defaults to the group's name.
@@ -112,7 +113,8 @@ pub enum KubeApiServerMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyGroupStatus {
-    /// ProxyGroupAvailable is true while any replica runs, and ProxyGroupReady while all do. Type `kube-apiserver` adds
+    /// Ready says whether the ProxyGroup works, and if not, why. ProxyGroupAvailable is true while any replica is on
+    /// the tailnet, and ProxyGroupReady while all are and no rollout is under way. Type `kube-apiserver` adds
     /// KubeAPIServerProxyValid and KubeAPIServerProxyConfigured.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

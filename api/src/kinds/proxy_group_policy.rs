@@ -15,10 +15,10 @@ use crate::schema;
     policy may use any group; one with several may use what any of them allows.")]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 pub struct ProxyGroupPolicySpec {
-    /// Names of the groups that Ingresses and exposed Services may use.
+    /// Names of the ingress ProxyGroups that Ingresses, Gateways and exposed Services may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ingress: Vec<String>,
-    /// Names of the groups that egress Services may use.
+    /// Names of the egress ProxyGroups that egress Services may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub egress: Vec<String>,
 }

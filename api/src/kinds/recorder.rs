@@ -36,7 +36,7 @@ pub struct RecorderSpec {
     #[schemars(inner(regex(pattern = schema::TAG)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// Number of recorder Pods. More than 1 needs `storage.s3`.
+    /// Number of recorder Pods. Defaults to 1, and the limit is 100. More than 1 needs `storage.s3`.
     #[schemars(range(min = 0), extend("default" = 1))]
     #[serde(default, deserialize_with = "super::replica_count", skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
@@ -47,7 +47,8 @@ pub struct RecorderSpec {
     /// Serve a web page on the tailnet that lists and plays recordings. Defaults to false.
     #[serde(rename = "enableUI", skip_serializing_if = "Option::is_none")]
     pub enable_ui: Option<bool>,
-    /// Where recordings are kept. By default they stay in the Pod and are lost with it.
+    /// Where recordings are kept. By default they go to a 10Gi PersistentVolumeClaim named `data-<name>-0`, which stays
+    /// when the Recorder is deleted. It needs a default StorageClass, unless you create it first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<RecorderStorage>,
     /// Changes to the recorder's StatefulSet and its Pods.
@@ -116,7 +117,8 @@ pub struct RecorderStatefulSet {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecorderPod {
-    /// Labels to add to each Pod. They enter the StatefulSet's selector, so set them before it is created.
+    /// Labels to add to each Pod. They become part of the StatefulSet's selector, which cannot change, so set them when
+    /// you create the Recorder.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Annotations to add to each Pod.
@@ -151,7 +153,7 @@ pub struct RecorderServiceAccount {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecorderStatus {
-    /// RecorderReady says whether the Recorder is set up, and if not, why.
+    /// Ready says whether the Recorder works, and if not, why. RecorderReady says whether it is set up.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

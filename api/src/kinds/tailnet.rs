@@ -29,7 +29,8 @@ use crate::schema;
 pub struct TailnetSpec {
     /// The operator's credentials for this tailnet.
     pub credentials: TailnetCredentials,
-    /// URL of the control server. Defaults to `https://controlplane.tailscale.com`.
+    /// URL of the control server. Defaults to `https://controlplane.tailscale.com`, whatever the chart's `loginServer`
+    /// is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub login_url: Option<String>,
 }
@@ -46,7 +47,8 @@ pub struct TailnetCredentials {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TailnetStatus {
-    /// TailnetReady is true when the credentials work and have the scopes that the operator needs.
+    /// TailnetReady is true when the credentials can list the tailnet's devices and auth keys. TailnetInUse appears
+    /// while a deletion waits for objects that still use the Tailnet.
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::replica_count;
 use crate::schema;
 
-/// What is granted. In every list, `*` stands for any text and `{namespace}` for the name of the object's namespace.
+/// What the selected namespaces may use. An absent list grants nothing, and the grants of several policies add up. In
+/// every list, `*` stands for any text and `{namespace}` for the name of the object's namespace.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "tailkeeper.dev", version = "v1alpha1", kind = "TenantPolicy", plural = "tenantpolicies")]
 #[kube(shortname = "tp", status = "TenantPolicyStatus", derive = "Default", derive = "PartialEq")]
@@ -28,38 +29,41 @@ use crate::schema;
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct TenantPolicySpec {
-    /// The namespaces, by their labels. An empty selector selects all.
+    /// Selects the namespaces that the policy applies to, by their labels. `{}` selects all.
     pub namespace_selector: NamespaceSelector,
-    /// Tags for devices and Tailscale Services. The operator's default tags are always allowed.
+    /// Tags that objects may ask for in `tailscale.com/tags`. The chart's `proxyConfig.defaultTags` are always allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    /// Names of devices and Tailscale Services, without the tailnet's domain. Default names are judged too.
+    /// Names that devices and Tailscale Services may have, without the tailnet's domain. An object that sets no
+    /// hostname needs its default one to match too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hostnames: Vec<String>,
-    /// Full names under a domain of your own, which a ProxyGroup with certificates serves. Their first labels are
-    /// judged by `hostnames` too.
+    /// Full names under a domain of your own that Ingresses and Gateways may use on a ProxyGroup with certificates. The
+    /// first label of each name must also match `hostnames`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub domains: Vec<String>,
-    /// Names of ProxyGroups, of either direction.
+    /// Names of the ingress and egress ProxyGroups that objects may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proxy_groups: Vec<String>,
-    /// Names of ProxyClasses. The operator's default class is always allowed.
+    /// Names of the ProxyClasses that objects may use. The operator's default ProxyClass is always allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proxy_classes: Vec<String>,
-    /// Where egress Services may lead, and the names that exposed ExternalName Services may have: addresses, CIDR
-    /// ranges and DNS names.
+    /// The IP addresses, CIDR ranges and DNS names that egress Services and exposed ExternalName Services may point to.
+    /// To allow several addresses, use a CIDR range: a pattern such as `10.0.*` matches none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub egress_targets: Vec<String>,
-    /// Whether an object may have a proxy of its own.
+    /// Whether an Ingress or Service may have a proxy of its own, instead of using a ProxyGroup. Defaults to false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standalone: Option<bool>,
-    /// Whether an Ingress may be opened to the internet.
+    /// Whether an Ingress may be opened to the internet with Tailscale Funnel. Defaults to false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub funnel: Option<bool>,
-    /// How much each namespace may have. An absent limit is no limit.
+    /// Limits for each selected namespace. An absent limit means unlimited. If several policies grant the same hostname
+    /// or target, the highest of their limits applies.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<TenantLimits>,
-    /// Whether to stop the traffic of objects that are already served and do not fit. They keep their identities.
+    /// Whether to stop the traffic of running objects that the policies do not allow. They keep their devices and
+    /// certificates. Defaults to false: such objects keep running, but get nothing new.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoke: Option<bool>,
 }
@@ -67,11 +71,12 @@ pub struct TenantPolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantLimits {
-    /// Standalone proxies and Tailscale Services, together.
+    /// The most standalone proxies and Tailscale Services that a namespace may have, counted together.
     #[schemars(range(min = 0))]
     #[serde(default, deserialize_with = "replica_count", skip_serializing_if = "Option::is_none")]
     pub names: Option<i32>,
-    /// The ports of all egress Services.
+    /// The most ports that a namespace's egress Services may list, counted together. A standalone egress proxy still
+    /// forwards every port.
     #[schemars(range(min = 0))]
     #[serde(default, deserialize_with = "replica_count", skip_serializing_if = "Option::is_none")]
     pub egress_ports: Option<i32>,
@@ -108,7 +113,7 @@ pub enum LabelOperator {
     DoesNotExist,
 }
 
-/// Whom the policy applies to, and what does not fit.
+/// How many namespaces the policy selects, and which of their objects violate it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantPolicyStatus {
@@ -116,13 +121,13 @@ pub struct TenantPolicyStatus {
     #[schemars(transform = schema::conditions)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// How many namespaces it selects.
+    /// How many namespaces the policy selects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<i64>,
-    /// How many objects in those ask for, or still have, what no selecting policy grants.
+    /// How many objects in the selected namespaces ask for, or still have, something that no policy grants them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violations: Option<i64>,
-    /// The first 20 of them, each with its first fault.
+    /// The first 20 objects that `violations` counts, each with its first violation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub violators: Vec<String>,
 }

@@ -4,7 +4,7 @@
 #
 # Platforms. This comes from their documents and Tailscale's; tailkeeper has run on none of them.
 #   EKS on Fargate   Set webhook.port to 9443. Fargate runs no privileged Pod, so only userspace proxies work.
-#   GKE Autopilot    It too refuses privileged Pods.
+#   GKE Autopilot    It runs no privileged Pod either, so only userspace proxies work.
 #   AKS              Nothing to set: the chart tells AKS not to rewrite the webhooks' selectors.
 #   OpenShift        Grant the privileged SecurityContextConstraints to the proxies' ServiceAccounts.
 #   Cilium           Where it replaces kube-proxy, set its socketLB.hostNamespaceOnly=true, or what a proxy forwards does
@@ -17,11 +17,13 @@
 # of Secrets at each start.
 profile: full
 
+# The number of operator Pods. All of them serve the webhook, and one at a time reconciles.
 replicas: 2
 
 oauth:
-  # With clientSecret, the chart creates the Secret operator-oauth. Leave both empty to create it yourself.
-  # Helm keeps these values in its record of the release, in the release's namespace.
+  # The Tailscale OAuth client. If you set both, the chart creates the Secret operator-oauth, and Helm also keeps them
+  # in its record of the release, in the release's namespace. Leave both empty to create that Secret yourself, with the
+  # keys client_id and client_secret.
   clientId: ""
   clientSecret: ""
   # With clientId, selects workload identity federation in place of a secret. In Tailscale, trust the subject
@@ -32,8 +34,9 @@ oauthSecretVolume: {}
 # The control server, if it is not Tailscale's own.
 loginServer: ""
 
-# Only name the Secrets <name>-oauth and <name> (the official operator's state), as in the official chart.
-# Official charts up to v1.102 ignore them, and so does this one if Helm finds that state in the Secret operator.
+# As in the official chart, these change only the names of two Secrets: operator-oauth becomes <name>-oauth, and
+# operator (the official operator's state) becomes <name>. Official charts up to v1.102 ignore them, and so does this
+# one if Helm finds a Secret named operator and none named <name>.
 nameOverride: ""
 fullnameOverride: ""
 
@@ -41,7 +44,8 @@ fullnameOverride: ""
 installCRDs: true
 
 serviceAccount:
-  # The subject of workload identity tokens. Use "operator" to keep a trust rule made for the official operator.
+  # The operator's ServiceAccount, which is the subject of its workload identity tokens. Use "operator" to keep a trust
+  # rule made for the official operator.
   name: tailkeeper
 
 # For the operator's Pods and every Pod that it makes. Each Secret must be in the namespace of those Pods.
@@ -50,8 +54,8 @@ serviceAccount:
 imagePullSecrets: []
 
 operatorConfig:
-  # Where the operator runs and keeps its keys and credentials. Proxies stay in the release's namespace.
-  # Defaults to that one, or with proxyConfig.hardened to <that one>-operator.
+  # The namespace where the operator runs and keeps its keys and credentials. Proxies stay in the release's namespace.
+  # Defaults to the release's namespace, or with proxyConfig.hardened to <release namespace>-operator.
   namespace: ""
   image:
     # deploy/release.sh writes its registry here. A repository named k8s-operator is taken for the official operator's and
@@ -62,9 +66,9 @@ operatorConfig:
     # Wins over tag.
     digest: ""
     pullPolicy: IfNotPresent
-  # The name of the device that apiServerProxyConfig.mode runs.
+  # The tailnet hostname of the API server proxy that apiServerProxyConfig.mode turns on.
   hostname: tailscale-operator
-  # The operator's own tags. That device gets them, and no Ingress, Service or Gateway may ask for them.
+  # The operator's own tags. That API server proxy gets them, and no Ingress, Service or Gateway may ask for them.
   defaultTags: [tag:k8s-operator]
   # info, debug or dev.
   logging: info
@@ -72,14 +76,15 @@ operatorConfig:
   logFormat: text
   # Serves /healthz, /readyz, /metrics and /queues.
   healthPort: 8081
-  # For clusters whose API server cannot reach Pod addresses. Needs another webhook.port.
+  # For clusters whose API server cannot reach Pod addresses. Change webhook.port too, as the kubelet uses 10250.
   hostNetwork: false
-  # How long a stopping replica goes on admitting while the Service forgets it.
+  # How long a stopping Pod keeps answering webhook calls, so that its Service has time to stop sending them.
   drainSeconds: 5
-  # Serve LoadBalancer Services that name no class.
+  # Put a LoadBalancer Service on the tailnet even if it has no loadBalancerClass.
   defaultLoadBalancer: false
+  # Let ingress ProxyGroups share one Let's Encrypt account for each tailnet. Needs proxies of v1.104 or later.
   sharedACMEAccountKey: false
-  # How often each tailnet is read, to see whether the proxies are reachable. 0 turns that off.
+  # How often the operator asks the Tailscale API about the proxies' devices, routes and egress targets. 0 is never.
   tailnetPollSeconds: 30
   # Your values merge into these defaults, as they do into podSecurityContext and securityContext.
   resources:
@@ -118,11 +123,12 @@ operatorConfig:
   # An entry replaces the chart's variable of the same name.
   extraEnv: []
 
+# The operator serves Ingresses whose ingressClassName is this name. With enabled, the chart creates the IngressClass.
 ingressClass:
   name: tailscale
   enabled: true
 
-# It is made only where the Gateway API's CRDs exist, and no one else has made a class of this name.
+# The chart creates this GatewayClass only if the Gateway API's CRDs are installed and the name is free.
 gatewayClass:
   name: tailscale
   enabled: true
@@ -130,25 +136,31 @@ gatewayClass:
 proxyConfig:
   image:
     repository: tailscale/tailscale
-    # Defaults to the Tailscale version in Chart.yaml. Proxies that were taken over keep their image.
+    # Defaults to the Tailscale version in Chart.yaml. A new default restarts no proxy, and proxies taken over from the
+    # official operator keep their image. Setting a tag or digest here restarts the proxies with that image.
     tag: ""
     digest: ""
-  # A whole image reference. Empty means tailscale/k8s-proxy of that default version.
+  # The image of API server proxies, with its tag. Empty means tailscale/k8s-proxy at the default Tailscale version.
   kubeAPIServerImage: ""
-  # Likewise. Empty leaves a Recorder the image that it runs, and gives a new one tailscale/tsrecorder of that version.
+  # The image of Recorders, with its tag. If empty, an existing Recorder keeps its image, and a new one gets
+  # tailscale/tsrecorder at the default Tailscale version.
   recorderImage: ""
-  # Comma-separated.
+  # The tags of proxies and Tailscale Services that set none, separated by commas. In the tailnet's policy, tagOwners
+  # must list the operator's tag as their owner. A change retags the running devices.
   defaultTags: tag:k8s
   # auto, iptables or nftables.
   firewallMode: auto
+  # The ProxyClass of ProxyGroups, Ingresses and Services that name none. Connectors and PeerRelays do not get it.
   defaultProxyClass: ""
+  # The PriorityClass of standalone proxies and Connectors, unless their ProxyClass sets statefulSet.pod.
   priorityClassName: ""
   # A PodDisruptionBudget for each ProxyGroup and Connector with two or more replicas.
   disruptionBudgets: true
   # Connect once to each target through a new Pod of an egress group, before that Pod gets traffic.
   egressWarmUp: true
-  # Whoever may create Pods or read Secrets among the proxies can become the operator. This prevents that: the operator
-  # runs in <release namespace>-operator, or in operatorConfig.namespace, with its credentials and keys. To switch:
+  # By default, anyone who may create Pods or read Secrets in the proxies' namespace can get the operator's credentials.
+  # This moves the operator, with its credentials and keys, to <release namespace>-operator or operatorConfig.namespace.
+  # To switch:
   #   1. Create that namespace, and in it the Secret operator-oauth, the Secrets of Tailnets, the pull secrets,
   #      extraCAConfigMap and webhook.tls.secretName. A certificate or a workload identity rule must name that namespace.
   #   2. Upgrade with this set, and with oauth.clientId and oauth.clientSecret empty. No proxy restarts.
@@ -162,10 +174,11 @@ proxyConfig:
   egressNetworkPolicies: false
 
 apiServerProxyConfig:
-  # "true" creates the account and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.
+  # "true" creates the ServiceAccount and impersonation rights that a kube-apiserver ProxyGroup needs in auth mode.
   allowImpersonation: "false"
-  # An API server proxy under operatorConfig.hostname. "true" impersonates the tailnet's users, "noauth" does not.
-  # It runs in a Pod of its own. After `helm uninstall`, delete its two devices in the admin console.
+  # Puts the Kubernetes API on the tailnet as operatorConfig.hostname, with no ProxyGroup. "true" impersonates the
+  # caller's tailnet identity, "noauth" passes requests on as they are, and "false" is off. The proxy runs in a Pod of
+  # its own. After `helm uninstall`, delete its two devices in the admin console.
   mode: "false"
 
 webhook:
@@ -173,15 +186,16 @@ webhook:
   port: 10250
   # enforce, or warn to turn every denial into a warning.
   mode: enforce
-  # Rule ids to switch off.
+  # The ids of rules to switch off, such as replicas-limit. docs/rules.md lists them.
   disabledRules: []
-  # Ignore admits while the webhook is down. Fail refuses changes to Tailscale objects until it is back.
-  # Empty means Ignore, but Fail for Ingresses and Services where the webhook-only profile enforces.
+  # What the API server does while the webhook is down: Ignore admits changes to Tailscale objects, and Fail refuses
+  # them. Empty means Ignore, except that Ingresses and Services get Fail with profile webhook-only and mode enforce.
   failurePolicy: ""
   timeoutSeconds: 3
   # Limits the namespaces whose Ingresses, Services, Gateways and routes are checked.
   namespaceSelector: {}
-  # Every Gateway API route in the cluster comes to the webhook, other controllers' too. Full profile only.
+  # Check Gateway API routes. The API server then sends every route to the webhook, those of other controllers too. Full
+  # profile only.
   checkRoutes: true
   # For both webhook configurations, such as cert-manager.io/inject-ca-from.
   annotations: {}
@@ -196,6 +210,7 @@ webhook:
 podDisruptionBudget:
   enabled: true
 
+# A NetworkPolicy for the operator's own Pods.
 networkPolicy:
   enabled: false
   # Peers that may reach each port. Empty allows any, as the API server's address differs from cluster to cluster.
@@ -208,7 +223,7 @@ networkPolicy:
 viewRole:
   enabled: true
 
-# Both need the Prometheus Operator's CRDs.
+# serviceMonitor and prometheusRule need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false
   interval: 30s

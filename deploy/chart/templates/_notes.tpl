@@ -18,7 +18,7 @@
 {{- $notes = append $notes "ingressClass.enabled is a string, which counts as true. Write false without quotes." }}
 {{- end }}
 {{- if and (include "tailkeeper.full" .) (ne (include "tailkeeper.officialName" .) (include "tailkeeper.overriddenName" .)) }}
-{{- $notes = append $notes "nameOverride and fullnameOverride are ignored, as by the official release whose Secret is named operator." }}
+{{- $notes = append $notes "nameOverride and fullnameOverride are ignored, because the official operator's Secret is named operator. The credentials are read from the Secret operator-oauth." }}
 {{- end }}
 {{- $minor := regexFind ":(unstable-)?v?1\\.[0-9]+" (toString $settings.PROXY_IMAGE | base) | splitList "." | last }}
 {{- if and (eq (toString $settings.OPERATOR_SHARED_ACME_ACCOUNT_KEY) "true") $minor (lt (atoi $minor) 104) }}

@@ -4,13 +4,13 @@
 {{- fail "webhook.port: on the host's network 10250 belongs to the kubelet. Choose a free port, such as 9443." }}
 {{- end }}
 {{- if eq (int .Values.webhook.port) (int .Values.operatorConfig.healthPort) }}
-{{- fail "webhook.port and operatorConfig.healthPort must differ." }}
+{{- fail "webhook.port and operatorConfig.healthPort are the same port. Change one of them." }}
 {{- end }}
 {{- if and .Values.webhook.tls.caBundle (not .Values.webhook.tls.secretName) }}
-{{- fail "webhook.tls.caBundle: set webhook.tls.secretName too, or leave both empty to let tailkeeper run its own CA." }}
+{{- fail "webhook.tls.caBundle is set without webhook.tls.secretName. Name the Secret that holds the certificate, or leave both empty to let tailkeeper run its own CA." }}
 {{- end }}
 {{- if has .Values.serviceAccount.name (list "proxies" "kube-apiserver-auth-proxy" "tailkeeper-api-proxy" "nameserver") }}
-{{- fail "serviceAccount.name: the proxies use this account. Choose another, such as tailkeeper or operator." }}
+{{- fail "serviceAccount.name: the proxies use a ServiceAccount of this name. Choose another, such as tailkeeper or operator." }}
 {{- end }}
 {{- $image := .Values.operatorConfig.image }}
 {{- if and (has ($image.repo | default $image.repository) (list "tailkeeper" "localhost/tailkeeper")) (not $image.tag) (not $image.digest) }}

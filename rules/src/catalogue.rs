@@ -11,11 +11,13 @@ catalogue! {
             fix "correct the value; kubectl explain describes the field";
         ReplicasLimit = "replicas-limit", Deny,
             on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder",
-            why "Over 100 replicas is most likely a typo, and each replica mints an auth key and joins the tailnet.",
-            fix "lower replicas, or switch this rule off if you mean it";
+            why "Over 100 replicas is most likely a typo, and each replica of a proxy gets an auth key and joins the \
+             tailnet.",
+            fix "lower replicas, or list this rule in the chart's webhook.disabledRules if you need more";
         SizeLimit = "size-limit", Deny,
             on "Gateway, Ingress, Service",
-            why "Over 1,000 paths, rules or TLS hosts of an Ingress, or over 100 tags or 4,096 bytes of them, would slow down what other namespaces share.",
+            why "An Ingress may have up to 1,000 paths, rules or TLS hosts, and `tailscale.com/tags` up to 100 tags in \
+             4,096 bytes. More would slow the operator down for every namespace.",
             fix "remove some, or split the object";
         LifecycleAnnotation = "lifecycle-annotation", Deny,
             on "every kind",
@@ -23,12 +25,13 @@ catalogue! {
             fix "use the exact value";
         TailnetImmutable = "tailnet-immutable", Deny,
             on "Connector, PeerRelay, ProxyGroup, Recorder",
-            why "Devices cannot move from one tailnet to another. The field can be added or removed while there are none.",
+            why "Devices cannot move from one tailnet to another. `spec.tailnet` can be added or removed only while \
+             the object has no devices.",
             fix "restore the value, or delete the object and create it anew";
         UpdateNotApplied = "update-not-applied", Warn,
             on "Connector, DNSConfig, PeerRelay, ProxyGroup, Recorder, standalone Ingress and Service",
-            why "Some fields are read only at creation: a nameserver's cluster IP and a \
-             Recorder's Pod labels. So are tags under the official operator; tailkeeper retags running devices.",
+            why "A nameserver's cluster IP and a Recorder's Pod labels are read only at creation. A change of tags \
+             gets this warning too: tailkeeper retags running devices, but the official operator does not.",
             fix "delete the object and create it anew to apply the change";
         ReferenceInvalid = "reference-invalid", Deny,
             on "every kind that names another object",
@@ -58,15 +61,15 @@ catalogue! {
              operator's namespace, and any other in the proxies'.",
             fix "create the Secret in that namespace, or correct the name";
         NameTooLong = "name-too-long", Deny,
-            on "Connector, DNSConfig, Ingress, PeerRelay, ProxyGroup, Recorder",
-            why "The name goes into labels and volume names of 63 characters. The most is 63 for a Connector, \
-             DNSConfig or Ingress, 61 for a Recorder or kube-apiserver group, 51 for a PeerRelay, 49 for an \
-             egress group and 48 for an ingress group.",
+            on "Connector, DNSConfig, Gateway, Ingress, PeerRelay, ProxyGroup, Recorder",
+            why "The name goes into labels and volume names, which hold 63 characters. The limit is 63 for a \
+             Connector, DNSConfig, Gateway or Ingress, 61 for a Recorder or kube-apiserver group, 51 for a PeerRelay, \
+             49 for an egress group and 48 for an ingress group.",
             fix "choose a shorter name";
         NameRevisionLength = "name-revision-length", Warn,
             on "PeerRelay, ProxyGroup, Recorder",
-            why "A Pod label holds the StatefulSet's name, a dash and a hash of up to 10 characters. With a name of \
-             53 to 61 characters, Pods start only when the hash is short.",
+            why "A Pod label holds the StatefulSet's name, a dash and a hash of up to 10 characters. If the object's \
+             name has over 52 characters, or over 42 for a PeerRelay, Pods start only when the hash is short.",
             fix "choose a shorter name";
         NameDot = "name-dot", Deny,
             on "Connector, PeerRelay, ProxyGroup, Recorder, standalone Ingress",
@@ -125,7 +128,8 @@ catalogue! {
             fix "choose another hostname, or remove the other object";
         DeletionInUse = "deletion-in-use", Warn,
             on "deleting a ProxyGroup or ProxyClass",
-            why "A group's members lose their traffic. A class's users keep their Pods, and can no longer be changed.",
+            why "Objects on a deleted ProxyGroup lose their traffic. Proxies that use a deleted ProxyClass keep their \
+             Pods, but no further change is applied to them.",
             fix "create it again, or move those objects to another; tailkeeper status shows them";
         HaHostnameDuplicate = "ha-hostname-duplicate", Warn,
             on "Ingress, Service and Gateway on a group, kube-apiserver ProxyGroup",
@@ -135,16 +139,17 @@ catalogue! {
     }
     "Annotations" {
         TagsInvalid = "tags-invalid", Deny,
-            on "Ingress, Service",
+            on "Gateway, Ingress, Service",
             why "The Tailscale API refuses a malformed or empty tag.",
             fix "write each item as tag:name, where name is a letter and then letters, digits or dashes";
         TagsOfOperator = "tags-of-operator", Deny,
             on "Gateway, Ingress, Service",
-            why "The operator's own tag owns the proxies' tags, and grants to the Kubernetes API name it. It may be used \
-             only if the default tags have it, or a TenantPolicy lists it with no wildcard.",
+            why "A device with the operator's tag could assign the proxies' tags, and grants to the Kubernetes API \
+             name that tag. It is allowed only if `proxyConfig.defaultTags` has it, or a TenantPolicy lists it with no \
+             wildcard.",
             fix "use a tag of the app's own";
         TagsWhitespace = "tags-whitespace", Warn,
-            on "Ingress, Service",
+            on "Gateway, Ingress, Service",
             why "tailkeeper trims the spaces, but the official operator sends them along and is refused.",
             fix "remove the spaces";
         AppCapsInvalid = "app-caps-invalid", Deny,
@@ -154,7 +159,8 @@ catalogue! {
             fix "write each item like example.com/cap/wiki: a domain, a slash, and then letters, digits, dashes or slashes";
         AnnotationValue = "annotation-value", Warn,
             on "Ingress, ProxyGroup, Service",
-            why "A switch is on for exactly one value. Anything else turns it off.",
+            why "An annotation that turns a feature on does so for one exact value, such as `true`. Any other value \
+             leaves the feature off.",
             fix "use the exact value, in lower case";
         AnnotationIgnored = "annotation-ignored", Warn,
             on "most kinds",
@@ -183,10 +189,11 @@ catalogue! {
             fix "remove it, or keep that controller and expose its Service";
         TailscaleServiceTags = "tailscale-service-tags", Warn,
             on "Ingress, exposed Service and Gateway on a group",
-            why "A Tailscale Service does not take its group's tags. With others, it is served only if the tailnet's \
-             policy approves the group for them, and grants to the group's tags do not reach it.",
+            why "A Tailscale Service does not inherit its ProxyGroup's tags. If they share no tag, the Tailscale \
+             Service is served only if the tailnet's policy approves the ProxyGroup for it, and grants to the \
+             ProxyGroup's tags do not cover it.",
             fix "set tailscale.com/tags to a tag of the ProxyGroup, unless autoApprovers.services approves the \
-                 ProxyGroup for these";
+             ProxyGroup for this Tailscale Service";
         ProxyClassLabelWins = "proxyclass-label-wins", Warn,
             on "standalone Ingress and Service",
             why "The proxy-class label and annotation differ, and only the label is read.",
@@ -208,7 +215,7 @@ catalogue! {
     "Ingress" {
         IngressClassAnnotation = "ingress-class-annotation", Warn,
             on "any Ingress",
-            why "The `kubernetes.io/ingress.class` annotation is not read, so the operator passes this Ingress by.",
+            why "The operator does not read the `kubernetes.io/ingress.class` annotation, so it ignores this Ingress.",
             fix "set spec.ingressClassName";
         IngressTlsSingleHost = "ingress-tls-single-host", Deny,
             on "Ingress on a group",
@@ -220,7 +227,8 @@ catalogue! {
             fix "give each other host an Ingress of its own";
         IngressTlsSecretIgnored = "ingress-tls-secret-ignored", Warn,
             on "Ingress",
-            why "Proxies get their own certificate for their ts.net name, and a group has those for your own domains.",
+            why "An Ingress's TLS Secret is never read. Proxies get their own certificate for the ts.net name, and \
+             certificates for your own domains are set on the ProxyGroup.",
             fix "remove secretName; for a domain of your own, see docs/own-domains.md";
         IngressTlsDomainIgnored = "ingress-tls-domain-ignored", Warn,
             on "Ingress",
@@ -252,11 +260,12 @@ catalogue! {
             fix "use a service backend";
         IngressPathExact = "ingress-path-exact", Deny,
             on "Ingress",
-            why "Proxies take a path with a final slash for all below it, so it cannot be `Exact`. `/` can.",
+            why "Proxies treat a path that ends in a slash as a prefix, so no such path but `/` can be `Exact`.",
             fix "drop the slash, or use pathType Prefix";
         IngressPathPattern = "ingress-path-pattern", Deny,
             on "Ingress",
-            why "Proxies know no wildcards or regular expressions, so the requests would go to a wider path.",
+            why "Proxies cannot match wildcards, regular expressions, or empty, `.` or `..` segments. Requests meant \
+             for this path would go to the backend of a shorter one.",
             fix "give a plain path with pathType Prefix, which matches all below it";
         IngressPathDuplicate = "ingress-path-duplicate", Warn,
             on "Ingress",
@@ -277,7 +286,8 @@ catalogue! {
             fix "name the Service's port https, and give that name here in place of the number";
         IngressHttpBoth = "ingress-http-both", Warn,
             on "Ingress on a group",
-            why "Port 80 either serves the application or redirects. With both switches on, it serves.",
+            why "Port 80 either serves the application (`tailscale.com/http-endpoint`) or redirects to HTTPS \
+             (`tailscale.com/http-redirect`). With both set, it serves the application.",
             fix "remove one of the two annotations";
     }
     "Service" {
@@ -291,7 +301,7 @@ catalogue! {
             fix "set tailkeeper.dev/userspace: \"true\" on the Service, or on its ProxyGroup if it has one";
         UserspaceNotTcp = "userspace-not-tcp", Deny,
             on "exposed Service in userspace mode",
-            why "A proxy with no privilege cannot forward packets. It opens a TCP connection to the backend for each one that it accepts.",
+            why "A proxy in userspace mode forwards only TCP, so UDP and SCTP ports would get no traffic.",
             fix "expose that port with another Service, whose proxy or ProxyGroup lacks tailkeeper.dev/userspace";
         UserspaceUnsupported = "userspace-unsupported", Deny,
             on "every kind",
@@ -299,7 +309,8 @@ catalogue! {
             fix "remove the annotation";
         ServiceTwoTargets = "service-two-targets", Deny,
             on "Service",
-            why "An egress Service leads to one target.",
+            why "An egress Service has one target, so it cannot have both `tailscale.com/tailnet-ip` and \
+             `tailscale.com/tailnet-fqdn`.",
             fix "remove one of the two annotations";
         ServiceTargetFqdn = "service-target-fqdn", Deny,
             on "Service",
@@ -308,7 +319,7 @@ catalogue! {
         ServiceTargetIp = "service-target-ip", Deny,
             on "Service",
             why "The target must be one IPv4 or IPv6 address.",
-            fix "give the address alone, with no length or port";
+            fix "give the IP address alone, with no prefix length or port";
         ServiceTargetRoutes = "service-target-routes", Warn,
             on "egress Service",
             why "An address outside the tailnet's ranges lies behind a subnet router, and a proxy accepts no routes \
@@ -325,12 +336,13 @@ catalogue! {
             fix "use tailscale.com/tailnet-ip";
         ServiceExposeAndTarget = "service-expose-and-target", Warn,
             on "Service",
-            why "A Service either is exposed to the tailnet or leads to it, so one of the two requests is ignored.",
+            why "A Service cannot both be exposed to the tailnet and have a tailnet target, so one of the two settings \
+             is ignored.",
             fix "use a Service for each direction";
         ServiceProxyGroupUnserved = "service-proxygroup-unserved", Deny,
             on "Service",
-            why "The proxy-group annotation, even when empty, rules out a standalone proxy. A group cannot expose an \
-             ExternalName Service, and does not read the former target annotation.",
+            why "With `tailscale.com/proxy-group`, even an empty one, a Service gets no standalone proxy. A ProxyGroup \
+             cannot expose an ExternalName Service, and does not read `tailscale.com/ts-tailnet-target-ip`.",
             fix "remove the annotation to get a standalone proxy";
         ServiceEgressRewritten = "service-egress-rewritten", Warn,
             on "standalone egress Service",
@@ -372,11 +384,12 @@ catalogue! {
             fix "remove one";
         ConnectorRouteSyntax = "connector-route-syntax", Deny,
             on "Connector",
-            why "Proxies refuse a leading zero in an IPv4 octet or a length, though the CRD lets it by.",
+            why "A route must be in CIDR form. Proxies refuse a leading zero in an IPv4 octet or a prefix length, \
+             though the CRD accepts it.",
             fix "write it like 10.0.0.0/8";
         ConnectorRouteHostBits = "connector-route-host-bits", Deny,
             on "Connector",
-            why "Proxies refuse a route with bits set beyond its length.",
+            why "Proxies refuse a route with host bits set, such as `10.0.0.1/8`.",
             fix "give the network's address";
         ConnectorRouteVia = "connector-route-via", Deny,
             on "Connector",
@@ -396,9 +409,9 @@ catalogue! {
             fix "use one replica or more, or delete the Connector";
         ConnectorClassMismatch = "connector-class-mismatch", Warn,
             on "Connector",
-            why "The class has static endpoints, but fewer ports than the Connector has replicas; or the Connector's \
-             name does not fit into that of the Service `<name>-<i>-nodeport`, which starts with a letter and has \
-             at most 63 characters and no dot.",
+            why "The ProxyClass has static endpoints, so each replica needs one of its ports and a Service named \
+             `<name>-<i>-nodeport`. Either there are too few ports, or that is no valid Service name: it must start \
+             with a letter, and have no dot and at most 63 characters.",
             fix "change the ProxyClass, or name another";
         ProxyGroupTypeImmutable = "proxygroup-type-immutable", Deny,
             on "ProxyGroup",
@@ -418,18 +431,19 @@ catalogue! {
             fix "remove it";
         ProxyGroupAuthAccountMissing = "proxygroup-auth-account-missing", Warn,
             on "ProxyGroup",
-            why "In auth mode, Pods run as the ServiceAccount `kube-apiserver-auth-proxy`, which is installed only \
-             on request.",
-            fix "install that ServiceAccount with its right to impersonate, or set mode: noauth";
+            why "In auth mode, Pods run as the ServiceAccount `kube-apiserver-auth-proxy`, which the chart does not \
+             create by default.",
+            fix "set the chart's apiServerProxyConfig.allowImpersonation to \"true\", or set mode: noauth";
         ProxyGroupClassMismatch = "proxygroup-class-mismatch", Warn,
             on "ProxyGroup",
-            why "The class has the wrong image for the group's type, an init container for a kube-apiserver group, \
-             or fewer static ports than replicas; or it needs Services, which a name that starts with a digit \
-             rules out.",
+            why "The ProxyClass has the wrong image for the group's type, an init container for a kube-apiserver \
+             group, or fewer static ports than replicas. Or it turns on metrics or static endpoints, whose Services \
+             cannot be named after a group whose name starts with a digit.",
             fix "change the ProxyClass, or name another";
         ProxyGroupClassLocalAddr = "proxygroup-class-local-addr", Warn,
             on "ProxyGroup",
-            why "Egress Pods drain by way of the health check on port 9002, so moving it costs graceful failover.",
+            why "Egress Pods use the health check on port 9002 to drain before they stop. `TS_LOCAL_ADDR_PORT` moves \
+             it, so a Pod may stop while it still gets traffic.",
             fix "remove TS_LOCAL_ADDR_PORT from the ProxyClass";
     }
     "Other kinds" {
@@ -445,8 +459,9 @@ catalogue! {
             fix "remove it";
         ProxyClassEnvOverride = "proxyclass-env-override", Warn,
             on "ProxyClass, egress ProxyGroup",
-            why "The operator configures proxies through such variables, and an override can break them.",
-            fix "remove it unless you are sure";
+            why "The operator configures proxies through `TS_` and similar variables, and overriding one can break \
+             them.",
+            fix "remove the variable, unless you mean to override the operator's configuration";
         ProxyClassMonitorNeedsMetrics = "proxyclass-monitor-needs-metrics", Deny,
             on "ProxyClass",
             why "The ServiceMonitor would have nothing to scrape. The CRD enforces this too.",
@@ -483,7 +498,7 @@ catalogue! {
         RecorderS3Incomplete = "recorder-s3-incomplete", Warn,
             on "Recorder",
             why "An empty endpoint or bucket is passed to the recorder as it is.",
-            fix "set it";
+            fix "set both storage.s3.endpoint and storage.s3.bucket";
         RecorderS3Scheme = "recorder-s3-scheme", Warn,
             on "Recorder",
             why "The recorder is given `s3://` and then the endpoint as it is written.",
@@ -494,8 +509,8 @@ catalogue! {
             fix "choose a name that is free, or delete that ServiceAccount";
         DnsConfigSingleton = "dnsconfig-singleton", Warn,
             on "DNSConfig",
-            why "A cluster has one nameserver, so only one DNSConfig can be served.",
-            fix "keep one DNSConfig";
+            why "A cluster has one nameserver, so only the oldest DNSConfig is served.",
+            fix "delete all DNSConfigs but one";
         DnsConfigClusterIp = "dnsconfig-cluster-ip", Deny,
             on "DNSConfig",
             why "The nameserver's Service needs one real cluster IP.",
@@ -535,7 +550,7 @@ catalogue! {
             fix "add the key to the Secret";
         TailnetLoginUrl = "tailnet-login-url", Deny,
             on "Tailnet",
-            why "API calls and logins go to this URL.",
+            why "API calls and logins go to `spec.loginUrl`, so it must be an absolute http or https URL.",
             fix "write it like https://controlplane.tailscale.com";
         PolicyGroupUnusable = "policy-group-unusable", Warn,
             on "ProxyGroupPolicy",
@@ -557,12 +572,15 @@ catalogue! {
             fix "remove the setting";
         GatewayListenerUnsupported = "gateway-listener-unsupported", Deny,
             on "Gateway",
-            why "A listener is HTTP, HTTPS or TCP, has its port to itself, answers to the tailnet name alone, and asks \
-             for no client certificate.",
+            why "A listener must be HTTP, HTTPS or TCP, have its port to itself, and ask for no client certificate. \
+             Its hostname must be the Gateway's tailnet name or, on a group with certificates, its name under your own \
+             domain.",
             fix "correct or remove the listener";
         GatewaySettingIgnored = "gateway-setting-ignored", Warn,
             on "Gateway",
-            why "Proxies get their own certificate and belong to their group. Only routes that name the Gateway attach.",
+            why "A listener's certificates and TLS options, infrastructure labels and annotations, `allowedListeners` \
+             and `defaultScope` are not read. Certificates and Pods come from the ProxyGroup, and only routes that \
+             name the Gateway attach to it.",
             fix "remove it";
         RouteUnsupported = "route-unsupported", Deny,
             on "routes",
@@ -575,20 +593,22 @@ catalogue! {
             fix "correct the parent, or the listener's allowedRoutes";
         RouteHostnameIgnored = "route-hostname-ignored", Warn,
             on "HTTPRoute",
-            why "A Gateway answers to its tailnet name alone.",
+            why "A Gateway answers only to its tailnet name and, on a group with certificates, to its name under your \
+             own domain.",
             fix "remove it; for a domain of your own, see docs/own-domains.md";
         RouteBackendMissing = "route-backend-missing", Warn,
             on "HTTPRoute, TCPRoute",
-            why "The rule fails its requests until the Service exists and, across namespaces, a ReferenceGrant does.",
+            why "Requests that match the rule fail until its Service exists. A Service in another namespace also needs \
+             a ReferenceGrant there.",
             fix "create what is missing, or correct the name";
         RouteBackendUnusable = "route-backend-unusable", Warn,
             on "HTTPRoute, TCPRoute",
-            why "Proxies forward to a Service's cluster IP and TCP port, and an HTTPRoute's must speak HTTP.",
-            fix "name such a Service and port";
+            why "Proxies forward to a Service's cluster IP and TCP port. For an HTTPRoute, that port must speak HTTP.",
+            fix "name a Service with a cluster IP, and one of its TCP ports";
         RouteBackendH2c = "route-backend-h2c", Warn,
             on "HTTPRoute",
             why "Without TLS, proxies use HTTP/2 only for gRPC calls.",
-            fix "have the backend take HTTP/1.1 too, unless it gets only gRPC";
+            fix "have the backend accept HTTP/1.1 too, unless it serves only gRPC";
     }
     "The operator's chart" {
         ChartValueIgnored = "chart-value-ignored", Warn,

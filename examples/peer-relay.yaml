@@ -6,4 +6,4 @@ metadata:
 spec:
   replicas: 2
   # The tailnet's policy grants use of relays by tag.
-  tags: [tag:relay]
+  tags: [tag:k8s-relay]

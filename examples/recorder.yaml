@@ -6,4 +6,4 @@ metadata:
 spec:
   enableUI: true
   # The tailnet's policy picks recorders by tag.
-  tags: [tag:recorder]
+  tags: [tag:k8s-recorder]

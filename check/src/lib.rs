@@ -76,7 +76,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Args)]
 struct OperatorArgs {
-    /// Namespace of the operator, which holds the Secrets and ServiceAccounts that specs name
+    /// Namespace of the proxies, which holds the Secrets and ServiceAccounts that specs name
     #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAMESPACE", default_value = "tailscale")]
     operator_namespace: String,
     /// Namespace that holds the credentials of Tailnets, if the operator runs in another than its proxies

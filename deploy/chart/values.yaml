@@ -12,9 +12,9 @@
 
 # full: webhook, status aggregator and reconciler.
 # webhook-only: admission checks beside the official operator, with no Tailscale credentials. Install it in that
-# operator's namespace, and repeat its ingressClass.name and proxyConfig. It leaves all of that release's objects alone.
-# It may read no Secret but its own CA's, so it skips the rules about Secrets, and the audit log shows one refused list
-# of Secrets at each start.
+# operator's namespace, and repeat its ingressClass.name, loginServer and proxyConfig. It leaves all of that release's
+# objects alone. It may read no Secret but its own CA's, so it skips the rules about Secrets, and the audit log shows one
+# refused list of Secrets at each start.
 profile: full
 
 # The number of operator Pods. All of them serve the webhook, and one at a time reconciles.

@@ -6,7 +6,7 @@ use crate::{FieldPath, RuleId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verdict {
-    /// It can never work as written.
+    /// It does not work as written, or is not allowed.
     Deny,
     /// It works but is probably not meant, or rests on another object that may yet change.
     Warn,

@@ -43,7 +43,7 @@ pub struct Args {
     /// Where the admission webhook listens
     #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:10250")]
     webhook_addr: String,
-    /// Where /healthz, /readyz and /metrics are served
+    /// Where /healthz, /readyz, /metrics and /queues are served
     #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:8081")]
     health_addr: String,
     /// `enforce` denies invalid objects; `warn` admits them with a warning

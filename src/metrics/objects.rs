@@ -71,7 +71,7 @@ impl Collector for Objects {
         })?;
         self.gauge(
             &mut encoder,
-            ("object_ready", "1 while traffic can flow, else 0 with the reason."),
+            ("object_ready", "1 while no fault is known, else 0 with the reason."),
             |name, entry| {
                 let reason = ("reason", entry.cause.map_or(READY.into(), |cause| cause.to_string()));
                 Some(([split(name), vec![reason]].concat(), entry.cause.is_none().into()))

@@ -6,7 +6,7 @@
 {{- $former := dig "data" "ownNamespace" .Release.Namespace (lookup "v1" "ConfigMap" .Release.Namespace "tailkeeper-owner") }}
 {{- if and (ne $former $own) (eq (include "tailkeeper.login" .) "secret") (not .Values.oauth.clientId) }}
 {{- if and (lookup "v1" "Secret" $former $credentials) (not (lookup "v1" "Secret" $own $credentials)) }}
-{{- fail (printf "These values move the operator to namespace %s, which has no Secret %s. Copy that Secret there from namespace %s, and upgrade again." $own $credentials $former) }}
+{{- fail (printf "These values move the operator to namespace %s, which has no Secret %s. Create it there, and upgrade again." $own $credentials) }}
 {{- end }}
 {{- end }}
 {{- if include "tailkeeper.apart" . }}

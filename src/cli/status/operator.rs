@@ -64,7 +64,7 @@ fn why_none_runs(installed: &Installed) -> String {
     let Some(deployment) = installed.found() else {
         let namespace = &installed.settings.namespace;
         return format!(
-            "nothing renews the Lease in namespace {namespace}; install tailkeeper, or name its namespace with -n"
+            "nothing renews the Lease in namespace {namespace}; install tailkeeper, or give the proxies' namespace with -n"
         );
     };
     let namespace = &deployment.namespace;

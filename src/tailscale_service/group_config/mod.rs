@@ -231,7 +231,8 @@ impl GroupConfig {
             }
             let message = format!(
                 "no object asks for Tailscale Service {name}, so it is no longer served. It is left on its tailnet, \
-                 and any certificate is left in its Secret; `tailkeeper orphans --delete` removes both"
+                 and any certificate is left in its Secret; to remove both, run \
+                 `tailkeeper orphans {name} --delete` with the OAuth client's files"
             );
             warnings.push(Step::Warn(group.object.clone(), warning("TailscaleServiceLeftBehind", message)));
         }

@@ -92,8 +92,8 @@ spec:
             type: object
           spec:
             description: >-
-              The Connector's roles and identity. It needs one role at least; an app
-              connector can have no other.
+              The Connector's roles and identity. Set `subnetRouter`, `exitNode` or both, or
+              else `appConnector` alone.
             properties:
               appConnector:
                 description: >-
@@ -111,7 +111,9 @@ spec:
                     type: array
                 type: object
               exitNode:
-                description: Offer to carry tailnet devices' internet traffic. Defaults to false.
+                description: >-
+                  Advertise the devices as exit nodes, which carry other devices' internet
+                  traffic. Defaults to false.
                 type: boolean
               hostname:
                 description: >-
@@ -126,10 +128,14 @@ spec:
                 pattern: ^[a-z0-9][a-z0-9-]{0,61}$
                 type: string
               proxyClass:
-                description: Name of the ProxyClass that shapes the Pods.
+                description: >-
+                  Name of the ProxyClass to apply to the Pods. The operator's default ProxyClass
+                  does not apply to a Connector.
                 type: string
               replicas:
-                description: Number of devices. Defaults to 1.
+                description: >-
+                  Number of Pods, each of which is a device on the tailnet. Defaults to 1, and
+                  the limit is 100. With more than 1, set `hostnamePrefix`.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -150,8 +156,9 @@ spec:
                 type: object
               tags:
                 description: >-
-                  ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy
-                  tags. List them under autoApprovers in the tailnet's policy to have routes approved.
+                  ACL tags of the devices, such as `tag:k8s`. Defaults to the chart's
+                  `proxyConfig.defaultTags`. To have routes approved automatically, list these tags under
+                  `autoApprovers` in the tailnet's policy.
                 items:
                   pattern: ^tag:[a-zA-Z][a-zA-Z0-9-]*$
                   type: string
@@ -186,7 +193,9 @@ spec:
             description: What the operator last saw of the Connector.
             properties:
               conditions:
-                description: ConnectorReady says whether the Connector is set up, and if not, why.
+                description: >-
+                  Ready says whether the Connector works, and if not, why. ConnectorReady says
+                  whether it is set up.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -199,7 +208,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -335,7 +344,9 @@ spec:
                         description: Repository, with no tag. Defaults to `tailscale/k8s-nameserver`.
                         type: string
                       tag:
-                        description: Tag. Defaults to the Tailscale release of the operator's other images.
+                        description: >-
+                          The image's tag. Defaults to the Tailscale release that this version of the
+                          operator uses by default, whatever the chart's `proxyConfig.image.tag` is.
                         type: string
                     type: object
                   pod:
@@ -1251,7 +1262,7 @@ spec:
                         description: Labels that a node must have to run the Pods.
                         type: object
                       tolerations:
-                        description: Node taints that the Pods put up with.
+                        description: The Pods' tolerations, which let them run on tainted nodes.
                         items:
                           description: >-
                             The pod this Toleration is attached to tolerates any taint that matches the
@@ -1291,7 +1302,7 @@ spec:
                         type: array
                     type: object
                   replicas:
-                    description: Number of nameserver Pods. Defaults to 1.
+                    description: Number of nameserver Pods. Defaults to 1, and the limit is 100.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -1300,8 +1311,9 @@ spec:
                     properties:
                       clusterIP:
                         description: >-
-                          A fixed cluster IP, used when the Service is created. By default Kubernetes
-                          picks one.
+                          A fixed cluster IP for the Service `nameserver`. By default Kubernetes picks
+                          one. A change takes effect only when you delete that Service, which the operator
+                          then creates again.
                         type: string
                     type: object
                 type: object
@@ -1312,7 +1324,9 @@ spec:
             description: What the operator last saw of the nameserver.
             properties:
               conditions:
-                description: NameserverReady says whether the nameserver is set up, and if not, why.
+                description: >-
+                  Ready says whether the nameserver runs, and if not, why. NameserverReady says
+                  whether it is set up.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -1325,7 +1339,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1364,8 +1378,8 @@ spec:
                 properties:
                   ip:
                     description: >-
-                      The cluster IP to forward `ts.net` queries to. It changes if the DNSConfig is
-                      made anew.
+                      The cluster IP to forward `ts.net` queries to. It changes if you delete and
+                      recreate the DNSConfig, unless `spec.nameserver.service.clusterIP` is set.
                     type: string
                 type: object
             type: object
@@ -1431,8 +1445,8 @@ spec:
                 properties:
                   elasticIPs:
                     description: >-
-                      Fixed public addresses. Entry i serves replica i, so list one at least for each
-                      replica.
+                      The Elastic IPs of the load balancers. Entry i is for replica i, so list at
+                      least as many as there are replicas.
                     items:
                       properties:
                         allocationID:
@@ -1460,11 +1474,15 @@ spec:
                 pattern: ^[a-z0-9][a-z0-9-]{0,61}$
                 type: string
               proxyClass:
-                description: Name of the ProxyClass that shapes the Pods.
+                description: >-
+                  Name of the ProxyClass to apply to the Pods. The operator's default ProxyClass
+                  does not apply to a PeerRelay.
                 type: string
               replicas:
                 default: 1
-                description: Number of relays.
+                description: >-
+                  Number of relays, each with a Pod and a load balancer of its own. Defaults to
+                  1, and the limit is 100.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -1475,8 +1493,9 @@ spec:
                     additionalProperties:
                       type: string
                     description: >-
-                      Annotations to add to each Service. Those that the operator needs for a public
-                      load balancer win.
+                      Annotations to add to each Service. They cannot override the operator's own,
+                      which make the load balancer public on AWS and Azure and set its type and health
+                      check on AWS.
                     type: object
                   ipFamilies:
                     description: >-
@@ -1506,17 +1525,18 @@ spec:
                 type: object
               staticEndpoints:
                 description: >-
-                  Further `ip:port` pairs that every replica advertises, such as a router's that
-                  forwards to the load balancer. Write IPv6 in brackets. An entry with a load
-                  balancer's own address replaces that address's port.
+                  Extra `ip:port` pairs that every replica advertises, such as that of a router
+                  which forwards to the load balancer. Write an IPv6 address in brackets. If an
+                  entry has the load balancer's own address, its port is advertised in place of the
+                  Service's.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
               tags:
                 description: >-
-                  ACL tags of the devices. Defaults to the operator's proxy tags. The tailnet's
-                  policy grants use of relays by tag.
+                  ACL tags of the devices. Defaults to the chart's `proxyConfig.defaultTags`.
+                  Peers use the relays only if a grant in the tailnet's policy allows it.
                 items:
                   pattern: ^tag:[a-zA-Z][a-zA-Z0-9-]*$
                   type: string
@@ -1539,7 +1559,9 @@ spec:
             description: What the operator last saw of the relays.
             properties:
               conditions:
-                description: PeerRelayReady is true when every replica has a public address and a ready Pod.
+                description: >-
+                  PeerRelayReady is true when every replica has an address to advertise, has a
+                  ready Pod and has logged in.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -1552,7 +1574,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -1661,10 +1683,14 @@ spec:
           metadata:
             type: object
           spec:
-            description: Settings laid over the operator's defaults for each proxy that uses the class.
+            description: >-
+              Settings that override the operator's defaults for each proxy that uses this
+              ProxyClass.
             properties:
               metrics:
-                description: Prometheus metrics of the proxies.
+                description: >-
+                  Prometheus metrics of the proxies. PeerRelays, standalone egress proxies and
+                  Ingresses that forward cluster traffic ignore this.
                 properties:
                   enable:
                     description: Serve `/metrics` on port 9002 of each Pod, with a Service in front.
@@ -2683,8 +2709,9 @@ spec:
                         type: object
                       priorityClassName:
                         description: >-
-                          The Pods' PriorityClass. Once `pod` is set, the operator-wide priority class no
-                          longer applies.
+                          Name of the Pods' PriorityClass. A ProxyClass that sets anything under `pod`
+                          turns the chart's `proxyConfig.priorityClassName` off for its proxies, so repeat
+                          that name here to keep it.
                         type: string
                       securityContext:
                         description: Security settings for the whole Pod.
@@ -2869,14 +2896,16 @@ spec:
                             properties:
                               enable:
                                 description: >-
-                                  Serve Tailscale's profiling and internal metrics on port 9001 of the Pod. Any
-                                  Pod can reach it.
+                                  Serve Tailscale's profiling data and internal metrics on port 9001 of the Pod,
+                                  with no authentication. Defaults to false.
                                 type: boolean
                             type: object
                           env:
                             description: >-
-                              Environment variables to add. They come after the operator's own, so one of the
-                              same name replaces it.
+                              Environment variables to add. One with the same name as a variable of the
+                              operator's replaces it, except for those that a Recorder gets from `storage` and
+                              `enableUI`. In a ProxyClass, variables that would make the proxy exit, such as
+                              `TS_EXTRA_ARGS`, are refused.
                             items:
                               properties:
                                 name:
@@ -3124,14 +3153,16 @@ spec:
                             properties:
                               enable:
                                 description: >-
-                                  Serve Tailscale's profiling and internal metrics on port 9001 of the Pod. Any
-                                  Pod can reach it.
+                                  Serve Tailscale's profiling data and internal metrics on port 9001 of the Pod,
+                                  with no authentication. Defaults to false.
                                 type: boolean
                             type: object
                           env:
                             description: >-
-                              Environment variables to add. They come after the operator's own, so one of the
-                              same name replaces it.
+                              Environment variables to add. One with the same name as a variable of the
+                              operator's replaces it, except for those that a Recorder gets from `storage` and
+                              `enableUI`. In a ProxyClass, variables that would make the proxy exit, such as
+                              `TS_EXTRA_ARGS`, are refused.
                             items:
                               properties:
                                 name:
@@ -3370,7 +3401,7 @@ spec:
                             type: object
                         type: object
                       tolerations:
-                        description: Node taints that the Pods put up with.
+                        description: The Pods' tolerations, which let them run on tainted nodes.
                         items:
                           description: >-
                             The pod this Toleration is attached to tolerates any taint that matches the
@@ -3534,7 +3565,10 @@ spec:
                       external addresses.
                     properties:
                       ports:
-                        description: "The node ports to choose from: one at least for each replica. They must not overlap another class's."
+                        description: >-
+                          The node ports to choose from. Each replica that uses this ProxyClass takes
+                          one. They must be in the cluster's NodePort range, and must not overlap those of
+                          another ProxyClass.
                         items:
                           properties:
                             endPort:
@@ -3552,8 +3586,9 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Labels of the nodes whose ExternalIPs are advertised, or else their
-                          InternalIPs. Defaults to all nodes.
+                          Selects nodes by their labels. Each replica advertises up to two of their
+                          ExternalIPs, or of their InternalIPs if no selected node has an ExternalIP. Defaults
+                          to all nodes.
                         type: object
                     required:
                     - ports
@@ -3591,7 +3626,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3678,12 +3713,14 @@ spec:
               no wildcards.
             properties:
               egress:
-                description: Names of the groups that egress Services may use.
+                description: Names of the egress ProxyGroups that egress Services may use.
                 items:
                   type: string
                 type: array
               ingress:
-                description: Names of the groups that Ingresses and exposed Services may use.
+                description: >-
+                  Names of the ingress ProxyGroups that Ingresses, Gateways and exposed Services
+                  may use.
                 items:
                   type: string
                 type: array
@@ -3705,7 +3742,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3818,7 +3855,7 @@ spec:
                     pattern: ^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$
                     type: string
                   mode:
-                    description: "`auth`, the default, impersonates the caller's tailnet identity. `noauth` passes requests on as they are, so callers bring their own credentials."
+                    description: "`auth`, the default, impersonates the caller's tailnet identity, and needs the chart's `apiServerProxyConfig.allowImpersonation`. `noauth` passes requests on as they are, so callers bring their own credentials."
                     enum:
                     - auth
                     - noauth
@@ -3826,18 +3863,19 @@ spec:
                 type: object
               proxyClass:
                 description: >-
-                  Name of the ProxyClass that shapes the Pods. Defaults to the operator's default
-                  class, if it has one.
+                  Name of the ProxyClass to apply to the Pods. Defaults to the chart's
+                  `proxyConfig.defaultProxyClass`, if set.
                 type: string
               replicas:
-                description: Number of proxy Pods. Defaults to 2.
+                description: Number of proxy Pods. Defaults to 2, and the limit is 100.
                 format: int32
                 minimum: 0.0
                 type: integer
               tags:
                 description: >-
-                  ACL tags of the devices, such as `tag:k8s`. Defaults to the operator's proxy
-                  tags. The operator's own tag must own them. A change retags the running devices.
+                  ACL tags of the devices, such as `tag:k8s`. Defaults to the chart's
+                  `proxyConfig.defaultTags`. In the tailnet's policy, `tagOwners` must list the operator's tag
+                  as their owner. A change retags the running devices.
                 items:
                   pattern: ^tag:[a-zA-Z][a-zA-Z0-9-]*$
                   type: string
@@ -3870,8 +3908,9 @@ spec:
             properties:
               conditions:
                 description: >-
-                  ProxyGroupAvailable is true while any replica runs, and ProxyGroupReady while
-                  all do. Type `kube-apiserver` adds KubeAPIServerProxyValid and
+                  Ready says whether the ProxyGroup works, and if not, why. ProxyGroupAvailable
+                  is true while any replica is on the tailnet, and ProxyGroupReady while all are and
+                  no rollout is under way. Type `kube-apiserver` adds KubeAPIServerProxyValid and
                   KubeAPIServerProxyConfigured.
                 items:
                   description: One aspect of the object's state.
@@ -3885,7 +3924,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -4011,7 +4050,9 @@ spec:
                 type: boolean
               replicas:
                 default: 1
-                description: Number of recorder Pods. More than 1 needs `storage.s3`.
+                description: >-
+                  Number of recorder Pods. Defaults to 1, and the limit is 100. More than 1 needs
+                  `storage.s3`.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -4931,8 +4972,10 @@ spec:
                         properties:
                           env:
                             description: >-
-                              Environment variables to add. They come after the operator's own, so one of the
-                              same name replaces it.
+                              Environment variables to add. One with the same name as a variable of the
+                              operator's replaces it, except for those that a Recorder gets from `storage` and
+                              `enableUI`. In a ProxyClass, variables that would make the proxy exit, such as
+                              `TS_EXTRA_ARGS`, are refused.
                             items:
                               properties:
                                 name:
@@ -5188,8 +5231,8 @@ spec:
                         additionalProperties:
                           type: string
                         description: >-
-                          Labels to add to each Pod. They enter the StatefulSet's selector, so set them
-                          before it is created.
+                          Labels to add to each Pod. They become part of the StatefulSet's selector,
+                          which cannot change, so set them when you create the Recorder.
                         type: object
                       nodeSelector:
                         additionalProperties:
@@ -5390,7 +5433,7 @@ spec:
                             type: string
                         type: object
                       tolerations:
-                        description: Node taints that the Pods put up with.
+                        description: The Pods' tolerations, which let them run on tainted nodes.
                         items:
                           description: >-
                             The pod this Toleration is attached to tolerates any taint that matches the
@@ -5431,7 +5474,10 @@ spec:
                     type: object
                 type: object
               storage:
-                description: Where recordings are kept. By default they stay in the Pod and are lost with it.
+                description: >-
+                  Where recordings are kept. By default they go to a 10Gi PersistentVolumeClaim
+                  named `data-<name>-0`, which stays when the Recorder is deleted. It needs a
+                  default StorageClass, unless you create it first.
                 properties:
                   s3:
                     description: Keep recordings in an S3-compatible bucket.
@@ -5483,7 +5529,9 @@ spec:
             description: What the operator last saw of the Recorder.
             properties:
               conditions:
-                description: RecorderReady says whether the Recorder is set up, and if not, why.
+                description: >-
+                  Ready says whether the Recorder works, and if not, why. RecorderReady says
+                  whether it is set up.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -5496,7 +5544,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5619,7 +5667,9 @@ spec:
                 - secretName
                 type: object
               loginUrl:
-                description: URL of the control server. Defaults to `https://controlplane.tailscale.com`.
+                description: >-
+                  URL of the control server. Defaults to `https://controlplane.tailscale.com`,
+                  whatever the chart's `loginServer` is.
                 type: string
             required:
             - credentials
@@ -5629,8 +5679,9 @@ spec:
             properties:
               conditions:
                 description: >-
-                  TailnetReady is true when the credentials work and have the scopes that the
-                  operator needs.
+                  TailnetReady is true when the credentials can list the tailnet's devices and
+                  auth keys. TailnetInUse appears while a deletion waits for objects that still use
+                  the Tailnet.
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -5643,7 +5694,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5736,47 +5787,59 @@ spec:
             type: object
           spec:
             description: >-
-              What is granted. In every list, `*` stands for any text and `{namespace}` for
-              the name of the object's namespace.
+              What the selected namespaces may use. An absent list grants nothing, and the
+              grants of several policies add up. In every list, `*` stands for any text and
+              `{namespace}` for the name of the object's namespace.
             properties:
               domains:
                 description: >-
-                  Full names under a domain of your own, which a ProxyGroup with certificates
-                  serves. Their first labels are judged by `hostnames` too.
+                  Full names under a domain of your own that Ingresses and Gateways may use on a
+                  ProxyGroup with certificates. The first label of each name must also match
+                  `hostnames`.
                 items:
                   type: string
                 type: array
               egressTargets:
-                description: "Where egress Services may lead, and the names that exposed ExternalName Services may have: addresses, CIDR ranges and DNS names."
+                description: "The IP addresses, CIDR ranges and DNS names that egress Services and exposed ExternalName Services may point to. To allow several addresses, use a CIDR range: a pattern such as `10.0.*` matches none."
                 items:
                   type: string
                 type: array
               funnel:
-                description: Whether an Ingress may be opened to the internet.
+                description: >-
+                  Whether an Ingress may be opened to the internet with Tailscale Funnel.
+                  Defaults to false.
                 type: boolean
               hostnames:
                 description: >-
-                  Names of devices and Tailscale Services, without the tailnet's domain. Default
-                  names are judged too.
+                  Names that devices and Tailscale Services may have, without the tailnet's
+                  domain. An object that sets no hostname needs its default one to match too.
                 items:
                   type: string
                 type: array
               limits:
-                description: How much each namespace may have. An absent limit is no limit.
+                description: >-
+                  Limits for each selected namespace. An absent limit means unlimited. If several
+                  policies grant the same hostname or target, the highest of their limits applies.
                 properties:
                   egressPorts:
-                    description: The ports of all egress Services.
+                    description: >-
+                      The most ports that a namespace's egress Services may list, counted together. A
+                      standalone egress proxy still forwards every port.
                     format: int32
                     minimum: 0.0
                     type: integer
                   names:
-                    description: Standalone proxies and Tailscale Services, together.
+                    description: >-
+                      The most standalone proxies and Tailscale Services that a namespace may have,
+                      counted together.
                     format: int32
                     minimum: 0.0
                     type: integer
                 type: object
               namespaceSelector:
-                description: The namespaces, by their labels. An empty selector selects all.
+                description: >-
+                  Selects the namespaces that the policy applies to, by their labels. `{}`
+                  selects all.
                 properties:
                   matchExpressions:
                     description: Further requirements, which must all hold.
@@ -5810,27 +5873,29 @@ spec:
                     type: object
                 type: object
               proxyClasses:
-                description: Names of ProxyClasses. The operator's default class is always allowed.
+                description: >-
+                  Names of the ProxyClasses that objects may use. The operator's default
+                  ProxyClass is always allowed.
                 items:
                   type: string
                 type: array
               proxyGroups:
-                description: Names of ProxyGroups, of either direction.
+                description: Names of the ingress and egress ProxyGroups that objects may use.
                 items:
                   type: string
                 type: array
               revoke:
-                description: >-
-                  Whether to stop the traffic of objects that are already served and do not fit.
-                  They keep their identities.
+                description: "Whether to stop the traffic of running objects that the policies do not allow. They keep their devices and certificates. Defaults to false: such objects keep running, but get nothing new."
                 type: boolean
               standalone:
-                description: Whether an object may have a proxy of its own.
+                description: >-
+                  Whether an Ingress or Service may have a proxy of its own, instead of using a
+                  ProxyGroup. Defaults to false.
                 type: boolean
               tags:
                 description: >-
-                  Tags for devices and Tailscale Services. The operator's default tags are always
-                  allowed.
+                  Tags that objects may ask for in `tailscale.com/tags`. The chart's
+                  `proxyConfig.defaultTags` are always allowed.
                 items:
                   type: string
                 type: array
@@ -5838,7 +5903,7 @@ spec:
             - namespaceSelector
             type: object
           status:
-            description: Whom the policy applies to, and what does not fit.
+            description: How many namespaces the policy selects, and which of their objects violate it.
             properties:
               conditions:
                 description: Ready is true when the policy is valid and in force.
@@ -5854,7 +5919,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -5889,17 +5954,17 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               namespaces:
-                description: How many namespaces it selects.
+                description: How many namespaces the policy selects.
                 format: int64
                 type: integer
               violations:
                 description: >-
-                  How many objects in those ask for, or still have, what no selecting policy
-                  grants.
+                  How many objects in the selected namespaces ask for, or still have, something
+                  that no policy grants them.
                 format: int64
                 type: integer
               violators:
-                description: The first 20 of them, each with its first fault.
+                description: The first 20 objects that `violations` counts, each with its first violation.
                 items:
                   type: string
                 type: array

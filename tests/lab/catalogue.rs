@@ -5,8 +5,8 @@ use tailkeeper_sandbox::lab::{Setup, Shape};
 
 use crate::{
     api_proxy, app_connector, argocd, confinement, conformance, doctor, dual_stack, egress, funnel, gateway, health,
-    inbound, measurements, network_policy, node_death, paths, peer_relay, recovery, renewal, rollouts, take_over,
-    trial::Trial, manual, upgrade,
+    inbound, manual, measurements, network_policy, node_death, paths, peer_relay, recovery, renewal, rollouts,
+    take_over, trial::Trial, upgrade,
 };
 
 pub struct Scenario {

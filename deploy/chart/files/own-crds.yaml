@@ -45,47 +45,59 @@ spec:
             type: object
           spec:
             description: >-
-              What is granted. In every list, `*` stands for any text and `{namespace}` for
-              the name of the object's namespace.
+              What the selected namespaces may use. An absent list grants nothing, and the
+              grants of several policies add up. In every list, `*` stands for any text and
+              `{namespace}` for the name of the object's namespace.
             properties:
               domains:
                 description: >-
-                  Full names under a domain of your own, which a ProxyGroup with certificates
-                  serves. Their first labels are judged by `hostnames` too.
+                  Full names under a domain of your own that Ingresses and Gateways may use on a
+                  ProxyGroup with certificates. The first label of each name must also match
+                  `hostnames`.
                 items:
                   type: string
                 type: array
               egressTargets:
-                description: "Where egress Services may lead, and the names that exposed ExternalName Services may have: addresses, CIDR ranges and DNS names."
+                description: "The IP addresses, CIDR ranges and DNS names that egress Services and exposed ExternalName Services may point to. To allow several addresses, use a CIDR range: a pattern such as `10.0.*` matches none."
                 items:
                   type: string
                 type: array
               funnel:
-                description: Whether an Ingress may be opened to the internet.
+                description: >-
+                  Whether an Ingress may be opened to the internet with Tailscale Funnel.
+                  Defaults to false.
                 type: boolean
               hostnames:
                 description: >-
-                  Names of devices and Tailscale Services, without the tailnet's domain. Default
-                  names are judged too.
+                  Names that devices and Tailscale Services may have, without the tailnet's
+                  domain. An object that sets no hostname needs its default one to match too.
                 items:
                   type: string
                 type: array
               limits:
-                description: How much each namespace may have. An absent limit is no limit.
+                description: >-
+                  Limits for each selected namespace. An absent limit means unlimited. If several
+                  policies grant the same hostname or target, the highest of their limits applies.
                 properties:
                   egressPorts:
-                    description: The ports of all egress Services.
+                    description: >-
+                      The most ports that a namespace's egress Services may list, counted together. A
+                      standalone egress proxy still forwards every port.
                     format: int32
                     minimum: 0.0
                     type: integer
                   names:
-                    description: Standalone proxies and Tailscale Services, together.
+                    description: >-
+                      The most standalone proxies and Tailscale Services that a namespace may have,
+                      counted together.
                     format: int32
                     minimum: 0.0
                     type: integer
                 type: object
               namespaceSelector:
-                description: The namespaces, by their labels. An empty selector selects all.
+                description: >-
+                  Selects the namespaces that the policy applies to, by their labels. `{}`
+                  selects all.
                 properties:
                   matchExpressions:
                     description: Further requirements, which must all hold.
@@ -119,27 +131,29 @@ spec:
                     type: object
                 type: object
               proxyClasses:
-                description: Names of ProxyClasses. The operator's default class is always allowed.
+                description: >-
+                  Names of the ProxyClasses that objects may use. The operator's default
+                  ProxyClass is always allowed.
                 items:
                   type: string
                 type: array
               proxyGroups:
-                description: Names of ProxyGroups, of either direction.
+                description: Names of the ingress and egress ProxyGroups that objects may use.
                 items:
                   type: string
                 type: array
               revoke:
-                description: >-
-                  Whether to stop the traffic of objects that are already served and do not fit.
-                  They keep their identities.
+                description: "Whether to stop the traffic of running objects that the policies do not allow. They keep their devices and certificates. Defaults to false: such objects keep running, but get nothing new."
                 type: boolean
               standalone:
-                description: Whether an object may have a proxy of its own.
+                description: >-
+                  Whether an Ingress or Service may have a proxy of its own, instead of using a
+                  ProxyGroup. Defaults to false.
                 type: boolean
               tags:
                 description: >-
-                  Tags for devices and Tailscale Services. The operator's default tags are always
-                  allowed.
+                  Tags that objects may ask for in `tailscale.com/tags`. The chart's
+                  `proxyConfig.defaultTags` are always allowed.
                 items:
                   type: string
                 type: array
@@ -147,7 +161,7 @@ spec:
             - namespaceSelector
             type: object
           status:
-            description: Whom the policy applies to, and what does not fit.
+            description: How many namespaces the policy selects, and which of their objects violate it.
             properties:
               conditions:
                 description: Ready is true when the policy is valid and in force.
@@ -163,7 +177,7 @@ spec:
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this condition was set based upon.
+                      description: The `metadata.generation` that this condition describes.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -198,17 +212,17 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               namespaces:
-                description: How many namespaces it selects.
+                description: How many namespaces the policy selects.
                 format: int64
                 type: integer
               violations:
                 description: >-
-                  How many objects in those ask for, or still have, what no selecting policy
-                  grants.
+                  How many objects in the selected namespaces ask for, or still have, something
+                  that no policy grants them.
                 format: int64
                 type: integer
               violators:
-                description: The first 20 of them, each with its first fault.
+                description: The first 20 objects that `violations` counts, each with its first violation.
                 items:
                   type: string
                 type: array

@@ -102,7 +102,9 @@ impl Lab {
     pub fn as_newcomer(&self, script: &str) -> Result<Command> {
         let (credentials, mut shell) = (self.control.credentials(&self.site)?, self.laptop.command("sh"));
         shell.args(["-ec", &format!("cd \"$0\"\n{script}")]).arg(self.site.staged(""));
-        shell.env("KUBECONFIG", self.site.kubeconfig()).env("VALUES", self.site.config("values.json", site_values(&self.site))?);
+        shell
+            .env("KUBECONFIG", self.site.kubeconfig())
+            .env("VALUES", self.site.config("values.json", site_values(&self.site))?);
         shell.env("OAUTH_ID", credentials.client_id).env("OAUTH_SECRET", credentials.client_secret);
         Ok(shell)
     }

@@ -87,7 +87,8 @@ pub fn uninstall(r: &Reader) -> Result<()> {
     r.quote(INSTALL, "kubectl delete --ignore-not-found -f deploy/install.yaml")?;
     r.shell(&format!("kubectl delete namespace {OWN_NAMESPACE}"))?;
 
-    let left = r.shell("kubectl get crds,clusterroles,validatingwebhookconfigurations,validatingadmissionpolicies -o name")?;
+    let left =
+        r.shell("kubectl get crds,clusterroles,validatingwebhookconfigurations,validatingadmissionpolicies -o name")?;
     ensure!(!left.contains("tailkeeper") && !left.contains("tailscale"), "something is left:\n{left}");
     // The API server proxy on the operator's device has two, which the page says to delete by hand.
     r.t.wait_for_devices(0, |device| !device.tags.is_empty() && !device.name.starts_with("tailscale-operator"))

@@ -1,6 +1,6 @@
 //! The pages on installing, looking after and removing the operator.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tailkeeper_sandbox::{
     ObjectExt,
     lab::{Image, run},
@@ -23,8 +23,8 @@ pub fn without_helm(r: &Reader) -> Result<()> {
     r.shell("kubectl -n tailscale rollout status deployment/tailkeeper --timeout=4m")?;
     let mistake = "kubectl create ingress web --class=tailscale --rule='web/*=web:80,tls' --dry-run=server \
                    --annotation=tailscale.com/tags=web";
-    let denial = r.shell(mistake).err().context("a mistake was admitted")?;
-    ensure_shows(&format!("{denial:#}"), "[tags-invalid]")?;
+    // The webhook fails open until kube-proxy leads its Service to a Pod.
+    r.shell(&format!("until {mistake} 2>&1 | grep -F '[tags-invalid]'; do sleep 1; done"))?;
 
     let kinds = "deployment,validatingwebhookconfiguration,mutatingwebhookconfiguration";
     r.quote(INSTALL, &format!("kubectl -n tailscale delete {kinds} tailkeeper"))?;
@@ -54,7 +54,10 @@ pub fn give_argocd_its_health_checks(r: &Reader) -> Result<()> {
 }
 
 pub fn troubleshoot(r: &Reader) -> Result<()> {
-    ensure_shows(&r.follow_with(TROUBLESHOOTING, "Troubleshoot", &[("NAME", "edge")])?, "tailscaled")?;
+    ensure_shows(
+        &r.follow_with(TROUBLESHOOTING, "Troubleshoot", &[("NAME", "edge"), ("--tail=100", "--tail=-1")])?,
+        "tailscaled",
+    )?;
     r.follow(TROUBLESHOOTING, "Check the installation")?;
     Ok(())
 }
@@ -81,6 +84,8 @@ pub fn look_after(r: &Reader) -> Result<()> {
 pub fn uninstall(r: &Reader) -> Result<()> {
     r.shell("kubectl delete ingresses,gateways --all --all-namespaces")?;
     r.quote(INSTALL, "kubectl delete proxygroups,connectors,peerrelays,recorders,dnsconfigs --all")?;
+    let credentials = "--client-id-file client_id --client-secret-file client_secret";
+    r.shell(&format!("tailkeeper orphans svc:apps --delete --yes {credentials}"))?;
     r.quote(INSTALL, "kubectl delete proxyclasses,tailnets --all")?;
     r.quote(INSTALL, "helm uninstall tailkeeper -n tailscale --wait")?;
     r.follow(TROUBLESHOOTING, "A deletion hangs")?;
@@ -90,6 +95,8 @@ pub fn uninstall(r: &Reader) -> Result<()> {
     let left =
         r.shell("kubectl get crds,clusterroles,validatingwebhookconfigurations,validatingadmissionpolicies -o name")?;
     ensure!(!left.contains("tailkeeper") && !left.contains("tailscale"), "something is left:\n{left}");
+    let services = r.t.edit_tailnet(|tailnet| Vec::from_iter(tailnet.services.keys().cloned()))?;
+    ensure!(services.is_empty(), "the tailnet still has {services:?}");
     // The API server proxy on the operator's device has two, which the page says to delete by hand.
     r.t.wait_for_devices(0, |device| !device.tags.is_empty() && !device.name.starts_with("tailscale-operator"))
 }

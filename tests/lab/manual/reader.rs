@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tailkeeper_sandbox::{
     ObjectExt,
     lab::{LOGIN_HOST, Lab, run},
+    patience,
 };
 
 use crate::{guide, trial::Trial};
@@ -61,7 +62,9 @@ impl<'a> Reader<'a> {
         for (placeholder, value) in FILLED_IN {
             script = script.replace(placeholder, value);
         }
-        let mut shell = self.t.as_newcomer(&script)?;
+        // kubectl would wait for a stuck deletion without end.
+        let mut shell = self.t.as_newcomer(r#"timeout "$PATIENCE" sh -ec "$SCRIPT""#)?;
+        shell.env("PATIENCE", patience().as_secs().to_string()).env("SCRIPT", script);
         shell.env("OPERATOR_LOGIN_SERVER", format!("https://{LOGIN_HOST}"));
         run(&mut shell)
     }

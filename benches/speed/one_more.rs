@@ -57,8 +57,9 @@ pub fn measure(bench: &Bench, member: Member) -> Result<()> {
     if let Some(official) = &bench.official
         && member != Member::Route
     {
-        heading(&format!("one more {kind}, among {large}"), ["tailkeeper", "official"]);
-        let theirs = milliseconds_each(bench, official, member, large)?;
+        // The official operator slows down so much that the larger size would dominate the whole run.
+        heading(&format!("one more {kind}, ours among {large} and theirs among {small}"), ["tailkeeper", "official"]);
+        let theirs = milliseconds_each(bench, official, member, small)?;
         compare("CPU, ms", (&ours, Some(&theirs)), |time| *time, Target::AtMost(0.1));
     }
     Ok(())

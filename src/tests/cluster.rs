@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tailkeeper_engine::{ChildMeta, Cluster, Kind, Name, Object, Pace, Part, Trigger, Writer, sha256_hex};
@@ -26,6 +26,8 @@ use crate::{ingest, kinds, poll, reconciler};
 
 /// A pass that is due within this time counts as queued.
 const HORIZON: Duration = Duration::from_secs(3);
+/// More than any test needs to drain the queues. A limit in time would fail on a busy machine.
+const MAX_STEPS: usize = 100_000;
 const FORWARDS: &str = "ingress-config.json";
 const POLL_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -202,15 +204,15 @@ impl TestCluster {
     /// Drains, and returns the subjects that had a pass. How many each had depends on the clock, which closes batches.
     #[track_caller]
     pub fn drain_and_list(&self) -> BTreeSet<Subject> {
-        let (started, mut all) = (Instant::now(), BTreeSet::new());
-        loop {
+        let mut all = BTreeSet::new();
+        for _ in 0..MAX_STEPS {
             let subjects = self.run_next_passes();
             if subjects.is_empty() {
                 return all;
             }
             all.extend(subjects);
-            assert!(started.elapsed().as_secs() < 120, "passes keep coming; left to write: {:?}", self.fresh_writes());
         }
+        panic!("passes keep coming; left to write: {:?}", self.fresh_writes());
     }
 
     /// Runs passes, and starts and stops Pods, until neither has anything left to do.

@@ -44,6 +44,8 @@ pub fn run(official: &Official, scenario: &Scenario, update_snapshot: bool) -> R
 
     outgoing.stop()?;
     operator.restart()?;
+    // An edit that came before it had inherited the templates again would wait for a refresh.
+    cluster.settle();
     if name == Scenario::variations().name {
         cluster.assert_class_fields_can_go();
     }

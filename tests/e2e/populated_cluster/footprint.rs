@@ -329,6 +329,10 @@ fn compare(path: &str, official: &Value, ours: &Value, lines: &mut Vec<String>) 
         (_, Value::Null) if MAY_DROP.is_match(path) => {}
         (Value::Object(these), Value::Object(those)) => {
             for key in BTreeSet::from_iter(these.keys().chain(those.keys())) {
+                // Kubernetes defaults this by the image's tag, and the official operator's default tag is `latest`.
+                if key == "imagePullPolicy" && ours["image"].text().starts_with("<default ") {
+                    continue;
+                }
                 if these.contains_key(key) != those.contains_key(key) && official[key] == ours[key] {
                     lines.push(format!("{path}.{key}\n    is null on one side and absent on the other"));
                 }

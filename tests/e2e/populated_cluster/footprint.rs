@@ -330,7 +330,9 @@ fn compare(path: &str, official: &Value, ours: &Value, lines: &mut Vec<String>) 
         (Value::Object(these), Value::Object(those)) => {
             for key in BTreeSet::from_iter(these.keys().chain(those.keys())) {
                 // Kubernetes defaults this by the image's tag, and the official operator's default tag is `latest`.
-                if key == "imagePullPolicy" && ours["image"].text().starts_with("<default ") {
+                let has_default_image = ours["image"].text().starts_with("<default ");
+                let is_kept_on_node = official[key] == "Always" && ours[key] == "IfNotPresent";
+                if key == "imagePullPolicy" && has_default_image && is_kept_on_node {
                     continue;
                 }
                 if these.contains_key(key) != those.contains_key(key) && official[key] == ours[key] {

@@ -8,19 +8,19 @@ use tailkeeper_sandbox::{
     parse_yaml,
 };
 
-use crate::{guide::script, inbound::USER, own_certificate::in_days, trial::Trial};
+use crate::{
+    guide::{blocks, script},
+    inbound::USER,
+    own_certificate::in_days,
+    trial::Trial,
+};
 
 const PAGE: &str = include_str!("../../docs/from-ingress-nginx.md");
-
-fn blocks(language: &str) -> Vec<&'static str> {
-    let start = format!("```{language}\n");
-    PAGE.split(&start).skip(1).filter_map(|block| block.split("```").next()).collect()
-}
 
 pub fn as_written(t: &Trial) -> Result<()> {
     let follow = |heading: &str| run(&mut t.as_newcomer(&script(heading))?).context(heading.to_owned());
     start_app(t, "default", "wiki")?;
-    t.cluster.create(&parse_yaml(blocks("yaml")[0])?[0])?;
+    t.cluster.create(&parse_yaml(&blocks(PAGE, "Come from ingress-nginx", "yaml")[0])?[0])?;
     // This stands in for cert-manager.
     let authority = Authority::new("corp")?;
     t.laptop.trust(&authority.pem())?;
@@ -58,7 +58,7 @@ fn shared_host(t: &Trial) -> Result<()> {
         t.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
     }
     start_app(t, "billing", "invoices")?;
-    for object in parse_yaml(blocks("yaml")[1])? {
+    for object in parse_yaml(&blocks(PAGE, "Several teams on one host", "yaml")[0])? {
         t.apply(&object)?;
     }
     t.wait_true("Gateway", "portal/portal", "Programmed")?;

@@ -64,7 +64,7 @@ fn travel(t: &Trial, loads: &[Load]) -> Result<()> {
 }
 
 fn take_over(t: &Trial) -> Result<()> {
-    run(t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Tailkeeper.reference(), IMAGE]))?;
+    t.tag_image(Image::Tailkeeper, IMAGE)?;
     run(&mut t.in_checkout(&script(guide::GUARD)))?;
     let plan = t.in_checkout(&script(guide::PLAN)).output()?;
     let (plan, complaint) = (String::from_utf8_lossy(&plan.stdout), String::from_utf8_lossy(&plan.stderr));

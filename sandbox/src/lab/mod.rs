@@ -172,6 +172,11 @@ impl Lab {
         self.site.command(program)
     }
 
+    /// Gives one of the Node's images a further name.
+    pub fn tag_image(&self, image: Image, name: &str) -> Result<()> {
+        run(self.command("ctr").args(["--namespace=k8s.io", "images", "tag", &image.reference(), name])).map(drop)
+    }
+
     /// Starts requests for `url` from a Pod in the namespace `default`.
     pub fn ask_from_pod(&self, url: &str) -> Result<Requests> {
         Requests::start(self.command("kubectl").args(["exec", "--stdin", install::CLIENT_POD, "--", "/bin/web"]), url)

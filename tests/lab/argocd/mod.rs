@@ -69,7 +69,7 @@ fn take_over_and_go_back(t: &Trial, repository: &Repository, official_values: &V
 
     run(&mut t.in_checkout(&script(guide::GUARD)))?;
     let image = concat!("registry.example.com/tailkeeper:", env!("CARGO_PKG_VERSION"));
-    run(t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Tailkeeper.reference(), image]))?;
+    t.tag_image(Image::Tailkeeper, image)?;
     let mut values = official_values.clone();
     values["operatorConfig"]["image"]["repository"] = "registry.example.com/tailkeeper".into();
     operator.set_source(chart_source(repository, "deploy/chart", &values))?;

@@ -1,10 +1,7 @@
 //! The pages on installing, looking after and removing the operator.
 
 use anyhow::{Result, ensure};
-use tailkeeper_sandbox::{
-    ObjectExt,
-    lab::{Image, run},
-};
+use tailkeeper_sandbox::{ObjectExt, lab::Image};
 
 use super::reader::{Page, Reader, ensure_shows, page};
 
@@ -18,7 +15,7 @@ const OWN_NAMESPACE: &str = "tailscale-operator";
 /// These manifests know nothing of the lab's control server, so only the webhook is tried.
 pub fn without_helm(r: &Reader) -> Result<()> {
     let image = format!("registry.example.com/tailkeeper:{}", env!("CARGO_PKG_VERSION"));
-    run(r.t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Tailkeeper.reference(), &image]))?;
+    r.t.tag_image(Image::Tailkeeper, &image)?;
     r.follow(INSTALL, "Without Helm")?;
     r.shell("kubectl -n tailscale rollout status deployment/tailkeeper --timeout=4m")?;
     let mistake = "kubectl create ingress web --class=tailscale --rule='web/*=web:80,tls' --dry-run=server \

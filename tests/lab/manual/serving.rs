@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tailkeeper_sandbox::{
     ObjectExt,
-    lab::{FIRST_NODE, Image, run},
+    lab::{FIRST_NODE, Image},
 };
 
 use super::reader::{Page, Reader, ensure_shows, page};
@@ -50,7 +50,7 @@ pub fn standalone(r: &Reader) -> Result<()> {
 pub fn with_a_class(r: &Reader) -> Result<()> {
     const CLASS: &str = "Set resources, placement and image";
     const IMAGE: &str = "registry.example.com/tailscale/tailscale:v1.104.7";
-    run(r.t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Proxy.reference(), IMAGE]))?;
+    r.t.tag_image(Image::Proxy, IMAGE)?;
     r.shell(&format!("kubectl label node {FIRST_NODE} pool=edge"))?;
     r.apply(PROXIES, CLASS)?;
     let container = json!({"tailscaleContainer": {"imagePullPolicy": "IfNotPresent"}});

@@ -1,7 +1,7 @@
 //! The quickstart, from its third step on, and the README's shorter way.
 
 use anyhow::{Context, Result, ensure};
-use tailkeeper_sandbox::lab::{Image, run};
+use tailkeeper_sandbox::lab::Image;
 
 use super::reader::{Page, Reader, ensure_shows, page};
 use crate::{guide, inbound::USER};
@@ -19,7 +19,7 @@ fn installing(r: &Reader, install: impl FnOnce() -> Result<String>) -> Result<()
 }
 
 pub fn quickstart(r: &Reader) -> Result<()> {
-    run(r.t.command("ctr").args(["--namespace=k8s.io", "images", "tag", &Image::Web.reference(), APP]))?;
+    r.t.tag_image(Image::Web, APP)?;
     installing(r, || r.follow(TUTORIAL, "3. Install the operator"))?;
 
     ensure_shows(&r.follow(TUTORIAL, "4. Put an app on the tailnet")?, USER)?;

@@ -160,13 +160,21 @@ fn the_manuals_backup_brings_every_identity_to_a_new_cluster() {
         (Vec::from_iter(devices.into_keys()), services, w.get("Secret", "member.tail1234.ts.net").data("tls.crt"))
     };
     let follow = |w: &World, heading| run(&mut reader.follow(w.command("/bin/sh"), heading)).success();
+    let set_client = |w: &World, id: &str| {
+        let metadata = json!({ "name": "operator-oauth", "namespace": "tailscale" });
+        let data = json!({ "client_id": id });
+        w.apply_json(&json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data }))
+    };
+    set_client(&old, "revoked");
     ready_group(&old, "edge", json!({ "replicas": 1 }));
     let (before, tailnet) = (apps(&old), old.tailnet().clone());
     follow(&old, "Save");
     drop(old);
 
     let w = dedicated_with(Sandbox::builder().tailnet(&tailnet)).with_operator(&operator());
+    let current = set_client(&w, "current");
     follow(&w, "Restore");
+    assert_eq!(w.get("Secret", "operator-oauth")["data"], current["data"], "an old OAuth client came back");
     let listed = orphans(&w, &[], "").success();
     assert!(listed.contains("ingress/shop/alone  LeftBehind") && listed.contains("svc:member  LeftBehind"), "{listed}");
     assert_eq!(apps(&w), before);

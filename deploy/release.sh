@@ -128,17 +128,23 @@ build() {
   digest=$(deploy/image.sh "$work/tailkeeper-image.tar" "$repository:$tag" "$@")
 }
 
+# Runs a command that pushes. After a failure it only prints it, so that nobody has to compile again.
+push_with() {
+  if [ -z "$unpushed" ] && "$@"; then return; fi
+  unpushed="$unpushed
+ $(printf " '%s'" "$@")"
+}
+
 # The image goes first, so that no chart in the registry names one that is not there.
 push() {
-  verify_tls=true
+  unpushed='' verify_tls=true
   [ $plain_http = false ] || verify_tls=false
-  step "Pushing the image"
-  skopeo copy --quiet --all --preserve-digests --dest-tls-verify=$verify_tls \
-    "oci-archive:$out/tailkeeper-image.tar:$tag" "docker://$repository:$tag" ||
-    fail "the image was not pushed. If the registry needs a login, run 'skopeo login ${registry%%/*}' and try again."
-  step "Pushing the chart"
-  helm push "$out/tailkeeper-chart.tgz" "oci://$registry/charts" --plain-http=$plain_http ||
-    fail "the chart was not pushed. If the registry needs a login, run 'helm registry login ${registry%%/*}' and try again."
+  step "Pushing the image and the chart"
+  push_with skopeo copy --quiet --all --preserve-digests --dest-tls-verify=$verify_tls \
+    "oci-archive:$out/tailkeeper-image.tar:$tag" "docker://$repository:$tag"
+  push_with helm push "$out/tailkeeper-chart.tgz" "oci://$registry/charts" --plain-http=$plain_http
+  [ -z "$unpushed" ] || fail "tailkeeper $version is built, but the push failed. If the registry needs a login, run" \
+    "'skopeo login ${registry%%/*}' and 'helm registry login ${registry%%/*}'. Then finish with:$unpushed"
 }
 
 cd "$root"

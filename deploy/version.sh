@@ -21,13 +21,14 @@ if [ ! -e .git ]; then
   exit
 fi
 commit=$(git rev-parse --short=7 HEAD)
+tags=$(git tag --points-at HEAD --list 'v[0-9]*')
 changes=$(git status --porcelain)
 if [ -n "$changes" ]; then
+  [ -z "$tags" ] || echo "$0: this build is not $tags, because git status lists changes" >&2
   echo "$untagged.g$commit.dirty"
   exit
 fi
 
-tags=$(git tag --points-at HEAD --list 'v[0-9]*')
 if [ -z "$tags" ]; then
   echo "$untagged.g$commit"
 elif echo "$tags" | grep -qxF "v$declared"; then

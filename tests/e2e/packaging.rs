@@ -65,7 +65,9 @@ fn only_a_clean_checkout_at_its_tag_has_the_declared_version() {
     assert_eq!(checkout.version().success(), "1.2.3\n");
 
     fs::write(checkout.0.path().join("new.rs"), "").unwrap();
-    let version = checkout.version().success();
+    let dirty = checkout.version();
+    assert!(dirty.stderr.contains("not v1.2.3, because git status lists changes"), "{}", dirty.stderr);
+    let version = dirty.success();
     assert!(version.starts_with("0.0.") && version.ends_with(".dirty\n"), "{version}");
 }
 

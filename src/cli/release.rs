@@ -146,7 +146,7 @@ async fn release(cache: &Cache, writer: &Writer, object: &Object) -> anyhow::Res
             Err(error) => return Err(Problem::new(Cause::WriteFailed, error).into()),
         }
     }
-    bail!("{object:?} keeps changing")
+    bail!("{object:?} keeps changing; stop whatever edits it, and run this again")
 }
 
 /// Resumes a paused rollout. From any other object, removes our finalizers and health annotations.

@@ -16,7 +16,7 @@
 {{- if and (has ($image.repo | default $image.repository) (list "tailkeeper" "localhost/tailkeeper")) (not $image.tag) (not $image.digest) }}
 {{- $official := lookup "apps/v1" "Deployment" .Release.Namespace (include "tailkeeper.officialName" .) }}
 {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $official) .Release.Name }}
-{{- fail "operatorConfig.image.repository: no tailkeeper image is published, and this upgrade would delete the running operator. Name your image, or set operatorConfig.image.tag if your Nodes hold one." }}
+{{- fail "operatorConfig.image.repository: no tailkeeper image is published, and this upgrade would delete the running operator. Use the chart that deploy/release.sh --registry pushes, or set operatorConfig.image.tag if your Nodes hold one." }}
 {{- end }}
 {{- end }}
 {{- $alerts := list }}

@@ -154,6 +154,9 @@ fn find_process(installed: &Installed) -> anyhow::Result<Process<'_>> {
     match &installed.deployment {
         Ok(Some(deployment)) => Process::of(deployment).context("the operator's Deployment has no container to read"),
         Ok(None) => bail!("no operator is installed for namespace {namespace}; name another with -n, or add --pre"),
-        Err(error) => bail!("cannot look for the operator's Deployment: {}", printable(&error.to_string())),
+        Err(error) => bail!(
+            "cannot look for the operator's Deployment: {}; check your kubeconfig, and that you may read Deployments",
+            printable(&error.to_string())
+        ),
     }
 }

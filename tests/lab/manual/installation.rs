@@ -68,12 +68,13 @@ pub fn look_after(r: &Reader) -> Result<()> {
     let before = proxies()?;
     ensure!(!before.is_empty(), "no proxy runs");
     r.follow(INSTALL, "Upgrade")?;
-    r.follow_with(INSTALL, "Rotate the OAuth client", &[("VERSION", env!("CARGO_PKG_VERSION"))])?;
+    let version = ("VERSION", env!("CARGO_PKG_VERSION"));
+    r.follow_with(INSTALL, "Rotate the OAuth client", &[version])?;
 
     let create = format!("kubectl create namespace {OWN_NAMESPACE}");
     r.shell(&create)?;
     r.t.add_ca(OWN_NAMESPACE)?;
-    r.follow_with(SECURITY, "Give the operator its own namespace", &[(&create, "")])?;
+    r.follow_with(SECURITY, "Give the operator its own namespace", &[(&create, ""), version])?;
     ensure!(proxies()? == before, "a proxy was restarted");
     Ok(())
 }

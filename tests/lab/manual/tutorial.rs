@@ -38,12 +38,13 @@ pub fn quickstart(r: &Reader) -> Result<()> {
 
 pub fn readme(r: &Reader) -> Result<()> {
     let blocks = guide::blocks(README.text, "tailkeeper", "sh");
-    let install = &blocks[0][blocks[0].find("helm install").context("the README has no helm install")?..];
+    let commands = &blocks[0][blocks[0].find("helm install").context("the README has no helm install")?..];
+    let install = &commands[..commands.find("kubectl").context("the README starts no app")?];
     ensure_shows(super::installation::INSTALL.text, install)?;
-    installing(r, || r.shell(install))?;
+    installing(r, || r.shell(commands))?;
 
-    r.start_app("hello", &[80])?;
     r.apply(README, "tailkeeper")?;
-    r.t.laptop.ask(&format!("https://hello.{}/", r.t.suffix()))?.answer(&format!("hello / {USER}"))?;
-    Ok(())
+    let address = format!("hello.{}", r.t.suffix());
+    ensure_shows(&r.t.laptop.ask(&format!("https://{address}/"))?.answer("")?.body, USER)?;
+    ensure_shows(&r.quote(README, "kubectl get ingress hello")?, &address)
 }

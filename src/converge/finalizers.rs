@@ -20,17 +20,19 @@ pub fn add_missing(parent: &Arc<Object>, wanted: &[&str], device_record: Option<
     }
 
     let all: Vec<&str> = parent.meta.finalizers.iter().map(String::as_str).chain(missing).collect();
-    let mut patch = json!({ "metadata": { "finalizers": all } });
-    if let Some(record) = device_record {
-        patch["metadata"]["annotations"][devices::ANNOTATION] = record.clone();
-    }
-    Some(Step::edit(parent, patch))
+    Some(set_finalizers(parent, &all, device_record))
 }
 
 /// The edit that removes those of our finalizers that are neither `wanted` nor still needed by the parent's kind.
 ///
-/// The caller must hold it back while the parent has children or devices to clean up.
-pub fn remove_unneeded<T: Parent>(view: &View, parent: &Arc<Object>, wanted: &[&str]) -> Option<Step> {
+/// The caller must hold it back while the parent has children or devices to clean up. `device_record` goes into the
+/// same write, as an object without a finalizer may get no further pass.
+pub fn remove_unneeded<T: Parent>(
+    view: &View,
+    parent: &Arc<Object>,
+    wanted: &[&str],
+    device_record: Option<&Value>,
+) -> Option<Step> {
     let ours = parent.descriptor()?.finalizers;
     let mut kept = Vec::new();
     for finalizer in parent.meta.finalizers.iter().map(String::as_str) {
@@ -42,5 +44,13 @@ pub fn remove_unneeded<T: Parent>(view: &View, parent: &Arc<Object>, wanted: &[&
     if kept.len() == parent.meta.finalizers.len() {
         return None;
     }
-    Some(Step::edit(parent, json!({ "metadata": { "finalizers": kept } })))
+    Some(set_finalizers(parent, &kept, device_record))
+}
+
+fn set_finalizers(parent: &Arc<Object>, finalizers: &[&str], device_record: Option<&Value>) -> Step {
+    let mut patch = json!({ "metadata": { "finalizers": finalizers } });
+    if let Some(record) = device_record {
+        patch["metadata"]["annotations"][devices::ANNOTATION] = record.clone();
+    }
+    Step::edit(parent, patch)
 }

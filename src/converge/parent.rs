@@ -101,8 +101,8 @@ fn write_and_prune<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: De
         writes.insert(0, add_finalizers);
         return Ok(Plan::of(writes));
     }
-    if let Some(record) = device_record {
-        writes.insert(0, write_device_record(parent, record));
+    if let Some(record) = &device_record {
+        writes.insert(0, write_device_record(parent, record.clone()));
     }
 
     let mut plan = Plan::of(writes);
@@ -118,7 +118,8 @@ fn write_and_prune<T: Parent>(view: &View, parent: &Arc<Object>, mut desired: De
         plan.absorb(unwanted.prune(&retirement));
     }
 
-    if let Some(remove_finalizers) = finalizers::remove_unneeded::<T>(view, parent, &desired.finalizers)
+    if let Some(remove_finalizers) =
+        finalizers::remove_unneeded::<T>(view, parent, &desired.finalizers, device_record.as_ref())
         && retirement.is_complete
         && unwanted.are_all_pruned(parent)
     {

@@ -1,6 +1,7 @@
 //! Faults that were found in the operator, each pinned to the one order of events that shows it.
 
 use serde_json::json;
+use tailkeeper_api::annotations::DEVICES;
 use tailkeeper_sandbox::{AuthKey, Call, Fault, Hold, KeyState, TailnetState, Verb, faults};
 
 use crate::harness::{dedicated, shared};
@@ -123,4 +124,26 @@ fn a_device_whose_login_was_never_stored_is_not_left_behind() {
     w.wait_condition(KIND, "found-unstored", "Ready", "True");
     assert_eq!(Vec::from_iter(w.tailnet().devices("found-unstored").into_iter().map(|it| it.name)), [orphan.name]);
     w.delete_and_wait(KIND, "found-unstored");
+}
+
+#[test]
+fn the_record_of_devices_does_not_outlast_the_finalizer() {
+    let (w, key) = (shared(), "default/found-record");
+    let set_exposed = |is_exposed: bool| {
+        let metadata =
+            json!({ "name": "found-record", "annotations": { "tailscale.com/expose": is_exposed.to_string() } });
+        w.apply_json(&json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": { "ports": [{ "port": 80 }] } }));
+    };
+    set_exposed(true);
+    w.wait("Service", key, |service| service["metadata"]["annotations"][DEVICES].is_string());
+    let _refusals = w.traffic().inject(|call| {
+        let metadata = &call.json()["metadata"];
+        let is_only_record = metadata["annotations"].get(DEVICES).is_some() && metadata.get("finalizers").is_none();
+        (call.name == "found-record" && is_only_record).then_some(Fault::Status(500))
+    });
+
+    set_exposed(false);
+    let released = w.wait("Service", key, |service| service["metadata"]["finalizers"].is_null());
+    assert_eq!(released["metadata"]["annotations"].get(DEVICES), None);
+    w.delete_and_wait("Service", key);
 }

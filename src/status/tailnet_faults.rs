@@ -116,7 +116,8 @@ pub fn of_credentials(view: &View, tailnet: &TailnetName) -> Option<Problem> {
         _ => problem!(
             WrongTailnet,
             "the credentials of {tailnet} are for another tailnet than its proxies are on, so running proxies go on \
-             but nothing can change; put the right ones back. To change tailnets on purpose, delete the objects first, \
+             but nothing can change; put the right ones back. If these are right and their tailnet has no devices, add \
+             any device to it. To change tailnets on purpose, delete the objects first, \
              under the old credentials. If those are lost, delete the proxies' state Secrets and Pods: each becomes a \
              new device, and the old devices are left on the old tailnet"
         ),

@@ -271,6 +271,23 @@ fn new_credentials_for_a_tailnet_with_no_devices_count_only_once_every_proxy_is_
 }
 
 #[test]
+fn a_crash_after_a_tailnets_last_device_is_deleted_holds_the_deletion_until_it_has_another() {
+    let cluster = with_connectors(&["a"]).reopen(Settings::default());
+    cluster.tailnet.edit(|tailnet| tailnet.devices.clear());
+    cluster.delete(Connector::KIND, "a");
+    cluster.settle();
+    assert_eq!(cluster.problem(Connector::KIND, "a"), Some(Cause::WrongTailnet));
+    let check = || cluster.runtime.block_on(cluster.own_client().check_tailnet());
+    assert!(check().unwrap_err().to_string().contains("add any device"));
+
+    cluster.tailnet.add_device("laptop");
+    check().unwrap();
+    cluster.end_backoffs();
+    cluster.settle();
+    assert!(cluster.get(Connector::KIND, "a").is_none());
+}
+
+#[test]
 fn a_command_knows_the_tailnet_by_a_retained_device_too() {
     let cluster = with_connectors(&["a"]);
     let retain = json!({ "tailkeeper.dev/deletion-policy": "Retain" });

@@ -123,7 +123,12 @@ async fn judge(client: &Client, token: &Arc<Token>, known: &[KnownDevice], was_a
         Evidence::SameTailnet => Ok(()),
         // All its devices may have been deleted. Proxies that are all turned away bear that out.
         Evidence::Empty if was_accepted || known.iter().all(|device| device.is_rejected) => Ok(()),
-        Evidence::Empty | Evidence::OtherTailnet => Err(Error::new(
+        Evidence::Empty => Err(Error::new(
+            ErrorKind::WrongTailnet,
+            "the Tailscale credentials are for a tailnet with no devices, which may not be the one that the proxies are \
+             on; put the right ones back, or if these are right, add any device to that tailnet",
+        )),
+        Evidence::OtherTailnet => Err(Error::new(
             ErrorKind::WrongTailnet,
             "the Tailscale credentials are for another tailnet than the proxies are on; put the right ones back",
         )),

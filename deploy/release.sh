@@ -117,10 +117,11 @@ build() {
   for arch in $architectures; do
     step "Compiling tailkeeper $version for $arch"
     select_architecture "$arch"
-    linker=cc
-    [ "$arch" = "$native" ] || linker=$compiler
+    # A linker for this machine would apply to macros too, and each architecture would compile them anew for the other.
+    linker=''
+    [ "$arch" = "$native" ] || linker="--config=target.$target.linker='$compiler'"
     TAILKEEPER_BUILD_VERSION=$version cargo build --release --locked --bin tailkeeper --target "$target" \
-      --target-dir "$builds" --config "target.$target.linker='$linker'"
+      --target-dir "$builds" ${linker:+"$linker"}
     cp "$builds/$target/release/tailkeeper" "$work/tailkeeper-linux-$arch"
     set -- "$@" "$arch=$work/tailkeeper-linux-$arch"
   done

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tailkeeper_sandbox::{Call, Fault, Injection, Watches, faults};
+use tailkeeper_engine::Backoff;
+use tailkeeper_sandbox::{Call, Fault, Injection, Watches, faults, patience};
 
 use super::rig::{API_RESTARTS, Disturbance, Rig};
 use super::scenarios::{self, STAGES, Stage};
@@ -80,6 +81,14 @@ impl Disturbance for Storm {
     /// The restart is to come in the middle of the work, not after it.
     fn awaits(&self, _scenario: &str) -> bool {
         !(self.is_due && matches!(self.trouble, Trouble::ApiServerRestart))
+    }
+
+    /// Each write of a scenario may fail in turn, and so its backoff reaches the longest delay.
+    fn time_allowed(&self) -> Duration {
+        match self.trouble {
+            Trouble::LostReplies | Trouble::Refusals | Trouble::Noise => patience() + 3 * Backoff::RETRY.longest,
+            _ => patience(),
+        }
     }
 
     fn act(&mut self, rig: &mut Rig) -> bool {

@@ -11,7 +11,9 @@ use tailkeeper_sandbox::{
 };
 
 use super::Scope;
-use super::scenarios::{self, DNS, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, TARGET_ADDRESSES, TENANT, named_in};
+use super::scenarios::{
+    self, PARTNER_LOGIN, STAGES, Scenario, Stage, TARGET, TARGET_ADDRESSES, TENANT, named_in, scenario_of,
+};
 use super::snapshot::{Snapshot, State, difference};
 use crate::harness::{BINARY, Run, World, dedicated_with, operator, run};
 
@@ -44,6 +46,11 @@ pub trait Disturbance {
     /// Whether to wait until the operator has done what it can for this scenario.
     fn awaits(&self, _scenario: &str) -> bool {
         true
+    }
+
+    /// How long the operator may take to reach the end state.
+    fn time_allowed(&self) -> Duration {
+        patience()
     }
 
     /// Runs each time that the operator is at rest, and tells whether it did something.
@@ -90,6 +97,8 @@ impl Rig {
         let partner = Tailnet::start("partner.ts.net").unwrap();
         // Both tailnets would give out the same addresses.
         partner.edit(|state| state.allocated = 1 << 20);
+        // An operator that restarts cannot tell an empty tailnet from a wrong one.
+        partner.add_device("laptop");
         let TailnetState { client_id, client_secret, .. } = partner.state();
         w.apply_json(&json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": { "name": PARTNER_LOGIN, "namespace": NAMESPACE },
@@ -218,7 +227,9 @@ impl Rig {
     /// Replaces the cast's objects whole with those of a stage. A Tailnet is left, as it needs its finalizer.
     pub fn replace(&mut self, stage: Stage) {
         let objects = self.cast.iter().flat_map(|scenario| scenario.objects(stage));
-        let items = Vec::from_iter(objects.filter(|it| !["Pod", "Tailnet"].contains(&it["kind"].text())));
+        let mut items = Vec::from_iter(objects.filter(|it| !["Pod", "Tailnet"].contains(&it["kind"].text())));
+        // An edit may also add objects.
+        items.retain(|item| self.w.try_get(item["kind"].text(), &item.key()).is_some());
         for item in &items {
             let path = self.w.must("find a kind", self.w.cluster().path(item["kind"].text(), &item.key()));
             let put = || {
@@ -322,11 +333,11 @@ impl Rig {
     /// Waits until these scenarios are as the baseline has them at their stages. One that never is leaves the cast.
     pub fn converge(&mut self, label: &str, names: &[String], disturbance: &mut impl Disturbance) {
         let started = Instant::now();
-        let mut deadline = started + patience();
+        let mut deadline = started + disturbance.time_allowed();
         let differences = loop {
             let mark = self.idle(disturbance);
             if disturbance.act(self) {
-                deadline = Instant::now() + patience();
+                deadline = Instant::now() + disturbance.time_allowed();
                 continue;
             }
             if Instant::now() > deadline || !self.pods_are_busy(names) {
@@ -356,7 +367,7 @@ impl Rig {
     fn pods_are_busy(&self, names: &[String]) -> bool {
         let is_watched = |name: &str| names.iter().any(|it| it == name) && self.cast.iter().any(|it| it.name == name);
         let is_busy = |pod: &Value| pod.is_terminating() || pod.condition("Ready")["status"] != "True";
-        self.w.list("Pod", "").iter().any(|pod| named_in(pod.name()).is_some_and(is_watched) && is_busy(pod))
+        self.w.list("Pod", "").iter().any(|pod| scenario_of(pod.name()).is_some_and(is_watched) && is_busy(pod))
     }
 
     fn differences(&mut self, names: &[String]) -> Vec<(String, Vec<String>)> {
@@ -451,12 +462,6 @@ impl Rig {
         println!("done in {:.0?}: {:?}", self.started.elapsed(), self.tally);
         assert!(self.failures.is_empty(), "with seed {}:\n{}", self.scope.seed, self.failures.join("\n"));
     }
-}
-
-/// The scenario that an object's name, a key's description or a line of `/queues` is about.
-fn scenario_of(text: &str) -> Option<&str> {
-    let is_dns = text.starts_with("nameserver") || text == "dnsrecords" || text.contains(": the DNS records");
-    if is_dns { Some(DNS) } else { named_in(text) }
 }
 
 /// Most scenarios' backends have no Pod, which would only slow the sweep down.

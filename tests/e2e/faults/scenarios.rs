@@ -57,6 +57,13 @@ pub fn named_in(text: &str) -> Option<&str> {
     name.split(|c: char| !c.is_ascii_alphanumeric()).next()
 }
 
+/// The scenario that an object's name, a key's description or a line of `/queues` is about.
+pub fn scenario_of(text: &str) -> Option<&str> {
+    // This comes first, as the random end of a nameserver Pod's name may start with the mark.
+    let is_dns = text.starts_with("nameserver") || text == "dnsrecords" || text.contains(": the DNS records");
+    if is_dns { Some(DNS) } else { named_in(text) }
+}
+
 pub fn custom(kind: &str, spec: Value) -> Value {
     json!({ "apiVersion": "tailscale.com/v1alpha1", "kind": kind, "metadata": { "name": "$" }, "spec": spec })
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value, json};
 use tailkeeper_sandbox::{Device, NAMESPACE, ObjectExt, Tailnet, TailnetState};
 
-use super::scenarios::{DNS, named_in};
+use super::scenarios::{DNS, named_in, scenario_of};
 use crate::harness::{CHILD_KINDS, World};
 
 const CUSTOM_KINDS: [&str; 12] = [
@@ -61,10 +61,7 @@ impl Snapshot {
                     _ => w.list(kind, ""),
                 }
             });
-        let owned = objects.filter_map(|object| {
-            let is_nameserver = object.name().starts_with("nameserver") || object.name() == "dnsrecords";
-            Some((named_in(object.name()).or(is_nameserver.then_some(DNS))?.to_owned(), object))
-        });
+        let owned = objects.filter_map(|object| Some((scenario_of(object.name())?.to_owned(), object)));
         Self { objects: owned.collect(), tailnets: tailnets.iter().map(|tailnet| tailnet.state()).collect() }
     }
 
@@ -81,7 +78,9 @@ impl Snapshot {
             state.entry(owner.to_owned()).or_default().extend(lines);
         };
         for (owner, object) in &self.objects {
-            add(owner, title(object), &essence(object));
+            if !self.is_kept_for_a_pod(object) {
+                add(owner, title(object), &essence(object));
+            }
         }
         for tailnet in &self.tailnets {
             for device in tailnet.devices.values() {
@@ -98,6 +97,16 @@ impl Snapshot {
         }
         state.values_mut().for_each(|lines| lines.sort());
         state
+    }
+
+    /// A removed replica's config Secret stays, empty, while a Pod mounts it. Whether one does depends on whether
+    /// that Pod was made before the scale-down.
+    fn is_kept_for_a_pod(&self, object: &Value) -> bool {
+        if object["kind"] != "Secret" || !object["data"].is_null() {
+            return false;
+        }
+        let mut volumes = self.objects.iter().flat_map(|(_, pod)| pod["spec"]["volumes"].items());
+        volumes.any(|volume| volume["secret"]["secretName"] == object.name())
     }
 }
 

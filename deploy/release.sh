@@ -118,10 +118,9 @@ build() {
     step "Compiling tailkeeper $version for $arch"
     select_architecture "$arch"
     # A linker for this machine would apply to macros too, and each architecture would compile them anew for the other.
-    linker=''
-    [ "$arch" = "$native" ] || linker="--config=target.$target.linker='$compiler'"
+    [ "$arch" = "$native" ] || export "CARGO_TARGET_$(echo "$target" | tr a-z- A-Z_)_LINKER=$compiler"
     TAILKEEPER_BUILD_VERSION=$version cargo build --release --locked --bin tailkeeper --target "$target" \
-      --target-dir "$builds" ${linker:+"$linker"}
+      --target-dir "$builds"
     cp "$builds/$target/release/tailkeeper" "$work/tailkeeper-linux-$arch"
     set -- "$@" "$arch=$work/tailkeeper-linux-$arch"
   done

@@ -141,6 +141,6 @@ pub fn note(view: &View, owner: &Subject) -> Option<String> {
     match waiting(view).len() {
         0 => None,
         _ if turn == Turn::Now => None,
-        count => Some(format!("a change to many workloads waits until this one works, with {count} to go")),
+        count => Some(format!("it gets a change first; once it works, {count} more will follow")),
     }
 }

@@ -81,7 +81,7 @@ impl Pulls {
         if self.pulled.is_empty() {
             return Outcome::not_possible("no Pod has started yet");
         }
-        Outcome::passed(format_args!("Pods have pulled {}, and none fails to", counted(self.pulled.len(), "image")))
+        Outcome::passed(format_args!("Pods have pulled {}, and no pull fails", counted(self.pulled.len(), "image")))
     }
 
     fn judge_default(&self, image: &str) -> Outcome {

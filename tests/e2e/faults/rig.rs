@@ -98,7 +98,7 @@ impl Rig {
         // Both tailnets would give out the same addresses.
         partner.edit(|state| state.allocated = 1 << 20);
         // An operator that restarts cannot tell an empty tailnet from a wrong one.
-        partner.add_device("laptop");
+        partner.add_device(TARGET);
         let TailnetState { client_id, client_secret, .. } = partner.state();
         w.apply_json(&json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": { "name": PARTNER_LOGIN, "namespace": NAMESPACE },

@@ -55,9 +55,9 @@ pub fn on_a_group(t: &Trial) -> Result<()> {
             switch(t, is_userspace)?;
             settle(&loads)
         })?;
-        let lost = outcomes[0].iter().filter(|outcome| outcome.error.is_some()).count();
-        t.say(&format!("userspace {is_userspace}: lost {lost} of {} requests", outcomes[0].len()));
-        ensure!(lost == 0, "the switch has lost requests");
+        let errors = Vec::from_iter(outcomes[0].iter().filter_map(|outcome| outcome.error.as_ref()));
+        t.say(&format!("userspace {is_userspace}: lost {} of {} requests", errors.len(), outcomes[0].len()));
+        ensure!(errors.is_empty(), "the switch has lost requests: {errors:?}");
     }
     switch(t, true)?;
     sends_proxy_header(t, service, &address)

@@ -122,7 +122,7 @@ fn a_bad_change_stops_at_the_first_says_so_and_outlasts_a_restart() {
     let cluster = stopped_line();
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/a"), Some(Cause::ImagePullFailed));
     assert_eq!(cluster.problem(Kind::SERVICE, "shop/b"), None);
-    assert!(note_on(&cluster, "a").contains("2 to go"));
+    assert!(note_on(&cluster, "a").contains("2 more will follow"));
     assert!(note_on(&cluster, "b").contains("waits for Service shop/a, which fails with it (ImagePullFailed)"));
     let plan = cluster.cache.read(|view| plan(view, "")).unwrap();
     assert!(plan.steps().any(|step| matches!(step, Step::Warn(_, event) if event.reason == "RolloutStopped")));

@@ -179,11 +179,10 @@ impl Rig {
         for scenario in self.cast.iter().filter(|scenario| names.contains(&scenario.name)) {
             let before = self.stages.insert(scenario.name.clone(), stage).unwrap_or(Stage::Deleted);
             let (old, new) = (scenario.objects(before), scenario.objects(stage));
-            let stays = |old: &Value| new.iter().any(|new| new["kind"] == old["kind"] && new.key() == old.key());
             let (retaining, others): (Vec<_>, Vec<_>) = old
                 .iter()
                 .rev()
-                .filter(|object| !stays(object))
+                .filter(|object| !is_among(object, new))
                 .partition(|object| object["metadata"]["annotations"][DELETION_POLICY] == "Retain");
 
             // These go before their successors come, so that only retention keeps the identity.
@@ -226,10 +225,13 @@ impl Rig {
 
     /// Replaces the cast's objects whole with those of a stage. A Tailnet is left, as it needs its finalizer.
     pub fn replace(&mut self, stage: Stage) {
-        let objects = self.cast.iter().flat_map(|scenario| scenario.objects(stage));
-        let mut items = Vec::from_iter(objects.filter(|it| !["Pod", "Tailnet"].contains(&it["kind"].text())));
-        // An edit may also add objects.
-        items.retain(|item| self.w.try_get(item["kind"].text(), &item.key()).is_some());
+        let mut items = Vec::new();
+        for scenario in &self.cast {
+            // An edit may also add objects, which cannot be replaced yet.
+            let present = scenario.objects(self.stage(&scenario.name));
+            items.extend(scenario.objects(stage).iter().filter(|object| is_among(object, present)));
+        }
+        items.retain(|item| !["Pod", "Tailnet"].contains(&item["kind"].text()));
         for item in &items {
             let path = self.w.must("find a kind", self.w.cluster().path(item["kind"].text(), &item.key()));
             let put = || {
@@ -462,6 +464,11 @@ impl Rig {
         println!("done in {:.0?}: {:?}", self.started.elapsed(), self.tally);
         assert!(self.failures.is_empty(), "with seed {}:\n{}", self.scope.seed, self.failures.join("\n"));
     }
+}
+
+/// Whether one of the `others` has the object's kind and name.
+fn is_among(object: &Value, others: &[Value]) -> bool {
+    others.iter().any(|other| other["kind"] == object["kind"] && other.key() == object.key())
 }
 
 /// Most scenarios' backends have no Pod, which would only slow the sweep down.

@@ -128,7 +128,7 @@ build() {
   digest=$(deploy/image.sh "$work/tailkeeper-image.tar" "$repository:$tag" "$@")
 }
 
-# Runs a command that pushes. After a failure it only prints it, so that nobody has to compile again.
+# Runs a command that pushes. From the first failure on it adds them to $unpushed, for the user to run.
 push_with() {
   if [ -z "$unpushed" ] && "$@"; then return; fi
   unpushed="$unpushed
